@@ -1,0 +1,31 @@
+//! The command line: one thin file per command.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Who is waiting on the parallel file system, for what, and where the time goes.
+#[derive(Parser)]
+#[command(name = "fstrace", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> Result<ExitCode> {
+        match self {}
+    }
+}
+
+/// Runs the command that the process's arguments name, and gives its exit status.
+pub fn run() -> ExitCode {
+    Cli::parse().command.run().unwrap_or_else(|error| {
+        eprintln!("fstrace: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,135 @@
+//! What happened between two ticks.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{InFlight, Layer, MountId, Op, OwnerId, Reading, SlowCall, Text, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Interval {
+    /// Wall time of its start, since the Unix epoch.
+    pub start_ns: u64,
+    /// By the monotonic clock, so rates stay true when the wall clock steps.
+    pub length_ns: u64,
+    /// The calls that ended in it.
+    pub rows: Vec<Row>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost: Losses,
+    /// Every call still running at its end.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub in_flight: Vec<InFlight>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub slow: Vec<SlowCall>,
+    /// Slow calls that are in `rows` but, under a flood, not in `slow`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slow_omitted: u64,
+    /// The native counters that were read in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stats: Vec<Reading>,
+    /// Owners that no later interval names, so that a reader can forget them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub retired: Vec<OwnerId>,
+}
+
+/// The calls of one owner, mount, layer, operation, target and outcome.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    pub owner: OwnerId,
+    pub mount: MountId,
+    pub layer: Layer,
+    pub op: Op,
+    /// The server, in the `rpc` layer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<Text>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outcome: Outcome,
+    pub count: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bytes: u64,
+    pub total_ns: u64,
+    pub min_ns: u64,
+    pub max_ns: u64,
+    /// The buckets that are not empty, in rising order.
+    pub buckets: Vec<Bucket>,
+}
+
+/// One of the buckets of [`fstrace_common::bucket`], written as `[low_ns, count]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "[u64; 2]", into = "[u64; 2]")]
+pub struct Bucket {
+    pub low_ns: u64,
+    pub count: u64,
+}
+
+impl From<[u64; 2]> for Bucket {
+    fn from([low_ns, count]: [u64; 2]) -> Self {
+        Self { low_ns, count }
+    }
+}
+
+impl From<Bucket> for [u64; 2] {
+    fn from(bucket: Bucket) -> Self {
+        [bucket.low_ns, bucket.count]
+    }
+}
+
+/// How a call ended, written as `ok`, `missing` or the error's name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    #[default]
+    Ok,
+    /// The file or attribute that was looked up does not exist. That is an answer, not an error.
+    Missing,
+    /// By name, such as `EDQUOT`, as the numbers differ between architectures.
+    #[serde(untagged)]
+    Error(Text),
+}
+
+/// Why a call that a probe saw enter was not timed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LossCause {
+    /// The return probe did not fire, most often because its pool was empty.
+    MissedReturn,
+    /// There was no room to note the call's start.
+    NoRoom,
+    /// There was no room to count it, not even among the overflow cells.
+    CellsFull,
+    /// Its daemon, connection or probes went away before it ended.
+    Abandoned,
+    /// The books did not balance at the end, and no other cause says why.
+    Unexplained,
+    /// A cause that a later release knows.
+    #[serde(untagged)]
+    Other(Text),
+}
+
+/// Lost calls by cause.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Losses(BTreeMap<LossCause, u64>);
+
+impl Losses {
+    pub fn add(&mut self, cause: LossCause, count: u64) {
+        if count > 0 {
+            let sum = self.0.entry(cause).or_default();
+            *sum = sum.saturating_add(count);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        for (cause, count) in other.iter() {
+            self.add(cause.clone(), count);
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&LossCause, u64)> {
+        self.0.iter().map(|(cause, count)| (cause, *count))
+    }
+
+    pub fn total(&self) -> u64 {
+        self.0.values().copied().fold(0, u64::saturating_add)
+    }
+}

@@ -1,0 +1,28 @@
+//! Plain data. A live session yields a [`Header`], then [`Record`]s, then [`Totals`]; a capture,
+//! read back, yields the same. The serialised form of these types is the capture format.
+
+mod call;
+mod interval;
+mod mount;
+mod operation;
+mod owner;
+mod reading;
+mod record;
+mod state;
+
+pub use call::{InFlight, SlowCall};
+pub use interval::{Bucket, Interval, LossCause, Losses, Outcome, Row};
+pub use mount::{FileSystem, Mount, MountId};
+pub use operation::{Layer, Op};
+pub use owner::{JobSource, Owner, OwnerId, Unattributed};
+pub use reading::Reading;
+pub use record::{Header, Record, Totals};
+pub use state::{Event, EventKind, Mechanism, ProbeState, ProbeStatus, SourceState, SourceStatus};
+
+/// Short text that is cloned often. Much of it is users' own, and must be escaped where shown.
+pub type Text = compact_str::CompactString;
+
+/// Keeps a field at its default out of a capture.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,71 @@
+//! The file systems that are traced.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Layer, Text};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum FileSystem {
+    Lustre,
+    #[value(alias = "cephfs")]
+    Ceph,
+    #[value(alias = "glusterfs")]
+    Gluster,
+}
+
+impl FileSystem {
+    pub const ALL: [Self; 3] = [Self::Lustre, Self::Ceph, Self::Gluster];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Lustre => "lustre",
+            Self::Ceph => "ceph",
+            Self::Gluster => "gluster",
+        }
+    }
+}
+
+impl fmt::Display for FileSystem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// Names a mount within one session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct MountId(pub u32);
+
+/// One superblock during its life.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mount {
+    pub id: MountId,
+    pub fs: FileSystem,
+    /// Unknown for a mount that no process could see by the time it was found.
+    pub path: Option<Text>,
+    /// What was mounted, such as `192.0.2.1:6789:/`.
+    pub source: Option<Text>,
+    /// Bind mounts, and where other mount namespaces see it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aliases: Vec<Text>,
+    /// Its `target` in the native counters: a llite instance, or Ceph's `client.N`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instance: Option<Text>,
+    /// The layer that views show unless another is asked for.
+    pub top_layer: Layer,
+}

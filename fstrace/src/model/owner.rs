@@ -1,0 +1,72 @@
+//! Who made a call.
+
+use serde::{Deserialize, Serialize};
+
+use super::Text;
+
+/// Names an owner within one session. Ids are never used again.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
+#[serde(transparent)]
+pub struct OwnerId(pub u64);
+
+/// A process between two execs. Without a `pid` it stands for many: the folded processes of a
+/// job, or calls that no process can be named for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Owner {
+    pub id: OwnerId,
+    pub pid: Option<u32>,
+    /// When the process was forked, since boot. It keeps reused pids apart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub born_ns: Option<u64>,
+    /// The pids of its parent, grandparent and so on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<u32>,
+    pub comm: Option<Text>,
+    pub uid: Option<u32>,
+    /// The name of `uid`, where it could be looked up in time.
+    pub user: Option<Text>,
+    pub job: Option<Text>,
+    /// Why there is no `job`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unattributed: Option<Unattributed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job_source: Option<JobSource>,
+    /// `slurm`, `pbs`, `lsf`, `sge`, `flux` or `kubernetes`, or the variable `--job-var` named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scheduler: Option<Text>,
+    /// Slurm's step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<Text>,
+    /// Slurm's unique id of the job, where the cgroup is named after it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sluid: Option<Text>,
+    /// The id under which Lustre's servers count this process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lustre_job: Option<Text>,
+}
+
+/// Why calls belong to no job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Unattributed {
+    /// The process is known to be in no job.
+    NoJob,
+    /// It could not be told whether the process is in a job.
+    Unknown,
+    /// The kernel's own work, such as writeback.
+    Background,
+    /// The kernel's table of cells was full, so the calls were counted without their owner.
+    Overflow,
+}
+
+/// Where a job id came from. Users can set their environment, but not their cgroup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JobSource {
+    Cgroup,
+    Environment,
+    Lustre,
+}

@@ -1,0 +1,51 @@
+//! The parts of a session, in the order they come.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Interval, Losses, Mount, Owner, ProbeState, SourceState, Text};
+
+/// Where, when and how a session ran.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    /// Random, and so the same only in copies of one capture.
+    pub id: Text,
+    /// The release of fstrace that wrote it.
+    pub version: Text,
+    pub host: Text,
+    pub kernel: Text,
+    pub arch: Text,
+    pub cpus: u32,
+    /// Wall time, since the Unix epoch.
+    pub start_ns: u64,
+    /// The intended length of an interval.
+    pub interval_ns: u64,
+    /// Calls that took at least this long are listed one by one.
+    pub slow_ns: u64,
+    /// The filters that were applied while recording, as flags. Empty: the whole node.
+    #[serde(default)]
+    pub filters: Vec<String>,
+}
+
+/// A mount or owner comes before the first use of its id, and may come again with more known.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Record {
+    Mount(Mount),
+    Owner(Owner),
+    Probe(ProbeState),
+    Source(SourceState),
+    Event(Event),
+    Interval(Interval),
+}
+
+/// The whole node's books, before any filter: entered = completed + in flight + lost.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Totals {
+    pub entered: u64,
+    pub completed: u64,
+    pub in_flight: u64,
+    /// The sum of the intervals' losses.
+    pub lost: Losses,
+    /// Calls that began before their probes were attached: seen to end, but not timed.
+    pub untimed: u64,
+}
