@@ -2,7 +2,10 @@
 //!
 //! Its interface is the command line and the formats in `docs/`; this library only runs it.
 
+mod analysis;
+mod capture;
 mod cli;
 mod model;
+mod view;
 
 pub use cli::run;

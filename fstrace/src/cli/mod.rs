@@ -1,5 +1,8 @@
 //! The command line: one thin file per command.
 
+mod duration;
+mod filter;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -25,6 +28,9 @@ impl Command {
 /// Runs the command that the process's arguments name, and gives its exit status.
 pub fn run() -> ExitCode {
     Cli::parse().command.run().unwrap_or_else(|error| {
+        if let Some(wrong_call) = error.downcast_ref::<clap::Error>() {
+            wrong_call.exit();
+        }
         eprintln!("fstrace: {error:#}");
         ExitCode::FAILURE
     })

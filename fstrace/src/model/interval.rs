@@ -24,6 +24,9 @@ pub struct Interval {
     /// Slow calls that are in `rows` but, under a flood, not in `slow`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub slow_omitted: u64,
+    /// Calls that a filter left out only because their process, job or user is not known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub undecided: u64,
     /// The native counters that were read in it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stats: Vec<Reading>,

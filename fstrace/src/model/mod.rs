@@ -2,6 +2,8 @@
 //! read back, yields the same. The serialised form of these types is the capture format.
 
 mod call;
+#[cfg(test)]
+pub mod example;
 mod interval;
 mod mount;
 mod operation;

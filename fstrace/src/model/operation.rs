@@ -55,6 +55,19 @@ impl fmt::Display for Layer {
 pub struct Op(Text);
 
 impl Op {
+    /// The names that the `vfs` and `fop` layers share.
+    #[rustfmt::skip]
+    pub const FILE_OPERATIONS: &[&str] = &[
+        "read", "write", "open", "create", "close", "flush", "fsync", "lookup", "getattr",
+        "setattr", "access", "opendir", "readdir", "mkdir", "rmdir", "unlink", "rename", "link",
+        "symlink", "readlink", "mknod", "getxattr", "setxattr", "listxattr", "removexattr",
+        "statfs", "lock", "mmap", "fault", "mkwrite", "fallocate", "ioctl", "copy_range",
+        "writeback", "permission", "revalidate", "seek",
+    ];
+
+    /// The names of the `wait` layer.
+    pub const WAITS: &[&str] = &["dir_lock", "lock", "rpc_slot", "caps"];
+
     pub fn new(name: &str) -> Self {
         Self(name.into())
     }

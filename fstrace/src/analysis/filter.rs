@@ -1,0 +1,153 @@
+//! Which calls are wanted.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use crate::model::{FileSystem, Layer, Mount, Op, Owner, Text, Unattributed};
+
+/// A call must match every field, and any one value of each. An empty list matches all.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Filter {
+    /// With their descendants.
+    pub pids: Vec<u32>,
+    /// A scheduler's id, a SLUID, or Lustre's id.
+    pub jobs: Vec<Text>,
+    /// Names or uids.
+    pub users: Vec<Text>,
+    /// A mount's path, alias or source.
+    pub mounts: Vec<Text>,
+    pub file_systems: Vec<FileSystem>,
+    pub ops: Choice<Op>,
+    pub layers: Choice<Layer>,
+    pub targets: Vec<Text>,
+    pub hosts: Vec<Text>,
+}
+
+/// A choice among things of which some come only when asked for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Choice<T> {
+    #[default]
+    Default,
+    All,
+    Named(Vec<T>),
+}
+
+impl<T: PartialEq> Choice<T> {
+    /// Whether it passes as a filter.
+    pub fn admits(&self, item: &T) -> bool {
+        !matches!(self, Self::Named(named) if !named.contains(item))
+    }
+
+    /// Whether it was named, or `all` was.
+    pub fn asks_for(&self, item: &T) -> bool {
+        *self != Self::Default && self.admits(item)
+    }
+
+    pub fn named(&self) -> &[T] {
+        match self {
+            Self::Named(named) => named,
+            Self::Default | Self::All => &[],
+        }
+    }
+}
+
+/// Ordered so that the least of several verdicts is that of them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    No,
+    /// What the filter asks about is not known of this owner.
+    Undecided,
+    Yes,
+}
+
+impl Verdict {
+    fn of<T>(wanted: &[T], known: bool, matches: impl FnMut(&T) -> bool) -> Self {
+        match any_or_empty(wanted, matches) {
+            true => Self::Yes,
+            false if known => Self::No,
+            false => Self::Undecided,
+        }
+    }
+}
+
+impl Filter {
+    pub fn selects_owners(&self) -> bool {
+        !(self.pids.is_empty() && self.jobs.is_empty() && self.users.is_empty())
+    }
+
+    pub fn selects_mounts(&self) -> bool {
+        !(self.mounts.is_empty() && self.file_systems.is_empty())
+    }
+
+    pub fn judge_owner(&self, owner: &Owner) -> Verdict {
+        use Unattributed::{Background, Overflow, Unknown};
+        let background = owner.unattributed == Some(Background);
+        let pid = Verdict::of(&self.pids, background || owner.pid.is_some(), |pid| {
+            owner.pid == Some(*pid) || owner.ancestors.contains(pid)
+        });
+        let job_known = !matches!(owner.unattributed, Some(Unknown | Overflow));
+        let job = Verdict::of(&self.jobs, job_known, |job| {
+            let ids = [&owner.job, &owner.sluid, &owner.lustre_job];
+            ids.into_iter().flatten().any(|id| id == job)
+        });
+        let user = Verdict::of(&self.users, background || owner.uid.is_some(), |user| {
+            owner.user.as_ref() == Some(user)
+                || user.parse().is_ok_and(|uid| owner.uid == Some(uid))
+        });
+        pid.min(job).min(user)
+    }
+
+    pub fn admits_mount(&self, mount: &Mount) -> bool {
+        self.admits_file_system(mount.fs)
+            && any_or_empty(&self.mounts, |wanted| {
+                let mut names = mount.path.iter().chain(&mount.aliases).chain(&mount.source);
+                names.any(|name| Path::new(name) == Path::new(wanted))
+            })
+    }
+
+    pub fn admits_file_system(&self, fs: FileSystem) -> bool {
+        any_or_empty(&self.file_systems, |wanted| *wanted == fs)
+    }
+
+    /// `OST0001` stands for `scratch-OST0001` too.
+    pub fn admits_target(&self, target: Option<&str>) -> bool {
+        any_or_empty(&self.targets, |wanted| {
+            let rest = target.and_then(|target| target.strip_suffix(wanted.as_str()));
+            rest.is_some_and(|rest| rest.is_empty() || rest.ends_with('-'))
+        })
+    }
+
+    /// `node1` stands for `node1.example.org` too.
+    pub fn admits_host(&self, host: &str) -> bool {
+        let short = host.split('.').next().unwrap_or(host);
+        any_or_empty(&self.hosts, |wanted| {
+            wanted.eq_ignore_ascii_case(host) || wanted.eq_ignore_ascii_case(short)
+        })
+    }
+
+    /// One `--name=value` for each value that leaves calls out; so none for `all`.
+    pub fn flags(&self) -> Vec<String> {
+        fn flags(name: &str, values: &[impl Display]) -> Vec<String> {
+            values
+                .iter()
+                .map(|value| format!("--{name}={value}"))
+                .collect()
+        }
+        [
+            flags("pid", &self.pids),
+            flags("job", &self.jobs),
+            flags("user", &self.users),
+            flags("mount", &self.mounts),
+            flags("fs", &self.file_systems),
+            flags("op", self.ops.named()),
+            flags("layer", self.layers.named()),
+            flags("target", &self.targets),
+            flags("host", &self.hosts),
+        ]
+        .concat()
+    }
+}
+
+fn any_or_empty<T>(wanted: &[T], matches: impl FnMut(&T) -> bool) -> bool {
+    wanted.is_empty() || wanted.iter().any(matches)
+}

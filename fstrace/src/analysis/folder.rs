@@ -1,0 +1,254 @@
+//! The stage of a stream of records that bounds how many processes an interval lists.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use crate::model::{Bucket, Interval, Owner, OwnerId, Record, Row, Text, Unattributed};
+
+/// The first id of the owners that stand for folded processes.
+const FIRST_ID: u64 = 1 << 40;
+
+/// Folds the processes that spent the least time in calls into one owner for each job and user.
+///
+/// An owner is held back until an interval names it, so a folded process takes no room at all.
+pub struct Folder {
+    max_processes: usize,
+    owners: HashMap<OwnerId, Held>,
+    groups: BTreeMap<Group, OwnerId>,
+    next_id: u64,
+}
+
+struct Held {
+    owner: Owner,
+    passed_on: bool,
+}
+
+/// What folded processes have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Group {
+    job: Option<Text>,
+    unattributed: Option<Unattributed>,
+    lustre_job: Option<Text>,
+    uid: Option<u32>,
+}
+
+impl Folder {
+    pub fn new(max_processes: usize) -> Self {
+        Self {
+            max_processes,
+            owners: HashMap::new(),
+            groups: BTreeMap::new(),
+            next_id: FIRST_ID,
+        }
+    }
+
+    pub fn apply(&mut self, record: Record) -> Vec<Record> {
+        match record {
+            Record::Owner(owner) => {
+                let passed_on = self
+                    .owners
+                    .get(&owner.id)
+                    .is_some_and(|held| held.passed_on);
+                let update = passed_on.then(|| Record::Owner(owner.clone()));
+                self.owners.insert(owner.id, Held { owner, passed_on });
+                update.into_iter().collect()
+            }
+            Record::Interval(mut interval) => {
+                self.fold(&mut interval);
+                let mut records = self.introduce(&interval);
+                self.retire(&mut interval);
+                records.push(Record::Interval(interval));
+                records
+            }
+            other => vec![other],
+        }
+    }
+
+    fn fold(&mut self, interval: &mut Interval) {
+        let least_busy = self.least_busy(&interval.rows);
+        let stand_ins: HashMap<_, _> = least_busy
+            .into_iter()
+            .filter_map(|id| Some((id, self.stand_in(id)?)))
+            .collect();
+        let mut folded = BTreeMap::new();
+        for mut row in interval
+            .rows
+            .extract_if(.., |row| stand_ins.contains_key(&row.owner))
+        {
+            row.owner = stand_ins[&row.owner];
+            let names = (row.op.clone(), row.target.clone(), row.outcome.clone());
+            folded
+                .entry((row.owner, row.mount, row.layer, names))
+                .and_modify(|sum| add(sum, &row))
+                .or_insert(row);
+        }
+        interval.rows.extend(folded.into_values());
+
+        let used: HashSet<_> = stand_ins.into_values().collect();
+        let idle = self.groups.extract_if(.., |_, id| !used.contains(id));
+        interval.retired.extend(idle.map(|(_, id)| id));
+    }
+
+    fn least_busy(&self, rows: &[Row]) -> Vec<OwnerId> {
+        if rows.len() <= self.max_processes {
+            return Vec::new();
+        }
+        let mut busy_ns = HashMap::<OwnerId, u64>::new();
+        for row in rows {
+            if self
+                .owners
+                .get(&row.owner)
+                .is_some_and(|held| held.owner.pid.is_some())
+            {
+                let sum = busy_ns.entry(row.owner).or_default();
+                *sum = sum.saturating_add(row.total_ns);
+            }
+        }
+        let mut ranked: Vec<_> = busy_ns.into_iter().collect();
+        ranked.sort_unstable_by_key(|&(id, busy_ns)| (Reverse(busy_ns), id));
+        ranked
+            .into_iter()
+            .skip(self.max_processes)
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    fn stand_in(&mut self, process: OwnerId) -> Option<OwnerId> {
+        let process = &self.owners.get(&process)?.owner;
+        let group = Group {
+            job: process.job.clone(),
+            unattributed: process.unattributed,
+            lustre_job: process.lustre_job.clone(),
+            uid: process.uid,
+        };
+        if let Some(id) = self.groups.get(&group) {
+            return Some(*id);
+        }
+        let id = OwnerId(self.next_id);
+        self.next_id += 1;
+        let owner = Owner {
+            id,
+            pid: None,
+            born_ns: None,
+            ancestors: Vec::new(),
+            comm: None,
+            step: None,
+            ..process.clone()
+        };
+        self.groups.insert(group, id);
+        self.owners.insert(
+            id,
+            Held {
+                owner,
+                passed_on: false,
+            },
+        );
+        Some(id)
+    }
+
+    /// The owners that `interval` is the first to name.
+    fn introduce(&mut self, interval: &Interval) -> Vec<Record> {
+        let rows = interval.rows.iter().map(|row| row.owner);
+        let in_flight = interval.in_flight.iter().map(|call| call.owner);
+        let slow = interval.slow.iter().map(|call| call.owner);
+        rows.chain(in_flight)
+            .chain(slow)
+            .filter_map(|id| {
+                let held = self.owners.get_mut(&id).filter(|held| !held.passed_on)?;
+                held.passed_on = true;
+                Some(Record::Owner(held.owner.clone()))
+            })
+            .collect()
+    }
+
+    fn retire(&mut self, interval: &mut Interval) {
+        interval
+            .retired
+            .retain(|id| self.owners.remove(id).is_some_and(|held| held.passed_on));
+    }
+}
+
+fn add(sum: &mut Row, row: &Row) {
+    sum.count = sum.count.saturating_add(row.count);
+    sum.bytes = sum.bytes.saturating_add(row.bytes);
+    sum.total_ns = sum.total_ns.saturating_add(row.total_ns);
+    sum.min_ns = sum.min_ns.min(row.min_ns);
+    sum.max_ns = sum.max_ns.max(row.max_ns);
+    for &Bucket { low_ns, count } in &row.buckets {
+        match sum
+            .buckets
+            .binary_search_by_key(&low_ns, |bucket| bucket.low_ns)
+        {
+            Ok(at) => sum.buckets[at].count = sum.buckets[at].count.saturating_add(count),
+            Err(at) => sum.buckets.insert(at, Bucket { low_ns, count }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::example::*;
+
+    #[test]
+    fn the_least_busy_are_folded_exactly_and_then_forgotten() {
+        let mut folder = Folder::new(1);
+        for (pid, job) in [(1, "a"), (2, "a"), (3, "a"), (4, "b")] {
+            assert_eq!(folder.apply(Record::Owner(process(pid, job))), []);
+        }
+        let busiest = row(2, "read", &[9_000]);
+        let rows = vec![
+            row(1, "read", &[100, 700]),
+            busiest.clone(),
+            row(3, "read", &[50, 100]),
+            row(4, "read", &[10]),
+        ];
+        let retired = [1, 2, 3, 4].map(OwnerId).into();
+        let stand_in = |id, job| Owner {
+            id: OwnerId(id),
+            pid: None,
+            comm: None,
+            ..process(0, job)
+        };
+        let (a, b) = (FIRST_ID, FIRST_ID + 1);
+        let folded = vec![
+            busiest,
+            row(a, "read", &[50, 100, 100, 700]),
+            row(b, "read", &[10]),
+        ];
+        assert_eq!(
+            folder.apply(Record::Interval(Interval {
+                retired,
+                ..interval(0, rows)
+            })),
+            [
+                Record::Owner(process(2, "a")),
+                Record::Owner(stand_in(a, "a")),
+                Record::Owner(stand_in(b, "b")),
+                Record::Interval(Interval {
+                    retired: vec![OwnerId(2)],
+                    ..interval(0, folded)
+                }),
+            ]
+        );
+
+        let retired = vec![OwnerId(a), OwnerId(b)];
+        assert_eq!(
+            folder.apply(Record::Interval(interval(1, vec![]))),
+            [Record::Interval(Interval {
+                retired,
+                ..interval(1, vec![])
+            })]
+        );
+        assert!(folder.owners.is_empty() && folder.groups.is_empty());
+    }
+
+    #[test]
+    fn an_owner_that_is_known_better_comes_again() {
+        let mut folder = Folder::new(10);
+        folder.apply(Record::Owner(process(1, "a")));
+        folder.apply(Record::Interval(interval(0, vec![row(1, "read", &[5])])));
+        let update = Record::Owner(process(1, "b"));
+        assert_eq!(folder.apply(update.clone()), [update]);
+    }
+}

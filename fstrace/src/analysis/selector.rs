@@ -1,0 +1,268 @@
+//! The stage of a stream of records that applies a [`Filter`].
+
+use std::collections::{HashMap, HashSet};
+
+use super::Filter;
+use super::filter::Verdict;
+use crate::model::{Interval, Layer, MountId, Op, Owner, OwnerId, Record, Text};
+
+/// Keeps every layer unless the filter names some. The host is for the caller to check.
+pub struct Selector {
+    filter: Filter,
+    owners: HashMap<OwnerId, Seen>,
+    mounts: HashSet<MountId>,
+}
+
+struct Seen {
+    verdict: Verdict,
+    passed_on: bool,
+}
+
+impl Selector {
+    pub fn new(filter: Filter) -> Self {
+        Self {
+            filter,
+            owners: HashMap::new(),
+            mounts: HashSet::new(),
+        }
+    }
+
+    /// An interval always passes, if need be empty, as its time and losses still count.
+    pub fn apply(&mut self, mut record: Record) -> Option<Record> {
+        let keep = match &mut record {
+            Record::Mount(mount) => {
+                if self.filter.admits_mount(mount) {
+                    self.mounts.insert(mount.id);
+                }
+                self.mounts.contains(&mount.id)
+            }
+            Record::Owner(owner) => self.judge(owner),
+            Record::Probe(probe) => {
+                probe.ops.retain(|op| self.filter.ops.admits(op));
+                self.filter.admits_file_system(probe.fs)
+                    && self.filter.layers.admits(&probe.layer)
+                    && (!probe.ops.is_empty()
+                        || self.filter.ops.named().is_empty()
+                        || probe.layer == Layer::Rpc)
+            }
+            Record::Source(_) => true,
+            Record::Event(event) => self.admits_mount(event.mount),
+            Record::Interval(interval) => {
+                self.narrow(interval);
+                true
+            }
+        };
+        keep.then_some(record)
+    }
+
+    fn judge(&mut self, owner: &Owner) -> bool {
+        if !self.filter.selects_owners() {
+            return true;
+        }
+        // A name may be looked up too late for one process, and in time for another of its user.
+        if let (Some(name), Some(uid)) = (&owner.user, owner.uid)
+            && self.filter.users.contains(name)
+        {
+            let uid = uid.to_string().into();
+            if !self.filter.users.contains(&uid) {
+                self.filter.users.push(uid);
+            }
+        }
+        let verdict = self.filter.judge_owner(owner);
+        let keep = verdict == Verdict::Yes;
+        let passed_on = keep
+            || self
+                .owners
+                .get(&owner.id)
+                .is_some_and(|seen| seen.passed_on);
+        self.owners.insert(owner.id, Seen { verdict, passed_on });
+        keep
+    }
+
+    fn narrow(&mut self, interval: &mut Interval) {
+        interval.rows.retain(|row| {
+            if !self.admits(Some(row.mount), row.layer, &row.op, &row.target) {
+                return false;
+            }
+            let verdict = self.verdict(row.owner);
+            // The other layers would count the same calls again.
+            if verdict == Verdict::Undecided && matches!(row.layer, Layer::Vfs | Layer::Fop) {
+                interval.undecided = interval.undecided.saturating_add(row.count);
+            }
+            verdict == Verdict::Yes
+        });
+        interval.in_flight.retain(|call| {
+            self.admits(call.mount, call.layer, &call.op, &call.target)
+                && self.verdict(call.owner) == Verdict::Yes
+        });
+        interval.slow.retain(|call| {
+            self.admits(Some(call.mount), call.layer, &call.op, &call.target)
+                && self.verdict(call.owner) == Verdict::Yes
+        });
+        if self.filter.selects_owners() {
+            let owners = &mut self.owners;
+            interval
+                .retired
+                .retain(|id| owners.remove(id).is_some_and(|seen| seen.passed_on));
+        }
+    }
+
+    fn admits(&self, mount: Option<MountId>, layer: Layer, op: &Op, target: &Option<Text>) -> bool {
+        self.filter.layers.admits(&layer)
+            && self.filter.ops.admits(op)
+            && self.filter.admits_target(target.as_deref())
+            && self.admits_mount(mount)
+    }
+
+    /// What is on no known mount may be on a wanted one.
+    fn admits_mount(&self, mount: Option<MountId>) -> bool {
+        !self.filter.selects_mounts() || mount.is_none_or(|id| self.mounts.contains(&id))
+    }
+
+    fn verdict(&self, owner: OwnerId) -> Verdict {
+        if !self.filter.selects_owners() {
+            return Verdict::Yes;
+        }
+        self.owners
+            .get(&owner)
+            .map_or(Verdict::Undecided, |seen| seen.verdict)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::Choice;
+    use crate::model::example::*;
+    use crate::model::{FileSystem, Mount, Row, Unattributed};
+
+    /// The owners that pass, and what is left of the interval.
+    fn select(filter: Filter) -> (Vec<u64>, Interval) {
+        let child = Owner {
+            ancestors: vec![1],
+            user: None,
+            ..process(2, "1001")
+        };
+        let stranger = Owner {
+            uid: Some(7),
+            user: None,
+            ..process(3, "1002")
+        };
+        let bound = Mount {
+            aliases: vec!["/data".into()],
+            ..mount(2, FileSystem::Lustre, "/scratch")
+        };
+        let request = Row {
+            mount: MountId(2),
+            layer: Layer::Rpc,
+            target: Some("scratch-OST0001".into()),
+            ..row(3, "ost_write", &[5])
+        };
+        let rows = vec![
+            row(1, "read", &[5]),
+            row(2, "write", &[5]),
+            request,
+            row(4, "read", &[5, 6]),
+        ];
+        let records = [
+            Record::Mount(mount(1, FileSystem::Ceph, "/mnt/ceph")),
+            Record::Mount(bound),
+            Record::Owner(process(1, "1001")),
+            Record::Owner(child),
+            Record::Owner(stranger),
+            Record::Owner(nobody(4, Unattributed::Overflow)),
+            Record::Interval(Interval {
+                retired: [1, 2, 3, 4].map(OwnerId).into(),
+                ..interval(0, rows)
+            }),
+        ];
+        let mut selector = Selector::new(filter);
+        let mut owners = Vec::new();
+        for record in records {
+            match selector.apply(record) {
+                Some(Record::Owner(owner)) => owners.push(owner.id.0),
+                Some(Record::Interval(interval)) => {
+                    assert!(selector.owners.is_empty());
+                    return (owners, interval);
+                }
+                _ => {}
+            }
+        }
+        panic!("the interval was dropped");
+    }
+
+    fn owners_of_rows(filter: Filter) -> Vec<u64> {
+        select(filter)
+            .1
+            .rows
+            .iter()
+            .map(|row| row.owner.0)
+            .collect()
+    }
+
+    #[test]
+    fn other_owners_leave_no_trace_but_unknown_ones_are_counted() {
+        let all = Filter::default;
+        for filter in [
+            Filter {
+                pids: vec![1],
+                ..all()
+            },
+            Filter {
+                jobs: vec!["1001".into()],
+                ..all()
+            },
+            Filter {
+                users: vec!["user1".into()],
+                ..all()
+            },
+            Filter {
+                users: vec!["1000".into()],
+                ..all()
+            },
+        ] {
+            let (owners, interval) = select(filter.clone());
+            assert_eq!(owners, [1, 2]);
+            assert_eq!(interval.retired, [OwnerId(1), OwnerId(2)]);
+            assert_eq!(interval.undecided, 2);
+            assert_eq!(owners_of_rows(filter), [1, 2]);
+        }
+    }
+
+    #[test]
+    fn each_filter_keeps_its_rows() {
+        let all = Filter::default;
+        assert_eq!(owners_of_rows(all()), [1, 2, 3, 4]);
+        for filter in [
+            Filter {
+                mounts: vec!["/data/".into()],
+                ..all()
+            },
+            Filter {
+                file_systems: vec![FileSystem::Lustre],
+                ..all()
+            },
+            Filter {
+                layers: Choice::Named(vec![Layer::Rpc]),
+                ..all()
+            },
+            Filter {
+                ops: Choice::Named(vec![Op::new("ost_write")]),
+                ..all()
+            },
+            Filter {
+                targets: vec!["OST0001".into()],
+                ..all()
+            },
+        ] {
+            assert_eq!(owners_of_rows(filter), [3]);
+        }
+        assert_eq!(
+            owners_of_rows(Filter {
+                targets: vec!["1".into()],
+                ..all()
+            }),
+            [0; 0]
+        );
+    }
+}

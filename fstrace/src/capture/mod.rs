@@ -1,0 +1,16 @@
+//! Writing and reading the file format that `docs/capture-format.md` specifies.
+
+mod decode;
+mod output;
+mod reader;
+mod scanner;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use output::Output;
+pub use reader::{Ending, Reader};
+pub use writer::Writer;
+
+/// The format that this release writes, and the newest that it reads.
+const FORMAT: u64 = 1;

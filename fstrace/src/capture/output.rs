@@ -1,0 +1,121 @@
+//! A private file to write to, which root can safely make in a folder that others can write to.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+/// Where output goes. Its errors name the place and the remedy, and keep their kind.
+pub struct Output {
+    name: String,
+    sink: Sink,
+}
+
+enum Sink {
+    Stream(Box<dyn Write + Send>),
+    File(File),
+    Gzip(Box<GzEncoder<File>>),
+}
+
+impl Output {
+    /// Makes `path` with mode 0600, compressed if it ends in `.gz`. `-` is standard output.
+    pub fn create(path: &Path, force: bool) -> Result<Self> {
+        if path == Path::new("-") || path == Path::new("/dev/stdout") {
+            return Ok(Self::stream("standard output", io::stdout()));
+        }
+        let name = path.display().to_string();
+        let cannot_create = |error| explain("create", &name, &error);
+        let mut options = OpenOptions::new();
+        options.write(true).custom_flags(libc::O_NOFOLLOW);
+
+        if let Ok(existing) = fs::symlink_metadata(path) {
+            let kind = existing.file_type();
+            if kind.is_char_device() {
+                let device = options.open(path).map_err(cannot_create)?;
+                return Ok(Self::stream(&name, device));
+            } else if kind.is_symlink() {
+                bail!(
+                    "{name} is a symbolic link, which fstrace does not write through; \
+                     name the file itself, or use `-o -` for standard output"
+                );
+            } else if kind.is_dir() {
+                bail!("{name} is a folder; name a file in it");
+            } else if !kind.is_file() {
+                bail!("{name} is not a regular file; to write into a pipe, use `-o -`");
+            } else if force {
+                // Truncating would keep its owner and mode, and spoil its other hard links.
+                fs::remove_file(path).map_err(|error| explain("replace", &name, &error))?;
+            }
+        }
+        let file = options.create_new(true).mode(0o600).open(path);
+        let file = file.map_err(cannot_create)?;
+        let sink = if path.extension().is_some_and(|ending| ending == "gz") {
+            Sink::Gzip(Box::new(GzEncoder::new(file, Compression::fast())))
+        } else {
+            Sink::File(file)
+        };
+        Ok(Self { name, sink })
+    }
+
+    pub fn stream(name: &str, stream: impl Write + Send + 'static) -> Self {
+        Self {
+            name: name.to_owned(),
+            sink: Sink::Stream(Box::new(stream)),
+        }
+    }
+
+    /// Network file systems tell of a full disk or quota only now.
+    pub fn close(self) -> io::Result<()> {
+        match self.sink {
+            Sink::Stream(mut stream) => stream.flush(),
+            Sink::File(file) => file.sync_data(),
+            Sink::Gzip(encoder) => encoder.finish().and_then(|file| file.sync_data()),
+        }
+        .map_err(|error| explain("write", &self.name, &error))
+    }
+
+    fn sink(&mut self) -> &mut dyn Write {
+        match &mut self.sink {
+            Sink::Stream(stream) => stream,
+            Sink::File(file) => file,
+            Sink::Gzip(encoder) => encoder,
+        }
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.sink().write(bytes);
+        written.map_err(|error| explain("write", &self.name, &error))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let flushed = self.sink().flush();
+        flushed.map_err(|error| explain("write", &self.name, &error))
+    }
+}
+
+fn explain(action: &str, name: &str, error: &io::Error) -> io::Error {
+    use io::ErrorKind as Kind;
+    let remedy = match error.kind() {
+        Kind::AlreadyExists => {
+            let text = format!("{name} already exists; choose another name, or add --force");
+            return io::Error::new(error.kind(), text);
+        }
+        Kind::NotFound | Kind::NotADirectory => "make its folder first, or choose another with -o",
+        Kind::PermissionDenied | Kind::ReadOnlyFilesystem => {
+            "choose a folder that you can write to with -o"
+        }
+        Kind::StorageFull | Kind::QuotaExceeded | Kind::FileTooLarge => {
+            "make room there, or choose another disk with -o (a name ending in .gz is compressed)"
+        }
+        Kind::BrokenPipe => "the program that read it has ended",
+        _ => "choose another place with -o",
+    };
+    let text = format!("cannot {action} {name}: {error}; {remedy}");
+    io::Error::new(error.kind(), text)
+}

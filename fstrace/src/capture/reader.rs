@@ -1,0 +1,317 @@
+//! Reads a capture one record at a time, and saves what it can from a cut or damaged one.
+
+use std::fs::File;
+use std::io::{self, BufReader, Cursor, ErrorKind, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use flate2::read::MultiGzDecoder;
+
+use super::scanner::Scanner;
+use super::{FORMAT, decode};
+use crate::model::{Header, Record, Text, Totals};
+
+/// The most memory that one record's text may take. A server's job_stats makes the largest.
+const RECORD_LIMIT: usize = 1 << 30;
+/// The same for all else.
+const FIELD_LIMIT: usize = 1 << 20;
+
+/// Yields the records; [`Reader::finish`] then tells how the capture ended.
+pub struct Reader {
+    name: String,
+    header: Header,
+    scanner: Scanner,
+    layout: Layout,
+    text: Vec<u8>,
+    records: u64,
+    damage: Option<Damage>,
+    totals: Option<Totals>,
+    stop: Option<Stop>,
+}
+
+pub struct Ending {
+    /// Absent from a capture that was cut short, or is a part of another.
+    pub totals: Option<Totals>,
+    /// It was closed, and every record could be read.
+    pub whole: bool,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Layout {
+    /// As it was written, a record a line. Damage costs only its own line.
+    Lines,
+    /// Laid out anew by another tool.
+    Free,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    Closed,
+    ClosedWithMoreBehind,
+    Cut,
+    Garbled,
+}
+
+struct Damage {
+    count: u64,
+    first_record: u64,
+    first_error: serde_json::Error,
+}
+
+impl Reader {
+    /// `-` is standard input. Compression is told from the content, not the name.
+    pub fn open(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            return Self::new("standard input", io::stdin());
+        }
+        let name = path.display().to_string();
+        let file = File::open(path).map_err(|error| match error.kind() {
+            ErrorKind::PermissionDenied => anyhow!(
+                "cannot open {name}: {error}; a capture is private to the user who recorded it, \
+                 so read it with sudo or change its owner"
+            ),
+            _ => anyhow!("cannot open {name}: {error}"),
+        })?;
+        Self::new(&name, file)
+    }
+
+    pub fn new(name: &str, input: impl Read + Send + 'static) -> Result<Self> {
+        let input = unwrap(Box::new(input)).with_context(|| format!("cannot read {name}"))?;
+        let mut reader = Self {
+            name: name.to_owned(),
+            header: Header::default(),
+            scanner: Scanner::new(BufReader::with_capacity(1 << 15, input)),
+            layout: Layout::Free,
+            text: Vec::new(),
+            records: 0,
+            damage: None,
+            totals: None,
+            stop: None,
+        };
+        reader.read_opening()?;
+        Ok(reader)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// Passes any records that are left.
+    pub fn finish(mut self) -> Ending {
+        self.by_ref().for_each(drop);
+        let name = &self.name;
+        let mut warnings = Vec::new();
+        if let Some(damage) = &self.damage {
+            warnings.push(format!(
+                "{name} is damaged: {} of its records cannot be read and are left out \
+                 (the first is record {}: {})",
+                damage.count, damage.first_record, damage.first_error
+            ));
+        }
+        let failure = self.scanner.failure();
+        let failure = failure.filter(|error| error.kind() != ErrorKind::UnexpectedEof);
+        warnings.extend(match (failure, self.stop) {
+            (Some(error), _) => Some(format!(
+                "{name} is damaged ({error}); what could be read of it is reported"
+            )),
+            (None, Some(Stop::Closed)) => None,
+            (None, Some(Stop::ClosedWithMoreBehind)) => Some(format!(
+                "{name} goes on after the capture's end, and the rest is left out; \
+                 give each capture as a file of its own"
+            )),
+            (None, Some(Stop::Garbled)) => Some(format!(
+                "{name} is damaged after record {}, and the rest is left out",
+                self.records
+            )),
+            (None, Some(Stop::Cut) | None) => Some(format!(
+                "{name} is cut short (still being written, or ended by a crash or a full disk); \
+                 every whole interval is reported"
+            )),
+        });
+        Ending {
+            totals: self.totals,
+            whole: warnings.is_empty(),
+            warnings,
+        }
+    }
+
+    fn read_opening(&mut self) -> Result<()> {
+        let name = self.name.clone();
+        match self.scanner.peek() {
+            None if self.scanner.failure().is_none() => {
+                bail!("{name} is empty, so it is not a capture; `fstrace record -o FILE` makes one")
+            }
+            Some(0xfe | 0xff) => bail!(
+                "{name} is not a capture in UTF-8; if an editor saved it as UTF-16, \
+                 convert it with `iconv -f utf-16 -t utf-8`"
+            ),
+            _ => {}
+        }
+        let (mut format, mut header) = (None, None);
+        let is_object = self.scanner.eat(b'{');
+        while is_object && let Some(key) = self.read_key() {
+            if key == "records" {
+                if let (Some(FORMAT), true) = (format, self.scanner.eat(b'['))
+                    && let Some(header) = header.take()
+                {
+                    self.header = header;
+                    self.layout = self.detect_layout();
+                    return Ok(());
+                }
+                break;
+            }
+            if !self.scanner.value(&mut self.text, FIELD_LIMIT) {
+                break;
+            }
+            match key.as_str() {
+                "fstrace" => format = decode::value::<u64>(&self.text).ok(),
+                "header" => header = decode::value(&self.text).ok(),
+                "totals" => self.totals = decode::value(&self.text).ok(),
+                _ => {}
+            }
+        }
+        match (format, self.scanner.failure()) {
+            (Some(newer), _) if newer > FORMAT => bail!(
+                "{name} is a capture of format {newer}, which is newer than this fstrace reads \
+                 (format {FORMAT}); open it with a newer release"
+            ),
+            (Some(_), _) => {
+                bail!("{name} is a capture that is cut short or damaged before its first record")
+            }
+            (None, Some(error)) => bail!("cannot read {name}: {error}"),
+            (None, None) => bail!(
+                "{name} is not a capture; `fstrace record -o FILE` makes one, \
+                 and `fstrace stats` reads a file system's own counters"
+            ),
+        }
+    }
+
+    /// Only the writer follows the bracket with a line break and then, unindented, a record.
+    fn detect_layout(&mut self) -> Layout {
+        if self
+            .scanner
+            .ahead()
+            .first()
+            .is_some_and(|byte| b"\r\n".contains(byte))
+        {
+            self.scanner.line(&mut self.text, 2);
+            let ahead = self.scanner.ahead();
+            if ahead.starts_with(b"{\"") || ahead == b"{" {
+                return Layout::Lines;
+            }
+        }
+        Layout::Free
+    }
+
+    fn read_key(&mut self) -> Option<Text> {
+        self.scanner.eat(b',');
+        let found = self.scanner.peek() == Some(b'"')
+            && self.scanner.value(&mut self.text, FIELD_LIMIT)
+            && self.scanner.eat(b':');
+        found.then(|| decode::value(&self.text).ok())?
+    }
+
+    fn read_closing(&mut self) -> Stop {
+        while !self.scanner.eat(b'}') {
+            let key = self.read_key();
+            let Some(key) = key.filter(|_| self.scanner.value(&mut self.text, FIELD_LIMIT)) else {
+                return self.early_stop();
+            };
+            if key == "totals" {
+                match decode::value(&self.text) {
+                    Ok(totals) => self.totals = totals,
+                    Err(_) => return Stop::Garbled,
+                }
+            }
+        }
+        match self.scanner.peek() {
+            None => Stop::Closed,
+            Some(_) => Stop::ClosedWithMoreBehind,
+        }
+    }
+
+    fn early_stop(&mut self) -> Stop {
+        match self.scanner.peek() {
+            None => Stop::Cut,
+            Some(_) => Stop::Garbled,
+        }
+    }
+
+    /// Puts the next record's text in `self.text`.
+    fn read_text(&mut self) -> Result<(), Stop> {
+        self.scanner.eat(b',');
+        if self.scanner.eat(b']') {
+            return Err(self.read_closing());
+        }
+        if self.layout == Layout::Lines {
+            self.scanner.line(&mut self.text, RECORD_LIMIT);
+            // Another capture's ids would be taken for this one's.
+            if memchr::memmem::find(&self.text, br#"{"fstrace":"#).is_some() {
+                return Err(Stop::ClosedWithMoreBehind);
+            }
+            if !self.text.is_empty() {
+                return Ok(());
+            }
+        } else if self.scanner.value(&mut self.text, RECORD_LIMIT) {
+            return Ok(());
+        }
+        Err(self.early_stop())
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Record;
+
+    fn next(&mut self) -> Option<Record> {
+        while self.stop.is_none() {
+            if let Err(stop) = self.read_text() {
+                self.stop = Some(stop);
+                break;
+            }
+            self.records += 1;
+            let text = self.text.trim_ascii_end();
+            match decode::record(text.strip_suffix(b",").unwrap_or(text)) {
+                Ok(Some(record)) => return Some(record),
+                Ok(None) => {}
+                Err(_) if !self.text.ends_with(b"\n") && self.scanner.peek().is_none() => {
+                    self.stop = Some(Stop::Cut);
+                }
+                Err(first_error) => {
+                    let first = Damage {
+                        count: 0,
+                        first_record: self.records,
+                        first_error,
+                    };
+                    self.damage.get_or_insert(first).count += 1;
+                }
+            }
+        }
+        None
+    }
+}
+
+type Input = Box<dyn Read + Send>;
+
+/// Takes off gzip and a byte order mark.
+fn unwrap(mut input: Input) -> io::Result<Input> {
+    let mut start = read_start(&mut input)?;
+    if start.starts_with(b"\x1f\x8b") {
+        input = Box::new(MultiGzDecoder::new(Cursor::new(start).chain(input)));
+        start = read_start(&mut input)?;
+    }
+    if start == "\u{feff}".as_bytes() {
+        start.clear();
+    }
+    Ok(Box::new(Cursor::new(start).chain(input)))
+}
+
+fn read_start(input: &mut Input) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    input.take(3).read_to_end(&mut start)?;
+    Ok(start)
+}

@@ -1,0 +1,178 @@
+//! The flags that choose calls, which most commands share.
+
+use anyhow::Result;
+use clap::builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesParser};
+use clap::error::ErrorKind;
+use clap::{Args, ValueEnum};
+
+use crate::analysis::{Choice, Filter};
+use crate::model::{FileSystem, Layer, Op, Text};
+
+const ALL: &str = "all";
+
+#[derive(Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Filters (each can be repeated)")]
+pub struct FilterArgs {
+    /// Only these processes and their descendants
+    #[arg(long, value_delimiter = ',')]
+    pid: Vec<u32>,
+    /// Only this job, by its scheduler's or Lustre's id
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    job: Vec<String>,
+    /// Only these users, by name or uid
+    #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    user: Vec<String>,
+    /// Only the file system that is mounted here
+    #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
+    mount: Vec<String>,
+    /// Only these kinds of file system
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    fs: Vec<FileSystem>,
+    /// Only these operations, such as read,write; `all` adds permission, revalidate and seek
+    #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    op: Vec<String>,
+    /// Only these layers; views show each mount's top layer unless told
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = layer_names())]
+    layer: Vec<String>,
+    /// Only requests to these servers, such as scratch-OST0001 or osd.3
+    #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    target: Vec<String>,
+    /// Only these nodes
+    #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    host: Vec<String>,
+}
+
+impl FilterArgs {
+    /// Fails, as a wrong call, for an operation that no wanted layer has.
+    pub fn to_filter(&self) -> Result<Filter> {
+        let texts = |values: &[String]| values.iter().map(Text::from).collect();
+        let filter = Filter {
+            pids: self.pid.clone(),
+            jobs: self.job.iter().flat_map(|jobs| split_jobs(jobs)).collect(),
+            users: texts(&self.user),
+            mounts: texts(&self.mount),
+            file_systems: self.fs.clone(),
+            ops: choice(&self.op, |name| Some(Op::new(name))),
+            layers: choice(&self.layer, |name| Layer::from_str(name, true).ok()),
+            targets: texts(&self.target),
+            hosts: texts(&self.host),
+        };
+        // Each protocol has names of its own, so those of the `rpc` layer cannot be checked.
+        if !filter.layers.asks_for(&Layer::Rpc) && filter.targets.is_empty() {
+            filter.ops.named().iter().try_for_each(check_op)?;
+        }
+        Ok(filter)
+    }
+}
+
+fn layer_names() -> PossibleValuesParser {
+    let layers = Layer::value_variants()
+        .iter()
+        .filter_map(Layer::to_possible_value);
+    let all = PossibleValue::new(ALL).help("Every layer, side by side");
+    PossibleValuesParser::new(layers.chain([all]))
+}
+
+fn choice<T>(names: &[String], parse: impl Fn(&str) -> Option<T>) -> Choice<T> {
+    let names: Vec<_> = names
+        .iter()
+        .map(|name| name.trim().to_lowercase())
+        .collect();
+    if names.is_empty() {
+        Choice::Default
+    } else if names.iter().any(|name| name == ALL) {
+        Choice::All
+    } else {
+        Choice::Named(names.iter().filter_map(|name| parse(name)).collect())
+    }
+}
+
+/// A job's id may hold a comma itself, so only a list of numbers is taken apart.
+fn split_jobs(jobs: &str) -> Vec<Text> {
+    let is_number = |job: &str| {
+        job.starts_with(|first: char| first.is_ascii_digit())
+            && job
+                .bytes()
+                .all(|byte| byte.is_ascii_digit() || b"_.+".contains(&byte))
+    };
+    if jobs.split(',').all(is_number) {
+        jobs.split(',').map(Text::from).collect()
+    } else {
+        vec![jobs.into()]
+    }
+}
+
+fn check_op(op: &Op) -> Result<(), clap::Error> {
+    let name = op.as_str();
+    let known = || Op::FILE_OPERATIONS.iter().chain(Op::WAITS).copied();
+    if known().any(|known| known == name) {
+        return Ok(());
+    }
+    let meant = match name {
+        "stat" | "fstat" | "lstat" | "statx" => Some("getattr"),
+        "chmod" | "chown" | "truncate" | "utimes" => Some("setattr"),
+        "getdents" | "getdents64" => Some("readdir"),
+        _ => known()
+            .map(|known| (strsim::damerau_levenshtein(known, name), known))
+            .min()
+            .filter(|(distance, _)| *distance <= 2)
+            .map(|(_, known)| known),
+    };
+    let hint = meant
+        .map(|meant| format!("; did you mean '{meant}'?"))
+        .unwrap_or_default();
+    let text = format!(
+        "'{}' is no operation for --op{hint}\n\nThe operations are: {}.\n\
+         For a request to a server, such as ost_write, add --layer rpc.\n",
+        crate::view::safe(name),
+        known().collect::<Vec<_>>().join(", ")
+    );
+    Err(clap::Error::raw(ErrorKind::InvalidValue, text))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    fn filter(flags: &str) -> Result<Filter> {
+        #[derive(Parser)]
+        struct Command {
+            #[command(flatten)]
+            filter: FilterArgs,
+        }
+        let words = ["fstrace"].into_iter().chain(flags.split_whitespace());
+        Command::try_parse_from(words)?.filter.to_filter()
+    }
+
+    #[test]
+    fn flags_give_the_same_filter_again() {
+        let first = filter(
+            "--pid 1,2 --job 7,8_1 --job a,b --user 0 --mount /a,b --fs cephfs \
+             --op READ,write --layer vfs,RPC --target osd.1 --host n1",
+        )
+        .unwrap();
+        assert_eq!(first.jobs, ["7", "8_1", "a,b"]);
+        assert_eq!(first.mounts, ["/a,b"]);
+        assert_eq!(first.ops.named(), [Op::new("read"), Op::new("write")]);
+        assert_eq!(first.layers.named(), [Layer::Vfs, Layer::Rpc]);
+        assert_eq!(filter(&first.flags().join(" ")).unwrap(), first);
+    }
+
+    #[test]
+    fn all_asks_for_everything_and_leaves_nothing_out() {
+        let filter = filter("--op all --layer vfs,all").unwrap();
+        assert!(filter.ops.asks_for(&Op::new("seek")) && filter.layers.asks_for(&Layer::Rpc));
+        assert!(filter.flags().is_empty());
+    }
+
+    #[test]
+    fn an_unknown_operation_gets_a_hint() {
+        let error = |flags| filter(flags).unwrap_err().to_string();
+        assert!(error("--op wirte").contains("did you mean 'write'"));
+        assert!(error("--op stat").contains("did you mean 'getattr'"));
+        assert!(error("--op ost_write").contains("add --layer rpc"));
+        assert!(filter("--op ost_write --layer rpc").is_ok());
+    }
+}
