@@ -1,0 +1,88 @@
+//! Running the binary under test.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+use nix::sys::statfs::statfs;
+
+use crate::{Capture, Fs, Lab, Process, wait_until};
+
+/// The binary that `FSTRACE_BIN` names, or else the workspace's release build.
+pub fn fstrace() -> Command {
+    let built = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/release/fstrace");
+    Command::new(std::env::var_os("FSTRACE_BIN").unwrap_or_else(|| built.into()))
+}
+
+/// A running `fstrace record`.
+pub struct Recording {
+    pub process: Process,
+    pub path: PathBuf,
+}
+
+impl Recording {
+    /// Records to `NAME.json` among the lab's results, and returns once calls are being timed.
+    pub fn start(lab: &Lab, name: &str, args: &[&str]) -> Result<Self> {
+        let recording = Self::start_at(&lab.out.join(format!("{name}.json")), args)?;
+        if lab.fs == Fs::Gluster {
+            Self::warm_up(&lab.mount)?;
+        }
+        Ok(recording)
+    }
+
+    /// Records to `path`, and touches no mount.
+    pub fn start_at(path: &Path, args: &[&str]) -> Result<Self> {
+        let mut command = fstrace();
+        command.args(["record", "--force", "-o"]).arg(path);
+        let mut process = Process::spawn(command.args(args))?;
+        process.wait_for_line("tracing")?;
+        Ok(Self {
+            process,
+            path: path.to_owned(),
+        })
+    }
+
+    /// A Gluster daemon's readers were already waiting when the probes came, so the first request
+    /// that each of them takes may not be timed.
+    pub fn warm_up(mount: &Path) -> Result<()> {
+        for _ in 0..8 {
+            statfs(mount)?;
+        }
+        Ok(())
+    }
+
+    /// Waits until `count` more intervals have been written.
+    pub fn wait_for_intervals(&self, count: usize) -> Result<()> {
+        let written = || -> Result<usize> {
+            let text = fs::read(&self.path)?;
+            let text = String::from_utf8_lossy(&text);
+            Ok(text.matches(r#""type":"interval""#).count())
+        };
+        let goal = written()? + count;
+        wait_until("more intervals are written", || Ok(written()? >= goal))
+    }
+
+    /// Ends it as Ctrl-C does.
+    pub fn stop(self) -> Result<Capture> {
+        self.stop_with(Signal::SIGINT)
+    }
+
+    pub fn stop_with(self, signal: Signal) -> Result<Capture> {
+        self.process.signal(signal)?;
+        self.wait()
+    }
+
+    /// Waits until it ends by itself, successfully.
+    pub fn wait(self) -> Result<Capture> {
+        self.process.wait()?.success()?;
+        Ok(Capture::at(&self.path))
+    }
+
+    pub fn kill(self) -> Result<Capture> {
+        self.process.signal(Signal::SIGKILL)?;
+        self.process.wait()?;
+        Ok(Capture::at(&self.path))
+    }
+}

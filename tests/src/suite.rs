@@ -1,0 +1,175 @@
+//! Picks the tests that suit the lab, and runs them one at a time, in order.
+
+use std::collections::HashMap;
+use std::fs;
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
+
+use anyhow::{Result, anyhow};
+use libtest_mimic::{Arguments, Trial};
+
+use crate::session::{Prepare, without_panic};
+use crate::{Act, Check, Feature, Fs, Lab, Recording, Session, act};
+
+type Alone = Box<dyn FnOnce(&Lab) -> Result<()> + Send>;
+
+enum Body {
+    Alone(Alone),
+    In(&'static Session, Prepare),
+}
+
+pub struct Test {
+    name: String,
+    labs: &'static [Fs],
+    needs: Vec<Feature>,
+    body: Body,
+}
+
+impl Test {
+    /// A test for every lab, which starts whatever it needs itself.
+    pub fn new(
+        name: impl Into<String>,
+        body: impl FnOnce(&Lab) -> Result<()> + Send + 'static,
+    ) -> Self {
+        Self::with(name.into(), Body::Alone(Box::new(body)))
+    }
+
+    /// A test that acts during a shared recording, and returns what to [`check`](crate::check)
+    /// once that has ended. It must leave the lab as it found it.
+    pub fn during(
+        session: &'static Session,
+        name: impl Into<String>,
+        body: impl FnOnce(&Lab, &Recording) -> Result<Check> + Send + 'static,
+    ) -> Self {
+        Self::before(session, name, |_| act(body))
+    }
+
+    /// Likewise, but it prepares before the recording starts, and returns how to [`act`].
+    pub fn before(
+        session: &'static Session,
+        name: impl Into<String>,
+        body: impl FnOnce(&Lab) -> Result<Act> + Send + 'static,
+    ) -> Self {
+        Self::with(name.into(), Body::In(session, Box::new(body)))
+    }
+
+    fn with(name: String, body: Body) -> Self {
+        Self {
+            name,
+            labs: &[Fs::Gluster, Fs::Ceph, Fs::Lustre],
+            needs: Vec::new(),
+            body,
+        }
+    }
+
+    /// Leaves it out of the other labs.
+    pub fn on(mut self, labs: &'static [Fs]) -> Self {
+        self.labs = labs;
+        self
+    }
+
+    /// Has it reported as ignored where the kernel lacks `feature`.
+    pub fn needs(mut self, feature: Feature) -> Self {
+        self.needs.push(feature);
+        self
+    }
+}
+
+/// The chosen tests of one session. They all run when the first of them has its turn.
+#[derive(Default)]
+struct Group {
+    waiting: Vec<Prepare>,
+    verdicts: Option<Result<Vec<Result<()>>>>,
+}
+
+impl Group {
+    fn join(group: &Arc<Mutex<Self>>, session: &'static Session, test: Prepare) -> Alone {
+        let waiting = &mut group.lock().expect("no holder panics").waiting;
+        let index = waiting.len();
+        waiting.push(test);
+        let group = Arc::clone(group);
+        Box::new(move |lab| {
+            let Self { waiting, verdicts } = &mut *group.lock().expect("no holder panics");
+            let run = || without_panic(|| session.run(lab, std::mem::take(waiting)));
+            match verdicts.get_or_insert_with(run) {
+                Ok(verdicts) => std::mem::replace(&mut verdicts[index], Ok(())),
+                Err(error) => Err(anyhow!("the shared recording failed: {error:#}")),
+            }
+        })
+    }
+}
+
+/// The `main` of a test binary, given each topic's name and tests.
+pub fn run(topics: Vec<(&str, Vec<Test>)>) -> Result<ExitCode> {
+    let mut arguments = Arguments::from_args();
+    // The tests stall servers and trace the whole node.
+    arguments.test_threads = Some(1);
+    let lab = Lab::from_env()?;
+    if lab.is_none() && !arguments.list {
+        eprintln!("No end-to-end test runs outside a lab. Run them with `cargo xtask test`.");
+    }
+    let mut groups = HashMap::new();
+    let mut trials = Vec::new();
+    for (topic, tests) in topics {
+        for test in tests {
+            let name = format!("{topic}::{}", test.name);
+            let skipped = Trial::test(&name, || Err("this test cannot run here".into()));
+            let lab = match &lab {
+                Some(lab) if !test.labs.contains(&lab.fs) => continue,
+                Some(lab) if test.needs.iter().all(|feature| lab.has(*feature)) => lab.clone(),
+                _ => {
+                    trials.push(skipped.with_ignored_flag(true));
+                    continue;
+                }
+            };
+            let body = match test.body {
+                Body::Alone(body) => body,
+                Body::In(..) if arguments.is_filtered_out(&skipped) => {
+                    trials.push(skipped);
+                    continue;
+                }
+                Body::In(session, test) => {
+                    Group::join(groups.entry(session.name).or_default(), session, test)
+                }
+            };
+            trials.push(Trial::test(name, move || {
+                timed(|| body(&lab)).map_err(|error| format!("{error:#}").into())
+            }));
+        }
+    }
+    let conclusion = libtest_mimic::run(&arguments, trials);
+    let _ = fs::remove_dir_all(Lab::scratch());
+    Ok(conclusion.exit_code())
+}
+
+/// Shows which tests the suite's time goes to.
+fn timed<T>(test: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let verdict = test();
+    if let seconds @ 1.. = start.elapsed().as_secs() {
+        print!("({seconds} s) ");
+    }
+    verdict
+}
+
+/// A scenario that runs once, for the first of the tests that check its result.
+pub struct Shared<T> {
+    scenario: fn(&Lab) -> Result<T>,
+    result: OnceLock<Result<T>>,
+}
+
+impl<T> Shared<T> {
+    pub const fn new(scenario: fn(&Lab) -> Result<T>) -> Self {
+        Self {
+            scenario,
+            result: OnceLock::new(),
+        }
+    }
+
+    pub fn get(&self, lab: &Lab) -> Result<&T> {
+        let run = || without_panic(|| (self.scenario)(lab));
+        let result = self.result.get_or_init(run).as_ref();
+        result.map_err(|error| anyhow!("the shared scenario failed: {error:#}"))
+    }
+}
