@@ -1,1 +1,38 @@
-fn main() {}
+//! `cargo xtask`: set-up, the lab of real file systems, and the runners built on it.
+
+mod lab;
+mod setup;
+mod util;
+
+use std::{env, path::Path, process::ExitCode};
+
+use anyhow::Result;
+use clap::Parser;
+
+/// Builds, tests and measures fstrace. Each command first installs what it lacks.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run a command beside a real, freshly made file system
+    Lab(lab::Options),
+    #[command(hide = true, subcommand)]
+    LabStage(lab::Stage),
+}
+
+fn main() -> ExitCode {
+    run().unwrap_or_else(|error| {
+        eprintln!("xtask: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run() -> Result<ExitCode> {
+    let called_as = env::args_os().next().unwrap_or_default();
+    if Path::new(&called_as).ends_with(lab::CONTROL_PROGRAM) {
+        return lab::control().map(|()| ExitCode::SUCCESS);
+    }
+    match Task::parse() {
+        Task::Lab(options) => lab::run(options),
+        Task::LabStage(stage) => stage.run(),
+    }
+}

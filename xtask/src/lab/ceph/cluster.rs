@@ -1,0 +1,199 @@
+//! The Ceph daemons, on the host's side of the guest's link.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    net::{TcpListener, TcpStream},
+    os::unix::process::CommandExt,
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    thread,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::{
+    sys::{
+        signal::{Signal, kill},
+        wait::waitpid,
+    },
+    unistd::Pid,
+};
+use serde_json::Value;
+use xshell::cmd;
+
+use super::{Daemon, OSDS, REQUEST_PORT, Reply, Request, osd_address};
+use crate::{
+    lab::{guest::TAP, namespaces::SERVER_ADDRESS, plan::Plan},
+    util::{Capture, search_path, shell, wait_for},
+};
+
+const PATIENCE: Duration = Duration::from_secs(180);
+
+struct Cluster {
+    conf: PathBuf,
+    logs: PathBuf,
+    daemons: HashMap<Daemon, Child>,
+}
+
+/// Brings the file system up, and from then on serves the guest's requests.
+pub fn start(plan: &Plan) -> Result<()> {
+    let sh = shell()?;
+    cmd!(sh, "ip tuntap add {TAP} mode tap").capture()?;
+    for address in (0..OSDS)
+        .map(osd_address)
+        .chain([SERVER_ADDRESS.to_owned()])
+    {
+        cmd!(sh, "ip address add {address}/24 dev {TAP}").capture()?;
+    }
+    cmd!(sh, "ip link set {TAP} up").capture()?;
+
+    let (conf, data) = (plan.ceph_conf(), plan.dir.join("ceph"));
+    for daemon in ["mon.a", "mgr.a", "mds.a", "osd.0", "osd.1"] {
+        sh.create_dir(data.join(daemon))?;
+    }
+    let fsid = uuid()?;
+    let settings = include_str!("ceph.conf")
+        .replace("@FSID@", &fsid)
+        .replace("@DIR@", &plan.dir.to_string_lossy())
+        .replace("@SERVER@", SERVER_ADDRESS)
+        .replace("@OSD0@", &osd_address(0))
+        .replace("@OSD1@", &osd_address(1));
+    fs::write(&conf, settings)?;
+    let mut cluster = Cluster {
+        conf: conf.clone(),
+        logs: plan.logs(),
+        daemons: HashMap::new(),
+    };
+
+    let monitor = format!("[v2:{SERVER_ADDRESS}:3300,v1:{SERVER_ADDRESS}:6789]");
+    cmd!(
+        sh,
+        "monmaptool -c {conf} --create --fsid {fsid} --addv a {monitor} {data}/monmap"
+    )
+    .capture()?;
+    cmd!(sh, "ceph-mon -c {conf} --mkfs -i a --monmap {data}/monmap").capture()?;
+    // These two are ended with everything else in the lab.
+    drop(cluster.spawn("mon", "a")?);
+    drop(cluster.spawn("mgr", "a")?);
+    for (id, daemon) in [("0", Daemon::Osd0), ("1", Daemon::Osd1)] {
+        let uuid = uuid()?;
+        cluster.ceph(&["osd", "new", &uuid, id])?;
+        cmd!(sh, "ceph-osd -c {conf} --mkfs -i {id} --osd-uuid {uuid}").capture()?;
+        cluster.launch(daemon)?;
+    }
+    cluster.launch(Daemon::Mds)?;
+    // Before there are pools, so that their placement groups never have to move.
+    cluster.wait_until("the OSDs", |status| status["osdmap"]["num_up_osds"] == OSDS)?;
+    cluster.ceph(&["osd", "pool", "create", "cephfs_metadata", "8"])?;
+    cluster.ceph(&["osd", "pool", "create", "cephfs_data", "16"])?;
+    cluster.ceph(&["fs", "new", "cephfs", "cephfs_metadata", "cephfs_data"])?;
+    // A busy emulated client must not be evicted.
+    cluster.ceph(&["fs", "set", "cephfs", "session_timeout", "300"])?;
+    cluster.wait_until("the MDS", |status| active_mds(status).is_some())?;
+
+    let listener = TcpListener::bind((SERVER_ADDRESS, REQUEST_PORT))?;
+    thread::spawn(move || {
+        for stream in listener.incoming().flatten() {
+            if let Err(error) = cluster.serve(&stream) {
+                eprintln!("xtask: a request from the guest went wrong: {error:#}");
+            }
+        }
+    });
+    Ok(())
+}
+
+impl Cluster {
+    fn spawn(&self, kind: &str, id: &str) -> Result<Child> {
+        let log = File::create(self.logs.join(format!("{kind}.{id}.out")))?;
+        Command::new(format!("ceph-{kind}"))
+            .args(["--foreground", "-i", id, "-c"])
+            .arg(&self.conf)
+            .env("PATH", search_path())
+            .stdin(Stdio::null())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .process_group(0)
+            .spawn()
+            .with_context(|| format!("cannot start ceph-{kind}"))
+    }
+
+    fn launch(&mut self, daemon: Daemon) -> Result<()> {
+        let child = match daemon {
+            Daemon::Mds => self.spawn("mds", "a"),
+            Daemon::Osd0 => self.spawn("osd", "0"),
+            Daemon::Osd1 => self.spawn("osd", "1"),
+        }?;
+        self.daemons.insert(daemon, child);
+        Ok(())
+    }
+
+    fn ceph(&self, arguments: &[&str]) -> Result<String> {
+        let (sh, conf) = (shell()?, &self.conf);
+        cmd!(sh, "ceph -c {conf} --connect-timeout 120 {arguments...}").capture()
+    }
+
+    fn status(&self) -> Result<Value> {
+        Ok(serde_json::from_str(
+            &self.ceph(&["status", "--format", "json"])?,
+        )?)
+    }
+
+    fn wait_until(&mut self, what: &str, ready: impl Fn(&Value) -> bool) -> Result<()> {
+        wait_for(what, PATIENCE, || {
+            for child in self.daemons.values_mut() {
+                if let Some(status) = child.try_wait()? {
+                    bail!("a Ceph daemon ended ({status})");
+                }
+            }
+            Ok(ready(&self.status()?))
+        })
+    }
+
+    fn serve(&mut self, stream: &TcpStream) -> Result<()> {
+        let request = serde_json::from_reader(stream)?;
+        let reply: Reply = self.perform(request).map_err(|error| format!("{error:#}"));
+        Ok(serde_json::to_writer(stream, &reply)?)
+    }
+
+    fn perform(&mut self, request: Request) -> Result<()> {
+        let pid = |daemon| Pid::from_raw(self.daemons[&daemon].id().cast_signed());
+        match request {
+            Request::Stop(daemon) => {
+                kill(pid(daemon), Signal::SIGSTOP)?;
+                wait_for("the daemon to stop", PATIENCE, || {
+                    let status = fs::read_to_string(format!("/proc/{}/status", pid(daemon)))?;
+                    Ok(status.contains("State:\tT"))
+                })
+            }
+            Request::Resume(daemon) => Ok(kill(pid(daemon), Signal::SIGCONT)?),
+            Request::Restart(daemon) => {
+                ensure!(
+                    daemon == Daemon::Mds,
+                    "only the MDS restarts: OSDs keep their data in memory"
+                );
+                let old = active_mds(&self.status()?);
+                kill(pid(daemon), Signal::SIGKILL)?;
+                waitpid(pid(daemon), None)?;
+                self.launch(daemon)?;
+                self.wait_until("the new MDS", |status| {
+                    active_mds(status).is_some_and(|new| Some(new) != old)
+                })
+            }
+        }
+    }
+}
+
+/// The id of the active MDS, which changes when it restarts.
+fn active_mds(status: &Value) -> Option<u64> {
+    let rank = &status["fsmap"]["by_rank"][0];
+    rank["gid"]
+        .as_u64()
+        .filter(|_| rank["status"] == "up:active")
+}
+
+fn uuid() -> Result<String> {
+    Ok(fs::read_to_string("/proc/sys/kernel/random/uuid")?
+        .trim()
+        .to_owned())
+}

@@ -1,0 +1,32 @@
+//! CephFS: the servers run on this machine, and the kernel client in a guest.
+
+pub mod client;
+pub mod cluster;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+const OSDS: u8 = 2;
+/// Where the guest asks the host to act on a daemon.
+const REQUEST_PORT: u16 = 7999;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum, Serialize, Deserialize)]
+pub enum Daemon {
+    Mds,
+    Osd0,
+    Osd1,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Stop(Daemon),
+    Resume(Daemon),
+    Restart(Daemon),
+}
+
+type Reply = Result<(), String>;
+
+/// Each OSD has an address of its own, so that traffic to it can be delayed.
+fn osd_address(index: u8) -> String {
+    format!("192.0.2.{}", 10 + index)
+}

@@ -1,0 +1,90 @@
+//! `$FSTRACE_LAB_CTL`: how a command changes the lab that it runs in.
+
+use std::{
+    env,
+    path::{self, PathBuf},
+};
+
+use anyhow::{Context, Result, bail};
+use clap::Parser;
+
+use super::{
+    FileSystem::{Ceph, Gluster, Lustre},
+    ceph::{self, Daemon, Request},
+    gluster, lustre,
+    plan::Plan,
+};
+
+/// Changes the lab, and returns when the change is in force.
+#[derive(Parser)]
+#[command(name = super::CONTROL_PROGRAM)]
+enum Verb {
+    /// Mount the file system once more, as a separate client
+    Mount {
+        dir: PathBuf,
+        options: Option<String>,
+    },
+    /// Unmount a folder
+    Umount { dir: PathBuf },
+    /// In a guest: mount a Gluster volume that needs no servers
+    MountLocalGluster { dir: PathBuf },
+    /// Gluster: create, start and mount another volume
+    Volume {
+        name: String,
+        dir: PathBuf,
+        #[command(flatten)]
+        tuning: gluster::Tuning,
+    },
+    /// Ceph: freeze a daemon
+    Stop { daemon: Daemon },
+    /// Ceph: let a frozen daemon go on
+    Resume { daemon: Daemon },
+    /// Ceph: kill the MDS, and wait until a new one is active
+    Restart { daemon: Daemon },
+    /// Ceph: delay all that the client sends; 0 ends it
+    Delay { ms: u32 },
+    /// Ceph: delay what the client sends to one OSD; 0 ends it
+    DelayOsd { osd: u8, ms: u32 },
+    /// Lustre: delay each packet to OST0001; 0 ends it
+    DelayOst { ms: u32 },
+    /// Lustre: unmount every client and unload the client's module
+    Unload,
+    /// Lustre: load the client's module again
+    Load,
+}
+
+pub fn control() -> Result<()> {
+    let verb = Verb::parse();
+    let program = env::current_exe()?;
+    let plan = Plan::load(program.parent().context("the program lies in no lab")?)?;
+    match (plan.file_system, verb) {
+        (file_system, Verb::Mount { dir, options }) => {
+            let (dir, options) = (path::absolute(dir)?, options.as_deref());
+            match file_system {
+                Gluster => gluster::mount(gluster::DEFAULT_VOLUME, &dir, options),
+                Ceph => ceph::client::mount(&dir, options),
+                Lustre => lustre::mount(&dir, options),
+            }
+        }
+        (_, Verb::Umount { dir }) => {
+            nix::mount::umount(&dir).with_context(|| format!("cannot unmount {}", dir.display()))
+        }
+        (Ceph | Lustre, Verb::MountLocalGluster { dir }) => {
+            gluster::mount_local(&path::absolute(dir)?)
+        }
+        (Gluster, Verb::Volume { name, dir, tuning }) => {
+            gluster::add_volume(&plan, &name, &path::absolute(dir)?, &tuning)
+        }
+        (Ceph, Verb::Stop { daemon }) => ceph::client::ask_host(&Request::Stop(daemon)),
+        (Ceph, Verb::Resume { daemon }) => ceph::client::ask_host(&Request::Resume(daemon)),
+        (Ceph, Verb::Restart { daemon }) => ceph::client::ask_host(&Request::Restart(daemon)),
+        (Ceph, Verb::Delay { ms }) => ceph::client::delay(ms),
+        (Ceph, Verb::DelayOsd { osd, ms }) => ceph::client::delay_osd(osd, ms),
+        (Lustre, Verb::DelayOst { ms }) => lustre::delay_ost(ms),
+        (Lustre, Verb::Unload) => lustre::unload(),
+        (Lustre, Verb::Load) => lustre::load(&plan),
+        (file_system, _) => {
+            bail!("the {file_system} lab cannot do that; --help says which lab can")
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! QEMU's command line, and whether KVM works here.
+
+use std::{
+    fs,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Child, Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+
+use super::{TAP, initramfs};
+use crate::{
+    lab::{FileSystem, plan::Plan},
+    setup::{cache_dir, kernel::Kernel},
+    util::{lock, search_path, setting, wait_for},
+};
+
+/// The limits on lock-ups are long, because a busy host starves an emulated CPU.
+const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=5 oops=panic panic=-1 net.ifnames=0 \
+    watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=180 no_timer_check tsc=reliable \
+    cryptomgr.notests";
+
+/// The guest's messages arrive on the child's standard output.
+pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
+    let kernel = plan.kernel.as_ref().context("this lab has no guest")?;
+    let mut qemu = base_command(kernel, console);
+    if plan.machine.icount {
+        qemu.args(["-accel", "tcg", "-smp", "1", "-icount", "shift=0"]);
+    } else if kvm_works(kernel, &plan.dir)? {
+        qemu.args(["-accel", "kvm", "-cpu", "host", "-smp", "2"]);
+    } else {
+        qemu.args(["-accel", "tcg", "-smp", "2"]);
+    }
+    if plan.file_system == FileSystem::Ceph {
+        qemu.args([
+            "-netdev",
+            &format!("tap,id=net,ifname={TAP},script=no,downscript=no"),
+        ]);
+        qemu.args(["-device", "virtio-net-pci,netdev=net,romfile="]);
+    }
+    let share = "local,security_model=none,multidevs=remap";
+    qemu.args(["-m", &plan.machine.memory.to_string()])
+        .args([
+            "-append",
+            &format!("{KERNEL_ARGUMENTS} lab={}", plan.dir.display()),
+        ])
+        .arg("-initrd")
+        .arg(initramfs::build(kernel, &plan.dir)?)
+        .args([
+            "-virtfs",
+            &format!("{share},mount_tag=root,path=/,readonly=on"),
+        ])
+        .args([
+            "-virtfs",
+            &format!("{share},mount_tag=out,path={}", escape(&plan.out)),
+        ])
+        .args([
+            "-device",
+            "virtio-serial-pci",
+            "-chardev",
+            "stdio,id=port,signal=off",
+        ])
+        .args(["-device", "virtserialport,chardev=port"])
+        // Held open and never written: at the end of its input QEMU would close the port.
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot start QEMU")
+}
+
+fn base_command(kernel: &Kernel, console: &Path) -> Command {
+    let mut qemu = Command::new("qemu-system-x86_64");
+    qemu.args([
+        "-nodefaults",
+        "-no-user-config",
+        "-no-reboot",
+        "-display",
+        "none",
+    ])
+    .args([
+        "-chardev",
+        &format!("file,id=console,path={}", escape(console)),
+    ])
+    .args(["-serial", "chardev:console", "-kernel"])
+    .arg(kernel.image())
+    .env("PATH", search_path())
+    .process_group(0);
+    qemu
+}
+
+fn escape(path: &Path) -> String {
+    path.to_string_lossy().replace(',', ",,")
+}
+
+/// Some machines offer KVM and then hang in it, so it gets one short try, which is remembered.
+fn kvm_works(kernel: &Kernel, dir: &Path) -> Result<bool> {
+    if setting("FSTRACE_LAB_NO_KVM").is_some() || !Path::new("/dev/kvm").exists() {
+        return Ok(false);
+    }
+    let host = fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    let answer = cache_dir()?.join(format!("kvm-on-{}", host.trim()));
+    let _turn = lock(&cache_dir()?.join("kvm.lock"))?;
+    if !answer.exists() {
+        let console = dir.join("kvm-trial.log");
+        let mut trial = base_command(kernel, &console)
+            .args(["-accel", "kvm", "-cpu", "host", "-smp", "2", "-m", "512"])
+            .args(["-append", "console=ttyS0 quiet panic=-1"])
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        wait_for("KVM", Duration::from_secs(10), || {
+            Ok(trial.try_wait()?.is_some())
+        })
+        .ok();
+        trial.kill()?;
+        trial.wait()?;
+        // With no root to mount, this is as far as a working kernel gets.
+        let booted =
+            fs::read_to_string(console).is_ok_and(|log| log.contains("Unable to mount root"));
+        fs::write(&answer, if booted { "works" } else { "fails" })?;
+    }
+    Ok(fs::read_to_string(answer)? == "works")
+}

@@ -1,0 +1,137 @@
+//! An already built Lustre source tree, and what a guest needs from it.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use xshell::cmd;
+
+use super::{MODULES, Staged};
+use crate::{
+    lab::plan::Plan,
+    util::{Capture, setting, shell, write_executable},
+};
+
+pub const TREE_SETTING: &str = "FSTRACE_LAB_LUSTRE";
+
+/// Each tool, and the folder in which it is built.
+const TOOLS: [(&str, &str); 4] = [
+    ("lctl", "lustre/utils"),
+    ("lfs", "lustre/utils"),
+    ("mount.lustre", "lustre/utils"),
+    ("lnetctl", "lnet/utils"),
+];
+
+pub struct Tree {
+    root: PathBuf,
+    modules: BTreeMap<String, PathBuf>,
+    library_dirs: Vec<String>,
+}
+
+impl Tree {
+    pub fn from_setting() -> Result<Self> {
+        let advice = "a Lustre tree built, with its servers, for one of Debian's kernels";
+        let root =
+            setting(TREE_SETTING).with_context(|| format!("set {TREE_SETTING} to {advice}"))?;
+        let root = fs::canonicalize(&root)
+            .with_context(|| format!("{TREE_SETTING}: cannot open {root}"))?;
+        let mut tree = Self {
+            root: root.clone(),
+            modules: BTreeMap::new(),
+            library_dirs: Vec::new(),
+        };
+        tree.scan(&root)?;
+        for name in MODULES {
+            ensure!(
+                tree.modules.contains_key(name),
+                "{} holds no module {name}; {TREE_SETTING} must name {advice}",
+                root.display()
+            );
+        }
+        Ok(tree)
+    }
+
+    fn scan(&mut self, dir: &Path) -> Result<()> {
+        for entry in fs::read_dir(dir)? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name == ".libs" {
+                self.library_dirs
+                    .push(entry.path().to_string_lossy().into_owned());
+            } else if let Some(module) = name.strip_suffix(".ko") {
+                self.modules.insert(module.replace('-', "_"), entry.path());
+            } else if entry.file_type()?.is_dir() && !name.starts_with(['.', '_']) {
+                self.scan(&entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The only kernel that loads these modules.
+    pub fn kernel_release(&self) -> Result<String> {
+        let magic = self.module_info("lustre", "vermagic")?;
+        Ok(magic.split(' ').next().unwrap_or_default().to_owned())
+    }
+
+    fn module_info(&self, name: &str, field: &str) -> Result<String> {
+        let (sh, module) = (shell()?, &self.modules[name]);
+        cmd!(sh, "modinfo --field {field} {module}").capture()
+    }
+
+    /// Puts the modules and tools into the lab's folder.
+    pub fn stage(&self, plan: &Plan) -> Result<()> {
+        let sh = shell()?;
+        let mut staged = Staged::default();
+        for name in MODULES {
+            self.add_in_load_order(name, &mut staged)?;
+        }
+        sh.create_dir(Staged::dir(plan).join("bin"))?;
+        for name in &staged.modules {
+            // Debugging data is most of a module's size, and slow to read from a guest.
+            let (from, to) = (&self.modules[name], Staged::module(plan, name));
+            cmd!(sh, "objcopy --strip-debug {from} {to}").capture()?;
+        }
+        for (name, dir) in TOOLS {
+            write_executable(
+                &Staged::dir(plan).join("bin").join(name),
+                &self.launcher(name, dir)?,
+            )?;
+        }
+        staged.save(plan)
+    }
+
+    fn add_in_load_order(&self, name: &str, staged: &mut Staged) -> Result<()> {
+        let name = name.replace('-', "_");
+        if !self.modules.contains_key(&name) {
+            staged.stock_modules.insert(name);
+        } else if !staged.modules.contains(&name) {
+            for needed in self.module_info(&name, "depends")?.split_terminator(',') {
+                self.add_in_load_order(needed, staged)?;
+            }
+            staged.modules.push(name);
+        }
+        Ok(())
+    }
+
+    /// Runs an uninstalled tool without libtool's wrapper, which takes seconds under emulation.
+    fn launcher(&self, name: &str, dir: &str) -> Result<String> {
+        let dir = self.root.join(dir);
+        let program = [dir.join(".libs").join(name), dir.join(name)]
+            .into_iter()
+            .find(|path| path.exists())
+            .with_context(|| format!("{name} is not built in {}", dir.display()))?;
+        Ok(format!(
+            "#!/bin/sh\nLUSTRE={} LD_LIBRARY_PATH={} exec {} \"$@\"\n",
+            quote(&self.root.join("lustre").to_string_lossy()),
+            quote(&self.library_dirs.join(":")),
+            quote(&program.to_string_lossy())
+        ))
+    }
+}
+
+fn quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}

@@ -1,0 +1,130 @@
+//! Real file systems, made for one command and then taken away.
+//!
+//! A run is a chain of processes. The caller's xtask writes a [`Plan`] and starts the keeper,
+//! which starts the host stage in private namespaces. That runs the command itself (Gluster), or
+//! boots a guest whose stage does. The first two each clean up if the other is killed.
+
+mod ceph;
+mod control;
+mod gluster;
+mod guest;
+mod lustre;
+mod namespaces;
+mod plan;
+mod supervise;
+
+use std::{ffi::OsString, fmt, fs, path::PathBuf, process::ExitCode};
+
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand, ValueEnum};
+use serde::{Deserialize, Serialize};
+
+pub use self::control::control;
+use self::plan::Plan;
+use crate::{
+    setup::{
+        kernel::{Kernel, Series},
+        packages,
+    },
+    util::require_root,
+};
+
+/// Under this name xtask is the program that `FSTRACE_LAB_CTL` names.
+pub const CONTROL_PROGRAM: &str = "lab-ctl";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+pub enum FileSystem {
+    /// Three bricks and a client, in private namespaces
+    Gluster,
+    /// A monitor, a manager, an MDS and two OSDs, with the client in a guest
+    Ceph,
+    /// An MDT, two OSTs and a client in a guest, from the tree that FSTRACE_LAB_LUSTRE names
+    Lustre,
+}
+
+impl fmt::Display for FileSystem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Gluster => "gluster",
+            Self::Ceph => "ceph",
+            Self::Lustre => "lustre",
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Options {
+    file_system: FileSystem,
+    /// The Ceph guest's Linux [default: 6.1]
+    #[arg(long)]
+    kernel: Option<Series>,
+    #[command(flatten)]
+    machine: guest::Machine,
+    /// What to run, as root, in the current directory
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+/// Installs and downloads what a lab needs, and returns its guest's kernel if it has a guest.
+pub fn prepare(file_system: FileSystem, series: Option<Series>) -> Result<Option<Kernel>> {
+    require_root("the lab")?;
+    ensure!(
+        series.is_none() || file_system == FileSystem::Ceph,
+        "--kernel is for ceph: gluster runs on this machine's, and lustre on the one it was built for"
+    );
+    match file_system {
+        FileSystem::Gluster => packages::install(packages::GLUSTER).map(|()| None),
+        FileSystem::Ceph => {
+            packages::install(&[packages::GUEST, packages::CEPH].concat())?;
+            Kernel::of_series(series.unwrap_or(Series::V6_1)).map(Some)
+        }
+        FileSystem::Lustre => {
+            let tree = lustre::Tree::from_setting()?;
+            packages::install(&[packages::GUEST, packages::LUSTRE].concat())?;
+            Kernel::of_release(&tree.kernel_release()?).map(Some)
+        }
+    }
+}
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    let kernel = prepare(options.file_system, options.kernel)?;
+    let plan = Plan::create(options, kernel)?;
+    supervise::start_keeper(&plan)
+}
+
+/// The later links of the chain; each is given the lab's folder.
+#[derive(Subcommand)]
+pub enum Stage {
+    Keeper { dir: PathBuf },
+    Host { dir: PathBuf },
+    Guest { dir: PathBuf },
+}
+
+impl Stage {
+    pub fn run(self) -> Result<ExitCode> {
+        match self {
+            Self::Keeper { dir } => supervise::keep(&Plan::load(&dir)?),
+            Self::Host { dir } => host(&Plan::load(&dir)?),
+            Self::Guest { dir } => guest::inside::run(&Plan::load(&dir)?),
+        }
+    }
+}
+
+fn host(plan: &Plan) -> Result<ExitCode> {
+    namespaces::enter()?;
+    fs::create_dir(plan.logs())?;
+    let outcome = match plan.file_system {
+        FileSystem::Gluster => gluster::start(plan).and_then(|()| supervise::run_command(plan)),
+        FileSystem::Ceph => ceph::cluster::start(plan).and_then(|()| guest::run(plan)),
+        FileSystem::Lustre => lustre::Tree::from_setting()?
+            .stage(plan)
+            .and_then(|()| guest::run(plan)),
+    };
+    if !matches!(outcome, Ok(0)) {
+        match plan.keep_logs() {
+            Ok(kept) => eprintln!("xtask: the lab's logs are in {}", kept.display()),
+            Err(error) => eprintln!("xtask: cannot keep the lab's logs: {error:#}"),
+        }
+    }
+    outcome.map(ExitCode::from)
+}
