@@ -1,7 +1,11 @@
 //! `cargo xtask`: set-up, the lab of real file systems, and the runners built on it.
 
+mod build;
+mod demo;
 mod lab;
+mod lint;
 mod setup;
+mod test;
 mod util;
 
 use std::{env, path::Path, process::ExitCode};
@@ -13,6 +17,14 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Build target/release/fstrace
+    Build,
+    /// Trace two jobs on a real GlusterFS, and print the report
+    Demo,
+    /// Run the unit tests, then the end-to-end tests in every lab
+    Test(test::Options),
+    /// Run rustfmt, clippy and shellcheck
+    Lint,
     /// Run a command beside a real, freshly made file system
     Lab(lab::Options),
     #[command(hide = true, subcommand)]
@@ -32,6 +44,13 @@ fn run() -> Result<ExitCode> {
         return lab::control().map(|()| ExitCode::SUCCESS);
     }
     match Task::parse() {
+        Task::Build => {
+            println!("{}", build::fstrace()?.display());
+            Ok(ExitCode::SUCCESS)
+        }
+        Task::Demo => demo::run(),
+        Task::Test(options) => test::run(&options),
+        Task::Lint => lint::run().map(|()| ExitCode::SUCCESS),
         Task::Lab(options) => lab::run(options),
         Task::LabStage(stage) => stage.run(),
     }

@@ -182,6 +182,10 @@ pub fn mount_local(dir: &Path) -> Result<()> {
         data.display()
     );
     fs::write(home.join("local.vol"), volfile)?;
-    cmd!(sh, "glusterfs --volfile {home}/local.vol {dir}").capture()?;
+    cmd!(
+        sh,
+        "glusterfs --volfile-id local --volfile {home}/local.vol {dir}"
+    )
+    .capture()?;
     Ok(())
 }

@@ -13,14 +13,19 @@ mod namespaces;
 mod plan;
 mod supervise;
 
-use std::{ffi::OsString, fmt, fs, path::PathBuf, process::ExitCode};
+use std::{
+    ffi::OsString,
+    fmt, fs,
+    path::PathBuf,
+    process::{Command, ExitCode},
+};
 
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 
-pub use self::control::control;
 use self::plan::Plan;
+pub use self::{control::control, lustre::TREE_SETTING as LUSTRE_SETTING};
 use crate::{
     setup::{
         kernel::{Kernel, Series},
@@ -66,7 +71,7 @@ pub struct Options {
 }
 
 /// Installs and downloads what a lab needs, and returns its guest's kernel if it has a guest.
-pub fn prepare(file_system: FileSystem, series: Option<Series>) -> Result<Option<Kernel>> {
+fn prepare(file_system: FileSystem, series: Option<Series>) -> Result<Option<Kernel>> {
     require_root("the lab")?;
     ensure!(
         series.is_none() || file_system == FileSystem::Ceph,
@@ -90,6 +95,45 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let kernel = prepare(options.file_system, options.kernel)?;
     let plan = Plan::create(options, kernel)?;
     supervise::start_keeper(&plan)
+}
+
+/// One of the labs that the other commands run things in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Lab {
+    Gluster,
+    Ceph(Series),
+    Lustre,
+}
+
+impl Lab {
+    pub fn file_system(self) -> FileSystem {
+        match self {
+            Self::Gluster => FileSystem::Gluster,
+            Self::Ceph(_) => FileSystem::Ceph,
+            Self::Lustre => FileSystem::Lustre,
+        }
+    }
+
+    /// `xtask lab … --`, to which the caller adds what to run.
+    pub fn command(self, options: &[&str]) -> Command {
+        // By this name, even if cargo has replaced the file meanwhile.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg("lab").arg(self.file_system().to_string());
+        if let Self::Ceph(series) = self {
+            command.args(["--kernel", &series.to_string()]);
+        }
+        command.args(options).arg("--");
+        command
+    }
+}
+
+impl fmt::Display for Lab {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ceph(series) => write!(f, "ceph {series}"),
+            other => other.file_system().fmt(f),
+        }
+    }
 }
 
 /// The later links of the chain; each is given the lab's folder.

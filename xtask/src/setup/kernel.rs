@@ -123,6 +123,12 @@ impl Kernel {
     }
 }
 
+/// Why this machine cannot get a guest's kernel, with the remedy, if that is so.
+pub fn obstacle(series: Series) -> Option<anyhow::Error> {
+    let cached = cache_dir().is_ok_and(|cache| cache.join(format!("linux-{series}")).exists());
+    if cached { None } else { Mirrors::find().err() }
+}
+
 /// Where Debian's packages come from.
 #[derive(Debug, PartialEq)]
 struct Mirrors {

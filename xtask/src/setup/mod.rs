@@ -3,6 +3,7 @@
 pub mod kernel;
 pub mod packages;
 mod services;
+pub mod toolchain;
 
 use std::{fs, path::PathBuf};
 

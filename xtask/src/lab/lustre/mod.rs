@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use xshell::cmd;
 
-pub use self::tree::Tree;
+pub use self::tree::{TREE_SETTING, Tree};
 use super::{guest::shaping::Link, plan::Plan};
 use crate::util::{Capture, shell, wait_for};
 
@@ -149,7 +149,8 @@ fn mount_target(kind: &str, index: usize, network: Option<&Network>) -> Result<(
     let sh = shell()?;
     let dir = sh.create_dir(format!("/mnt/{}{index}", kind.to_lowercase()))?;
     let options = network.map(|network| ["-o".to_owned(), format!("network={}", network.name)]);
-    cmd!(sh, "mount.lustre")
+    // Mounted as plain `lustre`, a target would pin the client's module.
+    cmd!(sh, "mount.lustre_tgt")
         .args(options.into_iter().flatten())
         .arg("lustre-wbcfs")
         .arg(dir)

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
@@ -94,12 +95,14 @@ impl Tree {
             let (from, to) = (&self.modules[name], Staged::module(plan, name));
             cmd!(sh, "objcopy --strip-debug {from} {to}").capture()?;
         }
+        let bin = Staged::dir(plan).join("bin");
         for (name, dir) in TOOLS {
-            write_executable(
-                &Staged::dir(plan).join("bin").join(name),
-                &self.launcher(name, dir)?,
-            )?;
+            write_executable(&bin.join(name), &self.launcher(&self.program(name, dir)?))?;
         }
+        // The mount helper takes the file system's type from its own name.
+        let for_targets = Staged::dir(plan).join("mount.lustre_tgt");
+        symlink(self.program("mount.lustre", "lustre/utils")?, &for_targets)?;
+        write_executable(&bin.join("mount.lustre_tgt"), &self.launcher(&for_targets))?;
         staged.save(plan)
     }
 
@@ -116,19 +119,22 @@ impl Tree {
         Ok(())
     }
 
-    /// Runs an uninstalled tool without libtool's wrapper, which takes seconds under emulation.
-    fn launcher(&self, name: &str, dir: &str) -> Result<String> {
+    /// The tool itself: libtool's wrapper around it takes seconds under emulation.
+    fn program(&self, name: &str, dir: &str) -> Result<PathBuf> {
         let dir = self.root.join(dir);
-        let program = [dir.join(".libs").join(name), dir.join(name)]
+        [dir.join(".libs").join(name), dir.join(name)]
             .into_iter()
             .find(|path| path.exists())
-            .with_context(|| format!("{name} is not built in {}", dir.display()))?;
-        Ok(format!(
+            .with_context(|| format!("{name} is not built in {}", dir.display()))
+    }
+
+    fn launcher(&self, program: &Path) -> String {
+        format!(
             "#!/bin/sh\nLUSTRE={} LD_LIBRARY_PATH={} exec {} \"$@\"\n",
             quote(&self.root.join("lustre").to_string_lossy()),
             quote(&self.library_dirs.join(":")),
             quote(&program.to_string_lossy())
-        ))
+        )
     }
 }
 

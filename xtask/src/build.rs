@@ -1,0 +1,35 @@
+//! Release builds, for people and for the other commands.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use xshell::cmd;
+
+use crate::{
+    setup::toolchain,
+    util::{shell, workspace},
+};
+
+/// Sets up and builds; returns the binary's path.
+pub fn fstrace() -> Result<PathBuf> {
+    toolchain::for_probes()?;
+    executable("fstrace", &["build", "--release", "--package", "fstrace"])
+}
+
+/// Runs cargo, and returns where it put the executable of the target `name`.
+pub fn executable(name: &str, arguments: &[&str]) -> Result<PathBuf> {
+    let sh = shell()?;
+    sh.change_dir(workspace());
+    let messages = cmd!(
+        sh,
+        "cargo {arguments...} --message-format json-render-diagnostics"
+    )
+    .read()?;
+    messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .filter(|message| message["target"]["name"] == name)
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .with_context(|| format!("cargo built no executable called {name}"))
+}

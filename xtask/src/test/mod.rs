@@ -1,0 +1,187 @@
+//! Runs every test: the units here, and the end-to-end binary once in each lab.
+
+mod tally;
+
+use std::{
+    path::{Path, PathBuf},
+    process::{Command, ExitCode},
+};
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use xshell::cmd;
+
+use self::tally::Tally;
+use crate::{
+    build,
+    lab::{LUSTRE_SETTING, Lab},
+    setup::{
+        kernel::{self, Series},
+        toolchain,
+    },
+    util::{Capture, require_root, setting, shell, workspace},
+};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Units,
+    Gluster,
+    Ceph,
+    Lustre,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// Run only these parts
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Part>,
+    /// Run Ceph's tests only on these kernels
+    #[arg(long, value_delimiter = ',')]
+    kernel: Vec<Series>,
+    /// Run only the tests whose names contain this
+    filter: Option<String>,
+}
+
+impl Options {
+    fn includes(&self, part: Part) -> bool {
+        self.only.is_empty() || self.only.contains(&part)
+    }
+
+    fn labs(&self) -> Vec<Lab> {
+        let kernels = if self.kernel.is_empty() {
+            Series::value_variants()
+        } else {
+            &self.kernel
+        };
+        let ceph = kernels
+            .iter()
+            .map(|&series| (Part::Ceph, Lab::Ceph(series)));
+        let all = [(Part::Gluster, Lab::Gluster)]
+            .into_iter()
+            .chain(ceph)
+            .chain([(Part::Lustre, Lab::Lustre)]);
+        all.filter(|&(part, _)| self.includes(part))
+            .map(|(_, lab)| lab)
+            .collect()
+    }
+
+    fn cargo_test(&self, targets: &str) -> Command {
+        let mut command = Command::new("cargo");
+        command
+            .current_dir(workspace())
+            .args(["test", "--no-fail-fast"]);
+        command
+            .args(targets.split(' '))
+            .arg("--")
+            .args(&self.filter);
+        command
+    }
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let labs = options.labs();
+    if !labs.is_empty() {
+        require_root("every test but those of `--only units`")?;
+    }
+    toolchain::for_probes()?;
+    let mut tally = Tally::default();
+    if options.includes(Part::Units) {
+        tally.run(
+            "units",
+            options.cargo_test("-p fstrace -p fstrace-common -p xtask"),
+        )?;
+    }
+    if !labs.is_empty() {
+        let suite = Suite::build(options.filter.as_deref())?;
+        for lab in labs {
+            suite.run_in(lab, &mut tally)?;
+        }
+    }
+    if options.includes(Part::Gluster) {
+        tally.run("the lab itself", options.cargo_test("-p xtask --test lab"))?;
+    }
+    ensure!(
+        !tally.is_empty(),
+        "no test matches; give part of a test's name"
+    );
+    print!("{tally}");
+    Ok(if tally.has_failures() {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
+}
+
+/// The end-to-end tests, built.
+struct Suite<'a> {
+    fstrace: PathBuf,
+    tests: PathBuf,
+    filter: Option<&'a str>,
+}
+
+impl<'a> Suite<'a> {
+    fn build(filter: Option<&'a str>) -> Result<Self> {
+        let fstrace = build::fstrace()?;
+        // This also puts the package's `workload` beside fstrace.
+        let arguments = [
+            "test",
+            "--release",
+            "--package",
+            "fstrace-tests",
+            "--test",
+            "e2e",
+            "--no-run",
+        ];
+        Ok(Self {
+            fstrace,
+            tests: build::executable("e2e", &arguments)?,
+            filter,
+        })
+    }
+
+    fn run_in(&self, lab: Lab, tally: &mut Tally) -> Result<()> {
+        if let Some(reason) = obstacle(lab) {
+            tally.skip(&lab.to_string(), &reason, self.names(lab)?);
+            return Ok(());
+        }
+        let mut command = lab.command(&[]);
+        command.arg(&self.tests).args(self.filter);
+        command
+            .current_dir(workspace().join("tests"))
+            .env("FSTRACE_BIN", &self.fstrace);
+        tally.run(&lab.to_string(), command)
+    }
+
+    fn names(&self, lab: Lab) -> Result<Vec<String>> {
+        let (sh, Self { tests, filter, .. }) = (shell()?, self);
+        let kernel = match lab {
+            Lab::Ceph(series) => series,
+            _ => Series::V6_1,
+        };
+        let nowhere = Path::new("/nonexistent");
+        let list = cmd!(sh, "{tests} --list {filter...}")
+            .env("FSTRACE_LAB", lab.file_system().to_string())
+            .env("FSTRACE_LAB_KERNEL", kernel.to_string())
+            .envs(
+                ["FSTRACE_LAB_MOUNT", "FSTRACE_LAB_OUT", "FSTRACE_LAB_CTL"]
+                    .map(|name| (name, nowhere)),
+            )
+            .capture()?;
+        Ok(list
+            .lines()
+            .filter_map(|line| line.strip_suffix(": test"))
+            .map(str::to_owned)
+            .collect())
+    }
+}
+
+/// Why a lab cannot exist on this machine. One that could, and does not start, is a failure.
+fn obstacle(lab: Lab) -> Option<String> {
+    match lab {
+        Lab::Gluster => None,
+        Lab::Ceph(series) => kernel::obstacle(series).map(|error| format!("{error:#}")),
+        Lab::Lustre => setting(LUSTRE_SETTING)
+            .is_none()
+            .then(|| format!("{LUSTRE_SETTING} names no built Lustre tree")),
+    }
+}

@@ -1,0 +1,160 @@
+//! Adds up what test binaries print, in libtest's format, while passing it on.
+
+use std::{
+    fmt,
+    io::{self, Read, Write},
+    process::{Command, Stdio},
+    time::Instant,
+};
+
+use anyhow::{Context, Result};
+
+#[derive(Debug, Default, PartialEq)]
+struct Counts {
+    passed: usize,
+    failed: usize,
+    skipped: usize,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    counts: Counts,
+    skipped: Vec<String>,
+    failed: Vec<String>,
+}
+
+impl Tally {
+    pub fn run(&mut self, part: &str, mut command: Command) -> Result<()> {
+        println!("\n=== {part}");
+        let start = Instant::now();
+        let mut child = command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let mut pipe = child.stdout.take().context("the tests have no output")?;
+        let (mut output, mut buffer) = (Vec::new(), [0; 8192]);
+        // Not by lines: the name of a test that hangs has no newline after it.
+        while let length @ 1.. = pipe.read(&mut buffer)? {
+            io::stdout().write_all(&buffer[..length])?;
+            io::stdout().flush()?;
+            output.extend(&buffer[..length]);
+        }
+        self.add(
+            part,
+            &String::from_utf8_lossy(&output),
+            child.wait()?.success(),
+        );
+        println!("=== {part} took {} s", start.elapsed().as_secs());
+        Ok(())
+    }
+
+    pub fn skip(&mut self, part: &str, reason: &str, names: Vec<String>) {
+        self.counts.skipped += names.len();
+        self.skipped
+            .extend(names.iter().map(|name| format!("{part}: {name}")));
+        if !names.is_empty() {
+            self.skipped
+                .push(format!("all of {part}, because {reason}"));
+        }
+    }
+
+    fn add(&mut self, part: &str, output: &str, succeeded: bool) {
+        let failed_before = self.counts.failed;
+        let mut concluded = false;
+        for line in output.lines() {
+            if let Some(counts) = conclusion(line) {
+                concluded = true;
+                self.counts.passed += counts.passed;
+                self.counts.failed += counts.failed;
+                self.counts.skipped += counts.skipped;
+            } else if let Some((name, verdict)) = line
+                .strip_prefix("test ")
+                .and_then(|rest| rest.split_once(" ... "))
+            {
+                let name = format!("{part}: {}", name.trim_end());
+                if verdict.starts_with("ignored") {
+                    self.skipped.push(name);
+                } else if verdict.ends_with("FAILED") {
+                    self.failed.push(name);
+                }
+            }
+        }
+        if !concluded || (!succeeded && self.counts.failed == failed_before) {
+            self.counts.failed += 1;
+            self.failed.push(format!("{part}: did not run to its end"));
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.counts == Counts::default()
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.counts.failed > 0
+    }
+}
+
+/// Reads `test result: ok. 3 passed; 0 failed; 1 ignored; …`.
+fn conclusion(line: &str) -> Option<Counts> {
+    let words: Vec<&str> = line.strip_prefix("test result: ")?.split(' ').collect();
+    let count = |label| {
+        words.windows(2).find(|pair| pair[1] == label)?[0]
+            .parse()
+            .ok()
+    };
+    Some(Counts {
+        passed: count("passed;")?,
+        failed: count("failed;")?,
+        skipped: count("ignored;")?,
+    })
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f)?;
+        for name in &self.skipped {
+            writeln!(f, "skipped  {name}")?;
+        }
+        for name in &self.failed {
+            writeln!(f, "FAILED   {name}")?;
+        }
+        let Counts {
+            passed,
+            failed,
+            skipped,
+        } = self.counts;
+        writeln!(f, "{passed} passed, {failed} failed, {skipped} skipped")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PASSED: &str =
+        "test a ... ok\ntest result: ok. 1 passed; 0 failed; 0 ignored; 0 measured\n";
+
+    #[test]
+    fn counts_add_up_and_skipped_and_failed_tests_are_named() {
+        let mut tally = Tally::default();
+        tally.add("units", &PASSED.repeat(2), true);
+        let output = "test b   ... ignored\ntest c ... (3 s) FAILED\n\
+                      test result: FAILED. 5 passed; 1 failed; 1 ignored; 0 measured\n";
+        tally.add("ceph 6.1", output, false);
+        tally.skip("lustre", "there is none", vec!["d".into()]);
+        assert_eq!(
+            tally.to_string(),
+            "\nskipped  ceph 6.1: b\nskipped  lustre: d\nskipped  all of lustre, because there is none\n\
+             FAILED   ceph 6.1: c\n7 passed, 1 failed, 2 skipped\n"
+        );
+    }
+
+    #[test]
+    fn a_run_without_a_conclusion_or_with_a_bad_status_fails() {
+        for (output, succeeded) in [("test a ... ok\n", true), ("", false), (PASSED, false)] {
+            let mut tally = Tally::default();
+            tally.add("gluster", output, succeeded);
+            assert!(tally.has_failures());
+        }
+    }
+}
