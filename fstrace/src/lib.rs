@@ -6,6 +6,7 @@ mod analysis;
 mod capture;
 mod cli;
 mod model;
+mod units;
 mod view;
 
 pub use cli::run;

@@ -1,9 +1,40 @@
 //! Pure functions on the model: they need no kernel, file or clock.
+//!
+//! [`Selector`] and [`Folder`] are stages of a stream of records, and [`Reporter`] is its end.
+//! A view that needs other sums builds them from a [`Catalog`], [`Groups`] and [`Tally`].
 
+mod blocked;
+mod catalog;
+mod coverage;
 mod filter;
+mod findings;
 mod folder;
+mod group;
+mod histogram;
+mod mismatch;
+mod query;
+mod report;
+mod reporter;
 mod selector;
+mod session;
+mod slow;
+mod span;
+mod tally;
+#[cfg(test)]
+mod tests;
 
+pub use blocked::{Blocked, Caller, alike};
+pub use catalog::{Catalog, Origin};
+pub use coverage::{NotTraced, Traced};
 pub use filter::{Choice, Filter};
+pub use findings::Finding;
 pub use folder::Folder;
+pub use group::{By, Groups, Key, Line, Sort};
+pub use query::Query;
+pub use report::{HostEvent, Report};
+pub use reporter::Reporter;
 pub use selector::Selector;
+pub use session::Capture;
+pub use slow::{Slow, SlowPath};
+pub use span::Span;
+pub use tally::{Figures, Tally};

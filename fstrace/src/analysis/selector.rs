@@ -1,6 +1,6 @@
 //! The stage of a stream of records that applies a [`Filter`].
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::Filter;
 use super::filter::Verdict;
@@ -10,7 +10,8 @@ use crate::model::{Interval, Layer, MountId, Op, Owner, OwnerId, Record, Text};
 pub struct Selector {
     filter: Filter,
     owners: HashMap<OwnerId, Seen>,
-    mounts: HashSet<MountId>,
+    /// Those that match, with their top layers.
+    mounts: HashMap<MountId, Layer>,
 }
 
 struct Seen {
@@ -23,7 +24,7 @@ impl Selector {
         Self {
             filter,
             owners: HashMap::new(),
-            mounts: HashSet::new(),
+            mounts: HashMap::new(),
         }
     }
 
@@ -32,18 +33,13 @@ impl Selector {
         let keep = match &mut record {
             Record::Mount(mount) => {
                 if self.filter.admits_mount(mount) {
-                    self.mounts.insert(mount.id);
+                    self.mounts.insert(mount.id, mount.top_layer);
                 }
-                self.mounts.contains(&mount.id)
+                self.mounts.contains_key(&mount.id)
             }
             Record::Owner(owner) => self.judge(owner),
             Record::Probe(probe) => {
-                probe.ops.retain(|op| self.filter.ops.admits(op));
-                self.filter.admits_file_system(probe.fs)
-                    && self.filter.layers.admits(&probe.layer)
-                    && (!probe.ops.is_empty()
-                        || self.filter.ops.named().is_empty()
-                        || probe.layer == Layer::Rpc)
+                self.filter.admits_file_system(probe.fs) && self.filter.layers.admits(&probe.layer)
             }
             Record::Source(_) => true,
             Record::Event(event) => self.admits_mount(event.mount),
@@ -86,7 +82,7 @@ impl Selector {
             }
             let verdict = self.verdict(row.owner);
             // The other layers would count the same calls again.
-            if verdict == Verdict::Undecided && matches!(row.layer, Layer::Vfs | Layer::Fop) {
+            if verdict == Verdict::Undecided && self.mounts.get(&row.mount) == Some(&row.layer) {
                 interval.undecided = interval.undecided.saturating_add(row.count);
             }
             verdict == Verdict::Yes
@@ -116,7 +112,7 @@ impl Selector {
 
     /// What is on no known mount may be on a wanted one.
     fn admits_mount(&self, mount: Option<MountId>) -> bool {
-        !self.filter.selects_mounts() || mount.is_none_or(|id| self.mounts.contains(&id))
+        !self.filter.selects_mounts() || mount.is_none_or(|id| self.mounts.contains_key(&id))
     }
 
     fn verdict(&self, owner: OwnerId) -> Verdict {

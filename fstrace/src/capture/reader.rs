@@ -32,8 +32,6 @@ pub struct Reader {
 pub struct Ending {
     /// Absent from a capture that was cut short, or is a part of another.
     pub totals: Option<Totals>,
-    /// It was closed, and every record could be read.
-    pub whole: bool,
     pub warnings: Vec<String>,
 }
 
@@ -93,6 +91,16 @@ impl Reader {
         Ok(reader)
     }
 
+    /// Whether the file begins as a capture of any format does, damaged or not.
+    pub fn is_capture(path: &Path) -> bool {
+        let input = File::open(path).and_then(|file| unwrap(Box::new(file)));
+        input.is_ok_and(|input| {
+            let mut scanner = Scanner::new(BufReader::new(input));
+            let mut key = Vec::new();
+            scanner.eat(b'{') && scanner.value(&mut key, FIELD_LIMIT) && key == br#""fstrace""#
+        })
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -135,7 +143,6 @@ impl Reader {
         });
         Ending {
             totals: self.totals,
-            whole: warnings.is_empty(),
             warnings,
         }
     }

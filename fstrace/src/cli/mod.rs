@@ -2,6 +2,11 @@
 
 mod duration;
 mod filter;
+mod input;
+mod output;
+mod query;
+mod report;
+mod window;
 
 use std::process::ExitCode;
 
@@ -17,11 +22,16 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Show what captures hold: findings, and latency by job and operation
+    Report(report::ReportArgs),
+}
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Report(args) => args.run(),
+        }
     }
 }
 

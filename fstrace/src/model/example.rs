@@ -87,6 +87,39 @@ pub fn row(owner: u64, op: &str, durations_ns: &[u64]) -> Row {
     }
 }
 
+/// A call in the `vfs` layer of mount 1, by the thread whose id is its owner's.
+pub fn in_flight(owner: u32, op: &str, age_ns: u64) -> InFlight {
+    InFlight {
+        owner: OwnerId(owner.into()),
+        mount: Some(MountId(1)),
+        layer: Layer::Vfs,
+        op: Op::new(op),
+        tid: Some(owner),
+        age_ns,
+        at_least: false,
+        target: None,
+        path: None,
+        path_shortened: false,
+    }
+}
+
+pub fn slow_call(owner: u32, op: &str, path: &str, duration_ns: u64) -> SlowCall {
+    SlowCall {
+        owner: OwnerId(owner.into()),
+        mount: MountId(1),
+        layer: Layer::Vfs,
+        op: Op::new(op),
+        tid: Some(owner),
+        start_ns: START,
+        duration_ns,
+        bytes: 0,
+        outcome: Outcome::Ok,
+        target: None,
+        path: Some(path.into()),
+        path_shortened: false,
+    }
+}
+
 /// The interval of one second that begins `second` seconds after [`START`].
 pub fn interval(second: u64, rows: Vec<Row>) -> Interval {
     Interval {

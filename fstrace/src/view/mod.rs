@@ -1,5 +1,11 @@
 //! The ways to show what `analysis` found. None of them works anything out.
 
+pub mod calls;
+pub mod json;
+pub mod label;
+mod rows;
+pub mod summary;
+pub mod table;
 mod text;
 
 pub use text::safe;

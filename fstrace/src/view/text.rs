@@ -19,7 +19,7 @@ pub fn safe(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-fn is_unsafe(character: char) -> bool {
+pub fn is_unsafe(character: char) -> bool {
     character.is_control()
         || matches!(
             character,

@@ -1,0 +1,168 @@
+//! The sums that findings need, whatever the report itself is grouped by.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use super::faults::{self, Errors, Stall};
+use super::habits::{self, Load};
+use super::outliers::Peers;
+use crate::analysis::tally::{grow, sum};
+use crate::analysis::{Blocked, Catalog, Origin, Tally};
+use crate::model::{Interval, Layer, Op, Outcome, Row, Text, Unattributed};
+
+/// Whom a finding names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Party {
+    Job(Text),
+    /// The processes of one name that are in no known job.
+    Program(Text),
+    Kernel,
+    Unknown,
+}
+
+impl Party {
+    pub fn new(job: &Option<Text>, comm: &Option<Text>, why: Option<Unattributed>) -> Self {
+        match (job, comm) {
+            (Some(job), _) => Self::Job(job.clone()),
+            _ if why == Some(Unattributed::Background) => Self::Kernel,
+            (None, Some(comm)) => Self::Program(comm.clone()),
+            (None, None) => Self::Unknown,
+        }
+    }
+
+    pub fn job(&self) -> Option<&Text> {
+        match self {
+            Self::Job(job) => Some(job),
+            _ => None,
+        }
+    }
+
+    /// Whether there is anyone to talk to.
+    pub fn is_someone(&self) -> bool {
+        matches!(self, Self::Job(_) | Self::Program(_))
+    }
+}
+
+impl fmt::Display for Party {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Job(job) => write!(f, "job {job}"),
+            Self::Program(comm) => write!(f, "program {comm}"),
+            Self::Kernel => f.write_str("the kernel's own work"),
+            Self::Unknown => f.write_str("unknown processes"),
+        }
+    }
+}
+
+/// What a party did on one node, in the top layer or in waits.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Work {
+    pub party: Party,
+    pub host: Text,
+    pub op: Op,
+    pub is_wait: bool,
+}
+
+/// Requests of one kind to one server.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Requests {
+    pub peers: Peers,
+    pub op: Op,
+    pub target: Text,
+}
+
+#[derive(Default)]
+pub struct Served {
+    pub tally: Tally,
+    pub time_ns: HashMap<Party, u64>,
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    pub(super) work: HashMap<Work, Tally>,
+    pub(super) requests: HashMap<Requests, Served>,
+    pub(super) errors: BTreeMap<Text, Errors>,
+    /// Metadata calls that reached a server.
+    pub(super) metadata: HashMap<Party, u64>,
+    /// The same, in only the intervals in which the party made most of a heavy load on its node.
+    pub(super) bursts: HashMap<Party, Load>,
+    pub(super) worst_stall: Option<Stall>,
+}
+
+impl Evidence {
+    pub fn add(&mut self, catalog: &Catalog, interval: &Interval, in_flight: &[Blocked]) {
+        let mut metadata = BTreeMap::<Party, u64>::new();
+        for row in &interval.rows {
+            let origin = catalog.origin(row.owner, Some(row.mount));
+            let party = Party::new(&origin.owner.job, &origin.owner.comm, origin.unattributed());
+            if row.layer == Layer::Rpc {
+                self.add_requests(party, origin, row);
+                continue;
+            }
+            let is_wait = row.layer == Layer::Wait;
+            if row.layer == origin.top_layer() {
+                if let Outcome::Error(errno) = &row.outcome
+                    && faults::is_real_error(errno)
+                {
+                    self.errors.entry(errno.clone()).or_default().add(
+                        &party,
+                        interval.start_ns,
+                        row,
+                    );
+                }
+                let served = habits::served_metadata_calls(row);
+                if served > 0 {
+                    grow(metadata.entry(party.clone()).or_default(), served);
+                }
+            } else if !is_wait {
+                continue;
+            }
+            let work = Work {
+                party,
+                host: origin.host.clone(),
+                op: row.op.clone(),
+                is_wait,
+            };
+            self.work.entry(work).or_default().add(row);
+        }
+        self.add_metadata(metadata, interval.length_ns);
+        if let Some(stall) = Stall::among(in_flight)
+            && self
+                .worst_stall
+                .as_ref()
+                .is_none_or(|worst| stall.is_worse_than(worst))
+        {
+            self.worst_stall = Some(stall);
+        }
+    }
+
+    fn add_requests(&mut self, party: Party, origin: Origin, row: &Row) {
+        let (Some(target), Some(mount)) = (&row.target, origin.mount) else {
+            return;
+        };
+        let peers = Peers::of(mount, target);
+        let requests = Requests {
+            peers,
+            op: row.op.clone(),
+            target: target.clone(),
+        };
+        let served = self.requests.entry(requests).or_default();
+        served.tally.add(row);
+        grow(served.time_ns.entry(party).or_default(), row.total_ns);
+    }
+
+    fn add_metadata(&mut self, by_party: BTreeMap<Party, u64>, length_ns: u64) {
+        let all_calls = sum(by_party.values().copied());
+        for (party, calls) in by_party {
+            let load = Load {
+                calls,
+                all_calls,
+                length_ns,
+            };
+            if load.is_noisy() {
+                self.bursts.entry(party.clone()).or_default().extend(load);
+            }
+            grow(self.metadata.entry(party).or_default(), calls);
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! Findings of things that are broken: calls that hang, and calls that fail.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::evidence::Party;
+use super::{Case, Finding, Kind, SECOND, names, ranked};
+use crate::analysis::Blocked;
+use crate::analysis::tally::{grow, sum};
+use crate::model::{Layer, Op, Row, Text};
+use crate::units;
+
+const STUCK_NS: u64 = 3 * SECOND;
+const BURST_ERRORS: u64 = 10;
+/// A burst lies within two of these in a row.
+const SLOT_NS: u64 = 30 * SECOND;
+
+/// Errors that tell of the file system, not of a program that tries things out.
+const REAL_ERRORS: [&str; 15] = [
+    "EIO",
+    "ENOSPC",
+    "EDQUOT",
+    "ESTALE",
+    "EROFS",
+    "ENOMEM",
+    "ENOTCONN",
+    "ESHUTDOWN",
+    "ETIMEDOUT",
+    "ECONNABORTED",
+    "ECONNREFUSED",
+    "ECONNRESET",
+    "EHOSTDOWN",
+    "EHOSTUNREACH",
+    "EREMOTEIO",
+];
+
+/// The calls that were stuck at one moment.
+pub struct Stall {
+    calls: u64,
+    oldest: Blocked,
+    ops: Vec<Op>,
+    parties: Vec<Party>,
+    targets: Vec<Text>,
+    hosts: Vec<Text>,
+}
+
+impl Stall {
+    pub fn among(in_flight: &[Blocked]) -> Option<Self> {
+        fn thread(call: &Blocked) -> Option<(&Text, u32)> {
+            Some((&call.caller.host, call.caller.tid?))
+        }
+        let mut stuck: Vec<_> = in_flight
+            .iter()
+            .filter(|call| call.age_ns >= STUCK_NS)
+            .collect();
+        // A program that waits for another's file lock does so by choice, in every layer.
+        let lockers = stuck.iter().filter(|call| is_file_lock(call));
+        let lockers: HashSet<_> = lockers.filter_map(|call| thread(call)).collect();
+        stuck.retain(|call| {
+            !is_file_lock(call) && thread(call).is_none_or(|thread| !lockers.contains(&thread))
+        });
+        let targets = ranked(
+            stuck
+                .iter()
+                .filter_map(|call| Some((call.target.clone()?, 1))),
+        );
+
+        // One call shows in several layers. The topmost stands for it.
+        stuck.sort_by_key(|call| call.layer);
+        let topmost = stuck.first()?.layer;
+        let mut layers = BTreeMap::new();
+        stuck.retain(|call| match thread(call) {
+            Some(thread) => *layers.entry(thread).or_insert(call.layer) == call.layer,
+            None => call.layer == topmost,
+        });
+        let party = |call: &Blocked| {
+            Party::new(
+                &call.caller.job,
+                &call.caller.comm,
+                call.caller.unattributed,
+            )
+        };
+        Some(Self {
+            calls: stuck.len() as u64,
+            oldest: (*stuck.iter().max_by_key(|call| call.age_ns)?).clone(),
+            ops: ranked(stuck.iter().map(|call| (call.op.clone(), 1))),
+            parties: ranked(stuck.iter().map(|call| (party(call), 1))),
+            targets,
+            hosts: ranked(stuck.iter().map(|call| (call.caller.host.clone(), 1))),
+        })
+    }
+
+    pub fn is_worse_than(&self, other: &Self) -> bool {
+        (self.calls, self.oldest.age_ns) > (other.calls, other.oldest.age_ns)
+    }
+
+    fn finding(&self, has_ended: bool) -> Finding {
+        let oldest = &self.oldest;
+        let state = match (has_ended, self.calls) {
+            (false, 1) => "is still blocked",
+            (false, _) => "are still blocked",
+            (true, 1) => "was blocked for a time",
+            (true, _) => "were blocked for a time",
+        };
+        let mut text = format!(
+            "{} ({}) of {} {state} on {}, the oldest for {}{}",
+            units::counted(self.calls, "call"),
+            names(&self.ops),
+            names(&self.parties),
+            names(&self.hosts),
+            if oldest.at_least || has_ended {
+                "at least "
+            } else {
+                ""
+            },
+            units::duration(oldest.age_ns),
+        );
+        if let Some(path) = &oldest.path {
+            text += &format!(" on {path}");
+        }
+        text += &match &self.targets[..] {
+            [] if has_ended => ". The slow calls tell when.".to_owned(),
+            [] => ". Run `fstrace blocked --stack` there to see what for.".to_owned(),
+            targets => format!(". Look at {}, which had not answered.", names(targets)),
+        };
+        let parties: Vec<_> = self.parties.iter().collect();
+        Finding {
+            target: self.targets.first().cloned(),
+            host: self
+                .hosts
+                .first()
+                .filter(|_| self.hosts.len() == 1)
+                .cloned(),
+            ..Finding::new(Kind::Stuck, self.calls, &parties, text)
+        }
+    }
+}
+
+fn is_file_lock(call: &Blocked) -> bool {
+    call.layer != Layer::Wait && matches!(call.op.as_str(), "lock" | "lk" | "setfilelock")
+}
+
+pub fn stuck(case: &Case) -> Vec<Finding> {
+    let now = Stall::among(case.in_flight).map(|stall| stall.finding(false));
+    let before = || Some(case.evidence.worst_stall.as_ref()?.finding(true));
+    now.or_else(before).into_iter().collect()
+}
+
+pub fn is_real_error(errno: &str) -> bool {
+    REAL_ERRORS.contains(&errno)
+}
+
+/// The failures with one errno.
+#[derive(Default)]
+pub struct Errors {
+    by_slot: BTreeMap<u64, u64>,
+    by_party: BTreeMap<Party, u64>,
+    by_op: BTreeMap<Op, u64>,
+}
+
+impl Errors {
+    pub fn add(&mut self, party: &Party, time_ns: u64, row: &Row) {
+        grow(
+            self.by_slot.entry(time_ns / SLOT_NS).or_default(),
+            row.count,
+        );
+        grow(self.by_party.entry(party.clone()).or_default(), row.count);
+        grow(self.by_op.entry(row.op.clone()).or_default(), row.count);
+    }
+
+    fn has_burst(&self) -> bool {
+        let from = |slot: u64| sum(self.by_slot.range(slot..=slot + 1).map(|(_, count)| *count));
+        self.by_slot.keys().any(|slot| from(*slot) >= BURST_ERRORS)
+    }
+}
+
+pub fn errors(case: &Case) -> Vec<Finding> {
+    let bursts = case
+        .evidence
+        .errors
+        .iter()
+        .filter(|(_, errors)| errors.has_burst());
+    let finding = |(errno, errors): (&Text, &Errors)| {
+        let count = sum(errors.by_op.values().copied());
+        let parties = ranked(errors.by_party.iter().map(|(party, count)| (party, *count)));
+        let ops = ranked(errors.by_op.iter().map(|(op, count)| (op, *count)));
+        let advice = match errno.as_str() {
+            "EDQUOT" => "Check their quotas of space and of files.",
+            "ENOSPC" => "Check each server's free space and inodes: one full server is enough.",
+            "ESTALE" => "Look for another node that removes files in use, or for an eviction.",
+            _ => "Look in the kernel's log for an eviction, or for a server that is down.",
+        };
+        let text = format!(
+            "{} ({}) of {} failed with {errno}. {advice}",
+            units::counted(count, "call"),
+            names(&ops),
+            names(&parties),
+        );
+        Finding::new(Kind::Errors, count, &parties, text)
+    };
+    bursts.map(finding).collect()
+}

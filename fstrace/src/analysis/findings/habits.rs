@@ -1,0 +1,266 @@
+//! Findings of a job that uses the file system in a costly way.
+
+use std::collections::BTreeMap;
+
+use super::evidence::Party;
+use super::{Case, Finding, Kind, MICROSECOND, MILLISECOND, SECOND};
+use crate::analysis::Tally;
+use crate::analysis::tally::{grow, per_second, share, sum};
+use crate::model::{Bucket, Row};
+use crate::units;
+
+/// A faster call was answered from the client's cache.
+const ROUND_TRIP_NS: u64 = 100 * MICROSECOND;
+
+const NOISY_ON_A_NODE_PER_SECOND: f64 = 2_000.0;
+const NOISY_IN_ALL_PER_SECOND: f64 = 10_000.0;
+const NOISY_SHARE: f64 = 0.7;
+const NOISY_FOR_NS: u64 = 5 * SECOND;
+
+const CONTENDED_NS: u64 = 5 * SECOND;
+const CONTENDED_SHARE: f64 = 0.5;
+const CONTENDED_MEAN_NS: u64 = 10 * MILLISECOND;
+
+const SMALL_BYTES: u64 = 16 * 1024;
+const SMALL_CALLS: u64 = 10_000;
+const SMALL_NS: u64 = 5 * SECOND;
+const SMALL_SHARE: f64 = 0.5;
+
+const STORM_MISSES: u64 = 5_000;
+const STORM_SHARE: f64 = 0.6;
+const STORM_NS: u64 = SECOND;
+
+/// Each of these looks its new name up first, and rightly finds it missing.
+const CREATIONS: [&str; 6] = ["create", "mkdir", "mknod", "symlink", "link", "rename"];
+
+/// A party's metadata calls among everyone's.
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    pub calls: u64,
+    pub all_calls: u64,
+    pub length_ns: u64,
+}
+
+impl Load {
+    pub fn is_noisy(self) -> bool {
+        self.per_second() >= NOISY_ON_A_NODE_PER_SECOND
+            && share(self.calls, self.all_calls) >= NOISY_SHARE
+    }
+
+    pub fn extend(&mut self, more: Self) {
+        grow(&mut self.calls, more.calls);
+        grow(&mut self.all_calls, more.all_calls);
+        grow(&mut self.length_ns, more.length_ns);
+    }
+
+    fn is_noisy_for_long(&self) -> bool {
+        self.is_noisy() && self.length_ns >= NOISY_FOR_NS
+    }
+
+    fn per_second(self) -> f64 {
+        per_second(self.calls, self.length_ns).unwrap_or(0.0)
+    }
+}
+
+fn is_metadata(op: &str) -> bool {
+    !matches!(
+        op,
+        "read"
+            | "write"
+            | "flush"
+            | "fsync"
+            | "mmap"
+            | "fault"
+            | "mkwrite"
+            | "fallocate"
+            | "ioctl"
+            | "copy_range"
+            | "writeback"
+            | "seek"
+            | "lock"
+    )
+}
+
+pub fn served_metadata_calls(row: &Row) -> u64 {
+    if is_metadata(row.op.as_str()) {
+        served(&row.buckets)
+    } else {
+        0
+    }
+}
+
+fn served(buckets: &[Bucket]) -> u64 {
+    let served = buckets
+        .iter()
+        .filter(|bucket| bucket.low_ns >= ROUND_TRIP_NS);
+    sum(served.map(|bucket| bucket.count))
+}
+
+/// What one party did on all nodes, by operation.
+struct Profile<'a> {
+    party: &'a Party,
+    calls: BTreeMap<&'a str, Tally>,
+    waits: BTreeMap<&'a str, Tally>,
+}
+
+pub fn find(case: &Case) -> Vec<Finding> {
+    let mut profiles = BTreeMap::new();
+    for (work, tally) in case
+        .evidence
+        .work
+        .iter()
+        .filter(|(work, _)| work.party.is_someone())
+    {
+        let party = &work.party;
+        let profile = profiles.entry(party).or_insert(Profile {
+            party,
+            calls: BTreeMap::new(),
+            waits: BTreeMap::new(),
+        });
+        let tallies = if work.is_wait {
+            &mut profile.waits
+        } else {
+            &mut profile.calls
+        };
+        tallies.entry(work.op.as_str()).or_default().merge(tally);
+    }
+    let all_calls = sum(case.evidence.metadata.values().copied());
+    let findings = profiles.values().flat_map(|profile| {
+        [
+            profile.noisy_job(case, all_calls),
+            profile.lock_contention(),
+            profile.small_io("read"),
+            profile.small_io("write"),
+            profile.lookup_storm(),
+        ]
+    });
+    findings.flatten().collect()
+}
+
+impl Profile<'_> {
+    /// The directory's lock is taken before the file system is called; other waits lie within.
+    fn total_ns(&self) -> u64 {
+        sum(self
+            .calls
+            .values()
+            .chain(self.waits.get("dir_lock"))
+            .map(|tally| tally.total_ns))
+    }
+
+    fn finding(&self, kind: Kind, weight: u64, text: String) -> Finding {
+        Finding::new(kind, weight, &[self.party], text)
+    }
+
+    fn noisy_job(&self, case: &Case, all_calls: u64) -> Option<Finding> {
+        let calls = *case
+            .evidence
+            .metadata
+            .get(self.party)
+            .filter(|_| !case.is_narrowed)?;
+        let overall = Load {
+            calls,
+            all_calls,
+            length_ns: case.duration_ns,
+        };
+        let burst = case.evidence.bursts.get(self.party).copied();
+        let overall = Some(overall).filter(|load| load.per_second() >= NOISY_IN_ALL_PER_SECOND);
+        let load = overall
+            .into_iter()
+            .chain(burst)
+            .find(Load::is_noisy_for_long)?;
+        let ops = self.calls.iter().filter(|(op, _)| is_metadata(op));
+        let (commonest, _) = ops.max_by_key(|(_, tally)| served(&tally.histogram.buckets()))?;
+        let text = format!(
+            "{} of a heavy metadata load came from {}: {} calls a second for {}, {commonest} \
+             above all. Its processes are in the report --by job,pid,op.",
+            units::percent(share(load.calls, load.all_calls)),
+            self.party,
+            units::rate(load.per_second()),
+            units::duration(load.length_ns),
+        );
+        Some(self.finding(Kind::NoisyJob, load.calls, text))
+    }
+
+    fn lock_contention(&self) -> Option<Finding> {
+        let (op, waits) = self.waits.iter().max_by_key(|(_, tally)| tally.total_ns)?;
+        let part = share(waits.total_ns, self.total_ns().max(waits.total_ns));
+        if waits.total_ns < CONTENDED_NS
+            || part < CONTENDED_SHARE
+            || waits.mean_ns() < CONTENDED_MEAN_NS
+        {
+            return None;
+        }
+        let (what, advice) = match *op {
+            "dir_lock" => (
+                "the kernel's lock of a directory",
+                "One slow call there holds up all others: look at the metadata server, \
+                 or spread the files over more directories.",
+            ),
+            "rpc_slot" => (
+                "a free slot for a metadata request",
+                "Look at the metadata server's load, and at max_mod_rpcs_in_flight.",
+            ),
+            "caps" => (
+                "capabilities",
+                "Look for other clients that use the same files.",
+            ),
+            _ => (
+                "locks",
+                "Look for other nodes that write the same files or directories.",
+            ),
+        };
+        let text = format!(
+            "{} waits for {what} took {}, which is {} of the file system time of {}. {advice}",
+            units::count(waits.count),
+            units::duration(waits.total_ns),
+            units::percent(part),
+            self.party,
+        );
+        Some(self.finding(Kind::LockContention, waits.total_ns, text))
+    }
+
+    fn small_io(&self, op: &str) -> Option<Finding> {
+        let calls = self.calls.get(op)?;
+        let part = share(calls.total_ns, self.total_ns());
+        let is_costly = calls.count >= SMALL_CALLS
+            && (1..SMALL_BYTES).contains(&calls.mean_bytes())
+            && calls.total_ns >= SMALL_NS
+            && part >= SMALL_SHARE
+            && calls.median_ns() >= ROUND_TRIP_NS;
+        is_costly.then(|| {
+            let text = format!(
+                "{} {op}s of only {} on average took {}, which is {} of the file system time \
+                 of {}. The cache is not absorbing them: use larger buffers, 1 MiB or more.",
+                units::count(calls.count),
+                units::size(calls.mean_bytes()),
+                units::duration(calls.total_ns),
+                units::percent(part),
+                self.party,
+            );
+            self.finding(Kind::SmallIo, calls.total_ns, text)
+        })
+    }
+
+    fn lookup_storm(&self) -> Option<Finding> {
+        let of = |ops: &[&str], value: fn(&Tally) -> u64| {
+            sum(ops.iter().filter_map(|op| self.calls.get(op)).map(value))
+        };
+        let lookups = ["lookup", "open"];
+        let in_vain =
+            of(&lookups, |tally| tally.missing).saturating_sub(of(&CREATIONS, |tally| tally.count));
+        let part = share(in_vain, of(&lookups, |tally| tally.count));
+        let total_ns = of(&lookups, |tally| tally.total_ns);
+        (in_vain >= STORM_MISSES && part >= STORM_SHARE && total_ns >= STORM_NS).then(|| {
+            let text = format!(
+                "{} lookups and opens by {} were for names that do not exist, which is {} of \
+                 those that it spent {} on. Look for a long PATH, PYTHONPATH or LD_LIBRARY_PATH \
+                 on this file system, or for a loop that waits for a file.",
+                units::count(in_vain),
+                self.party,
+                units::percent(part),
+                units::duration(total_ns),
+            );
+            self.finding(Kind::LookupStorm, in_vain, text)
+        })
+    }
+}

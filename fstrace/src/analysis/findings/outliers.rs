@@ -1,0 +1,217 @@
+//! Findings of one server or node that is far slower than its peers at the same work.
+
+use std::collections::BTreeMap;
+
+use super::evidence::Party;
+use super::{Case, Finding, Kind, MILLISECOND, SECOND, names, ranked};
+use crate::analysis::Tally;
+use crate::model::{FileSystem, Mount, Op, Text};
+use crate::units;
+
+/// Fewer calls than this tell nothing of a server or node.
+const ENOUGH_CALLS: u64 = 10;
+const TIMES_SLOWER: u64 = 4;
+const SLOWER_BY_NS: u64 = 5 * MILLISECOND;
+/// A node's calls must have lost this much in all.
+const HOST_DELAY_NS: u64 = SECOND;
+/// Of two nodes, one is often the first to read what the other finds cached on the servers.
+const HOST_PEERS: usize = 2;
+
+/// Servers of one kind in one file system.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Peers {
+    file_system: Option<Text>,
+    kind: Text,
+}
+
+impl Peers {
+    pub fn of(mount: &Mount, target: &str) -> Self {
+        let file_system = mount.source.clone().or_else(|| mount.path.clone());
+        match mount.fs {
+            FileSystem::Lustre => Self::of_lustre(target),
+            FileSystem::Ceph => Self {
+                file_system,
+                kind: target.split('.').next().unwrap_or(target).into(),
+            },
+            FileSystem::Gluster => Self {
+                file_system,
+                kind: Text::default(),
+            },
+        }
+    }
+
+    /// `scratch-OST0001` names its file system and kind before four digits.
+    fn of_lustre(target: &str) -> Self {
+        let kind = target
+            .get(..target.len().saturating_sub(4))
+            .unwrap_or(target);
+        Self {
+            file_system: None,
+            kind: kind.into(),
+        }
+    }
+}
+
+/// How one server or node did at one kind of call.
+struct Pace<'a> {
+    name: &'a Text,
+    count: u64,
+    /// The median where there is a histogram, so that one stall does not decide.
+    typical_ns: u64,
+    mean_ns: u64,
+    mean_bytes: u64,
+}
+
+impl<'a> Pace<'a> {
+    fn of(name: &'a Text, tally: &Tally) -> Self {
+        Self {
+            name,
+            count: tally.count,
+            typical_ns: tally.median_ns(),
+            mean_ns: tally.mean_ns(),
+            mean_bytes: tally.mean_bytes(),
+        }
+    }
+}
+
+struct Outlier<'a> {
+    pace: &'a Pace<'a>,
+    peers: u64,
+    peers_ns: u64,
+}
+
+impl Outlier<'_> {
+    fn delay_ns(&self) -> u64 {
+        (self.pace.typical_ns - self.peers_ns).saturating_mul(self.pace.count)
+    }
+
+    fn comparison(&self, peer: &str) -> String {
+        format!(
+            "{}, against {} on {}",
+            units::duration(self.pace.typical_ns),
+            units::duration(self.peers_ns),
+            units::counted(self.peers, peer),
+        )
+    }
+}
+
+/// Those that are far slower than the middle one of the others.
+fn outliers<'a>(paces: &'a [Pace<'a>], least_peers: usize) -> Vec<Outlier<'a>> {
+    let paces: Vec<_> = paces
+        .iter()
+        .filter(|pace| pace.count >= ENOUGH_CALLS)
+        .collect();
+    if paces.len() <= least_peers {
+        return Vec::new();
+    }
+    // For one that lies above it, this is the middle of the others.
+    let middle = |value: fn(&Pace) -> u64| {
+        let mut values: Vec<_> = paces.iter().map(|pace| value(pace)).collect();
+        values.sort_unstable();
+        values[(values.len() - 1) / 2]
+    };
+    let (peers_ns, peers_mean_ns) = (middle(|pace| pace.typical_ns), middle(|pace| pace.mean_ns));
+    let peers_bytes = middle(|pace| pace.mean_bytes).max(1);
+    let is_outlier = |pace: &&Pace| {
+        // Larger calls may take as much longer as they are larger.
+        let larger = (pace.mean_bytes / peers_bytes).max(1);
+        pace.typical_ns / larger / TIMES_SLOWER >= peers_ns
+            && pace.typical_ns >= peers_ns.saturating_add(SLOWER_BY_NS)
+            && pace.mean_ns / 2 >= peers_mean_ns
+    };
+    let peers = paces.len() as u64 - 1;
+    paces
+        .into_iter()
+        .filter(is_outlier)
+        .map(|pace| Outlier {
+            pace,
+            peers,
+            peers_ns,
+        })
+        .collect()
+}
+
+/// A request for a lock takes as long as its holder likes, and is sent to one server first.
+fn waits_for_others(op: &Op) -> bool {
+    let op = op.as_str();
+    op.ends_with("lk") || op.ends_with("lock") || op.starts_with("ldlm_")
+}
+
+pub fn slow_target(case: &Case) -> Vec<Finding> {
+    let requests = &case.evidence.requests;
+    let mut paces = BTreeMap::<_, Vec<_>>::new();
+    for (key, served) in requests
+        .iter()
+        .filter(|(key, _)| !waits_for_others(&key.op))
+    {
+        paces
+            .entry((&key.peers, &key.op))
+            .or_default()
+            .push(Pace::of(&key.target, &served.tally));
+    }
+    let mut findings = Vec::new();
+    for ((_, op), paces) in &paces {
+        for outlier in outliers(paces, 1) {
+            let target = outlier.pace.name;
+            let served = requests.iter().filter(|(key, _)| key.target == *target);
+            let parties = ranked(
+                served
+                    .flat_map(|(_, served)| &served.time_ns)
+                    .map(|(party, ns)| (party, *ns)),
+            );
+            let text = format!(
+                "{target} is slow: the median of its {} {op} requests took {}. It holds up {}. \
+                 Look at that server's disks, load and network.",
+                units::count(outlier.pace.count),
+                outlier.comparison("peer"),
+                names(&parties),
+            );
+            let finding = Finding::new(Kind::SlowTarget, outlier.delay_ns(), &parties, text);
+            findings.push(Finding {
+                target: Some(target.clone()),
+                ..finding
+            });
+        }
+    }
+    gravest_of_each(findings)
+}
+
+pub fn slow_host(case: &Case) -> Vec<Finding> {
+    let mut paces = BTreeMap::<_, Vec<_>>::new();
+    for (work, tally) in &case.evidence.work {
+        if matches!(work.party, Party::Job(_)) && !work.is_wait && !waits_for_others(&work.op) {
+            paces
+                .entry((&work.party, &work.op))
+                .or_default()
+                .push(Pace::of(&work.host, tally));
+        }
+    }
+    let mut findings = Vec::new();
+    for ((job, op), paces) in &paces {
+        for outlier in outliers(paces, HOST_PEERS)
+            .iter()
+            .filter(|outlier| outlier.delay_ns() >= HOST_DELAY_NS)
+        {
+            let host = outlier.pace.name;
+            let text = format!(
+                "{host} is slow for {job}: the median of its {} {op} calls took {}. \
+                 Look at that node's network link, memory and other jobs.",
+                units::count(outlier.pace.count),
+                outlier.comparison("other node"),
+            );
+            let finding = Finding::new(Kind::SlowHost, outlier.delay_ns(), &[job], text);
+            findings.push(Finding {
+                host: Some(host.clone()),
+                ..finding
+            });
+        }
+    }
+    gravest_of_each(findings)
+}
+
+/// A server or node that is slow at everything is named once.
+fn gravest_of_each(mut findings: Vec<Finding>) -> Vec<Finding> {
+    findings.sort_by(|a, b| (&a.target, &a.host, b.weight).cmp(&(&b.target, &b.host, a.weight)));
+    findings.dedup_by(|a, b| a.target == b.target && a.host == b.host);
+    findings
+}

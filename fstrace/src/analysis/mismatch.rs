@@ -1,0 +1,95 @@
+//! Warnings for captures that merge badly.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Capture, Span};
+use crate::model::FileSystem;
+
+/// Captures of one node that follow each other may overlap by this much without a warning.
+const SLACK_NS: u64 = 100_000_000;
+
+pub fn warnings(captures: &[Capture]) -> Vec<String> {
+    let captures: Vec<_> = captures
+        .iter()
+        .filter(|capture| capture.intervals > 0)
+        .collect();
+    let unlike = FileSystem::ALL
+        .into_iter()
+        .filter_map(|fs| unlike_probes(&captures, fs));
+    let others = [apart_in_time(&captures), same_calls(&captures)];
+    others.into_iter().flatten().chain(unlike).collect()
+}
+
+fn span(capture: &Capture) -> Span {
+    Span::new(capture.start_ns, capture.duration_ns)
+}
+
+fn apart_in_time(captures: &[&Capture]) -> Option<String> {
+    let first = captures.iter().min_by_key(|capture| span(capture).end_ns)?;
+    let last = captures.iter().max_by_key(|capture| capture.start_ns)?;
+    (first.id != last.id && span(first).end_ns <= last.start_ns).then(|| {
+        format!(
+            "the captures do not all overlap in time: {} ends before {} begins; \
+             rates are over the time that any of them covers",
+            first.file, last.file
+        )
+    })
+}
+
+/// Two sessions at once on one node see the same calls, unless their filters keep them apart.
+fn same_calls(captures: &[&Capture]) -> Option<String> {
+    let mut by_host = BTreeMap::<_, Vec<&Capture>>::new();
+    for capture in captures {
+        let earlier = by_host.entry(&capture.host).or_default();
+        let twin = earlier.iter().find(|other| {
+            span(other).within(span(capture)).length_ns() > SLACK_NS
+                && (other.filters == capture.filters
+                    || other.filters.is_empty()
+                    || capture.filters.is_empty())
+                && other
+                    .mounts
+                    .iter()
+                    .any(|one| capture.mounts.iter().any(|two| one.path == two.path))
+        });
+        if let Some(twin) = twin {
+            return Some(format!(
+                "{} and {} were recorded on {} at the same time, so the calls that both saw \
+                 count twice; give only one of them",
+                twin.file, capture.file, capture.host
+            ));
+        }
+        earlier.push(capture);
+    }
+    None
+}
+
+fn unlike_probes(captures: &[&Capture], fs: FileSystem) -> Option<String> {
+    let probes = |capture: &Capture| -> BTreeSet<String> {
+        let layers = capture.traced.iter().filter(|traced| traced.fs == fs);
+        layers
+            .flat_map(|traced| {
+                let ops = traced.ops.iter().map(|op| format!("{} {op}", traced.layer));
+                ops.chain([traced.layer.to_string()])
+            })
+            .collect()
+    };
+    let mut users = captures
+        .iter()
+        .filter(|capture| capture.mounts.iter().any(|mount| mount.fs == fs));
+    let first = users.next()?;
+    let expected = probes(first);
+    users.find_map(|other| {
+        let found = probes(other);
+        let difference = expected.symmetric_difference(&found).next()?;
+        let (with, without) = if found.contains(difference) {
+            (other, first)
+        } else {
+            (first, other)
+        };
+        Some(format!(
+            "the captures have unlike probes: {} traced {fs} {difference} and {} did not, \
+             so some rows cover only some nodes",
+            with.file, without.file
+        ))
+    })
+}

@@ -1,0 +1,337 @@
+//! Turns streams of records into a [`Report`], in memory that does not grow with their length.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use super::findings::{self, Evidence};
+use super::session::{Counted, Session};
+use super::slow::SlowLog;
+use super::tally::grow;
+use super::{Blocked, Groups, HostEvent, Query, Report, Selector, Span, mismatch};
+use crate::model::{
+    Event, EventKind, Header, Interval, Losses, Record, SourceStatus, Text, Totals, Unattributed,
+};
+
+/// The most events that are listed, and the most warnings that are taken from events.
+const EVENTS_LISTED: usize = 1000;
+
+/// For each capture: [`begin`](Self::begin), [`push`](Self::push) its records, [`end`](Self::end).
+///
+/// A live view needs no end: it takes a [`report`](Self::report) whenever it likes, and
+/// [`restart`](Self::restart)s to see only what comes next.
+pub struct Reporter {
+    query: Query,
+    ended: Vec<Session>,
+    current: Option<Session>,
+    sums: Sums,
+    warnings: Vec<String>,
+}
+
+#[derive(Default)]
+struct Sums {
+    groups: Groups,
+    slow: SlowLog,
+    evidence: Evidence,
+    overflowed: u64,
+    undecided: u64,
+    events: Vec<HostEvent>,
+    events_omitted: u64,
+    /// The hosts that gave each.
+    warnings: BTreeMap<String, Vec<Text>>,
+}
+
+impl Reporter {
+    pub fn new(query: Query) -> Self {
+        Self {
+            query,
+            ended: Vec::new(),
+            current: None,
+            sums: Sums::default(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// False if the filter leaves out this host; its records are then passed over.
+    pub fn begin(&mut self, file: &str, header: &Header) -> bool {
+        self.end(None);
+        if self.query.filter.admits_host(&header.host) {
+            let mut session = Session::new(file, header, &self.query);
+            let copies = self.ended.iter().filter(|other| other.is_copy_of(&session));
+            session.counted_before = copies.filter_map(|copy| copy.counted.wall).collect();
+            self.current = Some(session);
+        }
+        self.current.is_some()
+    }
+
+    pub fn push(&mut self, record: Record) {
+        let Some(session) = &mut self.current else {
+            return;
+        };
+        let Some(record) = session.selector.apply(record) else {
+            return;
+        };
+        session.catalog.learn(&record);
+        let is_new = |time_ns| {
+            self.query.window.contains(time_ns)
+                && !session
+                    .counted_before
+                    .iter()
+                    .any(|span| span.contains(time_ns))
+        };
+        match record {
+            Record::Mount(_) | Record::Owner(_) => {}
+            Record::Probe(state) => session.coverage.learn(state),
+            Record::Source(state) => {
+                if state.status == SourceStatus::TimedOut && is_new(state.time_ns) {
+                    let text = format!("reading the counters of {} timed out", state.source);
+                    self.sums.warn(&session.header.host, text);
+                }
+                session.sources.insert(state.source.clone(), state);
+            }
+            // A warning from before the window may well hold within it.
+            Record::Event(event) if event.kind == EventKind::Warning => {
+                if event.time_ns < self.query.window.end_ns {
+                    self.sums.warn(&session.header.host, event.text);
+                }
+            }
+            Record::Event(event) => {
+                if is_new(event.time_ns) {
+                    self.sums.add_event(&session.header.host, event);
+                }
+            }
+            Record::Interval(interval) => {
+                if is_new(Span::of(&interval).middle_ns()) {
+                    session.count(&interval);
+                    self.sums.add_interval(&self.query, session, &interval);
+                }
+            }
+        }
+    }
+
+    pub fn end(&mut self, totals: Option<Totals>) {
+        let Some(mut session) = self.current.take() else {
+            return;
+        };
+        if session.counted.intervals == 0
+            && let Some(original) = self.ended.iter().find(|other| other.is_copy_of(&session))
+        {
+            if original.counted.intervals > 0 {
+                let (copy, original) = (&session.file, &original.file);
+                self.warn(format!(
+                    "{copy} is the same capture as {original}, and counts once"
+                ));
+            }
+            return;
+        }
+        session.totals = totals;
+        session.catalog.forget_owners();
+        session.selector = Selector::new(Default::default());
+        self.warnings.extend(session.imbalance());
+        self.ended.push(session);
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Forgets all figures, but not the mounts, owners and probes of the session under way.
+    pub fn restart(&mut self) {
+        self.sums = Sums::default();
+        self.ended.clear();
+        if let Some(session) = &mut self.current {
+            session.counted = Counted::default();
+            session.coverage.forget_closed_gaps();
+        }
+    }
+
+    pub fn report(&self) -> Report {
+        let (query, sums) = (&self.query, &self.sums);
+        let duration_ns = Span::covered_ns(self.sessions().map(Session::span));
+        let host_durations = self.host_durations();
+        let rows = sums.groups.lines(query, |key| {
+            let of_host = key.host.as_ref().and_then(|host| host_durations.get(host));
+            of_host.copied().unwrap_or(duration_ns)
+        });
+        let mut lost = Losses::default();
+        self.sessions()
+            .for_each(|session| lost.merge(&session.lost(query)));
+        let mut not_traced: Vec<_> = self
+            .sessions()
+            .flat_map(|session| session.not_traced(query))
+            .collect();
+        not_traced.sort();
+        let mut events = sums.events.clone();
+        events.sort_by(|a, b| (a.time_ns, &a.host, &a.text).cmp(&(b.time_ns, &b.host, &b.text)));
+        events.dedup();
+
+        let mut in_flight = self.in_flight();
+        let findings = findings::find(&findings::Case {
+            evidence: &sums.evidence,
+            in_flight: &in_flight,
+            duration_ns,
+            is_narrowed: self.is_narrowed(),
+        });
+        in_flight.retain(|call| query.filter.layers.admits(&call.layer));
+
+        let counted = self.sessions().filter_map(|session| session.counted.wall);
+        let mut report = Report {
+            start_ns: counted.map(|wall| wall.start_ns).min(),
+            duration_ns,
+            rows_omitted: sums.groups.len() - rows.len(),
+            rows,
+            lost,
+            not_traced,
+            in_flight,
+            slow: sums.slow.calls(),
+            slow_omitted: sums.slow.omitted(),
+            slow_files: sums.slow.files(),
+            slow_directories: sums.slow.directories(),
+            stats: Vec::new(),
+            findings,
+            events,
+            warnings: self.warnings.clone(),
+            captures: self.sessions().map(Session::describe).collect(),
+        };
+        report.warnings.extend(mismatch::warnings(&report.captures));
+        report.warnings.extend(self.missed_window());
+        report.warnings.extend(sums.warnings());
+        report
+    }
+
+    fn sessions(&self) -> impl Iterator<Item = &Session> {
+        self.ended.iter().chain(&self.current)
+    }
+
+    fn host_durations(&self) -> HashMap<&Text, u64> {
+        let mut spans = HashMap::<_, Vec<_>>::new();
+        for session in self.sessions() {
+            spans
+                .entry(&session.header.host)
+                .or_default()
+                .push(session.span());
+        }
+        spans
+            .into_iter()
+            .map(|(host, spans)| (host, Span::covered_ns(spans)))
+            .collect()
+    }
+
+    fn in_flight(&self) -> Vec<Blocked> {
+        let goes_on_elsewhere = |session: &Session| {
+            let end = |session: &Session| session.counted.wall.map(|wall| wall.end_ns);
+            self.sessions()
+                .any(|other| end(other) > end(session) && other.is_copy_of(session))
+        };
+        let mut calls: Vec<_> = self
+            .sessions()
+            .filter(|session| !session.counted.in_flight.is_empty() && !goes_on_elsewhere(session))
+            .flat_map(|session| session.counted.in_flight.iter().cloned())
+            .collect();
+        calls.sort_by_key(|call| Reverse(call.age_ns));
+        calls
+    }
+
+    /// Whether a filter hides other owners or operations, so that shares of the load mean nothing.
+    fn is_narrowed(&self) -> bool {
+        let recorded = self.sessions().flat_map(|session| &session.header.filters);
+        let narrowing = ["--pid=", "--job=", "--user=", "--op="];
+        let flags = self.query.filter.flags();
+        recorded
+            .chain(&flags)
+            .any(|flag| narrowing.iter().any(|start| flag.starts_with(start)))
+    }
+
+    fn missed_window(&self) -> Option<String> {
+        let is_empty = self
+            .sessions()
+            .all(|session| session.counted.intervals == 0);
+        (is_empty && self.query.window != Span::ALWAYS)
+            .then(|| "no interval lies between --from and --to".to_owned())
+    }
+}
+
+impl Sums {
+    fn add_interval(&mut self, query: &Query, session: &Session, interval: &Interval) {
+        let catalog = &session.catalog;
+        for row in &interval.rows {
+            let origin = catalog.origin(row.owner, Some(row.mount));
+            self.groups.add(query, origin, row);
+            if origin.unattributed() == Some(Unattributed::Overflow)
+                && query.shows(row.layer, Some(&row.op), origin.top_layer())
+            {
+                grow(&mut self.overflowed, row.count);
+            }
+        }
+        for call in &interval.slow {
+            let origin = catalog.origin(call.owner, Some(call.mount));
+            if query.shows(call.layer, Some(&call.op), origin.top_layer()) {
+                self.slow.add(origin, call);
+            }
+        }
+        self.slow.add_omitted(interval.slow_omitted);
+        grow(&mut self.undecided, interval.undecided);
+        self.evidence
+            .add(catalog, interval, &session.counted.in_flight);
+    }
+
+    fn add_event(&mut self, host: &Text, event: Event) {
+        if self.events.len() >= EVENTS_LISTED {
+            self.events_omitted += 1;
+            return;
+        }
+        let Event {
+            time_ns,
+            kind,
+            text,
+            ..
+        } = event;
+        self.events.push(HostEvent {
+            time_ns,
+            host: host.clone(),
+            kind,
+            text,
+        });
+    }
+
+    fn warn(&mut self, host: &Text, text: String) {
+        if self.warnings.len() >= EVENTS_LISTED && !self.warnings.contains_key(&text) {
+            self.events_omitted += 1;
+            return;
+        }
+        let hosts = self.warnings.entry(text).or_default();
+        if !hosts.contains(host) {
+            hosts.push(host.clone());
+        }
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.overflowed > 0 {
+            warnings.push(format!(
+                "the kernel's table was full, so {} calls were merged into the overflow rows: \
+                 their figures are exact, but their process and job are not known; \
+                 a shorter interval (-i) while recording needs less room",
+                self.overflowed
+            ));
+        }
+        if self.undecided > 0 {
+            warnings.push(format!(
+                "{} calls are left out that may match the filter, as their process, job or \
+                 user is not known (overflow, folded processes, or an unreadable environment)",
+                self.undecided
+            ));
+        }
+        warnings.extend(self.slow.warning());
+        warnings.extend(self.warnings.iter().map(|(text, hosts)| match &hosts[..] {
+            [first, _, ..] => format!("{first} and {} more: {text}", hosts.len() - 1),
+            _ => format!("{}: {text}", hosts.concat()),
+        }));
+        if self.events_omitted > 0 {
+            let omitted = self.events_omitted;
+            warnings.push(format!("{omitted} more events are only in the captures"));
+        }
+        warnings
+    }
+}

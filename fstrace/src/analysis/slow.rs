@@ -1,0 +1,154 @@
+//! Slow calls: the slowest one by one, and all of them summed by file and by directory.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::tally::grow;
+use super::{Caller, Origin};
+use crate::model::{Layer, Op, Outcome, SlowCall, Text};
+
+/// How many calls, files and directories are listed, so that memory does not grow with time.
+const LISTED: usize = 10_000;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Slow {
+    pub layer: Layer,
+    pub op: Op,
+    #[serde(flatten)]
+    pub caller: Caller,
+    pub path: Option<String>,
+    pub path_shortened: bool,
+    pub target: Option<Text>,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub bytes: u64,
+    pub outcome: Outcome,
+}
+
+/// The slow calls of one layer on a file, or on the files directly in a directory.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SlowPath {
+    pub layer: Layer,
+    pub path: String,
+    #[serde(flatten)]
+    pub sum: SlowSum,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct SlowSum {
+    pub count: u64,
+    pub bytes: u64,
+    pub total_ns: u64,
+    pub max_ns: u64,
+}
+
+#[derive(Default)]
+pub struct SlowLog {
+    calls: Vec<Slow>,
+    /// All that were slow, listed or not.
+    count: u64,
+    files: PathSums,
+    directories: PathSums,
+}
+
+impl SlowLog {
+    pub fn add(&mut self, origin: Origin, call: &SlowCall) {
+        grow(&mut self.count, 1);
+        if let Some(path) = &call.path {
+            self.files.add(path, call);
+            if let Some((directory, _)) = path.rsplit_once('/') {
+                self.directories
+                    .add(if directory.is_empty() { "/" } else { directory }, call);
+            }
+        }
+        self.calls.push(Slow {
+            layer: call.layer,
+            op: call.op.clone(),
+            caller: Caller::new(origin, call.tid),
+            path: call.path.clone(),
+            path_shortened: call.path_shortened,
+            target: call.target.clone(),
+            start_ns: call.start_ns,
+            duration_ns: call.duration_ns,
+            bytes: call.bytes,
+            outcome: call.outcome.clone(),
+        });
+        if self.calls.len() >= 2 * LISTED {
+            keep_slowest(&mut self.calls);
+        }
+    }
+
+    /// Slow calls that the session counted, but did not list.
+    pub fn add_omitted(&mut self, count: u64) {
+        grow(&mut self.count, count);
+    }
+
+    /// The slowest first.
+    pub fn calls(&self) -> Vec<Slow> {
+        let mut calls = self.calls.clone();
+        keep_slowest(&mut calls);
+        calls
+    }
+
+    pub fn omitted(&self) -> u64 {
+        self.count - self.calls.len().min(LISTED) as u64
+    }
+
+    pub fn files(&self) -> Vec<SlowPath> {
+        self.files.ranked()
+    }
+
+    pub fn directories(&self) -> Vec<SlowPath> {
+        self.directories.ranked()
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        (self.files.pruned || self.directories.pruned).then(|| {
+            format!(
+                "slow calls were on more than {LISTED} paths, so the sums by file and directory \
+                 leave out the least and may be too low; narrow the report with --from and --to"
+            )
+        })
+    }
+}
+
+fn keep_slowest(calls: &mut Vec<Slow>) {
+    calls.sort_by_key(|call| (Reverse(call.duration_ns), call.start_ns));
+    calls.truncate(LISTED);
+}
+
+#[derive(Default)]
+struct PathSums {
+    sums: HashMap<(Layer, String), SlowSum>,
+    pruned: bool,
+}
+
+impl PathSums {
+    fn add(&mut self, path: &str, call: &SlowCall) {
+        let sum = self.sums.entry((call.layer, path.to_owned())).or_default();
+        grow(&mut sum.count, 1);
+        grow(&mut sum.bytes, call.bytes);
+        grow(&mut sum.total_ns, call.duration_ns);
+        sum.max_ns = sum.max_ns.max(call.duration_ns);
+        if self.sums.len() >= 2 * LISTED {
+            let kept = self.ranked().into_iter().take(LISTED);
+            self.sums = kept
+                .map(|kept| ((kept.layer, kept.path), kept.sum))
+                .collect();
+            self.pruned = true;
+        }
+    }
+
+    fn ranked(&self) -> Vec<SlowPath> {
+        let mut sums: Vec<_> = self.sums.iter().collect();
+        sums.sort_unstable_by_key(|&(key, sum)| (Reverse(sum.total_ns), key));
+        let path = |((layer, path), sum): (&(Layer, String), &SlowSum)| SlowPath {
+            layer: *layer,
+            path: path.clone(),
+            sum: *sum,
+        };
+        sums.into_iter().map(path).collect()
+    }
+}

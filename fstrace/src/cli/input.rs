@@ -1,0 +1,141 @@
+//! The captures that a command is given.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use jiff::tz::TimeZone;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use super::window::WindowArgs;
+use crate::analysis::{Query, Report, Reporter, Span};
+use crate::capture::Reader;
+
+/// Opens each capture once, as it may be a pipe, and as late as it can.
+pub struct Captures {
+    unopened: VecDeque<PathBuf>,
+    opened: VecDeque<Reader>,
+    any_opened: bool,
+    failures: Vec<anyhow::Error>,
+}
+
+impl Captures {
+    /// A folder stands for the `.json` and `.json.gz` files in it.
+    pub fn find(paths: &[PathBuf]) -> Result<Self> {
+        let mut unopened = VecDeque::new();
+        for path in paths {
+            if path.is_dir() {
+                unopened.extend(captures_in(path)?);
+            } else {
+                unopened.push_back(path.clone());
+            }
+        }
+        Ok(Self {
+            unopened,
+            opened: VecDeque::new(),
+            any_opened: false,
+            failures: Vec::new(),
+        })
+    }
+
+    /// The time that `args` choose, counted from the start of the earliest capture.
+    pub fn window(&mut self, args: &WindowArgs, zone: &TimeZone) -> Result<Span> {
+        if !args.is_set() {
+            return Ok(Span::ALWAYS);
+        }
+        self.open_all();
+        let starts = self.opened.iter().map(|reader| reader.header().start_ns);
+        starts
+            .min()
+            .map_or(Ok(Span::ALWAYS), |start_ns| args.resolve(start_ns, zone))
+    }
+
+    /// For work that cannot take one capture after the other.
+    pub fn open_all(&mut self) {
+        // If the limit stays low, each file past it is named as unreadable.
+        if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+            setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
+        }
+        while let Some(reader) = self.open_next() {
+            self.opened.push_back(reader);
+        }
+    }
+
+    pub fn report(mut self, query: &Query) -> Result<Report> {
+        let mut reporter = Reporter::new(query.clone());
+        for mut reader in &mut self {
+            if reporter.begin(reader.name(), reader.header()) {
+                reader.by_ref().for_each(|record| reporter.push(record));
+                let ending = reader.finish();
+                ending
+                    .warnings
+                    .into_iter()
+                    .for_each(|warning| reporter.warn(warning));
+                reporter.end(ending.totals);
+            }
+        }
+        self.finish()?
+            .into_iter()
+            .for_each(|warning| reporter.warn(warning));
+        Ok(reporter.report())
+    }
+
+    /// A warning for each file that could not be read, or an error if none could.
+    pub fn finish(self) -> Result<Vec<String>> {
+        let failures: Vec<_> = self
+            .failures
+            .iter()
+            .map(|error| format!("{error:#}"))
+            .collect();
+        match &failures[..] {
+            [only] if !self.any_opened => Err(anyhow!("{only}")),
+            [first, ..] if !self.any_opened => Err(anyhow!(
+                "none of the {} files can be read: {first}",
+                failures.len()
+            )),
+            _ => Ok(failures
+                .iter()
+                .map(|failure| format!("left out: {failure}"))
+                .collect()),
+        }
+    }
+
+    fn open_next(&mut self) -> Option<Reader> {
+        loop {
+            match Reader::open(&self.unopened.pop_front()?) {
+                Ok(reader) => {
+                    self.any_opened = true;
+                    return Some(reader);
+                }
+                Err(error) => self.failures.push(error),
+            }
+        }
+    }
+}
+
+impl Iterator for Captures {
+    type Item = Reader;
+
+    fn next(&mut self) -> Option<Reader> {
+        self.opened.pop_front().or_else(|| self.open_next())
+    }
+}
+
+fn captures_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let entries = entries.with_context(|| format!("cannot list {}", folder.display()))?;
+    let mut files: Vec<_> = entries.iter().map(fs::DirEntry::path).collect();
+    files.retain(|file| {
+        let name = file.as_os_str().as_encoded_bytes();
+        (name.ends_with(b".json") || name.ends_with(b".json.gz")) && file.is_file()
+    });
+    if files.is_empty() {
+        bail!(
+            "{} holds no capture: no file in it ends in .json or .json.gz",
+            folder.display()
+        );
+    }
+    files.sort();
+    Ok(files)
+}

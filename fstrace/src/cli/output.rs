@@ -1,0 +1,66 @@
+//! Where a command's data and warnings go.
+
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::Args;
+
+use crate::capture::{Output, Reader};
+use crate::view::safe;
+
+#[derive(Args, Clone, Debug)]
+pub struct OutputArgs {
+    /// Write to this file, with mode 0600, instead of standard output
+    #[arg(
+        short,
+        long,
+        value_name = "FILE",
+        default_value = "-",
+        hide_default_value = true
+    )]
+    pub output: PathBuf,
+    /// Let -o replace a capture
+    #[arg(long)]
+    pub force: bool,
+}
+
+impl OutputArgs {
+    /// Such as `csv` for `out.csv` and `out.csv.gz`.
+    pub fn extension(&self) -> Option<&str> {
+        let name = self.output.file_name()?.to_str()?;
+        Path::new(name.strip_suffix(".gz").unwrap_or(name))
+            .extension()?
+            .to_str()
+    }
+
+    /// An earlier report is replaced, as it can be made again. A capture cannot.
+    pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let path = &self.output;
+        if !self.force && path != Path::new("-") && path.is_file() && Reader::is_capture(path) {
+            bail!(
+                "{} is a capture; choose another name, or add --force",
+                path.display()
+            );
+        }
+        let mut out = BufWriter::with_capacity(1 << 16, Output::create(path, true)?);
+        write(&mut out)
+            .and_then(|()| out.into_inner()?.close())
+            .or_else(|error| ignore_closed_pipe(error.into()))
+    }
+}
+
+/// Whoever closed the pipe has seen enough.
+pub fn ignore_closed_pipe(error: anyhow::Error) -> Result<()> {
+    match error.downcast_ref::<io::Error>() {
+        Some(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(error),
+    }
+}
+
+pub fn warn(warnings: &[String]) {
+    for warning in warnings {
+        // Unlike `eprintln!`, this does not panic if standard error is a closed pipe too.
+        writeln!(io::stderr(), "fstrace: warning: {}", safe(warning)).ok();
+    }
+}

@@ -1,0 +1,119 @@
+//! The part of a capture that `--from` and `--to` choose.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use clap::error::ErrorKind;
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan, civil};
+
+use super::duration;
+use crate::analysis::Span;
+use crate::units;
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct WindowArgs {
+    /// Start here: a time into the capture (90s), of day (14:05), or with a date (2026-03-01T14:05)
+    #[arg(long, value_name = "WHEN", value_parser = Moment::parse)]
+    from: Option<Moment>,
+    /// End here, written as for --from
+    #[arg(long, value_name = "WHEN", value_parser = Moment::parse)]
+    to: Option<Moment>,
+}
+
+impl WindowArgs {
+    pub fn is_set(&self) -> bool {
+        self.from.is_some() || self.to.is_some()
+    }
+
+    /// For captures of which the earliest starts at `start_ns`.
+    pub fn resolve(&self, start_ns: u64, zone: &TimeZone) -> Result<Span> {
+        let resolve = |moment: Option<Moment>, otherwise| {
+            moment.map_or(Ok(otherwise), |moment| moment.resolve(start_ns, zone))
+        };
+        let window = Span {
+            start_ns: resolve(self.from, 0)?,
+            end_ns: resolve(self.to, u64::MAX)?,
+        };
+        if window.length_ns() == 0 {
+            bail!(clap::Error::raw(
+                ErrorKind::ValueValidation,
+                "--to must be later than --from\n"
+            ));
+        }
+        Ok(window)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Moment {
+    AfterStart(Duration),
+    TimeOfDay(civil::Time),
+    Local(civil::DateTime),
+    Exact(Timestamp),
+}
+
+impl Moment {
+    fn parse(text: &str) -> Result<Self, String> {
+        let moment = if text.contains([':', '-']) {
+            (text.parse().map(Self::Exact))
+                .or_else(|_| text.parse().map(Self::Local))
+                .or_else(|_| text.parse().map(Self::TimeOfDay))
+                .or_else(|_| format!("0{text}").parse().map(Self::TimeOfDay))
+                .ok()
+        } else {
+            duration::parse(text).map(Self::AfterStart).ok()
+        };
+        moment.ok_or_else(|| {
+            "give a time into the capture such as 90s, a time of day such as 14:05:30, \
+             or a date and time such as 2026-03-01T14:05 (local, unless it ends in Z or an offset)"
+                .to_owned()
+        })
+    }
+
+    fn resolve(self, start_ns: u64, zone: &TimeZone) -> Result<u64> {
+        let start = units::timestamp(start_ns);
+        let moment = match self {
+            Self::AfterStart(offset) => start.checked_add(offset)?,
+            Self::Exact(moment) => moment,
+            Self::Local(moment) => zone.to_timestamp(moment)?,
+            Self::TimeOfDay(time) => {
+                // A little before the start is rounding; long before it is the next day.
+                let earliest = zone.to_datetime(start.checked_sub(1.hour())?);
+                let days = i64::from(time < earliest.time()).days();
+                zone.to_timestamp(earliest.date().checked_add(days)?.to_datetime(time))?
+            }
+        };
+        Ok(moment.as_nanosecond().clamp(0, u64::MAX.into()) as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::example::{SECOND, START};
+
+    #[test]
+    fn moments_are_relative_local_or_exact() {
+        // The capture starts at 23:00 on 31 December, local time.
+        let zone = TimeZone::fixed(jiff::tz::offset(-1));
+        for (text, seconds) in [
+            ("90s", 90),
+            ("2000", 2000),
+            ("23:05", 300),
+            ("22:59:30", -30),
+            ("0:10", 4200),
+            ("2025-12-31 23:01", 60),
+            ("2026-01-01T00:01:00Z", 60),
+        ] {
+            let resolved = Moment::parse(text).unwrap().resolve(START, &zone).unwrap();
+            assert_eq!(
+                resolved,
+                START.saturating_add_signed(seconds * SECOND as i64),
+                "{text}"
+            );
+        }
+        assert!(Moment::parse("noon").unwrap_err().contains("such as 90s"));
+    }
+}

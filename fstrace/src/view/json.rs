@@ -1,0 +1,126 @@
+//! JSON for scripts.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::ser::{Formatter, Serializer};
+
+use super::text::is_unsafe;
+
+/// Writes `value` with a line for each field and each item of its lists.
+pub fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    write_folded(out, value, 2)
+}
+
+/// Breaks lines only in the outermost `levels` objects and lists.
+fn write_folded(out: &mut dyn Write, value: &impl Serialize, levels: usize) -> io::Result<()> {
+    let layout = Layout {
+        levels,
+        depth: 0,
+        is_empty: true,
+    };
+    value.serialize(&mut Serializer::with_formatter(&mut *out, layout))?;
+    writeln!(out)
+}
+
+struct Layout {
+    levels: usize,
+    depth: usize,
+    is_empty: bool,
+}
+
+impl Layout {
+    fn open<W: Write + ?Sized>(&mut self, out: &mut W, bracket: &str) -> io::Result<()> {
+        self.depth += 1;
+        self.is_empty = true;
+        write!(out, "{bracket}")
+    }
+
+    fn item<W: Write + ?Sized>(&mut self, out: &mut W, is_first: bool) -> io::Result<()> {
+        self.is_empty = false;
+        let comma = if is_first { "" } else { "," };
+        match self.depth <= self.levels {
+            true => write!(out, "{comma}\n{:1$}", "", 2 * self.depth),
+            false if is_first => Ok(()),
+            false => write!(out, ", "),
+        }
+    }
+
+    fn close<W: Write + ?Sized>(&mut self, out: &mut W, bracket: &str) -> io::Result<()> {
+        self.depth -= 1;
+        if !std::mem::take(&mut self.is_empty) && self.depth < self.levels {
+            write!(out, "\n{:1$}", "", 2 * self.depth)?;
+        }
+        write!(out, "{bracket}")
+    }
+}
+
+impl Formatter for Layout {
+    fn begin_array<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        self.open(out, "[")
+    }
+
+    fn begin_array_value<W: Write + ?Sized>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+        self.item(out, first)
+    }
+
+    fn end_array<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        self.close(out, "]")
+    }
+
+    fn begin_object<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        self.open(out, "{")
+    }
+
+    fn begin_object_key<W: Write + ?Sized>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+        self.item(out, first)
+    }
+
+    fn begin_object_value<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        write!(out, ": ")
+    }
+
+    fn end_object<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        self.close(out, "}")
+    }
+
+    /// JSON itself lets through the control codes above ASCII, which a terminal obeys.
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if !text.contains(is_unsafe) {
+            return out.write_all(text.as_bytes());
+        }
+        text.chars()
+            .try_for_each(|character| match is_unsafe(character) {
+                true => (character.encode_utf16(&mut [0; 2]).iter())
+                    .try_for_each(|unit| write!(out, "\\u{unit:04x}")),
+                false => write!(out, "{character}"),
+            })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    #[test]
+    fn each_item_has_a_line_and_control_codes_are_escaped() {
+        let value = json!({"none": [], "rows": [{"a": {}, "b": [1, 2]}, "é\u{9b}\u{e0001}"]});
+        let mut text = Vec::new();
+        super::write(&mut text, &value).unwrap();
+        let text = String::from_utf8(text).unwrap();
+        let expected = r#"{
+  "none": [],
+  "rows": [
+    {"a": {}, "b": [1, 2]},
+    "é\u009b\udb40\udc01"
+  ]
+}
+"#;
+        assert_eq!(text, expected);
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), value);
+    }
+}

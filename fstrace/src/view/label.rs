@@ -1,0 +1,86 @@
+//! How the keys of a row read. The text is users' own, and not yet made safe.
+
+use crate::analysis::{By, Key};
+use crate::model::{Layer, Text, Unattributed};
+
+pub fn layer(layer: Layer) -> &'static str {
+    match layer {
+        Layer::Vfs => "Calls into the file system (layer vfs)",
+        Layer::Fop => "Requests served by the glusterfs daemon (layer fop)",
+        Layer::Rpc => "Requests to servers (layer rpc)",
+        Layer::Wait => "Waits (layer wait)",
+    }
+}
+
+pub fn heading(by: By) -> &'static str {
+    match by {
+        By::Job => "JOB",
+        By::Pid => "PID",
+        By::Comm => "COMM",
+        By::User => "USER",
+        By::Op => "OP",
+        By::Errno => "ERRNO",
+        By::Mount => "MOUNT",
+        By::Fs => "FS",
+        By::Target => "TARGET",
+        By::Host => "HOST",
+    }
+}
+
+pub fn job(job: Option<&Text>, why: Option<Unattributed>) -> String {
+    match (job, why) {
+        (Some(job), _) => job,
+        (None, Some(Unattributed::NoJob)) => "(no job)",
+        (None, Some(Unattributed::Background)) => "(background)",
+        (None, Some(Unattributed::Overflow)) => "(overflow)",
+        (None, Some(Unattributed::Unknown) | None) => "(unknown)",
+    }
+    .to_owned()
+}
+
+/// Empty where there is nothing to tell.
+pub fn part(key: &Key, by: By) -> String {
+    let known = |part: &Option<Option<Text>>| text(part.as_ref().and_then(Option::as_ref));
+    let lacking = |otherwise: &str| match key.unattributed {
+        Some(Unattributed::Background | Unattributed::Overflow) => job(None, key.unattributed),
+        _ => otherwise.to_owned(),
+    };
+    match by {
+        By::Job => job(key.job.as_ref().and_then(Option::as_ref), key.unattributed),
+        By::Pid => key
+            .pid
+            .flatten()
+            .map_or_else(|| lacking("(several)"), |pid| pid.to_string()),
+        By::Comm => known(&key.comm),
+        By::User => match (&key.user, key.uid.flatten()) {
+            (Some(Some(name)), _) => name.to_string(),
+            (_, Some(uid)) => uid.to_string(),
+            _ => lacking("(unknown)"),
+        },
+        By::Op => text(key.op.as_ref()),
+        By::Errno => known(&key.errno),
+        By::Mount => known(&key.mount),
+        By::Fs => text(key.fs.flatten()),
+        By::Target => known(&key.target),
+        By::Host => text(key.host.as_ref()),
+    }
+}
+
+/// The keys to show for `by`: a pid means little without its name, or among several hosts.
+pub fn shown(by: &[By], several_hosts: bool) -> Vec<By> {
+    let mut shown = Vec::new();
+    for &key in by {
+        if key == By::Pid && several_hosts && !by.contains(&By::Host) {
+            shown.push(By::Host);
+        }
+        shown.push(key);
+        if key == By::Pid && !by.contains(&By::Comm) {
+            shown.push(By::Comm);
+        }
+    }
+    shown
+}
+
+pub fn text(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}

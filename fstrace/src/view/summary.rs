@@ -1,0 +1,292 @@
+//! A whole report as text: findings first, then the figures, then all that limits them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use jiff::tz::TimeZone;
+
+use super::table::write_paragraph;
+use super::{calls, label, rows};
+use crate::analysis::{NotTraced, Query, Report, Span};
+use crate::model::{LossCause, Losses};
+use crate::units;
+
+/// Lines of each list below the rows, unless `--top` says otherwise.
+const LISTED: usize = 10;
+
+/// All but the warnings, which belong on standard error.
+pub fn write(
+    out: &mut dyn Write,
+    report: &Report,
+    query: &Query,
+    zone: &TimeZone,
+) -> io::Result<()> {
+    let hosts: BTreeSet<_> = report
+        .captures
+        .iter()
+        .map(|capture| capture.host.as_str())
+        .collect();
+    let summary = Summary {
+        report,
+        query,
+        zone,
+        hosts: hosts.into_iter().collect(),
+        listed: query.top.unwrap_or(LISTED),
+    };
+    summary.write_heading(out)?;
+    summary.write_findings(out)?;
+    summary.write_rows(out)?;
+    summary.write_in_flight(out)?;
+    summary.write_slow(out)?;
+    summary.write_events(out)?;
+    summary.write_gaps(out)
+}
+
+struct Summary<'a> {
+    report: &'a Report,
+    query: &'a Query,
+    zone: &'a TimeZone,
+    hosts: Vec<&'a str>,
+    listed: usize,
+}
+
+impl Summary<'_> {
+    fn write_heading(&self, out: &mut dyn Write) -> io::Result<()> {
+        let report = self.report;
+        if report.captures.is_empty() {
+            return Ok(());
+        }
+        let time = report.start_ns.map_or_else(
+            || "no whole interval".to_owned(),
+            |start_ns| {
+                let start = units::time(start_ns, self.zone, "%Y-%m-%d %H:%M:%S %Z");
+                format!("{} from {start}", units::duration(report.duration_ns))
+            },
+        );
+        write_paragraph(
+            out,
+            "",
+            &format!("{}: {time}", units::listed(&self.hosts, 3)),
+        )?;
+        let mounts = report.captures.iter().flat_map(|capture| &capture.mounts);
+        let mounts = mounts.map(|mount| {
+            let name = mount.path.as_ref().or(mount.source.as_ref());
+            format!(
+                "{} ({})",
+                name.map_or("a hidden mount", |name| name),
+                mount.fs
+            )
+        });
+        write_list(out, "Mounts: ", mounts)?;
+        let filters = report
+            .captures
+            .iter()
+            .map(|capture| capture.filters.join(" "));
+        write_list(out, "Recorded only: ", filters)?;
+        write_list(out, "Showing only: ", [self.query.filter.flags().join(" ")])
+    }
+
+    fn write_findings(&self, out: &mut dyn Write) -> io::Result<()> {
+        if !self.report.findings.is_empty() {
+            writeln!(out, "\nFindings")?;
+        }
+        self.report.findings.iter().try_for_each(|finding| {
+            write_paragraph(
+                out,
+                "* ",
+                &format!("{}: {}", finding.kind.name(), finding.text),
+            )
+        })
+    }
+
+    fn write_rows(&self, out: &mut dyn Write) -> io::Result<()> {
+        let report = self.report;
+        rows::write(
+            out,
+            &report.rows,
+            &label::shown(&self.query.by, self.hosts.len() > 1),
+        )?;
+        if report.rows_omitted > 0 {
+            let omitted = units::counted(report.rows_omitted as u64, "more row");
+            writeln!(out, "and {omitted} beyond --top")?;
+        } else if report.rows.is_empty() && !report.captures.is_empty() {
+            let is_filtered = !self.query.filter.flags().is_empty();
+            let matching = if is_filtered {
+                " that matches the filters"
+            } else {
+                ""
+            };
+            writeln!(
+                out,
+                "\nNothing was seen: no traced call{matching} ended in this time."
+            )?;
+            let traced = report.captures.iter().flat_map(|capture| &capture.traced);
+            let traced: Vec<_> = traced
+                .map(|traced| format!("{} {}", traced.fs, traced.layer))
+                .collect();
+            if traced.is_empty() {
+                writeln!(
+                    out,
+                    "No probe was attached; `fstrace doctor` on the node tells why."
+                )?;
+            }
+            write_list(out, "Traced: ", traced)?;
+        }
+        Ok(())
+    }
+
+    fn write_in_flight(&self, out: &mut dyn Write) -> io::Result<()> {
+        let in_flight = &self.report.in_flight;
+        if in_flight.is_empty() {
+            return Ok(());
+        }
+        writeln!(out, "\nIn flight at the end")?;
+        calls::write_in_flight(out, in_flight, self.listed.max(2 * LISTED))
+    }
+
+    fn write_slow(&self, out: &mut dyn Write) -> io::Result<()> {
+        let report = self.report;
+        let slowest = self.first(&report.slow);
+        if slowest.is_empty() {
+            return Ok(());
+        }
+        let all = report.slow_omitted.saturating_add(report.slow.len() as u64);
+        let threshold = report.captures.iter().map(|capture| capture.slow_ns).min();
+        let threshold = units::duration(threshold.unwrap_or(0));
+        write!(
+            out,
+            "\nSlow calls: {} took {threshold} or more",
+            units::count(all)
+        )?;
+        if all > slowest.len() as u64 {
+            write!(out, "; the slowest {}", slowest.len())?;
+        }
+        writeln!(out)?;
+        calls::write_slow(out, slowest, self.zone, self.hosts.len() > 1)?;
+        for (heading, paths) in [
+            ("FILE", &report.slow_files),
+            ("DIRECTORY", &report.slow_directories),
+        ] {
+            // Sums of one call each would only repeat the list above.
+            if paths.iter().any(|path| path.sum.count > 1) {
+                writeln!(out, "\nSlow calls by {}", heading.to_lowercase())?;
+                calls::write_slow_paths(out, heading, self.first(paths))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_events(&self, out: &mut dyn Write) -> io::Result<()> {
+        let events = &self.report.events;
+        let shown = &events[events.len().saturating_sub(self.listed.max(2 * LISTED))..];
+        match shown.len() {
+            0 => return Ok(()),
+            some if some < events.len() => {
+                writeln!(out, "\nEvents: the last {some} of {}", events.len())?
+            }
+            _ => writeln!(out, "\nEvents")?,
+        }
+        shown.iter().try_for_each(|event| {
+            let lead = units::time(event.time_ns, self.zone, "%H:%M:%S  ");
+            match self.hosts.len() {
+                1 => write_paragraph(out, &lead, &event.text),
+                _ => write_paragraph(out, &lead, &format!("{}: {}", event.host, event.text)),
+            }
+        })
+    }
+
+    fn write_gaps(&self, out: &mut dyn Write) -> io::Result<()> {
+        let report = self.report;
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for gap in &report.not_traced {
+            alike
+                .entry((gap.fs, gap.layer, &gap.reason))
+                .or_default()
+                .push(gap);
+        }
+        if !alike.is_empty() {
+            writeln!(
+                out,
+                "\nNot traced: some or all of these calls are in no row"
+            )?;
+        }
+        for ((fs, layer, reason), gaps) in alike {
+            write_paragraph(
+                out,
+                "* ",
+                &format!("{fs} {layer}{}: {reason}", self.extent(&gaps)),
+            )?;
+        }
+        if report
+            .captures
+            .iter()
+            .any(|capture| !capture.traced.is_empty())
+            || report.lost.total() > 0
+        {
+            writeln!(out)?;
+            write_paragraph(out, "Lost: ", &losses(&report.lost))?;
+        }
+        Ok(())
+    }
+
+    /// Which operations, and on which hosts and when unless on all and always.
+    fn extent(&self, gaps: &[&NotTraced]) -> String {
+        let ops: BTreeSet<_> = gaps.iter().filter_map(|gap| gap.op.as_ref()).collect();
+        let ops: Vec<_> = ops.into_iter().map(|op| format!(" {op}")).collect();
+        let mut extent = ops.join(",");
+        let hosts: BTreeSet<_> = gaps.iter().map(|gap| &gap.host).collect();
+        if hosts.len() < self.hosts.len() {
+            extent += &format!(" on {}", units::listed(&Vec::from_iter(hosts), 3));
+        }
+        let spans = gaps.iter().map(|gap| Span {
+            start_ns: gap.start_ns,
+            end_ns: gap.end_ns,
+        });
+        if let Some(span) = spans.reduce(Span::joined)
+            && span.length_ns() < self.report.duration_ns / 20 * 19
+        {
+            let time = |time_ns| units::time(time_ns, self.zone, "%H:%M:%S");
+            extent += &format!(" from {} to {}", time(span.start_ns), time(span.end_ns));
+        }
+        extent
+    }
+
+    fn first<'a, T>(&self, items: &'a [T]) -> &'a [T] {
+        &items[..items.len().min(self.listed)]
+    }
+}
+
+/// The distinct items that are not empty, if there are any.
+fn write_list(
+    out: &mut dyn Write,
+    lead: &str,
+    items: impl IntoIterator<Item = String>,
+) -> io::Result<()> {
+    let items: BTreeSet<_> = items.into_iter().filter(|item| !item.is_empty()).collect();
+    if items.is_empty() {
+        return Ok(());
+    }
+    write_paragraph(out, lead, &units::listed(&Vec::from_iter(items), 8))
+}
+
+pub fn losses(lost: &Losses) -> String {
+    let cause = |(cause, count): (&LossCause, u64)| {
+        let why = match cause {
+            LossCause::MissedReturn => "whose return was missed (raise --max-blocked)",
+            LossCause::NoRoom => "with no room to note their start",
+            LossCause::CellsFull => "with no room to count them",
+            LossCause::Abandoned => "whose daemon or probes went away",
+            LossCause::Unexplained => "for no known reason",
+            LossCause::Other(cause) => cause,
+        };
+        format!("{} {why}", units::count(count))
+    };
+    match lost.total() {
+        0 => "nothing".to_owned(),
+        total => format!(
+            "{} seen but not timed, whatever the filters: {}",
+            units::counted(total, "call"),
+            lost.iter().map(cause).collect::<Vec<_>>().join("; ")
+        ),
+    }
+}
