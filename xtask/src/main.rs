@@ -1,5 +1,6 @@
 //! `cargo xtask`: set-up, the lab of real file systems, and the runners built on it.
 
+mod bench;
 mod build;
 mod demo;
 mod lab;
@@ -25,6 +26,10 @@ enum Task {
     Test(test::Options),
     /// Run rustfmt, clippy and shellcheck
     Lint,
+    /// Measure what fstrace costs, beside its peers
+    Bench(bench::Options),
+    #[command(hide = true, subcommand)]
+    BenchStage(bench::Stage),
     /// Run a command beside a real, freshly made file system
     Lab(lab::Options),
     #[command(hide = true, subcommand)]
@@ -51,6 +56,8 @@ fn run() -> Result<ExitCode> {
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
         Task::Lint => lint::run().map(|()| ExitCode::SUCCESS),
+        Task::Bench(options) => bench::run(&options),
+        Task::BenchStage(stage) => stage.run().map(|()| ExitCode::SUCCESS),
         Task::Lab(options) => lab::run(options),
         Task::LabStage(stage) => stage.run(),
     }

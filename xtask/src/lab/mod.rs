@@ -29,7 +29,7 @@ pub use self::{control::control, lustre::TREE_SETTING as LUSTRE_SETTING};
 use crate::{
     setup::{
         kernel::{Kernel, Series},
-        packages,
+        packages, qemu,
     },
     util::require_root,
 };
@@ -93,6 +93,10 @@ fn prepare(file_system: FileSystem, series: Option<Series>) -> Result<Option<Ker
 
 pub fn run(options: Options) -> Result<ExitCode> {
     let kernel = prepare(options.file_system, options.kernel)?;
+    if kernel.is_some() {
+        // Now, while there is a network.
+        qemu::program()?;
+    }
     let plan = Plan::create(options, kernel)?;
     supervise::start_keeper(&plan)
 }

@@ -155,8 +155,8 @@ impl Mirrors {
         let sources = || cmd!(sh, "apt-get indextargets --format {format}").capture();
         let mut found = Self::from_sources(&sources()?, security.as_deref());
         if found.is_none() {
-            // A new machine has no package lists yet. If this fails, the remedy below applies.
-            cmd!(sh, "apt-get update -qq").capture().ok();
+            // A new machine has no package lists yet.
+            packages::update_lists(&sh);
             found = Self::from_sources(&sources()?, security.as_deref());
         }
         found.context(
@@ -263,11 +263,7 @@ impl Archive {
         )?;
         let sh = shell()?;
         let root = self.dir.path().join("root");
-        for file in sh.read_dir(self.dir.path())? {
-            if file.extension().is_some_and(|end| end == "deb") {
-                cmd!(sh, "dpkg-deb --extract {file} {root}").capture()?;
-            }
-        }
+        packages::unpack_all(self.dir.path(), &root)?;
         if !root.join("lib").exists() {
             symlink("usr/lib", root.join("lib"))?;
         }

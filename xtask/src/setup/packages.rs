@@ -1,9 +1,9 @@
 //! The distribution's packages that each command needs.
 
-use std::path::Path;
+use std::{path::Path, sync::Once};
 
 use anyhow::{Context, Result, bail};
-use xshell::cmd;
+use xshell::{Shell, cmd};
 
 use super::{cache_dir, services::Dormant};
 use crate::util::{Capture, find_program, lock, require_root, shell};
@@ -43,7 +43,6 @@ pub const LUSTRE: &[Package] = &[package("binutils", "objcopy")];
 pub const GUEST: &[Package] = &[
     IPROUTE,
     GLUSTER_CLIENT,
-    package("qemu-system-x86", "qemu-system-x86_64"),
     package("kmod", "depmod"),
     package("xz-utils", "xz"),
     package("e2fsprogs", "mkfs.ext4"),
@@ -76,12 +75,10 @@ pub fn install(packages: &[Package]) -> Result<()> {
     let _turn = lock(&cache_dir()?.join("apt.lock"))?;
     let sh = shell()?;
     sh.set_var("DEBIAN_FRONTEND", "noninteractive");
-    // One unreachable third-party source fails the update, and need not stop the install.
-    if let Err(error) = cmd!(sh, "apt-get update -qq").capture() {
-        eprintln!("xtask: warning: {error}");
-    }
+    update_lists(&sh);
     let options = [
         "--yes",
+        "--no-remove",
         "--no-install-recommends",
         "-oDPkg::Lock::Timeout=600",
     ];
@@ -89,6 +86,40 @@ pub fn install(packages: &[Package]) -> Result<()> {
     let installed = cmd!(sh, "apt-get install {options...} {names...}").capture();
     dormant.finish(&sh)?;
     installed.with_context(|| by_hand(&missing))?;
+    Ok(())
+}
+
+/// One unreachable third-party source fails the update, and need not stop anything.
+pub fn update_lists(sh: &Shell) {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        if let Err(error) = cmd!(sh, "apt-get update -qq").capture() {
+            eprintln!("xtask: warning: {error}");
+        }
+    });
+}
+
+pub fn would_remove_others(name: &str) -> bool {
+    let (Some(apt), Ok(sh)) = (find_program("apt-get"), shell()) else {
+        return false;
+    };
+    update_lists(&sh);
+    let steps = cmd!(
+        sh,
+        "{apt} install --simulate --no-install-recommends {name}"
+    )
+    .capture();
+    steps.is_ok_and(|steps| steps.contains("\nRemv "))
+}
+
+/// Extracts the files of every package in `dir`, without installing any.
+pub fn unpack_all(dir: &Path, root: &Path) -> Result<()> {
+    let sh = shell()?;
+    for file in sh.read_dir(dir)? {
+        if file.extension().is_some_and(|end| end == "deb") {
+            cmd!(sh, "dpkg-deb --extract {file} {root}").capture()?;
+        }
+    }
     Ok(())
 }
 

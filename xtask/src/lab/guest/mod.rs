@@ -47,6 +47,9 @@ pub struct Machine {
     /// The guest's memory
     #[arg(long, value_name = "MIB", default_value_t = 3072)]
     memory: u32,
+    /// The guest's CPUs
+    #[arg(long, default_value_t = 2, conflicts_with = "icount")]
+    cpus: u16,
     /// Use one CPU whose clock advances a nanosecond for each instruction
     #[arg(long)]
     icount: bool,

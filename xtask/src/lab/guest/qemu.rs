@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use super::{TAP, initramfs};
 use crate::{
     lab::{FileSystem, plan::Plan},
-    setup::{cache_dir, kernel::Kernel},
+    setup::{self, cache_dir, kernel::Kernel},
     util::{lock, search_path, setting, wait_for},
 };
 
@@ -25,13 +25,14 @@ const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=5 oops=panic panic=-1 net
 /// The guest's messages arrive on the child's standard output.
 pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
     let kernel = plan.kernel.as_ref().context("this lab has no guest")?;
-    let mut qemu = base_command(kernel, console);
+    let mut qemu = base_command(kernel, console)?;
+    let cpus = plan.machine.cpus.to_string();
     if plan.machine.icount {
         qemu.args(["-accel", "tcg", "-smp", "1", "-icount", "shift=0"]);
     } else if kvm_works(kernel, &plan.dir)? {
-        qemu.args(["-accel", "kvm", "-cpu", "host", "-smp", "2"]);
+        qemu.args(["-accel", "kvm", "-cpu", "host", "-smp", &cpus]);
     } else {
-        qemu.args(["-accel", "tcg", "-smp", "2"]);
+        qemu.args(["-accel", "tcg", "-smp", &cpus]);
     }
     if plan.file_system == FileSystem::Ceph {
         qemu.args([
@@ -70,8 +71,8 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
         .context("cannot start QEMU")
 }
 
-fn base_command(kernel: &Kernel, console: &Path) -> Command {
-    let mut qemu = Command::new("qemu-system-x86_64");
+fn base_command(kernel: &Kernel, console: &Path) -> Result<Command> {
+    let mut qemu = Command::new(setup::qemu::program()?);
     qemu.args([
         "-nodefaults",
         "-no-user-config",
@@ -87,7 +88,7 @@ fn base_command(kernel: &Kernel, console: &Path) -> Command {
     .arg(kernel.image())
     .env("PATH", search_path())
     .process_group(0);
-    qemu
+    Ok(qemu)
 }
 
 fn escape(path: &Path) -> String {
@@ -104,7 +105,7 @@ fn kvm_works(kernel: &Kernel, dir: &Path) -> Result<bool> {
     let _turn = lock(&cache_dir()?.join("kvm.lock"))?;
     if !answer.exists() {
         let console = dir.join("kvm-trial.log");
-        let mut trial = base_command(kernel, &console)
+        let mut trial = base_command(kernel, &console)?
             .args(["-accel", "kvm", "-cpu", "host", "-smp", "2", "-m", "512"])
             .args(["-append", "console=ttyS0 quiet panic=-1"])
             .stdin(Stdio::null())

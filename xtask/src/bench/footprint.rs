@@ -1,0 +1,137 @@
+//! What fstrace itself takes of the node.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, Read, Write},
+    os::unix::fs::FileExt,
+    path::Path,
+    process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use nix::{
+    time::{clock_getcpuclockid, clock_gettime},
+    unistd::Pid,
+};
+use xattr::FileExt as _;
+
+use super::{Setting, figure::Figure, tracer::Tracer};
+
+const PROCESSES: u64 = 1000;
+const JOBS: u64 = 100;
+/// One period of the native counters, so that reading them is included.
+const SPAN: Duration = Duration::from_secs(30);
+const MEGABYTE: f64 = 1e6;
+
+pub fn native(setting: &Setting) -> Result<Vec<Figure>> {
+    let _readers = Readers::start(setting)?;
+    let tracer = Tracer::fstrace(setting, &[])?;
+    let clock = clock_getcpuclockid(Pid::from_raw(tracer.pid().cast_signed()))?;
+    let (start, used_before) = (Instant::now(), clock_gettime(clock)?);
+    thread::sleep(SPAN);
+    let used = Duration::from(clock_gettime(clock)? - used_before);
+    let share = 100.0 * used.div_duration_f64(start.elapsed());
+
+    let mut in_kernel = 0.0;
+    for descriptor in fs::read_dir(format!("/proc/{}/fdinfo", tracer.pid()))? {
+        let info = fs::read_to_string(descriptor?.path()).unwrap_or_default();
+        in_kernel += field(&info, "memlock:").unwrap_or(0.0);
+    }
+    let mut figures = vec![Figure::new("CPU time, of one core", share, "%").at_most(2.0)];
+    figures.extend(memory(&tracer, "maps and programs", in_kernel)?);
+    tracer.stop("getxattr", PROCESSES)?;
+    Ok(figures)
+}
+
+/// The kernel charges return probes' pools to no one, so this takes the growth of all its memory.
+pub fn with_pools(setting: &Setting) -> Result<Vec<Figure>> {
+    let _readers = Readers::start(setting)?;
+    let before = kernel_memory()?;
+    let tracer = Tracer::fstrace(setting, &["--probes", "kprobe"])?;
+    thread::sleep(SPAN);
+    let figures = memory(
+        &tracer,
+        "maps, programs and pools, with 16 CPUs",
+        kernel_memory()? - before,
+    )?;
+    tracer.stop("read", PROCESSES)?;
+    Ok(figures)
+}
+
+fn memory(tracer: &Tracer, kernel_part: &str, in_kernel: f64) -> Result<Vec<Figure>> {
+    let peak = kibibytes(&format!("/proc/{}/status", tracer.pid()), &["VmHWM:"])?;
+    Ok(vec![
+        Figure::new("peak resident memory", peak / MEGABYTE, "MB"),
+        Figure::new(kernel_part, in_kernel / MEGABYTE, "MB"),
+        Figure::new("memory in all", (peak + in_kernel) / MEGABYTE, "MB").at_most(100.0),
+    ])
+}
+
+fn kernel_memory() -> Result<f64> {
+    kibibytes("/proc/meminfo", &["SUnreclaim:", "VmallocUsed:", "Percpu:"])
+}
+
+/// The sum, in bytes, of fields that `file` gives in KiB.
+fn kibibytes(file: &str, names: &[&str]) -> Result<f64> {
+    let text = fs::read_to_string(file)?;
+    let bytes = |name: &&str| {
+        Ok(1024.0 * field(&text, name).with_context(|| format!("{file} lacks {name}"))?)
+    };
+    names.iter().map(bytes).sum()
+}
+
+fn field(text: &str, name: &str) -> Option<f64> {
+    text.lines()
+        .find_map(|line| line.strip_prefix(name))?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
+
+struct Readers(Vec<Child>);
+
+impl Readers {
+    fn start(setting: &Setting) -> Result<Self> {
+        let file = setting.mount()?.join("shared");
+        fs::write(&file, [1; 4096])?;
+        let mut readers = Self(Vec::new());
+        for index in 0..PROCESSES {
+            let mut reader = Command::new(env::current_exe()?)
+                .args(["bench-stage", "reader"])
+                .arg(&file)
+                .env("SLURM_JOB_ID", (1000 + index % JOBS).to_string())
+                .stdout(Stdio::piped())
+                .spawn()?;
+            let ready = reader.stdout.take();
+            readers.0.push(reader);
+            ready
+                .context("a reader has no output")?
+                .read_exact(&mut [0])?;
+        }
+        Ok(readers)
+    }
+}
+
+impl Drop for Readers {
+    fn drop(&mut self) {
+        for reader in &mut self.0 {
+            reader.kill().and_then(|()| reader.wait()).ok();
+        }
+    }
+}
+
+/// Makes calls in every one of fstrace's intervals.
+pub fn keep_reading(path: &Path) -> Result<()> {
+    let file = File::open(path)?;
+    io::stdout().write_all(b"\n")?;
+    loop {
+        file.read_exact_at(&mut [0; 4096], 0)?;
+        // Unlike the cached read, this always reaches a Gluster daemon.
+        file.get_xattr("security.capability")?;
+        thread::sleep(Duration::from_millis(900));
+    }
+}

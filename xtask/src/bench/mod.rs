@@ -1,0 +1,206 @@
+//! Measures what fstrace costs, beside its peers in the same run.
+//!
+//! To add a benchmark, write a function that returns its figures, and list it in [`BENCHES`].
+
+mod figure;
+mod footprint;
+mod instructions;
+mod request;
+mod slowdown;
+mod startup;
+mod timing;
+mod tracer;
+
+use std::{
+    path::PathBuf,
+    process::{Command, ExitCode},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, Subcommand, builder::PossibleValue, builder::PossibleValuesParser};
+use tempfile::TempDir;
+
+use self::figure::Figure;
+use crate::{
+    build,
+    lab::Lab,
+    setup::{
+        kernel::Series,
+        packages::{self, Package, package},
+    },
+    util::setting,
+};
+
+struct Bench {
+    name: &'static str,
+    about: &'static str,
+    needs: &'static [Package<'static>],
+    parts: &'static [(Place, Measure)],
+}
+
+type Measure = fn(&Setting) -> Result<Vec<Figure>>;
+
+/// The lab that a measurement runs in, with its options; none for this machine as it is.
+type Place = Option<(Lab, &'static [&'static str])>;
+
+const GLUSTER: Place = Some((Lab::Gluster, &[]));
+const CEPH: Place = Some((Lab::Ceph(Series::V6_1), &["--silence=3600"]));
+/// A guest in which a nanosecond is an instruction.
+const COUNTING: Place = Some((Lab::Ceph(Series::V6_1), &["--silence=3600", "--icount"]));
+const MANY_CPUS: Place = Some((Lab::Ceph(Series::V6_1), &["--silence=3600", "--cpus=16"]));
+
+const BPFTRACE: Package = package("bpftrace", "bpftrace");
+
+const BENCHES: &[Bench] = &[
+    Bench {
+        name: "read",
+        about: "Instructions added to a cached 4 KiB read on CephFS",
+        needs: &[BPFTRACE, package("libbpf-tools", "fsdist")],
+        parts: &[(COUNTING, instructions::cached_read)],
+    },
+    Bench {
+        name: "elsewhere",
+        about: "Instructions added to a read and a stat on ext4, while CephFS is traced",
+        needs: &[],
+        parts: &[(COUNTING, instructions::elsewhere)],
+    },
+    Bench {
+        name: "request",
+        about: "Time added to a Gluster request, above that of empty programs",
+        needs: &[BPFTRACE],
+        parts: &[(GLUSTER, request::time)],
+    },
+    Bench {
+        name: "request-instructions",
+        about: "Instructions added to a Gluster request, above those of empty programs",
+        needs: &[BPFTRACE],
+        parts: &[(COUNTING, request::instructions)],
+    },
+    Bench {
+        name: "slowdown",
+        about: "Time of large I/O and of a metadata storm, traced over untraced",
+        needs: &[package("fio", "fio")],
+        parts: &[(GLUSTER, slowdown::measure), (CEPH, slowdown::measure)],
+    },
+    Bench {
+        name: "footprint",
+        about: "fstrace's own CPU time and memory, with 1,000 active processes",
+        needs: &[],
+        parts: &[
+            (GLUSTER, footprint::native),
+            (MANY_CPUS, footprint::with_pools),
+        ],
+    },
+    Bench {
+        name: "startup",
+        about: "Time until ready to trace, and until gone after the end",
+        needs: &[BPFTRACE],
+        parts: &[(CEPH, startup::measure)],
+    },
+];
+
+/// What a measurement has to work with.
+struct Setting {
+    fstrace: PathBuf,
+    /// Empty at first, and on no traced file system.
+    scratch: TempDir,
+    /// How often a timed measurement is repeated.
+    rounds: usize,
+}
+
+impl Setting {
+    fn mount(&self) -> Result<PathBuf> {
+        Ok(setting("FSTRACE_LAB_MOUNT")
+            .context("this measurement needs a lab")?
+            .into())
+    }
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// Which to run [default: all]
+    #[arg(value_parser = PossibleValuesParser::new(BENCHES.iter().map(|bench| PossibleValue::new(bench.name).help(bench.about))))]
+    names: Vec<String>,
+    /// How often each timed measurement is repeated
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let fstrace = match setting("FSTRACE_BIN") {
+        Some(path) => std::path::absolute(path)?,
+        None => build::fstrace()?,
+    };
+    // The workloads are in xtask, and a slow one would make every tracer look cheap.
+    let xtask = build::executable("xtask", &["build", "--release", "--package", "xtask"])?;
+    let chosen = |bench: &&Bench| {
+        options.names.is_empty() || options.names.iter().any(|name| name == bench.name)
+    };
+    let mut failed = Vec::new();
+    for bench in BENCHES.iter().filter(chosen) {
+        packages::install(bench.needs)?;
+        for (part, (place, _)) in bench.parts.iter().enumerate() {
+            let mut command = Command::new(&xtask);
+            let mut title = format!("{}: {}", bench.name, bench.about);
+            if let Some((lab, lab_options)) = place {
+                command = lab.command(lab_options);
+                command.arg(&xtask);
+                title += &format!(" ({lab})");
+            }
+            println!("\n{title}");
+            command.args(["bench-stage", "measure", bench.name]);
+            command
+                .args([part.to_string(), options.rounds.to_string()])
+                .arg(&fstrace);
+            if !command.status()?.success() {
+                failed.push(bench.name);
+            }
+        }
+    }
+    ensure!(
+        failed.is_empty(),
+        "these did not run to their end: {}",
+        failed.join(", ")
+    );
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(Subcommand)]
+pub enum Stage {
+    Measure {
+        name: String,
+        part: usize,
+        rounds: usize,
+        fstrace: PathBuf,
+    },
+    /// One of the footprint benchmark's processes.
+    Reader { file: PathBuf },
+}
+
+impl Stage {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Measure {
+                name,
+                part,
+                rounds,
+                fstrace,
+            } => {
+                let bench = BENCHES.iter().find(|bench| bench.name == name);
+                let (_, measure) = bench
+                    .and_then(|bench| bench.parts.get(part))
+                    .context("no such benchmark")?;
+                let scratch = tempfile::tempdir()?;
+                for figure in measure(&Setting {
+                    fstrace,
+                    scratch,
+                    rounds,
+                })? {
+                    println!("  {figure}");
+                }
+                Ok(())
+            }
+            Self::Reader { file } => footprint::keep_reading(&file),
+        }
+    }
+}

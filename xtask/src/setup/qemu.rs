@@ -1,0 +1,48 @@
+//! The emulator that runs the guests.
+
+use std::{fs, path::PathBuf};
+
+use anyhow::Result;
+use xshell::cmd;
+
+use super::{
+    cache_dir,
+    packages::{self, package},
+};
+use crate::util::{Capture, find_program, lock, shell, write_executable};
+
+const PACKAGE: &str = "qemu-system-x86";
+const PROGRAM: &str = "qemu-system-x86_64";
+
+/// The program to run, installed first if need be.
+pub fn program() -> Result<PathBuf> {
+    if let Some(installed) = find_program(PROGRAM) {
+        return Ok(installed);
+    }
+    let cache = cache_dir()?;
+    let _turn = lock(&cache.join("qemu.lock"))?;
+    let launcher = cache.join("qemu/launch.sh");
+    if launcher.exists() {
+        return Ok(launcher);
+    }
+    // QEMU's tools from backports, for one, conflict with the release's own emulator.
+    if !packages::would_remove_others(PACKAGE) {
+        packages::install(&[package(PACKAGE, PROGRAM)])?;
+        return Ok(PROGRAM.into());
+    }
+    eprintln!(
+        "xtask: unpacking {PACKAGE} into {}, as installing it would remove other packages",
+        cache.display()
+    );
+    let sh = shell()?;
+    let archives = tempfile::Builder::new()
+        .prefix("download.")
+        .tempdir_in(&cache)?;
+    let archives = archives.path();
+    fs::create_dir(archives.join("partial"))?;
+    cmd!(sh, "apt-get install --yes --no-install-recommends --download-only -oDir::Cache::Archives={archives} {PACKAGE}")
+        .capture()?;
+    packages::unpack_all(archives, &cache.join("qemu"))?;
+    write_executable(&launcher, include_str!("qemu.sh"))?;
+    Ok(launcher)
+}
