@@ -51,6 +51,10 @@ impl Captures {
             .map_or(Ok(Span::ALWAYS), |start_ns| args.resolve(start_ns, zone))
     }
 
+    pub fn remaining(&self) -> usize {
+        self.unopened.len() + self.opened.len()
+    }
+
     /// For work that cannot take one capture after the other.
     pub fn open_all(&mut self) {
         // If the limit stays low, each file past it is named as unreadable.

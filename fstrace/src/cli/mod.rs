@@ -1,6 +1,8 @@
 //! The command line: one thin file per command.
 
+mod diff;
 mod duration;
+mod extract;
 mod filter;
 mod input;
 mod output;
@@ -25,12 +27,15 @@ struct Cli {
 enum Command {
     /// Show what captures hold: findings, and latency by job and operation
     Report(report::ReportArgs),
+    /// Compare two captures: the change in rate, latency and errors
+    Diff(diff::DiffArgs),
 }
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Report(args) => args.run(),
+            Self::Diff(args) => args.run(),
         }
     }
 }

@@ -1,10 +1,11 @@
 //! Where a command's data and warnings go.
 
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use crate::capture::{Output, Reader};
 use crate::view::safe;
@@ -26,12 +27,11 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
-    /// Such as `csv` for `out.csv` and `out.csv.gz`.
-    pub fn extension(&self) -> Option<&str> {
+    /// The format that the name ends in, such as `csv` for `out.csv` and `out.csv.gz`.
+    pub fn format<F: ValueEnum>(&self) -> Option<F> {
         let name = self.output.file_name()?.to_str()?;
-        Path::new(name.strip_suffix(".gz").unwrap_or(name))
-            .extension()?
-            .to_str()
+        let ending = Path::new(name.strip_suffix(".gz").unwrap_or(name)).extension()?;
+        F::from_str(ending.to_str()?, true).ok()
     }
 
     /// An earlier report is replaced, as it can be made again. A capture cannot.
@@ -48,6 +48,11 @@ impl OutputArgs {
             .and_then(|()| out.into_inner()?.close())
             .or_else(|error| ignore_closed_pipe(error.into()))
     }
+}
+
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().map(|file| (file.dev(), file.ino())).ok();
+    identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
 /// Whoever closed the pipe has seen enough.

@@ -4,15 +4,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use jiff::tz::TimeZone;
 
+use super::extract;
 use super::filter::FilterArgs;
 use super::input::Captures;
 use super::output::{self, OutputArgs};
 use super::query::GroupArgs;
 use super::window::WindowArgs;
-use crate::analysis::{Query, Sort};
+use crate::analysis::{Query, Series, Sort};
 use crate::view;
 
 const EXAMPLES: &str = "\
@@ -21,7 +23,9 @@ Examples:
   fstrace report run.json --by pid,op --job 1001     one job's processes
   fstrace report run.json --op fsync --histogram     how long fsync takes
   fstrace report run.json --by target,op             which server is slow
-  fstrace report nodes/ --by host --sort p99         which node is slow";
+  fstrace report nodes/ --by host --sort p99         which node is slow
+  fstrace report run.json --series -o run.csv        each interval, for a spreadsheet
+  fstrace report run.json --from 1m --to 2m --redact -o vendor.json.gz";
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -47,6 +51,12 @@ pub struct ReportArgs {
     /// [default: table, or as the name after -o ends]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
+    /// In CSV, give the rows of each interval, with the time first
+    #[arg(long, conflicts_with = "redact")]
+    series: bool,
+    /// In a new capture, replace users, jobs, programs, hosts and paths with pseudonyms
+    #[arg(long)]
+    redact: bool,
     #[command(flatten)]
     output: OutputArgs,
     #[command(flatten)]
@@ -57,10 +67,15 @@ pub struct ReportArgs {
 enum Format {
     Table,
     Json,
+    /// The rows alone
+    Csv,
+    /// What the filters, --from and --to leave, as a new capture
+    Capture,
 }
 
 impl ReportArgs {
     pub fn run(self) -> Result<ExitCode> {
+        let format = self.format()?;
         let zone = TimeZone::system();
         let filter = self.filter.to_filter()?;
         let mut captures = Captures::find(&self.captures)?;
@@ -69,17 +84,73 @@ impl ReportArgs {
             histogram: self.histogram,
             ..self.group.to_query(filter, self.sort)
         };
-        let report = captures.report(&query)?;
-        self.output.write(|out| match self.format() {
-            Format::Table => view::summary::write(out, &report, &query, &zone),
-            Format::Json => view::json::write(out, &report),
-        })?;
-        output::warn(&report.warnings);
+        match format {
+            Format::Capture => extract::run(captures, &query, self.redact, &self.output)?,
+            Format::Csv if self.series => self.write_series(captures, &query)?,
+            Format::Csv => {
+                let report = captures.report(&query)?;
+                self.output
+                    .write(|out| view::csv::write(out, &report.rows, &query))?;
+                output::warn(&report.warnings);
+                output::warn(&view::gaps::warnings(&report.lost, &report.not_traced));
+            }
+            Format::Table | Format::Json => {
+                let report = captures.report(&query)?;
+                self.output.write(|out| match format {
+                    Format::Json => view::json::write(out, &report),
+                    _ => view::summary::write(out, &report, &query, &zone),
+                })?;
+                output::warn(&report.warnings);
+            }
+        }
         Ok(ExitCode::SUCCESS)
     }
 
-    fn format(&self) -> Format {
-        let by_name = || Format::from_str(self.output.extension()?, true).ok();
-        self.format.or_else(by_name).unwrap_or(Format::Table)
+    /// `--series` and `--redact` each belong to one format, and so choose it.
+    fn format(&self) -> Result<Format, clap::Error> {
+        let (needed, mistake) = match (self.series, self.redact) {
+            (true, _) => (Format::Csv, "--series needs --format csv\n"),
+            (_, true) => (
+                Format::Capture,
+                "--redact needs --format capture; then report on the capture that it writes\n",
+            ),
+            _ => {
+                return Ok(self
+                    .format
+                    .or_else(|| self.output.format())
+                    .unwrap_or(Format::Table));
+            }
+        };
+        match self.format {
+            Some(other) if other != needed => {
+                Err(clap::Error::raw(ErrorKind::ArgumentConflict, mistake))
+            }
+            _ => Ok(needed),
+        }
+    }
+
+    fn write_series(&self, mut captures: Captures, query: &Query) -> Result<()> {
+        captures.open_all();
+        let mut readers: Vec<_> = captures.by_ref().collect();
+        let mut warnings = captures.finish()?;
+        let mut series = Series::new(
+            query,
+            readers
+                .iter_mut()
+                .map(|reader| (reader.header().clone(), reader)),
+        );
+        self.output
+            .write(|out| view::csv::write_series(out, &mut series, query))?;
+        // If frames are left, the pipe was closed, and the rest is not worth reading.
+        if series.next().is_none() {
+            warnings.extend(view::gaps::warnings(&series.lost(), &series.not_traced()));
+            warnings.extend(
+                readers
+                    .into_iter()
+                    .flat_map(|reader| reader.finish().warnings),
+            );
+            output::warn(&warnings);
+        }
+        Ok(())
     }
 }

@@ -1,6 +1,9 @@
 //! The ways to show what `analysis` found. None of them works anything out.
 
 pub mod calls;
+pub mod csv;
+pub mod diff;
+pub mod gaps;
 pub mod json;
 pub mod label;
 mod rows;

@@ -6,9 +6,8 @@ use std::io::{self, Write};
 use jiff::tz::TimeZone;
 
 use super::table::write_paragraph;
-use super::{calls, label, rows};
+use super::{calls, gaps, label, rows};
 use crate::analysis::{NotTraced, Query, Report, Span};
-use crate::model::{LossCause, Losses};
 use crate::units;
 
 /// Lines of each list below the rows, unless `--top` says otherwise.
@@ -224,7 +223,7 @@ impl Summary<'_> {
             || report.lost.total() > 0
         {
             writeln!(out)?;
-            write_paragraph(out, "Lost: ", &losses(&report.lost))?;
+            write_paragraph(out, "Lost: ", &gaps::losses(&report.lost))?;
         }
         Ok(())
     }
@@ -267,26 +266,4 @@ fn write_list(
         return Ok(());
     }
     write_paragraph(out, lead, &units::listed(&Vec::from_iter(items), 8))
-}
-
-pub fn losses(lost: &Losses) -> String {
-    let cause = |(cause, count): (&LossCause, u64)| {
-        let why = match cause {
-            LossCause::MissedReturn => "whose return was missed (raise --max-blocked)",
-            LossCause::NoRoom => "with no room to note their start",
-            LossCause::CellsFull => "with no room to count them",
-            LossCause::Abandoned => "whose daemon or probes went away",
-            LossCause::Unexplained => "for no known reason",
-            LossCause::Other(cause) => cause,
-        };
-        format!("{} {why}", units::count(count))
-    };
-    match lost.total() {
-        0 => "nothing".to_owned(),
-        total => format!(
-            "{} seen but not timed, whatever the filters: {}",
-            units::counted(total, "call"),
-            lost.iter().map(cause).collect::<Vec<_>>().join("; ")
-        ),
-    }
 }

@@ -1,0 +1,76 @@
+//! `fstrace diff`: did the fix work?
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::slice;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use super::filter::FilterArgs;
+use super::input::Captures;
+use super::output::{self, OutputArgs};
+use super::query::GroupArgs;
+use crate::analysis::{Diff, Query, Sort};
+use crate::view;
+
+const EXAMPLES: &str = "\
+Examples:
+  fstrace diff before.json after.json --by op       two runs under different job ids
+  fstrace diff monday/ tuesday/ --by target,op      each server, over many nodes";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct DiffArgs {
+    /// A capture, or a folder of them
+    before: PathBuf,
+    /// A capture, or a folder of them
+    after: PathBuf,
+    #[command(flatten)]
+    group: GroupArgs,
+    /// [default: table, or as the name after -o ends]
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
+    #[command(flatten)]
+    output: OutputArgs,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+impl DiffArgs {
+    pub fn run(self) -> Result<ExitCode> {
+        let query = self
+            .group
+            .to_query(self.filter.to_filter()?, Sort::default());
+        let all_rows = Query {
+            top: None,
+            ..query.clone()
+        };
+        let report = |path| Captures::find(slice::from_ref(path))?.report(&all_rows);
+        let (before, after) = (report(&self.before)?, report(&self.after)?);
+
+        let mut diff = Diff::new(&before, &after, query.top);
+        for (side, report) in [("before", &before), ("after", &after)] {
+            let gaps = view::gaps::warnings(&report.lost, &report.not_traced);
+            let warnings = report.warnings.iter().chain(&gaps);
+            diff.warnings
+                .extend(warnings.map(|warning| format!("{side}: {warning}")));
+        }
+        let format = self.format.or_else(|| self.output.format());
+        self.output
+            .write(|out| match format.unwrap_or(Format::Table) {
+                Format::Table => {
+                    view::diff::write(out, &diff, &view::label::shown(&query.by, true))
+                }
+                Format::Json => view::json::write(out, &diff),
+            })?;
+        output::warn(&diff.warnings);
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,100 @@
+//! `fstrace report --format capture`: a part of each capture, as a capture of its own.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::input::Captures;
+use super::output::{self, OutputArgs};
+use crate::analysis::{Extract, Query, Redactor, Span};
+use crate::capture::{Reader, Writer};
+use crate::model::{Event, EventKind, Record};
+
+pub fn run(mut captures: Captures, query: &Query, redact: bool, output: &OutputArgs) -> Result<()> {
+    let into_folder = output.output.is_dir();
+    if captures.remaining() > 1 && !into_folder {
+        bail!("each capture stays a file of its own, so name an existing folder for them with -o");
+    }
+    let mut redactor = redact.then(Redactor::default);
+    let wanted = captures
+        .by_ref()
+        .filter(|reader| query.filter.admits_host(&reader.header().host));
+    let mut count = 0;
+    for reader in wanted {
+        count += 1;
+        let path = match into_folder {
+            true => output
+                .output
+                .join(file_name(&reader, redact.then_some(count))),
+            false => output.output.clone(),
+        };
+        copy(reader, query, redactor.as_mut(), &path, output.force)
+            .or_else(output::ignore_closed_pipe)?;
+    }
+    output::warn(&captures.finish()?);
+    if count == 0 {
+        bail!("no capture is of a host that --host names");
+    }
+    Ok(())
+}
+
+/// A redacted capture gets a number, as its name may well be its host's.
+fn file_name(reader: &Reader, number: Option<usize>) -> PathBuf {
+    match number {
+        Some(number) => format!("capture{number}.json.gz").into(),
+        None => Path::new(reader.name())
+            .file_name()
+            .unwrap_or_default()
+            .into(),
+    }
+}
+
+fn copy(
+    mut reader: Reader,
+    query: &Query,
+    mut redactor: Option<&mut Redactor>,
+    path: &Path,
+    force: bool,
+) -> Result<()> {
+    if output::is_same_file(Path::new(reader.name()), path) {
+        bail!(
+            "{} is the capture being read; choose another name with -o",
+            path.display()
+        );
+    }
+    let mut extract = Extract::new(&query.filter, query.window);
+    let mut header = extract.header(reader.header());
+    if let Some(redactor) = &mut redactor {
+        header = redactor.header(header);
+    }
+    let mut writer = Writer::create(path, force, &header)?;
+    let mut write = |record| match &mut redactor {
+        Some(redactor) => writer.write(&redactor.apply(record)),
+        None => writer.write(&record),
+    };
+    reader
+        .by_ref()
+        .flat_map(|record| extract.apply(record))
+        .try_for_each(&mut write)?;
+
+    // The copy is closed and whole, but must not pass for all that happened.
+    let mut ending = reader.finish();
+    for text in ending.warnings.clone() {
+        write(Record::Event(Event {
+            time_ns: header.start_ns,
+            kind: EventKind::Warning,
+            mount: None,
+            text,
+        }))?;
+    }
+    if !extract.has_begun() {
+        ending
+            .warnings
+            .push(format!("{} holds no interval", path.display()));
+    }
+    output::warn(&ending.warnings);
+    match ending.totals {
+        Some(totals) if query.window == Span::ALWAYS => writer.finish(&totals),
+        _ => writer.finish_without_totals(),
+    }
+}
