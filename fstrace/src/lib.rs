@@ -6,6 +6,7 @@ mod analysis;
 mod capture;
 mod cli;
 mod model;
+mod stats;
 mod units;
 mod view;
 

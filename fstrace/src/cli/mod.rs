@@ -8,6 +8,7 @@ mod input;
 mod output;
 mod query;
 mod report;
+mod sources;
 mod window;
 
 use std::process::ExitCode;

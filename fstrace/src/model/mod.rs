@@ -2,6 +2,7 @@
 //! read back, yields the same. The serialised form of these types is the capture format.
 
 mod call;
+mod counter;
 #[cfg(test)]
 pub mod example;
 mod interval;
@@ -13,11 +14,12 @@ mod record;
 mod state;
 
 pub use call::{InFlight, SlowCall};
+pub use counter::{Counter, CounterRow, Labels, Number, Subject, Value, Window};
 pub use interval::{Bucket, Interval, LossCause, Losses, Outcome, Row};
 pub use mount::{FileSystem, Mount, MountId};
 pub use operation::{Layer, Op};
 pub use owner::{JobSource, Owner, OwnerId, Unattributed};
-pub use reading::Reading;
+pub use reading::{Basis, Reading, Sample};
 pub use record::{Header, Record, Totals};
 pub use state::{Event, EventKind, Mechanism, ProbeState, ProbeStatus, SourceState, SourceStatus};
 

@@ -2,11 +2,53 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Text;
+use super::{Counter, Labels, Subject, Text, is_default};
 
-/// What one source gave at one moment.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What one source gave at one moment, as far as it differs from that source's last reading.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
+    /// As `--source` names it.
     pub source: Text,
+    /// Wall time, since the Unix epoch.
     pub time_ns: u64,
+    /// Since the last reading, by the monotonic clock. Zero in the first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub length_ns: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<Sample>,
+    /// Subjects that the source no longer lists, such as jobs that expired.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gone: Vec<Subject>,
+}
+
+/// The counters of one subject that changed, with the values that the source gave.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    pub subject: Subject,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub basis: Basis,
+    /// Labels that describe the subject without naming it. Absent: as before.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub details: Labels,
+    /// In a series that the source keeps itself: the wall time at which the bucket ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_ns: Option<u64>,
+    /// The length of that bucket.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub length_ns: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub counters: Vec<Counter>,
+}
+
+/// How a sample's values relate to the earlier ones of its subject.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// They went on from there. A counter that had no earlier value went on from zero.
+    #[default]
+    Continued,
+    /// All of the subject's counters started from zero since the last reading.
+    Zero,
+    /// Nothing is known of how they came about: they are only where later values start from.
+    Baseline,
 }

@@ -1,0 +1,229 @@
+//! Turns a session's readings into the change of each counter over a stretch of time.
+
+use std::collections::BTreeMap;
+
+use super::Block;
+use crate::model::{Basis, Counter, Labels, Reading, Sample, Subject, Text, Window};
+
+/// The wall times between which a source was read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start_ns: u64,
+    pub end_ns: u64,
+}
+
+/// The change of one source's counters.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    /// As `--source` names it.
+    pub source: Text,
+    pub span: Span,
+    /// Counters that stood still are left out.
+    pub blocks: Vec<Block>,
+}
+
+/// It must be given every reading of one session, in order, as each holds only what changed.
+#[derive(Default)]
+pub struct Accumulator {
+    sources: BTreeMap<Text, SourceTally>,
+}
+
+impl Accumulator {
+    pub fn add(&mut self, reading: &Reading) {
+        let tally = self.sources.entry(reading.source.clone());
+        let tally = tally.or_insert_with(|| SourceTally::new(reading));
+        tally.length_ns = tally.length_ns.saturating_add(reading.length_ns);
+        tally.span.end_ns = reading.time_ns;
+        tally.was_read = true;
+        for sample in &reading.samples {
+            tally.add(sample);
+        }
+        for subject in &reading.gone {
+            if let Some(subject) = tally.subjects.get_mut(subject) {
+                subject.gone = true;
+            }
+        }
+    }
+
+    /// The change since the first reading or the last [`restart`](Self::restart), of each source
+    /// that was read since.
+    pub fn changes(&self) -> Vec<Change> {
+        let read = self.sources.iter().filter(|(_, tally)| tally.was_read);
+        read.map(|(source, tally)| Change {
+            source: source.clone(),
+            span: tally.span,
+            blocks: tally.blocks(),
+        })
+        .collect()
+    }
+
+    /// Measures from each source's latest reading on, and forgets the subjects that have gone.
+    pub fn restart(&mut self) {
+        self.sources.values_mut().for_each(SourceTally::restart);
+    }
+
+    /// The change since the last call, for figures by interval.
+    pub fn take(&mut self) -> Vec<Change> {
+        let changes = self.changes();
+        self.restart();
+        changes
+    }
+}
+
+struct SourceTally {
+    span: Span,
+    /// The length of `span`, by the monotonic clock.
+    length_ns: u64,
+    was_read: bool,
+    subjects: BTreeMap<Subject, SubjectTally>,
+    /// Buckets of a series that the source keeps itself.
+    buckets: Vec<Block>,
+}
+
+impl SourceTally {
+    fn new(first: &Reading) -> Self {
+        Self {
+            span: Span {
+                start_ns: first.time_ns.saturating_sub(first.length_ns),
+                end_ns: first.time_ns,
+            },
+            length_ns: 0,
+            was_read: false,
+            subjects: BTreeMap::new(),
+            buckets: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, sample: &Sample) {
+        if sample.time_ns.is_some() {
+            return self.buckets.push(Block {
+                counters: sample.counters.clone(),
+                time_ns: sample.time_ns,
+                length_ns: sample.length_ns,
+                ..Block::new(sample.subject.clone())
+            });
+        }
+        let tally = self.subjects.entry(sample.subject.clone());
+        let tally = tally.or_insert_with(|| SubjectTally {
+            unseen_ns: match sample.basis {
+                Basis::Baseline => self.length_ns,
+                _ => 0,
+            },
+            ..SubjectTally::default()
+        });
+        tally.add(sample);
+    }
+
+    fn blocks(&self) -> Vec<Block> {
+        let subjects = self.subjects.iter().filter_map(|(subject, tally)| {
+            let resets = subject.window == Some(Window::Interval);
+            let counters = tally.tracks.iter().map(|track| track.change(resets));
+            let counters: Vec<_> = counters.filter(|counter| !counter.is_idle()).collect();
+            (!counters.is_empty() || tally.tracks.is_empty()).then(|| Block {
+                details: tally.details.clone(),
+                counters,
+                length_ns: Some(self.length_ns.saturating_sub(tally.unseen_ns)),
+                ..Block::new(subject.clone())
+            })
+        });
+        subjects.chain(self.buckets.iter().cloned()).collect()
+    }
+
+    fn restart(&mut self) {
+        if !self.was_read {
+            return;
+        }
+        self.span.start_ns = self.span.end_ns;
+        self.length_ns = 0;
+        self.was_read = false;
+        self.buckets.clear();
+        self.subjects.retain(|_, tally| {
+            tally.unseen_ns = 0;
+            for track in &mut tally.tracks {
+                track.first = Some(track.last.clone());
+                track.closed = None;
+            }
+            !tally.gone
+        });
+    }
+}
+
+#[derive(Default)]
+struct SubjectTally {
+    details: Labels,
+    /// How much of the span had passed when its counters were first known.
+    unseen_ns: u64,
+    gone: bool,
+    tracks: Vec<Track>,
+}
+
+impl SubjectTally {
+    fn add(&mut self, sample: &Sample) {
+        let resets = sample.subject.window == Some(Window::Interval);
+        self.gone = false;
+        if sample.details != Labels::default() {
+            self.details = sample.details.clone();
+        }
+        if sample.basis == Basis::Zero {
+            self.tracks.iter_mut().for_each(|track| track.close(resets));
+        }
+        for counter in &sample.counters {
+            let known = self.tracks.iter().position(|t| t.last.name == counter.name);
+            let at = known.unwrap_or_else(|| {
+                self.tracks.push(Track::default());
+                self.tracks.len() - 1
+            });
+            let track = &mut self.tracks[at];
+            match sample.basis {
+                Basis::Baseline => {
+                    track.close(resets);
+                    track.first = Some(counter.clone());
+                }
+                Basis::Zero => track.first = None,
+                Basis::Continued if track.was_zeroed => track.first = None,
+                Basis::Continued => {}
+            }
+            track.last = counter.clone();
+            track.was_zeroed = false;
+        }
+    }
+}
+
+/// One counter. Its change is taken between the ends of each unbroken run, not summed reading by
+/// reading, so that the errors of inexact sums do not pile up.
+#[derive(Default)]
+struct Track {
+    /// Where this run is measured from. `None` is zero.
+    first: Option<Counter>,
+    last: Counter,
+    /// The change over the earlier runs.
+    closed: Option<Counter>,
+    /// Its subject started anew, and it has had no value since.
+    was_zeroed: bool,
+}
+
+impl Track {
+    fn change(&self, resets: bool) -> Counter {
+        let run = match &self.first {
+            // A source that resets as it is read knows the extremes of each interval.
+            None if resets => self.last.clone(),
+            first => self.last.since(first.as_ref()),
+        };
+        match &self.closed {
+            Some(closed) if run.accumulates() => {
+                let mut sum = closed.clone();
+                sum.add(&run);
+                sum
+            }
+            _ => run,
+        }
+    }
+
+    fn close(&mut self, resets: bool) {
+        if self.last.accumulates() {
+            self.closed = Some(self.change(resets));
+            self.first = Some(self.last.clone());
+        }
+        self.was_zeroed = true;
+    }
+}

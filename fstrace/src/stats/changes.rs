@@ -1,0 +1,143 @@
+//! Turns a source's whole readings into ones that hold only what changed.
+
+use std::collections::HashMap;
+
+use super::{
+    Block,
+    continuity::{Earlier, Start, dips, start_of},
+};
+use crate::model::{Basis, Counter, Reading, Sample, Subject, Text, Window};
+
+pub struct Changes {
+    source: Text,
+    /// The source lists all that exists, so a subject that appears has just begun.
+    complete: bool,
+    earlier: Option<Earlier>,
+    /// The end of the newest bucket that was passed on, for each subject of a series.
+    series: HashMap<Subject, u64>,
+}
+
+impl Changes {
+    pub fn new(source: Text, complete: bool) -> Self {
+        Self {
+            source,
+            complete,
+            earlier: None,
+            series: HashMap::new(),
+        }
+    }
+
+    /// `blocks` were read at `time_ns`, `length_ns` after the last ones.
+    pub fn next(&mut self, blocks: Vec<Block>, time_ns: u64, length_ns: u64) -> Reading {
+        let first = self.earlier.is_none();
+        let mut earlier = self.earlier.take().unwrap_or_default();
+        let mut samples = Vec::new();
+        let mut kept = HashMap::with_capacity(blocks.len());
+        for mut block in blocks {
+            if let Some(end_ns) = block.time_ns {
+                samples.extend(self.bucket(block, end_ns));
+                continue;
+            }
+            let basis = match block.subject.window {
+                _ if first => Basis::Baseline,
+                Some(Window::Interval) => Basis::Zero,
+                _ => earlier.basis(&block, Some(length_ns)),
+            };
+            match earlier.blocks.get(&block.subject) {
+                Some(before) if basis == Basis::Continued => {
+                    samples.extend(continued(&mut block, before));
+                }
+                _ => samples.push(sample(&block, basis, block.counters.clone())),
+            }
+            kept.insert(block.subject.clone(), block);
+        }
+        let mut gone = Vec::new();
+        for (subject, block) in earlier.blocks.drain() {
+            if kept.contains_key(&subject) {
+                continue;
+            }
+            let table = subject.job_table().and_then(|table| kept.get(&table));
+            if table.is_some_and(|table: &Block| table.partial) {
+                kept.insert(subject, block);
+            } else {
+                gone.push(subject);
+            }
+        }
+        gone.sort_unstable();
+        self.earlier = Some(Earlier {
+            blocks: kept,
+            read_ns: Some(time_ns),
+            complete: self.complete,
+        });
+        Reading {
+            source: self.source.clone(),
+            time_ns,
+            length_ns,
+            samples,
+            gone,
+        }
+    }
+
+    /// Queries overlap, and each bucket is passed on once. An empty one may yet be filled.
+    fn bucket(&mut self, block: Block, end_ns: u64) -> Option<Sample> {
+        let newest = self.series.entry(block.subject.clone()).or_default();
+        if end_ns <= *newest || block.counters.iter().all(|c| c.value.is_none()) {
+            return None;
+        }
+        *newest = end_ns;
+        Some(Sample {
+            time_ns: Some(end_ns),
+            length_ns: block.length_ns,
+            ..sample(&block, Basis::Zero, block.counters.clone())
+        })
+    }
+}
+
+fn sample(block: &Block, basis: Basis, counters: Vec<Counter>) -> Sample {
+    Sample {
+        subject: block.subject.clone(),
+        basis,
+        details: block.details.clone(),
+        counters,
+        ..Sample::default()
+    }
+}
+
+/// The samples of a subject that ran on. `block` is left with the last good value of every
+/// counter, for the next reading to be compared with.
+fn continued(block: &mut Block, before: &Block) -> Vec<Sample> {
+    let (mut changed, mut unknown) = (Vec::new(), Vec::new());
+    let dips = dips(&block.subject);
+    for counter in &mut block.counters {
+        match start_of(counter, before) {
+            Start::At(earlier) if counter == earlier => {}
+            Start::At(earlier)
+                if (dips && counter.fell_from(earlier))
+                    || (earlier.accumulates() && !counter.accumulates()) =>
+            {
+                counter.clone_from(earlier);
+            }
+            Start::At(_) | Start::Zero => changed.push(counter.clone()),
+            Start::Unknown => unknown.push(counter.clone()),
+        }
+    }
+    for earlier in &before.counters {
+        if block.counter(&earlier.name).is_none() {
+            block.counters.push(earlier.clone());
+        }
+    }
+    block.started_ns = block.started_ns.or(before.started_ns);
+    let mut samples = Vec::new();
+    let new_details = block.details != before.details;
+    if !changed.is_empty() || new_details {
+        let mut sample = sample(block, Basis::Continued, changed);
+        if !new_details {
+            sample.details = Default::default();
+        }
+        samples.push(sample);
+    }
+    if !unknown.is_empty() {
+        samples.push(sample(block, Basis::Baseline, unknown));
+    }
+    samples
+}

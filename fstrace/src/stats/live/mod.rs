@@ -1,0 +1,241 @@
+//! Reads the sources while a session runs.
+//!
+//! Any reading can hang, so each source has a thread of its own that nobody ever joins.
+
+mod ceph;
+mod collector;
+mod command;
+pub mod gluster;
+mod gpfs;
+mod imports;
+mod lustre;
+mod name;
+mod worker;
+
+use std::{
+    mem,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
+
+use self::{
+    collector::Collector,
+    command::Runner,
+    name::{Kind, Source},
+    worker::{Board, BoardState, Progress, Request, Worker, now_ns},
+};
+use super::Settings;
+use crate::model::{Reading, Record, SourceState, SourceStatus, Text};
+
+pub use name::SourceName;
+
+/// How long a start waits for the first readings.
+const START_LIMIT: Duration = Duration::from_secs(1);
+/// A command is ended after this long, and any other reading is reported as timed out.
+const READ_LIMIT: Duration = Duration::from_secs(20);
+
+/// What was read since it was last asked for.
+#[derive(Debug, Default)]
+pub struct Collected {
+    pub readings: Vec<Reading>,
+    /// States of sources, and events.
+    pub records: Vec<Record>,
+}
+
+struct Handle {
+    name: Text,
+    /// The user asked for it.
+    named: bool,
+    requests: mpsc::Sender<Request>,
+    runner: Runner,
+}
+
+pub struct Collectors {
+    handles: Vec<Handle>,
+    board: Arc<Board>,
+}
+
+impl Collectors {
+    /// Begins the first reading of every source, and waits a second at most for them.
+    pub async fn start(settings: Settings) -> Self {
+        let collectors = Self::spawn(&settings, &selected(&settings), false);
+        collectors.wait(START_LIMIT, |p| p.state.is_some()).await;
+        collectors
+    }
+
+    /// Reads every source once, and waits for the answers as long as they may take.
+    pub async fn read_once(settings: &Settings) -> Collected {
+        Self::spawn(settings, &selected(settings), true)
+            .collect_last(READ_LIMIT + START_LIMIT)
+            .await
+    }
+
+    fn spawn(settings: &Settings, sources: &[Source], once: bool) -> Self {
+        let board = Arc::new(Board::default());
+        let spawn = |source: &Source| {
+            let name = Text::from(source.to_string());
+            let runner = Runner::new(READ_LIMIT);
+            let collector = Collector::new(source.clone(), settings.clone(), runner.clone());
+            let worker = Worker::new(source, settings.interval, collector, Arc::clone(&board));
+            let (requests, mut inbox) = mpsc::channel();
+            if once {
+                // A worker that nobody can send to ends after its first reading.
+                inbox = mpsc::channel().1;
+            }
+            board.lock().progress(&name);
+            let thread = thread::Builder::new().name(source.kind.name().into());
+            if let Err(error) = thread.spawn(move || worker.run(&inbox)) {
+                let reason = format!("no thread could be started to read it: {error}");
+                let mut board = board.lock();
+                board.set_state(&name, SourceStatus::Unavailable, Some(reason));
+                board.progress(&name).ended = true;
+            }
+            Handle {
+                name,
+                named: settings.named.iter().any(|name| name.covers(source)),
+                requests,
+                runner,
+            }
+        };
+        let handles = sources.iter().map(spawn).collect();
+        Self { handles, board }
+    }
+
+    /// Whether there are counters to run on. A source that has yet to answer is hoped for, and
+    /// so is one that the user named and that only timed out.
+    pub fn any_working(&self) -> bool {
+        let mut board = self.board.lock();
+        self.handles.iter().any(|handle| {
+            let state = board.progress(&handle.name).state.as_ref();
+            state.is_none_or(|state| match state.status {
+                SourceStatus::Working | SourceStatus::NoData => true,
+                SourceStatus::TimedOut => handle.named,
+                SourceStatus::Unavailable => false,
+            })
+        })
+    }
+
+    /// Gives what was read since the last call, without waiting, and has the cheap sources read
+    /// again for the next.
+    pub fn take(&mut self) -> Collected {
+        let mut board = self.board.lock();
+        let overdue = |p: &Progress| p.busy_since.is_some_and(|t| t.elapsed() > READ_LIMIT * 2);
+        self.time_out(&mut board, overdue, "a reading has not come back");
+        let collected = mem::take(&mut board.collected);
+        drop(board);
+        for handle in &self.handles {
+            // A worker that has ended needs no telling.
+            handle.requests.send(Request::Tick).ok();
+        }
+        collected
+    }
+
+    /// Waits until something has been read, for a reader that has no intervals of its own.
+    pub async fn next(&mut self) -> Collected {
+        self.board.changed.notified().await;
+        mem::take(&mut self.board.lock().collected)
+    }
+
+    /// Reads every source a last time. One that takes longer than `limit` is left behind.
+    pub async fn finish(self, limit: Duration) -> Collected {
+        for handle in &self.handles {
+            handle.requests.send(Request::Finish).ok();
+        }
+        self.collect_last(limit).await
+    }
+
+    async fn collect_last(self, limit: Duration) -> Collected {
+        self.wait(limit, |progress| progress.ended).await;
+        let mut board = self.board.lock();
+        let reason = format!("its last reading took longer than {limit:.0?}");
+        self.time_out(&mut board, |progress| !progress.ended, &reason);
+        mem::take(&mut board.collected)
+    }
+
+    fn time_out(&self, board: &mut BoardState, is_late: impl Fn(&Progress) -> bool, reason: &str) {
+        for handle in &self.handles {
+            if is_late(board.progress(&handle.name)) {
+                board.set_state(&handle.name, SourceStatus::TimedOut, Some(reason.into()));
+            }
+        }
+    }
+
+    async fn wait(&self, limit: Duration, is_done: impl Fn(&Progress) -> bool) {
+        let all_done = async {
+            while !self.board.lock().sources.values().all(&is_done) {
+                self.board.changed.notified().await;
+            }
+        };
+        // Those that are late show in their progress.
+        tokio::time::timeout(limit, all_done).await.ok();
+    }
+}
+
+impl Drop for Collectors {
+    fn drop(&mut self) {
+        self.handles.iter().for_each(|handle| handle.runner.stop());
+    }
+}
+
+fn selected(settings: &Settings) -> Vec<Source> {
+    let defaults = Kind::ALL.into_iter().filter(|kind| kind.is_default());
+    let mut sources: Vec<_> = defaults
+        .map(|kind| Source {
+            kind,
+            argument: String::new(),
+        })
+        .filter(|source| !settings.excluded.iter().any(|name| name.covers(source)))
+        .collect();
+    for source in settings.named.iter().flat_map(SourceName::sources) {
+        if !sources.contains(&source) {
+            sources.push(source);
+        }
+    }
+    sources
+}
+
+/// The state of every kind of source. Those that `settings` select are tried, unless that would
+/// reset their counters; of the others it tells how to name them.
+pub async fn survey(settings: Settings) -> Vec<SourceState> {
+    const LIMIT: Duration = Duration::from_secs(5);
+    let mut tried = selected(&settings);
+    tried.retain(|source| !source.kind.resets());
+    let records = Collectors::spawn(&settings, &tried, true).collect_last(LIMIT);
+    let records = records.await.records;
+    let state_of = |source: &Source| {
+        let name = source.to_string();
+        records.iter().rev().find_map(|record| match record {
+            Record::Source(state) if state.source == name => Some(state.clone()),
+            _ => None,
+        })
+    };
+    let mut states = Vec::new();
+    for kind in Kind::ALL {
+        let known = states.len();
+        states.extend(tried.iter().filter(|s| s.kind == kind).filter_map(state_of));
+        if states.len() == known {
+            states.push(SourceState {
+                time_ns: now_ns(),
+                source: kind.name().into(),
+                status: SourceStatus::Unavailable,
+                reason: Some(why_not_tried(kind)),
+            });
+        }
+    }
+    states
+}
+
+fn why_not_tried(kind: Kind) -> String {
+    if kind.is_default() {
+        return "left out by --no-source".into();
+    }
+    let mut reason = format!("read only when named, as --source {}", kind.usage());
+    if kind.resets() {
+        reason.push_str("; reading it resets its counters");
+    }
+    if let Some(program) = kind.program().filter(|p| command::locate(p).is_none()) {
+        reason.push_str(&format!("; `{program}` is not installed"));
+    }
+    reason
+}

@@ -1,0 +1,28 @@
+//! The file systems' own counters.
+//!
+//! `parse` turns text into [`Block`]s, whether `saved` found it in files or `live` read it just
+//! now. A session keeps only what changed, as readings, and an [`Accumulator`] turns those back
+//! into blocks that hold the change over a stretch of time.
+
+mod accumulator;
+mod arithmetic;
+mod block;
+mod changes;
+mod collection;
+mod continuity;
+mod job_table;
+mod live;
+mod parse;
+mod rows;
+pub mod saved;
+mod settings;
+mod since;
+mod summary;
+
+pub use accumulator::{Accumulator, Change, Span};
+pub use block::{Block, REMAINDER, UNATTRIBUTED, source};
+pub use job_table::keep_top;
+pub use live::{Collected, Collectors, SourceName, gluster, survey};
+pub use saved::{Skipped, Snapshot};
+pub use settings::{CephAccess, CephFilter, ParseSettings, Settings};
+pub use summary::{JOBS_LISTED, summaries, volume_totals};

@@ -1,0 +1,43 @@
+//! The request latencies in an MDS's `perf dump`.
+
+use serde_json::Value;
+
+use crate::{
+    model::Counter,
+    stats::{
+        Block,
+        parse::{Context, scan},
+        source,
+    },
+};
+
+pub fn is(document: &Value) -> bool {
+    document["mds_server"].is_object() || document["mds"]["reply_latency"].is_object()
+}
+
+pub fn parse(document: &Value, cx: &mut Context) {
+    let mut block = Block::new(cx.subject(source::CEPH_PERF_DUMP));
+    let requests = document["mds_server"].as_object().into_iter().flatten();
+    let requests =
+        requests.filter(|(name, _)| name.starts_with("req_") && name.ends_with("_latency"));
+    let reply = document["mds"]
+        .get("reply_latency")
+        .map(|figures| ("reply_latency", figures));
+    for (name, figures) in reply
+        .into_iter()
+        .chain(requests.map(|(n, f)| (n.as_str(), f)))
+    {
+        let count = figures["avgcount"].as_u64();
+        if count.is_none() {
+            block.partial = true;
+            cx.warn(format_args!("{name} has no count, and is left out"));
+        } else if count != Some(0) {
+            block.counters.push(Counter {
+                count,
+                sum: figures["sum"].as_f64().and_then(|s| scan::rounded(s * 1e9)),
+                ..Counter::new(name, Some(Counter::NS))
+            });
+        }
+    }
+    cx.out.add(block);
+}

@@ -1,0 +1,236 @@
+//! `ceph fs perf stats`. Its metadata and its metrics need not list the same clients.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
+
+use serde_json::Value;
+
+use super::hit_rate;
+use crate::{
+    model::{Counter, Subject},
+    stats::{Block, CephFilter, parse::Context, source},
+};
+
+pub fn is(document: &Value) -> bool {
+    document["global_counters"].is_array()
+}
+
+pub fn parse(document: &Value, cx: &mut Context) {
+    let version = document["version"].as_u64();
+    if !matches!(version, Some(1 | 2)) {
+        let version = &document["version"];
+        cx.warn(format_args!(
+            "perf stats of version {version} are read as version 2"
+        ));
+    }
+    let listed = |part: &str| clients(&document[part], version == Some(1));
+    let (metadata, metrics) = (listed("client_metadata"), listed("global_metrics"));
+    for rank in document["metrics"]["delayed_ranks"]
+        .as_array()
+        .into_iter()
+        .flatten()
+    {
+        cx.warn(format_args!(
+            "MDS rank {rank} is delayed, so its clients' figures are stale"
+        ));
+    }
+    let keys: BTreeSet<_> = metadata.keys().chain(metrics.keys()).collect();
+    cx.explain_emptiness(match keys.is_empty() {
+        true => "no data yet: Ceph begins to gather when first asked, so ask again in 10 seconds",
+        false => "no client passes the filters",
+    });
+    let names = document["global_counters"].as_array().into_iter().flatten();
+    let names: Vec<_> = names.map(Value::as_str).collect();
+    for key in keys {
+        let client = Client {
+            fs: key.0,
+            name: key.1,
+            metadata: metadata.get(key).copied().unwrap_or(&Value::Null),
+            pairs: metrics.get(key).copied().unwrap_or(&Value::Null),
+            names: &names,
+            ranks: ranks_of(key.1, &document["metrics"]),
+        };
+        if client.passes(&cx.settings.ceph) {
+            cx.out.add(client.block());
+        }
+    }
+}
+
+/// By file system and client. Version 1 has no level for the file system.
+fn clients(part: &Value, is_flat: bool) -> BTreeMap<(Option<&str>, &str), &Value> {
+    fn entries(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
+        let entries = value.as_object().into_iter().flatten();
+        entries.map(|(name, value)| (name.as_str(), value))
+    }
+    if is_flat {
+        return entries(part)
+            .map(|(name, value)| ((None, name), value))
+            .collect();
+    }
+    let of_fs = |(fs, clients)| entries(clients).map(move |(name, v)| ((Some(fs), name), v));
+    entries(part).flat_map(of_fs).collect()
+}
+
+fn ranks_of(client: &str, metrics: &Value) -> Vec<u32> {
+    let ranks = metrics.as_object().into_iter().flatten();
+    let ranks = ranks.filter(|(_, clients)| clients.get(client).is_some());
+    (ranks.filter_map(|(name, _)| name.strip_prefix("mds.")?.parse().ok())).collect()
+}
+
+struct Client<'a> {
+    fs: Option<&'a str>,
+    name: &'a str,
+    metadata: &'a Value,
+    /// In the order of `names`.
+    pairs: &'a Value,
+    names: &'a [Option<&'a str>],
+    ranks: Vec<u32>,
+}
+
+impl Client<'_> {
+    fn text(&self, key: &str) -> Option<&str> {
+        self.metadata[key].as_str().filter(|text| *text != "N/A")
+    }
+
+    fn address(&self) -> Option<&str> {
+        let address = self.text("IP")?;
+        let mut bare = ["v1:", "v2:", "any:"]
+            .iter()
+            .filter_map(|p| address.strip_prefix(p));
+        Some(bare.next().unwrap_or(address).trim_matches(['[', ']']))
+    }
+
+    fn passes(&self, filter: &CephFilter) -> bool {
+        fn admits<T: PartialEq>(wanted: &[T], own: &[T]) -> bool {
+            wanted.is_empty() || own.iter().any(|own| wanted.contains(own))
+        }
+        let id = self
+            .name
+            .strip_prefix("client.")
+            .and_then(|id| id.parse().ok());
+        let address = self.address().and_then(|text| text.parse::<IpAddr>().ok());
+        admits(&filter.ranks, &self.ranks)
+            && admits(&filter.clients, id.as_slice())
+            && admits(&filter.addresses, address.as_slice())
+    }
+
+    fn block(&self) -> Block {
+        let mut block = Block::new(Subject {
+            source: source::CEPH_PERF_STATS.into(),
+            host: self.text("hostname").map(Into::into),
+            target: Some(self.name.into()),
+            labels: self.fs.map(|fs| ("fs", fs)).into_iter().collect(),
+            ..Subject::default()
+        });
+        let ranks = self
+            .ranks
+            .iter()
+            .map(u32::to_string)
+            .collect::<Vec<_>>()
+            .join(",");
+        let unconfirmed = self.pairs.is_array() && !self.metadata["valid_metrics"].is_array();
+        let details = [
+            ("address", self.address()),
+            ("root", self.text("root")),
+            ("mount_point", self.text("mount_point")),
+            ("kernel", self.text("kernel_version")),
+            ("ranks", (!ranks.is_empty()).then_some(ranks.as_str())),
+            ("unconfirmed", unconfirmed.then_some("true")),
+        ];
+        let known = details
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)));
+        block.details = known.collect();
+        let names = self.names.iter().flatten();
+        for counter in names.filter_map(|name| self.counter(name)) {
+            if block.counter(&counter.name).is_none() {
+                block.counters.push(counter);
+            }
+        }
+        if let Some([_, total]) = self.pair("opened_inodes") {
+            block
+                .counters
+                .push(Counter::gauge("total_inodes", None, total));
+        }
+        block
+    }
+
+    /// The two numbers of a counter, if the client says that it keeps it.
+    fn pair(&self, name: &str) -> Option<[u64; 2]> {
+        let valid = self.metadata["valid_metrics"].as_array();
+        if valid.is_some_and(|valid| !valid.iter().any(|listed| listed == name)) {
+            return None;
+        }
+        let pair = &self.pairs[self.names.iter().position(|n| *n == Some(name))?];
+        Some([pair[0].as_u64()?, pair[1].as_u64()?])
+    }
+
+    fn duration(&self, name: &str) -> Option<u64> {
+        let [seconds, ns] = self.pair(name)?;
+        seconds.checked_mul(1_000_000_000)?.checked_add(ns)
+    }
+
+    /// Only the deviation's pair tells how many metadata requests there were.
+    fn requests(&self, kind: &str) -> Option<u64> {
+        let in_deviation = self
+            .pair(&format!("stdev_{kind}_latency"))
+            .map(|pair| pair[1]);
+        in_deviation.or_else(|| Some(self.pair(&format!("{kind}_io_sizes"))?[0]))
+    }
+
+    /// The sum of squares has 64 bits. Where the means alone would fill them, it has wrapped.
+    fn stdev(&self, kind: &str) -> Option<f64> {
+        let [squares, count] = self.pair(&format!("stdev_{kind}_latency"))?;
+        let sum = self.duration(&format!("{kind}_latency")).unwrap_or(0) as f64;
+        (count > 1 && sum * sum / (count as f64) < u64::MAX as f64)
+            .then(|| (squares as f64 / (count - 1) as f64).sqrt())
+    }
+
+    /// `None` for a name that a later release added. One that the client lacks has no figures.
+    fn counter(&self, name: &str) -> Option<Counter> {
+        let gauge = |unit, value: Option<u64>| Counter {
+            value: value.map(Into::into),
+            ..Counter::new(name, unit)
+        };
+        let pair = self.pair(name);
+        let Some(kind) = name.strip_suffix("_latency") else {
+            return match name {
+                "cap_hit" | "dentry_lease" => Some(match pair {
+                    Some([hits, misses]) => hit_rate(name, hits, misses),
+                    None => Counter::new(name, Some(Counter::RATIO)),
+                }),
+                "opened_files" | "pinned_icaps" | "opened_inodes" => {
+                    Some(gauge(None, pair.map(|pair| pair[0])))
+                }
+                "read_io_sizes" | "write_io_sizes" => Some(Counter {
+                    count: pair.map(|pair| pair[0]),
+                    sum: pair.map(|pair| pair[1]),
+                    ..Counter::new(name, Some(Counter::BYTES))
+                }),
+                _ => None,
+            };
+        };
+        let ns = Some(Counter::NS);
+        Some(if let Some(kind) = kind.strip_prefix("avg_") {
+            gauge(
+                ns,
+                self.duration(name)
+                    .filter(|_| self.requests(kind) != Some(0)),
+            )
+        } else if let Some(kind) = kind.strip_prefix("stdev_") {
+            gauge(ns, self.stdev(kind).map(|stdev| stdev.round() as u64))
+        } else {
+            let mut counter = Counter {
+                count: pair.and(self.requests(kind)),
+                sum: self.duration(name),
+                ..Counter::new(name, ns)
+            };
+            if let Some(stdev) = self.stdev(kind) {
+                counter.set_stdev(stdev);
+            }
+            counter
+        })
+    }
+}

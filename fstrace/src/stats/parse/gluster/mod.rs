@@ -1,0 +1,158 @@
+//! GlusterFS. Its latencies became nanoseconds in release 10, and most labels stayed `us`.
+
+pub mod json;
+mod series;
+pub mod text;
+pub mod xml;
+
+use super::{Context, scan};
+use crate::{
+    model::{Counter, Subject, Window},
+    stats::{Block, rows::AMBIGUOUS_UNIT, source},
+};
+
+/// Reads the answer of `gluster --version`, or a mount's `.meta/version`.
+pub fn version_in(line: &[u8]) -> Option<u32> {
+    let line = line.trim_ascii();
+    let prefixes: [&[u8]; 2] = [b"glusterfs ", b"\"Package Version\": \""];
+    let version = prefixes
+        .iter()
+        .find_map(|prefix| line.strip_prefix(*prefix))?;
+    let major = version.split(|byte| !byte.is_ascii_digit()).next()?;
+    scan::whole(major)?.try_into().ok()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum TimeUnit {
+    Nanoseconds,
+    Microseconds,
+    /// One or the other, by release.
+    OfRelease,
+}
+
+/// One FOP's line.
+struct Fop<'a> {
+    name: &'a str,
+    count: u64,
+    mean: f64,
+    min: Option<f64>,
+    max: Option<f64>,
+    unit: TimeUnit,
+}
+
+impl Fop<'_> {
+    /// The text shows two decimals.
+    const STEP: f64 = 0.01;
+
+    fn counter(&self, cx: &mut Context) -> Counter {
+        let mut counter = Counter::new(&self.name.to_ascii_uppercase(), None);
+        counter.count = Some(self.count);
+        // FORGET and RELEASE are never timed, and with profiling off nothing is.
+        if self.mean <= 0.0 {
+            return counter;
+        }
+        let (unit, scale) = match (self.unit, cx.gluster_version) {
+            (TimeUnit::Nanoseconds, _) | (TimeUnit::OfRelease, Some(10..)) => (Counter::NS, 1.0),
+            (TimeUnit::Microseconds, _) | (TimeUnit::OfRelease, Some(_)) => (Counter::NS, 1e3),
+            (TimeUnit::OfRelease, None) => {
+                cx.warn(
+                    "its latencies are ambiguous by 1000 times, as Gluster writes nanoseconds from \
+                     release 10 on and microseconds before, whatever the label; name the release \
+                     with --gluster-version",
+                );
+                (AMBIGUOUS_UNIT, 1.0)
+            }
+        };
+        counter.unit = Some(unit.into());
+        counter.min = self.min.and_then(|min| scan::rounded(min * scale));
+        counter.max = self.max.and_then(|max| scan::rounded(max * scale));
+        counter.set_mean(self.mean * scale, Self::STEP * scale);
+        counter
+    }
+}
+
+const BYTES_READ: &str = "bytes_read";
+const BYTES_WRITTEN: &str = "bytes_written";
+
+fn bytes(name: &str, sum: u64) -> Counter {
+    Counter {
+        sum: Some(sum),
+        ..Counter::new(name, Some(Counter::BYTES))
+    }
+}
+
+/// The reads or writes of `size` bytes up to twice that, named as in the JSON dump: `read_64kb`.
+fn block_size(direction: &str, size: u64, count: u64) -> Option<Counter> {
+    let name = match size {
+        ..1024 => format!("{direction}_{size}b"),
+        1024..1_048_576 => format!("{direction}_{}kb", size >> 10),
+        _ => format!("{direction}_{}mb", size >> 20),
+    };
+    (count > 0).then(|| Counter {
+        count: Some(count),
+        ..Counter::new(&name, None)
+    })
+}
+
+/// `brick` is `host:/path`.
+fn brick_subject(source: &str, brick: &str, window: Option<Window>) -> Subject {
+    Subject {
+        source: source.into(),
+        host: brick.split_once(":/").map(|(host, _)| host.into()),
+        target: Some(brick.into()),
+        window,
+        ..Subject::default()
+    }
+}
+
+/// A line of `volume top`.
+fn top_file(brick: &str, file: &str, counter: Counter) -> Block {
+    let mut block = Block::new(brick_subject(source::GLUSTER_TOP, brick, None));
+    block.subject.labels.set("file", file);
+    block.counters.push(counter);
+    // The file may have calls of other kinds that did not make it into a list.
+    block.partial = true;
+    block
+}
+
+fn calls(name: &str, count: u64) -> Counter {
+    Counter {
+        count: Some(count),
+        ..Counter::new(name, None)
+    }
+}
+
+/// `volume top` gives megabytes of a million bytes.
+fn throughput(megabytes: f64) -> Option<Counter> {
+    let rate = scan::rounded(megabytes * 1e6)?;
+    Some(Counter::gauge("throughput", Some("bytes/s"), rate))
+}
+
+/// What to say of a command that failed with `message`.
+fn explain_failure(message: &str, cx: &mut Context) {
+    let volume = message.strip_prefix("Profile on Volume ");
+    cx.explain_emptiness(match volume.and_then(|rest| rest.strip_suffix(" is not started")) {
+        Some(volume) => format!(
+            "profiling is off on volume {volume}; start it with `gluster volume profile {volume} start`"
+        ),
+        None => format!("gluster failed: {message}"),
+    });
+}
+
+/// Passes a block on, and says so if its client was not timing its calls.
+fn add(block: Block, cx: &mut Context) {
+    let is_timed = |counter: &Counter| counter.min.is_some();
+    let moved_data = [BYTES_READ, BYTES_WRITTEN].map(|name| block.counter(name));
+    if block.subject.source == source::GLUSTER_DUMP
+        && block.subject.window == Some(Window::Cumulative)
+        && moved_data.iter().flatten().any(|bytes| !bytes.is_idle())
+        && !block.counters.iter().any(is_timed)
+    {
+        let volume = block.details.get("volume").unwrap_or("VOLUME");
+        cx.warn(format_args!(
+            "profiling is off, so calls are not counted or timed; start it with \
+             `gluster volume profile {volume} start`"
+        ));
+    }
+    cx.out.add(block);
+}

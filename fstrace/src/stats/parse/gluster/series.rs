@@ -1,0 +1,103 @@
+//! Dates the samples in a log that a script such as `gvp.sh` appended to.
+
+use std::collections::HashMap;
+
+use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
+
+use crate::stats::{
+    Block,
+    parse::{Context, scan},
+};
+
+/// `gvp.sh` begins its log with the minute it started in.
+const LOG_START: &str = "%Y-%m-%d-%H-%M";
+/// What `date` prints in common locales, once the zone is taken out.
+const DATES: [&str; 5] = [
+    "%a %b %d %H:%M:%S %Y",
+    "%a %b %d %I:%M:%S %p %Y",
+    "%a %d %b %Y %H:%M:%S",
+    "%a %d %b %Y %I:%M:%S %p",
+    "%a %d %b %H:%M:%S %Y",
+];
+
+#[derive(Default)]
+pub struct Series {
+    start_ns: Option<u64>,
+    step_ns: Option<u64>,
+    /// The date that stood last.
+    date_ns: Option<u64>,
+    dates: usize,
+    blocks: Vec<Block>,
+}
+
+impl Series {
+    /// Takes `line` if it tells a time.
+    pub fn line(&mut self, line: &[u8], zone: impl Fn() -> TimeZone) -> bool {
+        let numbers: Option<Vec<_>> = scan::words(line).take(3).map(scan::whole).collect();
+        if let Some(&[seconds, _samples]) = numbers.as_deref() {
+            self.step_ns = seconds.checked_mul(1_000_000_000);
+        } else if let Ok(start) = DateTime::strptime(LOG_START, line) {
+            self.start_ns = in_zone(start, zone());
+        } else if let Some(date_ns) = date(line, zone) {
+            self.date_ns = Some(date_ns);
+            self.dates += 1;
+        } else {
+            return false;
+        }
+        true
+    }
+
+    pub fn add(&mut self, block: Block) {
+        self.blocks.push(Block {
+            time_ns: self.date_ns,
+            ..block
+        });
+    }
+
+    /// One date above one profile is a title, and makes no series.
+    pub fn finish(self, cx: &mut Context) {
+        let mut seen = HashMap::new();
+        for mut block in self.blocks {
+            if self.dates < 2 {
+                let samples: &mut u64 = seen.entry(block.subject.clone()).or_default();
+                *samples += 1;
+                block.time_ns = (self.start_ns.zip(self.step_ns))
+                    .and_then(|(start, step)| start.checked_add(step.checked_mul(*samples)?));
+            }
+            super::add(block, cx);
+        }
+    }
+}
+
+fn in_zone(time: DateTime, zone: TimeZone) -> Option<u64> {
+    zone.to_timestamp(time)
+        .ok()?
+        .as_nanosecond()
+        .try_into()
+        .ok()
+}
+
+/// Abbreviations of zones are ambiguous, so all but UTC stand for the zone that was given.
+fn date(line: &[u8], zone: impl Fn() -> TimeZone) -> Option<u64> {
+    let line = str::from_utf8(line).ok()?;
+    if let Ok(time) = line.parse::<Timestamp>() {
+        return time.as_nanosecond().try_into().ok();
+    }
+    let is_zone = |word: &&str| {
+        let is_abbreviation = word.len() > 2 && word.bytes().all(|b| b.is_ascii_uppercase());
+        is_abbreviation || word.starts_with(['+', '-'])
+    };
+    let (zones, words): (Vec<_>, Vec<_>) = line.split_whitespace().partition(is_zone);
+    let words = words.join(" ");
+    let time = DATES
+        .iter()
+        .find_map(|form| DateTime::strptime(form, &words).ok())?;
+    let own_zone = match zones[..] {
+        ["UTC" | "GMT"] => Some(TimeZone::UTC),
+        [offset] if offset.starts_with(['+', '-']) => jiff::fmt::temporal::DateTimeParser::new()
+            .parse_time_zone(offset)
+            .ok(),
+        _ => None,
+    };
+    in_zone(time, own_zone.unwrap_or_else(zone))
+}

@@ -1,0 +1,320 @@
+//! `volume profile`, `volume top`, a client's io-stats dump and its `.meta` profiles, as text.
+
+use jiff::tz::TimeZone;
+
+use super::{
+    BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit, block_size, brick_subject, bytes, calls,
+    explain_failure, series::Series, throughput, top_file, version_in,
+};
+use crate::{
+    model::{Counter, Text, Window},
+    stats::{
+        Block,
+        parse::{Context, Damage, LineParser, scan},
+        source,
+    },
+};
+
+pub fn begins(line: &[u8]) -> bool {
+    line.starts_with(b"Brick: ")
+        || line.starts_with(b"Profile on Volume ")
+        || str::from_utf8(line).is_ok_and(|l| heading(l).is_some() || translator(l).is_some())
+}
+
+pub fn is_date(line: &[u8]) -> bool {
+    Series::default().line(line, || TimeZone::UTC)
+}
+
+/// `Cumulative Stats:` in a profile, or `=== Interval 3 stats ===` in a dump.
+fn heading(line: &str) -> Option<(&'static str, Window)> {
+    let (source, title) = match line.strip_prefix("=== ") {
+        Some(title) => (source::GLUSTER_DUMP, title.strip_suffix(" stats ===")?),
+        None => (source::GLUSTER_PROFILE, line.strip_suffix(" Stats:")?),
+    };
+    match title.split(' ').next()? {
+        "Cumulative" => Some((source, Window::Cumulative)),
+        "Interval" => Some((source, Window::Interval)),
+        _ => None,
+    }
+}
+
+/// `[tv-client-0.latency]`
+fn translator(line: &str) -> Option<&str> {
+    line.strip_prefix('[')?.strip_suffix(".latency]")
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum List {
+    #[default]
+    None,
+    Calls,
+    Throughput,
+    /// A dump's lists of files, which are not kept.
+    Skipped,
+}
+
+#[derive(Default)]
+pub struct Parser {
+    brick: Option<Text>,
+    /// The windows that `brick` has had. One that comes again shows that a brick's name was lost.
+    windows: Vec<Window>,
+    block: Option<Block>,
+    /// The sizes that head the columns of block counts.
+    sizes: Vec<u64>,
+    list: List,
+    /// Only `top open` shows what it lists, by a line on open descriptors.
+    lists_opens: bool,
+    series: Series,
+}
+
+impl Parser {
+    fn close(&mut self) {
+        if let Some(block) = self.block.take() {
+            self.series.add(block);
+        }
+        self.list = List::None;
+    }
+
+    fn open(&mut self, source: &str, window: Window, cx: &mut Context) {
+        self.close();
+        if source == source::GLUSTER_PROFILE && self.windows.contains(&window) {
+            self.brick = None;
+        }
+        self.windows.push(window);
+        let mut subject = cx.subject(source);
+        subject.window = Some(window);
+        if let Some(brick) = self
+            .brick
+            .as_ref()
+            .filter(|_| source == source::GLUSTER_PROFILE)
+        {
+            subject = brick_subject(source, brick, Some(window));
+        }
+        self.block = Some(Block::new(subject));
+    }
+
+    /// Takes `line` if it begins something.
+    fn structure(&mut self, line: &str, cx: &mut Context) -> bool {
+        if let Some(brick) = line.strip_prefix("Brick: ") {
+            self.close();
+            self.brick = Some(brick.into());
+            self.windows.clear();
+            self.lists_opens = false;
+            cx.explain_emptiness("it lists bricks, but no counters");
+        } else if let Some((source, window)) = heading(line) {
+            self.open(source, window, cx);
+        } else if let Some(name) = translator(line) {
+            // Reading such a profile resets it.
+            self.open(source::GLUSTER_META, Window::Interval, cx);
+            self.block.get_or_insert_default().subject.target = Some(name.into());
+        } else if line.starts_with("Profile on Volume ") {
+            explain_failure(line, cx);
+        } else if line.starts_with("======") && line.contains(' ') {
+            self.list = List::Skipped;
+        } else if line.starts_with("Count") && line.ends_with("filename") {
+            self.list = List::Calls;
+        } else if line.starts_with("MBps") {
+            self.list = List::Throughput;
+        } else if let Some(version) = version_in(line.as_bytes()) {
+            cx.gluster_version = cx.settings.gluster_version.or(Some(version));
+        } else {
+            let known = ["%-latency", "Fop ", "Cleared stats", "Throughput "];
+            return known.iter().any(|start| line.starts_with(start))
+                || scan::is_rule(line.as_bytes());
+        }
+        true
+    }
+
+    /// `Current open fds: 0, Max open fds: 4, …`, which a dump spells with `fd's`.
+    fn descriptors(&mut self, line: &str) -> Option<()> {
+        let mut numbers = line
+            .split([' ', ','])
+            .filter_map(|word| word.parse::<u64>().ok());
+        let gauges = [
+            Counter::gauge("open_fds", None, numbers.next()?),
+            Counter::gauge("max_open_fds", None, numbers.next()?),
+        ];
+        if let Some(block) = &mut self.block {
+            gauges.iter().for_each(|gauge| block.add(gauge));
+            return Some(());
+        }
+        self.lists_opens = true;
+        self.series.add(Block {
+            counters: gauges.into(),
+            ..Block::new(brick_subject(
+                source::GLUSTER_TOP,
+                self.brick.as_ref()?,
+                None,
+            ))
+        });
+        Some(())
+    }
+
+    fn listed_file(&mut self, line: &str) -> Option<()> {
+        let (number, rest) = line.split_once(char::is_whitespace)?;
+        let mut file = rest.trim_start();
+        let counter = if self.list == List::Throughput {
+            file = file
+                .rsplit_once(" 20")
+                .map_or(file, |(file, _date)| file.trim_end());
+            throughput(scan::real(number.as_bytes())?)?
+        } else {
+            calls(
+                if self.lists_opens { "open" } else { "calls" },
+                number.parse().ok()?,
+            )
+        };
+        self.series
+            .add(top_file(self.brick.as_ref()?, file, counter));
+        Some(())
+    }
+
+    fn labelled(&mut self, label: &str, values: &str) -> Option<()> {
+        let block = self.block.as_mut()?;
+        let mut values = values.split_whitespace();
+        let mut first = || values.next()?.parse::<u64>().ok();
+        let direction = match label {
+            "Duration" => {
+                block.length_ns = Some(first()?.checked_mul(1_000_000_000)?);
+                return Some(());
+            }
+            "Data Read" | "BytesRead" | "Data Written" | "BytesWritten" => {
+                let name = if label.ends_with("Read") {
+                    BYTES_READ
+                } else {
+                    BYTES_WRITTEN
+                };
+                return self.put(bytes(name, first()?));
+            }
+            "Block Size" => {
+                self.sizes.clear();
+                let sizes = values.map(|size| size.trim_end_matches(['b', 'B', '+']).parse().ok());
+                self.sizes = sizes.collect::<Option<_>>()?;
+                return Some(());
+            }
+            "No. of Reads" | "Read Count" => "read",
+            "No. of Writes" | "Write Count" => "write",
+            _ => return None,
+        };
+        let counts: Vec<u64> = values
+            .map(|count| count.parse().ok())
+            .collect::<Option<_>>()?;
+        if counts.len() != self.sizes.len() {
+            return None;
+        }
+        let columns = self.sizes.iter().zip(counts);
+        let counters = columns.filter_map(|(size, count)| block_size(direction, *size, count));
+        counters
+            .collect::<Vec<_>>()
+            .into_iter()
+            .try_for_each(|c| self.put(c))
+    }
+
+    /// A counter that a block has already belongs to another, whose heading was lost.
+    fn put(&mut self, counter: Counter) -> Option<()> {
+        let block = self.block.as_mut()?;
+        if block.counter(&counter.name).is_some() {
+            self.close();
+            return None;
+        }
+        block.counters.push(counter);
+        Some(())
+    }
+
+    fn fop(&mut self, line: &str, cx: &mut Context) -> Option<()> {
+        let words: Vec<_> = line.split_whitespace().take(10).collect();
+        let (name, count, [mean, min, max], unit) = match words[..] {
+            [_share, mean, unit, min, _, max, _, count, name] => {
+                let unit = match unit {
+                    "ns" => TimeUnit::Nanoseconds,
+                    "us" => TimeUnit::Microseconds,
+                    _ => return None,
+                };
+                (name, count, [mean, min, max], unit)
+            }
+            [name, count, mean, "ns", min, _, max, _] => {
+                (name, count, [mean, min, max], TimeUnit::Nanoseconds)
+            }
+            [name, count, mean, "us", min, _, max, _] => {
+                (name, count, [mean, min, max], TimeUnit::OfRelease)
+            }
+            _ => return None,
+        };
+        let real = |word: &str| scan::real(word.as_bytes());
+        let fop = Fop {
+            name: Some(name).filter(|name| scan::is_name(name.as_bytes()))?,
+            count: count.parse().ok()?,
+            mean: real(mean)?,
+            min: Some(real(min)?),
+            max: Some(real(max)?),
+            unit,
+        };
+        self.put(fop.counter(cx))
+    }
+
+    /// `tv.latency.STAT = AVG:3384.0 CNT:3 TOTAL:10152 MIN:2472 MAX:4118`, or in release 6
+    /// `mean,count,total`.
+    fn meta_fop(&mut self, key: &str, figures: &str) -> Option<()> {
+        let field = |name: &str| {
+            let mut values = figures
+                .split_whitespace()
+                .filter_map(|f| f.strip_prefix(name));
+            scan::whole(values.next()?.as_bytes())
+        };
+        let mut counter = Counter::new(key.rsplit_once(".latency.")?.1, Some(Counter::NS));
+        if let [_mean, count, total] = figures.split(',').collect::<Vec<_>>()[..] {
+            counter.count = Some(count.parse().ok()?);
+            counter.sum = Some(scan::rounded(scan::real(total.as_bytes())?)?);
+        } else {
+            counter.count = Some(field("CNT:")?);
+            counter.sum = Some(field("TOTAL:")?);
+            counter.min = Some(field("MIN:")?);
+            counter.max = Some(field("MAX:")?);
+        }
+        self.put(counter)
+    }
+}
+
+impl LineParser for Parser {
+    fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
+        let line = String::from_utf8_lossy(line);
+        let line = line.trim();
+        if self.structure(line, cx) {
+            return Ok(());
+        }
+        let read = match self.list {
+            List::Skipped => None,
+            List::Calls | List::Throughput => self.listed_file(line),
+            List::None if line.starts_with("Current open fd") => self.descriptors(line),
+            List::None => match (line.split_once('='), line.split_once(':')) {
+                (Some((key, figures)), _) => self.meta_fop(key.trim(), figures.trim()),
+                (_, Some((label, values))) => self.labelled(label.trim(), values),
+                _ => self.fop(line, cx),
+            },
+        };
+        if read.is_some() || (self.list == List::Skipped && line.contains('/')) {
+            return Ok(());
+        }
+        // The block at hand was read at the date above it, not at this one.
+        if is_date(line.as_bytes()) {
+            self.close();
+            self.series.line(line.as_bytes(), || cx.time_zone());
+            return Ok(());
+        }
+        match self.list {
+            List::Skipped => Ok(()),
+            _ => Err("expected a line of a Gluster profile"),
+        }
+    }
+
+    fn note_damage(&mut self) {
+        if let Some(block) = &mut self.block {
+            block.partial = true;
+        }
+    }
+
+    fn finish(mut self: Box<Self>, cx: &mut Context) {
+        self.close();
+        self.series.finish(cx);
+    }
+}

@@ -1,0 +1,215 @@
+//! A server's job_stats. It looks like YAML, but several releases print what YAML forbids.
+
+use std::mem;
+
+use super::figures::{Clock, Figures};
+use crate::{
+    model::{Subject, Text},
+    stats::{
+        Block, UNATTRIBUTED,
+        job_table::JobTable,
+        parse::{Context, Damage, scan},
+    },
+};
+
+pub struct JobStats {
+    /// Stands for the whole file.
+    file: Block,
+    table: JobTable,
+    entry: Option<Block>,
+    /// The line of the entry's id.
+    entry_line: u64,
+}
+
+impl JobStats {
+    pub fn new(subject: Subject, cx: &Context) -> Self {
+        Self {
+            table: JobTable::new(cx.settings.top),
+            file: Block::new(subject),
+            entry: None,
+            entry_line: 0,
+        }
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        self.entry.is_some()
+    }
+
+    pub fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
+        let (name, value) = scan::split_at(line, b':').ok_or("expected NAME: VALUE")?;
+        if let Some(fields) = value.strip_prefix(b"{") {
+            return self.counter(name, fields, cx);
+        }
+        if name == b"- job_id" {
+            self.begin(Some(job_id(value)), cx);
+        } else if let Some(clock) = Clock::named(name) {
+            let begun = |entry: &Block| entry.read_ns.is_some() || !entry.counters.is_empty();
+            let entry = self.entry_unless(|entry| clock == Clock::Snapshot && begun(entry), cx);
+            clock.set(entry, value)?;
+        } else if name != b"job_stats" && !(scan::is_name(name) && is_plain(value)) {
+            return Err("expected a counter in braces");
+        }
+        Ok(())
+    }
+
+    fn counter(&mut self, name: &[u8], fields: &[u8], cx: &mut Context) -> Result<(), Damage> {
+        let fields = fields
+            .strip_suffix(b"}")
+            .ok_or("the counter is cut short")?;
+        let (samples, mut fields) = next_field(fields);
+        let count = samples
+            .strip_prefix(b"samples:")
+            .map(<[u8]>::trim_ascii_start);
+        let count = count
+            .and_then(scan::whole)
+            .ok_or("the count is not a number")?;
+        // Most lines count nothing, and other stats files leave such lines out.
+        if count == 0 {
+            return Ok(());
+        }
+        let mut figures = Figures {
+            count,
+            ..Figures::default()
+        };
+        let mut histogram = Vec::new();
+        while !fields.is_empty() {
+            if let Some(buckets) = fields.strip_prefix(b"hist:") {
+                histogram = sizes(buckets).ok_or("the histogram is damaged")?;
+                break;
+            }
+            let field;
+            (field, fields) = next_field(fields);
+            match scan::split_at(field, b':').ok_or("expected NAME: VALUE in the braces")? {
+                (b"unit", unit) => figures.unit = unit,
+                (b"min", min) => figures.min = Some(min),
+                (b"max", max) => figures.max = Some(max),
+                (b"sum", sum) => figures.sum = Some(sum),
+                (b"sumsq", squares) => figures.squares = Some(squares),
+                _ => {}
+            }
+        }
+        if !scan::is_name(name) {
+            return Err("the counter's name is damaged");
+        }
+        let mut counter = figures.counter(name, cx)?;
+        counter.histogram = histogram;
+        let entry = self.entry_unless(|entry| entry.counter(&counter.name).is_some(), cx);
+        entry.counters.push(counter);
+        Ok(())
+    }
+
+    /// The entry at hand. If a line cannot be part of it, the next job's id was lost, and its
+    /// counters must not go to this job.
+    fn entry_unless(&mut self, is_over: impl Fn(&Block) -> bool, cx: &mut Context) -> &mut Block {
+        if self.entry.as_ref().is_none_or(is_over) {
+            cx.warn_of_line(
+                cx.line,
+                "a job's id is missing, so its counters are unattributed",
+            );
+            self.file.partial = true;
+            self.begin(None, cx);
+        }
+        self.entry.get_or_insert_default()
+    }
+
+    fn begin(&mut self, id: Option<Text>, cx: &mut Context) {
+        self.close_entry(cx);
+        let mut subject = self.file.subject.clone();
+        match &id {
+            None => subject.labels.set(UNATTRIBUTED, "unknown"),
+            // A format such as `%j:%u:%H` leaves the job out where there is none.
+            Some(id) if id.is_empty() || id.starts_with(':') => {
+                subject.labels.set(UNATTRIBUTED, "no_job");
+            }
+            Some(_) => {}
+        }
+        subject.job = id.filter(|id| !id.is_empty());
+        self.entry = Some(Block::new(subject));
+        self.entry_line = cx.line;
+    }
+
+    fn close_entry(&mut self, cx: &mut Context) {
+        let Some(entry) = self.entry.take() else {
+            return;
+        };
+        self.file.read_ns = self.file.read_ns.max(entry.read_ns);
+        let (wanted, job) = (&cx.settings.jobs, entry.subject.job.as_ref());
+        if !wanted.is_empty() && !job.is_some_and(|job| wanted.contains(job)) {
+            return;
+        }
+        if let Some(job) = self.table.add(entry) {
+            let text = format_args!("job {job} is a duplicate; its entries are added together");
+            cx.warn_of_line(self.entry_line, text);
+        }
+    }
+
+    pub fn note_damage(&mut self) {
+        self.file.partial = true;
+        if let Some(entry) = &mut self.entry {
+            entry.partial = true;
+        }
+    }
+
+    pub fn finish(mut self, cx: &mut Context) {
+        self.close_entry(cx);
+        let jobs = self.table.finish(&self.file.subject);
+        cx.out.add_with_jobs(mem::take(&mut self.file), jobs);
+    }
+}
+
+/// Whether it is the value of a field that a later release added.
+fn is_plain(value: &[u8]) -> bool {
+    !value.is_empty() && !value.contains(&b'}') && !value.contains(&b':')
+}
+
+fn next_field(fields: &[u8]) -> (&[u8], &[u8]) {
+    match memchr::memchr(b',', fields) {
+        Some(at) => (
+            fields[..at].trim_ascii(),
+            fields[at + 1..].trim_ascii_start(),
+        ),
+        None => (fields.trim_ascii(), b""),
+    }
+}
+
+/// Reads `{ 4K: 2, 1M: 10 }`.
+fn sizes(text: &[u8]) -> Option<Vec<[u64; 2]>> {
+    let (buckets, _) = scan::split_at(text.trim_ascii_start().strip_prefix(b"{")?, b'}')?;
+    let buckets = buckets
+        .split(|byte| *byte == b',')
+        .filter(|b| !b.is_empty());
+    let bucket = |bucket| {
+        let (size, count) = scan::split_at(bucket, b':')?;
+        let (last, digits) = size.split_last()?;
+        let size = match b"KMGT".iter().position(|prefix| prefix == last) {
+            Some(at) => scan::whole(digits)?.checked_mul(1 << (10 * (at + 1)))?,
+            None => scan::whole(size)?,
+        };
+        Some([size, scan::whole(count)?])
+    };
+    buckets.map(bucket).collect()
+}
+
+/// An id is bare, or in quotes with `\xHH` for some of its bytes.
+fn job_id(value: &[u8]) -> Text {
+    let Some(mut rest) = value
+        .strip_prefix(b"\"")
+        .and_then(|v| v.strip_suffix(b"\""))
+    else {
+        return scan::text(value);
+    };
+    let mut bytes = Vec::with_capacity(rest.len());
+    while let Some((&first, tail)) = rest.split_first() {
+        let digit = |byte: &u8| char::from(*byte).to_digit(16);
+        let escape = match rest {
+            [b'\\', b'x', high, low, tail @ ..] => {
+                (digit(high).zip(digit(low))).map(|(high, low)| ((high * 16 + low) as u8, tail))
+            }
+            _ => None,
+        };
+        let byte;
+        (byte, rest) = escape.unwrap_or((first, tail));
+        bytes.push(byte);
+    }
+    scan::text(&bytes)
+}

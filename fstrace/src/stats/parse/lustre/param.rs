@@ -1,0 +1,165 @@
+//! Names a Lustre parameter, whether `lctl` spelled it with dots or it is a path.
+
+use std::path::Path;
+
+use crate::{
+    model::{Subject, Text},
+    stats::{parse::scan, source},
+};
+
+/// The folders at the top of Lustre's trees.
+const MODULES: [&str; 21] = [
+    "llite",
+    "mdc",
+    "osc",
+    "mdt",
+    "obdfilter",
+    "osp",
+    "lwp",
+    "lmv",
+    "lov",
+    "lod",
+    "mdd",
+    "mds",
+    "mgc",
+    "mgs",
+    "ost",
+    "ldlm",
+    "nodemap",
+    "qmt",
+    "osd-ldiskfs",
+    "osd-zfs",
+    "osd-wbcfs",
+];
+const NODE_WIDE: [&str; 6] = [
+    "version",
+    "jobid_var",
+    "jobid_name",
+    "stats",
+    "health_check",
+    "memused",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Content {
+    Stats,
+    JobStats,
+    Lnet,
+    Setting,
+    CleanupInterval,
+    ImportState,
+    Other,
+}
+
+#[derive(Clone, Default)]
+pub struct Param {
+    /// Empty for what belongs to the whole node, or where it is not known.
+    module: Text,
+    /// The components between the module and the file, joined by dots.
+    device: Text,
+    pub file: Text,
+}
+
+impl Param {
+    /// Splits `obdfilter.fs-OST0000.stats=rest`.
+    pub fn in_line(line: &[u8]) -> Option<(Self, &[u8])> {
+        let end = line
+            .iter()
+            .position(|b| *b == b'=' || b.is_ascii_whitespace())?;
+        let rest = line[end..].strip_prefix(b"=")?;
+        let name = str::from_utf8(&line[..end]).ok()?;
+        (name.starts_with(|c: char| c.is_ascii_lowercase())).then(|| (Self::named(name), rest))
+    }
+
+    fn named(name: &str) -> Self {
+        let (front, file) = name.rsplit_once('.').unwrap_or(("", name));
+        let (module, device) = front.split_once('.').unwrap_or((front, ""));
+        Self {
+            module: module.into(),
+            device: device.into(),
+            file: file.into(),
+        }
+    }
+
+    pub fn at_path(path: &Path) -> Self {
+        let names = path.iter().map(|name| name.to_string_lossy());
+        let names: Vec<_> = names.collect();
+        let Some((file, folders)) = names.split_last() else {
+            return Self::default();
+        };
+        let is_module = |at: &usize| MODULES.contains(&&*folders[*at]);
+        let in_tree = (1..folders.len()).rfind(|at| is_module(at) && folders[at - 1] == "lustre");
+        match in_tree.or(folders.len().checked_sub(2).filter(is_module)) {
+            Some(at) => Self {
+                module: folders[at].as_ref().into(),
+                device: folders[at + 1..].join(".").into(),
+                file: file.as_ref().into(),
+            },
+            None => Some(Self::named(file))
+                .filter(|param| param.is_lustres() && param.content() != Content::Other)
+                .unwrap_or_else(|| Self::named(if file == "job_stats" { file } else { "" })),
+        }
+    }
+
+    /// Whether its name shows that it is Lustre's, and not just any assignment.
+    pub fn is_lustres(&self) -> bool {
+        match self.module.as_str() {
+            "" => NODE_WIDE.contains(&self.file.as_str()),
+            module => MODULES.contains(&module),
+        }
+    }
+
+    pub fn content(&self) -> Content {
+        match (self.module.is_empty(), self.file.as_str()) {
+            (_, "job_stats") => Content::JobStats,
+            (true, "stats") => Content::Lnet,
+            (true, "version" | "jobid_var" | "jobid_name") => Content::Setting,
+            (false, "stats" | "md_stats" | "read_ahead_stats" | "ldlm_stats") => Content::Stats,
+            (false, "job_cleanup_interval") => Content::CleanupInterval,
+            (false, "state") if self.module != "ldlm" => Content::ImportState,
+            _ => Content::Other,
+        }
+    }
+
+    /// The subject of the counters in it, if they are of the kind `content`.
+    pub fn subject(&self, content: Content, host: Option<Text>) -> Subject {
+        let (device, export) = match self.device.split_once(".exports.") {
+            Some((device, export)) => (device, Some(export)),
+            None => (self.device.as_str(), None),
+        };
+        let source = match content {
+            Content::JobStats => source::JOB_STATS.into(),
+            Content::Lnet => source::LNET.into(),
+            Content::Setting | Content::CleanupInterval => source::SETTINGS.into(),
+            Content::ImportState => "lustre.import".into(),
+            _ if self.module.is_empty() => "lustre.stats".into(),
+            _ if export.is_some() => format!("lustre.export_{}", self.file).into(),
+            _ if self.file == "stats" => format!("lustre.{}", self.module).into(),
+            _ => format!("lustre.{}", self.file).into(),
+        };
+        let labels = [("fs", self.file_system()), ("export", export)];
+        Subject {
+            source,
+            host,
+            target: (!device.is_empty()).then(|| device.into()),
+            labels: (labels
+                .iter()
+                .filter_map(|(name, value)| Some((*name, (*value)?))))
+            .collect(),
+            ..Subject::default()
+        }
+    }
+
+    fn file_system(&self) -> Option<&str> {
+        let device = self.device.as_str();
+        let end = match self.module.as_str() {
+            "llite" => device.rfind('-'),
+            "ldlm" => None,
+            _ => ["-MDT", "-OST", "-clilmv"]
+                .iter()
+                .filter_map(|kind| device.find(kind))
+                .min(),
+        };
+        Some(&device[..end?]).filter(|name| scan::is_name(name.as_bytes()))
+    }
+}

@@ -1,0 +1,66 @@
+//! Words and numbers in bytes that need not be UTF-8.
+
+use crate::model::Text;
+
+pub fn words(line: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    line.split(u8::is_ascii_whitespace)
+        .filter(|w| !w.is_empty())
+}
+
+/// The trimmed parts before and after the first `separator`.
+pub fn split_at(line: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let at = line.iter().position(|byte| *byte == separator)?;
+    Some((line[..at].trim_ascii(), line[at + 1..].trim_ascii()))
+}
+
+pub fn contains(text: &[u8], part: &str) -> bool {
+    memchr::memmem::find(text, part.as_bytes()).is_some()
+}
+
+pub fn text(bytes: &[u8]) -> Text {
+    match str::from_utf8(bytes) {
+        Ok(text) => text.into(),
+        Err(_) => String::from_utf8_lossy(bytes).into(),
+    }
+}
+
+/// Whether it could be the name of a counter.
+pub fn is_name(word: &[u8]) -> bool {
+    let fits = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.()/".contains(byte);
+    !word.is_empty() && word.iter().all(fits)
+}
+
+pub fn whole(digits: &[u8]) -> Option<u64> {
+    if digits.is_empty() {
+        return None;
+    }
+    digits.iter().try_fold(0u64, |number, byte| {
+        let digit = byte.checked_sub(b'0').filter(|digit| *digit < 10)?;
+        number.checked_mul(10)?.checked_add(digit.into())
+    })
+}
+
+pub fn real(word: &[u8]) -> Option<f64> {
+    let number: f64 = str::from_utf8(word).ok()?.parse().ok()?;
+    number.is_finite().then_some(number)
+}
+
+/// The nearest whole number, if there is one in range.
+pub fn rounded(number: f64) -> Option<u64> {
+    (0.0..u64::MAX as f64)
+        .contains(&number)
+        .then(|| number.round() as u64)
+}
+
+/// Seconds with up to nine decimals, exactly.
+pub fn seconds_as_ns(word: &[u8]) -> Option<u64> {
+    let (seconds, decimals) = split_at(word, b'.').unwrap_or((word, b"0"));
+    let scale = 10u64.pow(9u32.checked_sub(decimals.len().try_into().ok()?)?);
+    let ns = whole(seconds)?.checked_mul(1_000_000_000)?;
+    ns.checked_add(whole(decimals)? * scale)
+}
+
+/// Whether it is a rule of dashes or equals signs.
+pub fn is_rule(line: &[u8]) -> bool {
+    line.iter().all(|byte| b"-= \t".contains(byte))
+}

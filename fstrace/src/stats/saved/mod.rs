@@ -1,0 +1,197 @@
+//! Reads counters that were saved: files, folders, archives and standard input.
+
+mod encoding;
+mod unpack;
+
+use std::{
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+
+use self::unpack::{Member, unpack};
+use super::{
+    Block, ParseSettings,
+    collection::Collection,
+    parse::{Origin, Outcome, SUPPORTED, parse},
+    source,
+};
+use crate::model::Subject;
+
+const UNKNOWN: &str = "its format is not known";
+const EMPTY: &str = "it is empty";
+
+/// Counters as they stood at one time, or their change between two.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub blocks: Vec<Block>,
+    pub warnings: Vec<String>,
+    /// Files that hold no counters.
+    pub skipped: Vec<Skipped>,
+    /// Why files that were named could not be read, though others were.
+    pub failures: Vec<String>,
+    /// When the newest of its files was written, for formats that tell no time.
+    pub written: Option<SystemTime>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Skipped {
+    pub file: String,
+    pub reason: String,
+}
+
+/// Reads `paths`, of which `-` is standard input. It is an error if none can be read.
+pub fn read(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
+    let mut loader = Loader::new(settings);
+    for path in paths {
+        if let Err(error) = loader.named(path) {
+            loader
+                .snapshot
+                .failures
+                .push(format!("{}: {error:#}", name_of(path)));
+        }
+    }
+    let snapshot = loader.finish();
+    if snapshot.blocks.is_empty() && !snapshot.failures.is_empty() {
+        bail!("{}", snapshot.failures.join("\n"));
+    }
+    Ok(snapshot)
+}
+
+/// Reads the bytes of a file that was named `name`.
+#[cfg(any(test, feature = "fuzzing"))]
+pub fn read_bytes(name: &str, mut bytes: &[u8], settings: &ParseSettings) -> Result<Snapshot> {
+    let mut loader = Loader::new(settings);
+    loader.stream(&mut bytes, Path::new(name), true)?;
+    Ok(loader.finish())
+}
+
+fn name_of(path: &Path) -> String {
+    match path.to_str() {
+        Some("-") => "standard input".into(),
+        _ => path.display().to_string(),
+    }
+}
+
+struct Loader<'a> {
+    settings: &'a ParseSettings,
+    collection: Collection,
+    snapshot: Snapshot,
+}
+
+impl<'a> Loader<'a> {
+    fn new(settings: &'a ParseSettings) -> Self {
+        Self {
+            settings,
+            collection: Collection::default(),
+            snapshot: Snapshot::default(),
+        }
+    }
+
+    fn finish(mut self) -> Snapshot {
+        (self.snapshot.blocks, self.snapshot.warnings) = self.collection.finish();
+        self.snapshot
+    }
+
+    fn named(&mut self, path: &Path) -> Result<()> {
+        let (added, skipped) = (self.collection.added(), self.snapshot.skipped.len());
+        if path == Path::new("-") {
+            self.stream(&mut io::stdin().lock(), path, true)?;
+        } else if fs::metadata(path)?.is_dir() {
+            self.folder(path)?;
+        } else {
+            self.file(path, true)?;
+        }
+        let members = &self.snapshot.skipped[skipped..];
+        if self.collection.added() == added && members.iter().all(|m| m.reason == UNKNOWN) {
+            bail!("nothing in it holds counters. fstrace reads:\n{SUPPORTED}");
+        }
+        Ok(())
+    }
+
+    /// Links to folders are not followed: Lustre's trees have some that lead in a circle.
+    fn folder(&mut self, path: &Path) -> Result<()> {
+        let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+        entries.sort_by_key(fs::DirEntry::file_name);
+        for entry in entries {
+            let path = entry.path();
+            let result = match entry.file_type()?.is_dir() {
+                true => self.folder(&path),
+                false if path.is_file() => self.file(&path, false),
+                false => Ok(()),
+            };
+            if let Err(error) = result {
+                self.collection
+                    .warn(format!("{}: {error:#}", path.display()));
+            }
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, path: &Path, is_named: bool) -> Result<()> {
+        let mut file = File::open(path)?;
+        let added = self.collection.added();
+        self.stream(&mut file, path, is_named)?;
+        let metadata = file.metadata()?;
+        if metadata.is_file() && self.collection.added() > added {
+            self.snapshot.written = self.snapshot.written.max(metadata.modified().ok());
+        }
+        Ok(())
+    }
+
+    fn stream(&mut self, source: &mut dyn Read, path: &Path, is_named: bool) -> Result<()> {
+        let origin = Origin {
+            name: name_of(path),
+            path: std::path::absolute(path).unwrap_or_else(|_| path.into()),
+            host: None,
+        };
+        unpack(source, &origin, &mut |member, origin, in_archive| {
+            let result = self.member(member, origin, is_named && !in_archive);
+            match in_archive {
+                true => result.with_context(|| origin.path.display().to_string()),
+                false => result,
+            }
+        })
+    }
+
+    /// A file that the user named must be understood; one that was only found may be anything.
+    fn member(&mut self, member: Member, origin: &Origin, is_named: bool) -> Result<()> {
+        let outcome = match member {
+            Member::Text(text) => parse(text, origin, self.settings, &mut self.collection)?,
+            Member::Binary(reason) if is_named => bail!("{reason}. fstrace reads:\n{SUPPORTED}"),
+            Member::Binary(reason) => Outcome::NoCounters(reason.into()),
+        };
+        let reason = match outcome {
+            Outcome::Counters => return Ok(()),
+            Outcome::Damaged(cause) if is_named => bail!("{cause}"),
+            Outcome::Damaged(cause) => {
+                self.collection.warn(format!("{}: {cause}", origin.name));
+                cause
+            }
+            Outcome::Unknown if is_named => {
+                bail!("its format is not known. These are supported:\n{SUPPORTED}")
+            }
+            Outcome::Unknown => UNKNOWN.into(),
+            Outcome::NoCounters(reason) => reason,
+            Outcome::Empty => EMPTY.into(),
+        };
+        if is_named {
+            self.collection.warn(format!("{}: {reason}", origin.name));
+            if reason == EMPTY {
+                // It is what a server without jobs gives, so the jobs of a later file are new.
+                let source = source::JOB_STATS.into();
+                self.collection.add(Block::new(Subject {
+                    source,
+                    ..Subject::default()
+                }));
+            }
+        }
+        let file = origin.name.clone();
+        self.snapshot.skipped.push(Skipped { file, reason });
+        Ok(())
+    }
+}

@@ -1,0 +1,52 @@
+//! What to read, and how to understand it.
+
+use std::{net::IpAddr, path::PathBuf, time::Duration};
+
+use jiff::tz::TimeZone;
+
+use super::SourceName;
+use crate::model::Text;
+
+/// The sources of a live command.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Those that were named, which are read beside the default ones.
+    pub named: Vec<SourceName>,
+    pub excluded: Vec<SourceName>,
+    /// The time between readings of the costly sources.
+    pub interval: Duration,
+    /// Where `proc` and `sys` are.
+    pub root: PathBuf,
+    pub ceph: CephAccess,
+    pub parse: ParseSettings,
+}
+
+/// What a text cannot tell of itself, and which parts of it are wanted.
+#[derive(Clone, Debug, Default)]
+pub struct ParseSettings {
+    pub gluster_version: Option<u32>,
+    /// The zone of times that name none. Absent: this machine's.
+    pub time_zone: Option<TimeZone>,
+    pub ceph: CephFilter,
+    /// Of job_stats, only these jobs. Empty: all.
+    pub jobs: Vec<Text>,
+    /// Of each target's job_stats, only so many of the busiest jobs, and the sum of the rest.
+    pub top: Option<usize>,
+}
+
+/// Each list that is not empty must hold a client's value.
+#[derive(Clone, Debug, Default)]
+pub struct CephFilter {
+    pub ranks: Vec<u32>,
+    pub clients: Vec<u64>,
+    pub addresses: Vec<IpAddr>,
+}
+
+/// Who the `ceph` command acts as, and on which cluster.
+#[derive(Clone, Debug, Default)]
+pub struct CephAccess {
+    pub id: Option<String>,
+    pub cluster: Option<String>,
+    pub conf: Option<PathBuf>,
+    pub keyring: Option<PathBuf>,
+}

@@ -1,0 +1,164 @@
+//! The change between two snapshots.
+
+use std::{collections::HashMap, time::Duration};
+
+use anyhow::{Result, ensure};
+
+use super::{
+    Block, Snapshot,
+    continuity::{Earlier, Start, dips, is_date, start_of},
+};
+use crate::model::{Basis, Subject, Text, Window};
+
+/// Files that were written closer together than this were copied, not read, at those times.
+const LEAST_FILE_GAP: Duration = Duration::from_secs(1);
+
+/// The newest time that the counters of each host tell.
+type Clocks = HashMap<Option<Text>, u64>;
+
+impl Snapshot {
+    /// Makes this hold only what changed since `old`.
+    pub fn subtract(&mut self, mut old: Self) -> Result<()> {
+        self.warnings.append(&mut old.warnings);
+        self.failures.append(&mut old.failures);
+        align_hosts(&mut old.blocks, &self.blocks);
+        let (then, now) = (clocks(&old.blocks), clocks(&self.blocks));
+        let file_gap = (self.written.zip(old.written))
+            .and_then(|(now, then)| now.duration_since(then).ok())
+            .filter(|gap| *gap >= LEAST_FILE_GAP)
+            .and_then(|gap| u64::try_from(gap.as_nanos()).ok());
+        // Of a series, the last bucket stays.
+        let by_subject = old.blocks.into_iter().map(|b| (b.subject.clone(), b));
+        let earlier = Earlier {
+            blocks: by_subject.collect(),
+            read_ns: then.values().copied().max(),
+            complete: false,
+        };
+        let has_totals = |b: &Block| b.subject.window == Some(Window::Cumulative);
+        let has_totals = self.blocks.iter().any(has_totals);
+        let (mut unmatched, mut untimed) = (Vec::new(), false);
+        for block in std::mem::take(&mut self.blocks) {
+            let before = earlier.blocks.get(&block.subject);
+            if block.time_ns.is_some() || block.subject.window == Some(Window::Interval) {
+                // These are changes already. Gluster's own interval is not the one asked for.
+                let is_newer = block.time_ns > before.and_then(|before| before.time_ns);
+                if is_newer || (block.time_ns.is_none() && !has_totals) {
+                    self.blocks.push(block);
+                }
+                continue;
+            }
+            let times = before.and_then(|before| before.read_ns.zip(block.read_ns));
+            ensure!(
+                block.counters.is_empty()
+                    || !times.is_some_and(|(then, now)| is_date(now) && now < then),
+                "the counters that --since names are the newer ones; name the older with --since"
+            );
+            let host = &block.subject.host;
+            let host_gap = (now.get(host).zip(then.get(host)))
+                .and_then(|(now, then)| now.checked_sub(*then).filter(|gap| *gap > 0));
+            let basis = earlier.basis(&block, None);
+            if basis == Basis::Baseline && block.counters.iter().any(|c| c.accumulates()) {
+                unmatched.push(block.subject);
+                continue;
+            }
+            let before = before.filter(|_| basis == Basis::Continued);
+            let gap = own_gap(&block, before).or(host_gap);
+            let change = change(block, before, gap.or(file_gap));
+            untimed |= gap.is_none() && change.counters.iter().any(|c| c.accumulates());
+            self.blocks.push(change);
+        }
+        self.warn_of(&unmatched, untimed, file_gap);
+        Ok(())
+    }
+
+    fn warn_of(&mut self, unmatched: &[Subject], untimed: bool, file_gap: Option<u64>) {
+        if let [first, rest @ ..] = unmatched {
+            let names = [&first.host, &first.target, &first.job];
+            let name: String = names
+                .into_iter()
+                .flatten()
+                .map(|n| format!(" {n}"))
+                .collect();
+            let others = match rest.len() {
+                0 => String::new(),
+                count => format!(" and {count} more"),
+            };
+            self.warnings.push(format!(
+                "left out, as --since has nothing to compare them with: {}{name}{others}",
+                first.source
+            ));
+        }
+        if untimed {
+            self.warnings
+                .push(match file_gap.map(Duration::from_nanos) {
+                    Some(gap) => format!(
+                        "some counters tell no time, so their rates rest on when the files were \
+                     written, {gap:.1?} apart"
+                    ),
+                    None => "some counters tell no time, so their rates are unknown".into(),
+                });
+        }
+    }
+}
+
+fn clocks(blocks: &[Block]) -> Clocks {
+    let mut clocks = Clocks::new();
+    for block in blocks {
+        if let Some(read_ns) = block.read_ns {
+            let newest = clocks.entry(block.subject.host.clone()).or_default();
+            *newest = read_ns.max(*newest);
+        }
+    }
+    clocks
+}
+
+/// A saved file seldom names its host, whereas a live reading does.
+fn align_hosts(old: &mut [Block], new: &[Block]) {
+    let only_host = |blocks: &[Block], source: &str| {
+        let mut hosts =
+            (blocks.iter().filter(|b| b.subject.source == source)).map(|b| &b.subject.host);
+        let first = hosts.next()?;
+        hosts.all(|host| host == first).then(|| first.clone())
+    };
+    let mut sources: Vec<_> = old.iter().map(|b| b.subject.source.clone()).collect();
+    sources.sort_unstable();
+    sources.dedup();
+    for source in sources {
+        if let Some((then, now)) = only_host(old, &source).zip(only_host(new, &source))
+            && then.is_some() != now.is_some()
+        {
+            let blocks = old.iter_mut().filter(|b| b.subject.source == source);
+            blocks.for_each(|block| block.subject.host.clone_from(&now));
+        }
+    }
+}
+
+/// The time since `before`, as the block itself tells it. A job's time is that of its last
+/// request, not that of the reading.
+fn own_gap(block: &Block, before: Option<&Block>) -> Option<u64> {
+    match (block.read_ns, before) {
+        _ if block.subject.job_table().is_some() => None,
+        (Some(now), Some(before)) => now.checked_sub(before.read_ns?),
+        (Some(_), None) => None,
+        (None, Some(before)) => block.length_ns?.checked_sub(before.length_ns?),
+        (None, None) => block.length_ns,
+    }
+}
+
+fn change(block: Block, before: Option<&Block>, length_ns: Option<u64>) -> Block {
+    let changes = block.counters.iter().filter_map(|counter| {
+        match before.map_or(Start::Zero, |before| start_of(counter, before)) {
+            Start::At(earlier) if dips(&block.subject) && counter.fell_from(earlier) => None,
+            Start::At(earlier) => Some(counter.since(Some(earlier))),
+            Start::Zero => Some(counter.since(None)),
+            Start::Unknown => None,
+        }
+    });
+    Block {
+        counters: changes.filter(|change| !change.is_idle()).collect(),
+        length_ns,
+        started_ns: None,
+        read_ns: None,
+        ..block
+    }
+}
