@@ -32,7 +32,9 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
     } else if kvm_works(kernel, &plan.dir)? {
         qemu.args(["-accel", "kvm", "-cpu", "host", "-smp", &cpus]);
     } else {
-        qemu.args(["-accel", "tcg", "-smp", &cpus]);
+        // With a thread for each CPU, QEMU can keep running code that another CPU has just
+        // patched, and the guest dies of a stale breakpoint while probes are being attached.
+        qemu.args(["-accel", "tcg,thread=single", "-smp", &cpus]);
     }
     if plan.file_system == FileSystem::Ceph {
         qemu.args([
