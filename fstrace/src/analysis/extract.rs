@@ -1,5 +1,6 @@
 //! The stage of a stream of records that cuts out a part, to stand as a capture of its own.
 
+use super::baseline::Baseline;
 use super::{Filter, Folder, Selector, Span};
 use crate::model::{EventKind, Header, Interval, Record};
 
@@ -9,6 +10,7 @@ pub struct Extract {
     selector: Selector,
     /// Folds nothing, but keeps out the owners that only other intervals name.
     folder: Folder,
+    baseline: Baseline,
     has_begun: bool,
 }
 
@@ -23,6 +25,7 @@ impl Extract {
             .flags(),
             selector: Selector::new(filter.clone()),
             folder: Folder::new(usize::MAX),
+            baseline: Baseline::default(),
             has_begun: false,
         }
     }
@@ -60,11 +63,17 @@ impl Extract {
             Record::Interval(interval) => self.window.holds(interval),
         };
         match record {
-            Record::Interval(interval) if keep => {
+            Record::Interval(mut interval) if keep => {
+                interval
+                    .stats
+                    .splice(..0, std::mem::take(&mut self.baseline).into_readings());
                 self.has_begun = true;
                 self.folder.apply(Record::Interval(interval))
             }
-            Record::Interval(Interval { retired, .. }) => {
+            Record::Interval(Interval { retired, stats, .. }) => {
+                stats
+                    .into_iter()
+                    .for_each(|reading| self.baseline.add(reading));
                 self.folder.apply(Record::Interval(Interval {
                     retired,
                     ..Interval::default()

@@ -3,6 +3,7 @@
 //! [`Selector`] and [`Folder`] are stages of a stream of records, and [`Reporter`] is its end.
 //! A view that needs other sums builds them from a [`Catalog`], [`Groups`] and [`Tally`].
 
+mod baseline;
 mod blocked;
 mod catalog;
 mod coverage;

@@ -1,16 +1,26 @@
 //! Replaces all that names a site or its people, so that a capture can be handed on.
 //!
 //! Names are numbered in the order they are met. A hash would give away any that can be guessed,
-//! as a job id can. Records are taken apart in full, so that a new field cannot slip through.
+//! as a job id can. Records are taken apart field by field, so that a new one gets noticed.
 
 use std::collections::HashMap;
 
 use compact_str::format_compact;
 
 use crate::model::{
-    Event, EventKind, Header, InFlight, Interval, Mount, Owner, ProbeState, Record, Row, SlowCall,
-    SourceState, Text,
+    Counter, Event, EventKind, Header, InFlight, Interval, Labels, Mount, Owner, ProbeState,
+    Reading, Record, Row, Sample, SlowCall, SourceState, Subject, Text, Value,
 };
+
+/// The labels and settings of native counters that name nothing of a site's own.
+const HARMLESS: [&str; 6] = [
+    "unattributed",
+    "remainder",
+    "subsystem",
+    "version",
+    "state",
+    "current_state",
+];
 
 /// One name has one pseudonym in all the captures that pass through the same redactor.
 #[derive(Default)]
@@ -168,7 +178,63 @@ impl Redactor {
             *path = path.as_deref().map(|path| self.path(path));
             self.replace_target(target);
         }
-        stats.clear();
+        for Reading {
+            source,
+            samples,
+            gone,
+            time_ns: _,
+            length_ns: _,
+        } in stats
+        {
+            *source = self.source(source);
+            samples.iter_mut().for_each(|sample| self.sample(sample));
+            gone.iter_mut().for_each(|subject| self.subject(subject));
+        }
+    }
+
+    fn sample(&mut self, sample: &mut Sample) {
+        let Sample {
+            subject,
+            details,
+            counters,
+            basis: _,
+            time_ns: _,
+            length_ns: _,
+        } = sample;
+        self.subject(subject);
+        self.labels(details);
+        for Counter { name, value, .. } in counters {
+            if let Some(Value::Text(text)) = value
+                && !HARMLESS.contains(&name.as_str())
+            {
+                *text = self.name("value", text);
+            }
+        }
+    }
+
+    fn subject(&mut self, subject: &mut Subject) {
+        let Subject {
+            host,
+            target,
+            job,
+            labels,
+            source: _,
+            window: _,
+        } = subject;
+        self.replace("host", host);
+        self.replace_target(target);
+        self.replace("job", job);
+        self.labels(labels);
+    }
+
+    fn labels(&mut self, labels: &mut Labels) {
+        for (name, value) in labels.clone().iter() {
+            match name {
+                "fs" => labels.set(name, &self.name("fs", value)),
+                _ if HARMLESS.contains(&name) => {}
+                _ => labels.set(name, &self.name("value", value)),
+            }
+        }
     }
 
     fn flag(&mut self, flag: &str) -> String {

@@ -4,7 +4,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use super::{Blocked, Capture, Finding, Line, NotTraced, Slow, SlowPath};
-use crate::model::{EventKind, Losses, Text};
+use crate::model::{CounterRow, EventKind, Losses, Text};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
@@ -26,7 +26,7 @@ pub struct Report {
     pub slow_files: Vec<SlowPath>,
     pub slow_directories: Vec<SlowPath>,
     /// The change of the native counters.
-    pub stats: Vec<crate::model::Reading>,
+    pub stats: Vec<CounterRow>,
     pub findings: Vec<Finding>,
     pub events: Vec<HostEvent>,
     pub warnings: Vec<String>,

@@ -166,10 +166,12 @@ impl Reporter {
         events.sort_by(|a, b| (a.time_ns, &a.host, &a.text).cmp(&(b.time_ns, &b.host, &b.text)));
         events.dedup();
 
+        let stats = Vec::new();
         let mut in_flight = self.in_flight();
         let findings = findings::find(&findings::Case {
             evidence: &sums.evidence,
             in_flight: &in_flight,
+            stats: &stats,
             duration_ns,
             is_narrowed: self.is_narrowed(),
         });
@@ -188,7 +190,7 @@ impl Reporter {
             slow_omitted: sums.slow.omitted(),
             slow_files: sums.slow.files(),
             slow_directories: sums.slow.directories(),
-            stats: Vec::new(),
+            stats,
             findings,
             events,
             warnings: self.warnings.clone(),

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 
 use super::Filter;
 use super::filter::Verdict;
-use crate::model::{Interval, Layer, MountId, Op, Owner, OwnerId, Record, Text};
+use crate::model::{Interval, Layer, MountId, Op, Owner, OwnerId, Record, Subject, Text};
 
 /// Keeps every layer unless the filter names some. The host is for the caller to check.
 pub struct Selector {
     filter: Filter,
+    keeps_all_counters: bool,
     owners: HashMap<OwnerId, Seen>,
     /// Those that match, with their top layers.
     mounts: HashMap<MountId, Layer>,
@@ -23,8 +24,17 @@ impl Selector {
     pub fn new(filter: Filter) -> Self {
         Self {
             filter,
+            keeps_all_counters: false,
             owners: HashMap::new(),
             mounts: HashMap::new(),
+        }
+    }
+
+    /// For a report, which can tell a job's counters better once it has met all of its processes.
+    pub fn keeping_all_counters(self) -> Self {
+        Self {
+            keeps_all_counters: true,
+            ..self
         }
     }
 
@@ -95,6 +105,14 @@ impl Selector {
             self.admits(Some(call.mount), call.layer, &call.op, &call.target)
                 && self.verdict(call.owner) == Verdict::Yes
         });
+        if self.filter.selects_owners() && !self.keeps_all_counters {
+            for reading in &mut interval.stats {
+                reading
+                    .samples
+                    .retain(|sample| self.admits_counters(&sample.subject));
+                reading.gone.retain(|subject| self.admits_counters(subject));
+            }
+        }
         if self.filter.selects_owners() {
             let owners = &mut self.owners;
             interval
@@ -108,6 +126,19 @@ impl Selector {
             && self.filter.ops.admits(op)
             && self.filter.admits_target(target.as_deref())
             && self.admits_mount(mount)
+    }
+
+    /// By the id alone, as a reading makes sense only after all earlier ones of its subject.
+    /// Lustre's `1001.dd` is of job `1001`.
+    fn admits_counters(&self, subject: &Subject) -> bool {
+        subject.job.as_ref().is_none_or(|id| {
+            let mut rests = self
+                .filter
+                .jobs
+                .iter()
+                .filter_map(|job| id.strip_prefix(job.as_str()));
+            rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
+        })
     }
 
     /// What is on no known mount may be on a wanted one.

@@ -60,7 +60,7 @@ impl Session {
         Self {
             file: file.to_owned(),
             header: header.clone(),
-            selector: Selector::new(query.filter_of_all_layers()),
+            selector: Selector::new(query.filter_of_all_layers()).keeping_all_counters(),
             catalog: Catalog::new(header.host.clone()),
             coverage: Coverage::default(),
             sources: BTreeMap::new(),

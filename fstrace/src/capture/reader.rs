@@ -160,8 +160,10 @@ impl Reader {
             _ => {}
         }
         let (mut format, mut header) = (None, None);
+        let mut is_alike = false;
         let is_object = self.scanner.eat(b'{');
         while is_object && let Some(key) = self.read_key() {
+            is_alike |= matches!(key.as_str(), "fstrace" | "header" | "totals");
             if key == "records" {
                 if let (Some(FORMAT), true) = (format, self.scanner.eat(b'['))
                     && let Some(header) = header.take()
@@ -187,11 +189,13 @@ impl Reader {
                 "{name} is a capture of format {newer}, which is newer than this fstrace reads \
                  (format {FORMAT}); open it with a newer release"
             ),
-            (Some(_), _) => {
-                bail!("{name} is a capture that is cut short or damaged before its first record")
-            }
-            (None, Some(error)) => bail!("cannot read {name}: {error}"),
-            (None, None) => bail!(
+            _ if is_alike => bail!(
+                "{name} begins like a capture, but has no readable format and header before its first \
+                 record: it is cut short or damaged, or a tool reordered its keys \
+                 (`jq '{{fstrace,header,records,totals}}'` puts them back)"
+            ),
+            (_, Some(error)) => bail!("cannot read {name}: {error}"),
+            (_, None) => bail!(
                 "{name} is not a capture; `fstrace record -o FILE` makes one, \
                  and `fstrace stats` reads a file system's own counters"
             ),

@@ -157,6 +157,10 @@ fn other_files_are_named_for_what_they_are() {
         (&b""[..], "is empty"),
         (b"job_stats:\n- job_id: 1\n", "is not a capture"),
         (br#"{"rows":[],"records":[]}"#, "is not a capture"),
+        (
+            br#"{"totals":null,"records":[],"fstrace":1}"#,
+            "reordered its keys",
+        ),
         (b"\xff\xfe{\0", "UTF-16"),
         (
             br#"{"fstrace":2,"header":7,"records":[]}"#,

@@ -25,11 +25,11 @@ pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
         Column::right("PER S", |row| {
             sides(row, |side| label::text(side.per_second.map(units::rate)))
         }),
-        Column::left("", |row: &Change| ratio(row.per_second_ratio)),
+        Column::left("CHANGE", |row: &Change| ratio(row.per_second_ratio)),
         Column::right("P50", |row| sides(row, |side| units::duration(side.p50_ns))),
-        Column::left("", |row: &Change| ratio(row.p50_ratio)),
+        Column::left("CHANGE", |row: &Change| ratio(row.p50_ratio)),
         Column::right("P99", |row| sides(row, |side| units::duration(side.p99_ns))),
-        Column::left("", |row: &Change| ratio(row.p99_ratio)),
+        Column::left("CHANGE", |row: &Change| ratio(row.p99_ratio)),
         Column::right("ERRORS", |row| sides(row, |side| units::count(side.errors))),
         Column::left("NOTE", note).optional(),
     ];

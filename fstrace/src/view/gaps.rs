@@ -38,7 +38,7 @@ pub fn losses(lost: &Losses) -> String {
     match lost.total() {
         0 => "nothing".to_owned(),
         total => format!(
-            "{} seen but not timed, whatever the filters: {}",
+            "{} of any job: {}",
             units::counted(total, "call"),
             lost.iter().map(cause).collect::<Vec<_>>().join("; ")
         ),

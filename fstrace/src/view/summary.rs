@@ -149,15 +149,18 @@ impl Summary<'_> {
         if slowest.is_empty() {
             return Ok(());
         }
-        let all = report.slow_omitted.saturating_add(report.slow.len() as u64);
         let threshold = report.captures.iter().map(|capture| capture.slow_ns).min();
         let threshold = units::duration(threshold.unwrap_or(0));
-        write!(
-            out,
-            "\nSlow calls: {} took {threshold} or more",
-            units::count(all)
-        )?;
-        if all > slowest.len() as u64 {
+        let listed = units::count(report.slow.len() as u64);
+        write!(out, "\nSlow calls: {listed} took {threshold} or more")?;
+        if report.slow_omitted > 0 {
+            write!(
+                out,
+                ", as did up to {} not listed",
+                units::count(report.slow_omitted)
+            )?;
+        }
+        if report.slow.len() > slowest.len() {
             write!(out, "; the slowest {}", slowest.len())?;
         }
         writeln!(out)?;

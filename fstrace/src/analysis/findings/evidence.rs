@@ -8,7 +8,7 @@ use super::habits::{self, Load};
 use super::outliers::Peers;
 use crate::analysis::tally::{grow, sum};
 use crate::analysis::{Blocked, Catalog, Origin, Tally};
-use crate::model::{Interval, Layer, Op, Outcome, Row, Text, Unattributed};
+use crate::model::{FileSystem, Interval, Layer, Op, Outcome, Row, Text, Unattributed};
 
 /// Whom a finding names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -61,6 +61,8 @@ pub struct Work {
     pub host: Text,
     pub op: Op,
     pub is_wait: bool,
+    /// On a Lustre mount, the id that its servers count this under.
+    pub lustre_job: Option<Text>,
 }
 
 /// Requests of one kind to one server.
@@ -117,7 +119,12 @@ impl Evidence {
             } else if !is_wait {
                 continue;
             }
+            let on_lustre = origin
+                .mount
+                .is_some_and(|mount| mount.fs == FileSystem::Lustre);
+            let lustre_job = origin.owner.lustre_job.as_ref().or(party.job());
             let work = Work {
+                lustre_job: lustre_job.filter(|_| on_lustre).cloned(),
                 party,
                 host: origin.host.clone(),
                 op: row.op.clone(),

@@ -12,10 +12,10 @@ use crate::units;
 /// A faster call was answered from the client's cache.
 const ROUND_TRIP_NS: u64 = 100 * MICROSECOND;
 
-const NOISY_ON_A_NODE_PER_SECOND: f64 = 2_000.0;
+pub const NOISY_ON_A_NODE_PER_SECOND: f64 = 2_000.0;
 const NOISY_IN_ALL_PER_SECOND: f64 = 10_000.0;
-const NOISY_SHARE: f64 = 0.7;
-const NOISY_FOR_NS: u64 = 5 * SECOND;
+pub const NOISY_SHARE: f64 = 0.7;
+pub const NOISY_FOR_NS: u64 = 5 * SECOND;
 
 const CONTENDED_NS: u64 = 5 * SECOND;
 const CONTENDED_SHARE: f64 = 0.5;

@@ -6,6 +6,7 @@
 mod evidence;
 mod faults;
 mod habits;
+mod native;
 mod outliers;
 #[cfg(test)]
 mod tests;
@@ -15,7 +16,7 @@ use serde::Serialize;
 pub use self::evidence::Evidence;
 use self::evidence::Party;
 use super::Blocked;
-use crate::model::Text;
+use crate::model::{CounterRow, Text};
 use crate::units;
 
 const MICROSECOND: u64 = 1_000;
@@ -32,6 +33,7 @@ pub enum Kind {
     Errors,
     SlowTarget,
     SlowHost,
+    ClientSide,
     LockContention,
     NoisyJob,
     LookupStorm,
@@ -45,6 +47,7 @@ impl Kind {
             Self::Errors => "errors",
             Self::SlowTarget => "slow_target",
             Self::SlowHost => "slow_host",
+            Self::ClientSide => "client_side",
             Self::LockContention => "lock_contention",
             Self::NoisyJob => "noisy_job",
             Self::LookupStorm => "lookup_storm",
@@ -97,6 +100,8 @@ pub struct Case<'a> {
     pub evidence: &'a Evidence,
     /// At the end, in every layer.
     pub in_flight: &'a [Blocked],
+    /// The native counters.
+    pub stats: &'a [CounterRow],
     pub duration_ns: u64,
     /// A filter hides other owners or operations.
     pub is_narrowed: bool,
@@ -109,8 +114,16 @@ pub fn find(case: &Case) -> Vec<Finding> {
         outliers::slow_target(case),
         outliers::slow_host(case),
         habits::find(case),
+        native::slow_target(case),
+        native::client_side(case),
     ]
     .concat();
+    let is_new = |noisy: &Finding| {
+        findings
+            .iter()
+            .all(|found| (found.kind, &found.jobs) != (noisy.kind, &noisy.jobs))
+    };
+    findings.extend(native::noisy_job(case).filter(is_new));
     findings.sort_by(|a, b| (a.kind, b.weight, &a.text).cmp(&(b.kind, a.weight, &b.text)));
     let kinds = findings.chunk_by(|a, b| a.kind == b.kind);
     kinds

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::evidence::Party;
 use super::{Case, Finding, Kind, MILLISECOND, SECOND, names, ranked};
 use crate::analysis::Tally;
-use crate::model::{FileSystem, Mount, Op, Text};
+use crate::model::{FileSystem, Mount, Text};
 use crate::units;
 
 /// Fewer calls than this tell nothing of a server or node.
@@ -20,52 +20,42 @@ const HOST_PEERS: usize = 2;
 /// Servers of one kind in one file system.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Peers {
+    pub fs: FileSystem,
     file_system: Option<Text>,
     kind: Text,
 }
 
 impl Peers {
     pub fn of(mount: &Mount, target: &str) -> Self {
-        let file_system = mount.source.clone().or_else(|| mount.path.clone());
-        match mount.fs {
-            FileSystem::Lustre => Self::of_lustre(target),
-            FileSystem::Ceph => Self {
-                file_system,
-                kind: target.split('.').next().unwrap_or(target).into(),
-            },
-            FileSystem::Gluster => Self {
-                file_system,
-                kind: Text::default(),
-            },
-        }
-    }
-
-    /// `scratch-OST0001` names its file system and kind before four digits.
-    fn of_lustre(target: &str) -> Self {
-        let kind = target
-            .get(..target.len().saturating_sub(4))
-            .unwrap_or(target);
+        let name = mount.source.clone().or_else(|| mount.path.clone());
+        let (file_system, kind) = match mount.fs {
+            // `scratch-OST0001` names its file system and kind before four digits.
+            FileSystem::Lustre => (None, target.get(..target.len().saturating_sub(4))),
+            FileSystem::Ceph => (name, target.split('.').next()),
+            FileSystem::Gluster => (name, None),
+        };
         Self {
-            file_system: None,
-            kind: kind.into(),
+            fs: mount.fs,
+            file_system,
+            kind: kind.unwrap_or("").into(),
         }
     }
 }
 
 /// How one server or node did at one kind of call.
-struct Pace<'a> {
-    name: &'a Text,
-    count: u64,
+pub struct Pace {
+    pub name: Text,
+    pub count: u64,
     /// The median where there is a histogram, so that one stall does not decide.
-    typical_ns: u64,
-    mean_ns: u64,
-    mean_bytes: u64,
+    pub typical_ns: u64,
+    pub mean_ns: u64,
+    pub mean_bytes: u64,
 }
 
-impl<'a> Pace<'a> {
-    fn of(name: &'a Text, tally: &Tally) -> Self {
+impl Pace {
+    fn of(name: &Text, tally: &Tally) -> Self {
         Self {
-            name,
+            name: name.clone(),
             count: tally.count,
             typical_ns: tally.median_ns(),
             mean_ns: tally.mean_ns(),
@@ -74,18 +64,18 @@ impl<'a> Pace<'a> {
     }
 }
 
-struct Outlier<'a> {
-    pace: &'a Pace<'a>,
+pub struct Outlier<'a> {
+    pub pace: &'a Pace,
     peers: u64,
     peers_ns: u64,
 }
 
 impl Outlier<'_> {
-    fn delay_ns(&self) -> u64 {
+    pub fn delay_ns(&self) -> u64 {
         (self.pace.typical_ns - self.peers_ns).saturating_mul(self.pace.count)
     }
 
-    fn comparison(&self, peer: &str) -> String {
+    pub fn comparison(&self, peer: &str) -> String {
         format!(
             "{}, against {} on {}",
             units::duration(self.pace.typical_ns),
@@ -96,7 +86,7 @@ impl Outlier<'_> {
 }
 
 /// Those that are far slower than the middle one of the others.
-fn outliers<'a>(paces: &'a [Pace<'a>], least_peers: usize) -> Vec<Outlier<'a>> {
+pub fn outliers(paces: &[Pace], least_peers: usize) -> Vec<Outlier<'_>> {
     let paces: Vec<_> = paces
         .iter()
         .filter(|pace| pace.count >= ENOUGH_CALLS)
@@ -132,8 +122,7 @@ fn outliers<'a>(paces: &'a [Pace<'a>], least_peers: usize) -> Vec<Outlier<'a>> {
 }
 
 /// A request for a lock takes as long as its holder likes, and is sent to one server first.
-fn waits_for_others(op: &Op) -> bool {
-    let op = op.as_str();
+pub fn waits_for_others(op: &str) -> bool {
     op.ends_with("lk") || op.ends_with("lock") || op.starts_with("ldlm_")
 }
 
@@ -142,7 +131,7 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
     let mut paces = BTreeMap::<_, Vec<_>>::new();
     for (key, served) in requests
         .iter()
-        .filter(|(key, _)| !waits_for_others(&key.op))
+        .filter(|(key, _)| !waits_for_others(key.op.as_str()))
     {
         paces
             .entry((&key.peers, &key.op))
@@ -152,7 +141,7 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
     let mut findings = Vec::new();
     for ((_, op), paces) in &paces {
         for outlier in outliers(paces, 1) {
-            let target = outlier.pace.name;
+            let target = &outlier.pace.name;
             let served = requests.iter().filter(|(key, _)| key.target == *target);
             let parties = ranked(
                 served
@@ -177,14 +166,24 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
 }
 
 pub fn slow_host(case: &Case) -> Vec<Finding> {
-    let mut paces = BTreeMap::<_, Vec<_>>::new();
+    let mut tallies = BTreeMap::<_, Tally>::new();
     for (work, tally) in &case.evidence.work {
-        if matches!(work.party, Party::Job(_)) && !work.is_wait && !waits_for_others(&work.op) {
-            paces
-                .entry((&work.party, &work.op))
+        if matches!(work.party, Party::Job(_))
+            && !work.is_wait
+            && !waits_for_others(work.op.as_str())
+        {
+            tallies
+                .entry((&work.party, &work.op, &work.host))
                 .or_default()
-                .push(Pace::of(&work.host, tally));
+                .merge(tally);
         }
+    }
+    let mut paces = BTreeMap::<_, Vec<_>>::new();
+    for ((job, op, host), tally) in tallies {
+        paces
+            .entry((job, op))
+            .or_default()
+            .push(Pace::of(host, &tally));
     }
     let mut findings = Vec::new();
     for ((job, op), paces) in &paces {
@@ -192,7 +191,7 @@ pub fn slow_host(case: &Case) -> Vec<Finding> {
             .iter()
             .filter(|outlier| outlier.delay_ns() >= HOST_DELAY_NS)
         {
-            let host = outlier.pace.name;
+            let host = &outlier.pace.name;
             let text = format!(
                 "{host} is slow for {job}: the median of its {} {op} calls took {}. \
                  Look at that node's network link, memory and other jobs.",
@@ -210,7 +209,7 @@ pub fn slow_host(case: &Case) -> Vec<Finding> {
 }
 
 /// A server or node that is slow at everything is named once.
-fn gravest_of_each(mut findings: Vec<Finding>) -> Vec<Finding> {
+pub fn gravest_of_each(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by(|a, b| (&a.target, &a.host, b.weight).cmp(&(&b.target, &b.host, a.weight)));
     findings.dedup_by(|a, b| a.target == b.target && a.host == b.host);
     findings

@@ -1,7 +1,7 @@
 use super::*;
-use crate::analysis::{Filter, Query, Reporter};
+use crate::analysis::{Catalog, Filter, Query, Reporter};
 use crate::model::example::{self, header, in_flight, interval, mount, process, row};
-use crate::model::{FileSystem, InFlight, Interval, Layer, Outcome, Record, Row};
+use crate::model::{FileSystem, InFlight, Interval, Layer, Number, Outcome, Owner, Record, Row};
 
 const US: u64 = example::MICROSECOND;
 const MS: u64 = MILLISECOND;
@@ -267,4 +267,124 @@ fn errors_must_be_real_and_close_together() {
     );
     let hourly = (0..24).map(|hour| interval(hour * 3600, vec![failure.clone()]));
     assert_eq!(findings_of(Filter::default(), vec![hourly.collect()]), []);
+}
+
+/// `count` requests of `each_ns`, over ten seconds.
+fn counter(
+    source: &str,
+    target: &str,
+    job: Option<&str>,
+    name: &str,
+    count: u64,
+    each_ns: u64,
+) -> CounterRow {
+    CounterRow {
+        source: source.into(),
+        target: Some(target.into()),
+        job: job.map(Text::from),
+        name: name.into(),
+        unit: Some("ns".into()),
+        count: Some(count),
+        sum: Some(count * each_ns),
+        length_ns: Some(10 * SECOND),
+        per_second: Some(count as f64 / 10.0),
+        ..CounterRow::default()
+    }
+}
+
+fn found_in(rows: Vec<Row>, stats: &[CounterRow]) -> Vec<Finding> {
+    let mut catalog = Catalog::new("node0".into());
+    catalog.learn(&Record::Mount(mount(1, FileSystem::Lustre, "/scratch")));
+    catalog.learn(&Record::Owner(Owner {
+        lustre_job: Some("1001.app".into()),
+        ..process(1, "1001")
+    }));
+    let mut evidence = Evidence::default();
+    evidence.add(&catalog, &interval(0, rows), &[]);
+    find(&Case {
+        evidence: &evidence,
+        in_flight: &[],
+        stats,
+        duration_ns: 10 * SECOND,
+        is_narrowed: false,
+    })
+}
+
+#[test]
+fn slow_target_falls_back_on_counters_only_without_rpc_rows() {
+    let osc = |target, each_ns| counter("lustre.osc", target, None, "ost_write", 50, each_ns);
+    let mut stats = [
+        osc("fs-OST0000-osc-ffff", 2 * MS),
+        osc("fs-OST0001-osc-ffff", 90 * MS),
+        counter(
+            "lustre.job_stats",
+            "fs-OST0001",
+            Some("1001"),
+            "write",
+            50,
+            MS,
+        ),
+    ];
+    let finding = only(
+        found_in(vec![], &stats),
+        Kind::SlowTarget,
+        "1001",
+        "90.0 ms, against 2.00 ms on 1 peer",
+    );
+    assert_eq!(finding.target.unwrap(), "fs-OST0001");
+    assert_eq!(
+        found_in(
+            vec![request("fs-OST0001", calls(1, "ost_write", 50, MS))],
+            &stats
+        ),
+        []
+    );
+
+    stats[1].max = Some(Number::Whole(4_400 * MS));
+    assert_eq!(found_in(vec![], &stats), []);
+}
+
+#[test]
+fn noisy_job_needs_only_job_stats() {
+    let job = |job, count| {
+        counter(
+            "lustre.job_stats",
+            "fs-MDT0000",
+            Some(job),
+            "getattr",
+            count,
+            US,
+        )
+    };
+    only(
+        found_in(vec![], &[job("7", 90_000), job("8", 10_000)]),
+        Kind::NoisyJob,
+        "7",
+        "90% of",
+    );
+    assert_eq!(found_in(vec![], &[job("7", 90_000), job("8", 80_000)]), []);
+    assert_eq!(found_in(vec![], &[job("7", 900), job("8", 10)]), []);
+}
+
+#[test]
+fn client_side_needs_servers_that_report_far_less() {
+    let server = |each_ns| {
+        [counter(
+            "lustre.job_stats",
+            "fs-MDT0000",
+            Some("1001.app"),
+            "mkdir",
+            11,
+            each_ns,
+        )]
+    };
+    let client = |each_ns| vec![calls(1, "mkdir", 11, each_ns)];
+    only(
+        found_in(client(530 * MS), &server(3 * MS)),
+        Kind::ClientSide,
+        "1001",
+        "530 ms on the client, but the servers report 3.00 ms",
+    );
+    assert_eq!(found_in(client(530 * MS), &server(500 * MS)), []);
+    assert_eq!(found_in(client(20 * MS), &server(MS)), []);
 }
