@@ -5,6 +5,7 @@
 mod figure;
 mod footprint;
 mod instructions;
+mod merge;
 mod request;
 mod slowdown;
 mod startup;
@@ -96,6 +97,12 @@ const BENCHES: &[Bench] = &[
         about: "Time until ready to trace, and until gone after the end",
         needs: &[BPFTRACE],
         parts: &[(CEPH, startup::measure)],
+    },
+    Bench {
+        name: "merge",
+        about: "A report of 1,000 compressed captures of 300 intervals with 20 rows each",
+        needs: &[],
+        parts: &[(None, merge::measure)],
     },
 ];
 

@@ -17,7 +17,7 @@ use crate::{
     lab::{LUSTRE_SETTING, Lab},
     setup::{
         kernel::{self, Series},
-        toolchain,
+        packages, toolchain,
     },
     util::{Capture, require_root, setting, shell, workspace},
 };
@@ -86,6 +86,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     toolchain::for_probes()?;
     let mut tally = Tally::default();
     if options.includes(Part::Units) {
+        packages::install(&[packages::package("jq", "jq")])?;
         tally.run(
             "units",
             options.cargo_test("-p fstrace -p fstrace-common -p xtask"),
