@@ -90,7 +90,9 @@ impl Filter {
             let ids = [&owner.job, &owner.sluid, &owner.lustre_job];
             ids.into_iter().flatten().any(|id| id == job)
         });
-        let user = Verdict::of(&self.users, background || owner.uid.is_some(), |user| {
+        let needs_name = self.users.iter().any(|user| user.parse::<u32>().is_err());
+        let user_known = owner.uid.is_some() && (owner.user.is_some() || !needs_name);
+        let user = Verdict::of(&self.users, background || user_known, |user| {
             owner.user.as_ref() == Some(user)
                 || user.parse().is_ok_and(|uid| owner.uid == Some(uid))
         });

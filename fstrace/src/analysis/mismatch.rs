@@ -1,8 +1,8 @@
-//! Warnings for captures that merge badly.
+//! Warnings for captures that fit each other, or the query, badly.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Capture, Span};
+use super::{Capture, Query, Span};
 use crate::model::FileSystem;
 
 /// Captures of one node that follow each other may overlap by this much without a warning.
@@ -92,4 +92,21 @@ fn unlike_probes(captures: &[&Capture], fs: FileSystem) -> Option<String> {
             with.file, without.file
         ))
     })
+}
+
+/// A filter that leaves nothing to look at is more likely a mistake than an answer.
+pub fn unmatched(query: &Query, captures: &[Capture]) -> Option<&'static str> {
+    let filter = &query.filter;
+    if !filter.hosts.is_empty() && captures.is_empty() {
+        Some("no capture is of a node that --host names")
+    } else if captures.is_empty() {
+        None
+    } else if filter.selects_mounts() && captures.iter().all(|capture| capture.mounts.is_empty()) {
+        Some("no traced mount matches --mount and --fs; a report without them lists the mounts")
+    } else if query.window != Span::ALWAYS && captures.iter().all(|capture| capture.intervals == 0)
+    {
+        Some("no interval lies between --from and --to")
+    } else {
+        None
+    }
 }

@@ -197,7 +197,8 @@ impl Reporter {
             captures: self.sessions().map(Session::describe).collect(),
         };
         report.warnings.extend(mismatch::warnings(&report.captures));
-        report.warnings.extend(self.missed_window());
+        let unmatched = mismatch::unmatched(query, &report.captures);
+        report.warnings.extend(unmatched.map(str::to_owned));
         report.warnings.extend(sums.warnings());
         report
     }
@@ -243,14 +244,6 @@ impl Reporter {
         recorded
             .chain(&flags)
             .any(|flag| narrowing.iter().any(|start| flag.starts_with(start)))
-    }
-
-    fn missed_window(&self) -> Option<String> {
-        let is_empty = self
-            .sessions()
-            .all(|session| session.counted.intervals == 0);
-        (is_empty && self.query.window != Span::ALWAYS)
-            .then(|| "no interval lies between --from and --to".to_owned())
     }
 }
 

@@ -66,12 +66,9 @@ impl Selector {
             return true;
         }
         // A name may be looked up too late for one process, and in time for another of its user.
-        if let (Some(name), Some(uid)) = (&owner.user, owner.uid)
-            && self.filter.users.contains(name)
-        {
-            let uid = uid.to_string().into();
-            if !self.filter.users.contains(&uid) {
-                self.filter.users.push(uid);
+        if let (Some(name), Some(uid)) = (&owner.user, owner.uid) {
+            for user in self.filter.users.iter_mut().filter(|user| *user == name) {
+                *user = uid.to_string().into();
             }
         }
         let verdict = self.filter.judge_owner(owner);
@@ -291,5 +288,14 @@ mod tests {
             }),
             [0; 0]
         );
+    }
+
+    #[test]
+    fn a_user_whose_name_is_not_known_may_be_the_one() {
+        let (owners, interval) = select(Filter {
+            users: vec!["user7".into()],
+            ..Filter::default()
+        });
+        assert_eq!((owners.len(), interval.undecided), (0, 3));
     }
 }

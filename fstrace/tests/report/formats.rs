@@ -1,0 +1,156 @@
+use std::collections::HashMap;
+use std::io::Read;
+use std::process::Stdio;
+
+use super::*;
+
+fn sheet(text: &str) -> Vec<HashMap<String, String>> {
+    csv::Reader::from_reader(text.as_bytes())
+        .deserialize()
+        .map(Result::unwrap)
+        .collect()
+}
+
+#[test]
+fn table_json_and_csv_give_the_same_figures() {
+    let desk = Desk::new();
+    desk.capture("a", "1001", 3, 2_000_000);
+    let table = desk.text("report a --histogram");
+    assert_eq!(
+        line(&table, "1001"),
+        "1001 read 120 40.0 480 KiB 240 ms 100% 2.00 ms 2.00 ms 2.00 ms 2.00 ms 0"
+    );
+    assert_eq!(
+        line(&table, "1.05 ms"),
+        format!("1.05 ms 2.10 ms 120 |{}|", "*".repeat(40))
+    );
+
+    let report = desk.json("report a");
+    let row = &report["rows"][0];
+    assert_eq!(
+        [&row["job"], &row["count"], &row["p99_ns"]],
+        [&json!("1001"), &json!(120), &json!(2_000_000)]
+    );
+    assert_eq!(report["lost"], json!({"total": 3, "missed_return": 3}));
+
+    let (text, warnings) = desk.run("report a --format csv", 0);
+    let cells = sheet(&text).remove(0);
+    for (field, value) in row
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(_, value)| value.is_number())
+    {
+        assert_eq!(cells[field], value.to_string(), "{field}");
+    }
+    assert!(warnings.contains("lost 3 calls"), "{warnings}");
+}
+
+#[test]
+fn a_series_has_a_row_for_each_interval_with_the_time_first() {
+    let desk = Desk::new();
+    desk.capture("a", "1001", 3, 2_000_000);
+    desk.capture("b", "1001", 2, 2_000_000);
+    desk.run("report a b --series --from 1s -o out.csv", 0);
+    let text = fs::read_to_string(desk.path("out.csv")).unwrap();
+    assert!(text.starts_with("time,"));
+    let rows: Vec<_> = sheet(&text)
+        .iter()
+        .map(|row| format!("{} {}", row["time"], row["per_second"]))
+        .collect();
+    assert_eq!(
+        rows,
+        [
+            "2026-01-01T00:00:01.000Z 80.0",
+            "2026-01-01T00:00:02.000Z 40.0"
+        ]
+    );
+}
+
+#[test]
+fn users_text_stays_text_in_every_view() {
+    let job = "=cmd(),\"<script>\"\n\x1b[2J\u{9b}\u{202e}";
+    let desk = Desk::new();
+    desk.capture("a", job, 2, 2_000_000);
+    for arguments in [
+        "report a --by job,pid --histogram",
+        "report a --by job,pid --format json",
+        "report a --by job,pid --format csv",
+        "report a --series",
+        "diff a a",
+    ] {
+        let text = desk.text(arguments);
+        assert!(
+            text.contains("=cmd()") && !text.contains(['\x1b', '\u{9b}', '\u{202e}']),
+            "{text}"
+        );
+        assert!(!text.contains("\"\n\\"), "{text}");
+    }
+    assert_eq!(desk.json("report a")["rows"][0]["job"], job);
+    let cell = &sheet(&desk.text("report a --format csv"))[0]["job"];
+    assert_eq!(cell, r#"'=cmd(),"<script>"\n\x1b[2J\u{9b}\u{202e}"#);
+}
+
+#[test]
+fn an_empty_report_says_so() {
+    let desk = Desk::new();
+    desk.capture("a", "1001", 0, 1);
+    assert!(desk.text("report a").contains("Nothing was seen"));
+    assert_eq!(desk.json("report a")["rows"], json!([]));
+}
+
+#[test]
+fn diff_tells_the_change() {
+    let desk = Desk::new();
+    desk.capture("a", "1001", 3, 2_000_000);
+    desk.capture("b", "1002", 1, 20_000_000);
+    let expected =
+        "read 40.0 -> 40.0 same 2.00 ms -> 20.0 ms x10.0 2.00 ms -> 20.0 ms x10.0 0 -> 0";
+    assert_eq!(line(&desk.text("diff a b --by op"), "read"), expected);
+    assert_eq!(desk.json("diff b a --by op")["rows"][0]["p50_ratio"], 0.1);
+    assert!(desk.run("diff a b", 0).1.contains("compare --by op"));
+}
+
+#[test]
+fn a_redacted_part_reports_the_same_figures() {
+    let desk = Desk::new();
+    desk.capture("secret1", "secret", 5, 2_000_000);
+    desk.capture("secret2", "secret", 5, 3_000_000);
+    fs::create_dir(desk.path("out")).unwrap();
+    desk.run(
+        "report secret1 secret2 --from 00:00:01 --to 3s --redact -o out",
+        0,
+    );
+    let part = desk.json("report out");
+    let mut expected = desk.json("report secret1 secret2 --from 1s --to 3s")["rows"].take();
+    expected[0]["job"] = json!("job1");
+    assert_eq!(expected[0]["count"], 160);
+    assert_eq!(part["rows"], expected);
+    assert!(!part["slow"].to_string().contains("secret"));
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    let desk = Desk::new();
+    desk.capture("a", "1001", 2000, 2_000_000);
+    for format in [
+        "--format json",
+        "--series",
+        "--format capture",
+        "--top 2000",
+    ] {
+        let mut command = desk.command(&format!("report a {format}"));
+        let mut child = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(
+            (output.status.code(), &output.stderr[..]),
+            (Some(0), &b""[..]),
+            "{format}"
+        );
+    }
+}
