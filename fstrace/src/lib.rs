@@ -5,6 +5,9 @@
 mod analysis;
 mod capture;
 mod cli;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod model;
 mod stats;
 mod units;

@@ -3,8 +3,8 @@
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::{Blocked, Capture, Finding, Line, NotTraced, Slow, SlowPath};
-use crate::model::{CounterRow, EventKind, Losses, Text};
+use super::{Blocked, Capture, Finding, Line, Native, NotTraced, Slow, SlowPath};
+use crate::model::{EventKind, Losses, Text};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Report {
@@ -25,8 +25,8 @@ pub struct Report {
     pub slow_omitted: u64,
     pub slow_files: Vec<SlowPath>,
     pub slow_directories: Vec<SlowPath>,
-    /// The change of the native counters.
-    pub stats: Vec<CounterRow>,
+    #[serde(flatten)]
+    pub native: Native,
     pub findings: Vec<Finding>,
     pub events: Vec<HostEvent>,
     pub warnings: Vec<String>,

@@ -7,7 +7,7 @@ use super::findings::{self, Evidence};
 use super::session::{Counted, Session};
 use super::slow::SlowLog;
 use super::tally::grow;
-use super::{Blocked, Groups, HostEvent, Query, Report, Selector, Span, mismatch};
+use super::{Blocked, Groups, HostEvent, Native, Query, Report, Saved, Selector, Span, mismatch};
 use crate::model::{
     Event, EventKind, Header, Interval, Losses, Record, SourceStatus, Text, Totals, Unattributed,
 };
@@ -24,6 +24,7 @@ pub struct Reporter {
     ended: Vec<Session>,
     current: Option<Session>,
     sums: Sums,
+    saved: Saved,
     warnings: Vec<String>,
 }
 
@@ -47,8 +48,14 @@ impl Reporter {
             ended: Vec::new(),
             current: None,
             sums: Sums::default(),
+            saved: Saved::default(),
             warnings: Vec::new(),
         }
+    }
+
+    /// Sets saved native counters beside those of the captures.
+    pub fn set_saved(&mut self, saved: Saved) {
+        self.saved = saved;
     }
 
     /// False if the filter leaves out this host; its records are then passed over.
@@ -71,6 +78,7 @@ impl Reporter {
             return;
         };
         session.catalog.learn(&record);
+        session.native.learn(&record);
         let is_new = |time_ns| {
             self.query.window.contains(time_ns)
                 && !session
@@ -100,7 +108,9 @@ impl Reporter {
                 }
             }
             Record::Interval(interval) => {
-                if is_new(Span::of(&interval).middle_ns()) {
+                let is_counted = is_new(Span::of(&interval).middle_ns());
+                session.native.add(&session.catalog, &interval, is_counted);
+                if is_counted {
                     session.count(&interval);
                     self.sums.add_interval(&self.query, session, &interval);
                 }
@@ -125,6 +135,7 @@ impl Reporter {
         }
         session.totals = totals;
         session.catalog.forget_owners();
+        session.native.end();
         session.selector = Selector::new(Default::default());
         self.warnings.extend(session.imbalance());
         self.ended.push(session);
@@ -142,6 +153,7 @@ impl Reporter {
         self.ended.clear();
         if let Some(session) = &mut self.current {
             session.counted = Counted::default();
+            session.native.restart();
             session.coverage.forget_closed_gaps();
         }
     }
@@ -166,12 +178,18 @@ impl Reporter {
         events.sort_by(|a, b| (a.time_ns, &a.host, &a.text).cmp(&(b.time_ns, &b.host, &b.text)));
         events.dedup();
 
-        let stats = Vec::new();
+        let mut warnings = self.warnings.clone();
+        let logs = self
+            .ended
+            .iter()
+            .chain(&self.current)
+            .map(|session| &session.native);
+        let native = Native::of(logs, &self.saved, query, &mut warnings);
         let mut in_flight = self.in_flight();
         let findings = findings::find(&findings::Case {
             evidence: &sums.evidence,
             in_flight: &in_flight,
-            stats: &stats,
+            stats: &native.stats,
             duration_ns,
             is_narrowed: self.is_narrowed(),
         });
@@ -190,10 +208,10 @@ impl Reporter {
             slow_omitted: sums.slow.omitted(),
             slow_files: sums.slow.files(),
             slow_directories: sums.slow.directories(),
-            stats,
+            native,
             findings,
             events,
-            warnings: self.warnings.clone(),
+            warnings,
             captures: self.sessions().map(Session::describe).collect(),
         };
         report.warnings.extend(mismatch::warnings(&report.captures));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::coverage::Coverage;
+use super::native::NativeLog;
 use super::tally::{grow, sum};
 use super::{Blocked, Catalog, NotTraced, Query, Selector, Span, Traced};
 use crate::model::{Header, Interval, Losses, Mount, SourceState, Text, Totals};
@@ -37,6 +38,7 @@ pub struct Session {
     pub selector: Selector,
     pub catalog: Catalog,
     pub coverage: Coverage,
+    pub native: NativeLog,
     pub sources: BTreeMap<Text, SourceState>,
     /// What other copies of this capture have given already.
     pub counted_before: Vec<Span>,
@@ -63,6 +65,7 @@ impl Session {
             selector: Selector::new(query.filter_of_all_layers()).keeping_all_counters(),
             catalog: Catalog::new(header.host.clone()),
             coverage: Coverage::default(),
+            native: NativeLog::new(header, query),
             sources: BTreeMap::new(),
             counted_before: Vec::new(),
             counted: Counted::default(),

@@ -52,7 +52,8 @@ impl DiffArgs {
             top: None,
             ..query.clone()
         };
-        let report = |path| Captures::find(slice::from_ref(path))?.report(&all_rows);
+        let report =
+            |path| Captures::find(slice::from_ref(path))?.report(&all_rows, Default::default());
         let (before, after) = (report(&self.before)?, report(&self.after)?);
 
         let mut diff = Diff::new(&before, &after, query.top);

@@ -88,7 +88,7 @@ fn choice<T>(names: &[String], parse: impl Fn(&str) -> Option<T>) -> Choice<T> {
 }
 
 /// A job's id may hold a comma itself, so only a list of numbers is taken apart.
-fn split_jobs(jobs: &str) -> Vec<Text> {
+pub fn split_jobs(jobs: &str) -> Vec<Text> {
     let is_number = |job: &str| {
         job.starts_with(|first: char| first.is_ascii_digit())
             && job

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::window::WindowArgs;
-use crate::analysis::{Query, Report, Reporter, Span};
+use crate::analysis::{Query, Report, Reporter, Saved, Span};
 use crate::capture::Reader;
 
 /// Opens each capture once, as it may be a pipe, and as late as it can.
@@ -66,8 +66,9 @@ impl Captures {
         }
     }
 
-    pub fn report(mut self, query: &Query) -> Result<Report> {
+    pub fn report(mut self, query: &Query, saved: Saved) -> Result<Report> {
         let mut reporter = Reporter::new(query.clone());
+        reporter.set_saved(saved);
         for mut reader in &mut self {
             if reporter.begin(reader.name(), reader.header()) {
                 reader.by_ref().for_each(|record| reporter.push(record));

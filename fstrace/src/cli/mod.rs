@@ -9,6 +9,7 @@ mod output;
 mod query;
 mod report;
 mod sources;
+mod stats;
 mod window;
 
 use std::process::ExitCode;
@@ -28,6 +29,10 @@ struct Cli {
 enum Command {
     /// Show what captures hold: findings, and latency by job and operation
     Report(report::ReportArgs),
+    /// Show the file systems' own counters, live or from saved files
+    Stats(Box<stats::StatsArgs>),
+    #[command(hide = true, name = crate::stats::gluster::CLIENT_COMMAND)]
+    GlusterClient(stats::GlusterClientArgs),
     /// Compare two captures: the change in rate, latency and errors
     Diff(diff::DiffArgs),
 }
@@ -36,6 +41,8 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Report(args) => args.run(),
+            Self::Stats(args) => args.run(),
+            Self::GlusterClient(args) => args.run(),
             Self::Diff(args) => args.run(),
         }
     }

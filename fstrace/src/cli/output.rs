@@ -34,8 +34,15 @@ impl OutputArgs {
         F::from_str(ending.to_str()?, true).ok()
     }
 
-    /// An earlier report is replaced, as it can be made again. A capture cannot.
     pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let mut out = self.create()?;
+        write(&mut out)
+            .and_then(|()| out.into_inner()?.close())
+            .or_else(|error| ignore_closed_pipe(error.into()))
+    }
+
+    /// An earlier report is replaced, as it can be made again. A capture cannot.
+    pub fn create(&self) -> Result<BufWriter<Output>> {
         let path = &self.output;
         if !self.force && path != Path::new("-") && path.is_file() && Reader::is_capture(path) {
             bail!(
@@ -43,10 +50,10 @@ impl OutputArgs {
                 path.display()
             );
         }
-        let mut out = BufWriter::with_capacity(1 << 16, Output::create(path, true)?);
-        write(&mut out)
-            .and_then(|()| out.into_inner()?.close())
-            .or_else(|error| ignore_closed_pipe(error.into()))
+        Ok(BufWriter::with_capacity(
+            1 << 16,
+            Output::create(path, true)?,
+        ))
     }
 }
 

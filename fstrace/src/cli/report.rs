@@ -13,8 +13,10 @@ use super::filter::FilterArgs;
 use super::input::Captures;
 use super::output::{self, OutputArgs};
 use super::query::GroupArgs;
+use super::sources::ParseArgs;
 use super::window::WindowArgs;
-use crate::analysis::{Query, Series, Sort};
+use crate::analysis::{Query, Saved, Series, Sort};
+use crate::stats::{ParseSettings, saved};
 use crate::view;
 
 const EXAMPLES: &str = "\
@@ -23,6 +25,7 @@ Examples:
   fstrace report run.json --by pid,op --job 1001     one job's processes
   fstrace report run.json --op fsync --histogram     how long fsync takes
   fstrace report run.json --by target,op             which server is slow
+  fstrace report client.json server.json             each job on Lustre's clients and servers
   fstrace report nodes/ --by host --sort p99         which node is slow
   fstrace report run.json --series -o run.csv        each interval, for a spreadsheet
   fstrace report run.json --from 1m --to 2m --redact -o vendor.json.gz";
@@ -31,8 +34,14 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct ReportArgs {
     /// Captures, or folders of them, to merge; - is standard input
-    #[arg(value_name = "CAPTURE", required = true)]
+    #[arg(value_name = "CAPTURE", required_unless_present = "stats")]
     captures: Vec<PathBuf>,
+    /// Saved native counters to set beside them, such as a Lustre server's job_stats
+    #[arg(long, value_name = "PATH")]
+    stats: Vec<PathBuf>,
+    /// Older saved counters: only the change of --stats since these counts
+    #[arg(long, value_name = "PATH", requires = "stats")]
+    since: Vec<PathBuf>,
     #[command(flatten)]
     group: GroupArgs,
     /// Order the rows by this, the greatest first
@@ -61,6 +70,8 @@ pub struct ReportArgs {
     output: OutputArgs,
     #[command(flatten)]
     filter: FilterArgs,
+    #[command(flatten)]
+    native: ParseArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -76,7 +87,13 @@ enum Format {
 impl ReportArgs {
     pub fn run(self) -> Result<ExitCode> {
         let format = self.format()?;
-        let zone = TimeZone::system();
+        if !self.stats.is_empty() && matches!(format, Format::Csv | Format::Capture) {
+            let mistake =
+                "--stats needs --format table or json; `fstrace stats` writes counters as CSV\n";
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, mistake).into());
+        }
+        let settings = self.native.settings();
+        let zone = settings.time_zone.clone().unwrap_or_else(TimeZone::system);
         let filter = self.filter.to_filter()?;
         let mut captures = Captures::find(&self.captures)?;
         let query = Query {
@@ -88,14 +105,17 @@ impl ReportArgs {
             Format::Capture => extract::run(captures, &query, self.redact, &self.output)?,
             Format::Csv if self.series => self.write_series(captures, &query)?,
             Format::Csv => {
-                let report = captures.report(&query)?;
+                let report = captures.report(&query, Saved::default())?;
                 self.output
                     .write(|out| view::csv::write(out, &report.rows, &query))?;
                 output::warn(&report.warnings);
                 output::warn(&view::gaps::warnings(&report.lost, &report.not_traced));
             }
             Format::Table | Format::Json => {
-                let report = captures.report(&query)?;
+                let (saved, warnings) = self.saved(&settings)?;
+                let mut report = captures.report(&query, saved)?;
+                report.warnings.extend(warnings);
+                report.native.keep_ceph_clients(&settings.ceph);
                 self.output.write(|out| match format {
                     Format::Json => view::json::write(out, &report),
                     _ => view::summary::write(out, &report, &query, &zone),
@@ -104,6 +124,23 @@ impl ReportArgs {
             }
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// What `--stats` and `--since` name, and the warnings about it.
+    fn saved(&self, settings: &ParseSettings) -> Result<(Saved, Vec<String>)> {
+        let mut snapshot = saved::read(&self.stats, settings)?;
+        let is_change = !self.since.is_empty();
+        if is_change {
+            snapshot.subtract(saved::read(&self.since, settings)?)?;
+        }
+        snapshot.warnings.extend(
+            snapshot
+                .failures
+                .iter()
+                .map(|failure| format!("left out: {failure}")),
+        );
+        let blocks = snapshot.blocks;
+        Ok((Saved { blocks, is_change }, snapshot.warnings))
     }
 
     /// `--series` and `--redact` each belong to one format, and so choose it.

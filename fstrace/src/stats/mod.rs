@@ -19,10 +19,10 @@ mod settings;
 mod since;
 mod summary;
 
-pub use accumulator::{Accumulator, Change, Span};
+pub use accumulator::{Accumulator, Change};
 pub use block::{Block, REMAINDER, UNATTRIBUTED, source};
 pub use job_table::keep_top;
-pub use live::{Collected, Collectors, SourceName, gluster, survey};
+pub use live::{Collected, Collectors, LUSTRE_CLIENT, SourceName, Watcher, gluster, survey};
 pub use saved::{Skipped, Snapshot};
 pub use settings::{CephAccess, CephFilter, ParseSettings, Settings};
-pub use summary::{JOBS_LISTED, summaries, volume_totals};
+pub use summary::{JOBS_LISTED, series_totals, summaries, volume_totals};

@@ -1,11 +1,11 @@
 //! What to read, and how to understand it.
 
-use std::{net::IpAddr, path::PathBuf, time::Duration};
+use std::{net::IpAddr, path::PathBuf, str::FromStr, time::Duration};
 
 use jiff::tz::TimeZone;
 
 use super::SourceName;
-use crate::model::Text;
+use crate::model::{Labels, Text};
 
 /// The sources of a live command.
 #[derive(Clone, Debug)]
@@ -40,6 +40,21 @@ pub struct CephFilter {
     pub ranks: Vec<u32>,
     pub clients: Vec<u64>,
     pub addresses: Vec<IpAddr>,
+}
+
+impl CephFilter {
+    /// Whether `client.N` with these labels passes, as far as they tell.
+    pub fn admits(&self, client: Option<&str>, labels: &Labels) -> bool {
+        fn admits<T: FromStr + PartialEq>(wanted: &[T], own: Option<&str>) -> bool {
+            let is_wanted = |own: &str| own.parse().is_ok_and(|own| wanted.contains(&own));
+            wanted.is_empty() || own.is_none_or(|own| own.split(',').any(is_wanted))
+        }
+        admits(
+            &self.clients,
+            client.and_then(|name| name.strip_prefix("client.")),
+        ) && admits(&self.ranks, labels.get("ranks"))
+            && admits(&self.addresses, labels.get("address"))
+    }
 }
 
 /// Who the `ceph` command acts as, and on which cluster.

@@ -79,7 +79,7 @@ fn job_counts(blocks: &[Block]) -> Vec<CounterRow> {
 }
 
 /// One row for each counter of each series in `blocks`, which are in the order of time.
-fn series_totals(blocks: &[Block]) -> Vec<CounterRow> {
+pub fn series_totals(blocks: &[Block]) -> Vec<CounterRow> {
     let mut series: BTreeMap<_, Vec<&Block>> = BTreeMap::new();
     for block in blocks.iter().filter(|block| block.time_ns.is_some()) {
         series.entry(&block.subject).or_default().push(block);

@@ -12,6 +12,11 @@ pub fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     write_folded(out, value, 2)
 }
 
+/// Writes `value` on one line, as one of a stream.
+pub fn write_line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    write_folded(out, value, 0)
+}
+
 /// Breaks lines only in the outermost `levels` objects and lists.
 fn write_folded(out: &mut dyn Write, value: &impl Serialize, levels: usize) -> io::Result<()> {
     let layout = Layout {

@@ -1,11 +1,13 @@
 //! The ways to show what `analysis` found. None of them works anything out.
 
 pub mod calls;
+pub mod counters;
 pub mod csv;
 pub mod diff;
 pub mod gaps;
 pub mod json;
 pub mod label;
+mod native;
 mod rows;
 pub mod summary;
 pub mod table;

@@ -37,6 +37,7 @@ pub fn write(
     summary.write_rows(out)?;
     summary.write_in_flight(out)?;
     summary.write_slow(out)?;
+    super::native::write(out, report, summary.listed, zone)?;
     summary.write_events(out)?;
     summary.write_gaps(out)
 }

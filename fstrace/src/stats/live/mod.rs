@@ -10,6 +10,7 @@ mod gpfs;
 mod imports;
 mod lustre;
 mod name;
+mod watcher;
 mod worker;
 
 use std::{
@@ -25,10 +26,14 @@ use self::{
     name::{Kind, Source},
     worker::{Board, BoardState, Progress, Request, Worker, now_ns},
 };
-use super::Settings;
+use super::{Block, Settings};
 use crate::model::{Reading, Record, SourceState, SourceStatus, Text};
 
 pub use name::SourceName;
+pub use watcher::Watcher;
+
+/// The source that reads llite's stats.
+pub const LUSTRE_CLIENT: &str = Kind::LustreClient.name();
 
 /// How long a start waits for the first readings.
 const START_LIMIT: Duration = Duration::from_secs(1);
@@ -41,6 +46,10 @@ pub struct Collected {
     pub readings: Vec<Reading>,
     /// States of sources, and events.
     pub records: Vec<Record>,
+    /// The sources that found nothing to count, as against those that could not read it.
+    absent: Vec<Text>,
+    /// In place of `readings`, where each source is read only once.
+    whole: Vec<Block>,
 }
 
 struct Handle {
@@ -64,13 +73,6 @@ impl Collectors {
         collectors
     }
 
-    /// Reads every source once, and waits for the answers as long as they may take.
-    pub async fn read_once(settings: &Settings) -> Collected {
-        Self::spawn(settings, &selected(settings), true)
-            .collect_last(READ_LIMIT + START_LIMIT)
-            .await
-    }
-
     fn spawn(settings: &Settings, sources: &[Source], once: bool) -> Self {
         let board = Arc::new(Board::default());
         let spawn = |source: &Source| {
@@ -78,14 +80,10 @@ impl Collectors {
             let runner = Runner::new(READ_LIMIT);
             let collector = Collector::new(source.clone(), settings.clone(), runner.clone());
             let worker = Worker::new(source, settings.interval, collector, Arc::clone(&board));
-            let (requests, mut inbox) = mpsc::channel();
-            if once {
-                // A worker that nobody can send to ends after its first reading.
-                inbox = mpsc::channel().1;
-            }
+            let (requests, inbox) = mpsc::channel();
             board.lock().progress(&name);
             let thread = thread::Builder::new().name(source.kind.name().into());
-            if let Err(error) = thread.spawn(move || worker.run(&inbox)) {
+            if let Err(error) = thread.spawn(move || worker.run((!once).then_some(&inbox))) {
                 let reason = format!("no thread could be started to read it: {error}");
                 let mut board = board.lock();
                 board.set_state(&name, SourceStatus::Unavailable, Some(reason));
@@ -119,11 +117,7 @@ impl Collectors {
     /// Gives what was read since the last call, without waiting, and has the cheap sources read
     /// again for the next.
     pub fn take(&mut self) -> Collected {
-        let mut board = self.board.lock();
-        let overdue = |p: &Progress| p.busy_since.is_some_and(|t| t.elapsed() > READ_LIMIT * 2);
-        self.time_out(&mut board, overdue, "a reading has not come back");
-        let collected = mem::take(&mut board.collected);
-        drop(board);
+        let collected = self.take_read();
         for handle in &self.handles {
             // A worker that has ended needs no telling.
             handle.requests.send(Request::Tick).ok();
@@ -131,10 +125,12 @@ impl Collectors {
         collected
     }
 
-    /// Waits until something has been read, for a reader that has no intervals of its own.
-    pub async fn next(&mut self) -> Collected {
-        self.board.changed.notified().await;
-        mem::take(&mut self.board.lock().collected)
+    /// Likewise, but every source keeps to its own time.
+    pub fn take_read(&mut self) -> Collected {
+        let mut board = self.board.lock();
+        let overdue = |p: &Progress| p.busy_since.is_some_and(|t| t.elapsed() > READ_LIMIT * 2);
+        self.time_out(&mut board, overdue, "a reading has not come back");
+        mem::take(&mut board.collected)
     }
 
     /// Reads every source a last time. One that takes longer than `limit` is left behind.

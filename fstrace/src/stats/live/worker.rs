@@ -108,6 +108,7 @@ pub struct Worker {
     warned: HashSet<String>,
     backed_off: bool,
     awaits_data: bool,
+    once: bool,
 }
 
 impl Worker {
@@ -130,10 +131,13 @@ impl Worker {
             warned: HashSet::new(),
             backed_off: false,
             awaits_data: false,
+            once: false,
         }
     }
 
-    pub fn run(mut self, requests: &Receiver<Request>) {
+    /// Without `requests` it reads once, and passes that on whole.
+    pub fn run(mut self, requests: Option<&Receiver<Request>>) {
+        self.once = requests.is_none();
         if self.kind.resets() {
             self.warn(format!(
                 "reading {} resets counters that other monitors may be reading",
@@ -147,7 +151,7 @@ impl Worker {
             if last {
                 break;
             }
-            match self.wait(began, requests) {
+            match requests.and_then(|requests| self.wait(began, requests)) {
                 Some(request) => last = matches!(request, Request::Finish),
                 None => break,
             }
@@ -208,6 +212,7 @@ impl Worker {
         let time_ns = now_ns();
         let outcome = self.collector.read();
         let cost = began.elapsed();
+        let mut is_absent = false;
         let (status, reason) = match outcome {
             Ok(found) => {
                 let reason = found.shortfall.clone();
@@ -217,6 +222,7 @@ impl Worker {
             }
             Err(Failure::Absent(reason)) => {
                 self.pass_on(Found::default(), began, time_ns);
+                is_absent = true;
                 (SourceStatus::Unavailable, Some(reason))
             }
             Err(Failure::Unavailable(reason)) => (SourceStatus::Unavailable, Some(reason)),
@@ -226,6 +232,9 @@ impl Worker {
         self.awaits_data = status == SourceStatus::NoData && !self.has_found;
         let mut board = self.board.lock();
         board.set_state(&self.name, status, reason);
+        if is_absent && !board.collected.absent.contains(&self.name) {
+            board.collected.absent.push(self.name.clone());
+        }
         let progress = board.progress(&self.name);
         progress.busy_since = None;
         if self.backs_off() && status == SourceStatus::Working {
@@ -236,18 +245,20 @@ impl Worker {
     }
 
     fn pass_on(&mut self, found: Found, began: Instant, time_ns: u64) {
+        found.warnings.into_iter().for_each(|text| self.warn(text));
+        let events = found.events.into_iter().map(Record::Event);
+        self.board.lock().collected.records.extend(events);
+        if self.once {
+            return self.board.lock().collected.whole.extend(found.blocks);
+        }
         let length = began - *self.last_read.get_or_insert(began);
         let is_empty = found.blocks.is_empty();
         let reading = self
             .changes
             .next(found.blocks, time_ns, nanoseconds(length));
-        found.warnings.into_iter().for_each(|text| self.warn(text));
-        let collected = &mut self.board.lock().collected;
-        let events = found.events.into_iter().map(Record::Event);
-        collected.records.extend(events);
         if !is_empty || !reading.gone.is_empty() {
             self.last_read = Some(began);
-            collected.readings.push(reading);
+            self.board.lock().collected.readings.push(reading);
         }
     }
 

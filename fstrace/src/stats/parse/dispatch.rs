@@ -15,8 +15,8 @@ use crate::{
     stats::{ParseSettings, collection::Collection},
 };
 
-pub const SUPPORTED: &str = "\
-  Lustre: stats, md_stats and job_stats files, LNet's stats, and `lctl get_param` output
+pub const SUPPORTED: &str =
+    "  Lustre: stats, md_stats and job_stats files, LNet's stats, and `lctl get_param` output
   Ceph: a client's debugfs metrics, `ceph fs perf stats`, and an MDS's `perf dump`
   Gluster: `volume profile` and `volume top` as text or XML, io-stats dumps as text or JSON, \
 .meta profiles, and the logs of gvp.sh and gvp-client.sh

@@ -4,6 +4,7 @@ mod encoding;
 mod unpack;
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
@@ -47,7 +48,11 @@ pub struct Skipped {
 /// Reads `paths`, of which `-` is standard input. It is an error if none can be read.
 pub fn read(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
     let mut loader = Loader::new(settings);
-    for path in paths {
+    // Files that name no target cannot be told from one another by what they hold.
+    let mut seen = HashSet::new();
+    let is_first =
+        |path: &&PathBuf| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.into()));
+    for path in paths.iter().filter(is_first) {
         if let Err(error) = loader.named(path) {
             loader
                 .snapshot

@@ -1,0 +1,122 @@
+//! Puts the counters of several captures and saved files together, each counted once.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Covers, Saved};
+use crate::analysis::Span;
+use crate::model::Subject;
+use crate::stats::{Block, Change, source};
+use crate::units;
+
+pub struct Counted {
+    pub block: Block,
+    pub covers: Covers,
+    /// Of a capture's: between its first reading and its last.
+    pub span: Option<Span>,
+}
+
+pub fn merge(mut changes: Vec<Change>, saved: &Saved, warnings: &mut Vec<String>) -> Vec<Counted> {
+    let span_of = |change: &Change| Span {
+        start_ns: change.span.start_ns,
+        end_ns: change.span.end_ns,
+    };
+    // Where captures saw the same counters at the same time, the longest stands.
+    changes.sort_by_key(|change| Reverse(span_of(change).length_ns()));
+    let mut claims: HashMap<Subject, Vec<(usize, Span)>> = HashMap::new();
+    let mut places = HashMap::new();
+    let mut counted: Vec<Counted> = Vec::new();
+    let mut repeated = BTreeSet::new();
+    for (index, change) in changes.into_iter().enumerate() {
+        let span = span_of(&change);
+        for block in change.blocks {
+            if block.time_ns.is_none() {
+                let file = block
+                    .subject
+                    .job_table()
+                    .unwrap_or_else(|| block.subject.clone());
+                let claims = claims.entry(file).or_default();
+                if claims
+                    .iter()
+                    .any(|(by, then)| *by != index && then.within(span).length_ns() > 0)
+                {
+                    repeated.insert(block.subject.source);
+                    continue;
+                }
+                if claims.last().is_none_or(|(by, _)| *by != index) {
+                    claims.push((index, span));
+                }
+            }
+            let at = *places
+                .entry((block.subject.clone(), block.time_ns))
+                .or_insert(counted.len());
+            match counted.get_mut(at) {
+                None => counted.push(Counted {
+                    block,
+                    covers: Covers::Capture,
+                    span: Some(span),
+                }),
+                Some(known) if block.time_ns.is_none() => known.extend(&block, span),
+                Some(_) => {}
+            }
+        }
+    }
+    if !repeated.is_empty() {
+        let sources: Vec<_> = repeated.into_iter().collect();
+        warnings.push(format!(
+            "several captures hold the same counters of {} for the same time; only the longest counts",
+            units::listed(&sources, 3)
+        ));
+    }
+    add_saved(&mut counted, claims.keys(), saved, warnings);
+    counted
+}
+
+impl Counted {
+    /// Adds what another capture saw of the same subject at another time.
+    fn extend(&mut self, block: &Block, span: Span) {
+        let is_later = self.span.is_none_or(|known| known.end_ns < span.end_ns);
+        for counter in block
+            .counters
+            .iter()
+            .filter(|c| is_later || c.accumulates())
+        {
+            self.block.add(counter);
+        }
+        let lengths = self.block.length_ns.zip(block.length_ns);
+        self.block.length_ns = lengths.map(|(a, b)| a.saturating_add(b));
+        self.span = self.span.map(|known| known.joined(span));
+    }
+}
+
+fn add_saved<'a>(
+    counted: &mut Vec<Counted>,
+    captured: impl Iterator<Item = &'a Subject>,
+    saved: &Saved,
+    warnings: &mut Vec<String>,
+) {
+    let tables = captured.filter(|subject| subject.source == source::JOB_STATS);
+    let captured: BTreeSet<_> = tables.map(|subject| &subject.target).collect();
+    // A file that names no target may well be of a captured one.
+    let is_repeat = |subject: &Subject| {
+        subject.source == source::JOB_STATS
+            && (captured.contains(&subject.target)
+                || (subject.target.is_none() && !captured.is_empty()))
+    };
+    let (repeats, new): (Vec<_>, Vec<_>) = saved.blocks.iter().partition(|b| is_repeat(&b.subject));
+    if !repeats.is_empty() {
+        warnings.push(
+            "job_stats that --stats names are left out where a capture holds that target's too"
+                .into(),
+        );
+    }
+    counted.extend(new.into_iter().map(|block| Counted {
+        block: block.clone(),
+        covers: if saved.is_change {
+            Covers::Since
+        } else {
+            Covers::WholeLife
+        },
+        span: None,
+    }));
+}

@@ -1,0 +1,85 @@
+//! The readers of files that users bring, as the fuzz targets and property tests drive them.
+//!
+//! Each function goes on to what is done with the result, and must not panic on any input.
+
+use std::io;
+
+use jiff::tz::TimeZone;
+
+use crate::analysis::{By, Filter, Query, Reporter};
+use crate::capture::Reader;
+use crate::stats::{ParseSettings, keep_top, saved};
+use crate::view::{self, counters::Counters};
+
+pub fn lustre(bytes: &[u8]) {
+    saved(&[b"version=2.15.0\n", bytes].concat());
+}
+
+/// Ceph and Gluster have texts and documents, which the first line tells apart.
+pub fn ceph(bytes: &[u8]) {
+    saved(&[lead(bytes, b"item total\n"), bytes].concat());
+}
+
+pub fn gluster(bytes: &[u8]) {
+    saved(&[lead(bytes, b"Brick: node:/brick\n"), bytes].concat());
+}
+
+pub fn gpfs(bytes: &[u8]) {
+    saved(&[b"Legend:\n", bytes].concat());
+}
+
+/// A first line that holds a text to one parser, unless it is a document.
+fn lead(bytes: &[u8], line: &'static [u8]) -> &'static [u8] {
+    match bytes.first() {
+        Some(b'{' | b'<') => b"",
+        _ => line,
+    }
+}
+
+/// Reads saved counters of any format, takes their change since their own first half, and shows
+/// that in every way. Their length chooses the flags.
+pub fn saved(bytes: &[u8]) {
+    let settings = ParseSettings {
+        gluster_version: [None, Some(9), Some(11)][bytes.len() % 3],
+        time_zone: Some(TimeZone::UTC),
+        top: bytes.len().is_multiple_of(5).then_some(1),
+        ..ParseSettings::default()
+    };
+    let Ok(mut snapshot) = saved::read_bytes("input", bytes, &settings) else {
+        return;
+    };
+    if bytes.len().is_multiple_of(2)
+        && let Ok(old) = saved::read_bytes("input", &bytes[..bytes.len() / 2], &settings)
+        && snapshot.subtract(old).is_ok()
+    {
+        snapshot.blocks = keep_top(snapshot.blocks, 2);
+    }
+    let (filter, out) = (Filter::default(), &mut io::sink());
+    let counters = Counters::new(&snapshot.blocks, &filter, &[], &snapshot.warnings);
+    let shown = match bytes.len() % 7 {
+        0 => view::json::write(out, &counters),
+        1 => counters.write_csv(out, true),
+        _ => counters.write_table(out, false, &TimeZone::UTC),
+    };
+    shown.expect("what was read can be shown");
+}
+
+/// Reads a capture and reports on it.
+pub fn capture(bytes: &[u8]) {
+    let Ok(mut reader) = Reader::new("input", io::Cursor::new(bytes.to_vec())) else {
+        return;
+    };
+    let query = Query {
+        by: vec![By::Job, By::Op],
+        histogram: true,
+        ..Query::default()
+    };
+    let mut reporter = Reporter::new(query.clone());
+    reporter.begin("input", reader.header());
+    reader.by_ref().for_each(|record| reporter.push(record));
+    reporter.end(reader.finish().totals);
+    let (report, out) = (reporter.report(), &mut io::sink());
+    view::summary::write(out, &report, &query, &TimeZone::UTC)
+        .and_then(|()| view::json::write(out, &report))
+        .expect("what was read can be shown");
+}

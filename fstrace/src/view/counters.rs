@@ -1,0 +1,336 @@
+//! The native counters as a table, JSON or CSV.
+
+use std::io::{self, Write};
+
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use super::csv::{text_cell, to_io};
+use super::label;
+use super::table::{self, Column};
+use crate::analysis::Filter;
+use crate::model::{Counter, CounterRow, Number, Value};
+use crate::stats::{self, Block, JOBS_LISTED, REMAINDER, Skipped, UNATTRIBUTED};
+use crate::units;
+
+const TIME: &str = "%Y-%m-%d %H:%M:%S";
+const CSV_COLUMNS: [&str; 20] = [
+    "time",
+    "source",
+    "host",
+    "target",
+    "job",
+    "name",
+    "unit",
+    "count",
+    "min",
+    "max",
+    "sum",
+    "mean",
+    "stdev",
+    "value",
+    "window",
+    "length_ns",
+    "per_second",
+    "bytes_per_second",
+    "time_share",
+    "labels",
+];
+
+/// Serialised, it is `stats --format json`.
+#[derive(Serialize)]
+pub struct Counters<'a> {
+    rows: Rows<'a>,
+    summaries: Vec<CounterRow>,
+    skipped: &'a [Skipped],
+    warnings: &'a [String],
+}
+
+/// Rows are made as they are written, as a server's can be millions.
+struct Rows<'a> {
+    blocks: &'a [Block],
+    filter: &'a Filter,
+    /// For the rows of one interval of many: when it ended.
+    time_ns: Option<u64>,
+}
+
+impl Rows<'_> {
+    fn of<'b>(&'b self, blocks: &'b [Block]) -> impl Iterator<Item = CounterRow> + 'b {
+        let rows = blocks.iter().flat_map(Block::rows);
+        let rows = rows.filter(|row| self.filter.admits_counter(&row.name));
+        rows.map(|row| CounterRow {
+            time: row.time.or(self.time_ns),
+            ..row
+        })
+    }
+}
+
+impl Serialize for Rows<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.of(self.blocks))
+    }
+}
+
+impl<'a> Counters<'a> {
+    pub fn new(
+        blocks: &'a [Block],
+        filter: &'a Filter,
+        skipped: &'a [Skipped],
+        warnings: &'a [String],
+    ) -> Self {
+        let mut summaries = stats::summaries(blocks);
+        summaries.retain(|row| row.name == JOBS_LISTED || filter.admits_counter(&row.name));
+        Self {
+            rows: Rows {
+                blocks,
+                filter,
+                time_ns: None,
+            },
+            summaries,
+            skipped,
+            warnings,
+        }
+    }
+
+    /// Dates the rows, as those of one interval.
+    pub fn at(mut self, time_ns: u64) -> Self {
+        self.rows.time_ns = Some(time_ns);
+        self
+    }
+
+    pub fn write_table(
+        &self,
+        out: &mut dyn Write,
+        series: bool,
+        zone: &TimeZone,
+    ) -> io::Result<()> {
+        let all = self.rows.blocks.iter().flat_map(Block::rows);
+        let all = all.filter(|row| self.rows.filter.admits_counter(&row.name));
+        let mut rows: Vec<_> = all.filter(|row| series || row.time.is_none()).collect();
+        let (tables, sums): (Vec<_>, Vec<_>) = self
+            .summaries
+            .iter()
+            .partition(|row| row.name == JOBS_LISTED);
+        match series {
+            true => rows.extend(
+                self.rows
+                    .of(&stats::volume_totals(self.rows.blocks))
+                    .map(|row| CounterRow {
+                        time: row.time.filter(|_| self.rows.time_ns.is_none()),
+                        ..row
+                    }),
+            ),
+            false => rows.extend(sums.into_iter().cloned()),
+        }
+        if let Some(time_ns) = self.rows.time_ns {
+            // Settings would be the same in every interval.
+            rows.retain(|row| !matches!(row.value, Some(Value::Text(_))));
+            writeln!(out, "{}", units::time(time_ns, zone, TIME))?;
+        }
+        rows.sort_by(|a, b| a.source.cmp(&b.source));
+        for (index, rows) in rows.chunk_by(|a, b| a.source == b.source).enumerate() {
+            let gap = if index > 0 { "\n" } else { "" };
+            writeln!(out, "{gap}{}", super::safe(&rows[0].source))?;
+            write_rows(out, rows, zone)?;
+        }
+        let idle = tables.iter().filter(|row| row.value == Some(0.into()));
+        let idle: Vec<_> = idle.filter_map(|row| row.target.as_deref()).collect();
+        if rows.is_empty() {
+            writeln!(out, "Nothing was counted.")?;
+        }
+        if !idle.is_empty() {
+            let text = format!("No jobs to show on {}.", units::listed(&idle, 4));
+            table::write_paragraph(out, "", &text)?;
+        }
+        if !self.skipped.is_empty() {
+            let files = units::counted(self.skipped.len() as u64, "file");
+            writeln!(
+                out,
+                "Skipped {files} without counters; --format json tells which and why."
+            )?;
+        }
+        self.rows.time_ns.map_or(Ok(()), |_| writeln!(out))
+    }
+
+    /// With `series`, the time comes first. Without, each series is one row of totals.
+    pub fn write_csv(&self, out: &mut dyn Write, series: bool) -> io::Result<()> {
+        let rows = self
+            .rows
+            .of(self.rows.blocks)
+            .filter(|row| series || row.time.is_none());
+        let totals = if series {
+            Vec::new()
+        } else {
+            stats::series_totals(self.rows.blocks)
+        };
+        let totals = totals
+            .into_iter()
+            .filter(|row| self.rows.filter.admits_counter(&row.name));
+        let records = rows.chain(totals).map(|row| csv_record(&row));
+        write_records(
+            out,
+            records.map(|cells| cells.into_iter().skip(usize::from(!series))),
+        )
+    }
+}
+
+pub fn write_csv_heading(out: &mut dyn Write, series: bool) -> io::Result<()> {
+    write_records(out, [&CSV_COLUMNS[usize::from(!series)..]])
+}
+
+fn write_records<R>(out: &mut dyn Write, records: impl IntoIterator<Item = R>) -> io::Result<()>
+where
+    R: IntoIterator<Item: AsRef<[u8]>>,
+{
+    let mut writer = csv::Writer::from_writer(out);
+    for record in records {
+        writer.write_record(record).map_err(to_io)?;
+    }
+    writer.flush()
+}
+
+fn csv_record(row: &CounterRow) -> [String; CSV_COLUMNS.len()] {
+    let text = |text: Option<&str>| text_cell(text.unwrap_or_default());
+    [
+        label::text(
+            row.time
+                .map(|time| format!("{:.3}", units::timestamp(time))),
+        ),
+        text(Some(&row.source)),
+        text(row.host.as_deref()),
+        text(row.target.as_deref()),
+        text(row.job.as_deref()),
+        text(Some(&row.name)),
+        text(row.unit.as_deref()),
+        label::text(row.count),
+        label::text(row.min),
+        label::text(row.max),
+        label::text(row.sum),
+        label::text(row.mean),
+        label::text(row.stdev),
+        match &row.value {
+            Some(Value::Number(number)) => number.to_string(),
+            Some(Value::Text(value)) => text(Some(value)),
+            None => String::new(),
+        },
+        label::text(row.window.map(|window| window.name())),
+        label::text(row.length_ns),
+        label::text(row.per_second),
+        label::text(row.bytes_per_second),
+        label::text(row.time_share),
+        text(Some(&labels(row, &[]))),
+    ]
+}
+
+/// A table of rows from one source. Columns that none of them fills are left out.
+pub fn write_rows(out: &mut dyn Write, rows: &[CounterRow], zone: &TimeZone) -> io::Result<()> {
+    fn left<'a>(
+        heading: &'a str,
+        cell: impl Fn(&CounterRow) -> Option<String> + 'a,
+    ) -> Column<'a, CounterRow> {
+        Column::left(heading, move |row| label::text(cell(row))).optional()
+    }
+    fn right<'a>(
+        heading: &'a str,
+        cell: impl Fn(&CounterRow) -> Option<String> + 'a,
+    ) -> Column<'a, CounterRow> {
+        Column::right(heading, move |row| label::text(cell(row))).optional()
+    }
+    let whole = |number: Option<u64>| number.map(Number::Whole);
+    let real = |number: Option<f64>| number.map(Number::Real);
+    let columns = [
+        left("TIME", |row| Some(units::time(row.time?, zone, TIME))),
+        left("HOST", |row| {
+            row.host
+                .as_deref()
+                .filter(|host| !names_host(row, host))
+                .map(Into::into)
+        }),
+        left("TARGET", target),
+        left("WINDOW", |row| Some(row.window?.name().into())),
+        left("JOB", job),
+        left("NAME", |row| Some(row.name.to_string())),
+        right("COUNT", |row| row.count.map(units::count)),
+        right("PER SEC", |row| row.per_second.map(units::rate)),
+        right("SHARE", |row| row.time_share.map(units::percent)),
+        right("MEAN", |row| quantity(row, real(row.mean))),
+        right("MIN", |row| quantity(row, row.min)),
+        right("MAX", |row| quantity(row, row.max)),
+        right("STDEV", |row| quantity(row, real(row.stdev))),
+        right("SUM", |row| {
+            quantity(row, whole(row.sum).filter(|_| !is_ratio(row)))
+        }),
+        right("BYTES/SEC", |row| {
+            Some(units::size(row.bytes_per_second?.round() as u64))
+        }),
+        right("VALUE", |row| match row.value.as_ref()? {
+            Value::Number(number) => quantity(row, Some(*number)),
+            Value::Text(text) => Some(text.to_string()),
+        }),
+    ];
+    // What is the same for a whole subject stands once, beside its first row.
+    let last = std::cell::RefCell::new(None);
+    let more = left("LABELS", move |row| {
+        let labels = labels(row, &[UNATTRIBUTED, REMAINDER, "bricks", "fsid", "fs"]);
+        let subject = Some((row.host.clone(), row.target.clone(), labels.clone()));
+        (last.replace(subject.clone()) != subject).then_some(labels)
+    });
+    table::write(
+        out,
+        &columns.into_iter().chain([more]).collect::<Vec<_>>(),
+        rows,
+    )
+}
+
+/// A brick's name begins with its host.
+fn names_host(row: &CounterRow, host: &str) -> bool {
+    let rest = row
+        .target
+        .as_ref()
+        .and_then(|target| target.strip_prefix(host));
+    rest.is_some_and(|rest| rest.starts_with(":/"))
+}
+
+fn target(row: &CounterRow) -> Option<String> {
+    let name = row.target.as_deref();
+    match row.labels.get("bricks") {
+        Some(bricks) => Some(format!("{} ({bricks} bricks)", name.unwrap_or("volume"))),
+        None => name.map(Into::into),
+    }
+}
+
+fn job(row: &CounterRow) -> Option<String> {
+    match (&row.job, row.labels.get(REMAINDER)) {
+        (Some(job), _) => Some(job.to_string()),
+        (None, Some(jobs)) => Some(format!("({jobs} others)")),
+        (None, None) => row
+            .labels
+            .get(UNATTRIBUTED)
+            .map(|_| "(unattributed)".into()),
+    }
+}
+
+fn labels(row: &CounterRow, but: &[&str]) -> String {
+    let labels = row.labels.iter().filter(|(name, _)| !but.contains(name));
+    let labels: Vec<_> = labels
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    labels.join(" ")
+}
+
+fn is_ratio(row: &CounterRow) -> bool {
+    row.unit.as_deref() == Some(Counter::RATIO)
+}
+
+fn quantity(row: &CounterRow, number: Option<Number>) -> Option<String> {
+    let number = number?;
+    let rounded = number.as_f64().round() as u64;
+    Some(match (row.unit.as_deref(), number) {
+        (Some(Counter::NS), _) => units::duration(rounded),
+        (Some(Counter::BYTES), _) => units::size(rounded),
+        (Some(Counter::RATIO), _) => units::percent(number.as_f64()),
+        (_, Number::Whole(whole)) => units::count(whole),
+        (_, Number::Real(real)) if real < 0.0 => format!("-{}", units::rate(-real)),
+        (_, Number::Real(real)) => units::rate(real),
+    })
+}
