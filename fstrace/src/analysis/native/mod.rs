@@ -206,6 +206,11 @@ impl Filter {
 
     /// `--op write` stands for `WRITE`, `write_bytes` and `ost_write` too.
     pub fn admits_counter(&self, name: &str) -> bool {
+        let name = if name == "bytes_written" {
+            "write"
+        } else {
+            name
+        };
         let names =
             |op: &str| name.eq_ignore_ascii_case(op) || name.split('_').any(|part| part == op);
         let ops = self.ops.named();

@@ -289,6 +289,14 @@ pub fn parse(
              but in /run/gluster"
                 .into(),
         ),
+        None if cx.gluster_version != settings.gluster_version => {
+            Outcome::NoCounters("it names a release of Gluster, and holds no counters".into())
+        }
+        None if ceph::debugfs::client_of(&origin.path).is_some()
+            || lustre::Param::at_path(&origin.path).is_lustres() =>
+        {
+            Outcome::NoCounters("it is one of the file system's files that hold no counters".into())
+        }
         None => Outcome::Unknown,
     })
 }

@@ -2,6 +2,8 @@
 //!
 //! The counters get the names that `ceph fs perf stats` has for them.
 
+use std::path::Path;
+
 use super::hit_rate;
 use crate::{
     model::Counter,
@@ -40,6 +42,14 @@ pub fn begins(line: &[u8]) -> bool {
     table_under(line).is_some() || line.starts_with(b"instance: client.")
 }
 
+/// The cluster and the client, from a folder named `FSID.clientN`.
+pub fn client_of(path: &Path) -> Option<(&str, u64)> {
+    path.iter().rev().find_map(|name| {
+        let (fsid, id) = name.to_str()?.split_once(".client")?;
+        Some((fsid, id.parse::<u64>().ok()?))
+    })
+}
+
 pub struct Parser {
     block: Block,
     client: Option<u64>,
@@ -49,10 +59,7 @@ pub struct Parser {
 impl Parser {
     pub fn new(cx: &Context) -> Self {
         let mut block = Block::new(cx.subject(source::CEPH_DEBUGFS));
-        let folder = cx.origin.path.iter().rev().find_map(|name| {
-            let (fsid, id) = name.to_str()?.split_once(".client")?;
-            Some((fsid, id.parse::<u64>().ok()?))
-        });
+        let folder = client_of(&cx.origin.path);
         if let Some((fsid, _)) = folder {
             block.subject.labels.set("fsid", fsid);
         }

@@ -28,20 +28,24 @@ struct Dump<'a> {
     /// Only releases up to 5 put numbers in quotes.
     quoted: bool,
     partial: bool,
+    closed: bool,
 }
 
 pub fn parse(text: &[u8], first_line: u64, cx: &mut Context) {
     let text = String::from_utf8_lossy(text);
     let mut dumps: Vec<Dump> = Vec::new();
     for (line, number) in text.lines().zip(first_line..) {
-        let pairs = line.split([',', '{', '}']).map(str::trim);
-        for pair in pairs.filter(|pair| !pair.is_empty()) {
-            if add_pair(pair, &mut dumps).is_none() {
+        for part in line.split_inclusive([',', '{', '}']) {
+            let pair = part.trim_end_matches([',', '{', '}']).trim();
+            if !pair.is_empty() && add_pair(pair, &mut dumps).is_none() {
                 cx.warn_of_line(number, "expected a name and a number; the line is left out");
                 dumps
                     .last_mut()
                     .into_iter()
                     .for_each(|dump| dump.partial = true);
+            }
+            if let Some(dump) = dumps.last_mut().filter(|_| part.ends_with(['{', '}'])) {
+                dump.closed = true;
             }
         }
     }
@@ -59,7 +63,7 @@ fn add_pair<'a>(pair: &'a str, dumps: &mut Vec<Dump<'a>>) -> Option<()> {
     let ((front, name), window) = (key.rsplit_once(".aggr.").zip(Some(Window::Cumulative)))
         .or(key.rsplit_once(".inter.").zip(Some(Window::Interval)))?;
     let id = front.split_once("gluster.").map_or(front, |(_, id)| id);
-    let continues = |d: &Dump| (d.id, d.window) == (id, window) && !d.numbers.contains_key(name);
+    let continues = |d: &Dump| (d.id, d.window) == (id, window) && !d.closed;
     if !dumps.last().is_some_and(continues) {
         dumps.push(Dump {
             id,
@@ -67,6 +71,7 @@ fn add_pair<'a>(pair: &'a str, dumps: &mut Vec<Dump<'a>>) -> Option<()> {
             numbers: BTreeMap::new(),
             quoted: number != value,
             partial: false,
+            closed: false,
         });
     }
     dumps.last_mut()?.numbers.insert(name, number);
