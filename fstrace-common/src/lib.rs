@@ -4,3 +4,10 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod bucket;
+pub mod count;
+pub mod fuse;
+pub mod identity;
+pub mod probe;
+pub mod request;
+pub mod settings;
+pub mod thread;

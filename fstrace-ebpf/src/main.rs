@@ -1,1 +1,60 @@
-fn main() {}
+//! fstrace's probes. They know layers and mechanisms; user space's tables know the file systems.
+//!
+//! Everything here keeps to the verifier and helpers of Linux 5.5, and is inlined, because older
+//! kernels allow no tail calls in a program that calls functions.
+
+#![no_std]
+#![no_main]
+#![feature(asm_experimental_arch)]
+
+/// Tells of a rare fault under `-vv`. The baseline object has no trace of it.
+macro_rules! diagnose {
+    ($context:expr, $($message:tt)+) => {{
+        #[cfg(feature = "diagnostics")]
+        aya_log_ebpf::warn!($context, $($message)+);
+        #[cfg(not(feature = "diagnostics"))]
+        let _ = $context;
+    }};
+}
+
+/// Reads a member of a read-only global. The loader sets it, so the compiler must not fold it.
+macro_rules! constant {
+    ($($member:tt)+) => {
+        // SAFETY: the place is a member of an initialised static.
+        unsafe { (&raw const crate::maps::$($member)+).read_volatile() }
+    };
+}
+
+/// The offset of a member of a kernel struct.
+macro_rules! offset {
+    ($member:ident) => {
+        constant!(SETTINGS.offsets.$member)
+    };
+}
+
+mod brick;
+mod call;
+mod cgroup;
+mod count;
+mod environment;
+mod fuse;
+mod maps;
+mod memory;
+mod mount;
+mod owner;
+mod peek;
+mod process;
+mod request;
+mod rpc;
+mod slow;
+mod thread;
+
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses this loop, so a program that could panic does not load.
+    loop {}
+}

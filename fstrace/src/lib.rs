@@ -8,8 +8,11 @@ mod cli;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;
+mod kernel;
+mod live;
 mod model;
 mod stats;
+mod trace;
 mod units;
 mod view;
 

@@ -1,15 +1,22 @@
 //! The command line: one thin file per command.
 
+mod child;
 mod diff;
+mod doctor;
 mod duration;
 mod extract;
 mod filter;
 mod input;
+mod live;
 mod output;
 mod query;
+mod record;
 mod report;
+mod signals;
 mod sources;
+mod spool;
 mod stats;
+mod verbosity;
 mod window;
 
 use std::process::ExitCode;
@@ -23,10 +30,17 @@ use clap::{Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Tell what is being done; twice, also what the verifier and the probes say
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Trace every file operation into a capture
+    Record(record::RecordArgs),
+    /// Tell what can be traced here, what cannot, and why
+    Doctor(doctor::DoctorArgs),
     /// Show what captures hold: findings, and latency by job and operation
     Report(report::ReportArgs),
     /// Show the file systems' own counters, live or from saved files
@@ -40,6 +54,8 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Record(args) => args.run(),
+            Self::Doctor(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Stats(args) => args.run(),
             Self::GlusterClient(args) => args.run(),
@@ -50,7 +66,9 @@ impl Command {
 
 /// Runs the command that the process's arguments name, and gives its exit status.
 pub fn run() -> ExitCode {
-    Cli::parse().command.run().unwrap_or_else(|error| {
+    let cli = Cli::parse();
+    verbosity::set(cli.verbose);
+    cli.command.run().unwrap_or_else(|error| {
         if let Some(wrong_call) = error.downcast_ref::<clap::Error>() {
             wrong_call.exit();
         }

@@ -4,6 +4,7 @@ pub mod calls;
 pub mod counters;
 pub mod csv;
 pub mod diff;
+pub mod doctor;
 pub mod gaps;
 pub mod json;
 pub mod label;

@@ -1,0 +1,140 @@
+//! Where finished calls are counted.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::bucket::PER_DOUBLING;
+
+/// The layers, as [`Call::layer`] numbers them.
+pub mod layer {
+    pub const VFS: u8 = 0;
+    pub const WAIT: u8 = 1;
+    pub const FOP: u8 = 2;
+    /// The `rpc` layer has a number for each protocol, as their operations' numbers overlap.
+    pub const CEPH_MDS: u8 = 3;
+    pub const CEPH_OSD: u8 = 4;
+    pub const LUSTRE_RPC: u8 = 5;
+    pub const GLUSTER_RPC: u8 = 6;
+}
+
+/// In place of an errno: the name that was looked up does not exist.
+pub const MISSING: u16 = u16::MAX;
+
+/// In place of a target: there is none, or it is unknown.
+pub const NO_TARGET: u32 = 0;
+
+/// Threads of one process count in this many cells, so that they seldom share a cache line.
+pub const SHARDS: u32 = 8;
+
+/// Who did what, and how it ended.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Pod, Zeroable)]
+pub struct Call {
+    pub owner: u64,
+    pub mount: u32,
+    pub target: u32,
+    /// User space's number for the operation, or the protocol's own.
+    pub op: u16,
+    pub errno: u16,
+    pub layer: u8,
+    /// The last three fields tell a call's cells apart, and are zero elsewhere.
+    pub doubling: u8,
+    pub shard: u8,
+    pub generation: u8,
+}
+
+/// One doubling of the histogram of one kind of [`Call`].
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Cell {
+    pub total_ns: u64,
+    pub bytes: u64,
+    /// The baseline has no compare-and-swap, so a race can leave these two short of the truth.
+    pub min_ns: u64,
+    pub max_ns: u64,
+    pub buckets: [u32; PER_DOUBLING],
+}
+
+/// One CPU's count of the calls that entered, and of those that will reach no cell.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Books {
+    pub entered: u64,
+    pub missed_return: u64,
+    pub no_room: u64,
+    pub cells_full: u64,
+    /// Ends without a start. They never entered, so they are not lost.
+    pub untimed: u64,
+    /// Slow calls, whether or not they were queued.
+    pub slow: u64,
+}
+
+/// In place of a generation: the probes count nothing.
+pub const PAUSED: u32 = 0;
+
+/// Slow calls that are queued for each doubling of latency, in each generation.
+pub const SLOW_PER_DOUBLING: u32 = 128;
+
+/// The probes' shared variables, which user space maps.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Control {
+    /// 1 or 2, or [`PAUSED`].
+    pub generation: u32,
+    /// Moves on when what threads have cached may be stale.
+    pub epoch: u32,
+    /// How many environment variables are being looked for.
+    pub variables: u32,
+    /// Keeps the fields above, which every call reads, clear of those that are written.
+    pub padding: [u32; 29],
+    /// By the generation's lowest bit.
+    pub slow: [SlowQuota; 2],
+}
+
+/// Bounds the slow calls of one generation while keeping the slowest.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct SlowQuota {
+    pub slowest_ns: u64,
+    /// Doublings below this one are of no more interest.
+    pub floor: u64,
+    pub queued: [u32; 64],
+}
+
+/// The most components of a path that a slow call keeps.
+pub const PATH_DEPTH: usize = 24;
+/// No further component is added to a path of this many bytes.
+pub const PATH_BYTES: usize = 768;
+/// The kernel's `NAME_MAX`, and a NUL.
+pub const NAME_BYTES: usize = 256;
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct SlowCall {
+    pub call: Call,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub bytes: u64,
+    pub tid: u32,
+    pub path_length: u16,
+    /// The walk reached the root of the file system.
+    pub path_complete: u16,
+    /// Components from the leaf upwards, each ending in NUL.
+    pub path: [u8; PATH_BYTES + NAME_BYTES],
+}
+
+/// The most bytes of one [`Peek`].
+pub const PEEK_BYTES: usize = 512;
+
+/// User space's request to read kernel memory, and its answer.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Peek {
+    pub address: u64,
+    pub length: u64,
+    /// The thread that asks. The probe clears it when it has answered.
+    pub tid: u32,
+    pub failed: u32,
+    /// The asking thread's `task_struct`, as a place to start from.
+    pub task: u64,
+    pub data: [u8; PEEK_BYTES],
+}

@@ -1,0 +1,52 @@
+//! The FUSE protocol, as far as timing a daemon's requests needs it.
+
+use bytemuck::{Pod, Zeroable};
+
+pub const LOOKUP: u32 = 1;
+pub const READ: u32 = 15;
+pub const WRITE: u32 = 16;
+pub const RELEASE: u32 = 18;
+pub const GETXATTR: u32 = 22;
+pub const RELEASEDIR: u32 = 29;
+pub const COPY_FILE_RANGE: u32 = 47;
+
+/// Whether a request is a file operation with a reply. FORGET, INIT, INTERRUPT, DESTROY,
+/// NOTIFY_REPLY and BATCH_FORGET are not.
+#[inline(always)]
+pub const fn is_timed(opcode: u32) -> bool {
+    !matches!(opcode, 2 | 26 | 36 | 38 | 41 | 42)
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct RequestHeader {
+    pub length: u32,
+    pub opcode: u32,
+    pub unique: u64,
+    pub node: u64,
+    pub uid: u32,
+    pub gid: u32,
+    /// A thread's id in the daemon's pid namespace, or zero.
+    pub tid: u32,
+    pub padding: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct ReplyHeader {
+    pub length: u32,
+    pub error: u32,
+    /// Zero in a notification.
+    pub unique: u64,
+}
+
+/// A traced daemon, by its pid.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+pub struct Daemon {
+    /// Its descriptor of `/dev/fuse`.
+    pub fd: u32,
+    pub mount: u32,
+    /// It runs in a pid namespace of its own, so the ids that it sees are not the node's.
+    pub namespaced: u32,
+}

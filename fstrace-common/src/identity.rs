@@ -1,0 +1,149 @@
+//! Who a process is, noted while it lives.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Owners that are no process. A process's own id holds its pid, and is always larger.
+pub mod owner {
+    pub const UNKNOWN: u64 = 1;
+    pub const BACKGROUND: u64 = 2;
+    pub const OVERFLOW: u64 = 3;
+
+    const PID_BITS: u32 = 22;
+
+    /// Unique without an atomic counter: no pid is born or execs twice in a microsecond.
+    #[inline(always)]
+    pub const fn new(now_ns: u64, pid: u32) -> u64 {
+        (now_ns >> 10) << PID_BITS | pid as u64
+    }
+
+    pub const fn pid(owner: u64) -> Option<u32> {
+        if owner >> PID_BITS == 0 {
+            return None;
+        }
+        Some((owner & ((1 << PID_BITS) - 1)) as u32)
+    }
+}
+
+/// Values of [`Process::environment`]. Any other is the key of an [`Environment`].
+pub mod environment {
+    pub const UNKNOWN: u64 = 0;
+    const OLDER: u64 = 1 << 63;
+
+    /// That of `pid`, which is older than the probes, so user space has read it.
+    #[inline(always)]
+    pub const fn of_older(pid: u32) -> u64 {
+        OLDER | pid as u64
+    }
+
+    pub const fn older_pid(environment: u64) -> Option<u32> {
+        if environment & OLDER == 0 {
+            return None;
+        }
+        Some(environment as u32)
+    }
+
+    #[inline(always)]
+    pub const fn key(hash: u64) -> u64 {
+        hash >> 1 | 1
+    }
+}
+
+/// Values of [`Process::cgroups`]. Any other is the key of a [`CgroupPath`].
+pub mod cgroup {
+    /// The kernel has no such hierarchy, or the process is older than the probes.
+    pub const NONE: u64 = 0;
+    pub const UNKNOWN: u64 = u64::MAX;
+}
+
+/// cgroup v2, then the v1 controllers that schedulers use.
+pub const HIERARCHIES: usize = 5;
+pub const ANCESTORS: usize = 24;
+
+/// A live process, by its pid.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Process {
+    pub owner: u64,
+    /// The `task_struct` of its first thread.
+    pub leader: u64,
+    pub environment: u64,
+    pub cgroups: [u64; HIERARCHIES],
+    /// User space has been told of this owner.
+    pub announced: u64,
+    /// Its parent's pid first. The chain ends at the first that is older than the probes.
+    pub ancestors: [u32; ANCESTORS],
+}
+
+/// Sent when an owner first touches a traced file system.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Announcement {
+    pub process: Process,
+    pub born_ns: u64,
+    pub comm: [u8; 16],
+    /// Of the thread that made the call, as Lustre's job ids use these and not the process's.
+    pub thread_comm: [u8; 16],
+    pub tid: u32,
+    pub uid: u32,
+    pub fsuid: u32,
+    pub fsgid: u32,
+    /// The `flags` of its `task_struct`.
+    pub flags: u64,
+}
+
+/// The most environment variables that can be looked for.
+pub const VARIABLES: usize = 16;
+/// A variable's name, with its `=`, fits in this.
+pub const VARIABLE_NAME_BYTES: usize = 48;
+/// A value is cut to this, with its NUL.
+pub const VARIABLE_VALUE_BYTES: usize = 96;
+/// An environment is read in pieces of at most this many bytes, and one variable.
+pub const PIECE_BYTES: usize = 256;
+pub const PIECES_PER_ROUND: u32 = 128;
+/// The kernel allows 32 tail calls.
+pub const ROUNDS: u64 = 32;
+
+/// Where the probes keep a variable that is looked for.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Variable {
+    pub slot: u32,
+    /// Of its name and the `=`.
+    pub prefix_length: u32,
+}
+
+/// The job variables of an environment, and nothing else of it.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Environment {
+    /// How many slots were being looked for.
+    pub known: u64,
+    pub values: [[u8; VARIABLE_VALUE_BYTES]; VARIABLES],
+}
+
+pub const CGROUP_DEPTH: usize = 16;
+
+/// A cgroup's names from the leaf upwards, as far as the root's empty one.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct CgroupPath {
+    pub names: [[u8; 80]; CGROUP_DEPTH],
+}
+
+/// A mount's id names its file system too, for the mount that is gone before user space looks.
+pub mod mount {
+    pub const ANY_FS: u32 = 0;
+    pub const LUSTRE: u32 = 1;
+    pub const CEPH: u32 = 2;
+    pub const GLUSTER: u32 = 3;
+
+    #[inline(always)]
+    pub const fn new(now_ns: u64, superblock: u64, fs: u32) -> u32 {
+        ((now_ns ^ superblock >> 8) as u32) << 2 | fs
+    }
+
+    #[inline(always)]
+    pub const fn fs(mount: u32) -> u32 {
+        mount & 3
+    }
+}

@@ -1,0 +1,198 @@
+//! The description of one probed function, which the loader patches into the shared programs.
+//!
+//! It is read-only data, so the verifier drops every branch that this function does not take.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::count::MISSING;
+use crate::request::RequestLayout;
+
+/// The words of a program's context that it reads: registers, or a trampoline's arguments.
+///
+/// The verifier wants their offsets in the instruction itself. So programs load from a marker
+/// offset, and the loader rewrites it for the function, mechanism and architecture.
+pub mod word {
+    pub const SUBJECT: usize = 0;
+    pub const ANCHOR: usize = 1;
+    pub const FIRST: usize = 2;
+    pub const SECOND: usize = 3;
+    pub const RETURN: usize = 4;
+    pub const STACK: usize = 5;
+    pub const COUNT: usize = 6;
+
+    pub const fn marker(word: usize) -> i16 {
+        0x7000 + 8 * word as i16
+    }
+}
+
+pub const MAX_HOPS: usize = 3;
+
+/// A way from one kernel pointer to another: load the pointer at each offset, then add `bias`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Route {
+    pub offsets: [i64; MAX_HOPS],
+    pub hops: u64,
+    pub bias: i64,
+}
+
+/// Values of [`Probe::mount`]: how a call finds its mount.
+pub mod mount_by {
+    /// Every superblock that reaches this function is traced.
+    pub const SUPERBLOCK: u32 = 0;
+    /// So is every one whose FUSE subtype is `glusterfs`.
+    pub const SUBTYPE: u32 = 1;
+    /// The function serves any file system, so only superblocks already known are traced.
+    pub const KNOWN: u32 = 2;
+    /// It is that of the thread's `vfs` call.
+    pub const ENCLOSING: u32 = 3;
+}
+
+/// Values of [`Probe::variant`]: when a call is [`Probe::other_op`].
+pub mod variant {
+    pub const NEVER: u32 = 0;
+    /// [`super::Probe::mode`] leads from the first word to the mode of a directory.
+    pub const IF_DIRECTORY: u32 = 1;
+    /// The first word is null.
+    pub const IF_NULL: u32 = 2;
+    /// As `IF_DIRECTORY`, but other calls are not traced at all.
+    pub const ONLY_DIRECTORY: u32 = 3;
+}
+
+/// Values of [`Probe::ending`]: what the return value means.
+pub mod ending {
+    /// A negative errno, or anything else for success.
+    pub const STATUS: u32 = 0;
+    pub const BYTES: u32 = 1;
+    /// As `BYTES`, and the first word is an `iov_iter` that says how many were asked for.
+    pub const ITER_BYTES: u32 = 2;
+    /// A dentry, null for the one that was passed, or an error.
+    pub const LOOKUP: u32 = 3;
+    /// The first word is the file, and the second leads to the flags that say what was done.
+    pub const ATOMIC_OPEN: u32 = 4;
+    /// `VM_FAULT_*` bits.
+    pub const FAULT: u32 = 5;
+    pub const NOTHING: u32 = 6;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct Probe {
+    /// From the subject word to the frame's object.
+    pub object: Route,
+    /// From the object, or from the anchor word if `anchored`.
+    pub superblock: Route,
+    /// From the object to the dentry that gives its path, if `has_path`.
+    pub dentry: Route,
+    pub mode: Route,
+    /// For a probe of the `rpc` layer, whose object is the request.
+    pub request: RequestLayout,
+    /// The kretprobe trampoline's address, where a stack holds it in place of a return address.
+    pub guard: u64,
+    pub id: u16,
+    pub op: u16,
+    pub other_op: u16,
+    /// What an atomic open is when it only looks the name up.
+    pub lookup_op: u16,
+    /// An errno that asks the caller to try another way, and so is no error.
+    pub retry_errno: u16,
+    /// An errno that means [`MISSING`].
+    pub missing_errno: u16,
+    pub layer: u32,
+    pub fs: u32,
+    pub mount: u32,
+    pub variant: u32,
+    pub ending: u32,
+    /// Where an atomic open's flags lie beyond the second word, and two of their bits.
+    pub flags_offset: u32,
+    pub created_flag: u32,
+    pub opened_flag: u32,
+    /// The function returns an `int`, so the register's upper half is noise.
+    pub narrow: u8,
+    pub anchored: u8,
+    pub has_path: u8,
+    /// It runs as fentry or fexit, where pointers can be followed without a helper.
+    pub trampoline: u8,
+}
+
+pub const ENOENT: u16 = 2;
+pub const ECHILD: u16 = 10;
+pub const ENODATA: u16 = 61;
+pub const EIOCBQUEUED: u16 = 529;
+const ENOMEM: u16 = 12;
+const EFAULT: u16 = 14;
+const MAX_ERRNO: u64 = 4095;
+
+/// The errno in a return value, or zero.
+#[inline(always)]
+pub const fn errno(value: u64, narrow: bool) -> u16 {
+    let value = if narrow { value as i32 as u64 } else { value };
+    let negated = value.wrapping_neg();
+    if negated <= MAX_ERRNO {
+        negated as u16
+    } else {
+        0
+    }
+}
+
+/// What is counted for `errno`, given the two that are no errors.
+#[inline(always)]
+pub const fn outcome(errno: u16, retry: u16, missing: u16) -> u16 {
+    if errno == 0 || errno == retry {
+        0
+    } else if errno == missing {
+        MISSING
+    } else {
+        errno
+    }
+}
+
+/// The errno that stands for a page fault's result, or zero.
+#[inline(always)]
+pub const fn fault_errno(result: u64) -> u16 {
+    const OUT_OF_MEMORY: u64 = 0x1;
+    // SIGBUS, the two kinds of poisoned page, and SIGSEGV.
+    const SIGNALS: u64 = 0x2 | 0x10 | 0x20 | 0x40;
+    if result & SIGNALS != 0 {
+        EFAULT
+    } else if result & OUT_OF_MEMORY != 0 {
+        ENOMEM
+    } else {
+        0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_int_is_read_from_the_lower_half_of_its_register() {
+        assert_eq!(errno(0xffff_fff6, true), ECHILD);
+        assert_eq!(errno(0xdead_beef_0000_0000, true), 0);
+        assert_eq!(errno(0xffff_fff6, false), 0);
+    }
+
+    #[test]
+    fn only_the_last_page_of_addresses_holds_errors() {
+        assert_eq!(errno(-2_i64 as u64, false), ENOENT);
+        assert_eq!(errno(0xffff_8880_0000_1000, false), 0);
+        assert_eq!(errno(301, true), 0);
+    }
+
+    #[test]
+    fn retries_and_missing_names_are_no_errors() {
+        assert_eq!(outcome(ECHILD, ECHILD, 0), 0);
+        assert_eq!(outcome(ENOENT, 0, ENOENT), MISSING);
+        assert_eq!(outcome(ENOENT, 0, 0), ENOENT);
+        assert_eq!(outcome(0, 0, 0), 0);
+    }
+
+    #[test]
+    fn locked_and_retried_faults_succeed() {
+        assert_eq!(
+            [0x200, 0x400, 0x2, 0x1].map(fault_errno),
+            [0, 0, EFAULT, ENOMEM]
+        );
+    }
+}

@@ -1,0 +1,54 @@
+//! What every program is told at load: the run's choices, and where this kernel keeps things.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::identity::HIERARCHIES;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Settings {
+    pub slow_ns: u64,
+    /// Slow calls carry their paths.
+    pub paths: u64,
+    pub offsets: Offsets,
+}
+
+/// Byte offsets of members, named `struct_member`, from the running kernel's BTF.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+pub struct Offsets {
+    pub task_pid: u64,
+    pub task_tgid: u64,
+    pub task_flags: u64,
+    pub task_comm: u64,
+    pub task_start_time: u64,
+    pub task_group_leader: u64,
+    pub task_real_cred: u64,
+    pub task_mm: u64,
+    pub task_cgroups: u64,
+    pub task_nsproxy: u64,
+    pub task_pid_links: u64,
+    pub cred_uid: u64,
+    pub cred_fsuid: u64,
+    pub cred_fsgid: u64,
+    pub mm_env_start: u64,
+    pub mm_env_end: u64,
+    /// Of cgroup v2's `cgroup`, then of each v1 controller's state; `u64::MAX` if there is none.
+    pub css_set_hierarchies: [u64; HIERARCHIES],
+    pub css_cgroup: u64,
+    pub cgroup_serial: u64,
+    pub cgroup_node: u64,
+    pub kernfs_name: u64,
+    pub kernfs_parent: u64,
+    pub nsproxy_pid_namespace: u64,
+    pub pid_namespace_tree: u64,
+    pub tree_node_shift: u64,
+    pub tree_node_slots: u64,
+    pub pid_tasks: u64,
+    pub dentry_parent: u64,
+    pub dentry_name: u64,
+    pub dentry_inode: u64,
+    pub file_dentry: u64,
+    pub superblock_subtype: u64,
+    pub iter_count: u64,
+}

@@ -1,0 +1,322 @@
+//! Times a kernel function: one entry body and one return body, loaded for each function with its
+//! description patched in, as a kprobe pair or an fentry pair.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::{kprobe, kretprobe};
+use aya_ebpf::programs::{ProbeContext, RetProbeContext};
+use fstrace_common::count::{Call, MISSING, NO_TARGET, SHARDS};
+use fstrace_common::identity::mount::{ANY_FS, fs};
+use fstrace_common::probe::{
+    EIOCBQUEUED, ending, errno, fault_errno, mount_by, outcome, variant, word,
+};
+use fstrace_common::thread::{Frame, Thread, Verdict};
+
+use crate::count::{count, generation, tally};
+use crate::maps::PROBE;
+use crate::memory::{
+    context_word, control, current_task, follow, kernel, load, locate, member, now_ns, store,
+};
+use crate::slow::{self, Finished};
+use crate::{mount, owner, thread};
+
+#[kprobe]
+fn call_enter(context: ProbeContext) -> u32 {
+    enter(&context);
+    0
+}
+
+#[kretprobe]
+fn call_return(context: RetProbeContext) -> u32 {
+    leave(&context);
+    0
+}
+
+#[inline(always)]
+fn enter(context: &ProbeContext) -> Option<()> {
+    generation()?;
+    let task = current_task();
+    let mut known = thread::find(task);
+    if let Some(thread) = &mut known
+        && is_nested(context, thread)
+    {
+        return None;
+    }
+    let op = operation(context)?;
+    let object = follow(
+        context_word::<{ word::SUBJECT }>(context),
+        &PROBE.object,
+        typed(),
+    );
+    let (thread, mount) = if constant!(PROBE.mount) == mount_by::ENCLOSING {
+        let thread = known.filter(|thread| thread.frames[0].start_ns != 0)?;
+        let mount = thread.frames[0].mount;
+        (thread, mount)
+    } else {
+        let thread = settle(context, known, task, superblock(context, object))?;
+        let mount = thread.mount;
+        (thread, mount)
+    };
+    if constant!(PROBE.mount) == mount_by::KNOWN {
+        let wanted = constant!(PROBE.fs);
+        if wanted != ANY_FS && wanted != fs(mount) {
+            return None;
+        }
+    }
+
+    let frame = frame_of(thread);
+    frame.mount = mount;
+    frame.probe = constant!(PROBE.id);
+    frame.op = op;
+    frame.object = object;
+    store(&mut frame.position, position(context));
+    // A trampoline keeps the arguments at its context until the call has returned.
+    let guard = if typed() {
+        context_word::<{ word::STACK }>(context)
+    } else {
+        constant!(PROBE.guard)
+    };
+    store(&mut frame.guard, guard);
+    save_arguments(context, frame);
+    tally(|books| &mut books.entered);
+    store(&mut frame.start_ns, now_ns());
+    Some(())
+}
+
+#[inline(always)]
+fn typed() -> bool {
+    constant!(PROBE.trampoline) != 0
+}
+
+#[inline(always)]
+fn frame_of(thread: &mut Thread) -> &mut Frame {
+    &mut thread.frames[constant!(PROBE.layer) as usize % 2]
+}
+
+#[inline(always)]
+fn position(context: &impl EbpfContext) -> u64 {
+    if typed() {
+        context.as_ptr() as u64
+    } else {
+        context_word::<{ word::STACK }>(context)
+    }
+}
+
+/// Makes a plain number of what the verifier may know as a pointer.
+#[inline(always)]
+fn launder(thread: &mut Thread, value: u64) -> u64 {
+    store(&mut thread.laundry, value);
+    load(&thread.laundry)
+}
+
+/// Whether the thread is within another call of this layer. If not, its frame is free afterwards.
+#[inline(always)]
+fn is_nested(context: &ProbeContext, thread: &mut Thread) -> bool {
+    if frame_of(thread).start_ns == 0 {
+        return false;
+    }
+    let position = launder(thread, position(context));
+    let frame = frame_of(thread);
+    let armed = || kernel::<u64>(frame.position) == frame.guard;
+    if frame.on_entry(constant!(PROBE.id), position, armed) == Verdict::Nested {
+        return true;
+    }
+    diagnose!(context, "probe {} missed a return", frame.probe);
+    thread::write_off(frame);
+    false
+}
+
+#[inline(always)]
+fn operation(context: &ProbeContext) -> Option<u16> {
+    const FILE_TYPE: u16 = 0o170_000;
+    const DIRECTORY: u16 = 0o040_000;
+    let kind = constant!(PROBE.variant);
+    let other = match kind {
+        variant::NEVER => false,
+        variant::IF_NULL => context_word::<{ word::FIRST }>(context) == 0,
+        _ => {
+            let mode = locate(context_word::<{ word::FIRST }>(context), &PROBE.mode);
+            kernel::<u16>(mode) & FILE_TYPE == DIRECTORY
+        }
+    };
+    if other {
+        Some(constant!(PROBE.other_op))
+    } else {
+        (kind != variant::ONLY_DIRECTORY).then(|| constant!(PROBE.op))
+    }
+}
+
+#[inline(always)]
+fn superblock(context: &ProbeContext, object: u64) -> u64 {
+    if constant!(PROBE.anchored) == 0 {
+        return follow(object, &PROBE.superblock, typed());
+    }
+    // An anchor may lie within what holds the superblock, where the verifier's types end.
+    let within = constant!(PROBE.variant) == variant::ONLY_DIRECTORY;
+    follow(
+        context_word::<{ word::ANCHOR }>(context),
+        &PROBE.superblock,
+        typed() && !within,
+    )
+}
+
+/// The thread's slot with its owner and mount up to date, if `superblock` is traced.
+#[inline(always)]
+fn settle(
+    context: &ProbeContext,
+    known: Option<&'static mut Thread>,
+    task: u64,
+    superblock: u64,
+) -> Option<&'static mut Thread> {
+    let epoch = load(&control().epoch);
+    if known
+        .as_ref()
+        .is_some_and(|it| it.superblock == superblock && it.epoch == epoch)
+    {
+        return known;
+    }
+    let mount = mount::admit(superblock)?;
+    let Some(thread) = known.or_else(|| thread::claim(task)) else {
+        diagnose!(context, "no room for thread {}", context.pid());
+        tally(|books| &mut books.entered);
+        tally(|books| &mut books.no_room);
+        return None;
+    };
+    thread.epoch = epoch;
+    thread.superblock = superblock;
+    thread.mount = mount;
+    thread.tid = context.pid();
+    thread.owner = owner::of_task(task);
+    Some(thread)
+}
+
+#[inline(always)]
+fn save_arguments(context: &ProbeContext, frame: &mut Frame) {
+    match constant!(PROBE.ending) {
+        ending::ITER_BYTES => {
+            let iter = context_word::<{ word::FIRST }>(context);
+            frame.saved[0] = member(iter, offset!(iter_count) as i64, typed());
+        }
+        ending::ATOMIC_OPEN => {
+            frame.saved[0] = context_word::<{ word::FIRST }>(context);
+            frame.saved[1] = context_word::<{ word::SECOND }>(context);
+        }
+        _ => {}
+    }
+}
+
+#[inline(always)]
+fn leave(context: &RetProbeContext) -> Option<()> {
+    let generation = generation()?;
+    let open = thread::find(current_task())
+        .and_then(|thread| (frame_of(thread).start_ns != 0).then_some(thread));
+    let Some(thread) = open else {
+        // Other probes also see calls that are not meant to be traced.
+        if constant!(PROBE.mount) == mount_by::SUPERBLOCK {
+            tally(|books| &mut books.untimed);
+        }
+        return None;
+    };
+    let position = launder(thread, position(context));
+    match frame_of(thread).on_return(constant!(PROBE.id), position) {
+        Verdict::Completes => {}
+        Verdict::Nested => return None,
+        Verdict::Lost => {
+            thread::write_off(frame_of(thread));
+            return None;
+        }
+    }
+    let end_ns = now_ns();
+    let value = launder(thread, context_word::<{ word::RETURN }>(context));
+    let (owner, tid) = (thread.owner, thread.tid);
+    let frame = frame_of(thread);
+    let start_ns = frame.start_ns;
+    store(&mut frame.start_ns, 0);
+
+    let mut call = Call {
+        owner,
+        mount: frame.mount,
+        target: NO_TARGET,
+        op: frame.op,
+        errno: 0,
+        layer: constant!(PROBE.layer) as u8,
+        doubling: 0,
+        shard: (tid % SHARDS) as u8,
+        generation,
+    };
+    let bytes = interpret(value, frame, &mut call);
+    let duration_ns = end_ns.wrapping_sub(start_ns);
+    count(&mut call, duration_ns, bytes);
+    slow::note(
+        Finished {
+            call: &call,
+            tid,
+            start_ns,
+            duration_ns,
+            bytes,
+        },
+        || {
+            if constant!(PROBE.has_path) == 0 {
+                0
+            } else {
+                locate(frame.object, &PROBE.dentry)
+            }
+        },
+    );
+    Some(())
+}
+
+/// Puts what the return value means into `call`, and gives the bytes moved.
+#[inline(always)]
+fn interpret(value: u64, frame: &Frame, call: &mut Call) -> u64 {
+    let kind = constant!(PROBE.ending);
+    match kind {
+        ending::NOTHING => return 0,
+        ending::FAULT => {
+            call.errno = fault_errno(value);
+            return 0;
+        }
+        _ => {}
+    }
+    let errno = errno(value, constant!(PROBE.narrow) != 0);
+    if errno != 0 {
+        if kind == ending::ITER_BYTES && errno == EIOCBQUEUED {
+            return frame.saved[0];
+        }
+        call.errno = outcome(
+            errno,
+            constant!(PROBE.retry_errno),
+            constant!(PROBE.missing_errno),
+        );
+        return 0;
+    }
+    match kind {
+        ending::BYTES | ending::ITER_BYTES => return value,
+        ending::LOOKUP if is_negative(value, frame) => call.errno = MISSING,
+        ending::ATOMIC_OPEN => interpret_atomic_open(frame, call),
+        _ => {}
+    }
+    0
+}
+
+#[inline(always)]
+fn interpret_atomic_open(frame: &Frame, call: &mut Call) {
+    let [file, flags] = frame.saved;
+    let flags: u32 = kernel(flags + u64::from(constant!(PROBE.flags_offset)));
+    if flags & constant!(PROBE.created_flag) != 0 {
+        call.op = constant!(PROBE.other_op);
+    } else if flags & constant!(PROBE.opened_flag) != 0 {
+        // It is the open that it set out to be.
+    } else if is_negative(kernel(file + offset!(file_dentry)), frame) {
+        call.errno = MISSING;
+    } else {
+        // The kernel goes on to call the file system's open, which must not count twice.
+        call.op = constant!(PROBE.lookup_op);
+    }
+}
+
+/// Whether a lookup found nothing. It answers with a dentry, or in the one that it was given.
+#[inline(always)]
+fn is_negative(answer: u64, frame: &Frame) -> bool {
+    let dentry = if answer == 0 { frame.object } else { answer };
+    kernel::<u64>(dentry + offset!(dentry_inode)) == 0
+}

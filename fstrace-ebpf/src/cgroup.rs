@@ -1,0 +1,54 @@
+//! Notes the names of a task's cgroups, which may be gone before user space could look.
+
+use aya_ebpf::bindings::BPF_ANY;
+use fstrace_common::identity::{CgroupPath, HIERARCHIES, cgroup};
+
+use crate::maps::{CGROUP_DRAFT, CGROUPS, SETTINGS};
+use crate::memory::{found, kernel, kernel_string, load};
+
+/// Which program asks, and so which draft is its own.
+#[derive(Clone, Copy)]
+pub enum Occasion {
+    Fork,
+    Exec,
+    Move,
+}
+
+#[inline(always)]
+pub fn note(task: u64, occasion: Occasion, keys: &mut [u64; HIERARCHIES]) {
+    let Some(draft) = found(CGROUP_DRAFT.get_ptr_mut(occasion as u32)) else {
+        return;
+    };
+    let set: u64 = kernel(task + offset!(task_cgroups));
+    let offsets = &SETTINGS.offsets.css_set_hierarchies;
+    for (index, (key, offset)) in keys.iter_mut().zip(offsets).enumerate() {
+        let offset = load(offset);
+        if offset == u64::MAX {
+            continue;
+        }
+        let mut group: u64 = kernel(set + offset);
+        if index > 0 {
+            group = kernel(group + offset!(css_cgroup));
+        }
+        *key = note_one(group, draft);
+    }
+}
+
+#[inline(always)]
+fn note_one(group: u64, draft: &mut CgroupPath) -> u64 {
+    // Serial numbers are never used again. Those of the roots may be zero.
+    let key = kernel::<u64>(group + offset!(cgroup_serial)) + 1;
+    if CGROUPS.get_ptr(key).is_some() {
+        return key;
+    }
+    // Above the root every read fails and leaves an empty name, so the loop needs no exit.
+    let mut node: u64 = kernel(group + offset!(cgroup_node));
+    for name in &mut draft.names {
+        kernel_string(name, kernel(node + offset!(kernfs_name)));
+        node = kernel(node + offset!(kernfs_parent));
+    }
+    match CGROUPS.insert(key, &*draft, BPF_ANY.into()) {
+        Ok(()) => key,
+        Err(_) => cgroup::UNKNOWN,
+    }
+}

@@ -1,0 +1,144 @@
+//! The `fop` layer: a daemon reads each FUSE request with `readv` and answers with `writev`.
+//!
+//! The same programs serve as uprobes and as syscall tracepoints. Both hooks show the descriptor
+//! as the subject word and the `iovec` array as the first.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::bindings::BPF_ANY;
+use aya_ebpf::helpers::bpf_get_current_pid_tgid;
+use aya_ebpf::macros::kprobe;
+use aya_ebpf::programs::ProbeContext;
+use fstrace_common::count::{Call, MISSING, layer};
+use fstrace_common::fuse::{self, Daemon, ReplyHeader, RequestHeader};
+use fstrace_common::identity::owner::{BACKGROUND, UNKNOWN};
+use fstrace_common::probe::{ENODATA, ENOENT, errno, outcome, word};
+use fstrace_common::request::{Request, RequestKey};
+
+use crate::count::{generation, tally};
+use crate::maps::{DAEMONS, READERS};
+use crate::memory::{context_word, found, now_ns, user, zeroed};
+use crate::{owner, request};
+
+#[kprobe]
+fn fuse_read_enter(context: ProbeContext) -> u32 {
+    read_enter(&context);
+    0
+}
+
+#[kprobe]
+fn fuse_read_return(context: ProbeContext) -> u32 {
+    read_return(&context);
+    0
+}
+
+#[kprobe]
+fn fuse_write_enter(context: ProbeContext) -> u32 {
+    write_enter(&context);
+    0
+}
+
+#[inline(always)]
+pub fn current_daemon() -> Option<&'static mut Daemon> {
+    found(DAEMONS.get_ptr_mut((bpf_get_current_pid_tgid() >> 32) as u32))
+}
+
+/// The `iovec` array, if the call is on the daemon's FUSE descriptor.
+#[inline(always)]
+fn vectors(context: &ProbeContext, daemon: &Daemon) -> Option<u64> {
+    let fd = context_word::<{ word::SUBJECT }>(context) as u32;
+    (fd == daemon.fd).then(|| context_word::<{ word::FIRST }>(context))
+}
+
+#[inline(always)]
+fn read_enter(context: &ProbeContext) -> Option<()> {
+    let vectors = vectors(context, current_daemon()?)?;
+    let tid = context.pid();
+    match found(READERS.get_ptr_mut(tid)) {
+        Some(reading) => *reading = vectors,
+        None => READERS.insert(tid, vectors, BPF_ANY.into()).ok()?,
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn read_return(context: &ProbeContext) -> Option<()> {
+    let reading = found(READERS.get_ptr_mut(context.pid()))?;
+    let vectors = core::mem::take(reading);
+    let length = context_word::<{ word::RETURN }>(context) as i64;
+    if vectors == 0 || length < size_of::<RequestHeader>() as i64 {
+        return None;
+    }
+    generation()?;
+    let daemon = current_daemon()?;
+    let header: RequestHeader = user(user(vectors));
+    if header.opcode == 0 || !fuse::is_timed(header.opcode) {
+        return None;
+    }
+    let namespaced = daemon.namespaced != 0;
+    let owner = match header.tid {
+        0 if namespaced && !matches!(header.opcode, fuse::RELEASE | fuse::RELEASEDIR) => UNKNOWN,
+        0 => BACKGROUND,
+        tid => owner::of_tid(tid, namespaced),
+    };
+    let (mount, op) = (daemon.mount, header.opcode as u16);
+    let call = Call {
+        owner,
+        mount,
+        op,
+        layer: layer::FOP,
+        ..zeroed()
+    };
+    let tid = if namespaced { 0 } else { header.tid };
+    let key = RequestKey {
+        space: mount.into(),
+        id: header.unique,
+    };
+    request::begin(
+        &key,
+        &mut Request {
+            call,
+            tid,
+            ..zeroed()
+        },
+    );
+    Some(())
+}
+
+#[inline(always)]
+fn write_enter(context: &ProbeContext) -> Option<()> {
+    let daemon = current_daemon()?;
+    let vectors = vectors(context, daemon)?;
+    let generation = generation()?;
+    let end_ns = now_ns();
+    let header: ReplyHeader = user(user(vectors));
+    if header.unique == 0 {
+        return None;
+    }
+    let key = RequestKey {
+        space: daemon.mount.into(),
+        id: header.unique,
+    };
+    let Some(mut request) = request::take(&key) else {
+        tally(|books| &mut books.untimed);
+        return None;
+    };
+    const IOVEC_BYTES: u64 = 16;
+    let body = || user::<u64>(vectors + IOVEC_BYTES);
+    let errno = errno(header.error.into(), true);
+    let call = &mut request.call;
+    match u32::from(call.op) {
+        // A name that may be cached as missing is answered with node 0.
+        fuse::LOOKUP if errno == 0 && user::<u64>(body()) == 0 => call.errno = MISSING,
+        fuse::LOOKUP => call.errno = outcome(errno, 0, ENOENT),
+        fuse::GETXATTR => call.errno = outcome(errno, 0, ENODATA),
+        _ if errno != 0 => call.errno = errno,
+        fuse::READ => {
+            request.bytes =
+                u64::from(header.length).saturating_sub(size_of::<ReplyHeader>() as u64);
+        }
+        fuse::WRITE | fuse::COPY_FILE_RANGE => request.bytes = user::<u32>(body()).into(),
+        _ => {}
+    }
+    request::finish(&mut request, generation, end_ns);
+    Some(())
+}

@@ -1,0 +1,87 @@
+//! Every map and global. User space may change their sizes before it creates them.
+
+use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap, LpmTrie, PerCpuArray, ProgramArray, Queue};
+use fstrace_common::count::{Books, Call, Cell, Control, Peek, SlowCall};
+use fstrace_common::fuse::Daemon;
+use fstrace_common::identity::{
+    Announcement, CgroupPath, Environment, Process, VARIABLE_NAME_BYTES, VARIABLES, Variable,
+};
+use fstrace_common::probe::Probe;
+use fstrace_common::request::{Request, RequestKey, TargetName};
+use fstrace_common::settings::Settings;
+use fstrace_common::thread::{SLOTS, Thread};
+
+use crate::memory::zeroed;
+use crate::{environment, slow};
+
+#[unsafe(link_section = ".rodata.settings")]
+#[unsafe(no_mangle)]
+pub static SETTINGS: Settings = zeroed();
+
+#[unsafe(link_section = ".rodata.probe")]
+#[unsafe(no_mangle)]
+pub static PROBE: Probe = zeroed();
+
+#[unsafe(link_section = ".data.control")]
+#[unsafe(no_mangle)]
+pub static mut CONTROL: Control = zeroed();
+
+#[map]
+pub static THREADS: Array<Thread> = Array::with_max_entries(SLOTS, BPF_F_MMAPABLE);
+/// Threads whose slot another holds, by `task_struct`.
+#[map]
+pub static SPILLED: HashMap<u64, Thread> = HashMap::with_max_entries(16384, 0);
+#[map]
+pub static REQUESTS: HashMap<RequestKey, Request> = HashMap::with_max_entries(32768, 0);
+#[map]
+pub static TARGETS: HashMap<u32, TargetName> = HashMap::with_max_entries(16384, 0);
+/// When a Gluster daemon's connection last broke, by the space of its requests.
+#[map]
+pub static DISCONNECTS: HashMap<u64, u64> = HashMap::with_max_entries(1024, 0);
+
+#[map]
+pub static CELLS: HashMap<Call, Cell> = HashMap::with_max_entries(65536, 0);
+#[map]
+pub static OVERFLOW: HashMap<Call, Cell> = HashMap::with_max_entries(16384, 0);
+#[map]
+pub static BOOKS: PerCpuArray<Books> = PerCpuArray::with_max_entries(1, 0);
+#[map]
+pub static SLOW: Queue<SlowCall> = Queue::with_max_entries(2048, 0);
+#[map]
+pub static SLOW_DRAFT: PerCpuArray<slow::Draft> = PerCpuArray::with_max_entries(1, 0);
+
+/// A mount's id, by its superblock.
+#[map]
+pub static MOUNTS: HashMap<u64, u32> = HashMap::with_max_entries(4096, 0);
+#[map]
+pub static DAEMONS: HashMap<u32, Daemon> = HashMap::with_max_entries(1024, 0);
+/// The `iovec` that a daemon's thread is reading a request into, or zero.
+#[map]
+pub static READERS: HashMap<u32, u64> = HashMap::with_max_entries(8192, 0);
+
+#[map]
+pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(32768, 0);
+#[map]
+pub static ANNOUNCEMENTS: Queue<Announcement> = Queue::with_max_entries(16384, 0);
+/// User space empties this and `CGROUPS` as it reads them.
+#[map]
+pub static ENVIRONMENTS: HashMap<u64, Environment> = HashMap::with_max_entries(1024, 0);
+#[map]
+pub static CGROUPS: HashMap<u64, CgroupPath> = HashMap::with_max_entries(2048, 0);
+/// By `NAME=`, so that one lookup tells whether a variable is wanted.
+#[map]
+pub static WANTED: LpmTrie<[u8; VARIABLE_NAME_BYTES], Variable> =
+    LpmTrie::with_max_entries(VARIABLES as u32, BPF_F_NO_PREALLOC);
+#[map]
+pub static SCAN: PerCpuArray<environment::Scan> = PerCpuArray::with_max_entries(1, 0);
+/// Holds `scan_environment`.
+#[map]
+pub static SCANNER: ProgramArray = ProgramArray::with_max_entries(1, 0);
+/// One for each program that notes cgroups, since one may preempt another.
+#[map]
+pub static CGROUP_DRAFT: PerCpuArray<CgroupPath> = PerCpuArray::with_max_entries(3, 0);
+
+#[map]
+pub static PEEK: Array<Peek> = Array::with_max_entries(1, BPF_F_MMAPABLE);

@@ -1,0 +1,62 @@
+//! Superblocks and their mount ids. A new mount is traced from its first call.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::macros::kprobe;
+use aya_ebpf::programs::ProbeContext;
+use fstrace_common::identity::mount;
+use fstrace_common::probe::{mount_by, word};
+
+use crate::maps::MOUNTS;
+use crate::memory::{
+    atomic_add_u32, context_word, control, found, kernel, kernel_string, load, now_ns,
+};
+
+#[inline(always)]
+pub fn known(superblock: u64) -> Option<u32> {
+    found(MOUNTS.get_ptr_mut(superblock)).map(|id| *id)
+}
+
+/// The id of the mount, if the current probe traces it.
+#[inline(always)]
+pub fn admit(superblock: u64) -> Option<u32> {
+    if let Some(id) = known(superblock) {
+        return Some(id);
+    }
+    // Read back from memory, since the verifier allows no arithmetic on a typed pointer.
+    let superblock: u64 = kernel(&raw const superblock as u64);
+    let traced = match constant!(PROBE.mount) {
+        mount_by::SUPERBLOCK => superblock != 0,
+        mount_by::SUBTYPE => is_gluster(superblock),
+        _ => false,
+    };
+    if !traced {
+        return None;
+    }
+    let id = mount::new(now_ns(), superblock, constant!(PROBE.fs));
+    let _ = MOUNTS.insert(superblock, id, BPF_NOEXIST.into());
+    known(superblock)
+}
+
+#[inline(always)]
+fn is_gluster(superblock: u64) -> bool {
+    const GLUSTER: [u64; 2] = [
+        u64::from_ne_bytes(*b"glusterf"),
+        u64::from_ne_bytes(*b"s\0\0\0\0\0\0\0"),
+    ];
+    let mut subtype = [0_u64; 2];
+    let name = kernel(superblock + offset!(superblock_subtype));
+    kernel_string(bytemuck::bytes_of_mut(&mut subtype), name);
+    load(&subtype[0]) == GLUSTER[0] && load(&subtype[1]) == GLUSTER[1]
+}
+
+/// A new superblock may have the address of one that was traced.
+#[kprobe]
+fn superblock_born(context: ProbeContext) -> u32 {
+    if MOUNTS
+        .remove(context_word::<{ word::SUBJECT }>(&context))
+        .is_ok()
+    {
+        atomic_add_u32(&mut control().epoch, 1);
+    }
+    0
+}

@@ -1,0 +1,117 @@
+//! Follows each process from fork to exit, so that even the shortest has an identity.
+
+use aya_ebpf::bindings::BPF_ANY;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use fstrace_common::identity::{ANCESTORS, Process, owner};
+
+use crate::cgroup::{self, Occasion};
+use crate::environment::{self, Progress};
+use crate::maps::{PROCESSES, SCANNER};
+use crate::memory::{
+    atomic_add_u32, control, current_task, found, kernel, load, now_ns, tracepoint_argument,
+};
+use crate::owner::older_process;
+use crate::thread;
+
+#[raw_tracepoint]
+fn process_fork(context: RawTracePointContext) -> u32 {
+    let child = tracepoint_argument::<1>(&context);
+    thread::forget(child);
+    let tid: u32 = kernel(child + offset!(task_pid));
+    if tid != pid_of(child) {
+        // The id may have been that of a process whose record is not yet freed.
+        let _ = PROCESSES.remove(tid);
+        return 0;
+    }
+    let parent = pid_of(tracepoint_argument::<0>(&context));
+    let mut process = older_process(parent, child);
+    process.ancestors[0] = parent;
+    if let Some(parent) = found(PROCESSES.get_ptr_mut(parent)) {
+        process.environment = parent.environment;
+        for index in 1..ANCESTORS {
+            process.ancestors[index] = load(&parent.ancestors[index - 1]);
+        }
+    }
+    renew(&context, &mut process, child, Occasion::Fork);
+    0
+}
+
+#[raw_tracepoint]
+fn process_exec(context: RawTracePointContext) -> u32 {
+    environment::begin(current_task());
+    scan_on(&context);
+    0
+}
+
+#[raw_tracepoint]
+fn scan_environment(context: RawTracePointContext) -> u32 {
+    let Progress::Finished(variables) = environment::advance() else {
+        scan_on(&context);
+        return 0;
+    };
+    let task = current_task();
+    let mut process = record_of(task);
+    process.environment = variables;
+    renew(&context, &mut process, task, Occasion::Exec);
+    if let Some(thread) = thread::find(task) {
+        thread::invalidate(thread);
+    }
+    0
+}
+
+/// A process that is moved into a job's cgroup is another owner from then on.
+#[raw_tracepoint]
+fn process_move(context: RawTracePointContext) -> u32 {
+    let task = tracepoint_argument::<2>(&context);
+    if task == kernel::<u64>(task + offset!(task_group_leader)) {
+        renew(&context, &mut record_of(task), task, Occasion::Move);
+        atomic_add_u32(&mut control().epoch, 1);
+    }
+    0
+}
+
+/// Not at exit: a process closes its files after that tracepoint.
+#[raw_tracepoint]
+fn process_free(context: RawTracePointContext) -> u32 {
+    let task = tracepoint_argument::<0>(&context);
+    thread::forget(task);
+    let tid: u32 = kernel(task + offset!(task_pid));
+    if found(PROCESSES.get_ptr_mut(tid)).is_some_and(|process| process.leader == task) {
+        let _ = PROCESSES.remove(tid);
+    }
+    0
+}
+
+#[inline(always)]
+fn scan_on(context: &RawTracePointContext) {
+    // SAFETY: the array holds a program of this type, or nothing.
+    let _ = unsafe { SCANNER.tail_call(context, 0) };
+}
+
+#[inline(always)]
+fn pid_of(task: u64) -> u32 {
+    kernel(task + offset!(task_tgid))
+}
+
+#[inline(always)]
+fn record_of(leader: u64) -> Process {
+    let pid = pid_of(leader);
+    match found(PROCESSES.get_ptr_mut(pid)) {
+        Some(process) => *process,
+        None => older_process(pid, leader),
+    }
+}
+
+/// Stores `process` as a new owner.
+#[inline(always)]
+fn renew(context: &RawTracePointContext, process: &mut Process, leader: u64, occasion: Occasion) {
+    let pid = pid_of(leader);
+    process.owner = owner::new(now_ns(), pid);
+    process.leader = leader;
+    process.announced = 0;
+    cgroup::note(leader, occasion, &mut process.cgroups);
+    if PROCESSES.insert(pid, &*process, BPF_ANY.into()).is_err() {
+        diagnose!(context, "no room for process {}", pid);
+    }
+}

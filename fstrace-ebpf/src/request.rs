@@ -1,0 +1,65 @@
+//! Times requests, which may end in another thread than they began in.
+
+use aya_ebpf::bindings::BPF_NOEXIST;
+use fstrace_common::count::NO_TARGET;
+use fstrace_common::request::{Request, RequestKey, TargetName};
+
+use crate::count::{count, tally};
+use crate::maps::{REQUESTS, TARGETS};
+use crate::memory::{found, hash, now_ns};
+use crate::slow::{self, Finished};
+
+#[inline(always)]
+pub fn begin(key: &RequestKey, request: &mut Request) {
+    const EEXIST: i32 = 17;
+    request.start_ns = now_ns();
+    match REQUESTS.insert(key, &*request, BPF_NOEXIST.into()) {
+        Ok(()) => {}
+        // It is being sent again, and its time runs from the first.
+        Err(error) if error == -EEXIST => return,
+        Err(_) => tally(|books| &mut books.no_room),
+    }
+    tally(|books| &mut books.entered);
+}
+
+/// Takes a request out of those in flight.
+#[inline(always)]
+pub fn take(key: &RequestKey) -> Option<Request> {
+    let request = *found(REQUESTS.get_ptr_mut(key))?;
+    // Whoever removes it counts it, and that may be user space.
+    REQUESTS.remove(key).ok().map(|()| request)
+}
+
+#[inline(always)]
+pub fn finish(request: &mut Request, generation: u8, end_ns: u64) {
+    let Request {
+        call,
+        start_ns,
+        bytes,
+        tid,
+        ..
+    } = request;
+    let duration_ns = end_ns.saturating_sub(*start_ns);
+    call.generation = generation;
+    count(call, duration_ns, *bytes);
+    let finished = Finished {
+        call,
+        tid: *tid,
+        start_ns: *start_ns,
+        duration_ns,
+        bytes: *bytes,
+    };
+    slow::note(finished, || 0);
+}
+
+/// The target that stands for a server's name, which is kept for user space.
+#[inline(always)]
+pub fn named_target(name: &TargetName) -> u32 {
+    let target = (hash(name) >> 32) as u32;
+    let known = TARGETS.get_ptr(target).is_some();
+    if name[0] != 0 && (known || TARGETS.insert(target, name, 0).is_ok()) {
+        target
+    } else {
+        NO_TARGET
+    }
+}

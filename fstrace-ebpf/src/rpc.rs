@@ -1,0 +1,143 @@
+//! The `rpc` layer of a kernel client: a request is timed from the function that is handed it to
+//! the one that is handed its reply, and is known by its address.
+
+use aya_ebpf::EbpfContext;
+use aya_ebpf::macros::kprobe;
+use aya_ebpf::programs::ProbeContext;
+use fstrace_common::count::{Call, NO_TARGET};
+use fstrace_common::probe::{ENOENT, errno, outcome, word};
+use fstrace_common::request::{Request, RequestKey, TargetName, numbered_target};
+
+use crate::count::generation;
+use crate::maps::PROBE;
+use crate::memory::{
+    context_word, current_task, follow, kernel, kernel_string, locate, now_ns, zeroed,
+};
+use crate::{mount, owner, request, thread};
+
+#[kprobe]
+fn rpc_begin(context: ProbeContext) -> u32 {
+    begin(&context);
+    0
+}
+
+#[kprobe]
+fn rpc_end(context: ProbeContext) -> u32 {
+    end(&context, true);
+    0
+}
+
+/// A request that is freed while still in flight was given up, and gets no reply.
+#[kprobe]
+fn rpc_free(context: ProbeContext) -> u32 {
+    end(&context, false);
+    0
+}
+
+#[inline(always)]
+fn key(context: &ProbeContext) -> RequestKey {
+    // By way of memory, since the verifier allows no arithmetic on a typed pointer.
+    let subject = context_word::<{ word::SUBJECT }>(context);
+    RequestKey {
+        space: 0,
+        id: locate(kernel(&raw const subject as u64), &PROBE.object),
+    }
+}
+
+#[inline(always)]
+fn begin(context: &ProbeContext) -> Option<()> {
+    generation()?;
+    let key = key(context);
+    let task = current_task();
+    let enclosing = thread::find(task).filter(|thread| thread.frames[0].start_ns != 0);
+    let fs = constant!(PROBE.fs);
+    let mount = match enclosing {
+        // The name of the target tells user space the mount.
+        _ if constant!(PROBE.request.named) != 0 => fs,
+        Some(thread) if fstrace_common::identity::mount::fs(thread.frames[0].mount) == fs => {
+            thread.frames[0].mount
+        }
+        _ => mount::known(follow(key.id, &PROBE.superblock, false))?,
+    };
+    let op = kernel(within_message(
+        locate(key.id, &PROBE.request.op),
+        BODY_OPCODE,
+    )?);
+    let layer = constant!(PROBE.layer) as u8;
+    let call = Call {
+        owner: owner::of_task(task),
+        mount,
+        op,
+        layer,
+        target: target(key.id),
+        ..zeroed()
+    };
+    let probe = constant!(PROBE.id).into();
+    request::begin(
+        &key,
+        &mut Request {
+            call,
+            tid: context.pid(),
+            probe,
+            ..zeroed()
+        },
+    );
+    Some(())
+}
+
+#[inline(always)]
+fn end(context: &ProbeContext, replied: bool) -> Option<()> {
+    const ECANCELED: u16 = 125;
+    let generation = generation()?;
+    let key = key(context);
+    let mut request = request::take(&key)?;
+    let end_ns = now_ns();
+    if !replied {
+        request.call.errno = ECANCELED;
+    } else {
+        if constant!(PROBE.request.named) == 0 {
+            // The server is chosen, and may change, after the request begins.
+            request.call.target = target(key.id);
+        }
+        let status = within_message(locate(key.id, &PROBE.request.result), BODY_STATUS);
+        let result: i32 = kernel(status.unwrap_or(0));
+        request.call.errno = outcome(errno(result as u64, true), 0, ENOENT);
+        if result > 0 && constant!(PROBE.request.result_is_bytes) != 0 {
+            request.bytes = result as u64;
+        } else if result >= 0 && constant!(PROBE.request.has_bytes) != 0 {
+            request.bytes = kernel::<u32>(locate(key.id, &PROBE.request.bytes)).into();
+        }
+    }
+    request::finish(&mut request, generation, end_ns);
+    Some(())
+}
+
+#[inline(always)]
+fn target(request: u64) -> u32 {
+    let place = locate(request, &PROBE.request.target);
+    if place == 0 {
+        return NO_TARGET;
+    }
+    if constant!(PROBE.request.named) == 0 {
+        return numbered_target(kernel(place));
+    }
+    let mut name: TargetName = zeroed();
+    kernel_string(bytemuck::bytes_of_mut(&mut name), place);
+    request::named_target(&name)
+}
+
+const BODY_OPCODE: u64 = 16;
+const BODY_STATUS: u64 = 20;
+
+/// Where a field lies: at `place`, or `offset` into the body of the Lustre message there.
+/// Messages have the same layout in every release, as they go on the wire.
+#[inline(always)]
+fn within_message(place: u64, offset: u64) -> Option<u64> {
+    const MAGIC: u32 = 0x0bd0_0bd3;
+    const HEADER_BYTES: u64 = 32;
+    if constant!(PROBE.request.in_messages) == 0 {
+        return Some(place);
+    }
+    let [buffers, _, magic]: [u32; 3] = kernel(place);
+    (magic == MAGIC).then(|| place + ((HEADER_BYTES + 4 * u64::from(buffers) + 7) & !7) + offset)
+}

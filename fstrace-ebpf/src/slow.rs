@@ -1,0 +1,103 @@
+//! Slow calls, each queued with its path.
+
+use fstrace_common::count::{
+    Call, NAME_BYTES, PATH_BYTES, PATH_DEPTH, SLOW_PER_DOUBLING, SlowCall,
+};
+
+use crate::count::tally;
+use crate::maps::{SLOW, SLOW_DRAFT};
+use crate::memory::{atomic_add_u32, control, found, kernel, kernel_string, load, opaque, store};
+
+/// Too large for the stack, so each CPU has one.
+#[repr(C)]
+pub struct Draft {
+    /// A trampoline's programs can be preempted, so two may want it at once.
+    claims: u32,
+    call: SlowCall,
+}
+
+/// A call that has been counted.
+pub struct Finished<'a> {
+    pub call: &'a Call,
+    pub tid: u32,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub bytes: u64,
+}
+
+/// Queues the call if it is slow. `dentry` gives its dentry, or zero.
+#[inline(always)]
+pub fn note(finished: Finished, dentry: impl FnOnce() -> u64) {
+    if finished.duration_ns < constant!(SETTINGS.slow_ns) {
+        return;
+    }
+    tally(|books| &mut books.slow);
+    if !is_among_slowest(finished.call, finished.duration_ns) {
+        return;
+    }
+    let Some(draft) = found(SLOW_DRAFT.get_ptr_mut(0)) else {
+        return;
+    };
+    atomic_add_u32(&mut draft.claims, 1);
+    if load(&draft.claims) == 1 {
+        let slow = &mut draft.call;
+        slow.call = *finished.call;
+        slow.tid = finished.tid;
+        slow.start_ns = finished.start_ns;
+        slow.duration_ns = finished.duration_ns;
+        slow.bytes = finished.bytes;
+        slow.path_length = 0;
+        slow.path_complete = 0;
+        if constant!(SETTINGS.paths) != 0 {
+            walk(slow, dentry());
+        }
+        let _ = SLOW.push(&*slow, 0);
+    }
+    atomic_add_u32(&mut draft.claims, -1);
+}
+
+/// Once a doubling has had its share, it and all below it give way to slower calls.
+#[inline(always)]
+fn is_among_slowest(call: &Call, duration_ns: u64) -> bool {
+    let quota = &mut control().slow[opaque(call.generation.into()) as usize % 2];
+    if duration_ns > load(&quota.slowest_ns) {
+        store(&mut quota.slowest_ns, duration_ns);
+        return true;
+    }
+    let doubling = opaque(call.doubling.into()) % 64;
+    if doubling < load(&quota.floor) {
+        return false;
+    }
+    let queued = &mut quota.queued[doubling as usize];
+    atomic_add_u32(queued, 1);
+    if load(queued) >= SLOW_PER_DOUBLING {
+        store(&mut quota.floor, doubling + 1);
+    }
+    true
+}
+
+#[inline(always)]
+fn walk(slow: &mut SlowCall, mut dentry: u64) {
+    if dentry == 0 {
+        return;
+    }
+    for _ in 0..PATH_DEPTH {
+        let parent: u64 = kernel(dentry + offset!(dentry_parent));
+        if parent == dentry {
+            slow.path_complete = 1;
+            return;
+        }
+        // Kept in the map, where the verifier forgets its range, so its paths stay few.
+        let length = opaque(load(&slow.path_length).into()) as usize;
+        if length > PATH_BYTES {
+            return;
+        }
+        let name: u64 = kernel(dentry + offset!(dentry_name));
+        let copied = kernel_string(&mut slow.path[length..][..NAME_BYTES], name);
+        if copied <= 0 {
+            return;
+        }
+        store(&mut slow.path_length, (length + copied as usize) as u16);
+        dentry = parent;
+    }
+}

@@ -1,0 +1,92 @@
+//! The flags of every command that traces.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use fstrace_common::identity::VARIABLE_NAME_BYTES;
+
+use super::duration;
+use super::sources::SourceArgs;
+use crate::analysis::Filter;
+use crate::kernel::Pool;
+use crate::live;
+use crate::trace::{self, HookChoice, ProbeChoice};
+
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Tracing")]
+pub struct LiveArgs {
+    /// An environment variable that names the job, before the schedulers' own
+    #[arg(long, value_name = "NAME", value_parser = variable_name)]
+    job_var: Vec<String>,
+    /// List the calls that take at least this long
+    #[arg(long, value_name = "DURATION", default_value = "10ms", value_parser = duration::parse)]
+    slow: Duration,
+    /// Read no paths, not even of slow and blocked calls
+    #[arg(long)]
+    no_paths: bool,
+    /// How kernel functions are probed
+    #[arg(long, value_name = "KIND", default_value = "auto")]
+    probes: ProbeChoice,
+    /// How a Gluster daemon is probed
+    #[arg(long, value_name = "KIND", default_value = "auto")]
+    gluster_hook: HookChoice,
+    /// Start even with nothing to trace, and wait for mounts
+    #[arg(long)]
+    wait: bool,
+    /// How many calls of one function kprobes can time at once [default: by memory, up to 4096]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(Pool::LARGEST)))]
+    max_blocked: Option<u32>,
+    /// Cells of histograms in the kernel, 168 bytes each; past them calls lose their owner
+    #[arg(long, value_name = "N", default_value_t = 65536, value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
+    max_cells: u32,
+    #[command(flatten)]
+    sources: SourceArgs,
+}
+
+impl LiveArgs {
+    pub fn settings(&self, filter: Filter, interval: Duration) -> live::Settings {
+        let trace = trace::Settings {
+            filter,
+            probes: self.probes,
+            gluster_hook: self.gluster_hook,
+            job_variables: self.job_var.clone(),
+            slow: self.slow,
+            paths: !self.no_paths,
+            max_blocked: self.max_blocked,
+            max_cells: self.max_cells,
+        };
+        live::Settings {
+            trace,
+            stats: self.sources.settings(),
+            interval,
+            wait: self.wait,
+        }
+    }
+}
+
+/// For the flag that sets an interval's length.
+pub fn interval(text: &str) -> Result<Duration, String> {
+    let length = Some(duration::positive(text)?).filter(|it| *it >= Duration::from_millis(50));
+    length.ok_or_else(|| "an interval must be at least 50ms".to_owned())
+}
+
+pub fn variable_name(text: &str) -> Result<String, String> {
+    let fits = (1..VARIABLE_NAME_BYTES).contains(&text.len());
+    if fits && !text.contains(['=', '$']) {
+        return Ok(text.to_owned());
+    }
+    Err(format!(
+        "give a variable's name alone, such as RUN_ID, of under {VARIABLE_NAME_BYTES} bytes"
+    ))
+}
+
+/// Runs a live command. It returns without waiting for work that hangs.
+pub fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(command);
+    runtime.shutdown_background();
+    result
+}

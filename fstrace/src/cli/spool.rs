@@ -1,0 +1,126 @@
+//! Writes a capture on a thread of its own, since the output may lie on the file system that hangs.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::capture::{Output, Writer};
+use crate::model::{Header, Record, Totals};
+
+/// Past this many unwritten intervals, the next one grows longer instead.
+const BACKLOG: usize = 64;
+const PATIENCE: Duration = Duration::from_secs(2);
+
+enum Message {
+    Header(Header),
+    Records(Vec<Record>),
+    Totals(Totals),
+}
+
+pub struct Spool {
+    name: String,
+    messages: mpsc::Sender<Message>,
+    outcome: oneshot::Receiver<Result<()>>,
+}
+
+impl Spool {
+    /// Finds out whether the output can be written. If no capture is begun after all, a new file
+    /// is removed again and an old one is still there.
+    pub async fn open(path: PathBuf, force: bool) -> Result<Self> {
+        let name = path.display().to_string();
+        let (messages, mut inbox) = mpsc::channel(BACKLOG);
+        let (opened, is_open) = oneshot::channel();
+        let (done, outcome) = oneshot::channel();
+        let write = move || {
+            let before = std::fs::symlink_metadata(&path);
+            let replaces = force && before.as_ref().is_ok_and(|it| it.is_file());
+            let output = (!replaces)
+                .then(|| Output::create(&path, false))
+                .transpose()?;
+            let _ = opened.send(());
+            let Some(Message::Header(header)) = inbox.blocking_recv() else {
+                if before.is_err() && path.as_os_str() != "-" {
+                    std::fs::remove_file(&path)?;
+                }
+                return Ok(());
+            };
+            let mut writer = output.map_or_else(
+                || Writer::create(&path, true, &header),
+                |it| Writer::new(it, &header),
+            )?;
+            loop {
+                match inbox.blocking_recv() {
+                    Some(Message::Records(records)) => {
+                        records.iter().try_for_each(|it| writer.write(it))?
+                    }
+                    Some(Message::Totals(totals)) => return writer.finish(&totals),
+                    _ => return Ok(()),
+                }
+            }
+        };
+        std::thread::Builder::new().spawn(move || _ = done.send(write()))?;
+        let mut spool = Self {
+            name,
+            messages,
+            outcome,
+        };
+        match patiently(is_open, &spool.name).await {
+            Ok(()) => Ok(spool),
+            Err(_) => Err(spool.failure().await),
+        }
+    }
+
+    pub fn begin(&self, header: Header) {
+        let _ = self.messages.try_send(Message::Header(header));
+    }
+
+    /// Waits until [`Spool::write`] has room, or tells why it never will.
+    pub async fn room(&self) -> Result<(), mpsc::error::SendError<()>> {
+        self.messages.reserve_many(3).await.map(drop)
+    }
+
+    pub fn write(&self, records: Vec<Record>) {
+        // A writer that has failed says so elsewhere.
+        let _ = self.messages.try_send(Message::Records(records));
+    }
+
+    /// Returns when writing has failed.
+    pub async fn broken(&self) {
+        self.messages.closed().await;
+    }
+
+    async fn failure(&mut self) -> anyhow::Error {
+        (&mut self.outcome)
+            .await
+            .ok()
+            .and_then(Result::err)
+            .unwrap_or_else(|| anyhow!("cannot write {}", self.name))
+    }
+
+    /// Ends the capture, or without totals gives it up, and waits for the writer.
+    pub async fn close(self, totals: Option<Totals>) -> Result<()> {
+        let Self {
+            name,
+            messages,
+            outcome,
+        } = self;
+        if let Some(totals) = totals {
+            let _ = messages.try_send(Message::Totals(totals));
+        }
+        drop(messages);
+        patiently(outcome, &name)
+            .await
+            .unwrap_or_else(|_| Err(anyhow!("cannot write {name}")))
+    }
+}
+
+async fn patiently<T>(work: impl Future<Output = T>, name: &str) -> T {
+    tokio::pin!(work);
+    if let Ok(done) = tokio::time::timeout(PATIENCE, &mut work).await {
+        return done;
+    }
+    log::warn!("waiting for the file system that holds {name}; interrupt to give up");
+    work.await
+}

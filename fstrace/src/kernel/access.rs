@@ -1,0 +1,48 @@
+//! Whether this process may trace at all, with the remedy where it may not.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Result, ensure};
+
+/// Checks everything that can be told without loading a program.
+pub fn check() -> Result<()> {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    ensure!(
+        has_capabilities(&status),
+        "tracing needs root; run fstrace as root, or with sudo"
+    );
+
+    let lockdown = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    ensure!(!lockdown.contains("[confidentiality]"), LOCKED_DOWN);
+
+    const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
+    let namespace = fs::metadata("/proc/self/ns/pid").map_or(INITIAL_PID_NAMESPACE, |it| it.ino());
+    ensure!(
+        namespace == INITIAL_PID_NAMESPACE,
+        "fstrace is in a container's pid namespace, and cannot see the node's processes; \
+         run it on the node itself, or in a container that shares the node's pids (--pid=host)"
+    );
+    Ok(())
+}
+
+const LOCKED_DOWN: &str = "kernel lockdown is set to confidentiality, which forbids tracing; \
+                           boot with lockdown=integrity";
+
+pub const NO_BTF: &str = "the kernel has no BTF, which tracing needs; boot one that is built with \
+                          CONFIG_DEBUG_INFO_BTF, as those of RHEL 8.2, Debian 11 and Ubuntu 22.04 are";
+
+/// Why even the simplest program may be refused. securityfs may not be mounted to tell.
+pub const REFUSED: &str = "the kernel does not allow tracing; if kernel lockdown is set to \
+                           confidentiality, boot with lockdown=integrity, and if the kernel is \
+                           older than Linux 5.5 or RHEL 8.3, boot a newer one";
+
+fn has_capabilities(status: &str) -> bool {
+    const SYS_ADMIN: u64 = 1 << 21;
+    const PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
+    let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    let effective = effective
+        .and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok())
+        .unwrap_or(0);
+    effective & SYS_ADMIN != 0 || effective & PERFMON_AND_BPF == PERFMON_AND_BPF
+}

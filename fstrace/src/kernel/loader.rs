@@ -1,0 +1,302 @@
+//! Creates the maps, and loads a program once for each function with its description patched in.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use aya::maps::MapData;
+use aya_obj::generated::{BPF_F_MMAPABLE, bpf_attach_type, bpf_map_type, bpf_prog_type};
+use fstrace_common::probe::{Probe, word};
+use fstrace_common::settings::Settings;
+use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
+
+use super::object::{NamedMap, Object, ProgramName, named_map, named_word};
+use super::registers::Context;
+use super::{Maps, sys};
+
+const SETTINGS: &str = ".rodata.settings";
+const PROBE: &str = ".rodata.probe";
+pub(super) const CONTROL: &str = ".data.control";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    pub cells: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Diagnostics {
+    Off,
+    On,
+}
+
+/// What a program is loaded to be attached to.
+#[derive(Clone, Copy, Debug)]
+pub enum Hook<'a> {
+    /// A kprobe or uprobe, at entry or return.
+    Probe,
+    Syscall,
+    RawTracepoint,
+    Fentry {
+        module: Option<&'a str>,
+        function: u32,
+    },
+    Fexit {
+        module: Option<&'a str>,
+        function: u32,
+    },
+}
+
+/// Which arguments a program reads as its subject, anchor, first and second words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Words {
+    pub subject: Option<usize>,
+    pub anchor: Option<usize>,
+    pub first: Option<usize>,
+    pub second: Option<usize>,
+}
+
+/// What is patched into a program.
+#[derive(Clone, Copy, Debug)]
+pub struct Description {
+    pub probe: Probe,
+    pub words: Words,
+    pub context: Context,
+}
+
+impl Description {
+    /// For a program that reads no more than some arguments.
+    pub fn of_words(words: Words, context: Context) -> Self {
+        Self {
+            probe: Probe::default(),
+            words,
+            context,
+        }
+    }
+
+    /// Byte offsets in the context. A word that is not used is read on no path that can run.
+    fn offsets(&self) -> Result<[i16; word::COUNT]> {
+        let mut places = [0; word::COUNT];
+        let Words {
+            subject,
+            anchor,
+            first,
+            second,
+        } = self.words;
+        let arguments = [
+            (word::SUBJECT, subject),
+            (word::ANCHOR, anchor),
+            (word::FIRST, first),
+            (word::SECOND, second),
+        ];
+        for (word, index) in arguments {
+            let Some(index) = index else { continue };
+            let place = self.context.argument(index);
+            places[word] =
+                place.with_context(|| format!("argument {index} is not in a register"))?;
+        }
+        places[word::RETURN] = self.context.result();
+        places[word::STACK] = self.context.stack();
+        Ok(places.map(|place| 8 * place as i16))
+    }
+}
+
+pub struct Program(OwnedFd);
+
+impl AsFd for Program {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+pub struct Loader {
+    object: Object,
+    /// In the order of the object's.
+    maps: Vec<MapData>,
+    module_btfs: std::cell::RefCell<Vec<(String, OwnedFd)>>,
+    diagnostics: Diagnostics,
+    logger: std::cell::RefCell<Option<aya_log::EbpfLogger<&'static dyn log::Log>>>,
+}
+
+impl Loader {
+    pub fn new(settings: &Settings, sizes: Sizes, diagnostics: Diagnostics) -> Result<Self> {
+        // Before Linux 5.11 maps count against this limit. If it stays low, creating one says so.
+        let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
+        let mut object = Object::new(diagnostics == Diagnostics::On)?;
+        let mut maps = Vec::new();
+        for map in &mut object.maps {
+            match (map.name.as_str(), &mut map.definition) {
+                ("CELLS", definition) => definition.set_max_entries(sizes.cells),
+                (CONTROL, aya_obj::Map::Legacy(control)) => control.def.map_flags |= BPF_F_MMAPABLE,
+                _ => {}
+            }
+            let contents = match map.name.as_str() {
+                SETTINGS => bytemuck::bytes_of(settings),
+                _ => map.definition.data(),
+            };
+            maps.push(create(map, contents)?);
+        }
+        let (module_btfs, logger) = Default::default();
+        Ok(Self {
+            object,
+            maps,
+            module_btfs,
+            diagnostics,
+            logger,
+        })
+    }
+
+    /// User space's side of the maps.
+    pub fn maps(&self) -> Result<Maps> {
+        Maps::new(&|name| Ok(MapData::from_fd(self.map(name)?.try_clone_to_owned()?)?))
+    }
+
+    fn map(&self, name: &str) -> Result<BorrowedFd<'_>> {
+        let mut named = self.object.maps.iter().zip(&self.maps);
+        let (_, map) = named
+            .find(|(it, _)| it.name == name)
+            .with_context(|| format!("no map {name}"))?;
+        Ok(map.fd().as_fd())
+    }
+
+    /// Puts the program where the scan of an environment tail-calls it.
+    pub fn set_scanner(&self, program: &Program) -> Result<()> {
+        let fd = program.0.as_raw_fd().to_ne_bytes();
+        // SAFETY: the values of an array of programs are descriptors.
+        unsafe { sys::set_first(self.map("SCANNER")?, &fd) }.context("cannot set the scanner")
+    }
+
+    pub fn load(
+        &self,
+        name: ProgramName,
+        hook: Hook,
+        description: &Description,
+    ) -> Result<Program> {
+        let offsets = description.offsets()?;
+        let mut instructions = self.object.instructions(name)?.to_vec();
+        let mut own_probe = None;
+        for instruction in &mut instructions {
+            if let Some(word) = named_word(instruction) {
+                instruction.off = offsets[word];
+            }
+            let Some(place) = named_map(instruction) else {
+                continue;
+            };
+            let map = match (&self.object.maps[place], &mut own_probe) {
+                (map, _) if map.name != PROBE => &self.maps[place],
+                (_, Some(created)) => created,
+                (map, none) => none.insert(create(map, bytemuck::bytes_of(&description.probe))?),
+            };
+            instruction.imm = map.fd().as_fd().as_raw_fd();
+        }
+
+        use {bpf_attach_type::*, bpf_prog_type::*};
+        let (kind, attach_type, module, attach_btf_id) = match hook {
+            Hook::Probe => (BPF_PROG_TYPE_KPROBE, 0, None, 0),
+            Hook::Syscall => (BPF_PROG_TYPE_TRACEPOINT, 0, None, 0),
+            Hook::RawTracepoint => (BPF_PROG_TYPE_RAW_TRACEPOINT, 0, None, 0),
+            Hook::Fentry { module, function } => (
+                BPF_PROG_TYPE_TRACING,
+                BPF_TRACE_FENTRY as u32,
+                module,
+                function,
+            ),
+            Hook::Fexit { module, function } => (
+                BPF_PROG_TYPE_TRACING,
+                BPF_TRACE_FEXIT as u32,
+                module,
+                function,
+            ),
+        };
+        let module_btf = module.map(|module| self.module_btf(module)).transpose()?;
+        let load = sys::ProgramLoad {
+            name: name.symbol(),
+            kind,
+            instructions: &instructions,
+            license: self.object.license(),
+            attach_type,
+            attach_btf_id,
+            attach_btf: module_btf.as_ref().map(AsFd::as_fd),
+        };
+        let program = sys::load_program(&load, &mut []).map_err(|error| explain(&load, error))?;
+        self.start_logger(&program);
+        Ok(Program(program))
+    }
+
+    /// Forgets the modules that were met, which may be unloaded and loaded anew.
+    pub fn forget_modules(&self) {
+        self.module_btfs.take();
+    }
+
+    fn module_btf(&self, module: &str) -> Result<OwnedFd> {
+        let mut known = self.module_btfs.borrow_mut();
+        if let Some((_, btf)) = known.iter().find(|(name, _)| name == module) {
+            return Ok(btf.try_clone()?);
+        }
+        let btf = sys::module_btf(module).with_context(|| format!("no BTF for {module}"))?;
+        known.push((module.to_owned(), btf.try_clone()?));
+        Ok(btf)
+    }
+
+    /// aya-log finds its map through a program that uses it.
+    fn start_logger(&self, program: &OwnedFd) {
+        let mut logger = self.logger.borrow_mut();
+        if self.diagnostics == Diagnostics::On && logger.is_none() {
+            let info = Path::new("/proc/self/fdinfo").join(program.as_raw_fd().to_string());
+            let info = std::fs::read_to_string(info).unwrap_or_default();
+            let id = info
+                .lines()
+                .find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok());
+            *logger = id.and_then(|id| aya_log::EbpfLogger::init_from_id(id).ok());
+        }
+    }
+
+    /// Logs what the probes have said.
+    pub fn flush_diagnostics(&self) {
+        if let Some(logger) = &mut *self.logger.borrow_mut() {
+            logger.flush();
+        }
+    }
+}
+
+fn create(map: &NamedMap, contents: &[u8]) -> Result<MapData> {
+    let NamedMap { name, definition } = map;
+    let created = MapData::create(definition.clone(), name, None)?;
+    if !contents.is_empty() {
+        let is_array = definition.map_type() == bpf_map_type::BPF_MAP_TYPE_ARRAY as u32;
+        let fits = contents.len() == definition.value_size() as usize;
+        ensure!(
+            is_array && fits,
+            "the probes' {name} is not what fstrace expects"
+        );
+        // SAFETY: the sizes were just compared.
+        unsafe { sys::set_first(created.fd().as_fd(), contents) }?;
+    }
+    if name.starts_with(".rodata") {
+        sys::freeze(created.fd().as_fd())?;
+    }
+    Ok(created)
+}
+
+/// Loads the program again to hear the verifier's reason, as a log slows down every load.
+fn explain(load: &sys::ProgramLoad, error: std::io::Error) -> anyhow::Error {
+    let mut log = vec![0; 4 << 20];
+    let _ = sys::load_program(load, &mut log);
+    let log = String::from_utf8_lossy(&log[..memchr::memchr(0, &log).unwrap_or(0)]);
+    let lines: Vec<_> = log
+        .lines()
+        .filter(|line| !line.starts_with("processed "))
+        .collect();
+    log::debug!(
+        "the verifier on {}:\n{}",
+        load.name,
+        lines[lines.len().saturating_sub(40)..].join("\n")
+    );
+    let reason = lines
+        .last()
+        .map(|line| format!(" ({line})"))
+        .unwrap_or_default();
+    anyhow!(error).context(format!(
+        "the kernel refused the program {}{reason}",
+        load.name
+    ))
+}

@@ -1,0 +1,334 @@
+//! User space's side of the maps.
+
+use std::marker::PhantomData;
+use std::num::NonZeroUsize;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use aya::maps::lpm_trie::{Key, LpmTrie};
+use aya::maps::{Array, HashMap, IterableMap, Map, MapData, PerCpuArray};
+use aya_obj::generated::{BPF_ANY, BPF_NOEXIST};
+use bytemuck::{Pod, Zeroable};
+use fstrace_common::count::{self, Books, Call, Cell, Peek, SlowCall};
+use fstrace_common::fuse::Daemon;
+use fstrace_common::identity::{
+    Announcement, CgroupPath, Environment, Process, VARIABLE_NAME_BYTES, Variable,
+};
+use fstrace_common::request::{Request, RequestKey, TargetName};
+use fstrace_common::thread::{Frame, Thread};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
+
+use super::{loader, sys};
+
+pub struct Maps {
+    pub control: Control,
+    pub cells: Table<Call, Cell>,
+    pub overflow: Table<Call, Cell>,
+    pub slow: Queue<SlowCall>,
+    pub requests: Table<RequestKey, Request>,
+    pub targets: Table<u32, TargetName>,
+    pub disconnects: Table<u64, u64>,
+    pub mounts: Table<u64, u32>,
+    pub daemons: Table<u32, Daemon>,
+    pub readers: Table<u32, u64>,
+    pub processes: Table<u32, Process>,
+    pub announcements: Queue<Announcement>,
+    pub environments: Table<u64, Environment>,
+    pub cgroups: Table<u64, CgroupPath>,
+    pub(super) peek: Mapped<Peek>,
+    threads: Mapped<Thread>,
+    spilled: Table<u64, Thread>,
+    books: PerCpuArray<MapData, Plain<Books>>,
+    wanted: LpmTrie<MapData, [u8; VARIABLE_NAME_BYTES], Plain<Variable>>,
+}
+
+impl Maps {
+    pub(super) fn new(open: &dyn Fn(&str) -> Result<MapData>) -> Result<Self> {
+        Ok(Self {
+            control: Control::new(open(loader::CONTROL)?)?,
+            cells: Table::new(open("CELLS")?)?,
+            overflow: Table::new(open("OVERFLOW")?)?,
+            slow: Queue(Map::Queue(open("SLOW")?).try_into()?),
+            requests: Table::new(open("REQUESTS")?)?,
+            targets: Table::new(open("TARGETS")?)?,
+            disconnects: Table::new(open("DISCONNECTS")?)?,
+            mounts: Table::new(open("MOUNTS")?)?,
+            daemons: Table::new(open("DAEMONS")?)?,
+            readers: Table::new(open("READERS")?)?,
+            processes: Table::new(open("PROCESSES")?)?,
+            announcements: Queue(Map::Queue(open("ANNOUNCEMENTS")?).try_into()?),
+            environments: Table::new(open("ENVIRONMENTS")?)?,
+            cgroups: Table::new(open("CGROUPS")?)?,
+            peek: Mapped::new(&open("PEEK")?)?,
+            threads: Mapped::new(&open("THREADS")?)?,
+            spilled: Table::new(open("SPILLED")?)?,
+            books: Map::PerCpuArray(open("BOOKS")?).try_into()?,
+            wanted: Map::LpmTrie(open("WANTED")?).try_into()?,
+        })
+    }
+
+    /// The sum of every CPU's.
+    pub fn books(&self) -> Result<Books> {
+        const ENTRIES: usize = size_of::<Books>() / 8;
+        let mut sums = [0_u64; ENTRIES];
+        for Plain(books) in self.books.get(&0, 0)?.iter() {
+            for (sum, entry) in sums
+                .iter_mut()
+                .zip(bytemuck::cast::<_, [u64; ENTRIES]>(*books))
+            {
+                *sum = sum.wrapping_add(entry);
+            }
+        }
+        Ok(bytemuck::cast(sums))
+    }
+
+    /// The threads that are within a call.
+    pub fn busy_threads(&self) -> Vec<Thread> {
+        let is_open = |frame: &Frame| frame.start_ns != 0;
+        let slots = (0..self.threads.length).filter_map(|index| {
+            let slot = self.threads.item(index)?;
+            // SAFETY: the slot is mapped, and any bytes are a `Thread`. Most slots are unused,
+            // so one word is read before the whole.
+            unsafe {
+                ((&raw const (*slot).task).read_volatile() != 0).then(|| slot.read_volatile())
+            }
+        });
+        let spilled = self.spilled.entries().into_iter().map(|(_, thread)| thread);
+        slots
+            .chain(spilled)
+            .filter(|thread| thread.frames.iter().any(is_open))
+            .collect()
+    }
+
+    /// A thread's slot as it is now.
+    pub fn thread(&self, task: u64) -> Option<Thread> {
+        let slot = self
+            .threads
+            .item(fstrace_common::thread::slot(task) as usize)?;
+        // SAFETY: the slot is mapped, and any bytes are a `Thread`.
+        let thread = unsafe { slot.read_volatile() };
+        if thread.task == task {
+            Some(thread)
+        } else {
+            self.spilled.get(&task)
+        }
+    }
+
+    /// Has each exec from now on keep the variable `name` in `slot`, the next that is free.
+    pub fn want_variable(&mut self, name: &str, slot: u32) -> Result<()> {
+        let prefix = format!("{name}=");
+        let mut data = [0; VARIABLE_NAME_BYTES];
+        data.get_mut(..prefix.len())
+            .context("its name is too long")?
+            .copy_from_slice(prefix.as_bytes());
+        let prefix_length = prefix.len() as u32;
+        let key = Key::new(8 * prefix_length, data);
+        self.wanted.insert(
+            &key,
+            Plain(Variable {
+                slot,
+                prefix_length,
+            }),
+            0,
+        )?;
+        self.control
+            .word(std::mem::offset_of!(count::Control, variables))
+            .store(slot + 1, Ordering::SeqCst);
+        Ok(())
+    }
+}
+
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+struct Plain<T>(T);
+
+// SAFETY: bytemuck's `Pod` promises all that aya's does.
+unsafe impl<T: Pod> aya::Pod for Plain<T> {}
+
+pub struct Queue<T: Pod>(aya::maps::Queue<MapData, Plain<T>>);
+
+impl<T: Pod> Queue<T> {
+    /// Takes what it holds, but no more than fits in it, however fast the probes refill it.
+    pub fn drain(&mut self) -> Vec<T> {
+        let capacity = self.0.capacity() as usize;
+        std::iter::from_fn(|| self.0.pop(0).ok())
+            .take(capacity)
+            .map(|Plain(item)| item)
+            .collect()
+    }
+}
+
+/// A hash map.
+pub struct Table<K: Pod, V: Pod>(HashMap<MapData, Plain<K>, Plain<V>>);
+
+impl<K: Pod, V: Pod> Table<K, V> {
+    fn new(map: MapData) -> Result<Self> {
+        Ok(Self(Map::HashMap(map).try_into()?))
+    }
+
+    pub fn get(&self, key: &K) -> Option<V> {
+        self.0.get(&Plain(*key), 0).ok().map(|Plain(value)| value)
+    }
+
+    pub fn set(&mut self, key: K, value: V) -> Result<()> {
+        Ok(self.0.insert(Plain(key), Plain(value), BPF_ANY.into())?)
+    }
+
+    /// The value that `key` has afterwards: the one it had, or else `value`.
+    pub fn get_or_insert(&mut self, key: K, value: V) -> Option<V> {
+        self.get(&key).or_else(|| {
+            let _ = self.0.insert(Plain(key), Plain(value), BPF_NOEXIST.into());
+            self.get(&key)
+        })
+    }
+
+    /// Whether it was there.
+    pub fn remove(&mut self, key: &K) -> bool {
+        self.0.remove(&Plain(*key)).is_ok()
+    }
+
+    pub fn entries(&self) -> Vec<(K, V)> {
+        // SAFETY: aya compared the sizes of `K` and `V` with the map's.
+        unsafe { sys::lookup_batches(self.0.map().fd().as_fd()) }
+            .unwrap_or_else(|_| self.entries_one_by_one())
+    }
+
+    fn entries_one_by_one(&self) -> Vec<(K, V)> {
+        // The walk starts again whenever a probe deletes the key that it stands on.
+        let limit = 4 * self
+            .0
+            .map()
+            .info()
+            .map_or(0, |info| info.max_entries() as usize);
+        let mut seen = std::collections::HashSet::new();
+        let keys = self.0.keys().take(limit).map_while(Result::ok);
+        keys.filter(|Plain(key)| seen.insert(bytemuck::bytes_of(key).to_vec()))
+            .filter_map(|Plain(key)| Some((key, self.get(&key)?)))
+            .collect()
+    }
+
+    /// Removes and gives the entries whose keys are `wanted`.
+    pub fn drain(&mut self, wanted: impl Fn(&K) -> bool) -> Vec<(K, V)> {
+        let mut entries = self.entries();
+        entries.retain(|(key, _)| wanted(key));
+        let keys: Vec<K> = entries.iter().map(|(key, _)| *key).collect();
+        // SAFETY: as in `entries`.
+        if unsafe { sys::delete_batch(self.0.map().fd().as_fd(), &keys) }.is_err() {
+            for key in &keys {
+                self.remove(key);
+            }
+        }
+        entries
+    }
+}
+
+/// An array that is mapped into this process.
+pub(super) struct Mapped<T> {
+    start: NonNull<libc::c_void>,
+    length: usize,
+    item: PhantomData<T>,
+}
+
+impl<T: Pod> Mapped<T> {
+    fn new(map: &MapData) -> Result<Self> {
+        let info = map.info()?;
+        let packed =
+            size_of::<T>().is_multiple_of(8) && info.value_size() as usize == size_of::<T>();
+        ensure!(packed, "a map's values are not what fstrace expects");
+        let length = info.max_entries() as usize;
+        let bytes = NonZeroUsize::new(length * size_of::<T>()).context("a map is empty")?;
+        let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
+        // SAFETY: it makes a new mapping, and so disturbs no other.
+        let start = unsafe {
+            mmap(
+                None,
+                bytes,
+                access,
+                MapFlags::MAP_SHARED,
+                map.fd().as_fd(),
+                0,
+            )
+        }?;
+        Ok(Self {
+            start,
+            length,
+            item: PhantomData,
+        })
+    }
+
+    /// The probes write to it at any time, so every access must be volatile or atomic.
+    pub fn item(&self, index: usize) -> Option<*mut T> {
+        (index < self.length).then(|| self.first().wrapping_add(index))
+    }
+
+    pub fn first(&self) -> *mut T {
+        self.start.as_ptr().cast()
+    }
+}
+
+impl<T> Drop for Mapped<T> {
+    fn drop(&mut self) {
+        // SAFETY: `new` made this mapping, and no pointer into it outlives `self`.
+        let _ = unsafe { munmap(self.start, self.length * size_of::<T>()) };
+    }
+}
+
+/// The probes' shared variables.
+pub struct Control {
+    mapped: Mapped<count::Control>,
+    /// Updating a map of maps waits until every running program has ended.
+    barrier: OwnedFd,
+    barrier_content: Array<MapData, u32>,
+}
+
+impl Control {
+    fn new(map: MapData) -> Result<Self> {
+        let barrier_content = Array::create(1, 0)?;
+        let barrier = sys::create_array_of_maps(barrier_content.map().fd().as_fd())?;
+        Ok(Self {
+            mapped: Mapped::new(&map)?,
+            barrier,
+            barrier_content,
+        })
+    }
+
+    fn word(&self, offset: usize) -> &AtomicU32 {
+        // SAFETY: callers pass the offset of a `u32` member, which lives as long as `self`.
+        unsafe { AtomicU32::from_ptr(self.mapped.first().byte_add(offset).cast()) }
+    }
+
+    /// Has the probes count in `generation`, which none of them is using.
+    pub fn set_generation(&self, generation: u32) {
+        if generation != count::PAUSED {
+            // SAFETY: the quota is mapped, and no probe touches it until the store below.
+            unsafe {
+                let quota = &raw mut (*self.mapped.first()).slow[generation as usize % 2];
+                quota.write_volatile(Zeroable::zeroed());
+            }
+        }
+        self.word(std::mem::offset_of!(count::Control, generation))
+            .store(generation, Ordering::SeqCst);
+    }
+
+    /// Returns when no probe that began before the call is still running.
+    pub fn wait_for_probes(&self) -> Result<()> {
+        let content = self
+            .barrier_content
+            .map()
+            .fd()
+            .as_fd()
+            .as_raw_fd()
+            .to_ne_bytes();
+        // SAFETY: the values of an array of maps are descriptors.
+        unsafe { sys::set_first(self.barrier.as_fd(), &content) }
+            .context("cannot wait for the probes")
+    }
+
+    /// Makes every thread look its owner and mount up again.
+    pub fn invalidate_caches(&self) {
+        self.word(std::mem::offset_of!(count::Control, epoch))
+            .fetch_add(1, Ordering::SeqCst);
+    }
+}

@@ -1,0 +1,32 @@
+//! The running kernel: its types and symbols, and loading and attaching the probes.
+//!
+//! All of user space's `unsafe` is in this module.
+
+pub mod access;
+mod attach;
+#[cfg(test)]
+mod baseline_tests;
+mod btf;
+mod loader;
+mod maps;
+mod object;
+mod offsets;
+mod peek;
+mod registers;
+mod symbols;
+mod sys;
+mod tracefs;
+
+pub use attach::{Link, UserFunction};
+#[cfg(test)]
+pub use btf::builder::Builder as BtfBuilder;
+pub use btf::{Btf, Prototype, Shape};
+pub use loader::{Description, Diagnostics, Hook, Loader, Program, Sizes, Words};
+pub use maps::Maps;
+pub use object::ProgramName;
+pub use offsets::offsets;
+pub use peek::{KernelMemory, Peeker};
+pub use registers::Context;
+pub use symbols::{Lookup, Symbols};
+pub use sys::{drop_privileges_on_spawn, monotonic_ns};
+pub use tracefs::{Pool, Tracefs};

@@ -1,0 +1,116 @@
+//! The probes as built: their maps, and their programs ready for a loader to finish.
+
+use anyhow::{Context, Result};
+use aya_obj::generated::{BPF_PSEUDO_MAP_FD, BPF_PSEUDO_MAP_VALUE, bpf_insn};
+use fstrace_common::probe::word;
+
+const BASELINE: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/probes.o"));
+const WITH_DIAGNOSTICS: &[u8] =
+    aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/probes-diagnostics.o"));
+
+pub const LOAD_WIDE_IMMEDIATE: u8 = 0x18;
+const LOAD_WORD: u8 = 0x79;
+
+macro_rules! programs {
+    ($($variant:ident = $symbol:literal,)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum ProgramName {
+            $($variant,)+
+        }
+
+        impl ProgramName {
+            #[cfg(test)]
+            pub const ALL: &[Self] = &[$(Self::$variant,)+];
+
+            pub const fn symbol(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $symbol,)+
+                }
+            }
+        }
+    };
+}
+
+programs! {
+    BrickReply = "brick_reply",
+    BrickRequest = "brick_request",
+    CallEnter = "call_enter",
+    CallReturn = "call_return",
+    FuseReadEnter = "fuse_read_enter",
+    FuseReadReturn = "fuse_read_return",
+    FuseWriteEnter = "fuse_write_enter",
+    Peek = "peek",
+    ProcessExec = "process_exec",
+    ProcessFork = "process_fork",
+    ProcessFree = "process_free",
+    ProcessMove = "process_move",
+    RpcBegin = "rpc_begin",
+    RpcEnd = "rpc_end",
+    RpcFree = "rpc_free",
+    ScanEnvironment = "scan_environment",
+    SuperblockBorn = "superblock_born",
+}
+
+pub struct Object {
+    parsed: aya_obj::Object,
+    /// Instructions name a map by its place here.
+    pub maps: Vec<NamedMap>,
+}
+
+pub struct NamedMap {
+    pub name: String,
+    pub definition: aya_obj::Map,
+}
+
+impl Object {
+    pub fn new(diagnostics: bool) -> Result<Self> {
+        let mut parsed = aya_obj::Object::parse(if diagnostics {
+            WITH_DIAGNOSTICS
+        } else {
+            BASELINE
+        })?;
+        let maps: Vec<_> = parsed
+            .maps
+            .drain()
+            .map(|(name, definition)| NamedMap { name, definition })
+            .collect();
+        let code = parsed
+            .functions
+            .keys()
+            .map(|(section, _)| *section)
+            .collect();
+        let places = (0..)
+            .zip(&maps)
+            .map(|(place, map)| (map.name.as_str(), place, &map.definition));
+        parsed.relocate_maps(places, &code)?;
+        parsed.relocate_calls(&code)?;
+        Ok(Self { parsed, maps })
+    }
+
+    pub fn license(&self) -> &std::ffi::CStr {
+        &self.parsed.license
+    }
+
+    pub fn instructions(&self, name: ProgramName) -> Result<&[bpf_insn]> {
+        let program = self.parsed.programs.get(name.symbol());
+        let function = program.and_then(|it| self.parsed.functions.get(&it.function_key()));
+        Ok(&function
+            .with_context(|| format!("the probes have no {}", name.symbol()))?
+            .instructions)
+    }
+}
+
+/// The place in [`Object::maps`] of the map that an instruction names.
+pub fn named_map(instruction: &bpf_insn) -> Option<usize> {
+    let source = u32::from(instruction.src_reg());
+    let names_map = matches!(source, BPF_PSEUDO_MAP_FD | BPF_PSEUDO_MAP_VALUE);
+    (instruction.code == LOAD_WIDE_IMMEDIATE && names_map).then_some(instruction.imm as usize)
+}
+
+/// Which of the context's words an instruction loads.
+pub fn named_word(instruction: &bpf_insn) -> Option<usize> {
+    let marked = |word: &usize| instruction.off == word::marker(*word);
+    (0..word::COUNT)
+        .find(marked)
+        .filter(|_| instruction.code == LOAD_WORD)
+}

@@ -1,0 +1,96 @@
+//! The kernel's functions, from kallsyms.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result};
+
+/// Those of a kernel's functions that were asked for.
+#[derive(Default)]
+pub struct Symbols {
+    /// By the name in the source, without a compiler's suffix.
+    functions: HashMap<&'static str, Vec<Symbol>>,
+}
+
+struct Symbol {
+    address: u64,
+    module: Option<String>,
+    /// Such as `isra.4`.
+    suffix: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Lookup<'a> {
+    /// In a module, or built in.
+    Found {
+        module: Option<&'a str>,
+    },
+    /// The compiler left only a copy, whose arguments may have moved.
+    Cloned {
+        suffix: &'a str,
+    },
+    Absent,
+}
+
+impl Symbols {
+    pub fn read(wanted: &HashSet<&'static str>) -> Result<Self> {
+        let text = std::fs::read("/proc/kallsyms").context("cannot read /proc/kallsyms")?;
+        Ok(Self::parse(&String::from_utf8_lossy(&text), wanted))
+    }
+
+    pub fn parse(text: &str, wanted: &HashSet<&'static str>) -> Self {
+        let mut symbols = Self::default();
+        for line in text.lines() {
+            let mut fields = line.split_ascii_whitespace();
+            let (Some(address), Some("t" | "T"), Some(name)) =
+                (fields.next(), fields.next(), fields.next())
+            else {
+                continue;
+            };
+            let (name, suffix) = name
+                .split_once('.')
+                .map_or((name, None), |(a, b)| (a, Some(b)));
+            if let Some(name) = wanted.get(name) {
+                symbols.functions.entry(name).or_default().push(Symbol {
+                    address: u64::from_str_radix(address, 16).unwrap_or(0),
+                    module: fields
+                        .next()
+                        .map(|it| it.trim_matches(['[', ']']).to_owned()),
+                    suffix: suffix.map(str::to_owned),
+                });
+            }
+        }
+        symbols
+    }
+
+    /// Looks in `module`, and in the kernel itself, where the module may be built in.
+    pub fn find(&self, name: &str, module: &str) -> Lookup<'_> {
+        let all = || self.functions.get(name).into_iter().flatten();
+        let candidates = || {
+            let in_module = all().filter(|it| it.module.as_deref() == Some(module));
+            in_module.chain(all().filter(|it| it.module.is_none()))
+        };
+        if let Some(symbol) = candidates().find(|it| it.suffix.is_none()) {
+            return Lookup::Found {
+                module: symbol.module.as_deref(),
+            };
+        }
+        // A cold part is a piece of a function, not a copy of it.
+        candidates()
+            .find_map(|it| {
+                it.suffix
+                    .as_deref()
+                    .filter(|suffix| !suffix.contains("cold"))
+            })
+            .map_or(Lookup::Absent, |suffix| Lookup::Cloned { suffix })
+    }
+
+    /// Nothing, too, where `kptr_restrict` hides addresses.
+    pub fn address(&self, name: &str) -> Option<u64> {
+        let symbol = self
+            .functions
+            .get(name)?
+            .iter()
+            .find(|it| it.suffix.is_none())?;
+        Some(symbol.address).filter(|address| *address != 0)
+    }
+}

@@ -1,0 +1,241 @@
+//! Kprobes made through tracefs, the only way to give a return probe a large pool.
+//!
+//! Such probes outlive a process that is killed. So each run puts its own in a group, and holds a
+//! lock of the same name; a group whose lock nobody holds is left over, and is removed.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use anyhow::{Context, Result};
+use nix::fcntl::{FcntlArg, fcntl};
+
+use super::sys;
+
+const GROUP_PREFIX: &str = "fstrace_";
+
+/// How many calls of one function can wait for their return probe at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pool(u32);
+
+impl Pool {
+    pub const LARGEST: u32 = 4096;
+
+    pub fn new(calls: u32) -> Self {
+        Self(calls.clamp(1, Self::LARGEST))
+    }
+
+    /// The largest that keeps a file system's pools within their budget. Where pools are
+    /// `per_cpu`, as from Linux 6.7, each CPU has room for a pointer to every item.
+    pub fn within_budget(cpus: u32, per_cpu: bool) -> Self {
+        const BYTES_PER_POOL: u64 = 768 * 1024;
+        const ITEM_BYTES: u64 = 64;
+        let pointers = if per_cpu { 8 * u64::from(cpus) } else { 0 };
+        let affordable = (BYTES_PER_POOL / (ITEM_BYTES + pointers)).max(1);
+        // A node's every core may be blocked in one function, whatever that costs.
+        let least = cpus.saturating_mul(2).next_power_of_two();
+        Self::new((1 << affordable.ilog2()).max(least))
+    }
+
+    pub fn calls(self) -> u32 {
+        self.0
+    }
+}
+
+pub struct Tracefs(Arc<Folder>);
+
+struct Folder {
+    path: PathBuf,
+    /// Keeps a private mount alive.
+    _mount: Option<OwnedFd>,
+    /// This run's, where the kernel has kprobes.
+    group: Option<Group>,
+    next_event: AtomicU32,
+}
+
+/// The lock is on one byte of `kprobe_events`, which is the same file in every container.
+struct Group {
+    number: u32,
+    events: File,
+}
+
+pub struct KprobeEvent {
+    folder: Arc<Folder>,
+    group: String,
+    name: String,
+}
+
+impl Tracefs {
+    /// Mounts it privately if the node has not, and removes what killed runs left behind.
+    pub fn open() -> Result<Self> {
+        let mounted =
+            Some(PathBuf::from("/sys/kernel/tracing")).filter(|path| path.join("events").is_dir());
+        let (path, mount) = match mounted {
+            Some(path) => (path, None),
+            None => {
+                let mount = sys::mount_detached(c"tracefs").context(
+                    "cannot mount tracefs; run `mount -t tracefs tracefs /sys/kernel/tracing`",
+                )?;
+                (
+                    format!("/proc/self/fd/{}", mount.as_raw_fd()).into(),
+                    Some(mount),
+                )
+            }
+        };
+        let group = match Group::claim(&path.join("kprobe_events")) {
+            Ok(group) => Some(group),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(error).context("cannot open tracefs's kprobe_events"),
+        };
+        Ok(Self(Arc::new(Folder {
+            path,
+            _mount: mount,
+            group,
+            next_event: AtomicU32::new(0),
+        })))
+    }
+
+    pub fn has_kprobes(&self) -> bool {
+        self.0.group.is_some()
+    }
+
+    pub fn event_id(&self, group: &str, name: &str) -> Result<u64> {
+        self.0.event_id(group, name)
+    }
+
+    pub(super) fn add_kprobe(
+        &self,
+        module: Option<&str>,
+        function: &str,
+        pool: Option<Pool>,
+    ) -> Result<KprobeEvent> {
+        let own = self
+            .0
+            .group
+            .as_ref()
+            .context("this kernel has no kprobes")?;
+        let group = format!("{GROUP_PREFIX}{}", own.number);
+        let name = format!(
+            "{function}_{}",
+            self.0.next_event.fetch_add(1, Ordering::Relaxed)
+        );
+        let kind = pool.map_or("p".to_owned(), |pool| format!("r{}", pool.0));
+        let module = module
+            .map(|module| format!("{module}:"))
+            .unwrap_or_default();
+        own.command(&format!("{kind}:{group}/{name} {module}{function}"))
+            .context("the kernel refused the kprobe")?;
+        Ok(KprobeEvent {
+            folder: Arc::clone(&self.0),
+            group,
+            name,
+        })
+    }
+}
+
+impl Folder {
+    fn event_id(&self, group: &str, name: &str) -> Result<u64> {
+        let path = self.path.join("events").join(group).join(name).join("id");
+        Ok(fs::read_to_string(path)?.trim().parse()?)
+    }
+}
+
+impl Group {
+    fn claim(path: &Path) -> io::Result<Self> {
+        // Opening it to truncate would remove everybody's probes.
+        let events = File::options().append(true).open(path)?;
+        let mut group = Self { number: 0, events };
+        for line in fs::read_to_string(path)?.lines() {
+            if let Some((number, event)) = leftover_candidate(line)
+                && group.lock(number, libc::F_WRLCK).is_ok()
+            {
+                let _ = group.command(&format!("-:{event}"));
+                group.lock(number, libc::F_UNLCK)?;
+            }
+        }
+        // The pid makes a group's run easy to find. Another container's may be the same.
+        group.number = std::process::id();
+        loop {
+            match group.lock(group.number, libc::F_WRLCK) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => group.number += 1,
+                locked => return locked.map(|()| group),
+            }
+        }
+    }
+
+    fn lock(&self, number: u32, kind: libc::c_int) -> io::Result<()> {
+        let byte = libc::flock {
+            l_type: kind as libc::c_short,
+            l_whence: libc::SEEK_SET as libc::c_short,
+            l_start: number.into(),
+            l_len: 1,
+            l_pid: 0,
+        };
+        Ok(fcntl(&self.events, FcntlArg::F_OFD_SETLK(&byte)).map(drop)?)
+    }
+
+    fn command(&self, line: &str) -> io::Result<()> {
+        (&self.events).write_all(format!("{line}\n").as_bytes())
+    }
+}
+
+/// The group's number and the event's full name, if a line of `kprobe_events` is fstrace's.
+fn leftover_candidate(line: &str) -> Option<(u32, &str)> {
+    let (_, event) = line.split_whitespace().next()?.split_once(':')?;
+    let (number, _) = event.strip_prefix(GROUP_PREFIX)?.split_once('/')?;
+    Some((number.parse().ok()?, event))
+}
+
+impl KprobeEvent {
+    pub(super) fn id(&self) -> Result<u64> {
+        self.folder.event_id(&self.group, &self.name)
+    }
+}
+
+impl Drop for KprobeEvent {
+    fn drop(&mut self) {
+        let Some(group) = &self.folder.group else {
+            return;
+        };
+        if let Err(error) = group.command(&format!("-:{}/{}", self.group, self.name)) {
+            log::warn!("the next run will remove the kprobe {}: {error}", self.name);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_fstraces_own_probes_can_be_leftovers() {
+        let ours = "r4096:fstrace_71/ceph_mkdir_3 ceph:ceph_mkdir";
+        assert_eq!(
+            leftover_candidate(ours),
+            Some((71, "fstrace_71/ceph_mkdir_3"))
+        );
+        for other in [
+            "p:kprobes/fstrace_71 vfs_read",
+            "p:fstrace_mine/read vfs_read",
+            "",
+        ] {
+            assert_eq!(leftover_candidate(other), None);
+        }
+    }
+
+    #[test]
+    fn pools_shrink_on_large_nodes_but_hold_every_core() {
+        let calls = |cpus, per_cpu| Pool::within_budget(cpus, per_cpu).calls();
+        assert_eq!(
+            [calls(2, true), calls(16, true), calls(256, false)],
+            [4096; 3]
+        );
+        assert_eq!(
+            [calls(64, true), calls(256, true), calls(8192, true)],
+            [1024, 512, 4096]
+        );
+    }
+}

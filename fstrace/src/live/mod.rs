@@ -1,0 +1,191 @@
+//! A live session: the probes and the native counters together, one interval at a time.
+
+mod diagnosis;
+mod probing;
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use tokio::time::{Instant, MissedTickBehavior};
+
+pub use self::diagnosis::Diagnosis;
+use self::probing::Probing;
+use crate::analysis::Filter;
+use crate::model::{Header, Interval, Record, Totals};
+use crate::stats::{self, Collected, Collectors};
+use crate::trace::{self, ProbeChoice};
+use crate::view::safe;
+
+/// How long the last reading of the native counters may hold up the end.
+const LAST_READING_LIMIT: Duration = Duration::from_secs(5);
+
+pub struct Settings {
+    pub trace: trace::Settings,
+    pub stats: stats::Settings,
+    pub interval: Duration,
+    /// With nothing mounted yet, wait for mounts instead of failing.
+    pub wait: bool,
+}
+
+pub struct Session {
+    header: Header,
+    summary: String,
+    /// The mounts and probes as they were at the start, until the first interval takes them.
+    opening: Vec<Record>,
+    probing: Probing,
+    collectors: Collectors,
+    ticks: tokio::time::Interval,
+}
+
+/// A session's last records and its books. The probes stay attached until this is dropped, which
+/// waits for the kernel to detach them.
+pub struct Ending {
+    pub records: Vec<Record>,
+    pub totals: Totals,
+    _probing: Probing,
+}
+
+impl Session {
+    /// Returns once everything is being counted. Warnings go to the log and into the records.
+    pub async fn start(settings: Settings) -> Result<Self> {
+        let filter = settings.trace.filter.clone();
+        let slow = settings.trace.slow;
+        let only_counters = settings.trace.probes == ProbeChoice::None;
+        let (mut probing, readiness) = Probing::start(settings.trace).await?;
+        let collectors = Collectors::start(settings.stats).await;
+        let mut opening = readiness.records;
+        let summary = match (readiness.obstacle, mounts(&opening, &filter)) {
+            (None, mounts) if !mounts.is_empty() => mounts.join(", "),
+            (obstacle, mounts) => {
+                let can_wait = settings.wait && probing.is_attached();
+                let why = obstacle.unwrap_or_else(|| {
+                    anyhow!("no mount matches the filters; `fstrace doctor` lists the mounts")
+                });
+                if !can_wait
+                    && (!collectors.any_working()
+                        || mounts.is_empty() && !filter.mounts.is_empty() && probing.is_attached())
+                {
+                    return Err(why);
+                }
+                if !can_wait && !only_counters {
+                    let mut journal = trace::Journal::default();
+                    journal.warn(format!(
+                        "only the file systems' own counters are read: {why:#}"
+                    ));
+                    log::warn!("only the file systems' own counters are read: {why:#}");
+                    opening.extend(journal.take());
+                }
+                if can_wait {
+                    "nothing yet; waiting for mounts"
+                } else {
+                    "the file systems' own counters"
+                }
+                .to_owned()
+            }
+        };
+        let header = header(settings.interval, slow, &filter)?;
+        probing.begin().await?;
+        let mut ticks =
+            tokio::time::interval_at(Instant::now() + settings.interval, settings.interval);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Ok(Self {
+            header,
+            summary,
+            opening,
+            probing,
+            collectors,
+            ticks,
+        })
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// What is traced, safe for a terminal.
+    pub fn summary(&self) -> &str {
+        &self.summary
+    }
+
+    /// The mounts and probes as they were at the start. Unless they are taken here, they come
+    /// with the first interval.
+    pub fn take_opening(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.opening)
+    }
+
+    /// Waits for the next interval, which is the last of the records. Nothing is lost if the wait
+    /// is cancelled, or if it is not called for a while: the interval just grows longer.
+    pub async fn next(&mut self) -> Result<Vec<Record>> {
+        if !self.probing.is_ticking() {
+            self.ticks.tick().await;
+        }
+        let (records, interval) = self.probing.tick().await?;
+        let opening = self.take_opening();
+        Ok([
+            opening,
+            with_counters(records, interval, self.collectors.take()),
+        ]
+        .concat())
+    }
+
+    pub async fn finish(mut self) -> Result<Ending> {
+        let mut all = if self.probing.is_ticking() {
+            self.next().await?
+        } else {
+            self.take_opening()
+        };
+        let (records, interval, totals) = self.probing.finish().await?;
+        all.extend(with_counters(
+            records,
+            interval,
+            self.collectors.finish(LAST_READING_LIMIT).await,
+        ));
+        Ok(Ending {
+            records: all,
+            totals,
+            _probing: self.probing,
+        })
+    }
+}
+
+fn with_counters(mut records: Vec<Record>, interval: Interval, counters: Collected) -> Vec<Record> {
+    records.extend(counters.records);
+    records.push(Record::Interval(Interval {
+        stats: counters.readings,
+        ..interval
+    }));
+    records
+}
+
+fn mounts(records: &[Record], filter: &Filter) -> Vec<String> {
+    let describe = |record: &Record| match record {
+        Record::Mount(mount) if filter.admits_mount(mount) => Some(format!(
+            "{} ({})",
+            safe(mount.path.as_deref().unwrap_or("a detached mount")),
+            mount.fs
+        )),
+        _ => None,
+    };
+    records.iter().filter_map(describe).collect()
+}
+
+fn header(interval: Duration, slow: Duration, filter: &Filter) -> Result<Header> {
+    let system = nix::sys::utsname::uname()?;
+    let start_ns = trace::wall_ns();
+    let random = std::fs::read_to_string("/proc/sys/kernel/random/uuid");
+    Ok(Header {
+        id: random
+            .unwrap_or_else(|_| start_ns.to_string())
+            .trim()
+            .into(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        host: system.nodename().to_string_lossy().into(),
+        kernel: system.release().to_string_lossy().into(),
+        arch: system.machine().to_string_lossy().into(),
+        cpus: aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u32),
+        start_ns,
+        interval_ns: interval.as_nanos() as u64,
+        slow_ns: slow.as_nanos() as u64,
+        filters: filter.flags(),
+    })
+}

@@ -1,0 +1,24 @@
+//! The programs that every run needs: those that follow processes, and the one that reads
+//! kernel memory. They are all on raw tracepoints, which need no tracefs.
+
+use anyhow::Result;
+
+use crate::kernel::{Context, Description, Hook, Link, Loader, ProgramName, Words};
+
+pub fn attach(loader: &Loader) -> Result<Vec<Link>> {
+    let description = Description::of_words(Words::default(), Context::Registers);
+    let load = |name| loader.load(name, Hook::RawTracepoint, &description);
+    loader.set_scanner(&load(ProgramName::ScanEnvironment)?)?;
+    // What frees a process's record comes before anything that makes one.
+    let hooks = [
+        (ProgramName::Peek, c"task_rename"),
+        (ProgramName::ProcessFree, c"sched_process_free"),
+        (ProgramName::ProcessMove, c"cgroup_attach_task"),
+        (ProgramName::ProcessExec, c"sched_process_exec"),
+        (ProgramName::ProcessFork, c"sched_process_fork"),
+    ];
+    hooks
+        .into_iter()
+        .map(|(name, tracepoint)| Link::raw_tracepoint(&load(name)?, tracepoint))
+        .collect()
+}

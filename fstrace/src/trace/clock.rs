@@ -1,0 +1,45 @@
+//! Intervals' times: lengths by the monotonic clock, and starts by the wall clock.
+
+use super::journal::{Journal, wall_ns};
+use crate::kernel::monotonic_ns;
+use crate::model::{EventKind, Interval};
+
+pub struct Clock {
+    start_ns: u64,
+    /// What the wall clock was ahead by when the interval began.
+    pub wall_offset_ns: u64,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        let start_ns = monotonic_ns();
+        Self {
+            start_ns,
+            wall_offset_ns: wall_ns().wrapping_sub(start_ns),
+        }
+    }
+
+    /// Ends an interval at `end_ns`, and begins the next.
+    pub fn lap(&mut self, end_ns: u64, journal: &mut Journal) -> Interval {
+        const STEP_NS: u64 = 500_000_000;
+        let interval = Interval {
+            start_ns: self.start_ns.wrapping_add(self.wall_offset_ns),
+            length_ns: end_ns.saturating_sub(self.start_ns),
+            ..Interval::default()
+        };
+        self.start_ns = end_ns;
+        // Both clocks are slewed alike, so a smaller difference is only the time between two reads.
+        let before_ns = monotonic_ns();
+        let now = Self::start();
+        let step_ns = now.wall_offset_ns.wrapping_sub(self.wall_offset_ns) as i64;
+        if step_ns.unsigned_abs() > STEP_NS + (monotonic_ns() - before_ns) {
+            self.wall_offset_ns = now.wall_offset_ns;
+            journal.event(
+                EventKind::ClockStepped,
+                None,
+                format!("the wall clock stepped by {:+.1} s", step_ns as f64 / 1e9),
+            );
+        }
+        interval
+    }
+}

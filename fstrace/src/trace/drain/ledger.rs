@@ -1,0 +1,91 @@
+//! The books: every call that entered is completed, in flight, or lost with a cause.
+
+use fstrace_common::count::Books;
+
+use crate::model::{LossCause, Losses, Totals};
+
+#[derive(Default)]
+pub struct Ledger {
+    pub completed: u64,
+    pub abandoned: u64,
+    /// What intervals have told of so far.
+    told: Losses,
+    slow_told: u64,
+}
+
+impl Ledger {
+    /// The losses since the last call. The probes count a phantom only when they next meet its
+    /// thread, by which time it has been told of here.
+    pub fn new_losses(&mut self, books: &Books, phantoms: u64) -> Losses {
+        let so_far = [
+            (LossCause::MissedReturn, books.missed_return + phantoms),
+            (LossCause::NoRoom, books.no_room),
+            (LossCause::CellsFull, books.cells_full),
+            (LossCause::Abandoned, self.abandoned),
+        ];
+        let mut new = Losses::default();
+        for (cause, count) in so_far {
+            let told = self
+                .told
+                .iter()
+                .find(|(it, _)| **it == cause)
+                .map_or(0, |(_, told)| told);
+            new.add(cause, count.saturating_sub(told));
+        }
+        self.told.merge(&new);
+        new
+    }
+
+    /// The slow calls since the last call, beyond the `listed` ones.
+    pub fn new_slow_omitted(&mut self, books: &Books, listed: u64) -> u64 {
+        let omitted = books.slow.saturating_sub(self.slow_told + listed);
+        self.slow_told += listed + omitted;
+        omitted
+    }
+
+    /// Balances the books of probes that have stopped, and adds to `last` what that takes.
+    pub fn close(mut self, books: &Books, in_flight: u64, last: &mut Losses) -> Totals {
+        let unexplained = books
+            .entered
+            .saturating_sub(self.completed + in_flight + self.told.total());
+        last.add(LossCause::Unexplained, unexplained);
+        self.told.add(LossCause::Unexplained, unexplained);
+        Totals {
+            entered: books.entered,
+            completed: self.completed,
+            in_flight,
+            lost: self.told,
+            untimed: books.untimed,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_phantom_is_lost_once_and_what_no_cause_explains_is_lost_too() {
+        let mut ledger = Ledger {
+            completed: 5,
+            ..Ledger::default()
+        };
+        let mut books = Books {
+            entered: 10,
+            ..Books::default()
+        };
+        assert_eq!(ledger.new_losses(&books, 2).total(), 2);
+        books.missed_return = 2;
+        let mut last = ledger.new_losses(&books, 0);
+        assert_eq!(last.total(), 0);
+        let totals = ledger.close(&books, 1, &mut last);
+        assert_eq!(
+            last.iter().collect::<Vec<_>>(),
+            [(&LossCause::Unexplained, 2)]
+        );
+        assert_eq!(
+            totals.entered,
+            totals.completed + totals.in_flight + totals.lost.total()
+        );
+    }
+}

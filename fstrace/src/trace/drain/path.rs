@@ -1,0 +1,126 @@
+//! Paths, put together from dentries' names and never by asking a file system.
+
+use fstrace_common::count::SlowCall;
+use fstrace_common::settings::Offsets;
+
+use crate::kernel::KernelMemory;
+use crate::trace::mounts::mountinfo::Entry;
+use crate::trace::procfs;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Path {
+    pub text: String,
+    pub shortened: bool,
+}
+
+/// The names of a dentry and its parents, from the leaf upwards.
+pub struct Names {
+    names: Vec<String>,
+    reaches_root: bool,
+}
+
+impl Names {
+    pub fn of_slow_call(call: &SlowCall) -> Option<Self> {
+        let bytes = call.path.get(..call.path_length.into())?;
+        let names = bytes
+            .split(|byte| *byte == 0)
+            .filter(|name| !name.is_empty());
+        let found = Self {
+            names: names.map(procfs::text).collect(),
+            reaches_root: call.path_complete != 0,
+        };
+        (found.reaches_root || !found.names.is_empty()).then_some(found)
+    }
+
+    pub fn of_dentry(
+        memory: &impl KernelMemory,
+        mut dentry: u64,
+        offsets: &Offsets,
+    ) -> Option<Self> {
+        const DEPTH: usize = 64;
+        const NAME_BYTES: usize = 255;
+        let mut names = Vec::new();
+        while names.len() < DEPTH {
+            let parent = memory.pointer(dentry, offsets.dentry_parent)?;
+            if parent == dentry {
+                return Some(Self {
+                    names,
+                    reaches_root: true,
+                });
+            }
+            names.push(procfs::text(&memory.string(
+                memory.pointer(dentry, offsets.dentry_name)?,
+                NAME_BYTES,
+            )?));
+            dentry = parent;
+        }
+        Some(Self {
+            names,
+            reaches_root: false,
+        })
+    }
+
+    /// The path under the first of `places` that shows the file.
+    pub fn under(&self, places: &[Entry]) -> Path {
+        let within: String = self
+            .names
+            .iter()
+            .rev()
+            .flat_map(|name| ["/", name])
+            .collect();
+        let shown = places
+            .iter()
+            .filter(|_| self.reaches_root)
+            .find_map(|place| {
+                let rest = within.strip_prefix(place.root.trim_end_matches('/'))?;
+                (rest.is_empty() || rest.starts_with('/'))
+                    .then(|| format!("{}{rest}", place.path.trim_end_matches('/')))
+            });
+        if let Some(text) = shown {
+            return Path {
+                text: if text.is_empty() {
+                    "/".to_owned()
+                } else {
+                    text
+                },
+                shortened: false,
+            };
+        }
+        let top = places
+            .first()
+            .filter(|_| !self.reaches_root)
+            .map(|it| it.path.trim_end_matches('/'));
+        Path {
+            text: format!(
+                "{}…{within}",
+                top.map(|top| format!("{top}/")).unwrap_or_default()
+            ),
+            shortened: true,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::mounts::mountinfo;
+
+    #[test]
+    fn a_path_is_whole_or_marked() {
+        let places =
+            mountinfo::parse("1 0 0:9 /a /bound rw - ceph x rw\n2 0 0:9 / /mnt rw - ceph x rw");
+        let path = |names: &[&str], reaches_root, places: &[Entry]| {
+            let Path { text, shortened } = Names {
+                names: names.iter().map(|it| (*it).into()).collect(),
+                reaches_root,
+            }
+            .under(places);
+            format!("{text} {shortened}")
+        };
+        assert_eq!(path(&["f", "a"], true, &places), "/bound/f false");
+        assert_eq!(path(&["f", "ab"], true, &places), "/mnt/ab/f false");
+        assert_eq!(path(&[], true, &places), "/mnt false");
+        assert_eq!(path(&["f", "z"], false, &places[1..]), "/mnt/…/z/f true");
+        assert_eq!(path(&["f"], true, &[]), "…/f true");
+    }
+}

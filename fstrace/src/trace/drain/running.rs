@@ -1,0 +1,199 @@
+//! The calls that the probes have seen begin and not end.
+
+use std::collections::HashMap;
+
+use fstrace_common::count::{Call, layer};
+use fstrace_common::request::{Request, numbered_target};
+use fstrace_common::settings::Offsets;
+use fstrace_common::thread::{Frame, Thread};
+
+use super::namer::{Named, Namer};
+use super::path::{Names, Path};
+use crate::kernel::{KernelMemory, Peeker, monotonic_ns};
+use crate::model::{InFlight, Layer};
+use crate::trace::probes::KernelProbes;
+
+/// A frame is open for a moment before its return probe is armed, and after it has fired.
+const SETTLED_NS: u64 = 10_000_000;
+
+pub struct Running {
+    offsets: Offsets,
+    /// Calls of this age have their paths read.
+    path_age_ns: Option<u64>,
+    /// By thread and start, so that a long wait's path is read once.
+    paths: HashMap<(u64, u64), Option<Path>>,
+}
+
+#[derive(Default)]
+pub struct Snapshot {
+    pub calls: Vec<InFlight>,
+    /// With those that are not listed, as no client mount made them.
+    pub count: u64,
+    /// Frames whose calls have ended unseen. The probes count each as lost when they next meet it.
+    pub phantoms: u64,
+}
+
+impl Running {
+    pub fn new(offsets: Offsets, path_age_ns: Option<u64>) -> Self {
+        Self {
+            offsets,
+            path_age_ns,
+            paths: HashMap::new(),
+        }
+    }
+
+    /// Ages are as of `end_ns`, and calls that began later belong to the next interval.
+    pub fn snapshot(
+        &mut self,
+        threads: &[Thread],
+        requests: &[(u64, Request)],
+        end_ns: u64,
+        probes: &KernelProbes,
+        namer: &mut Namer,
+    ) -> Snapshot {
+        let memory = Peeker::new(namer.maps);
+        let mut snapshot = Snapshot::default();
+        let mut known_paths = std::mem::take(&mut self.paths);
+        for thread in threads {
+            let frames = [layer::VFS, layer::WAIT].into_iter().zip(&thread.frames);
+            for (layer, frame) in frames.filter(|(_, frame)| (1..=end_ns).contains(&frame.start_ns))
+            {
+                let is_still_open = || {
+                    namer
+                        .maps
+                        .thread(thread.task)
+                        .is_some_and(|now| now.frames[usize::from(layer)] == *frame)
+                };
+                if is_disarmed(&memory, frame) && is_still_open() && is_disarmed(&memory, frame) {
+                    snapshot.phantoms += 1;
+                    continue;
+                }
+                let key = (thread.task, frame.start_ns);
+                let mut names = None;
+                let wants_path = self
+                    .path_age_ns
+                    .is_some_and(|age| end_ns - frame.start_ns >= age);
+                if wants_path && !known_paths.contains_key(&key) {
+                    // Once the call has ended, its dentry may be another's.
+                    names = self
+                        .names(&memory, frame, probes)
+                        .filter(|_| is_still_open());
+                }
+                let call = Call {
+                    owner: thread.owner,
+                    mount: frame.mount,
+                    op: frame.op,
+                    layer,
+                    ..Call::default()
+                };
+                snapshot.count += 1;
+                let Some(named) = namer.call(&call) else {
+                    continue;
+                };
+                let places = &namer.mounts.resolve(frame.mount, namer.journal).places;
+                let path = known_paths
+                    .remove(&key)
+                    .unwrap_or_else(|| names.map(|names| names.under(places)));
+                if wants_path {
+                    self.paths.insert(key, path.clone());
+                }
+                snapshot
+                    .calls
+                    .push(in_flight(named, thread.tid, end_ns - frame.start_ns, path));
+            }
+        }
+        for (address, request) in requests
+            .iter()
+            .filter(|(_, request)| request.start_ns <= end_ns)
+        {
+            let mut call = request.call;
+            // A Ceph request's server is chosen after it begins, and again when one fails.
+            if let Some(probe) = probes
+                .probe(request.probe as u16)
+                .filter(|it| it.request.named == 0)
+            {
+                let number = memory
+                    .follow(*address, &probe.request.target)
+                    .and_then(|at| memory.read(at, 0));
+                call.target =
+                    numbered_target(number.filter(|number| *number < 1 << 20).unwrap_or(-1));
+            }
+            snapshot.count += 1;
+            let named = namer.call(&call);
+            snapshot.calls.extend(
+                named.map(|it| in_flight(it, request.tid, end_ns - request.start_ns, None)),
+            );
+        }
+        share_within_threads(&mut snapshot.calls);
+        snapshot
+    }
+
+    fn names(
+        &self,
+        memory: &impl KernelMemory,
+        frame: &Frame,
+        probes: &KernelProbes,
+    ) -> Option<Names> {
+        let probe = probes
+            .probe(frame.probe)
+            .filter(|probe| probe.has_path != 0)?;
+        Names::of_dentry(
+            memory,
+            memory.follow(frame.object, &probe.dentry)?,
+            &self.offsets,
+        )
+    }
+}
+
+fn is_disarmed(memory: &impl KernelMemory, frame: &Frame) -> bool {
+    let settled = monotonic_ns().saturating_sub(frame.start_ns) > SETTLED_NS;
+    settled && frame.guard != 0 && memory.read::<u64>(frame.position, 0) != Some(frame.guard)
+}
+
+fn in_flight(named: Named, tid: u32, age_ns: u64, path: Option<Path>) -> InFlight {
+    InFlight {
+        owner: named.owner,
+        mount: Some(named.mount),
+        layer: named.layer,
+        op: named.op,
+        tid: Some(tid).filter(|tid| *tid != 0),
+        age_ns,
+        at_least: false,
+        target: named.target,
+        path_shortened: path.as_ref().is_some_and(|path| path.shortened),
+        path: path.map(|path| path.text),
+    }
+}
+
+/// A thread's calls in other layers lie within its outermost one. They take their path from it,
+/// and all take their server from the oldest request among them.
+fn share_within_threads(calls: &mut [InFlight]) {
+    calls.sort_by_key(|call| {
+        (
+            call.tid,
+            call.layer == Layer::Rpc,
+            std::cmp::Reverse(call.age_ns),
+        )
+    });
+    for of_thread in calls.chunk_by_mut(|a, b| a.tid.is_some() && a.tid == b.tid) {
+        let outer = of_thread
+            .iter()
+            .find(|call| call.layer == Layer::Vfs)
+            .unwrap_or(&of_thread[0])
+            .clone();
+        let is_within = |call: &InFlight| call.age_ns <= outer.age_ns && call.mount == outer.mount;
+        let target = of_thread
+            .iter()
+            .filter(|call| is_within(call))
+            .find_map(|call| call.target.clone());
+        for call in of_thread.iter_mut().filter(|call| is_within(call)) {
+            if call.path.is_none() {
+                (call.path, call.path_shortened) = (outer.path.clone(), outer.path_shortened);
+            }
+            if call.layer != Layer::Rpc {
+                call.target.clone_from(&target);
+            }
+        }
+    }
+    calls.sort_by_key(|call| std::cmp::Reverse(call.age_ns));
+}

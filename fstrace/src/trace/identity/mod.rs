@@ -1,0 +1,191 @@
+//! Who made each call: a session's owners, from when they are first needed until they retire.
+
+mod cgroup;
+mod job;
+mod lustre;
+mod older;
+mod resolver;
+mod users;
+
+use std::collections::{HashMap, HashSet};
+
+use fstrace_common::identity::owner;
+
+pub use self::resolver::Resolver;
+use super::journal::Journal;
+use crate::kernel::Maps;
+use crate::model::{Owner, OwnerId, Record, Text, Unattributed};
+
+pub struct Owners {
+    pub resolver: Resolver,
+    known: HashMap<Key, Known>,
+    next_id: u64,
+    retired: Vec<OwnerId>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Key {
+    /// The probes' id.
+    Probed(u64),
+    /// The pid of a process that was found blocked.
+    Older(u32),
+    /// All of a user's processes in a job.
+    Job {
+        job: Option<Text>,
+        lustre_job: Option<Text>,
+        why_not: Option<Unattributed>,
+        uid: Option<u32>,
+    },
+}
+
+struct Known {
+    owner: Owner,
+    recorded: bool,
+    /// It has been used, or its process seen alive, since the sweep before the last.
+    wanted: bool,
+}
+
+impl Owners {
+    pub fn new(resolver: Resolver) -> Self {
+        Self {
+            resolver,
+            known: HashMap::new(),
+            next_id: 1,
+            retired: Vec::new(),
+        }
+    }
+
+    /// Takes in the owners that the probes have announced.
+    pub fn collect(&mut self, maps: &mut Maps) {
+        // In this order, as what an announcement refers to is noted before it is made.
+        let announcements = maps.announcements.drain();
+        self.resolver.collect(maps);
+        for announcement in announcements {
+            let key = Key::Probed(announcement.process.owner);
+            let mut owner = self.resolver.announced(&announcement);
+            match self.known.get_mut(&key) {
+                // Its first announcement found no room, and it has been recorded without a name.
+                Some(known) if known.owner.comm.is_none() => {
+                    owner.id = known.owner.id;
+                    (known.owner, known.recorded) = (owner, false);
+                }
+                _ => _ = self.entry(key, |_| owner),
+            }
+        }
+    }
+
+    /// The owner that a probe has named, recorded before this returns.
+    pub fn probed(&mut self, id: u64, journal: &mut Journal) -> OwnerId {
+        self.entry(Key::Probed(id), |_| unannounced(id))
+            .record(journal)
+    }
+
+    /// As [`Owners::probed`], but one owner for all of that user's processes in the job.
+    pub fn job_of(&mut self, id: u64, journal: &mut Journal) -> OwnerId {
+        let process = self
+            .entry(Key::Probed(id), |_| unannounced(id))
+            .owner
+            .clone();
+        let Owner {
+            job,
+            lustre_job,
+            unattributed,
+            uid,
+            ..
+        } = process.clone();
+        let whole = Owner {
+            pid: None,
+            born_ns: None,
+            ancestors: Vec::new(),
+            comm: None,
+            step: None,
+            ..process
+        };
+        self.entry(
+            Key::Job {
+                job,
+                lustre_job,
+                why_not: unattributed,
+                uid,
+            },
+            |_| whole,
+        )
+        .record(journal)
+    }
+
+    /// The owner of a process that is older than the probes, recorded before this returns.
+    pub fn older(&mut self, pid: u32, journal: &mut Journal) -> OwnerId {
+        self.entry(Key::Older(pid), |resolver| resolver.older(pid))
+            .record(journal)
+    }
+
+    fn entry(&mut self, key: Key, describe: impl FnOnce(&mut Resolver) -> Owner) -> &mut Known {
+        let known = self.known.entry(key).or_insert_with(|| {
+            let owner = Owner {
+                id: OwnerId(self.next_id),
+                ..describe(&mut self.resolver)
+            };
+            self.next_id += 1;
+            Known {
+                owner,
+                recorded: false,
+                wanted: true,
+            }
+        });
+        known.wanted = true;
+        known
+    }
+
+    /// Retires the owners that are gone and have not been used since the last sweep.
+    pub fn sweep(&mut self, maps: &Maps) {
+        let processes: Vec<_> = maps
+            .processes
+            .entries()
+            .into_iter()
+            .map(|(_, process)| process)
+            .collect();
+        self.resolver.sweep(&processes);
+        let alive: HashSet<u64> = processes.iter().map(|process| process.owner).collect();
+        let jobs_alive: HashSet<Option<Text>> = (self.known.iter())
+            .filter(|(key, _)| matches!(key, Key::Probed(id) if alive.contains(id)))
+            .map(|(_, known)| known.owner.job.clone())
+            .collect();
+        self.known.retain(|key, known| {
+            let is_alive = match key {
+                Key::Probed(id) => alive.contains(id),
+                Key::Job { job, .. } => jobs_alive.contains(job),
+                Key::Older(_) => false,
+            };
+            let stays = std::mem::replace(&mut known.wanted, is_alive) || is_alive;
+            self.retired
+                .extend((!stays && known.recorded).then_some(known.owner.id));
+            stays
+        });
+    }
+
+    pub fn take_retired(&mut self) -> Vec<OwnerId> {
+        std::mem::take(&mut self.retired)
+    }
+}
+
+impl Known {
+    fn record(&mut self, journal: &mut Journal) -> OwnerId {
+        if !std::mem::replace(&mut self.recorded, true) {
+            journal.add(Record::Owner(self.owner.clone()));
+        }
+        self.owner.id
+    }
+}
+
+fn unannounced(id: u64) -> Owner {
+    let why = match id {
+        owner::BACKGROUND => Unattributed::Background,
+        owner::OVERFLOW => Unattributed::Overflow,
+        _ => Unattributed::Unknown,
+    };
+    Owner {
+        pid: owner::pid(id),
+        unattributed: Some(why),
+        ..Owner::default()
+    }
+}

@@ -1,0 +1,354 @@
+//! Turns what the probes noted of a process, or what /proc tells, into an owner.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result, ensure};
+use fstrace_common::identity::{
+    ANCESTORS, Announcement, CgroupPath, Environment, Process, VARIABLES, cgroup, environment,
+    owner,
+};
+
+use super::cgroup::CgroupJob;
+use super::job::{Evidence, SCHEDULER_VARIABLES, SluidNumbers, Variables};
+use super::lustre::{Caller, JobId, JobIdSettings, Lookup, Mode};
+use super::older::{self, OlderProcess};
+use super::users::UserNames;
+use crate::kernel::{Maps, monotonic_ns};
+use crate::model::{JobSource, Owner, Text, Unattributed};
+use crate::trace::journal::Journal;
+use crate::trace::procfs::{self, until_nul};
+
+pub struct Resolver {
+    /// The variables that are looked for, in the order of their slots.
+    names: Vec<Text>,
+    /// Those of `--job-var`.
+    job_variables: Vec<String>,
+    lustre: Option<JobIdSettings>,
+    older: HashMap<u32, OlderProcess>,
+    older_read_ns: u64,
+    environments: Recent<Variables>,
+    /// Only those that name a job.
+    cgroups: Recent<CgroupJob>,
+    sluids: SluidNumbers,
+    users: UserNames,
+}
+
+impl Resolver {
+    pub fn new(job_variables: &[String]) -> Self {
+        let mut resolver = Self {
+            names: Vec::new(),
+            job_variables: job_variables.to_vec(),
+            lustre: JobIdSettings::read(),
+            older: HashMap::new(),
+            older_read_ns: 0,
+            environments: Recent::default(),
+            cgroups: Recent::default(),
+            sluids: SluidNumbers::default(),
+            users: UserNames::new(),
+        };
+        let lustre = resolver.lustre_variable().map(str::to_owned);
+        for name in SCHEDULER_VARIABLES
+            .into_iter()
+            .chain(job_variables.iter().chain(&lustre).map(String::as_str))
+        {
+            if resolver.slot(name).is_none() {
+                resolver.names.push(name.into());
+            }
+        }
+        resolver
+    }
+
+    /// Tells the probes which variables to look for.
+    pub fn install(&self, maps: &mut Maps) -> Result<()> {
+        ensure!(
+            self.names.len() <= VARIABLES,
+            "there are too many job variables"
+        );
+        for (slot, name) in (0..).zip(&self.names) {
+            maps.want_variable(name, slot)
+                .with_context(|| format!("cannot look for {name}"))?;
+        }
+        Ok(())
+    }
+
+    /// Reads the processes that the probes did not see begin.
+    pub fn read_older(&mut self, pids: Vec<u32>) {
+        self.older = older::read(pids, &self.names);
+        self.older_read_ns = monotonic_ns();
+        for process in self.older.values() {
+            if let Some(found) = process.cgroup.as_ref().filter(|found| found.is_sluid) {
+                self.sluids
+                    .learn(&found.job.id, || process.stepd_job.clone());
+            }
+        }
+    }
+
+    /// Notices when Lustre is loaded, or its job ids are set up anew.
+    pub fn follow_lustre(&mut self, maps: &mut Maps, journal: &mut Journal) {
+        let now = JobIdSettings::read();
+        if now.is_some() && self.lustre.is_some() && now != self.lustre {
+            let text = "Lustre's job id settings changed; processes that were seen before keep their old id";
+            journal.warn(text.to_owned());
+        }
+        self.lustre = now;
+        if let Some(name) = self
+            .lustre_variable()
+            .filter(|name| self.slot(name).is_none())
+            .map(Text::from)
+            && self.names.len() < VARIABLES
+            && maps.want_variable(&name, self.names.len() as u32).is_ok()
+        {
+            self.names.push(name);
+        }
+    }
+
+    /// Takes over the environments and cgroups that the probes have noted.
+    pub fn collect(&mut self, maps: &mut Maps) {
+        for (key, environment) in maps.environments.drain(|_| true) {
+            let variables = self.variables(&environment);
+            self.environments.insert(key, variables);
+        }
+        for (key, path) in maps.cgroups.drain(|_| true) {
+            if let Some(found) = job_of(&path) {
+                self.cgroups.insert(key, found);
+            }
+        }
+    }
+
+    /// Forgets what none of the `live` processes has any more.
+    pub fn sweep(&mut self, live: &[Process]) {
+        self.environments
+            .sweep(&live.iter().map(|it| it.environment).collect());
+        self.cgroups
+            .sweep(&live.iter().flat_map(|it| it.cgroups).collect());
+    }
+
+    pub fn announced(&mut self, announcement: &Announcement) -> Owner {
+        const KERNEL_THREAD: u64 = 0x0020_0000;
+        let Announcement {
+            process,
+            born_ns,
+            comm,
+            uid,
+            ..
+        } = announcement;
+        let pid = owner::pid(process.owner);
+        let mut owner = Owner {
+            pid,
+            born_ns: Some(*born_ns),
+            ..self.named(until_nul(comm), *uid)
+        };
+        if announcement.flags & KERNEL_THREAD != 0 {
+            return Owner {
+                unattributed: Some(Unattributed::Background),
+                ..owner
+            };
+        }
+        // A younger process has no record only if there was no room for one.
+        let older = |it: u32| {
+            self.older
+                .get(&it)
+                .filter(|_| Some(it) != pid || *born_ns < self.older_read_ns)
+        };
+        let variables = match environment::older_pid(process.environment) {
+            Some(pid) => older(pid).and_then(|older| older.variables.clone()),
+            None => self.environments.get(process.environment).cloned(),
+        };
+        let evidence = if process.cgroups[0] == cgroup::NONE {
+            let older = pid.and_then(older);
+            Evidence {
+                cgroup: older.and_then(|it| it.cgroup.clone()),
+                cgroup_unknown: older.is_none(),
+                variables,
+            }
+        } else {
+            let cgroup = process
+                .cgroups
+                .iter()
+                .find_map(|key| self.cgroups.get(*key))
+                .cloned();
+            Evidence {
+                cgroup,
+                cgroup_unknown: process.cgroups.contains(&cgroup::UNKNOWN),
+                variables,
+            }
+        };
+        owner.ancestors = process
+            .ancestors
+            .into_iter()
+            .take_while(|pid| *pid != 0)
+            .collect();
+        self.add_older_ancestors(&mut owner);
+        evidence.attribute(&mut owner, &self.job_variables, &mut self.sluids);
+        self.add_lustre_job(&mut owner, announcement, evidence.variables.as_ref());
+        owner
+    }
+
+    /// The owner of a process that [`Resolver::read_older`] has read.
+    pub fn older(&mut self, pid: u32) -> Owner {
+        let Some(process) = self.older.get(&pid).cloned() else {
+            return Owner {
+                pid: Some(pid),
+                unattributed: Some(Unattributed::Unknown),
+                ..Owner::default()
+            };
+        };
+        let mut owner = Owner {
+            pid: Some(pid),
+            ..self.named(&process.comm, process.uid)
+        };
+        if process.is_kernel_thread {
+            return Owner {
+                unattributed: Some(Unattributed::Background),
+                ..owner
+            };
+        }
+        self.add_older_ancestors(&mut owner);
+        let evidence = Evidence {
+            cgroup: process.cgroup,
+            cgroup_unknown: false,
+            variables: process.variables,
+        };
+        evidence.attribute(&mut owner, &self.job_variables, &mut self.sluids);
+        owner
+    }
+
+    fn named(&mut self, comm: &[u8], uid: u32) -> Owner {
+        Owner {
+            comm: Some(procfs::text(comm).into()),
+            uid: Some(uid),
+            user: self.users.get(uid),
+            ..Owner::default()
+        }
+    }
+
+    fn add_older_ancestors(&self, owner: &mut Owner) {
+        // A full chain has lost its older end.
+        let Some(oldest) = owner
+            .ancestors
+            .last()
+            .copied()
+            .or(owner.pid)
+            .filter(|_| owner.ancestors.len() < ANCESTORS)
+        else {
+            return;
+        };
+        let parent = |pid: &u32| {
+            self.older
+                .get(pid)
+                .map(|it| it.parent)
+                .filter(|parent| *parent != 0)
+        };
+        owner
+            .ancestors
+            .extend(std::iter::successors(parent(&oldest), parent).take(ANCESTORS));
+    }
+
+    fn add_lustre_job(
+        &self,
+        owner: &mut Owner,
+        announcement: &Announcement,
+        variables: Option<&Variables>,
+    ) {
+        let Some(settings) = &self.lustre else { return };
+        let variable =
+            self.lustre_variable()
+                .zip(variables)
+                .map_or(Lookup::Unknown, |(name, variables)| {
+                    match variables.bytes(name) {
+                        Some(value) => Lookup::Set(value),
+                        None if self.slot(name).is_some_and(|slot| slot < variables.known) => {
+                            Lookup::Unset
+                        }
+                        None => Lookup::Unknown,
+                    }
+                });
+        let Announcement {
+            thread_comm,
+            tid,
+            fsuid,
+            fsgid,
+            ..
+        } = *announcement;
+        let id = settings.job_id(&Caller {
+            comm: until_nul(&thread_comm),
+            tid,
+            fsuid,
+            fsgid,
+            variable,
+        });
+        if let JobId::Known(id) = &id {
+            owner.lustre_job = Some(procfs::text(id).into());
+        }
+        match (owner.unattributed, id) {
+            (Some(Unattributed::NoJob), JobId::Known(_)) => {
+                owner.job.clone_from(&owner.lustre_job);
+                (owner.job_source, owner.unattributed) = (Some(JobSource::Lustre), None);
+            }
+            (Some(_), JobId::Unknown) => owner.unattributed = Some(Unattributed::Unknown),
+            _ => {}
+        }
+    }
+
+    fn lustre_variable(&self) -> Option<&str> {
+        let Mode::Variable(name) = &self.lustre.as_ref()?.mode else {
+            return None;
+        };
+        Some(name)
+    }
+
+    fn slot(&self, name: &str) -> Option<usize> {
+        self.names.iter().position(|it| it == name)
+    }
+
+    fn variables(&self, environment: &Environment) -> Variables {
+        let values = self
+            .names
+            .iter()
+            .zip(&environment.values)
+            .filter(|(_, value)| value[0] != 0);
+        let values = values
+            .map(|(name, value)| (name.clone(), until_nul(value).to_vec()))
+            .collect();
+        Variables {
+            known: environment.known as usize,
+            values,
+        }
+    }
+}
+
+fn job_of(path: &CgroupPath) -> Option<CgroupJob> {
+    let names: Vec<_> = path
+        .names
+        .iter()
+        .rev()
+        .map(|name| procfs::text(until_nul(name)))
+        .collect();
+    super::cgroup::in_path(&names.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+/// A table whose entries go when two sweeps in a row find them unused. One would not do: a
+/// process may have exited while its announcement is still queued.
+struct Recent<T>(HashMap<u64, (T, bool)>);
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<T> Recent<T> {
+    fn insert(&mut self, key: u64, value: T) {
+        self.0.insert(key, (value, true));
+    }
+
+    fn get(&self, key: u64) -> Option<&T> {
+        self.0.get(&key).map(|(value, _)| value)
+    }
+
+    fn sweep(&mut self, used: &HashSet<u64>) {
+        self.0.retain(|key, (_, was_used)| {
+            std::mem::replace(was_used, used.contains(key)) || *was_used
+        });
+    }
+}

@@ -1,0 +1,108 @@
+//! The records that go before an interval, as they arise.
+
+use std::time::SystemTime;
+
+use crate::model::{
+    Event, EventKind, FileSystem, Layer, Mechanism, MountId, Op, ProbeState, ProbeStatus, Record,
+    Text,
+};
+
+/// Nanoseconds since the Unix epoch.
+pub fn wall_ns() -> u64 {
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |since| since.as_nanos() as u64)
+}
+
+#[derive(Default)]
+pub struct Journal(Vec<Record>);
+
+/// A [`ProbeState`] without its time and file system.
+#[derive(Clone, Debug)]
+pub struct State {
+    pub layer: Layer,
+    pub function: Text,
+    pub ops: Vec<Op>,
+    pub status: ProbeStatus,
+    pub mechanism: Option<Mechanism>,
+    pub reason: Option<String>,
+}
+
+impl State {
+    pub fn new(layer: Layer, function: &str, ops: Vec<Op>) -> Self {
+        let (function, status) = (function.into(), ProbeStatus::Attached);
+        Self {
+            layer,
+            function,
+            ops,
+            status,
+            mechanism: None,
+            reason: None,
+        }
+    }
+
+    pub fn with(self, status: ProbeStatus, reason: &str) -> Self {
+        Self {
+            status,
+            mechanism: None,
+            reason: Some(reason.to_owned()),
+            ..self
+        }
+    }
+
+    /// The state after an attempt to attach.
+    pub fn after(self, attempt: anyhow::Result<Mechanism>) -> Self {
+        match attempt {
+            Ok(mechanism) => Self {
+                mechanism: Some(mechanism),
+                ..self
+            },
+            Err(error) => self.with(ProbeStatus::Unavailable, &format!("{error:#}")),
+        }
+    }
+}
+
+impl Journal {
+    pub fn add(&mut self, record: Record) {
+        self.0.push(record);
+    }
+
+    pub fn probe(&mut self, fs: FileSystem, state: State) {
+        let State {
+            layer,
+            function,
+            ops,
+            status,
+            mechanism,
+            reason,
+        } = state;
+        let time_ns = wall_ns();
+        self.add(Record::Probe(ProbeState {
+            time_ns,
+            fs,
+            layer,
+            function,
+            ops,
+            status,
+            mechanism,
+            reason,
+        }));
+    }
+
+    pub fn event(&mut self, kind: EventKind, mount: Option<MountId>, text: String) {
+        self.add(Record::Event(Event {
+            time_ns: wall_ns(),
+            kind,
+            mount,
+            text,
+        }));
+    }
+
+    pub fn warn(&mut self, text: String) {
+        self.event(EventKind::Warning, None, text);
+    }
+
+    pub fn take(&mut self) -> Vec<Record> {
+        std::mem::take(&mut self.0)
+    }
+}

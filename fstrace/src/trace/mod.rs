@@ -1,0 +1,25 @@
+//! From a running node to the model: what is mounted, who is calling, and what the probes count.
+
+mod base;
+mod blocked;
+mod bounded;
+mod clock;
+mod detacher;
+mod drain;
+mod gluster;
+mod identity;
+mod journal;
+mod mounts;
+mod operation;
+mod outstanding;
+mod probes;
+mod procfs;
+mod protocol;
+mod settings;
+mod stalled;
+mod tracer;
+
+pub use clock::Clock;
+pub use journal::{Journal, wall_ns};
+pub use settings::{HookChoice, ProbeChoice, Settings};
+pub use tracer::Tracer;

@@ -1,0 +1,125 @@
+//! Where things are mounted, in every mount namespace.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use crate::model::FileSystem;
+use crate::trace::{bounded, procfs};
+
+const LIMIT: Duration = Duration::from_secs(1);
+
+/// One place where a file system of interest is mounted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub id: u32,
+    /// As the kernel encodes it.
+    pub device: u32,
+    /// The folder of the file system that is seen there.
+    pub root: String,
+    pub path: String,
+    pub fs: FileSystem,
+    pub source: String,
+}
+
+pub fn of_process(pid: u32) -> Vec<Entry> {
+    procfs::read(procfs::of_process(pid, "mountinfo"))
+        .map(|text| parse(&text))
+        .unwrap_or_default()
+}
+
+pub fn own() -> Vec<Entry> {
+    bounded::run(LIMIT, || of_process(std::process::id())).unwrap_or_default()
+}
+
+/// This process's view first, and then the others in the order of their oldest processes.
+pub fn everywhere() -> Vec<Entry> {
+    let mut pids = procfs::numbers("/proc");
+    pids.sort_unstable();
+    pids.insert(0, std::process::id());
+    let mut seen = HashSet::new();
+    pids.retain(|pid| {
+        std::fs::read_link(procfs::of_process(*pid, "ns/mnt")).is_ok_and(|it| seen.insert(it))
+    });
+    let mut views = bounded::map(
+        pids.into_iter().enumerate().collect(),
+        LIMIT,
+        |(rank, pid)| Some((rank, of_process(pid))),
+    );
+    views.sort_by_key(|(rank, _)| *rank);
+    views.into_iter().flat_map(|(_, entries)| entries).collect()
+}
+
+pub fn parse(text: &str) -> Vec<Entry> {
+    text.lines().filter_map(parse_line).collect()
+}
+
+fn parse_line(line: &str) -> Option<Entry> {
+    let (place, what) = line.split_once(" - ")?;
+    let [id, _, device, root, path, ..] = place.split(' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let [kind, source, options, ..] = what.split(' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let fs = match kind {
+        "ceph" => FileSystem::Ceph,
+        "fuse.glusterfs" => FileSystem::Gluster,
+        // A server's targets have this type too.
+        "lustre" if !options.split(',').any(|it| it.starts_with("svname=")) => FileSystem::Lustre,
+        _ => return None,
+    };
+    let (major, minor) = device.split_once(':')?;
+    Some(Entry {
+        id: id.parse().ok()?,
+        device: major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?,
+        root: unescape(root),
+        path: unescape(path),
+        fs,
+        source: unescape(source),
+    })
+}
+
+fn unescape(field: &str) -> String {
+    let escapes = [
+        ("\\040", " "),
+        ("\\011", "\t"),
+        ("\\012", "\n"),
+        ("\\043", "#"),
+        ("\\134", "\\"),
+    ];
+    escapes
+        .iter()
+        .fold(field.to_owned(), |text, (escape, plain)| {
+            text.replace(escape, plain)
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_client_mounts_are_listed() {
+        let entries = parse(
+            "39 26 0:32 / /mnt/mdt0 rw - lustre wbcfs rw,svname=lustre-MDT0000,mgs\n\
+             44 26 1273:181606 / /mnt/my\\040lustre rw shared:1 - lustre 0@lo:/lustre rw,flock\n\
+             80 52 0:44 / /mnt/ssh rw - fuse.sshfs host: rw\n\
+             81 52 0:45 /sub /mnt/g\\134040 rw - fuse.glusterfs gl0:/tv rw,user_id=0\n\
+             nonsense",
+        );
+        let summary: Vec<_> = entries
+            .iter()
+            .map(|it| (it.fs, it.device, &*it.root, &*it.path))
+            .collect();
+        let expected = [
+            (
+                FileSystem::Lustre,
+                1273 << 20 | 181_606,
+                "/",
+                "/mnt/my lustre",
+            ),
+            (FileSystem::Gluster, 45, "/sub", "/mnt/g\\040"),
+        ];
+        assert_eq!(summary, expected);
+    }
+}

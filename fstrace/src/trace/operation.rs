@@ -1,0 +1,112 @@
+//! The numbers under which the probes count operations.
+
+use fstrace_common::count::{Call, MISSING, layer};
+use nix::errno::Errno;
+
+use super::protocol;
+use crate::model::{Layer, Op, Outcome, Text};
+
+/// An operation of the `vfs` or `wait` layer, as its place in the model's lists of names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OpCode(pub u16);
+
+impl OpCode {
+    /// In a constant, a misspelt name fails the build.
+    pub const fn named(name: &str) -> Self {
+        let mut code = 0;
+        while let Some(known) = Self(code).name() {
+            if known.eq_ignore_ascii_case(name) {
+                return Self(code);
+            }
+            code += 1;
+        }
+        panic!("no such operation");
+    }
+
+    const fn name(self) -> Option<&'static str> {
+        let (index, files) = (self.0 as usize, Op::FILE_OPERATIONS.len());
+        if index < files {
+            Some(Op::FILE_OPERATIONS[index])
+        } else if index - files < Op::WAITS.len() {
+            Some(Op::WAITS[index - files])
+        } else {
+            None
+        }
+    }
+
+    pub fn op(self) -> Op {
+        Op::new(self.name().unwrap_or("unknown"))
+    }
+}
+
+pub fn layer_of(call: &Call) -> Layer {
+    match call.layer {
+        layer::VFS => Layer::Vfs,
+        layer::WAIT => Layer::Wait,
+        layer::FOP => Layer::Fop,
+        _ => Layer::Rpc,
+    }
+}
+
+pub fn op_of(call: &Call) -> Op {
+    let name = match call.layer {
+        layer::VFS | layer::WAIT => OpCode(call.op).name(),
+        layer::FOP => protocol::fuse(call.op),
+        layer::CEPH_MDS => protocol::ceph_mds(call.op),
+        layer::CEPH_OSD => protocol::ceph_osd(call.op),
+        layer::LUSTRE_RPC => protocol::lustre(call.op),
+        _ => protocol::gluster(call.op),
+    };
+    name.map_or_else(|| Op::new(&format!("op_{}", call.op)), Op::new)
+}
+
+pub fn outcome_of(call: &Call) -> Outcome {
+    let name = match call.errno {
+        0 => return Outcome::Ok,
+        MISSING => return Outcome::Missing,
+        // The kernel's own, which it turns into others or retries before a process sees them.
+        512 => "ERESTARTSYS".into(),
+        513 => "ERESTARTNOINTR".into(),
+        514 => "ERESTARTNOHAND".into(),
+        515 => "ENOIOCTLCMD".into(),
+        518 => "EOPENSTALE".into(),
+        524 => "ENOTSUPP".into(),
+        errno => match Errno::from_raw(errno.into()) {
+            Errno::UnknownErrno => format!("E{errno}"),
+            known => format!("{known:?}"),
+        },
+    };
+    Outcome::Error(Text::from(name))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_and_operations_have_names_even_when_unknown() {
+        let outcome = |errno| {
+            outcome_of(&Call {
+                errno,
+                ..Call::default()
+            })
+        };
+        assert_eq!(outcome(122), Outcome::Error("EDQUOT".into()));
+        assert_eq!(outcome(4000), Outcome::Error("E4000".into()));
+        assert_eq!(outcome(MISSING), Outcome::Missing);
+        let op = |layer, op| {
+            op_of(&Call {
+                layer,
+                op,
+                ..Call::default()
+            })
+            .to_string()
+        };
+        assert_eq!(op(layer::WAIT, OpCode::named("dir_lock").0), "dir_lock");
+        assert_eq!(
+            [op(layer::CEPH_MDS, 0x1201), op(layer::CEPH_OSD, 0x1201)],
+            ["mknod", "read"]
+        );
+        assert_eq!(op(layer::FOP, 900), "op_900");
+    }
+}

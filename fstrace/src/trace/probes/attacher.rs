@@ -1,0 +1,153 @@
+//! Attaches programs to one kernel function, by fentry where it allows that and else by kprobes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+
+use super::describe::Plan;
+use crate::kernel::{
+    Btf, Context, Description, Hook, Link, Loader, Lookup, Pool, ProgramName, Symbols, Tracefs,
+};
+use crate::model::Mechanism;
+
+/// What a return address is replaced with, in x86-64 kernels from the newest to the oldest.
+pub const TRAMPOLINES: [&str; 3] = [
+    "arch_rethook_trampoline",
+    "__kretprobe_trampoline",
+    "kretprobe_trampoline",
+];
+
+/// A function that exists in the running kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Site<'a> {
+    pub name: &'static str,
+    pub module: Option<&'a str>,
+}
+
+/// The first of `names` that exists. Nothing if none does.
+pub fn locate<'a>(
+    symbols: &'a Symbols,
+    names: &[&'static str],
+    module: &str,
+) -> Result<Option<Site<'a>>> {
+    for name in names {
+        match symbols.find(name, module) {
+            Lookup::Found { module } => return Ok(Some(Site { name, module })),
+            Lookup::Cloned { suffix } => {
+                bail!("the compiler left only {name}.{suffix}, whose arguments may have moved")
+            }
+            Lookup::Absent => {}
+        }
+    }
+    Ok(None)
+}
+
+/// The programs for one function.
+#[derive(Clone, Copy)]
+pub struct Programs {
+    pub entry: ProgramName,
+    pub on_return: Option<ProgramName>,
+}
+
+pub struct Attacher<'a> {
+    pub loader: &'a Loader,
+    pub btf: &'a Arc<Btf>,
+    pub symbols: &'a Symbols,
+    /// Or why there are no kprobes.
+    pub tracefs: Result<&'a Tracefs, String>,
+    /// Or why fentry is not to be tried.
+    pub fentry: Result<(), String>,
+    pub pool: Pool,
+    pub module_btfs: HashMap<String, Option<Arc<Btf>>>,
+}
+
+pub struct Attached {
+    pub mechanism: Mechanism,
+    pub links: Vec<Link>,
+}
+
+impl Attacher<'_> {
+    /// The types of a module, or of the kernel for a function that is built in.
+    pub fn btf_of(&mut self, module: Option<&str>) -> Option<Arc<Btf>> {
+        let Some(module) = module else {
+            return Some(Arc::clone(self.btf));
+        };
+        let known = self.module_btfs.entry(module.to_owned());
+        known
+            .or_insert_with(|| Btf::of_module(self.btf, module).map(Arc::new))
+            .clone()
+    }
+
+    pub fn attach(&mut self, site: Site, programs: Programs, plan: &Plan) -> Result<Attached> {
+        let no_fentry = match self.by_fentry(site, programs, plan) {
+            Ok(links) => {
+                return Ok(Attached {
+                    mechanism: Mechanism::Fentry,
+                    links,
+                });
+            }
+            Err(error) => error,
+        };
+        log::info!("{}: using kprobes, as {no_fentry:#}", site.name);
+        let links = self.by_kprobe(site, programs, plan)?;
+        Ok(Attached {
+            mechanism: Mechanism::Kprobe,
+            links,
+        })
+    }
+
+    pub fn by_fentry(&mut self, site: Site, programs: Programs, plan: &Plan) -> Result<Vec<Link>> {
+        self.fentry.clone().map_err(|reason| anyhow!(reason))?;
+        let module = site.module;
+        let Some((function, prototype)) =
+            self.btf_of(module).and_then(|btf| btf.function(site.name))
+        else {
+            bail!("it has no BTF");
+        };
+        let context = Context::Trampoline {
+            arguments: prototype.arguments.len(),
+        };
+        let mut description = Description {
+            probe: plan.probe,
+            words: plan.words,
+            context,
+        };
+        description.probe.trampoline = 1;
+        let on_return = programs
+            .on_return
+            .map(|name| (name, Hook::Fexit { module, function }));
+        // The return comes first, so that no call is seen to enter and not to return.
+        let hooks = on_return
+            .into_iter()
+            .chain([(programs.entry, Hook::Fentry { module, function })]);
+        hooks
+            .map(|(name, hook)| Link::trampoline(&self.loader.load(name, hook, &description)?))
+            .collect()
+    }
+
+    pub fn by_kprobe(&self, site: Site, programs: Programs, plan: &Plan) -> Result<Vec<Link>> {
+        let tracefs = self.tracefs.clone().map_err(|reason| anyhow!(reason))?;
+        let mut description = Description {
+            probe: plan.probe,
+            words: plan.words,
+            context: Context::Registers,
+        };
+        // Elsewhere the return address is in a register, not at the stack pointer.
+        if cfg!(target_arch = "x86_64") {
+            description.probe.guard = TRAMPOLINES
+                .iter()
+                .find_map(|it| self.symbols.address(it))
+                .unwrap_or(0);
+        }
+        // The later probe also runs first, and so sees the stack before a return probe alters it.
+        let on_return = programs.on_return.map(|name| (name, Some(self.pool)));
+        let probes = on_return.into_iter().chain([(programs.entry, None)]);
+        probes
+            .map(|(name, pool)| {
+                let program = self.loader.load(name, Hook::Probe, &description)?;
+                Link::kprobe(&program, tracefs, site.module, site.name, pool)
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,235 @@
+//! The probes on kernel functions. A file system's are attached while it has a mount, so that its
+//! module can be unloaded afterwards.
+
+mod attacher;
+mod ceph;
+mod describe;
+mod fuse;
+mod lustre;
+mod set;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use fstrace_common::probe::Probe;
+
+use self::attacher::{Attacher, Programs, TRAMPOLINES, locate};
+use self::describe::Plan;
+use self::set::ProbeSet;
+pub use self::table::{Function, Table};
+use super::detacher::Detacher;
+use super::journal::Journal;
+use super::settings::{ProbeChoice, Settings};
+use crate::kernel::{Btf, Link, Loader, Pool, ProgramName, Symbols, Tracefs, Words};
+use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
+
+pub const TABLES: [&Table; 3] = [&lustre::TABLE, &ceph::TABLE, &fuse::TABLE];
+
+/// Every new superblock passes here, before anything is done with it.
+const SUPERBLOCK_BIRTH: &str = "security_sb_alloc";
+/// Return probes' pools are per CPU in kernels that have this.
+const PER_CPU_POOLS: &str = "objpool_init";
+
+pub struct KernelProbes {
+    btf: Arc<Btf>,
+    sets: BTreeMap<FileSystem, ProbeSet>,
+    /// The probes that serve every file system, from the first mount on.
+    common: Option<Common>,
+}
+
+struct Common {
+    set: ProbeSet,
+    /// Or why it is not to be tried.
+    fentry: Result<(), String>,
+    /// Why no function at all can be probed.
+    impossible: Option<String>,
+}
+
+/// What attaching takes from the tracer.
+pub struct Means<'a> {
+    pub settings: &'a Settings,
+    pub loader: &'a Loader,
+    pub tracefs: &'a Result<Tracefs>,
+}
+
+impl KernelProbes {
+    pub fn new(btf: Arc<Btf>) -> Self {
+        Self {
+            btf,
+            sets: BTreeMap::new(),
+            common: None,
+        }
+    }
+
+    /// Attaches to the file systems that are `mounted`, and detaches from the others.
+    pub fn follow(
+        &mut self,
+        mounted: &BTreeSet<FileSystem>,
+        means: &Means,
+        detacher: &mut Detacher,
+        journal: &mut Journal,
+    ) -> Result<()> {
+        for (fs, set) in self.sets.extract_if(.., |fs, _| !mounted.contains(fs)) {
+            if let Some(common) = &self.common {
+                common.set.note_detached(fs, journal);
+            }
+            set.note_detached(fs, journal);
+            detacher.detach(set.into_links());
+        }
+        let is_new =
+            |table: &&Table| mounted.contains(&table.fs) && !self.sets.contains_key(&table.fs);
+        let new: Vec<_> = TABLES.into_iter().filter(is_new).collect();
+        if new.is_empty() || !means.settings.wants_kernel_probes() {
+            return Ok(());
+        }
+
+        let symbols = Symbols::read(&wanted_symbols())?;
+        let per_cpu = symbols.find(PER_CPU_POOLS, "") != crate::kernel::Lookup::Absent;
+        let cpus = aya::util::nr_cpus().map_or(1, |cpus| cpus as u32);
+        let mut attacher = Attacher {
+            loader: means.loader,
+            btf: &self.btf,
+            symbols: &symbols,
+            tracefs: match means.tracefs {
+                Ok(tracefs) if tracefs.has_kprobes() => Ok(tracefs),
+                Ok(_) => Err("this kernel has no kprobes".to_owned()),
+                Err(error) => Err(format!("{error:#}")),
+            },
+            fentry: Ok(()),
+            pool: means
+                .settings
+                .max_blocked
+                .map_or(Pool::within_budget(cpus, per_cpu), Pool::new),
+            module_btfs: HashMap::new(),
+        };
+        log::info!("return probes have pools of {}", attacher.pool.calls());
+        let common = self
+            .common
+            .get_or_insert_with(|| Common::attach(&mut attacher, means.settings));
+        attacher.fentry = common.fentry.clone();
+        for table in new {
+            let set = match &common.impossible {
+                Some(reason) => ProbeSet::impossible(table, reason),
+                None => ProbeSet::attach(table, &mut attacher, means.settings),
+            };
+            set.note(table.fs, journal);
+            common.set.note(table.fs, journal);
+            self.sets.insert(table.fs, set);
+        }
+        means.loader.forget_modules();
+        Ok(())
+    }
+
+    /// Whether any of a file system's entry points is probed.
+    pub fn traces(&self, fs: FileSystem) -> bool {
+        let mut states = self.sets.get(&fs).into_iter().flat_map(ProbeSet::states);
+        states.any(|it| it.layer == Layer::Vfs && it.status == ProbeStatus::Attached)
+    }
+
+    /// Fails if a mechanism that was asked for by name works for no file system.
+    pub fn check_choice(&self, choice: ProbeChoice) -> Result<()> {
+        let (mechanism, name) = match choice {
+            ProbeChoice::Kprobe => (Mechanism::Kprobe, "kprobes"),
+            ProbeChoice::Fentry => (Mechanism::Fentry, "fentry"),
+            ProbeChoice::Auto | ProbeChoice::None => return Ok(()),
+        };
+        let mut states = self.sets.values().flat_map(ProbeSet::states);
+        let Some(common) = &self.common else {
+            return Ok(());
+        };
+        if states.any(|it| it.mechanism == Some(mechanism)) {
+            return Ok(());
+        }
+        let reason = match (&common.impossible, &common.fentry) {
+            (Some(reason), _) | (_, Err(reason)) => reason,
+            _ => "the file system's module has no BTF",
+        };
+        Err(anyhow!(
+            "{name} cannot be used here: {reason}; leave out --probes to use what can"
+        ))
+    }
+
+    /// The description of a probe that is attached.
+    pub fn probe(&self, id: u16) -> Option<&Probe> {
+        let mut sets = self
+            .sets
+            .values()
+            .chain(self.common.as_ref().map(|common| &common.set));
+        sets.find_map(|set| set.probe(id))
+    }
+
+    pub fn take_links(&mut self) -> Vec<Link> {
+        let sets = std::mem::take(&mut self.sets)
+            .into_values()
+            .chain(self.common.take().map(|common| common.set));
+        sets.flat_map(ProbeSet::into_links).collect()
+    }
+}
+
+impl Common {
+    /// The probe on new superblocks is also the trial of whether fentry works at all.
+    fn attach(attacher: &mut Attacher, settings: &Settings) -> Self {
+        if settings.probes == ProbeChoice::Kprobe {
+            attacher.fentry = Err("--probes kprobe was given".to_owned());
+        }
+        let mut links = Vec::new();
+        if let Ok(Some(site)) = locate(attacher.symbols, &[SUPERBLOCK_BIRTH], "") {
+            let programs = Programs {
+                entry: ProgramName::SuperblockBorn,
+                on_return: None,
+            };
+            let plan = Plan {
+                words: Words {
+                    subject: Some(0),
+                    ..Words::default()
+                },
+                ..Plan::default()
+            };
+            links = attacher
+                .by_fentry(site, programs, &plan)
+                .unwrap_or_else(|error| {
+                    if attacher.fentry.is_ok() {
+                        attacher.fentry =
+                            Err(format!("it refuses fentry ({})", error.root_cause()));
+                    }
+                    attacher
+                        .by_kprobe(site, programs, &plan)
+                        .unwrap_or_default()
+                });
+        }
+        let impossible = match (&attacher.tracefs, &attacher.fentry) {
+            (Err(no_kprobes), Err(no_fentry)) => Some(format!("{no_kprobes}, and {no_fentry}")),
+            _ => None,
+        };
+        let set = match impossible {
+            Some(_) => ProbeSet::default(),
+            None => ProbeSet::attach_common(attacher, settings, links),
+        };
+        Self {
+            set,
+            fentry: attacher.fentry.clone(),
+            impossible,
+        }
+    }
+}
+
+fn wanted_symbols() -> HashSet<&'static str> {
+    let functions = TABLES
+        .iter()
+        .flat_map(|table| table.functions)
+        .chain(&table::DIRECTORY_LOCK);
+    let protocols = TABLES.iter().flat_map(|table| table.protocols);
+    let points = protocols.flat_map(|it| it.begin.iter().chain([&it.end]).chain(&it.free));
+    let names = functions.flat_map(|function| function.names).copied();
+    let fixed = TRAMPOLINES
+        .into_iter()
+        .chain([SUPERBLOCK_BIRTH, PER_CPU_POOLS]);
+    names
+        .chain(points.map(|point| point.function))
+        .chain(fixed)
+        .collect()
+}

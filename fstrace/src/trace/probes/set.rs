@@ -1,0 +1,221 @@
+//! Attaches one table. A function that cannot be probed costs only its own operations.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use fstrace_common::probe::{Probe, Route};
+
+use super::attacher::{Attached, Attacher, Programs, locate};
+use super::describe::{Plan, describe};
+use super::table::{DIRECTORY_LOCK, Function, Point, Protocol, Table};
+use crate::kernel::{Link, ProgramName, Words};
+use crate::model::{FileSystem, Layer, Mechanism, Op, ProbeStatus};
+use crate::trace::journal::{Journal, State};
+use crate::trace::mounts::fs_code;
+use crate::trace::settings::Settings;
+
+#[derive(Default)]
+pub struct ProbeSet {
+    links: Vec<Link>,
+    states: Vec<State>,
+    probes: HashMap<u16, Probe>,
+}
+
+impl ProbeSet {
+    pub fn attach(table: &Table, attacher: &mut Attacher, settings: &Settings) -> Self {
+        let mut set = Self::default();
+        // Each file system has ids of its own, the same each time that it is attached.
+        let mut ids = (fs_code(table.fs) as u16) << 8..;
+        for (function, id) in table.functions.iter().zip(&mut ids) {
+            set.add_function(function, Some(table), id, attacher, settings);
+        }
+        for (protocol, id) in table
+            .protocols
+            .iter()
+            .zip(ids)
+            .filter(|_| settings.wants(Layer::Rpc))
+        {
+            let attached = set.attach_protocol(protocol, table, id, attacher);
+            let state = State::new(Layer::Rpc, protocol.end.function, Vec::new());
+            set.states.push(state.after(attached));
+        }
+        set
+    }
+
+    pub fn attach_common(attacher: &mut Attacher, settings: &Settings, links: Vec<Link>) -> Self {
+        let mut set = Self {
+            links,
+            ..Self::default()
+        };
+        for (function, id) in DIRECTORY_LOCK.iter().zip(1..) {
+            set.add_function(function, None, id, attacher, settings);
+        }
+        set
+    }
+
+    /// One state for each layer, where a state for each function would only repeat `reason`.
+    pub fn impossible(table: &Table, reason: &str) -> Self {
+        let state = |layer| {
+            let functions = table.functions.iter().chain(&DIRECTORY_LOCK);
+            let wanted = functions.filter(|it| it.layer() == layer && !it.is_hot());
+            let mut ops: Vec<Op> = wanted.flat_map(Function::ops).collect();
+            ops.sort();
+            ops.dedup();
+            State::new(layer, table.module, ops).with(ProbeStatus::Unavailable, reason)
+        };
+        let rpc = (!table.protocols.is_empty()).then_some(Layer::Rpc);
+        let states = [Layer::Vfs, Layer::Wait]
+            .into_iter()
+            .chain(rpc)
+            .map(state)
+            .collect();
+        Self {
+            states,
+            ..Self::default()
+        }
+    }
+
+    fn add_function(
+        &mut self,
+        function: &Function,
+        table: Option<&Table>,
+        id: u16,
+        attacher: &mut Attacher,
+        settings: &Settings,
+    ) {
+        let module = function
+            .module
+            .or(table.map(|table| table.module))
+            .unwrap_or_default();
+        let site = locate(attacher.symbols, function.names, module);
+        let name = match &site {
+            Ok(Some(site)) => site.name,
+            Ok(None) if function.optional => return,
+            _ => function.names[0],
+        };
+        let state = State::new(function.layer(), name, function.ops());
+        if let Some(reason) = settings.why_not(function) {
+            return self.states.push(state.with(ProbeStatus::Off, &reason));
+        }
+        let attached = site.and_then(|site| {
+            let site = site.with_context(|| format!("this kernel has no {name}"))?;
+            let mut plan = describe(function, table, attacher.btf)?;
+            plan.probe.id = id;
+            let programs = Programs {
+                entry: ProgramName::CallEnter,
+                on_return: Some(ProgramName::CallReturn),
+            };
+            let attached = attacher.attach(site, programs, &plan)?;
+            self.probes.insert(id, plan.probe);
+            Ok(self.keep(attached))
+        });
+        self.states.push(state.after(attached));
+    }
+
+    /// All of a protocol's points or none, since a request that only begins would never end.
+    fn attach_protocol(
+        &mut self,
+        protocol: &Protocol,
+        table: &Table,
+        id: u16,
+        attacher: &mut Attacher,
+    ) -> Result<Mechanism> {
+        let symbols = attacher.symbols;
+        let site = |point: &Point| {
+            let site = locate(symbols, &[point.function], protocol.module)?;
+            site.with_context(|| format!("this kernel has no {}", point.function))
+        };
+        let btf = attacher.btf_of(site(&protocol.end)?.module).with_context(|| {
+            format!(
+                "the {} module has no BTF to read its requests with, so only the file system's own \
+                 counters tell of its servers",
+                protocol.module
+            )
+        })?;
+        let layout = (protocol.layout)(&btf)?;
+        let probe = Probe {
+            id,
+            layer: protocol.layer.into(),
+            fs: fs_code(table.fs),
+            request: layout.request,
+            superblock: layout.superblock,
+            ..Probe::default()
+        };
+        let frees = protocol
+            .free
+            .iter()
+            .map(|point| (point, ProgramName::RpcFree));
+        let begins = protocol
+            .begin
+            .iter()
+            .map(|point| (point, ProgramName::RpcBegin));
+        let mut all = Attached {
+            mechanism: Mechanism::Fentry,
+            links: Vec::new(),
+        };
+        for (point, entry) in frees
+            .chain([(&protocol.end, ProgramName::RpcEnd)])
+            .chain(begins)
+        {
+            let member = point.member.map_or(Ok(0), |member| btf.offset(member))?;
+            let object = Route {
+                bias: -(member as i64),
+                ..Route::default()
+            };
+            let words = Words {
+                subject: Some(point.argument),
+                ..Words::default()
+            };
+            let plan = Plan {
+                probe: Probe { object, ..probe },
+                words,
+            };
+            let attached = attacher.attach(
+                site(point)?,
+                Programs {
+                    entry,
+                    on_return: None,
+                },
+                &plan,
+            )?;
+            all.mechanism = attached.mechanism;
+            all.links.extend(attached.links);
+        }
+        self.probes.insert(id, probe);
+        Ok(self.keep(all))
+    }
+
+    fn keep(&mut self, attached: Attached) -> Mechanism {
+        self.links.extend(attached.links);
+        attached.mechanism
+    }
+
+    pub fn note(&self, fs: FileSystem, journal: &mut Journal) {
+        for state in &self.states {
+            journal.probe(fs, state.clone());
+        }
+    }
+
+    pub fn note_detached(&self, fs: FileSystem, journal: &mut Journal) {
+        for state in &self.states {
+            journal.probe(
+                fs,
+                state
+                    .clone()
+                    .with(ProbeStatus::Detached, "its last mount has gone"),
+            );
+        }
+    }
+
+    pub fn states(&self) -> &[State] {
+        &self.states
+    }
+
+    pub fn probe(&self, id: u16) -> Option<&Probe> {
+        self.probes.get(&id)
+    }
+
+    pub fn into_links(self) -> Vec<Link> {
+        self.links
+    }
+}

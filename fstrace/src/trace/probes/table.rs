@@ -1,0 +1,201 @@
+//! The shape of a file system's table of probes.
+
+use anyhow::Result;
+use fstrace_common::probe::Route;
+use fstrace_common::request::RequestLayout;
+
+use crate::kernel::Btf;
+use crate::model::{FileSystem, Layer, Op};
+use crate::trace::operation::OpCode;
+
+pub struct Table {
+    pub fs: FileSystem,
+    pub module: &'static str,
+    /// The functions serve every FUSE file system, so a call's subtype must be checked.
+    pub fuse: bool,
+    pub functions: &'static [Function],
+    pub protocols: &'static [Protocol],
+}
+
+/// A function whose calls are timed.
+#[derive(Clone, Copy, Debug)]
+pub struct Function {
+    /// Its names in various releases. The first that exists is probed.
+    pub names: &'static [&'static str],
+    /// Where that is not the table's.
+    pub module: Option<&'static str>,
+    pub role: Role,
+    pub op: OpCode,
+    /// What a call is when it is made on a directory.
+    pub directory_op: Option<OpCode>,
+    /// Releases that lack it lose nothing.
+    pub optional: bool,
+    /// It is generic code that serves other file systems too.
+    pub shared: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It implements a VFS method, such as `inode_operations.mkdir`, and has its prototype.
+    Method(&'static str),
+    /// It waits within such a method. Only its time counts.
+    Wait,
+    /// It waits for a read-write semaphore, which counts if it is a directory's.
+    Semaphore,
+}
+
+pub const XATTR_SET: &str = "xattr_handler.set";
+pub const ATOMIC_OPEN: &str = "inode_operations.atomic_open";
+pub const CREATE: OpCode = OpCode::named("create");
+pub const REMOVE_XATTR: OpCode = OpCode::named("removexattr");
+
+pub const fn method(op: &str, method: &'static str, names: &'static [&'static str]) -> Function {
+    function(op, Role::Method(method), names)
+}
+
+pub const fn wait(op: &str, module: &'static str, names: &'static [&'static str]) -> Function {
+    Function {
+        module: Some(module),
+        ..function(op, Role::Wait, names)
+    }
+}
+
+const fn function(op: &str, role: Role, names: &'static [&'static str]) -> Function {
+    let op = OpCode::named(op);
+    Function {
+        names,
+        module: None,
+        role,
+        op,
+        directory_op: None,
+        optional: false,
+        shared: false,
+    }
+}
+
+/// Only the slow paths, which run when the lock is contended.
+pub const DIRECTORY_LOCK: [Function; 2] = [
+    function(
+        "dir_lock",
+        Role::Semaphore,
+        &["rwsem_down_write_slowpath", "rwsem_down_write_failed"],
+    ),
+    function(
+        "dir_lock",
+        Role::Semaphore,
+        &["rwsem_down_read_slowpath", "rwsem_down_read_failed"],
+    ),
+];
+
+impl Function {
+    pub const fn on_directories(self, op: &str) -> Self {
+        Self {
+            directory_op: Some(OpCode::named(op)),
+            ..self
+        }
+    }
+
+    pub const fn optional(self) -> Self {
+        Self {
+            optional: true,
+            ..self
+        }
+    }
+
+    pub const fn shared(self) -> Self {
+        Self {
+            shared: true,
+            ..self
+        }
+    }
+
+    pub fn layer(&self) -> Layer {
+        if matches!(self.role, Role::Method(_)) {
+            Layer::Vfs
+        } else {
+            Layer::Wait
+        }
+    }
+
+    /// What its calls are when they are not [`Function::op`].
+    pub fn other_op(&self) -> Option<OpCode> {
+        match self.role {
+            Role::Method(XATTR_SET) => Some(REMOVE_XATTR),
+            Role::Method(ATOMIC_OPEN) => Some(CREATE),
+            _ => self.directory_op,
+        }
+    }
+
+    pub fn ops(&self) -> Vec<Op> {
+        [self.op]
+            .into_iter()
+            .chain(self.other_op())
+            .map(OpCode::op)
+            .collect()
+    }
+
+    /// Whether it runs on a cached read or a path walk, and so is probed only when asked for.
+    pub fn is_hot(&self) -> bool {
+        const HOT: [OpCode; 4] = [
+            OpCode::named("permission"),
+            OpCode::named("revalidate"),
+            OpCode::named("seek"),
+            OpCode::named("caps"),
+        ];
+        self.shared || HOT.contains(&self.op)
+    }
+}
+
+/// A kernel client's requests to one kind of server.
+pub struct Protocol {
+    /// One of [`fstrace_common::count::layer`].
+    pub layer: u8,
+    pub module: &'static str,
+    /// Any of these may be the first to be handed a request.
+    pub begin: &'static [Point],
+    pub end: Point,
+    /// Sees every request that ends without a reply, unless `end` does.
+    pub free: Option<Point>,
+    /// It takes the module's BTF.
+    pub layout: fn(&Btf) -> Result<Layout>,
+}
+
+/// A function that is handed a request.
+#[derive(Clone, Copy)]
+pub struct Point {
+    pub function: &'static str,
+    pub argument: usize,
+    /// The argument is this member of the request.
+    pub member: Option<&'static str>,
+}
+
+pub const fn point(function: &'static str, argument: usize) -> Point {
+    Point {
+        function,
+        argument,
+        member: None,
+    }
+}
+
+pub struct Layout {
+    pub request: RequestLayout,
+    /// From a request to its superblock, for one that is made outside any traced call.
+    pub superblock: Route,
+}
+
+/// The route that follows the pointers `hops`, and then goes on to the member `end`.
+pub fn route(btf: &Btf, hops: &[&str], end: Option<&str>) -> Result<Route> {
+    let mut route = Route {
+        hops: hops.len() as u64,
+        ..Route::default()
+    };
+    anyhow::ensure!(
+        hops.len() <= route.offsets.len(),
+        "a route has too many hops"
+    );
+    for (offset, hop) in route.offsets.iter_mut().zip(hops) {
+        *offset = btf.offset(hop)? as i64;
+    }
+    route.bias = end.map_or(Ok(0), |end| btf.offset(end))? as i64;
+    Ok(route)
+}

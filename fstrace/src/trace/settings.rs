@@ -1,0 +1,79 @@
+//! What a run is asked to trace, and how.
+
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use super::probes::Function;
+use crate::analysis::Filter;
+use crate::model::Layer;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Decides what is probed. Rows that it rejects are still given.
+    pub filter: Filter,
+    pub probes: ProbeChoice,
+    pub gluster_hook: HookChoice,
+    /// Variables that name a job, before the schedulers' own.
+    pub job_variables: Vec<String>,
+    pub slow: Duration,
+    pub paths: bool,
+    pub max_blocked: Option<u32>,
+    pub max_cells: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum ProbeChoice {
+    /// fentry for each function that allows it, and kprobes for the rest
+    Auto,
+    /// Kprobes alone
+    Kprobe,
+    /// As auto, but fail where no function allows fentry
+    Fentry,
+    /// Trace nothing, and read only the file systems' own counters
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum HookChoice {
+    /// Tracepoints where the kernel has them, else uprobes
+    Auto,
+    /// Costs microseconds a request, and slows nothing else
+    Uprobe,
+    /// Costs far less a request, and some 20 ns in every system call on the node
+    Tracepoint,
+}
+
+impl Settings {
+    pub fn wants(&self, layer: Layer) -> bool {
+        self.filter.layers.admits(&layer)
+    }
+
+    pub fn wants_kernel_probes(&self) -> bool {
+        [Layer::Vfs, Layer::Wait, Layer::Rpc]
+            .into_iter()
+            .any(|layer| self.wants(layer))
+    }
+
+    /// Whether a layer that is too costly to be taken by default was asked for.
+    pub fn asks_for(&self, layer: Layer) -> bool {
+        self.filter.layers.asks_for(&layer)
+            || layer == Layer::Rpc && !self.filter.targets.is_empty()
+    }
+
+    /// Why a function is not to be probed. The usual entry points always are, even if other
+    /// operations or layers are named: they tell which calls are nested, and in which mount.
+    pub fn why_not(&self, function: &Function) -> Option<String> {
+        let (layer, op) = (function.layer(), function.op.op());
+        if layer == Layer::Vfs {
+            let wanted = !function.is_hot() || self.filter.ops.asks_for(&op);
+            return (!wanted).then(|| format!("it is probed only with --op {op} or --op all"));
+        }
+        let wanted = if function.is_hot() {
+            self.asks_for(layer)
+        } else {
+            self.wants(layer)
+        };
+        (!wanted).then(|| format!("it is probed only with --layer {layer} or --layer all"))
+    }
+}

@@ -1,0 +1,173 @@
+//! Threads that are blocked in a file system, found from /proc: no probe saw them enter.
+
+mod stack;
+mod subject;
+
+use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Mutex;
+use std::time::Duration;
+
+pub use self::stack::{Stack, Whereabouts};
+use super::mounts::mountinfo::{self, Entry};
+use super::{bounded, procfs};
+use crate::model::FileSystem;
+
+const LIMIT: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Debug)]
+pub struct Stalled {
+    pub pid: u32,
+    pub tid: u32,
+    pub fs: FileSystem,
+    pub whereabouts: Whereabouts,
+    pub stack: Stack,
+    pub path: Option<String>,
+    pub place: Option<Entry>,
+    /// How often it has gone to sleep.
+    sleeps: u64,
+}
+
+/// Every thread that is within a file operation now. `mounts` are those of every namespace.
+pub fn scan(mounts: Vec<Entry>) -> Vec<Stalled> {
+    let threads = procfs::numbers("/proc").into_iter().flat_map(|pid| {
+        procfs::numbers(procfs::of_process(pid, "task"))
+            .into_iter()
+            .map(move |tid| (pid, tid))
+    });
+    let own = std::process::id();
+    let within = bounded::map(
+        threads.filter(|(pid, _)| *pid != own).collect(),
+        LIMIT,
+        |(pid, tid)| {
+            let stack = stack_of(tid)?;
+            Some(Sleeper {
+                pid,
+                tid,
+                whereabouts: stack.whereabouts()?,
+                stack,
+                sleeps: sleeps(tid)?,
+            })
+        },
+    );
+
+    // Apart from the stacks, since this may block and the thread is to be listed all the same.
+    let views = Mutex::new(HashMap::new());
+    let everywhere = mounts.clone();
+    let threads = within.iter().map(|it| (it.pid, it.tid)).collect();
+    let mut files: HashMap<_, _> = bounded::map(threads, LIMIT, move |(pid, tid)| {
+        let subject = subject::of(pid, tid)?;
+        let place = match subject.mount_id {
+            Some(id) => everywhere.iter().find(|it| it.id == id).cloned(),
+            None => {
+                let mut views = views.lock().ok()?;
+                let view: &mut Vec<Entry> = views
+                    .entry(pid)
+                    .or_insert_with(|| mountinfo::of_process(pid));
+                view.iter()
+                    .filter(|it| subject.path.starts_with(&it.path))
+                    .max_by_key(|it| it.path.len())
+                    .cloned()
+            }
+        };
+        Some((
+            tid,
+            (procfs::text(subject.path.as_os_str().as_bytes()), place),
+        ))
+    })
+    .into_iter()
+    .collect();
+
+    let stalled = |sleeper: Sleeper| {
+        let Sleeper {
+            pid,
+            tid,
+            whereabouts,
+            stack,
+            sleeps,
+        } = sleeper;
+        let (path, place) = files.remove(&tid).unzip();
+        let place = place
+            .flatten()
+            .filter(|place| whereabouts.fs.is_none_or(|fs| fs == place.fs));
+        let fs = whereabouts.fs.or(place.as_ref().map(|place| place.fs))?;
+        // The stack of a call into any FUSE file system looks the same.
+        if fs == FileSystem::Gluster
+            && place.is_none()
+            && (path.is_some() || !gluster_is_waited_for(&mounts))
+        {
+            return None;
+        }
+        Some(Stalled {
+            pid,
+            tid,
+            fs,
+            whereabouts,
+            stack,
+            path,
+            place,
+            sleeps,
+        })
+    };
+    within.into_iter().filter_map(stalled).collect()
+}
+
+/// Those that have not left their call since they were last looked at.
+pub fn still(stalled: Vec<Stalled>) -> Vec<Stalled> {
+    // Some waits wake up about once a second to look around; a busy thread sleeps far more often.
+    const WAKINGS: u64 = 3;
+    bounded::map(stalled, LIMIT, |mut thread| {
+        let slept = sleeps(thread.tid)?.checked_sub(thread.sleeps)?;
+        let is_same_call = || {
+            stack_of(thread.tid)
+                .and_then(|it| it.whereabouts())
+                .as_ref()
+                == Some(&thread.whereabouts)
+        };
+        let stays = slept <= WAKINGS && is_same_call();
+        thread.sleeps += slept;
+        stays.then_some(thread)
+    })
+}
+
+/// The paths of the files that threads are waiting for.
+pub fn paths(tids: Vec<u32>) -> HashMap<u32, String> {
+    let path = |tid| {
+        Some((
+            tid,
+            procfs::text(subject::of(tid, tid)?.path.as_os_str().as_bytes()),
+        ))
+    };
+    bounded::map(tids, LIMIT, path).into_iter().collect()
+}
+
+struct Sleeper {
+    pid: u32,
+    tid: u32,
+    whereabouts: Whereabouts,
+    stack: Stack,
+    sleeps: u64,
+}
+
+fn stack_of(tid: u32) -> Option<Stack> {
+    procfs::read(procfs::of_process(tid, "stack")).map(|text| Stack::parse(&text))
+}
+
+fn sleeps(tid: u32) -> Option<u64> {
+    let status = procfs::Fields::read(procfs::of_process(tid, "status"))?;
+    status
+        .get("State")
+        .filter(|state| !state.starts_with('R'))?;
+    status.number("voluntary_ctxt_switches")
+}
+
+fn gluster_is_waited_for(mounts: &[Entry]) -> bool {
+    mounts
+        .iter()
+        .filter(|it| it.fs == FileSystem::Gluster)
+        .any(|mount| {
+            let waiting =
+                procfs::read(format!("/sys/fs/fuse/connections/{}/waiting", mount.device));
+            waiting.is_none_or(|count| count.trim() != "0")
+        })
+}

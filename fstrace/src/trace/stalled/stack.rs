@@ -1,0 +1,172 @@
+//! Tells from a thread's kernel stack whether it is within a file operation.
+
+use crate::model::{FileSystem, Layer, Op};
+use crate::trace::probes::TABLES;
+
+/// A thread's kernel stack, the innermost function first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Stack(Vec<Frame>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Frame {
+    function: String,
+    module: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Whereabouts {
+    /// Nothing where only generic code is on the stack, and the file must tell.
+    pub fs: Option<FileSystem>,
+    pub layer: Layer,
+    pub op: Op,
+}
+
+/// The kernel's callers of the entry points that end in a tail call, and so leave no frame.
+const CALLERS: [(&str, &str); 12] = [
+    ("vfs_read", "read"),
+    ("vfs_write", "write"),
+    ("do_fsync", "fsync"),
+    ("vfs_fsync", "fsync"),
+    ("vfs_statx", "getattr"),
+    ("vfs_getattr", "getattr"),
+    ("__vfs_getxattr", "getxattr"),
+    ("__vfs_setxattr", "setxattr"),
+    ("iterate_dir", "readdir"),
+    ("do_dentry_open", "open"),
+    ("__fput", "close"),
+    ("__do_fault", "fault"),
+];
+
+/// Those that take a directory's lock.
+const LOCKERS: [&str; 10] = [
+    "filename_create",
+    "do_unlinkat",
+    "do_rmdir",
+    "lock_rename",
+    "path_openat",
+    "open_last_lookups",
+    "lookup_slow",
+    "walk_component",
+    "iterate_dir",
+    "start_dirop",
+];
+
+impl Stack {
+    /// From lines such as `[<0>] ceph_mkdir+0x1a/0x80 [ceph]`.
+    pub fn parse(text: &str) -> Self {
+        let frame = |line: &str| {
+            let mut words = line.split_whitespace().skip(1);
+            let function = words.next()?.split(['+', '.']).next()?.to_owned();
+            Some(Frame {
+                function,
+                module: words
+                    .next()
+                    .map(|it| it.trim_matches(['[', ']']).to_owned()),
+            })
+        };
+        Self(text.lines().filter_map(frame).collect())
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let line = |frame: &Frame| match &frame.module {
+            Some(module) => format!("{} [{module}]", frame.function),
+            None => frame.function.clone(),
+        };
+        self.0.iter().map(line).collect()
+    }
+
+    pub fn whereabouts(&self) -> Option<Whereabouts> {
+        let outermost_first = || self.0.iter().rev();
+        let has = |name: &str| self.0.iter().any(|frame| frame.function == name);
+        let entry_point = outermost_first().find_map(|frame| {
+            let mut functions = TABLES
+                .iter()
+                .flat_map(|table| table.functions.iter().map(|it| (table.fs, it)));
+            functions.find(|(_, it)| {
+                it.layer() == Layer::Vfs && !it.shared && it.names.contains(&&*frame.function)
+            })
+        });
+        if let Some((fs, function)) = entry_point {
+            let on_directory = function.directory_op.filter(|_| has("vfs_rmdir"));
+            return Some(Whereabouts {
+                fs: Some(fs),
+                layer: Layer::Vfs,
+                op: on_directory.unwrap_or(function.op).op(),
+            });
+        }
+        let waiter = self
+            .0
+            .iter()
+            .skip_while(|frame| !frame.function.starts_with("rwsem_down_"));
+        if waiter
+            .take(4)
+            .any(|frame| LOCKERS.contains(&&*frame.function))
+        {
+            return Some(Whereabouts {
+                fs: None,
+                layer: Layer::Wait,
+                op: Op::new("dir_lock"),
+            });
+        }
+        let (_, op) = outermost_first()
+            .find_map(|frame| CALLERS.iter().find(|(name, _)| *name == frame.function))?;
+        let module_of = |frame: &Frame| {
+            TABLES
+                .iter()
+                .find(|it| !it.fuse && frame.module.as_deref() == Some(it.module))
+        };
+        let fs = self.0.iter().find_map(module_of).map(|table| table.fs);
+        let fs = fs.or(has("request_wait_answer").then_some(FileSystem::Gluster));
+        Some(Whereabouts {
+            fs,
+            layer: Layer::Vfs,
+            op: Op::new(op),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn whereabouts(frames: &str) -> String {
+        let text: String = frames
+            .split(',')
+            .map(|it| format!("[<0>] {}\n", it.replace(" [", "+0x1/0x8 [")))
+            .collect();
+        let found = Stack::parse(&text).whereabouts();
+        found.map_or("none".to_owned(), |it| {
+            format!("{:?} {} {}", it.fs, it.layer, it.op)
+        })
+    }
+
+    #[test]
+    fn the_outermost_entry_point_is_the_operation() {
+        for (frames, expected) in [
+            (
+                "ceph_mdsc_do_request [ceph],ceph_unlink [ceph],vfs_rmdir",
+                "Some(Ceph) vfs rmdir",
+            ),
+            (
+                "ll_file_open [lustre],ll_fsync.cold [lustre],do_fsync",
+                "Some(Lustre) vfs fsync",
+            ),
+            (
+                "__ceph_getxattr [ceph],__vfs_getxattr",
+                "Some(Ceph) vfs getxattr",
+            ),
+            (
+                "rwsem_down_write_slowpath,down_write,filename_create",
+                "None wait dir_lock",
+            ),
+            (
+                "folio_wait_bit_common,filemap_read,vfs_read",
+                "None vfs read",
+            ),
+            ("rwsem_down_write_slowpath,vm_mmap_pgoff", "none"),
+            ("fuse_dev_do_read,fuse_dev_read,do_readv", "none"),
+        ] {
+            assert_eq!(whereabouts(frames), expected, "{frames}");
+        }
+    }
+}
