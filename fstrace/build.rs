@@ -51,6 +51,8 @@ fn build(out: &Path, features: &str, name: &str) -> Result<()> {
         "--cfg=bpf_target_arch=\"x86_64\"",
         // Verifiers before Linux 5.7 lose track of 32-bit arithmetic.
         "-Ctarget-cpu=v2",
+        // Otherwise clearing or moving a struct calls a function that goes byte by byte.
+        "-Clink-arg=--disable-expand-memcpy-in-order",
     ];
     let status = Command::new(env::var_os("CARGO").context("CARGO is not set")?)
         .args([

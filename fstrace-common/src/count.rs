@@ -100,10 +100,10 @@ pub struct SlowQuota {
     pub queued: [u32; 64],
 }
 
-/// The most components of a path that a slow call keeps.
+/// The most components of a path that a slow call keeps, with its root.
 pub const PATH_DEPTH: usize = 24;
-/// No further component is added to a path of this many bytes.
-pub const PATH_BYTES: usize = 768;
+/// Only the components that end within this many bytes are kept. It is a power of two.
+pub const PATH_BYTES: usize = 1024;
 /// The kernel's `NAME_MAX`, and a NUL.
 pub const NAME_BYTES: usize = 256;
 
@@ -115,10 +115,8 @@ pub struct SlowCall {
     pub duration_ns: u64,
     pub bytes: u64,
     pub tid: u32,
-    pub path_length: u16,
-    /// The walk reached the root of the file system.
-    pub path_complete: u16,
-    /// Components from the leaf upwards, each ending in NUL.
+    pub path_length: u32,
+    /// Components from the leaf upwards, each ending in NUL. The root is `/`.
     pub path: [u8; PATH_BYTES + NAME_BYTES],
 }
 

@@ -229,7 +229,7 @@ fn leave(context: &RetProbeContext) -> Option<()> {
     let value = launder(thread, context_word::<{ word::RETURN }>(context));
     let (owner, tid) = (thread.owner, thread.tid);
     let frame = frame_of(thread);
-    let start_ns = frame.start_ns;
+    let (start_ns, object) = (frame.start_ns, load(&frame.object));
     store(&mut frame.start_ns, 0);
 
     let mut call = Call {
@@ -254,13 +254,7 @@ fn leave(context: &RetProbeContext) -> Option<()> {
             duration_ns,
             bytes,
         },
-        || {
-            if constant!(PROBE.has_path) == 0 {
-                0
-            } else {
-                locate(frame.object, &PROBE.dentry)
-            }
-        },
+        || (constant!(PROBE.has_path) != 0).then(|| locate(object, &PROBE.dentry)),
     );
     Some(())
 }

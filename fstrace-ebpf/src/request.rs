@@ -49,7 +49,7 @@ pub fn finish(request: &mut Request, generation: u8, end_ns: u64) {
         duration_ns,
         bytes: *bytes,
     };
-    slow::note(finished, || 0);
+    slow::note(finished, || None);
 }
 
 /// The target that stands for a server's name, which is kept for user space.

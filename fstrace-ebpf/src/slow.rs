@@ -25,9 +25,9 @@ pub struct Finished<'a> {
     pub bytes: u64,
 }
 
-/// Queues the call if it is slow. `dentry` gives its dentry, or zero.
+/// Queues the call if it is slow. `dentry` gives the dentry that holds its path.
 #[inline(always)]
-pub fn note(finished: Finished, dentry: impl FnOnce() -> u64) {
+pub fn note(finished: Finished, dentry: impl FnOnce() -> Option<u64>) {
     if finished.duration_ns < constant!(SETTINGS.slow_ns) {
         return;
     }
@@ -47,9 +47,10 @@ pub fn note(finished: Finished, dentry: impl FnOnce() -> u64) {
         slow.duration_ns = finished.duration_ns;
         slow.bytes = finished.bytes;
         slow.path_length = 0;
-        slow.path_complete = 0;
-        if constant!(SETTINGS.paths) != 0 {
-            walk(slow, dentry());
+        if constant!(SETTINGS.paths) != 0
+            && let Some(dentry) = dentry()
+        {
+            walk(slow, dentry);
         }
         let _ = SLOW.push(&*slow, 0);
     }
@@ -76,28 +77,19 @@ fn is_among_slowest(call: &Call, duration_ns: u64) -> bool {
     true
 }
 
+/// It has no branch, as the verifier would follow each through every turn, for every function.
+/// So it does not stop at the root, which is its own parent and is named `/`.
 #[inline(always)]
 fn walk(slow: &mut SlowCall, mut dentry: u64) {
-    if dentry == 0 {
-        return;
-    }
+    const FULL: u64 = PATH_BYTES as u64 - 1;
     for _ in 0..PATH_DEPTH {
-        let parent: u64 = kernel(dentry + offset!(dentry_parent));
-        if parent == dentry {
-            slow.path_complete = 1;
-            return;
-        }
-        // Kept in the map, where the verifier forgets its range, so its paths stay few.
-        let length = opaque(load(&slow.path_length).into()) as usize;
-        if length > PATH_BYTES {
-            return;
-        }
+        let length = u64::from(load(&slow.path_length));
+        let past_full = opaque(FULL.wrapping_sub(length) >> 63);
+        let at = (length | past_full.wrapping_neg()) & FULL;
         let name: u64 = kernel(dentry + offset!(dentry_name));
-        let copied = kernel_string(&mut slow.path[length..][..NAME_BYTES], name);
-        if copied <= 0 {
-            return;
-        }
-        store(&mut slow.path_length, (length + copied as usize) as u16);
-        dentry = parent;
+        let copied = kernel_string(&mut slow.path[at as usize..][..NAME_BYTES], name);
+        let copied = copied & !opaque((copied >> 63) as u64) as i64;
+        store(&mut slow.path_length, (length + copied as u64) as u32);
+        dentry = kernel(dentry + offset!(dentry_parent));
     }
 }

@@ -1,6 +1,6 @@
 //! Paths, put together from dentries' names and never by asking a file system.
 
-use fstrace_common::count::SlowCall;
+use fstrace_common::count::{PATH_BYTES, SlowCall};
 use fstrace_common::settings::Offsets;
 
 use crate::kernel::KernelMemory;
@@ -21,13 +21,17 @@ pub struct Names {
 
 impl Names {
     pub fn of_slow_call(call: &SlowCall) -> Option<Self> {
-        let bytes = call.path.get(..call.path_length.into())?;
-        let names = bytes
-            .split(|byte| *byte == 0)
-            .filter(|name| !name.is_empty());
+        let bytes = &call.path[..(call.path_length as usize).min(PATH_BYTES - 1)];
+        let whole = bytes
+            .split_inclusive(|byte| *byte == 0)
+            .filter_map(|name| name.strip_suffix(&[0]));
         let found = Self {
-            names: names.map(procfs::text).collect(),
-            reaches_root: call.path_complete != 0,
+            names: whole
+                .clone()
+                .take_while(|name| name != b"/")
+                .map(procfs::text)
+                .collect(),
+            reaches_root: whole.clone().any(|name| name == b"/"),
         };
         (found.reaches_root || !found.names.is_empty()).then_some(found)
     }
