@@ -49,9 +49,11 @@ impl Extract {
     }
 
     pub fn apply(&mut self, record: Record) -> Vec<Record> {
-        let Some(record) = self.selector.apply(record) else {
-            return Vec::new();
-        };
+        let selected = self.selector.apply(record).into_iter();
+        selected.flat_map(|record| self.cut(record)).collect()
+    }
+
+    fn cut(&mut self, record: Record) -> Vec<Record> {
         let keep = match &record {
             Record::Mount(_) | Record::Owner(_) => true,
             Record::Probe(state) => state.time_ns < self.window.end_ns,

@@ -110,3 +110,22 @@ pub fn unmatched(query: &Query, captures: &[Capture]) -> Option<&'static str> {
         None
     }
 }
+
+/// The first thing that `query` asks for and a capture's own filters kept out.
+pub fn never_recorded(query: &Query, captures: &[Capture]) -> Option<String> {
+    let asked = query.filter.flags();
+    captures.iter().find_map(|capture| {
+        // The values of the other flags have several spellings.
+        let kept_out = asked.iter().find(|flag| {
+            let mut names = ["--op=", "--layer=", "--fs="].into_iter();
+            let is_limited = |name| capture.filters.iter().any(|own| own.starts_with(name));
+            names.any(|name| flag.starts_with(name) && is_limited(name))
+                && !capture.filters.contains(flag)
+        })?;
+        Some(format!(
+            "{} was recorded with {}, so it cannot tell of {kept_out}",
+            capture.file,
+            capture.filters.join(" ")
+        ))
+    })
+}

@@ -71,10 +71,15 @@ impl Reporter {
     }
 
     pub fn push(&mut self, record: Record) {
+        if let Some(session) = &mut self.current {
+            for record in session.selector.apply(record) {
+                self.add(record);
+            }
+        }
+    }
+
+    fn add(&mut self, record: Record) {
         let Some(session) = &mut self.current else {
-            return;
-        };
-        let Some(record) = session.selector.apply(record) else {
             return;
         };
         session.catalog.learn(&record);
@@ -217,6 +222,9 @@ impl Reporter {
         report.warnings.extend(mismatch::warnings(&report.captures));
         let unmatched = mismatch::unmatched(query, &report.captures);
         report.warnings.extend(unmatched.map(str::to_owned));
+        report
+            .warnings
+            .extend(mismatch::never_recorded(query, &report.captures));
         report.warnings.extend(sums.warnings());
         report
     }

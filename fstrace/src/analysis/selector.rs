@@ -1,6 +1,6 @@
 //! The stage of a stream of records that applies a [`Filter`].
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::Filter;
 use super::filter::Verdict;
@@ -11,6 +11,8 @@ pub struct Selector {
     filter: Filter,
     keeps_all_counters: bool,
     owners: HashMap<OwnerId, Seen>,
+    /// Those that may be of a wanted user.
+    nameless: BTreeMap<OwnerId, Owner>,
     /// Those that match, with their top layers.
     mounts: HashMap<MountId, Layer>,
 }
@@ -26,6 +28,7 @@ impl Selector {
             filter,
             keeps_all_counters: false,
             owners: HashMap::new(),
+            nameless: BTreeMap::new(),
             mounts: HashMap::new(),
         }
     }
@@ -39,7 +42,8 @@ impl Selector {
     }
 
     /// An interval always passes, if need be empty, as its time and losses still count.
-    pub fn apply(&mut self, mut record: Record) -> Option<Record> {
+    pub fn apply(&mut self, mut record: Record) -> Vec<Record> {
+        let mut passed = Vec::new();
         let keep = match &mut record {
             Record::Mount(mount) => {
                 if self.filter.admits_mount(mount) {
@@ -47,7 +51,15 @@ impl Selector {
                 }
                 self.mounts.contains_key(&mount.id)
             }
-            Record::Owner(owner) => self.judge(owner),
+            Record::Owner(owner) => {
+                let namesakes = self.learn_name(owner).into_iter();
+                passed.extend(
+                    namesakes
+                        .filter(|other| self.judge(other))
+                        .map(Record::Owner),
+                );
+                self.judge(owner)
+            }
             Record::Probe(probe) => {
                 self.filter.admits_file_system(probe.fs) && self.filter.layers.admits(&probe.layer)
             }
@@ -58,20 +70,37 @@ impl Selector {
                 true
             }
         };
-        keep.then_some(record)
+        passed.extend(keep.then_some(record));
+        passed
+    }
+
+    /// A name may be looked up too late for one process, and in time for another of its user.
+    /// Gives the owners that were waiting for it.
+    fn learn_name(&mut self, owner: &Owner) -> Vec<Owner> {
+        self.nameless.remove(&owner.id);
+        let (Some(name), Some(uid)) = (&owner.user, owner.uid) else {
+            return Vec::new();
+        };
+        if !self.filter.users.contains(name) {
+            return Vec::new();
+        }
+        self.filter.users.retain(|user| user != name);
+        self.filter.users.push(uid.to_string().into());
+        let mut waiting: Vec<_> = std::mem::take(&mut self.nameless).into_values().collect();
+        for other in waiting.iter_mut().filter(|other| other.uid == Some(uid)) {
+            other.user = Some(name.clone());
+        }
+        waiting
     }
 
     fn judge(&mut self, owner: &Owner) -> bool {
         if !self.filter.selects_owners() {
             return true;
         }
-        // A name may be looked up too late for one process, and in time for another of its user.
-        if let (Some(name), Some(uid)) = (&owner.user, owner.uid) {
-            for user in self.filter.users.iter_mut().filter(|user| *user == name) {
-                *user = uid.to_string().into();
-            }
-        }
         let verdict = self.filter.judge_owner(owner);
+        if verdict == Verdict::Undecided && owner.user.is_none() && !self.filter.users.is_empty() {
+            self.nameless.insert(owner.id, owner.clone());
+        }
         let keep = verdict == Verdict::Yes;
         let passed_on = keep
             || self
@@ -111,6 +140,9 @@ impl Selector {
             }
         }
         if self.filter.selects_owners() {
+            for id in &interval.retired {
+                self.nameless.remove(id);
+            }
             let owners = &mut self.owners;
             interval
                 .retired
@@ -164,7 +196,6 @@ mod tests {
     fn select(filter: Filter) -> (Vec<u64>, Interval) {
         let child = Owner {
             ancestors: vec![1],
-            user: None,
             ..process(2, "1001")
         };
         let stranger = Owner {
@@ -191,7 +222,10 @@ mod tests {
         let records = [
             Record::Mount(mount(1, FileSystem::Ceph, "/mnt/ceph")),
             Record::Mount(bound),
-            Record::Owner(process(1, "1001")),
+            Record::Owner(Owner {
+                user: None,
+                ..process(1, "1001")
+            }),
             Record::Owner(child),
             Record::Owner(stranger),
             Record::Owner(nobody(4, Unattributed::Overflow)),
@@ -202,11 +236,11 @@ mod tests {
         ];
         let mut selector = Selector::new(filter);
         let mut owners = Vec::new();
-        for record in records {
-            match selector.apply(record) {
-                Some(Record::Owner(owner)) => owners.push(owner.id.0),
-                Some(Record::Interval(interval)) => {
-                    assert!(selector.owners.is_empty());
+        for record in records.map(|record| selector.apply(record)).concat() {
+            match record {
+                Record::Owner(owner) => owners.push(owner.id.0),
+                Record::Interval(interval) => {
+                    assert!(selector.owners.is_empty() && selector.nameless.is_empty());
                     return (owners, interval);
                 }
                 _ => {}

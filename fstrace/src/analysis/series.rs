@@ -134,16 +134,20 @@ impl<I: Iterator<Item = Record>> Iterator for Series<I> {
 impl<I: Iterator<Item = Record>> Track<I> {
     fn advance(&mut self, window: Span) {
         let session = &mut self.session;
-        self.next = self.records.find_map(|record| {
-            let record = session.selector.apply(record)?;
-            session.catalog.learn(&record);
-            match record {
-                Record::Interval(interval) if window.holds(&interval) => return Some(interval),
-                Record::Probe(state) => session.coverage.learn(state),
-                _ => {}
+        while self.next.is_none()
+            && let Some(record) = self.records.next()
+        {
+            for record in session.selector.apply(record) {
+                session.catalog.learn(&record);
+                match record {
+                    Record::Interval(interval) if window.holds(&interval) => {
+                        self.next = Some(interval)
+                    }
+                    Record::Probe(state) => session.coverage.learn(state),
+                    _ => {}
+                }
             }
-            None
-        });
+        }
     }
 }
 

@@ -58,7 +58,7 @@ impl DiffArgs {
 
         let mut diff = Diff::new(&before, &after, query.top);
         for (side, report) in [("before", &before), ("after", &after)] {
-            let gaps = view::gaps::warnings(&report.lost, &report.not_traced);
+            let gaps = view::gaps::of_report(report);
             let warnings = report.warnings.iter().chain(&gaps);
             diff.warnings
                 .extend(warnings.map(|warning| format!("{side}: {warning}")));

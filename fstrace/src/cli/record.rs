@@ -83,7 +83,7 @@ impl RecordArgs {
         let mut keep = |records: Vec<Record>| {
             let selected = records
                 .into_iter()
-                .filter_map(|record| selector.apply(record));
+                .flat_map(|record| selector.apply(record));
             spool.write(selected.flat_map(|record| folder.apply(record)).collect());
         };
         spool.begin(session.header().clone());

@@ -109,7 +109,7 @@ impl ReportArgs {
                 self.output
                     .write(|out| view::csv::write(out, &report.rows, &query))?;
                 output::warn(&report.warnings);
-                output::warn(&view::gaps::warnings(&report.lost, &report.not_traced));
+                output::warn(&view::gaps::of_report(&report));
             }
             Format::Table | Format::Json => {
                 let (saved, warnings) = self.saved(&settings)?;
@@ -170,6 +170,10 @@ impl ReportArgs {
         captures.open_all();
         let mut readers: Vec<_> = captures.by_ref().collect();
         let mut warnings = captures.finish()?;
+        let filters: Vec<_> = readers
+            .iter()
+            .flat_map(|reader| reader.header().filters.clone())
+            .collect();
         let mut series = Series::new(
             query,
             readers
@@ -180,7 +184,11 @@ impl ReportArgs {
             .write(|out| view::csv::write_series(out, &mut series, query))?;
         // If frames are left, the pipe was closed, and the rest is not worth reading.
         if series.next().is_none() {
-            warnings.extend(view::gaps::warnings(&series.lost(), &series.not_traced()));
+            warnings.extend(view::gaps::warnings(
+                &filters,
+                &series.lost(),
+                &series.not_traced(),
+            ));
             warnings.extend(
                 readers
                     .into_iter()

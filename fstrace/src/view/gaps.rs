@@ -2,12 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use crate::analysis::NotTraced;
+use crate::analysis::{NotTraced, Report};
 use crate::model::{LossCause, Losses};
 use crate::units;
 
 /// For formats that have no place of their own for these.
-pub fn warnings(lost: &Losses, not_traced: &[NotTraced]) -> Vec<String> {
+pub fn of_report(report: &Report) -> Vec<String> {
+    let filters = report.captures.iter().flat_map(|capture| &capture.filters);
+    warnings(filters, &report.lost, &report.not_traced)
+}
+
+/// `filters` are those that the captures were recorded with.
+pub fn warnings<'a>(
+    filters: impl IntoIterator<Item = &'a String>,
+    lost: &Losses,
+    not_traced: &[NotTraced],
+) -> Vec<String> {
+    let filters = Vec::from_iter(BTreeSet::from_iter(filters));
+    let filters =
+        (!filters.is_empty()).then(|| format!("recorded only: {}", units::listed(&filters, 8)));
     let name = |gap: &NotTraced| match &gap.op {
         Some(op) => format!("{} {} {op}", gap.fs, gap.layer),
         None => format!("{} {}", gap.fs, gap.layer),
@@ -20,7 +33,7 @@ pub fn warnings(lost: &Losses, not_traced: &[NotTraced]) -> Vec<String> {
         )
     });
     let lost = (lost.total() > 0).then(|| format!("lost {}", losses(lost)));
-    not_traced.into_iter().chain(lost).collect()
+    [filters, not_traced, lost].into_iter().flatten().collect()
 }
 
 pub fn losses(lost: &Losses) -> String {

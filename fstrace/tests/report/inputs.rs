@@ -95,3 +95,32 @@ fn a_filter_that_matches_no_capture_says_so() {
     );
     assert!(desk.run("report a --from 1h", 0).1.contains("--from"));
 }
+
+#[test]
+fn what_a_capture_left_out_is_never_taken_for_none() {
+    let desk = Desk::new();
+    desk.capture("a", "1001", 1, 1000);
+    desk.run("report a --op read --format capture -o reads", 0);
+    assert!(
+        desk.text("report reads")
+            .contains("Recorded only: --op=read")
+    );
+    assert!(
+        desk.run("report reads --op write", 0)
+            .1
+            .contains("cannot tell of --op=write")
+    );
+    assert_eq!(desk.json("report reads --op read")["warnings"], json!([]));
+    for arguments in [
+        "report reads --format csv",
+        "report reads --series",
+        "diff a reads",
+    ] {
+        assert!(
+            desk.run(arguments, 0)
+                .1
+                .contains("recorded only: --op=read"),
+            "{arguments}"
+        );
+    }
+}

@@ -1,5 +1,6 @@
 //! `report` and `diff` through the binary. They need no root, only captures.
 
+mod format_1;
 mod formats;
 mod inputs;
 
