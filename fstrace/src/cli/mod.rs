@@ -1,5 +1,6 @@
 //! The command line: one thin file per command.
 
+mod blocked;
 mod child;
 mod diff;
 mod doctor;
@@ -39,6 +40,8 @@ struct Cli {
 enum Command {
     /// Trace every file operation into a capture
     Record(record::RecordArgs),
+    /// List the threads that are stuck in a file system right now
+    Blocked(blocked::BlockedArgs),
     /// Tell what can be traced here, what cannot, and why
     Doctor(doctor::DoctorArgs),
     /// Show what captures hold: findings, and latency by job and operation
@@ -55,6 +58,7 @@ impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
             Self::Record(args) => args.run(),
+            Self::Blocked(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Stats(args) => args.run(),

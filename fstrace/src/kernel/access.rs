@@ -16,6 +16,11 @@ pub fn check() -> Result<()> {
     let lockdown = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
     ensure!(!lockdown.contains("[confidentiality]"), LOCKED_DOWN);
 
+    check_namespace()
+}
+
+/// The kernel's pids must be those of /proc.
+pub fn check_namespace() -> Result<()> {
     const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
     let namespace = fs::metadata("/proc/self/ns/pid").map_or(INITIAL_PID_NAMESPACE, |it| it.ino());
     ensure!(

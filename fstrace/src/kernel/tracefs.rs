@@ -102,6 +102,17 @@ impl Tracefs {
         self.0.group.is_some()
     }
 
+    /// Whether no other run uses fentry, which this one then holds to its end. Attaching to a
+    /// function that has a trampoline makes the calls within it skip their fexit programs, so a
+    /// second run would cost the first every call that is blocked.
+    pub fn claim_fentry(&self) -> bool {
+        const FENTRY_LOCK: u32 = 0;
+        self.0
+            .group
+            .as_ref()
+            .is_none_or(|group| group.lock(FENTRY_LOCK, libc::F_WRLCK).is_ok())
+    }
+
     pub fn event_id(&self, group: &str, name: &str) -> Result<u64> {
         self.0.event_id(group, name)
     }

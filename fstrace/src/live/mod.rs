@@ -169,7 +169,8 @@ fn mounts(records: &[Record], filter: &Filter) -> Vec<String> {
     records.iter().filter_map(describe).collect()
 }
 
-fn header(interval: Duration, slow: Duration, filter: &Filter) -> Result<Header> {
+/// Describes this node.
+pub fn header(interval: Duration, slow: Duration, filter: &Filter) -> Result<Header> {
     let system = nix::sys::utsname::uname()?;
     let start_ns = trace::wall_ns();
     let random = std::fs::read_to_string("/proc/sys/kernel/random/uuid");

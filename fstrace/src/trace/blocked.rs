@@ -71,21 +71,20 @@ impl Blocked {
             } else {
                 None
             };
-            calls.push(InFlight {
-                owner: namer.owners.older(thread.pid, namer.journal),
-                mount,
-                layer: if thread.whereabouts.layer == Layer::Vfs {
-                    top_layer
-                } else {
-                    thread.whereabouts.layer
-                },
-                op: thread.whereabouts.op.clone(),
-                tid: Some(thread.tid),
+            let call = thread.in_flight(
+                namer.owners.older(thread.pid, namer.journal),
                 age_ns,
-                at_least: true,
-                target: None,
-                path: thread.path.clone().filter(|_| with_paths),
-                path_shortened: false,
+                with_paths,
+            );
+            let layer = if call.layer == Layer::Vfs {
+                top_layer
+            } else {
+                call.layer
+            };
+            calls.push(InFlight {
+                mount,
+                layer,
+                ..call
             });
         }
     }

@@ -3,6 +3,7 @@
 mod base;
 mod blocked;
 mod bounded;
+mod census;
 mod clock;
 mod detacher;
 mod drain;
@@ -19,7 +20,9 @@ mod settings;
 mod stalled;
 mod tracer;
 
+pub use census::Census;
 pub use clock::Clock;
 pub use journal::{Journal, wall_ns};
+pub use outstanding::Outstanding;
 pub use settings::{HookChoice, ProbeChoice, Settings};
 pub use tracer::Tracer;

@@ -332,5 +332,7 @@ impl Drop for Tracer {
         links.extend(self.probes.take_links());
         links.extend(std::mem::take(&mut self.world.daemons).into_links());
         self.detacher.detach(links);
+        // Before tracefs goes, and its locks with it.
+        drop(std::mem::take(&mut self.detacher));
     }
 }

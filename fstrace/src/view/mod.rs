@@ -1,5 +1,6 @@
 //! The ways to show what `analysis` found. None of them works anything out.
 
+pub mod blocked;
 pub mod calls;
 pub mod counters;
 pub mod csv;

@@ -19,6 +19,7 @@ pub struct OlderProcess {
     pub parent: u32,
     pub comm: Vec<u8>,
     pub uid: u32,
+    pub gid: u32,
     pub is_kernel_thread: bool,
     pub cgroup: Option<CgroupJob>,
     /// The job's number, if this is a `slurmstepd`.
@@ -60,11 +61,12 @@ fn outline(pid: u32) -> Option<OlderProcess> {
     let mut comm = std::fs::read(procfs::of_process(pid, "comm")).ok()?;
     comm.pop();
     let cgroup = cgroup::in_proc_file(&procfs::read(procfs::of_process(pid, "cgroup"))?);
-    let uid = status.number("Uid")?;
+    let (uid, gid) = (status.number("Uid")?, status.number("Gid")?);
     Some(OlderProcess {
         parent,
         comm,
         uid,
+        gid,
         is_kernel_thread,
         cgroup,
         stepd_job: None,

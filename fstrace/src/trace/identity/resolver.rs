@@ -180,7 +180,21 @@ impl Resolver {
             .collect();
         self.add_older_ancestors(&mut owner);
         evidence.attribute(&mut owner, &self.job_variables, &mut self.sluids);
-        self.add_lustre_job(&mut owner, announcement, evidence.variables.as_ref());
+        let Announcement {
+            thread_comm,
+            tid,
+            fsuid,
+            fsgid,
+            ..
+        } = *announcement;
+        let caller = Caller {
+            comm: until_nul(&thread_comm),
+            tid,
+            fsuid,
+            fsgid,
+            variable: Lookup::Unknown,
+        };
+        self.add_lustre_job(&mut owner, caller, evidence.variables.as_ref());
         owner
     }
 
@@ -210,6 +224,15 @@ impl Resolver {
             variables: process.variables,
         };
         evidence.attribute(&mut owner, &self.job_variables, &mut self.sluids);
+        let (fsuid, fsgid) = (process.uid, process.gid);
+        let caller = Caller {
+            comm: &process.comm,
+            tid: pid,
+            fsuid,
+            fsgid,
+            variable: Lookup::Unknown,
+        };
+        self.add_lustre_job(&mut owner, caller, evidence.variables.as_ref());
         owner
     }
 
@@ -244,12 +267,7 @@ impl Resolver {
             .extend(std::iter::successors(parent(&oldest), parent).take(ANCESTORS));
     }
 
-    fn add_lustre_job(
-        &self,
-        owner: &mut Owner,
-        announcement: &Announcement,
-        variables: Option<&Variables>,
-    ) {
+    fn add_lustre_job(&self, owner: &mut Owner, caller: Caller, variables: Option<&Variables>) {
         let Some(settings) = &self.lustre else { return };
         let variable =
             self.lustre_variable()
@@ -263,20 +281,7 @@ impl Resolver {
                         None => Lookup::Unknown,
                     }
                 });
-        let Announcement {
-            thread_comm,
-            tid,
-            fsuid,
-            fsgid,
-            ..
-        } = *announcement;
-        let id = settings.job_id(&Caller {
-            comm: until_nul(&thread_comm),
-            tid,
-            fsuid,
-            fsgid,
-            variable,
-        });
+        let id = settings.job_id(&Caller { variable, ..caller });
         if let JobId::Known(id) = &id {
             owner.lustre_job = Some(procfs::text(id).into());
         }

@@ -27,10 +27,6 @@ pub fn of_process(pid: u32) -> Vec<Entry> {
         .unwrap_or_default()
 }
 
-pub fn own() -> Vec<Entry> {
-    bounded::run(LIMIT, || of_process(std::process::id())).unwrap_or_default()
-}
-
 /// This process's view first, and then the others in the order of their oldest processes.
 pub fn everywhere() -> Vec<Entry> {
     let mut pids = procfs::numbers("/proc");

@@ -175,6 +175,18 @@ impl Common {
     fn attach(attacher: &mut Attacher, settings: &Settings) -> Self {
         if settings.probes == ProbeChoice::Kprobe {
             attacher.fentry = Err("--probes kprobe was given".to_owned());
+        } else if !attacher
+            .tracefs
+            .as_ref()
+            .map_or(true, |tracefs| tracefs.claim_fentry())
+        {
+            const TAKEN: &str = "another fstrace is using fentry";
+            match settings.probes {
+                ProbeChoice::Fentry => {
+                    log::warn!("{TAKEN}, and will count its running calls as lost")
+                }
+                _ => attacher.fentry = Err(TAKEN.to_owned()),
+            }
         }
         let mut links = Vec::new();
         if let Ok(Some(site)) = locate(attacher.symbols, &[SUPERBLOCK_BIRTH], "") {
@@ -193,8 +205,7 @@ impl Common {
                 .by_fentry(site, programs, &plan)
                 .unwrap_or_else(|error| {
                     if attacher.fentry.is_ok() {
-                        attacher.fentry =
-                            Err(format!("it refuses fentry ({})", error.root_cause()));
+                        attacher.fentry = Err(format!("it refuses fentry: {}", error.root_cause()));
                     }
                     attacher
                         .by_kprobe(site, programs, &plan)

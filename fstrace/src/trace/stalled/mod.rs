@@ -11,7 +11,7 @@ use std::time::Duration;
 pub use self::stack::{Stack, Whereabouts};
 use super::mounts::mountinfo::{self, Entry};
 use super::{bounded, procfs};
-use crate::model::FileSystem;
+use crate::model::{FileSystem, InFlight, OwnerId};
 
 const LIMIT: Duration = Duration::from_millis(300);
 
@@ -26,6 +26,24 @@ pub struct Stalled {
     pub place: Option<Entry>,
     /// How often it has gone to sleep.
     sleeps: u64,
+}
+
+impl Stalled {
+    /// Without its mount and server, which it does not know.
+    pub fn in_flight(&self, owner: OwnerId, age_ns: u64, with_path: bool) -> InFlight {
+        InFlight {
+            owner,
+            mount: None,
+            layer: self.whereabouts.layer,
+            op: self.whereabouts.op.clone(),
+            tid: Some(self.tid),
+            age_ns,
+            at_least: true,
+            target: None,
+            path: self.path.clone().filter(|_| with_path),
+            path_shortened: false,
+        }
+    }
 }
 
 /// Every thread that is within a file operation now. `mounts` are those of every namespace.

@@ -1,0 +1,79 @@
+//! `fstrace blocked`.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use super::filter::FilterArgs;
+use super::{live, output};
+use crate::analysis::{Query, Reporter};
+use crate::trace::Census;
+use crate::view::{self, blocked::Listing};
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  fstrace blocked
+  fstrace blocked --stack --job 4112
+  clush -a fstrace blocked")]
+pub struct BlockedArgs {
+    /// Show the kernel stacks too
+    #[arg(long)]
+    stack: bool,
+    #[arg(long, default_value = "table")]
+    format: Format,
+    /// An environment variable that names the job, before the schedulers' own
+    #[arg(long, value_name = "NAME", value_parser = live::variable_name)]
+    job_var: Vec<String>,
+    /// Show no paths
+    #[arg(long)]
+    no_paths: bool,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+impl BlockedArgs {
+    pub fn run(self) -> Result<ExitCode> {
+        let filter = self.filter.to_filter()?;
+        let Census {
+            records,
+            stacks,
+            mut servers,
+        } = Census::take(&self.job_var, !self.no_paths)?;
+        servers.retain(|it| {
+            filter.admits_file_system(it.fs) && filter.admits_target(Some(&it.target))
+        });
+        let header = crate::live::header(Duration::ZERO, Duration::ZERO, &filter)?;
+        let mut reporter = Reporter::new(Query {
+            filter,
+            ..Query::default()
+        });
+        reporter.begin("", &header);
+        records.into_iter().for_each(|record| reporter.push(record));
+        reporter.end(None);
+        let listing = Listing {
+            calls: reporter.report().in_flight,
+            stacks: self.stack.then_some(stacks),
+            servers,
+        };
+
+        let mut out = std::io::stdout().lock();
+        let written = match self.format {
+            Format::Table => view::blocked::write(&mut out, &listing),
+            Format::Json => view::blocked::write_json(&mut out, &listing),
+        };
+        written
+            .and_then(|()| out.flush())
+            .or_else(|error| output::ignore_closed_pipe(error.into()))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
