@@ -9,6 +9,7 @@ mod extract;
 mod filter;
 mod input;
 mod live;
+mod manual;
 mod output;
 mod query;
 mod record;
@@ -52,6 +53,10 @@ enum Command {
     GlusterClient(stats::GlusterClientArgs),
     /// Compare two captures: the change in rate, latency and errors
     Diff(diff::DiffArgs),
+    /// Print a script that completes commands and flags in a shell
+    Completions(manual::CompletionsArgs),
+    /// Print the manual page
+    Man(manual::ManArgs),
 }
 
 impl Command {
@@ -64,6 +69,8 @@ impl Command {
             Self::Stats(args) => args.run(),
             Self::GlusterClient(args) => args.run(),
             Self::Diff(args) => args.run(),
+            Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
         }
     }
 }
