@@ -1,6 +1,7 @@
 //! What fstrace itself takes of the node.
 
 use std::{
+    collections::HashMap,
     env,
     fs::{self, File},
     io::{self, Read, Write},
@@ -35,11 +36,16 @@ pub fn native(setting: &Setting) -> Result<Vec<Figure>> {
     let used = Duration::from(clock_gettime(clock)? - used_before);
     let share = 100.0 * used.div_duration_f64(start.elapsed());
 
-    let mut in_kernel = 0.0;
+    // By id, as several descriptors may lead to one map.
+    let mut objects = HashMap::new();
     for descriptor in fs::read_dir(format!("/proc/{}/fdinfo", tracer.pid()))? {
         let info = fs::read_to_string(descriptor?.path()).unwrap_or_default();
-        in_kernel += field(&info, "memlock:").unwrap_or(0.0);
+        if let Some(bytes) = field(&info, "memlock:") {
+            let id = ["map_id:", "prog_id:"].map(|name| field(&info, name).map(f64::to_bits));
+            objects.insert(id, bytes);
+        }
     }
+    let in_kernel = objects.values().sum();
     let mut figures = vec![Figure::new("CPU time, of one core", share, "%").at_most(2.0)];
     figures.extend(memory(&tracer, "maps and programs", in_kernel)?);
     tracer.stop("getxattr", PROCESSES)?;

@@ -2,6 +2,7 @@
 //!
 //! To add a benchmark, write a function that returns its figures, and list it in [`BENCHES`].
 
+mod contention;
 mod figure;
 mod footprint;
 mod instructions;
@@ -97,6 +98,12 @@ const BENCHES: &[Bench] = &[
         about: "Time until ready to trace, and until gone after the end",
         needs: &[BPFTRACE],
         parts: &[(CEPH, startup::measure)],
+    },
+    Bench {
+        name: "contention",
+        about: "Time to count a call, when threads on every CPU share a cell",
+        needs: &[],
+        parts: &[(None, contention::measure)],
     },
     Bench {
         name: "merge",

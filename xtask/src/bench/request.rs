@@ -80,21 +80,18 @@ fn compare(
             figure("bpftrace, above that", peer),
             figure("fstrace, above that", ours),
         );
-        let mut ratio = Figure::ratio(
-            format!("{name}: fstrace / bpftrace"),
-            ours.value(),
-            peer.value(),
-        );
+        let floor = figure("added by empty programs", floor);
+        // If even the floor came out negative, what stands on it is noise too.
+        let above = if floor.value() > 0.0 {
+            ours.value()
+        } else {
+            f64::NAN
+        };
+        let mut ratio = Figure::ratio(format!("{name}: fstrace / bpftrace"), above, peer.value());
         if name == "tracepoint" {
             ratio = ratio.at_most(0.8);
         }
-        figures.extend([
-            figure("untraced", untraced),
-            figure("added by empty programs", floor),
-            peer,
-            ours,
-            ratio,
-        ]);
+        figures.extend([figure("untraced", untraced), floor, peer, ours, ratio]);
     }
     Ok(figures)
 }

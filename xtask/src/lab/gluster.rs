@@ -54,13 +54,8 @@ pub fn start(plan: &Plan) -> Result<()> {
     bind(&hosts, Path::new("/etc/hosts"))?;
     bind(&plan.dir.join("glusterd"), Path::new("/var/lib/glusterd"))?;
     bind(&plan.logs(), Path::new("/var/log/glusterfs"))?;
-    // glusterd's socket lies directly in /run. Locks guard things of the whole machine, such as
-    // fstrace's probes, so they stay shared.
-    let run = plan.dir.join("run");
-    for shared in ["lock", "fstrace"] {
-        bind(&Path::new("/run").join(shared), &run.join(shared))?;
-    }
-    bind(&run, Path::new("/run"))?;
+    // glusterd's socket lies directly in /run.
+    bind(&plan.dir.join("run"), Path::new("/run"))?;
 
     cmd!(sh, "glusterd").capture()?;
     add_volume(

@@ -1,0 +1,51 @@
+//! What it costs when CPUs count in one cell. An emulated guest has no caches to fight over, so
+//! this makes the probes' three atomic additions natively, with nothing in between.
+
+use std::{
+    sync::{
+        Barrier,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread,
+    time::Instant,
+};
+
+use anyhow::Result;
+
+use super::{Setting, figure::Figure};
+
+const CALLS: u32 = 5_000_000;
+
+/// Time and bytes lie on one cache line, and the bucket may lie on the next.
+#[derive(Default)]
+#[repr(align(128))]
+struct Cell([AtomicU64; 12]);
+
+pub fn measure(setting: &Setting) -> Result<Vec<Figure>> {
+    let cpus = thread::available_parallelism()?.get();
+    let rounds = |cells| (0..setting.rounds).map(move |_| per_call(cpus, cells));
+    let apart = Figure::of_rounds(format!("{cpus} threads, a cell each"), rounds(cpus), "ns");
+    let shared = Figure::of_rounds(format!("{cpus} threads, one cell"), rounds(1), "ns");
+    let ratio = Figure::ratio("one cell / a cell each", shared.value(), apart.value());
+    Ok(vec![apart, shared, ratio])
+}
+
+fn per_call(threads: usize, cells: usize) -> f64 {
+    let cells: Vec<Cell> = (0..cells).map(|_| Cell::default()).collect();
+    let ready = Barrier::new(threads + 1);
+    let start = thread::scope(|scope| {
+        for Cell(words) in cells.iter().cycle().take(threads) {
+            scope.spawn(|| {
+                ready.wait();
+                for _ in 0..CALLS {
+                    for index in [0, 1, 11] {
+                        words[index].fetch_add(1, Ordering::Relaxed);
+                    }
+                }
+            });
+        }
+        ready.wait();
+        Instant::now()
+    });
+    start.elapsed().as_nanos() as f64 / f64::from(CALLS)
+}
