@@ -26,8 +26,8 @@ pub struct Spool {
 }
 
 impl Spool {
-    /// Finds out whether the output can be written. If no capture is begun after all, a new file
-    /// is removed again and an old one is still there.
+    /// Finds out whether the output can be written. Until a capture is begun, there is no new
+    /// file and an old one is still there.
     pub async fn open(path: PathBuf, force: bool) -> Result<Self> {
         let name = path.display().to_string();
         let (messages, mut inbox) = mpsc::channel(BACKLOG);
@@ -36,18 +36,20 @@ impl Spool {
         let write = move || {
             let before = std::fs::symlink_metadata(&path);
             let replaces = force && before.as_ref().is_ok_and(|it| it.is_file());
-            let output = (!replaces)
+            let mut output = (!replaces)
                 .then(|| Output::create(&path, false))
                 .transpose()?;
+            // Attaching takes a while, and a run that is killed meanwhile must leave no empty file.
+            if before.is_err() && path.as_os_str() != "-" {
+                output = None;
+                std::fs::remove_file(&path)?;
+            }
             let _ = opened.send(());
             let Some(Message::Header(header)) = inbox.blocking_recv() else {
-                if before.is_err() && path.as_os_str() != "-" {
-                    std::fs::remove_file(&path)?;
-                }
                 return Ok(());
             };
             let mut writer = output.map_or_else(
-                || Writer::create(&path, true, &header),
+                || Writer::create(&path, force, &header),
                 |it| Writer::new(it, &header),
             )?;
             loop {
