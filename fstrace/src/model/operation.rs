@@ -62,7 +62,7 @@ impl Op {
         "setattr", "access", "opendir", "readdir", "mkdir", "rmdir", "unlink", "rename", "link",
         "symlink", "readlink", "mknod", "getxattr", "setxattr", "listxattr", "removexattr",
         "statfs", "lock", "mmap", "fault", "mkwrite", "fallocate", "ioctl", "copy_range",
-        "writeback", "permission", "revalidate", "seek",
+        "poll", "writeback", "permission", "revalidate", "seek",
     ];
 
     /// The names of the `wait` layer.

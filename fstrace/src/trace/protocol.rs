@@ -10,7 +10,7 @@ pub fn fuse(opcode: u16) -> Option<&'static str> {
         18 | 29 => "close", 20 | 30 | 50 => "fsync", 21 => "setxattr", 22 => "getxattr",
         23 => "listxattr", 24 => "removexattr", 25 => "flush", 27 => "opendir",
         28 | 44 => "readdir", 31..=33 => "lock", 34 => "access", 35 | 51 => "create",
-        39 => "ioctl", 43 => "fallocate", 46 => "seek", 47 => "copy_range",
+        39 => "ioctl", 40 => "poll", 43 => "fallocate", 46 => "seek", 47 | 53 => "copy_range",
         _ => return None,
     })
 }
