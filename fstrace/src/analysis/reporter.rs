@@ -333,7 +333,7 @@ impl Sums {
             warnings.push(format!(
                 "the kernel's table was full, so {} calls were merged into the overflow rows: \
                  their figures are exact, but their process and job are not known; \
-                 a shorter interval (-i) while recording needs less room",
+                 record with a greater --max-cells, or a shorter interval (-i)",
                 self.overflowed
             ));
         }

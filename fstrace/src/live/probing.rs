@@ -16,7 +16,8 @@ const POLL_EVERY: Duration = Duration::from_millis(250);
 const POLL_EVERY_AT_MOST: Duration = Duration::from_secs(1);
 
 const NOTHING_MOUNTED: &str = "there is nothing to trace: no Lustre, CephFS or GlusterFS client is \
-                               mounted; mount one, or give --wait to start without";
+                               mounted, or none that --fs allows; mount one, or give --wait to \
+                               start without";
 
 type Job = Box<dyn FnOnce(&mut Source) + Send>;
 type Tick = (Vec<Record>, Interval);
