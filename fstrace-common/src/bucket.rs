@@ -11,17 +11,8 @@ pub const COUNT: u32 = 976;
 /// The bucket that holds `value`.
 #[inline(always)]
 pub const fn index(value: u64) -> u32 {
-    // BPF has no instruction for this logarithm, and branches would multiply the verifier's work.
-    let mut rest = value >> 4;
-    let mut shift = 0;
-    let mut width = 32;
-    while width > 0 {
-        let step = ((rest >> width).wrapping_neg() >> 63) * width;
-        rest >>= step;
-        shift += step;
-        width /= 2;
-    }
-    (shift * 16 + (value >> shift)) as u32
+    let shift = (value | 16).ilog2() - 4;
+    shift * 16 + (value >> shift) as u32
 }
 
 /// The least value in bucket `index`, which must be below [`COUNT`].

@@ -227,23 +227,32 @@ fn leave(context: &RetProbeContext) -> Option<()> {
     }
     let end_ns = now_ns();
     let value = launder(thread, context_word::<{ word::RETURN }>(context));
-    let (owner, tid) = (thread.owner, thread.tid);
     let frame = frame_of(thread);
-    let (start_ns, object) = (frame.start_ns, load(&frame.object));
+    let start_ns = frame.start_ns;
     store(&mut frame.start_ns, 0);
-
-    let mut call = Call {
-        owner,
-        mount: frame.mount,
-        target: NO_TARGET,
+    let mut ended = Ended {
         op: frame.op,
         errno: 0,
+    };
+    let bytes = interpret(value, frame, &mut ended);
+    // By way of memory, so that the verifier has one case to follow from here, and not each.
+    store(&mut frame.op, ended.op);
+    store(&mut frame.saved[0], bytes);
+    store(&mut frame.saved[1], ended.errno.into());
+    let (op, object, mount) = (load(&frame.op), load(&frame.object), load(&frame.mount));
+    let (bytes, errno) = (load(&frame.saved[0]), load(&frame.saved[1]) as u16);
+    let tid = load(&thread.tid);
+    let mut call = Call {
+        owner: load(&thread.owner),
+        mount,
+        target: NO_TARGET,
+        op,
+        errno,
         layer: constant!(PROBE.layer) as u8,
         doubling: 0,
         shard: (tid % SHARDS) as u8,
         generation,
     };
-    let bytes = interpret(value, frame, &mut call);
     let duration_ns = end_ns.wrapping_sub(start_ns);
     count(&mut call, duration_ns, bytes);
     slow::note(
@@ -259,9 +268,15 @@ fn leave(context: &RetProbeContext) -> Option<()> {
     Some(())
 }
 
+/// What a call turned out to be.
+struct Ended {
+    op: u16,
+    errno: u16,
+}
+
 /// Puts what the return value means into `call`, and gives the bytes moved.
 #[inline(always)]
-fn interpret(value: u64, frame: &Frame, call: &mut Call) -> u64 {
+fn interpret(value: u64, frame: &Frame, call: &mut Ended) -> u64 {
     let kind = constant!(PROBE.ending);
     match kind {
         ending::NOTHING => return 0,
@@ -293,7 +308,7 @@ fn interpret(value: u64, frame: &Frame, call: &mut Call) -> u64 {
 }
 
 #[inline(always)]
-fn interpret_atomic_open(frame: &Frame, call: &mut Call) {
+fn interpret_atomic_open(frame: &Frame, call: &mut Ended) {
     let [file, flags] = frame.saved;
     let flags: u32 = kernel(flags + u64::from(constant!(PROBE.flags_offset)));
     if flags & constant!(PROBE.created_flag) != 0 {

@@ -4,7 +4,14 @@ use aya_ebpf::bindings::BPF_ANY;
 use fstrace_common::identity::{CgroupPath, HIERARCHIES, cgroup};
 
 use crate::maps::{CGROUP_DRAFT, CGROUPS, SETTINGS};
-use crate::memory::{found, kernel, kernel_string, load};
+use crate::memory::{found, kernel, kernel_string, load, store};
+
+#[repr(C)]
+pub struct Draft {
+    /// Here and not on the stack, where the verifier would follow each combination of them.
+    keys: [u64; HIERARCHIES],
+    path: CgroupPath,
+}
 
 /// Which program asks, and so which draft is its own.
 #[derive(Clone, Copy)]
@@ -21,7 +28,8 @@ pub fn note(task: u64, occasion: Occasion, keys: &mut [u64; HIERARCHIES]) {
     };
     let set: u64 = kernel(task + offset!(task_cgroups));
     let offsets = &SETTINGS.offsets.css_set_hierarchies;
-    for (index, (key, offset)) in keys.iter_mut().zip(offsets).enumerate() {
+    for (index, (key, offset)) in draft.keys.iter_mut().zip(offsets).enumerate() {
+        store(key, cgroup::NONE);
         let offset = load(offset);
         if offset == u64::MAX {
             continue;
@@ -30,7 +38,10 @@ pub fn note(task: u64, occasion: Occasion, keys: &mut [u64; HIERARCHIES]) {
         if index > 0 {
             group = kernel(group + offset!(css_cgroup));
         }
-        *key = note_one(group, draft);
+        store(key, note_one(group, &mut draft.path));
+    }
+    for (key, noted) in keys.iter_mut().zip(&draft.keys) {
+        *key = load(noted);
     }
 }
 

@@ -14,7 +14,7 @@ use fstrace_common::settings::Settings;
 use fstrace_common::thread::{SLOTS, Thread};
 
 use crate::memory::zeroed;
-use crate::{environment, slow};
+use crate::{cgroup, environment, slow};
 
 #[unsafe(link_section = ".rodata.settings")]
 #[unsafe(no_mangle)]
@@ -81,7 +81,7 @@ pub static SCAN: PerCpuArray<environment::Scan> = PerCpuArray::with_max_entries(
 pub static SCANNER: ProgramArray = ProgramArray::with_max_entries(1, 0);
 /// One for each program that notes cgroups, since one may preempt another.
 #[map]
-pub static CGROUP_DRAFT: PerCpuArray<CgroupPath> = PerCpuArray::with_max_entries(3, 0);
+pub static CGROUP_DRAFT: PerCpuArray<cgroup::Draft> = PerCpuArray::with_max_entries(3, 0);
 
 #[map]
 pub static PEEK: Array<Peek> = Array::with_max_entries(1, BPF_F_MMAPABLE);

@@ -84,7 +84,7 @@ fn walk(slow: &mut SlowCall, mut dentry: u64) {
     const FULL: u64 = PATH_BYTES as u64 - 1;
     for _ in 0..PATH_DEPTH {
         let length = u64::from(load(&slow.path_length));
-        let past_full = opaque(FULL.wrapping_sub(length) >> 63);
+        let past_full = opaque(opaque(FULL.wrapping_sub(length)) >> 63);
         let at = (length | past_full.wrapping_neg()) & FULL;
         let name: u64 = kernel(dentry + offset!(dentry_name));
         let copied = kernel_string(&mut slow.path[at as usize..][..NAME_BYTES], name);

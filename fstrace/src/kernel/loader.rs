@@ -1,7 +1,6 @@
 //! Creates the maps, and loads a program once for each function with its description patched in.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::path::Path;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use aya::maps::MapData;
@@ -218,6 +217,10 @@ impl Loader {
             attach_btf: module_btf.as_ref().map(AsFd::as_fd),
         };
         let program = sys::load_program(&load, &mut []).map_err(|error| explain(&load, error))?;
+        if log::log_enabled!(log::Level::Debug) {
+            let steps = fdinfo(&program, "verified_insns:").unwrap_or(0);
+            log::debug!("{} took the verifier {steps} steps", name.symbol());
+        }
         self.start_logger(&program);
         Ok(Program(program))
     }
@@ -241,11 +244,7 @@ impl Loader {
     fn start_logger(&self, program: &OwnedFd) {
         let mut logger = self.logger.borrow_mut();
         if self.diagnostics == Diagnostics::On && logger.is_none() {
-            let info = Path::new("/proc/self/fdinfo").join(program.as_raw_fd().to_string());
-            let info = std::fs::read_to_string(info).unwrap_or_default();
-            let id = info
-                .lines()
-                .find_map(|line| line.strip_prefix("prog_id:")?.trim().parse().ok());
+            let id = fdinfo(program, "prog_id:");
             *logger = id.and_then(|id| aya_log::EbpfLogger::init_from_id(id).ok());
         }
     }
@@ -256,6 +255,13 @@ impl Loader {
             logger.flush();
         }
     }
+}
+
+fn fdinfo(program: &OwnedFd, field: &str) -> Option<u32> {
+    let info =
+        std::fs::read_to_string(format!("/proc/self/fdinfo/{}", program.as_raw_fd())).ok()?;
+    info.lines()
+        .find_map(|line| line.strip_prefix(field)?.trim().parse().ok())
 }
 
 fn create(map: &NamedMap, contents: &[u8]) -> Result<MapData> {
