@@ -18,6 +18,8 @@ pub mod saved;
 mod settings;
 mod since;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 pub use accumulator::{Accumulator, Change};
 pub use block::{Block, REMAINDER, UNATTRIBUTED, source};

@@ -140,7 +140,7 @@ impl Stream {
         };
         match Format::begun_by(line, cx.origin).filter(|other| other != format) {
             Some(other) => return self.begin(other, line, cx),
-            None if is_prompt(line) || scan::is_rule(line) => {}
+            None if scan::is_prompt(line) || scan::is_rule(line) => {}
             None => {
                 parser.note_damage();
                 cx.warn_of_line(cx.line, format_args!("{damage}; the line is left out"));
@@ -180,11 +180,6 @@ impl Stream {
             parser.finish(cx);
         }
     }
-}
-
-fn is_prompt(line: &[u8]) -> bool {
-    let mut first_words = scan::words(line).take(3);
-    first_words.any(|word| word.ends_with(b"$") || word.ends_with(b"#"))
 }
 
 /// Splits `node12: text`.

@@ -64,3 +64,9 @@ pub fn seconds_as_ns(word: &[u8]) -> Option<u64> {
 pub fn is_rule(line: &[u8]) -> bool {
     line.iter().all(|byte| b"-= \t".contains(byte))
 }
+
+/// Whether it looks like a shell's prompt, as in a saved session.
+pub fn is_prompt(line: &[u8]) -> bool {
+    let mut first_words = words(line).take(3);
+    first_words.any(|word| word.ends_with(b"$") || word.ends_with(b"#"))
+}

@@ -34,7 +34,8 @@ struct Dump<'a> {
 pub fn parse(text: &[u8], first_line: u64, cx: &mut Context) {
     let text = String::from_utf8_lossy(text);
     let mut dumps: Vec<Dump> = Vec::new();
-    for (line, number) in text.lines().zip(first_line..) {
+    let lines = text.lines().zip(first_line..);
+    for (line, number) in lines.filter(|(line, _)| !scan::is_prompt(line.as_bytes())) {
         for part in line.split_inclusive([',', '{', '}']) {
             let pair = part.trim_end_matches([',', '{', '}']).trim();
             if !pair.is_empty() && add_pair(pair, &mut dumps).is_none() {

@@ -133,7 +133,15 @@ fn tree(text: &str, lines: &mut Lines, cx: &mut Context) -> Element {
                     close(&mut open, at);
                 }
             }
-            Ok(Event::Text(text)) => inner.text.push_str(&scan::text(text.as_ref().as_ref())),
+            Ok(Event::Text(text)) => {
+                let text = scan::text(text.as_ref().as_ref());
+                // An element holds either a value or other elements.
+                if !inner.children.is_empty() && !text.trim().is_empty() && depth > 1 {
+                    let line = lines.at(offset.saturating_sub(text.trim_start().len()));
+                    cx.warn_of_line(line, "expected a tag; the line is left out");
+                }
+                inner.text.push_str(&text);
+            }
             Ok(Event::GeneralRef(entity)) => match entity.resolve_char_ref() {
                 Ok(Some(character)) => inner.text.push(character),
                 _ => inner.text.extend(resolve_predefined_entity(&scan::text(

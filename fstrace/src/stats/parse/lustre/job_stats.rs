@@ -19,6 +19,8 @@ pub struct JobStats {
     entry: Option<Block>,
     /// The line of the entry's id.
     entry_line: u64,
+    /// A counter that lacks its end, which a terminal may have wrapped, and its line.
+    unfinished: Option<(Vec<u8>, u64)>,
 }
 
 impl JobStats {
@@ -28,6 +30,7 @@ impl JobStats {
             file: Block::new(subject),
             entry: None,
             entry_line: 0,
+            unfinished: None,
         }
     }
 
@@ -36,12 +39,22 @@ impl JobStats {
     }
 
     pub fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
-        let (name, value) = scan::split_at(line, b':').ok_or("expected NAME: VALUE")?;
-        if let Some(fields) = value.strip_prefix(b"{") {
-            return self.counter(name, fields, cx);
+        if let Some((start, _)) = &mut self.unfinished {
+            if line.ends_with(b"}") && !scan::contains(line, "samples") {
+                let whole = [start, line].concat();
+                self.unfinished = None;
+                return self.line(&whole, cx);
+            }
+            self.drop_unfinished(cx);
         }
+        let (name, value) = scan::split_at(line, b':').ok_or("expected NAME: VALUE")?;
         if name == b"- job_id" {
             self.begin(Some(job_id(value)), cx);
+        } else if let Some(fields) = value.strip_prefix(b"{") {
+            match fields.strip_suffix(b"}") {
+                Some(fields) => self.counter(name, fields, cx)?,
+                None => self.unfinished = Some((line.into(), cx.line)),
+            }
         } else if let Some(clock) = Clock::named(name) {
             let begun = |entry: &Block| entry.read_ns.is_some() || !entry.counters.is_empty();
             let entry = self.entry_unless(|entry| clock == Clock::Snapshot && begun(entry), cx);
@@ -52,10 +65,14 @@ impl JobStats {
         Ok(())
     }
 
+    fn drop_unfinished(&mut self, cx: &mut Context) {
+        if let Some((_, line)) = self.unfinished.take() {
+            cx.warn_of_line(line, "the counter is cut short; the line is left out");
+            self.note_damage();
+        }
+    }
+
     fn counter(&mut self, name: &[u8], fields: &[u8], cx: &mut Context) -> Result<(), Damage> {
-        let fields = fields
-            .strip_suffix(b"}")
-            .ok_or("the counter is cut short")?;
         let (samples, mut fields) = next_field(fields);
         let count = samples
             .strip_prefix(b"samples:")
@@ -151,6 +168,7 @@ impl JobStats {
     }
 
     pub fn finish(mut self, cx: &mut Context) {
+        self.drop_unfinished(cx);
         self.close_entry(cx);
         let jobs = self.table.finish(&self.file.subject);
         cx.out.add_with_jobs(mem::take(&mut self.file), jobs);

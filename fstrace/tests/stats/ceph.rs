@@ -1,0 +1,148 @@
+use super::*;
+
+#[test]
+fn metadata_and_metrics_may_list_different_clients() {
+    let stats = stats("ceph/perf-stats-missing-keys.json");
+    assert_eq!(
+        stats.pick("cap_hit", "target host fs mean unconfirmed"),
+        json!([
+            ["client.501", null, "alpha", 0.9, "true"],
+            ["client.502", null, "alpha", 0.9, "true"],
+            ["client.503", "node03", "alpha", 0.75, null],
+            ["client.601", "node02", "beta", null, null],
+        ])
+    );
+    let is_known = |row: &&Value| ["count", "sum", "value"].iter().any(|f| !row[f].is_null());
+    let known = |client| {
+        stats
+            .with("target", client)
+            .rows()
+            .iter()
+            .filter(is_known)
+            .count()
+    };
+    assert_eq!(
+        ["client.501", "client.503", "client.601"].map(known),
+        [17, 1, 0]
+    );
+    assert_eq!(
+        stats
+            .with("target", "client.501")
+            .pick("stdev_read_latency", "value unit"),
+        json!([[2_000_000, "ns"]])
+    );
+    stats.warns("rank 1 is delayed");
+}
+
+#[test]
+fn the_empty_first_answer_is_no_data_yet() {
+    let stats = stats("ceph/perf-stats-empty.json");
+    assert!(stats.rows().is_empty());
+    stats.warns("no data yet");
+}
+
+#[test]
+fn version_1_has_no_file_systems_and_counters_are_found_by_name() {
+    let desk = Desk::new();
+    let document = json!({
+        "version": 1, "global_counters": ["later_addition", "write_io_sizes", "cap_hit"],
+        "client_metadata": {"client.7": {"IP": "192.0.2.7", "valid_metrics": ["cap_hit", "write_io_sizes"]}},
+        "global_metrics": {"client.7": [[5, 5], [2, u64::MAX], [1, 3]]},
+    });
+    desk.write("v1", document.to_string());
+    let stats = desk.stats("v1");
+    assert_eq!(
+        stats.pick("write_io_sizes", "target count sum"),
+        json!([["client.7", 2, u64::MAX]])
+    );
+    assert_eq!(stats.pick("cap_hit", "mean"), json!([[0.25]]));
+}
+
+#[test]
+fn filters_choose_clients_and_malformed_ones_are_wrong_calls() {
+    let desk = Desk::new();
+    let clients = |flag| {
+        desk.stats(&format!("ceph/perf-stats-missing-keys.json {flag}"))
+            .pick("cap_hit", "target")
+    };
+    assert_eq!(
+        clients("--client-id 502,client.601"),
+        json!([["client.502"], ["client.601"]])
+    );
+    assert_eq!(clients("--client-ip 192.0.2.11"), json!([["client.501"]]));
+    assert!(
+        !desk
+            .stats("ceph/perf-stats-after.json --mds-rank 0")
+            .rows()
+            .is_empty()
+    );
+    assert!(
+        desk.stats("ceph/perf-stats-after.json --mds-rank 1")
+            .rows()
+            .is_empty()
+    );
+    for flag in ["--client-id 5x", "--client-ip 192.0.2", "--mds-rank one"] {
+        desk.run(&format!("stats ceph/perf-stats-after.json {flag}"), 2);
+    }
+}
+
+#[test]
+fn a_real_workload_shows_between_two_answers() {
+    let stats = stats("ceph/perf-stats-after.json --since ceph/perf-stats-before.json");
+    assert_eq!(stats.pick("metadata_latency", "count"), json!([[211]]));
+    assert_eq!(
+        stats.pick("write_io_sizes", "count sum host address root kernel"),
+        json!([[30, 1_392_640, "guest", "10.77.0.2", "/", "6.1.0-59-amd64"]])
+    );
+}
+
+#[test]
+fn a_deviation_that_overflowed_is_unknown() {
+    assert_eq!(
+        stats("ceph/perf-stats-stalled.json").pick("metadata_latency", "stdev"),
+        json!([[null]])
+    );
+}
+
+#[test]
+fn debugfs_is_read_in_both_layouts() {
+    let old = stats("ceph/metrics-linux-5.10.txt");
+    assert_eq!(
+        old.pick("read_latency", "count mean max stdev"),
+        json!([[14, 5_313_000.0, 10_652_000, null]])
+    );
+    assert_eq!(old.pick("cap_hit", "count sum"), json!([[2744, 2537]]));
+    assert_eq!(old.pick("pinned_icaps", "value"), json!([[401]]));
+    let new = stats("ceph/metrics-linux-6.1.txt");
+    assert_eq!(
+        new.pick("read_io_sizes", "count sum"),
+        json!([[30, 1_966_080]])
+    );
+    assert_eq!(
+        new.pick("copyfrom_latency", "count mean min"),
+        json!([[0, null, null]])
+    );
+}
+
+#[test]
+fn a_rounded_mean_gives_no_mean_of_a_few_requests_among_many() {
+    let desk = Desk::new();
+    let heading = "item total avg_lat(us) min_lat(us) max_lat(us) stdev(us)";
+    desk.write("old", format!("{heading}\nread 90000000 500 1 900 0"));
+    desk.write("new", format!("{heading}\nread 90000010 501 1 900 0"));
+    assert_eq!(
+        desk.stats("new --since old")
+            .pick("read_latency", "count mean"),
+        json!([[10, null]])
+    );
+}
+
+#[test]
+fn an_mds_gives_its_request_latencies() {
+    let stats = stats("ceph/perf-dump.json");
+    assert_eq!(
+        stats.pick("req_mkdir_latency", "count sum unit"),
+        json!([[11, 30_302_020, "ns"]])
+    );
+    assert_eq!(stats.total("reply_latency", "count"), 215);
+}

@@ -1,0 +1,112 @@
+use super::*;
+
+const FILE: &str = "gpfs/missing-samples.txt";
+/// 2025-06-01T10:01:00Z.
+const FIRST: u64 = 1_748_772_060 * SECOND;
+
+#[test]
+fn null_is_missing_and_wide_numbers_are_exact() {
+    let stats = stats(FILE);
+    let bytes =
+        |stats: &Stats, fs, fields| stats.with("target", fs).pick("gpfs_fs_bytes_read", fields);
+    assert_eq!(
+        bytes(&stats, "alpha", "value"),
+        json!([[6000], [0], [null]])
+    );
+    assert_eq!(
+        bytes(&stats, "beta", "value"),
+        json!([[null], [123_456_789_012_345_678_u64], [null]])
+    );
+    assert_eq!(
+        bytes(&stats.summaries(), "alpha", "bytes_per_second"),
+        json!([[50.0]])
+    );
+    assert_eq!(
+        stats.pick("mem_free", "value unit host subsystem time")[0],
+        json!([
+            2_147_483_648_u64,
+            "bytes",
+            "node01.example.org",
+            "Memory",
+            FIRST
+        ])
+    );
+}
+
+#[test]
+fn times_are_in_the_named_zone() {
+    for zone in ["Etc/GMT+2", "-02:00"] {
+        let times = stats(&format!("{FILE} --tz {zone}")).pick("mem_free", "time");
+        assert_eq!(times[0][0], FIRST + 7200 * SECOND);
+    }
+    Desk::new().run(&format!("stats {FILE} --tz Mars"), 2);
+}
+
+#[test]
+fn the_hour_that_comes_twice_stays_in_order() {
+    let desk = Desk::new();
+    let rows = " 1 2025-10-26-02:30:00 1\n 2 2025-10-26-02:00:00 2\n 3 2025-10-26-02:30:00 3";
+    desk.write(
+        "fall",
+        format!("Legend:\n 1: a|CPU|cpu_user\nRow Timestamp cpu_user\n{rows}"),
+    );
+    assert_eq!(
+        desk.stats("fall --tz Europe/Paris")
+            .pick("cpu_user", "value"),
+        json!([[1], [2], [3]])
+    );
+}
+
+#[test]
+fn wrapped_tables_keep_their_columns_even_without_a_heading() {
+    let desk = Desk::new();
+    let legend = "Legend:\n 1:\ta|GPFSNSDDisk|d1|gpfs_nsdds_bytes_read\n 2:\ta|GPFSNSDDisk|d2|gpfs_nsdds_bytes_read";
+    let heading = "Row Timestamp gpfs_nsdds_bytes_read";
+    for second in [heading, "R?w"] {
+        desk.write("nsd", format!("{legend}\n{heading}\n 1 2025-06-01-10:01:00 5\n{second}\n 1 2025-06-01-10:01:00 1.5 kB"));
+        assert_eq!(
+            desk.stats("nsd")
+                .pick("gpfs_nsdds_bytes_read", "target value"),
+            json!([["d1", 5], ["d2", 1536]])
+        );
+    }
+}
+
+#[test]
+fn overlapping_files_merge_into_one_series() {
+    let desk = Desk::new();
+    let later = fixture(FILE)
+        .replace("10:03", "10:05")
+        .replace("10:02", "10:04")
+        .replace("10:01", "10:03");
+    desk.write("all/a", later);
+    desk.write("all/b", fixture(FILE));
+    desk.write("all/notes.txt", "Taken during the outage.");
+    let stats = desk.stats(&format!("all {FILE}"));
+    assert_eq!(
+        stats
+            .with("target", "alpha")
+            .pick("gpfs_fs_bytes_read", "value"),
+        json!([[6000], [0], [6000], [0], [null]])
+    );
+    assert_eq!(stats.0["skipped"][0]["file"], "all/notes.txt");
+}
+
+#[test]
+fn csv_has_totals_or_a_row_for_each_bucket() {
+    let desk = Desk::new();
+    let totals = desk.run(&format!("stats {FILE} --format csv"), 0).0;
+    assert!(totals.starts_with("source,host,"));
+    assert_eq!(totals.lines().count(), 1 + 3);
+    let series = desk
+        .run(&format!("stats {FILE} --format csv --series"), 0)
+        .0;
+    assert!(
+        series
+            .lines()
+            .nth(1)
+            .unwrap()
+            .starts_with("2025-06-01T10:01:00.000Z,gpfs.mmperfmon,")
+    );
+    assert_eq!(series.lines().count(), 1 + 9);
+}
