@@ -37,14 +37,20 @@ fn run(program: &str, arguments: &str) -> Result<String> {
 
 /// The rows of `fstrace stats`.
 fn stats(arguments: &[&str]) -> Result<Vec<Value>> {
-    let text = Process::output(fstrace().args(["stats", "--format", "json"]).args(arguments))?;
+    let text = Process::output(
+        fstrace()
+            .args(["stats", "--format", "json"])
+            .args(arguments),
+    )?;
     let mut stats: Value = serde_json::from_str(&text)?;
     Ok(serde_json::from_value(stats["rows"].take())?)
 }
 
 /// `field` of each row of this source and name.
 fn figures(rows: &[Value], source: &str, name: &str, field: &str) -> Vec<u64> {
-    let rows = rows.iter().filter(|row| row["source"] == source && row["name"] == name);
+    let rows = rows
+        .iter()
+        .filter(|row| row["source"] == source && row["name"] == name);
     rows.filter_map(|row| row[field].as_u64()).collect()
 }
 
@@ -53,13 +59,23 @@ fn total(rows: &[Value], source: &str, name: &str, field: &str) -> u64 {
 }
 
 fn volume_of(lab: &Lab) -> Result<String> {
-    let source = Process::output(Command::new("findmnt").args(["-no", "SOURCE"]).arg(&lab.mount))?;
-    let (_, volume) = source.trim().rsplit_once(':').context("the mount names no volume")?;
+    let source = Process::output(
+        Command::new("findmnt")
+            .args(["-no", "SOURCE"])
+            .arg(&lab.mount),
+    )?;
+    let (_, volume) = source
+        .trim()
+        .rsplit_once(':')
+        .context("the mount names no volume")?;
     Ok(volume.trim_start_matches('/').to_owned())
 }
 
 fn start_profiling(volume: &str) -> Result<Guard> {
-    run("gluster", &format!("--mode=script volume profile {volume} start"))?;
+    run(
+        "gluster",
+        &format!("--mode=script volume profile {volume} start"),
+    )?;
     let stop = format!("--mode=script volume profile {volume} stop");
     Ok(Guard::new(move || run("gluster", &stop).map(drop)))
 }
@@ -68,20 +84,35 @@ fn gluster_profile(lab: &Lab) -> Result<()> {
     let volume = volume_of(lab)?;
     let [profile, top] = ["profile", "top"].map(|kind| format!("gluster-{kind}:{volume}"));
     let off = Process::run(fstrace().args(["stats", "--source", &profile]))?.exited_with(1)?;
-    assert!(off.stderr.contains(&format!("gluster volume profile {volume} start")));
+    assert!(
+        off.stderr
+            .contains(&format!("gluster volume profile {volume} start"))
+    );
 
     let _profiling = start_profiling(&volume)?;
     let dir = lab.dir("profiled")?;
     // Another monitor, which reads and so resets the interval.
-    let monitor = || run("gluster", &format!("--mode=script volume profile {volume} info incremental"));
+    let monitor = || {
+        run(
+            "gluster",
+            &format!("--mode=script volume profile {volume} info incremental"),
+        )
+    };
     monitor()?;
-    let recording = Recording::start(lab, "profile", &["--source", &profile, "--stats-interval", "1s"])?;
+    let recording = Recording::start(
+        lab,
+        "profile",
+        &["--source", &profile, "--stats-interval", "1s"],
+    )?;
     recording.wait_for_intervals(2)?;
     work(&dir)?;
     recording.wait_for_intervals(3)?;
     let rows = recording.stop()?.report(&[])?.stats;
     let mkdirs = figures(&rows, "gluster.profile", "MKDIR", "count");
-    ensure!(!mkdirs.is_empty() && mkdirs.iter().all(|count| *count == DIRECTORIES), "{mkdirs:?}");
+    ensure!(
+        !mkdirs.is_empty() && mkdirs.iter().all(|count| *count == DIRECTORIES),
+        "{mkdirs:?}"
+    );
     assert!(figures(&rows, "gluster.profile", "bytes_written", "sum").contains(&BYTES));
     assert_eq!(figures(&rows, "gluster.profile", "MKDIR", "max"), [0; 0]);
 
@@ -89,7 +120,9 @@ fn gluster_profile(lab: &Lab) -> Result<()> {
     assert!(total(&listed, "gluster.top", "write", "count") > 0);
     let seen = monitor()?;
     let seen = seen.lines().filter(|line| line.ends_with(" MKDIR"));
-    let seen: Vec<u64> = seen.filter_map(|line| line.split_whitespace().nth_back(1)?.parse().ok()).collect();
+    let seen: Vec<u64> = seen
+        .filter_map(|line| line.split_whitespace().nth_back(1)?.parse().ok())
+        .collect();
     assert_eq!(seen, mkdirs);
     Ok(())
 }
@@ -110,30 +143,68 @@ fn gluster_resetting(lab: &Lab) -> Result<()> {
     let report = recording.stop()?.report(&[])?;
     for source in ["gluster.profile", "gluster.meta", "gluster.dump"] {
         let is_workload = |row: &&Value| {
-            row["source"] == source && row["name"] == "MKDIR" && row["window"] == "interval" && row["count"] == DIRECTORIES
+            row["source"] == source
+                && row["name"] == "MKDIR"
+                && row["window"] == "interval"
+                && row["count"] == DIRECTORIES
         };
-        let row = report.stats.iter().find(is_workload).with_context(|| format!("no mkdirs in {source}"))?;
-        assert!(row["unit"] == "ns" && row["max"].as_u64() >= row["min"].as_u64() && row["min"].is_u64(), "{row}");
+        let row = report
+            .stats
+            .iter()
+            .find(is_workload)
+            .with_context(|| format!("no mkdirs in {source}"))?;
+        assert!(
+            row["unit"] == "ns"
+                && row["max"].as_u64() >= row["min"].as_u64()
+                && row["min"].is_u64(),
+            "{row}"
+        );
     }
-    assert_eq!(report.warnings.iter().filter(|warning| warning.contains("resets counters")).count(), 3);
+    assert_eq!(
+        report
+            .warnings
+            .iter()
+            .filter(|warning| warning.contains("resets counters"))
+            .count(),
+        3
+    );
     let dumps = fs::read_dir("/var/run/gluster")?.flatten();
-    assert!(!dumps.into_iter().any(|dump| dump.file_name().to_string_lossy().starts_with("fstrace")));
+    assert!(
+        !dumps
+            .into_iter()
+            .any(|dump| dump.file_name().to_string_lossy().starts_with("fstrace"))
+    );
     Ok(())
 }
 
 fn ceph(lab: &Lab) -> Result<()> {
     let dir = lab.dir("counted")?;
     run("sync", &format!("-f {}", dir.display()))?;
-    let sources = ["--source", "ceph-perf-stats", "--source", "ceph-mds:0", "--stats-interval", "5s"];
+    let sources = [
+        "--source",
+        "ceph-perf-stats",
+        "--source",
+        "ceph-mds:0",
+        "--stats-interval",
+        "5s",
+    ];
     // The manager's figures lag behind the client's own by some seconds.
     let own_bytes = || anyhow::Ok(total(&stats(&[])?, "ceph.debugfs", "write_io_sizes", "sum"));
     let catch_up = || {
         wait_until("the manager has the client's figures", || {
             let rows = stats(&sources[..2])?;
-            let own = rows.iter().find(|row| row["source"] == "ceph.debugfs" && row["name"] == "write_io_sizes");
+            let own = rows
+                .iter()
+                .find(|row| row["source"] == "ceph.debugfs" && row["name"] == "write_io_sizes");
             let own = own.context("debugfs has no metrics")?;
-            let is_same = |row: &Value| ["target", "name", "sum"].iter().all(|field| row[field] == own[field]);
-            Ok(rows.iter().any(|row| row["source"] == "ceph.perf_stats" && is_same(row)))
+            let is_same = |row: &Value| {
+                ["target", "name", "sum"]
+                    .iter()
+                    .all(|field| row[field] == own[field])
+            };
+            Ok(rows
+                .iter()
+                .any(|row| row["source"] == "ceph.perf_stats" && is_same(row)))
         })
     };
     // Before Linux 5.15, the client does not count bytes.
@@ -145,7 +216,9 @@ fn ceph(lab: &Lab) -> Result<()> {
     let recording = Recording::start(lab, "counters", &sources)?;
     wait_until("every source has been read", || {
         let text = fs::read_to_string(lab.out.join("counters.json"))?;
-        Ok(["ceph.perf_stats", "ceph.perf_dump"].iter().all(|source| text.contains(source)))
+        Ok(["ceph.perf_stats", "ceph.perf_dump"]
+            .iter()
+            .all(|source| text.contains(source)))
     })?;
     work(&dir)?;
     if counts_bytes {
@@ -154,17 +227,26 @@ fn ceph(lab: &Lab) -> Result<()> {
     recording.wait_for_intervals(15)?;
     let report = recording.stop()?.report(&[])?;
     let rows = &report.stats;
-    assert_eq!(total(rows, "ceph.perf_dump", "req_mkdir_latency", "count"), DIRECTORIES);
+    assert_eq!(
+        total(rows, "ceph.perf_dump", "req_mkdir_latency", "count"),
+        DIRECTORIES
+    );
     assert!(total(rows, "ceph.debugfs", "metadata_latency", "count") >= DIRECTORIES);
     if counts_bytes {
         assert_eq!(total(rows, "ceph.debugfs", "write_io_sizes", "sum"), BYTES);
-        assert_eq!(total(rows, "ceph.perf_stats", "write_io_sizes", "sum"), BYTES);
+        assert_eq!(
+            total(rows, "ceph.perf_stats", "write_io_sizes", "sum"),
+            BYTES
+        );
         // Nothing was cleared for whoever reads next.
         assert_eq!(own_bytes()?, before + BYTES);
     }
     let client = &report.other["ceph_clients"][0];
     assert_eq!(client["mount"].as_str(), lab.mount.to_str());
-    assert!(rows.iter().any(|row| row["source"] == "ceph.debugfs" && row["target"] == client["client"]));
+    assert!(
+        rows.iter()
+            .any(|row| row["source"] == "ceph.debugfs" && row["target"] == client["client"])
+    );
     Ok(())
 }
 
@@ -178,8 +260,14 @@ fn lustre(lab: &Lab) -> Result<()> {
 
     let instance = run("lfs", &format!("getname -i {}", mount.display()))?;
     let import = format!("mdc.*-mdc-{}.state", instance.trim());
-    let uuid = run("lctl", &format!("get_param -n llite.*-{}.uuid", instance.trim()))?;
-    run("lctl", &format!("set_param mdt.*.evict_client={}", uuid.trim()))?;
+    let uuid = run(
+        "lctl",
+        &format!("get_param -n llite.*-{}.uuid", instance.trim()),
+    )?;
+    run(
+        "lctl",
+        &format!("set_param mdt.*.evict_client={}", uuid.trim()),
+    )?;
     wait_until("the client has recovered from its eviction", || {
         // It learns of it with its next request, which may fail.
         Process::run(Command::new("lfs").arg("df").arg(&mount))?;
@@ -190,13 +278,24 @@ fn lustre(lab: &Lab) -> Result<()> {
     let capture = recording.stop()?;
     let rows = capture.report(&[])?.stats;
     for source in ["lustre.llite", "lustre.md_stats"] {
-        assert_eq!(total(&rows, source, "mkdir", "count"), DIRECTORIES, "{source}");
+        assert_eq!(
+            total(&rows, source, "mkdir", "count"),
+            DIRECTORIES,
+            "{source}"
+        );
     }
     for source in ["lustre.llite", "lustre.osc", "lustre.obdfilter"] {
-        assert_eq!(total(&rows, source, "write_bytes", "sum"), BYTES, "{source}");
+        assert_eq!(
+            total(&rows, source, "write_bytes", "sum"),
+            BYTES,
+            "{source}"
+        );
     }
     assert!(total(&rows, "lustre.lnet", "send_count", "count") > DIRECTORIES);
     assert!(capture.text(&[])?.contains("was evicted"));
-    assert_eq!(total(&stats(&[])?, "lustre.md_stats", "mkdir", "count"), before + DIRECTORIES);
+    assert_eq!(
+        total(&stats(&[])?, "lustre.md_stats", "mkdir", "count"),
+        before + DIRECTORIES
+    );
     Ok(())
 }

@@ -62,8 +62,10 @@ fn restarted(before: &Block, now: &Block, young: bool) -> bool {
     }
     let fell = |counter: &Counter| match now.counter(&counter.name) {
         Some(later) => later.fell_from(counter),
-        // Counters at zero are left out.
-        None => !now.partial && counter.accumulates() && !counter.is_idle(),
+        // Counters at zero are left out. So, in Gluster's XML, are those that are never timed.
+        None => {
+            !now.partial && counter.unit.is_some() && counter.accumulates() && !counter.is_idle()
+        }
     };
     if let Some((then, since)) = before.started_ns.zip(now.started_ns) {
         return then.abs_diff(since) > START_JITTER_NS

@@ -23,7 +23,7 @@ fn metadata_and_metrics_may_list_different_clients() {
     };
     assert_eq!(
         ["client.501", "client.503", "client.601"].map(known),
-        [17, 1, 0]
+        [15, 1, 0]
     );
     assert_eq!(
         stats

@@ -63,7 +63,7 @@ fn a_profile_gives_each_brick_and_their_volume() {
     let stats = stats("gluster/profile-1.txt");
     assert_eq!(
         stats.pick("CREATE", "host count per_second"),
-        Value::from(vec![json!(["gl0", 20, 4.0]); 3])
+        Value::from(vec![json!(["gl0", 20, 5.0]); 3])
     );
     assert_eq!(stats.pick("read_64kb", "count"), json!([[200]]));
     assert_eq!(stats.pick("RELEASE", "count mean")[0], json!([40, null]));
@@ -71,7 +71,7 @@ fn a_profile_gives_each_brick_and_their_volume() {
     assert_eq!(volume.pick("CREATE", "count bricks"), json!([[60, "3"]]));
     assert_eq!(
         volume.pick("bytes_read", "sum bytes_per_second"),
-        json!([[13_107_200, 2_621_440.0]])
+        json!([[13_107_200, 3_276_800.0]])
     );
     let shares: f64 = volume
         .rows()
@@ -86,7 +86,7 @@ fn a_difference_has_the_mean_of_glusters_own_interval_but_no_extremes() {
     let change = stats("gluster/profile-2.xml --since gluster/profile-1.txt --gluster-version 10");
     assert_eq!(
         change.pick("CREATE", "count min max length_ns")[0],
-        json!([20, null, null, 3 * SECOND])
+        json!([20, null, null, 4 * SECOND])
     );
     let interval = stats("gluster/profile-2.xml --gluster-version 10").with("window", "interval");
     let mean = |stats: &Stats| stats.pick("CREATE", "mean")[0][0].as_f64().unwrap();

@@ -281,13 +281,27 @@ fn a_report_joins_a_capture_with_saved_job_stats_and_says_what_they_cover() {
     let desk = Desk::new();
     let report = "report lustre/capture.json --stats lustre/after";
     let text = desk.run(report, 0).0;
-    let mkdir = text.lines().find(|line| line.contains("mkdir") && line.contains('|'));
+    let mkdir = text
+        .lines()
+        .find(|line| line.contains("mkdir") && line.contains('|'));
     let cells: Vec<_> = mkdir.unwrap().split_whitespace().collect();
     assert_eq!(cells.join(" "), "1001 mkdir 1 - 537 ms | 1 - - 20.0 ms -");
-    assert!(["different things", "whole life", "servers only"].iter().all(|s| text.contains(s)));
-    let since = Stats::parse(&desk.run(&format!("{report} --since lustre/before --format json"), 0).0);
+    assert!(
+        ["different things", "whole life", "servers only"]
+            .iter()
+            .all(|s| text.contains(s))
+    );
+    let since = Stats::parse(
+        &desk
+            .run(&format!("{report} --since lustre/before --format json"), 0)
+            .0,
+    );
     assert_eq!(since.0["join"][0]["servers"]["window"], "since");
     assert_eq!(since.0["join"][0]["servers"]["write_bytes"], 13_107_200);
-    assert!(desk.run("report --stats gluster/profile-1.txt", 0).0.contains("WRITE"));
+    assert!(
+        desk.run("report --stats gluster/profile-1.txt", 0)
+            .0
+            .contains("WRITE")
+    );
     desk.stats("lustre/capture.json").warns("`fstrace report`");
 }

@@ -8,6 +8,8 @@ pub struct Figure {
     values: Vec<f64>,
     unit: &'static str,
     limit: Option<f64>,
+    /// The limit is a least value, not a greatest.
+    is_floor: bool,
 }
 
 impl Figure {
@@ -28,6 +30,7 @@ impl Figure {
             values,
             unit,
             limit: None,
+            is_floor: false,
         }
     }
 
@@ -48,6 +51,13 @@ impl Figure {
         Self {
             limit: Some(limit),
             ..self
+        }
+    }
+
+    pub fn at_least(self, limit: f64) -> Self {
+        Self {
+            is_floor: true,
+            ..self.at_most(limit)
         }
     }
 
@@ -72,6 +82,7 @@ impl fmt::Display for Figure {
             values,
             unit,
             limit,
+            is_floor,
         } = self;
         let value = self.value();
         if value.is_nan() {
@@ -87,7 +98,12 @@ impl fmt::Display for Figure {
             write!(f, "  ({low:.digits$} to {high:.digits$})")?;
         }
         if let Some(limit) = limit {
-            let verdict = if value <= *limit { "met" } else { "MISSED" };
+            let is_met = if *is_floor {
+                value >= *limit
+            } else {
+                value <= *limit
+            };
+            let verdict = if is_met { "met" } else { "MISSED" };
             write!(f, "  target {limit}: {verdict}")?;
         }
         Ok(())

@@ -12,7 +12,10 @@ use anyhow::{Result, ensure};
 use nix::sys::resource::{UsageWho, getrusage};
 use serde_json::Value;
 
-use super::{Setting, figure::Figure};
+use super::{
+    Setting,
+    figure::{Figure, median},
+};
 
 const JOBS: u64 = 100_000;
 /// An OST prints all of these for every job, whether or not it made such requests.
@@ -26,21 +29,28 @@ pub fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     let rounds = |jobs: u64, idle: &[&str]| -> Result<(f64, Vec<f64>)> {
         write_jobs(&file, jobs, idle)?;
         let times = (0..setting.rounds).map(|_| time(setting, &file, jobs));
-        Ok((fs::metadata(&file)?.len() as f64 / 1e6, times.collect::<Result<_>>()?))
+        Ok((
+            fs::metadata(&file)?.len() as f64 / 1e6,
+            times.collect::<Result<_>>()?,
+        ))
     };
     let speed = |what: &str, (megabytes, times): &(f64, Vec<f64>)| {
-        let what = format!("100,000 jobs {what} ({megabytes:.0} MB), with --top 10");
+        let what = format!("100,000 jobs {what} ({megabytes:.0} MB)");
         Figure::of_rounds(what, times.iter().map(|time| megabytes / time), "MB/s").at_least(300.0)
     };
     let full = rounds(JOBS, &IDLE)?;
     let (short, tenfold) = (rounds(JOBS, &[])?, rounds(10 * JOBS, &[])?);
     read(setting, &file, ["--job", "77"])?;
     let peak = getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as f64 * 1024.0 / 1e6;
-    let median = |times: &[f64]| super::figure::median(times);
     Ok(vec![
         speed("as an OST prints them", &full),
         speed("without the idle counters", &short),
-        Figure::ratio("time for ten times the jobs, over that", median(&tenfold.1), median(&short.1)).at_most(12.0),
+        Figure::ratio(
+            "time for ten times the jobs, over that",
+            median(&tenfold.1),
+            median(&short.1),
+        )
+        .at_most(12.0),
         Figure::new("peak resident memory, with --top or --job", peak, "MB").at_most(100.0),
     ])
 }
@@ -59,7 +69,10 @@ fn write_jobs(path: &Path, jobs: u64, idle: &[&str]) -> Result<()> {
         writeln!(out, "  elapsed_time:    60.000000000 secs.nsecs")?;
         let busy = [("write_bytes", "bytes", 4096), ("write", "usecs", 450)];
         let busy = busy.map(|(name, unit, each)| (name, unit, writes_of(job), each));
-        for (name, unit, count, each) in busy.into_iter().chain(idle.iter().map(|name| (*name, "usecs", 0, 0))) {
+        for (name, unit, count, each) in busy
+            .into_iter()
+            .chain(idle.iter().map(|name| (*name, "usecs", 0, 0)))
+        {
             let (name, sum) = (format!("{name}:"), count * each);
             writeln!(
                 out,
@@ -74,8 +87,13 @@ fn write_jobs(path: &Path, jobs: u64, idle: &[&str]) -> Result<()> {
 
 fn read(setting: &Setting, file: &Path, flag: [&str; 2]) -> Result<Value> {
     let mut command = Command::new(&setting.fstrace);
-    command.args(["stats", "--format", "json"]).args(flag).arg(file);
-    Ok(serde_json::from_slice(&command.stderr(Stdio::inherit()).output()?.stdout)?)
+    command
+        .args(["stats", "--format", "json"])
+        .args(flag)
+        .arg(file);
+    Ok(serde_json::from_slice(
+        &command.stderr(Stdio::inherit()).output()?.stdout,
+    )?)
 }
 
 /// Of the whole command, which reads on one thread.
@@ -86,6 +104,9 @@ fn time(setting: &Setting, file: &Path, jobs: u64) -> Result<f64> {
     let rows = stats["rows"].as_array().into_iter().flatten();
     let rows = rows.filter(|row| row["name"] == "write_bytes");
     let writes: u64 = rows.filter_map(|row| row["count"].as_u64()).sum();
-    ensure!(writes == (0..jobs).map(writes_of).sum::<u64>(), "the rows count {writes} writes");
+    ensure!(
+        writes == (0..jobs).map(writes_of).sum::<u64>(),
+        "the rows count {writes} writes"
+    );
     Ok(seconds)
 }

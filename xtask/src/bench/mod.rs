@@ -6,6 +6,7 @@ mod contention;
 mod figure;
 mod footprint;
 mod instructions;
+mod job_stats;
 mod merge;
 mod request;
 mod slowdown;
@@ -110,6 +111,12 @@ const BENCHES: &[Bench] = &[
         about: "A report of 1,000 compressed captures of 300 intervals with 20 rows each",
         needs: &[],
         parts: &[(None, merge::measure)],
+    },
+    Bench {
+        name: "job-stats",
+        about: "Reading a Lustre server's job_stats of 100,000 and of 1,000,000 jobs",
+        needs: &[],
+        parts: &[(None, job_stats::measure)],
     },
 ];
 
