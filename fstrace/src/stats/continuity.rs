@@ -41,6 +41,8 @@ impl Earlier {
         let table_ns = table.and_then(|table| table.read_ns);
         let read_ns = self.read_ns.into_iter().chain(table_ns).min();
         match block.started_ns.zip(read_ns) {
+            // A mount starts its clock a moment before its files appear.
+            _ if self.complete && block.subject.job.is_none() && table.is_none() => true,
             Some((started, read)) if same_clock(started, read) => started >= read,
             _ => would_have_listed || (young && block.subject.job.is_none()),
         }

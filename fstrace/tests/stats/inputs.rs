@@ -50,6 +50,8 @@ fn files_as_people_save_them_give_the_same_rows() {
             text.replace('\n', "\r").into(),
             text.replace('\n', " \n\n").into(),
             text.trim_end().into(),
+            text.replace("  ", "\u{a0} ").into(),
+            format!("\x1b[0m{}", text.replace('\n', "\n\x1b[1;34m")).into(),
             format!("[root@node12 ~]# cat stats\n{text}\n[root@node12 ~]# ").into(),
             format!("Note: before the upgrade\n=====\n\n{text}").into(),
             format!("{noise}\n{text}").into(),

@@ -248,12 +248,10 @@ pub fn parse(
         gluster_version: settings.gluster_version,
         verdict: None,
     };
-    let mut streams = Streams::default();
+    let (mut streams, mut scratch) = (Streams::default(), Vec::new());
     let result = lines::for_each_line(reader, |line, number| {
         cx.line = number;
-        // Files that were joined together have byte-order marks in their middle.
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-        streams.line(line.trim_ascii_end(), &mut cx)?;
+        streams.line(lines::clean(line, &mut scratch), &mut cx)?;
         Ok(match number < LONGEST_PREAMBLE || streams.has_format() {
             true => ControlFlow::Continue(()),
             false => ControlFlow::Break(()),

@@ -23,11 +23,13 @@ pub fn parse(text: &mut [u8], first_line: u64, cx: &mut Context) {
         return gluster::json::parse(text, first_line, cx);
     }
     let (mut start, mut line, mut repairs) = (0, first_line, 0);
+    let mut first_fault = None;
     while let Some(skipped) = next_start(&text[start..]) {
         line += newlines(&text[start..start + skipped]);
         start += skipped;
         match document(&text[start..], cx) {
             Ok(length) => {
+                first_fault = None;
                 line += newlines(&text[start..start + length]);
                 start += length;
             }
@@ -36,6 +38,8 @@ pub fn parse(text: &mut [u8], first_line: u64, cx: &mut Context) {
                 let cause = error.to_string();
                 let cause = cause.split(" at line ").next().unwrap_or_default();
                 let is_deep = cause.starts_with("recursion");
+                // Later faults may be only the result of leaving a line out.
+                let first = first_fault.get_or_insert_with(|| (at, cause.to_owned()));
                 let is_one_line =
                     error.line() == 1 && next_start(after_line(&text[start..])).is_none();
                 if error.classify() != Category::Syntax
@@ -43,10 +47,10 @@ pub fn parse(text: &mut [u8], first_line: u64, cx: &mut Context) {
                     || is_one_line
                     || repairs == MOST_REPAIRS
                 {
-                    let cause = if is_deep {
-                        "nested past the limit of 128"
+                    let (at, cause) = if is_deep {
+                        (at, "nested past the limit of 128")
                     } else {
-                        cause
+                        (first.0, first.1.as_str())
                     };
                     return cx.give_up(at, format_args!("the JSON cannot be read: {cause}"));
                 }

@@ -53,3 +53,30 @@ pub fn for_each_line(
     }
     Ok(())
 }
+
+/// `line` without what terminals, mail and web pages add: colour codes, no-break spaces, a
+/// byte-order mark (which joined files have in their middle too), and white space at its end.
+pub fn clean<'a>(line: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    let mut rest = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    if memchr::memchr2(0x1b, 0xc2, rest).is_none() {
+        return rest.trim_ascii_end();
+    }
+    scratch.clear();
+    loop {
+        rest = match rest {
+            [] => return scratch.trim_ascii_end(),
+            [0x1b, b'[', code @ ..] => {
+                let end = code.iter().position(u8::is_ascii_alphabetic);
+                end.map_or(b"", |end| &code[end + 1..])
+            }
+            [0xc2, 0xa0, tail @ ..] => {
+                scratch.push(b' ');
+                tail
+            }
+            [byte, tail @ ..] => {
+                scratch.push(*byte);
+                tail
+            }
+        };
+    }
+}

@@ -53,6 +53,13 @@ pub fn parse(document: &Value, cx: &mut Context) {
             ranks: ranks_of(key.1, &document["metrics"]),
         };
         if client.passes(&cx.settings.ceph) {
+            let is_pair = |pair: &Value| pair[0].is_u64() && pair[1].is_u64();
+            if !client.pairs.as_array().into_iter().flatten().all(is_pair) {
+                cx.warn(format_args!(
+                    "some of {}'s figures are not whole numbers, and are unknown",
+                    client.name
+                ));
+            }
             cx.out.add(client.block());
         }
     }

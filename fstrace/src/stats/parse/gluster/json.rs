@@ -87,7 +87,9 @@ impl Dump<'_> {
     /// An interval gives rates, which are turned back into counts.
     fn amount(&self, name: &str) -> Option<u64> {
         match self.window {
-            Window::Cumulative => self.numbers.get(name)?.parse().ok(),
+            Window::Cumulative => {
+                (self.numbers.get(name)?.parse().ok()).or_else(|| scan::rounded(self.real(name)?))
+            }
             Window::Interval => scan::rounded(self.real(name)? * self.real("sample_interval_sec")?),
         }
     }
@@ -122,7 +124,7 @@ impl Dump<'_> {
                 mean: latency("ave").unwrap_or(0.0),
                 min: latency("min"),
                 max: latency("max"),
-                unit: if self.quoted {
+                unit: if self.quoted && cx.gluster_version.is_none() {
                     TimeUnit::Microseconds
                 } else {
                     TimeUnit::OfRelease
