@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use fstrace_tests::{Fs, Guard, Lab, Process, Recording, Test, fstrace, wait_until};
+use fstrace_tests::{Capture, Fs, Guard, Lab, Process, Recording, Test, fstrace, wait_until};
 use serde_json::Value;
 
 const DIRECTORIES: u64 = 13;
@@ -178,42 +178,16 @@ fn gluster_resetting(lab: &Lab) -> Result<()> {
 }
 
 fn ceph(lab: &Lab) -> Result<()> {
-    let dir = lab.dir("counted")?;
-    run("sync", &format!("-f {}", dir.display()))?;
-    let sources = [
-        "--source",
-        "ceph-perf-stats",
-        "--source",
-        "ceph-mds:0",
-        "--stats-interval",
-        "5s",
-    ];
-    // The manager's figures lag behind the client's own by some seconds.
-    let own_bytes = || anyhow::Ok(total(&stats(&[])?, "ceph.debugfs", "write_io_sizes", "sum"));
-    let catch_up = || {
-        wait_until("the manager has the client's figures", || {
-            let rows = stats(&sources[..2])?;
-            let own = rows
-                .iter()
-                .find(|row| row["source"] == "ceph.debugfs" && row["name"] == "write_io_sizes");
-            let own = own.context("debugfs has no metrics")?;
-            let is_same = |row: &Value| {
-                ["target", "name", "sum"]
-                    .iter()
-                    .all(|field| row[field] == own[field])
-            };
-            Ok(rows
-                .iter()
-                .any(|row| row["source"] == "ceph.perf_stats" && is_same(row)))
-        })
-    };
-    // Before Linux 5.15, the client does not count bytes.
-    let counts_bytes = lab.kernel != "5.10";
-    if counts_bytes {
-        catch_up()?;
-    }
-    let before = own_bytes()?;
-    let recording = Recording::start(lab, "counters", &sources)?;
+    let (mount, _mounted) = lab.mount_again()?;
+    let dir = mount.join(lab.dir("counted")?.strip_prefix(&lab.mount)?);
+    let newest = stats(&[])?.iter().filter_map(client_id).max();
+    let id = newest.context("debugfs has no metrics")?;
+    // The interval is also the time limit of `ceph`, which is slow to start in an emulated guest.
+    let flags = format!(
+        "--source ceph-perf-stats --source ceph-mds:0 --stats-interval 60s --client-id {id}"
+    );
+    let recording = Recording::start(lab, "counters", &Vec::from_iter(flags.split(' ')))?;
+    let capture = Capture::at(&lab.out.join("counters.json"));
     wait_until("every source has been read", || {
         let text = fs::read_to_string(lab.out.join("counters.json"))?;
         Ok(["ceph.perf_stats", "ceph.perf_dump"]
@@ -221,10 +195,17 @@ fn ceph(lab: &Lab) -> Result<()> {
             .all(|source| text.contains(source)))
     })?;
     work(&dir)?;
-    if counts_bytes {
-        catch_up()?;
-    }
-    recording.wait_for_intervals(15)?;
+    // Before Linux 5.15, the client does not count bytes.
+    let bytes = if lab.kernel == "5.10" { 0 } else { BYTES };
+    wait_until("the cluster's figures hold the workload", || {
+        recording.wait_for_intervals(5)?;
+        let rows = capture.report(&[])?.stats;
+        Ok(
+            total(&rows, "ceph.perf_dump", "req_mkdir_latency", "count") >= DIRECTORIES
+                && total(&rows, "ceph.perf_stats", "write_latency", "sum") > 0
+                && total(&rows, "ceph.perf_stats", "write_io_sizes", "sum") >= bytes,
+        )
+    })?;
     let report = recording.stop()?.report(&[])?;
     let rows = &report.stats;
     assert_eq!(
@@ -232,29 +213,44 @@ fn ceph(lab: &Lab) -> Result<()> {
         DIRECTORIES
     );
     assert!(total(rows, "ceph.debugfs", "metadata_latency", "count") >= DIRECTORIES);
-    if counts_bytes {
-        assert_eq!(total(rows, "ceph.debugfs", "write_io_sizes", "sum"), BYTES);
+    for source in ["ceph.debugfs", "ceph.perf_stats"] {
         assert_eq!(
-            total(rows, "ceph.perf_stats", "write_io_sizes", "sum"),
-            BYTES
+            total(rows, source, "write_io_sizes", "sum"),
+            bytes,
+            "{source}"
         );
-        // Nothing was cleared for whoever reads next.
-        assert_eq!(own_bytes()?, before + BYTES);
     }
-    let client = &report.other["ceph_clients"][0];
-    assert_eq!(client["mount"].as_str(), lab.mount.to_str());
-    assert!(
-        rows.iter()
-            .any(|row| row["source"] == "ceph.debugfs" && row["target"] == client["client"])
+    // Nothing was cleared for whoever reads next.
+    let after = stats(&["--client-id", &id.to_string()])?;
+    assert_eq!(
+        total(&after, "ceph.debugfs", "write_io_sizes", "sum"),
+        bytes
+    );
+    let mut traced = report.other["ceph_clients"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    let client = traced.find(|client| client["client"] == format!("client.{id}"));
+    assert_eq!(
+        client.context("no traced client")?["mount"].as_str(),
+        mount.to_str()
     );
     Ok(())
+}
+
+fn client_id(row: &Value) -> Option<u64> {
+    row["target"]
+        .as_str()?
+        .strip_prefix("client.")?
+        .parse()
+        .ok()
 }
 
 fn lustre(lab: &Lab) -> Result<()> {
     let (mount, _mounted) = lab.mount_again()?;
     let dir = mount.join(lab.dir("counted")?.strip_prefix(&lab.mount)?);
     let before = total(&stats(&[])?, "lustre.md_stats", "mkdir", "count");
-    let recording = Recording::start(lab, "counters", &[])?;
+    let recording = Recording::start(lab, "counters", &["--probes", "none"])?;
     recording.wait_for_intervals(2)?;
     work(&dir)?;
 

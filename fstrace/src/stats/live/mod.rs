@@ -37,8 +37,8 @@ pub const LUSTRE_CLIENT: &str = Kind::LustreClient.name();
 
 /// How long a start waits for the first readings.
 const START_LIMIT: Duration = Duration::from_secs(1);
-/// A command is ended after this long, and any other reading is reported as timed out.
-const READ_LIMIT: Duration = Duration::from_secs(20);
+/// A command may take as long as the time between readings, and at least this long.
+const LEAST_READ_LIMIT: Duration = Duration::from_secs(20);
 
 /// What was read since it was last asked for.
 #[derive(Debug, Default)]
@@ -63,6 +63,7 @@ struct Handle {
 pub struct Collectors {
     handles: Vec<Handle>,
     board: Arc<Board>,
+    read_limit: Duration,
 }
 
 impl Collectors {
@@ -75,9 +76,10 @@ impl Collectors {
 
     fn spawn(settings: &Settings, sources: &[Source], once: bool) -> Self {
         let board = Arc::new(Board::default());
+        let read_limit = settings.interval.max(LEAST_READ_LIMIT);
         let spawn = |source: &Source| {
             let name = Text::from(source.to_string());
-            let runner = Runner::new(READ_LIMIT);
+            let runner = Runner::new(read_limit);
             let collector = Collector::new(source.clone(), settings.clone(), runner.clone());
             let worker = Worker::new(source, settings.interval, collector, Arc::clone(&board));
             let (requests, inbox) = mpsc::channel();
@@ -97,7 +99,11 @@ impl Collectors {
             }
         };
         let handles = sources.iter().map(spawn).collect();
-        Self { handles, board }
+        Self {
+            handles,
+            board,
+            read_limit,
+        }
     }
 
     /// Whether there are counters to run on. A source that has yet to answer is hoped for, and
@@ -128,7 +134,10 @@ impl Collectors {
     /// Likewise, but every source keeps to its own time.
     pub fn take_read(&mut self) -> Collected {
         let mut board = self.board.lock();
-        let overdue = |p: &Progress| p.busy_since.is_some_and(|t| t.elapsed() > READ_LIMIT * 2);
+        let overdue = |p: &Progress| {
+            p.busy_since
+                .is_some_and(|t| t.elapsed() / 2 > self.read_limit)
+        };
         self.time_out(&mut board, overdue, "a reading has not come back");
         mem::take(&mut board.collected)
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use anyhow::{Result, bail};
 
-use super::{Collected, Collectors, READ_LIMIT, START_LIMIT, SourceName, selected};
+use super::{Collected, Collectors, START_LIMIT, SourceName, selected};
 use crate::{
     model::{Record, SourceState, SourceStatus, Text},
     stats::{Accumulator, Settings, Snapshot},
@@ -14,7 +14,8 @@ impl Snapshot {
     /// Reads every source once. It is an error if none has anything to tell.
     pub async fn of_node(settings: &Settings) -> Result<Self> {
         let collectors = Collectors::spawn(settings, &selected(settings), true);
-        let mut collected = collectors.collect_last(READ_LIMIT + START_LIMIT).await;
+        let limit = collectors.read_limit.saturating_add(START_LIMIT);
+        let mut collected = collectors.collect_last(limit).await;
         let mut blocks = std::mem::take(&mut collected.whole);
         blocks.sort_by(|a, b| (a.time_ns, &a.subject.source).cmp(&(b.time_ns, &b.subject.source)));
         let mut watcher = Watcher::new(settings);
