@@ -103,8 +103,10 @@ pub struct Probe {
     pub mount: u32,
     pub variant: u32,
     pub ending: u32,
+    /// The subject is a `kiocb` that begins with its file, its position and its completion.
+    pub usual_kiocb: u16,
     /// Where an atomic open's flags lie beyond the second word, and two of their bits.
-    pub flags_offset: u32,
+    pub flags_offset: u16,
     pub created_flag: u32,
     pub opened_flag: u32,
     /// The function returns an `int`, so the register's upper half is noise.

@@ -42,11 +42,7 @@ fn enter(context: &ProbeContext) -> Option<()> {
         return None;
     }
     let op = operation(context)?;
-    let object = follow(
-        context_word::<{ word::SUBJECT }>(context),
-        &PROBE.object,
-        typed(),
-    );
+    let Subject { object, may_queue } = subject(context);
     let (thread, mount) = if constant!(PROBE.mount) == mount_by::ENCLOSING {
         let thread = known.filter(|thread| thread.frames[0].start_ns != 0)?;
         let mount = thread.frames[0].mount;
@@ -76,7 +72,7 @@ fn enter(context: &ProbeContext) -> Option<()> {
         constant!(PROBE.guard)
     };
     store(&mut frame.guard, guard);
-    save_arguments(context, frame);
+    save_arguments(context, frame, may_queue);
     tally(|books| &mut books.entered);
     store(&mut frame.start_ns, now_ns());
     Some(())
@@ -89,7 +85,12 @@ fn typed() -> bool {
 
 #[inline(always)]
 fn frame_of(thread: &mut Thread) -> &mut Frame {
-    &mut thread.frames[constant!(PROBE.layer) as usize % 2]
+    // A branch, which the verifier removes, where an index would be worked out at every call.
+    if constant!(PROBE.layer) == 0 {
+        &mut thread.frames[0]
+    } else {
+        &mut thread.frames[1]
+    }
 }
 
 #[inline(always)]
@@ -145,6 +146,29 @@ fn operation(context: &ProbeContext) -> Option<u16> {
     }
 }
 
+struct Subject {
+    object: u64,
+    /// The call may return before it is done, and then does not say how many bytes it moves.
+    may_queue: bool,
+}
+
+#[inline(always)]
+fn subject(context: &ProbeContext) -> Subject {
+    let subject = context_word::<{ word::SUBJECT }>(context);
+    if typed() || constant!(PROBE.usual_kiocb) == 0 {
+        return Subject {
+            object: follow(subject, &PROBE.object, typed()),
+            may_queue: true,
+        };
+    }
+    // One read for both spares a synchronous call the helper that would read its length.
+    let [file, _, completion]: [u64; 3] = kernel(subject);
+    Subject {
+        object: file,
+        may_queue: completion != 0,
+    }
+}
+
 #[inline(always)]
 fn superblock(context: &ProbeContext, object: u64) -> u64 {
     if constant!(PROBE.anchored) == 0 {
@@ -190,9 +214,9 @@ fn settle(
 }
 
 #[inline(always)]
-fn save_arguments(context: &ProbeContext, frame: &mut Frame) {
+fn save_arguments(context: &ProbeContext, frame: &mut Frame, may_queue: bool) {
     match constant!(PROBE.ending) {
-        ending::ITER_BYTES => {
+        ending::ITER_BYTES if may_queue => {
             let iter = context_word::<{ word::FIRST }>(context);
             frame.saved[0] = member(iter, offset!(iter_count) as i64, typed());
         }

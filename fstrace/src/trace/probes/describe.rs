@@ -148,6 +148,10 @@ impl Plan {
                     .words
                     .first
                     .map_or(ending::BYTES, |_| ending::ITER_BYTES);
+                let head =
+                    ["kiocb.ki_filp", "kiocb.ki_complete"].map(|member| btf.offset(member).ok());
+                probe.usual_kiocb =
+                    (self.words.first.is_some() && head == [Some(0), Some(16)]).into();
             }
             "fault" | "mkwrite" => probe.ending = ending::FAULT,
             "lookup" => (probe.ending, probe.missing_errno) = (ending::LOOKUP, ENOENT),
@@ -172,7 +176,7 @@ impl Plan {
             (probe.created_flag, probe.opened_flag) = (1, 2);
         } else {
             self.words.second = self.words.first;
-            probe.flags_offset = btf.offset("file.f_mode")? as u32;
+            probe.flags_offset = btf.offset("file.f_mode")?.try_into()?;
             (probe.created_flag, probe.opened_flag) = (1 << 20, 1 << 19);
         }
         Ok(())
