@@ -34,6 +34,13 @@ impl Extract {
     pub fn header(&self, whole: &Header) -> Header {
         let mut header = whole.clone();
         header.start_ns = header.start_ns.max(self.window.start_ns);
+        // A part that picks among the whole's own values of a flag has only those.
+        header.filters.retain(|old| {
+            let name = old.split('=').next();
+            let picks = || self.flags.iter().filter(|it| it.split('=').next() == name);
+            let is_narrowed = picks().count() > 0 && picks().all(|it| whole.filters.contains(it));
+            !is_narrowed || self.flags.contains(old)
+        });
         header.filters.extend(
             self.flags
                 .iter()
