@@ -61,6 +61,11 @@ impl Catalog {
         self.mounts.values()
     }
 
+    /// For a session that outlives many mounts.
+    pub fn forget_mount(&mut self, id: MountId) {
+        self.mounts.remove(&id);
+    }
+
     /// For a session that has ended.
     pub fn forget_owners(&mut self) {
         self.owners = HashMap::new();

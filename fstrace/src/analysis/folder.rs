@@ -79,7 +79,7 @@ impl Folder {
             let names = (row.op.clone(), row.target.clone(), row.outcome.clone());
             folded
                 .entry((row.owner, row.mount, row.layer, names))
-                .and_modify(|sum| add(sum, &row))
+                .and_modify(|sum| add_row(sum, &row))
                 .or_insert(row);
         }
         interval.rows.extend(folded.into_values());
@@ -168,7 +168,8 @@ impl Folder {
     }
 }
 
-fn add(sum: &mut Row, row: &Row) {
+/// Makes `sum` the row of both sets of calls.
+pub fn add_row(sum: &mut Row, row: &Row) {
     sum.count = sum.count.saturating_add(row.count);
     sum.bytes = sum.bytes.saturating_add(row.bytes);
     sum.total_ns = sum.total_ns.saturating_add(row.total_ns);

@@ -36,7 +36,7 @@ pub use diff::{Change, Diff, ENOUGH_CALLS};
 pub use extract::Extract;
 pub use filter::{Choice, Filter};
 pub use findings::Finding;
-pub use folder::Folder;
+pub use folder::{Folder, add_row};
 pub use group::{By, Groups, Key, Line, Sort};
 pub use native::{Agreement, CephClient, Covers, CrossCheck, JobJoin, Native, Saved, Seen, Side};
 pub use query::Query;

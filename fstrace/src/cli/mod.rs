@@ -14,6 +14,7 @@ mod output;
 mod query;
 mod record;
 mod report;
+mod serve;
 mod signals;
 mod sources;
 mod spool;
@@ -43,6 +44,8 @@ enum Command {
     Record(record::RecordArgs),
     /// List the threads that are stuck in a file system right now
     Blocked(blocked::BlockedArgs),
+    /// Run as the node's service: metrics for Prometheus, and a capture for every job
+    Serve(serve::ServeArgs),
     /// Tell what can be traced here, what cannot, and why
     Doctor(doctor::DoctorArgs),
     /// Show what captures hold: findings, and latency by job and operation
@@ -64,6 +67,7 @@ impl Command {
         match self {
             Self::Record(args) => args.run(),
             Self::Blocked(args) => args.run(),
+            Self::Serve(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Stats(args) => args.run(),

@@ -22,6 +22,7 @@ mod tracer;
 
 pub use census::Census;
 pub use clock::Clock;
+pub use identity::census;
 pub use journal::{Journal, wall_ns};
 pub use outstanding::Outstanding;
 pub use settings::{HookChoice, ProbeChoice, Settings};

@@ -256,7 +256,7 @@ impl Tracer {
         self.slow
             .add(slow, self.clock.wall_offset_ns, &mut self.world.namer());
         if self.swept.elapsed() >= SWEEP_EVERY {
-            self.world.owners.sweep(&self.world.maps);
+            self.world.owners.sweep(&mut self.world.maps);
             self.swept = Instant::now();
         }
         Ok(switched_ns)

@@ -1,5 +1,6 @@
 //! Who made each call: a session's owners, from when they are first needed until they retire.
 
+mod census;
 mod cgroup;
 mod job;
 mod lustre;
@@ -9,8 +10,12 @@ mod users;
 
 use std::collections::{HashMap, HashSet};
 
-use fstrace_common::identity::owner;
+use fstrace_common::identity::{Process, owner};
+use nix::errno::Errno;
+use nix::sys::signal::kill;
+use nix::unistd::Pid;
 
+pub use self::census::census;
 pub use self::resolver::Resolver;
 use super::journal::Journal;
 use crate::kernel::Maps;
@@ -21,6 +26,8 @@ pub struct Owners {
     known: HashMap<Key, Known>,
     next_id: u64,
     retired: Vec<OwnerId>,
+    /// The probes' ids of the processes that had a record but no pid at the last sweep.
+    ended: HashSet<u64>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -52,6 +59,7 @@ impl Owners {
             known: HashMap::new(),
             next_id: 1,
             retired: Vec::new(),
+            ended: HashSet::new(),
         }
     }
 
@@ -137,13 +145,8 @@ impl Owners {
     }
 
     /// Retires the owners that are gone and have not been used since the last sweep.
-    pub fn sweep(&mut self, maps: &Maps) {
-        let processes: Vec<_> = maps
-            .processes
-            .entries()
-            .into_iter()
-            .map(|(_, process)| process)
-            .collect();
+    pub fn sweep(&mut self, maps: &mut Maps) {
+        let processes = self.live_processes(maps);
         self.resolver.sweep(&processes);
         let alive: HashSet<u64> = processes.iter().map(|process| process.owner).collect();
         let jobs_alive: HashSet<Option<Text>> = (self.known.iter())
@@ -161,6 +164,22 @@ impl Owners {
                 .extend((!stays && known.recorded).then_some(known.owner.id));
             stays
         });
+    }
+
+    /// The probes now and then miss a process's end, so its record is removed here a sweep later.
+    fn live_processes(&mut self, maps: &mut Maps) -> Vec<Process> {
+        let ended_before = std::mem::take(&mut self.ended);
+        let mut live = Vec::new();
+        for (pid, process) in maps.processes.entries() {
+            let has_ended = kill(Pid::from_raw(pid as i32), None) == Err(Errno::ESRCH);
+            if has_ended && ended_before.contains(&process.owner) {
+                maps.processes.remove(&pid);
+                continue;
+            }
+            self.ended.extend(has_ended.then_some(process.owner));
+            live.push(process);
+        }
+        live
     }
 
     pub fn take_retired(&mut self) -> Vec<OwnerId> {

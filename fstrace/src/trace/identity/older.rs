@@ -81,7 +81,7 @@ fn stepd_job(pid: u32) -> Option<Text> {
     job.parse::<u64>().is_ok().then(|| job.into())
 }
 
-fn variables(pid: u32, names: &[Text]) -> Option<Variables> {
+pub fn variables(pid: u32, names: &[Text]) -> Option<Variables> {
     pick(
         std::fs::File::open(procfs::of_process(pid, "environ")).ok()?,
         names,

@@ -1,0 +1,229 @@
+//! One interval of a job's capture as it grows, with all that is needed to begin a file with it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::Probes;
+use crate::analysis::{Origin, add_row};
+use crate::model::{
+    Event, InFlight, Interval, Layer, Mount, MountId, Op, Outcome, Owner, OwnerId, ProbeState, Row,
+    SlowCall, Text,
+};
+
+const MOST_SLOW_CALLS: usize = 200;
+const MOST_EVENTS: usize = 1000;
+/// The first id of the owners that stand for folded processes.
+const FIRST_STAND_IN: u64 = 1 << 40;
+const MOST_STAND_INS: usize = 64;
+
+type RowKey = (OwnerId, MountId, Layer, Op, Option<Text>, Outcome);
+
+#[derive(Default)]
+pub struct Chapter {
+    /// As they stood at its start, and each change since.
+    pub probes: Vec<ProbeState>,
+    /// Only those that the job has ever used.
+    pub mounts: BTreeMap<MountId, Mount>,
+    pub events: Vec<Event>,
+    pub in_flight: Vec<InFlight>,
+    owners: HashMap<OwnerId, Owner>,
+    rows: BTreeMap<RowKey, Row>,
+    /// All but the rows and the calls in flight.
+    interval: Interval,
+    /// The owners that earlier chapters named, and that have not retired.
+    named_before: HashSet<OwnerId>,
+    /// Lustre's job id of each owner that stands for folded processes.
+    stand_ins: Vec<Option<Text>>,
+    max_processes: usize,
+}
+
+impl Chapter {
+    pub fn new(probes: &Probes, max_processes: usize) -> Self {
+        Self {
+            probes: probes.standing().cloned().collect(),
+            max_processes,
+            ..Self::default()
+        }
+    }
+
+    pub fn add_row(&mut self, origin: Origin, row: &Row) {
+        self.name(origin);
+        self.merge(row.clone());
+    }
+
+    pub fn add_in_flight(&mut self, origin: Origin, call: &InFlight) {
+        self.name(origin);
+        self.in_flight.push(call.clone());
+    }
+
+    pub fn add_slow(&mut self, origin: Origin, call: &SlowCall) {
+        self.name(origin);
+        self.interval.slow.push(call.clone());
+    }
+
+    pub fn retire(&mut self, owner: OwnerId) {
+        if self.owners.contains_key(&owner) || self.named_before.contains(&owner) {
+            self.interval.retired.push(owner);
+        }
+    }
+
+    /// Makes it longer by one of the node's intervals, whose calls have been added.
+    pub fn extend(&mut self, node: &Interval, undecided: u64, events: &[Event]) {
+        let own = &mut self.interval;
+        if own.length_ns == 0 {
+            own.start_ns = node.start_ns;
+        }
+        own.length_ns = own.length_ns.saturating_add(node.length_ns);
+        own.lost.merge(&node.lost);
+        own.undecided = own.undecided.saturating_add(undecided);
+        if own.slow.len() > MOST_SLOW_CALLS {
+            own.slow.sort_by_key(|call| Reverse(call.duration_ns));
+            own.slow_omitted += own.slow.drain(MOST_SLOW_CALLS..).len() as u64;
+        }
+        let concerns = |event: &&Event| event.mount.is_none_or(|id| self.mounts.contains_key(&id));
+        let room = MOST_EVENTS.saturating_sub(self.events.len());
+        self.events
+            .extend(events.iter().filter(concerns).take(room).cloned());
+        if self.owners.len() > self.max_processes.saturating_mul(2) + MOST_SLOW_CALLS {
+            self.fold();
+        }
+    }
+
+    /// Chapters end on whole multiples of the wall clock, and so together on every node.
+    pub fn is_due(&self, length_ns: u64) -> bool {
+        (self.start_ns() % length_ns).saturating_add(self.interval.length_ns) >= length_ns
+    }
+
+    pub fn start_ns(&self) -> u64 {
+        self.interval.start_ns
+    }
+
+    /// Leaves the next chapter in its place.
+    pub fn take(&mut self, probes: &Probes) -> Self {
+        self.fold();
+        let mut named_before = std::mem::take(&mut self.named_before);
+        named_before.extend(self.owners.keys());
+        for id in &self.interval.retired {
+            named_before.remove(id);
+        }
+        let next = Self {
+            mounts: self.mounts.clone(),
+            named_before,
+            stand_ins: std::mem::take(&mut self.stand_ins),
+            ..Self::new(probes, self.max_processes)
+        };
+        std::mem::replace(self, next)
+    }
+
+    /// No time has passed in it.
+    pub fn is_empty(&self) -> bool {
+        self.interval.length_ns == 0
+    }
+
+    /// How many calls it holds, counting each once.
+    pub fn calls(&self) -> u64 {
+        let is_top = |row: &&Row| {
+            let mount = self.mounts.get(&row.mount);
+            mount.is_none_or(|mount| mount.top_layer == row.layer)
+        };
+        let counts = self.rows.values().filter(is_top).map(|row| row.count);
+        counts.fold(0, u64::saturating_add)
+    }
+
+    pub fn owners(&self) -> impl Iterator<Item = &Owner> {
+        self.owners.values()
+    }
+
+    pub fn interval(&self) -> Interval {
+        Interval {
+            rows: self.rows.values().cloned().collect(),
+            in_flight: self.in_flight.clone(),
+            ..self.interval.clone()
+        }
+    }
+
+    fn name(&mut self, Origin { owner, mount, .. }: Origin) {
+        if self.owners.get(&owner.id) != Some(owner) {
+            self.owners.insert(owner.id, owner.clone());
+        }
+        if let Some(mount) = mount {
+            let known = self.mounts.get(&mount.id);
+            if known.is_none_or(|it| (&it.path, it.top_layer) != (&mount.path, mount.top_layer)) {
+                let mut mount = mount.clone();
+                // They tell where other jobs' containers have it.
+                mount.aliases.clear();
+                self.mounts.insert(mount.id, mount);
+            }
+        }
+    }
+
+    fn merge(&mut self, row: Row) {
+        let (op, target, outcome) = (row.op.clone(), row.target.clone(), row.outcome.clone());
+        self.rows
+            .entry((row.owner, row.mount, row.layer, op, target, outcome))
+            .and_modify(|sum| add_row(sum, &row))
+            .or_insert(row);
+    }
+
+    /// Folds the processes that spent the least time in calls, and forgets who is no longer named.
+    fn fold(&mut self) {
+        let mut busy_ns = HashMap::<OwnerId, u64>::new();
+        for row in self.rows.values() {
+            if self
+                .owners
+                .get(&row.owner)
+                .is_some_and(|it| it.pid.is_some())
+            {
+                let sum = busy_ns.entry(row.owner).or_default();
+                *sum = sum.saturating_add(row.total_ns);
+            }
+        }
+        let mut ranked: Vec<_> = busy_ns.into_iter().collect();
+        ranked.sort_unstable_by_key(|&(id, busy_ns)| (Reverse(busy_ns), id));
+        let stand_ins: HashMap<_, _> = (ranked.into_iter().skip(self.max_processes))
+            .filter_map(|(id, _)| Some((id, self.stand_in(id)?)))
+            .collect();
+        let folded = self
+            .rows
+            .extract_if(.., |_, row| stand_ins.contains_key(&row.owner));
+        for (_, row) in folded.collect::<Vec<_>>() {
+            let owner = stand_ins[&row.owner];
+            self.merge(Row { owner, ..row });
+        }
+        let named: HashSet<_> = (self.rows.values().map(|row| row.owner))
+            .chain(self.in_flight.iter().map(|call| call.owner))
+            .chain(self.interval.slow.iter().map(|call| call.owner))
+            .collect();
+        self.owners.retain(|id, _| named.contains(id));
+        (self.interval.retired).retain(|id| named.contains(id) || self.named_before.contains(id));
+    }
+
+    fn stand_in(&mut self, process: OwnerId) -> Option<OwnerId> {
+        let process = self.owners.get(&process)?;
+        let has_room = self.stand_ins.len() < MOST_STAND_INS;
+        let lustre_job = process.lustre_job.clone();
+        let lustre_job = Some(lustre_job).filter(|id| has_room || self.stand_ins.contains(id));
+        let lustre_job = lustre_job.flatten();
+        let known = self.stand_ins.iter().position(|id| *id == lustre_job);
+        let index = known.unwrap_or_else(|| {
+            self.stand_ins.push(lustre_job.clone());
+            self.stand_ins.len() - 1
+        });
+        let id = OwnerId(FIRST_STAND_IN + index as u64);
+        let owner = Owner {
+            id,
+            pid: None,
+            born_ns: None,
+            ancestors: Vec::new(),
+            comm: None,
+            step: None,
+            lustre_job,
+            ..process.clone()
+        };
+        let stand_in = self.owners.entry(id).or_insert_with(|| owner.clone());
+        if stand_in.uid != owner.uid {
+            (stand_in.uid, stand_in.user) = (None, None);
+        }
+        Some(id)
+    }
+}

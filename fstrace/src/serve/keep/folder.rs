@@ -1,0 +1,186 @@
+//! The folder of captures: their names, who can read them, and how much room they take.
+//!
+//! Nodes may share a folder. Each counts and removes only the files that bear its own name.
+
+use std::collections::{HashSet, VecDeque};
+use std::fmt::Write;
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use crate::units;
+
+const ENDING: &str = ".json.gz";
+const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
+const RECOUNT_EVERY: Duration = Duration::from_secs(60);
+
+/// What a file of this length takes on a disk.
+pub fn footprint(bytes: u64) -> u64 {
+    bytes.div_ceil(4096).saturating_mul(4096)
+}
+
+pub struct Folder {
+    path: PathBuf,
+    host: String,
+    /// The oldest first.
+    closed: VecDeque<Closed>,
+    closed_bytes: u64,
+    counted: Instant,
+    _lock: File,
+}
+
+struct Closed {
+    name: String,
+    bytes: u64,
+}
+
+impl Folder {
+    pub fn open(path: PathBuf, host: &str) -> Result<Self> {
+        let cannot = || {
+            format!(
+                "cannot keep captures in {}; choose another folder with --keep",
+                path.display()
+            )
+        };
+        let mut builder = DirBuilder::new();
+        builder.recursive(true).mode(0o755);
+        builder.create(&path).with_context(cannot)?;
+        let host = plain(host);
+        let lock = private()
+            .create(true)
+            .open(path.join(format!(".{host}.lock")));
+        let lock = lock.with_context(cannot)?;
+        // Some network file systems have no locks at all.
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            bail!(
+                "another fstrace keeps captures in {}; give this one its own folder with --keep",
+                path.display()
+            );
+        }
+        let mut found = Vec::new();
+        for name in names(&path).with_context(cannot)? {
+            let metadata =
+                is_capture_of(&host, &name).then(|| fs::symlink_metadata(path.join(&name)));
+            if let Some(Ok(metadata)) =
+                metadata.filter(|it| it.as_ref().is_ok_and(|it| it.is_file()))
+            {
+                found.push((metadata.modified()?, name, metadata.len()));
+            }
+        }
+        found.sort();
+        let mut folder = Self {
+            path,
+            host,
+            closed: VecDeque::new(),
+            closed_bytes: 0,
+            counted: Instant::now(),
+            _lock: lock,
+        };
+        for (_, name, bytes) in found {
+            folder.close(name, bytes);
+        }
+        Ok(folder)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A new file named `JOB.HOST.TIME.json.gz`, which only root can read.
+    pub fn create(&self, job: &str, start_ns: u64) -> io::Result<(String, File)> {
+        let time = units::timestamp(start_ns).strftime(TIME_FORMAT);
+        let stem = format!("{}.{}.{time}", plain(job), self.host);
+        let mut name = format!("{stem}{ENDING}");
+        for number in 2..1000 {
+            match private().create_new(true).open(self.path.join(&name)) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                    name = format!("{stem}-{number}{ENDING}");
+                }
+                file => return Ok((name, file?)),
+            }
+        }
+        Err(ErrorKind::AlreadyExists.into())
+    }
+
+    /// From now on it may be removed. One with nothing in it is removed at once.
+    pub fn close(&mut self, name: String, bytes: u64) {
+        if bytes == 0 {
+            let _ = fs::remove_file(self.path.join(name));
+            return;
+        }
+        let bytes = footprint(bytes);
+        self.closed_bytes = self.closed_bytes.saturating_add(bytes);
+        self.closed.push_back(Closed { name, bytes });
+    }
+
+    pub fn closed_bytes(&self) -> u64 {
+        self.closed_bytes
+    }
+
+    /// Removes the oldest closed captures until the rest take at most `bytes`.
+    pub fn shrink_to(&mut self, bytes: u64) -> io::Result<()> {
+        if self.closed_bytes > bytes && self.counted.elapsed() >= RECOUNT_EVERY {
+            // Some may have been moved away.
+            let present = names(&self.path)?;
+            self.closed.retain(|it| present.contains(&it.name));
+            self.closed_bytes = self
+                .closed
+                .iter()
+                .map(|it| it.bytes)
+                .fold(0, u64::saturating_add);
+            self.counted = Instant::now();
+        }
+        while self.closed_bytes > bytes
+            && let Some(oldest) = self.closed.pop_front()
+        {
+            self.closed_bytes = self.closed_bytes.saturating_sub(oldest.bytes);
+            match fs::remove_file(self.path.join(oldest.name)) {
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    options.write(true).mode(0o600).custom_flags(flags);
+    options
+}
+
+fn names(folder: &Path) -> io::Result<HashSet<String>> {
+    let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into());
+    fs::read_dir(folder)?.map(name).collect()
+}
+
+/// Users' text as a part of a file's name that is harmless in a path and in a shell.
+fn plain(text: &str) -> String {
+    const LONGEST: usize = 100;
+    let mut name = String::new();
+    for byte in text.bytes() {
+        let is_inner = b".-".contains(&byte) && !name.is_empty();
+        match byte {
+            _ if name.len() >= LONGEST => break,
+            _ if byte.is_ascii_alphanumeric() || byte == b'_' || is_inner => name.push(byte.into()),
+            _ => _ = write!(name, "%{byte:02X}"),
+        }
+    }
+    name
+}
+
+fn is_capture_of(host: &str, name: &str) -> bool {
+    let parts = name.strip_suffix(ENDING).and_then(|it| it.rsplit_once('.'));
+    parts.is_some_and(|(start, end)| {
+        let time = end.split('-').next().unwrap_or(end);
+        start
+            .strip_suffix(host)
+            .is_some_and(|job| job.ends_with('.'))
+            && jiff::civil::DateTime::strptime(TIME_FORMAT, time).is_ok()
+    })
+}

@@ -1,0 +1,245 @@
+//! A capture for every job.
+//!
+//! The [`Keeper`] deals the node's short intervals out to the jobs, where they add up to a
+//! [`Chapter`] each. The [`Store`] appends those to files, on a thread of its own.
+
+mod chapter;
+mod file;
+mod folder;
+mod probes;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use anyhow::Result;
+
+use self::chapter::Chapter;
+pub use self::probes::Probes;
+use self::store::Order;
+pub use self::store::Store;
+use super::Settings;
+use super::presence::JobKey;
+use crate::analysis::Catalog;
+use crate::model::{Event, EventKind, Header, Interval, JobSource, Owner, OwnerId, Record, Text};
+
+/// Each takes a descriptor and some memory.
+const MOST_JOBS: usize = 2048;
+/// Users can make up ids in their environments, and must not crowd out the others.
+const MOST_CLAIMED_BY_ONE_USER: usize = 512;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Health {
+    pub jobs: usize,
+    pub bytes: u64,
+    pub dropped: u64,
+}
+
+pub struct Keeper {
+    header: Header,
+    max_processes: usize,
+    store: Store,
+    probes: Probes,
+    /// Since the last interval.
+    events: Vec<Event>,
+    jobs: HashMap<JobKey, Job>,
+    /// How many of `jobs` each user claims.
+    claims: HashMap<u32, usize>,
+    serial: u64,
+    refused: u64,
+}
+
+struct Job {
+    serial: u64,
+    name: Text,
+    /// Who may read its capture, besides root.
+    reader: Option<u32>,
+    chapter: Chapter,
+}
+
+impl Keeper {
+    pub fn new(header: &Header, settings: &Settings, store: Store) -> Self {
+        Self {
+            header: Header {
+                interval_ns: settings.interval.as_nanos() as u64,
+                ..header.clone()
+            },
+            max_processes: settings.max_processes,
+            store,
+            probes: Probes::default(),
+            events: Vec::new(),
+            jobs: HashMap::new(),
+            claims: HashMap::new(),
+            serial: 0,
+            refused: 0,
+        }
+    }
+
+    pub fn learn(&mut self, record: &Record) {
+        match record {
+            Record::Probe(state) => {
+                self.probes.learn(state);
+                for job in self.jobs.values_mut() {
+                    job.chapter.probes.push(state.clone());
+                }
+            }
+            // What else happens to the node may tell of other jobs.
+            Record::Event(event)
+                if event.mount.is_some()
+                    || matches!(event.kind, EventKind::Connection | EventKind::ClockStepped) =>
+            {
+                self.events.push(event.clone());
+            }
+            _ => {}
+        }
+    }
+
+    pub fn add(
+        &mut self,
+        catalog: &Catalog,
+        interval: &Interval,
+        is_present: impl Fn(&JobKey) -> bool,
+    ) {
+        for job in self.jobs.values_mut() {
+            job.chapter.in_flight.clear();
+        }
+        for row in &interval.rows {
+            let origin = catalog.origin(row.owner, Some(row.mount));
+            match self.chapter(origin.owner) {
+                Some(chapter) => chapter.add_row(origin, row),
+                None if key_of(origin.owner).is_some() && row.layer == origin.top_layer() => {
+                    self.refused = self.refused.saturating_add(row.count);
+                }
+                None => {}
+            }
+        }
+        for call in &interval.in_flight {
+            let origin = catalog.origin(call.owner, call.mount);
+            if let Some(chapter) = self.chapter(origin.owner) {
+                chapter.add_in_flight(origin, call);
+            }
+        }
+        for call in &interval.slow {
+            let origin = catalog.origin(call.owner, Some(call.mount));
+            if let Some(chapter) = self.chapter(origin.owner) {
+                chapter.add_slow(origin, call);
+            }
+        }
+        self.retire(catalog, &interval.retired);
+        let undecided = undecided(catalog, interval);
+        let events = std::mem::take(&mut self.events);
+        for job in self.jobs.values_mut() {
+            job.chapter.extend(interval, undecided, &events);
+        }
+        self.hand_over(is_present);
+    }
+
+    fn chapter(&mut self, owner: &Owner) -> Option<&mut Chapter> {
+        let key = key_of(owner)?;
+        let is_full = self.jobs.len() >= MOST_JOBS;
+        let job = match self.jobs.entry(key) {
+            Entry::Occupied(job) => job.into_mut(),
+            Entry::Vacant(_) if is_full => return None,
+            Entry::Vacant(place) => {
+                if let Some(uid) = place.key().claimed_by {
+                    let claims = self.claims.entry(uid).or_default();
+                    if *claims >= MOST_CLAIMED_BY_ONE_USER {
+                        return None;
+                    }
+                    *claims += 1;
+                }
+                self.serial += 1;
+                place.insert(Job {
+                    serial: self.serial,
+                    name: owner.job.clone()?,
+                    reader: None,
+                    chapter: Chapter::new(&self.probes, self.max_processes),
+                })
+            }
+        };
+        // A scheduler's own helpers run in the job too, as root.
+        job.reader = job.reader.or(owner.uid.filter(|uid| *uid != 0));
+        Some(&mut job.chapter)
+    }
+
+    fn retire(&mut self, catalog: &Catalog, owners: &[OwnerId]) {
+        for &id in owners {
+            let key = key_of(catalog.origin(id, None).owner);
+            if let Some(job) = key.and_then(|key| self.jobs.get_mut(&key)) {
+                job.chapter.retire(id);
+            }
+        }
+    }
+
+    /// While the store lags, chapters grow longer instead.
+    fn hand_over(&mut self, is_present: impl Fn(&JobKey) -> bool) {
+        self.jobs.retain(|key, job| {
+            let is_last = !is_present(key);
+            let is_due = is_last || job.chapter.is_due(self.header.interval_ns);
+            if !is_due || !self.store.has_room() {
+                return true;
+            }
+            self.store
+                .send(job.order(key, &self.header, &self.probes, is_last));
+            if let Some(uid) = key.claimed_by.filter(|_| is_last) {
+                self.claims.entry(uid).and_modify(|claims| *claims -= 1);
+            }
+            !is_last
+        });
+        self.claims.retain(|_, claims| *claims > 0);
+    }
+
+    pub fn health(&self) -> Health {
+        Health {
+            jobs: self.jobs.len(),
+            bytes: self.store.bytes(),
+            dropped: self.refused.saturating_add(self.store.dropped()),
+        }
+    }
+
+    pub async fn close(mut self) -> Result<()> {
+        for (key, job) in &mut self.jobs {
+            self.store
+                .send(job.order(key, &self.header, &self.probes, true));
+        }
+        self.store.close().await
+    }
+}
+
+impl Job {
+    fn order(&mut self, key: &JobKey, session: &Header, probes: &Probes, is_last: bool) -> Order {
+        let chapter = self.chapter.take(probes);
+        let mut header = session.clone();
+        header.id = format!("{}-{}", session.id, self.serial).into();
+        header.start_ns = chapter.start_ns();
+        header.filters.push(format!("--job={}", self.name));
+        let user = key.claimed_by.map(|uid| format!("--user={uid}"));
+        header.filters.extend(user);
+        Order {
+            serial: self.serial,
+            job: self.name.clone(),
+            reader: self.reader,
+            header,
+            chapter,
+            is_last,
+        }
+    }
+}
+
+/// Lustre makes up ids such as `dd.1000` for processes that are in no job.
+fn key_of(owner: &Owner) -> Option<JobKey> {
+    JobKey::of(owner).filter(|_| owner.job_source != Some(JobSource::Lustre))
+}
+
+/// The calls that may be any job's.
+fn undecided(catalog: &Catalog, interval: &Interval) -> u64 {
+    use crate::model::Unattributed::{Overflow, Unknown};
+    let rows = interval.rows.iter().filter(|row| {
+        let origin = catalog.origin(row.owner, Some(row.mount));
+        row.layer == origin.top_layer() && matches!(origin.unattributed(), Some(Unknown | Overflow))
+    });
+    rows.map(|row| row.count)
+        .fold(interval.undecided, u64::saturating_add)
+}

@@ -1,0 +1,119 @@
+//! The file systems' own counters, as they have grown since the service started.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::sums::{Growth, seconds};
+use super::table::{Batch, Key, Sum, Table, label};
+use crate::model::{Counter, Reading, Subject, Text, Value};
+use crate::stats::{Accumulator, source};
+
+pub struct Native {
+    accumulator: Accumulator,
+    /// Entries of job_stats are left out here, as the targets' own counters hold them too.
+    pub by_target: Table<Growth>,
+    /// Summed over the targets.
+    pub by_job: Table<Growth>,
+    /// Each source's, with the unit as the key's detail.
+    gauges: BTreeMap<Text, BTreeMap<Key, f64>>,
+    most_gauges: usize,
+}
+
+impl Native {
+    /// `seats` scales a table's size to the number of series that is allowed.
+    pub fn new(seats: impl Fn(usize) -> usize) -> Self {
+        Self {
+            accumulator: Accumulator::default(),
+            by_target: Table::new(seats(36), seats(16)),
+            by_job: Table::new(seats(14), seats(6)),
+            gauges: BTreeMap::new(),
+            most_gauges: seats(24),
+        }
+    }
+
+    pub fn add(&mut self, readings: &[Reading], now_ns: u64) {
+        readings.iter().for_each(|it| self.accumulator.add(it));
+        let (mut by_target, mut by_job) = (Batch::<Growth>::new(), Batch::<Growth>::new());
+        for change in self.accumulator.take() {
+            let mut gauges = BTreeMap::new();
+            for block in &change.blocks {
+                let subject = &block.subject;
+                for counter in &block.counters {
+                    let key = key(&change.source, subject, counter);
+                    if counter.accumulates() {
+                        let batch = match subject.job_table() {
+                            Some(_) => &mut by_job,
+                            None => &mut by_target,
+                        };
+                        batch.entry(key).or_default().add(&Growth::of(counter));
+                    } else if subject.job.is_none() && subject.source != source::SETTINGS {
+                        gauges.extend(gauge(key, counter));
+                    }
+                }
+            }
+            self.gauges.insert(change.source, gauges);
+        }
+        self.by_target.add(by_target, now_ns);
+        self.by_job.add(by_job, now_ns);
+        for reading in readings.iter().filter(|reading| !reading.gone.is_empty()) {
+            let (jobs, targets): (Vec<_>, Vec<_>) =
+                reading.gone.iter().partition(|it| it.job_table().is_some());
+            for (table, gone) in [(&mut self.by_job, jobs), (&mut self.by_target, targets)] {
+                let gone: HashSet<_> = gone.into_iter().map(item).collect();
+                table.mark_gone(now_ns, |key| {
+                    key.family == label(&reading.source) && gone.contains(&key.item)
+                });
+            }
+        }
+    }
+
+    /// A source that cannot be read has no present values.
+    pub fn forget_gauges(&mut self, source: &str) {
+        self.gauges.remove(source);
+    }
+
+    /// Gauges cannot be summed, so past the limit they are left out: those at zero first.
+    pub fn gauges(&self) -> Vec<(&Key, f64)> {
+        let all = self.gauges.values().flatten();
+        let mut all: Vec<_> = all.map(|(key, value)| (key, *value)).collect();
+        all.sort_by_key(|(_, value)| *value == 0.0);
+        all.truncate(self.most_gauges);
+        all
+    }
+}
+
+fn key(source: &str, subject: &Subject, counter: &Counter) -> Key {
+    let name = match subject.labels.get("subsystem") {
+        Some(subsystem) => format!("{subsystem}.{}", counter.name).into(),
+        None => counter.name.clone(),
+    };
+    Key {
+        family: label(source),
+        group: label(&name),
+        item: item(subject),
+        detail: Text::default(),
+    }
+}
+
+fn item(subject: &Subject) -> Text {
+    match subject.job_table() {
+        Some(_) => subject.job.as_deref().map_or("unknown".into(), label),
+        None => (subject.target.as_deref().or(subject.host.as_deref()))
+            .map(label)
+            .unwrap_or_default(),
+    }
+}
+
+fn gauge(key: Key, counter: &Counter) -> Option<(Key, f64)> {
+    let Some(Value::Number(number)) = counter.value else {
+        return None;
+    };
+    let (unit, scale) = match counter.unit.as_deref() {
+        Some(Counter::NS) => ("seconds".into(), seconds(1u64)),
+        unit => (unit.map(label).unwrap_or_default(), 1.0),
+    };
+    let key = Key {
+        detail: unit,
+        ..key
+    };
+    Some((key, number.as_f64() * scale))
+}

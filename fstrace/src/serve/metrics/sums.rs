@@ -1,0 +1,174 @@
+//! What the series of each kind add up.
+
+use super::table::{OTHER, Sum};
+use crate::model::{Counter, Op, Outcome, Row};
+
+/// The upper bounds of the latency buckets, as powers of two of nanoseconds: 4 µs to 34 s, and
+/// closest where disks answer. The probes' buckets end there too, so none is split.
+const BOUNDS: [u32; 15] = [12, 14, 16, 18, 20, 21, 22, 23, 24, 25, 26, 28, 30, 32, 35];
+
+pub fn seconds(ns: impl Into<u128>) -> f64 {
+    ns.into() as f64 / 1e9
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Calls {
+    pub count: u64,
+    pub bytes: u64,
+    /// A thousand blocked threads would fill 64 bits in seven months.
+    pub total_ns: u128,
+}
+
+impl Calls {
+    pub fn of(row: &Row) -> Self {
+        Self {
+            count: row.count,
+            bytes: row.bytes,
+            total_ns: row.total_ns.into(),
+        }
+    }
+}
+
+impl Sum for Calls {
+    fn add(&mut self, other: &Self) {
+        self.count = self.count.saturating_add(other.count);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.total_ns = self.total_ns.saturating_add(other.total_ns);
+    }
+
+    fn weight(&self) -> f64 {
+        self.total_ns as f64
+    }
+}
+
+#[derive(Default)]
+pub struct Latency {
+    pub calls: Calls,
+    counts: [u64; BOUNDS.len() + 1],
+}
+
+impl Latency {
+    pub fn count(&mut self, row: &Row) {
+        self.calls.add(&Calls::of(row));
+        for bucket in &row.buckets {
+            let at = BOUNDS.partition_point(|power| 1 << power <= bucket.low_ns);
+            self.counts[at] = self.counts[at].saturating_add(bucket.count);
+        }
+    }
+
+    /// Each bucket's upper bound in seconds, and its own count.
+    pub fn buckets(&self) -> Vec<(f64, u64)> {
+        let bounds = BOUNDS.iter().map(|power| seconds(1u64 << power));
+        bounds.chain([f64::INFINITY]).zip(self.counts).collect()
+    }
+}
+
+impl Sum for Latency {
+    fn add(&mut self, other: &Self) {
+        self.calls.add(&other.calls);
+        for (count, more) in self.counts.iter_mut().zip(other.counts) {
+            *count = count.saturating_add(more);
+        }
+    }
+
+    fn weight(&self) -> f64 {
+        self.calls.weight()
+    }
+}
+
+/// A job's or target's calls. There are too many of those to tell every operation apart.
+#[derive(Default)]
+pub struct Traffic {
+    read: Calls,
+    write: Calls,
+    other: Calls,
+    pub errors: u64,
+}
+
+impl Traffic {
+    pub fn count(&mut self, row: &Row) {
+        self.of_kind(&row.op).add(&Calls::of(row));
+        if matches!(row.outcome, Outcome::Error(_)) {
+            self.errors = self.errors.saturating_add(row.count);
+        }
+    }
+
+    fn of_kind(&mut self, op: &Op) -> &mut Calls {
+        match op.as_str() {
+            "read" | "sparse_read" | "ost_read" => &mut self.read,
+            "write" | "writefull" | "ost_write" => &mut self.write,
+            _ => &mut self.other,
+        }
+    }
+
+    pub fn kinds(&self) -> [(&'static str, Calls); 3] {
+        [
+            ("read", self.read),
+            ("write", self.write),
+            (OTHER, self.other),
+        ]
+    }
+}
+
+impl Sum for Traffic {
+    fn add(&mut self, other: &Self) {
+        self.read.add(&other.read);
+        self.write.add(&other.write);
+        self.other.add(&other.other);
+        self.errors = self.errors.saturating_add(other.errors);
+    }
+
+    fn weight(&self) -> f64 {
+        self.kinds().iter().map(|(_, calls)| calls.weight()).sum()
+    }
+}
+
+impl Sum for u64 {
+    fn add(&mut self, other: &Self) {
+        *self = self.saturating_add(*other);
+    }
+
+    fn weight(&self) -> f64 {
+        // Large enough to take some minutes to fade.
+        *self as f64 * 1e3
+    }
+}
+
+/// The growth of a native counter. What its source does not tell has no series.
+#[derive(Default)]
+pub struct Growth {
+    pub events: Option<u64>,
+    pub total_ns: Option<u64>,
+    pub bytes: Option<u64>,
+}
+
+impl Growth {
+    pub fn of(change: &Counter) -> Self {
+        let sum_in = |unit| change.sum.filter(|_| change.unit.as_deref() == Some(unit));
+        let (total_ns, bytes) = (sum_in(Counter::NS), sum_in(Counter::BYTES));
+        let plain_sum = change.sum.filter(|_| total_ns.or(bytes).is_none());
+        Self {
+            events: change.count.or(plain_sum),
+            total_ns,
+            bytes,
+        }
+    }
+}
+
+impl Sum for Growth {
+    fn add(&mut self, other: &Self) {
+        for (sum, more) in [
+            (&mut self.events, other.events),
+            (&mut self.total_ns, other.total_ns),
+            (&mut self.bytes, other.bytes),
+        ] {
+            if let Some(more) = more {
+                sum.get_or_insert(0).add(&more);
+            }
+        }
+    }
+
+    fn weight(&self) -> f64 {
+        self.events.unwrap_or(1).weight()
+    }
+}

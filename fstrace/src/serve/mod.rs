@@ -1,0 +1,108 @@
+//! The node's service: one session feeds the metrics for Prometheus and a capture for every job.
+//!
+//! Nothing here waits on a file system but the thread behind [`Store`].
+
+mod http;
+mod keep;
+mod metrics;
+mod presence;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::Result;
+
+pub use self::http::Listener;
+use self::http::Page;
+use self::keep::Keeper;
+pub use self::keep::Store;
+use self::metrics::Metrics;
+use self::presence::Presence;
+use crate::analysis::{Catalog, Filter, Selector};
+use crate::model::{EventKind, Header, Interval, MountId, Record};
+
+/// Calls on a mount can still end for a while after it has gone.
+const MOUNT_REMEMBERED_NS: u64 = 3600 * 1_000_000_000;
+
+pub struct Settings {
+    pub filter: Filter,
+    pub job_variables: Vec<String>,
+    pub max_series: usize,
+    pub expire: Duration,
+    /// Of the jobs' captures.
+    pub interval: Duration,
+    pub max_processes: usize,
+}
+
+pub struct Service {
+    selector: Selector,
+    catalog: Catalog,
+    presence: Presence,
+    page: Page,
+    keeper: Option<Keeper>,
+    /// The sum of the intervals so far.
+    now_ns: u64,
+    unmounted_ns: HashMap<MountId, u64>,
+}
+
+impl Service {
+    pub fn new(header: &Header, settings: Settings, store: Option<Store>) -> Self {
+        Self {
+            catalog: Catalog::new(header.host.clone()),
+            page: Page::new(Metrics::new(header, settings.max_series, settings.expire)),
+            keeper: store.map(|store| Keeper::new(header, &settings, store)),
+            presence: Presence::new(settings.job_variables),
+            selector: Selector::new(settings.filter),
+            now_ns: 0,
+            unmounted_ns: HashMap::new(),
+        }
+    }
+
+    pub fn page(&self) -> Page {
+        self.page.clone()
+    }
+
+    pub fn add(&mut self, records: Vec<Record>) {
+        let selected = records.into_iter().flat_map(|it| self.selector.apply(it));
+        for record in selected.collect::<Vec<_>>() {
+            self.catalog.learn(&record);
+            self.presence.learn(&record);
+            self.page.update(|metrics| metrics.learn(&record));
+            if let Some(keeper) = &mut self.keeper {
+                keeper.learn(&record);
+            }
+            match record {
+                Record::Interval(interval) => self.count(&interval),
+                Record::Event(event) if event.kind == EventKind::Unmounted => self
+                    .unmounted_ns
+                    .extend(event.mount.map(|id| (id, self.now_ns))),
+                _ => {}
+            }
+        }
+    }
+
+    fn count(&mut self, interval: &Interval) {
+        self.now_ns = self.now_ns.saturating_add(interval.length_ns);
+        self.presence.look();
+        let keeping = self.keeper.as_mut().map(|keeper| {
+            keeper.add(&self.catalog, interval, |job| self.presence.has(job));
+            keeper.health()
+        });
+        self.page.update(|metrics| {
+            metrics.add(&self.catalog, interval, &self.presence.names());
+            metrics.keeping = keeping;
+        });
+        let is_old = |since_ns: u64| self.now_ns - since_ns > MOUNT_REMEMBERED_NS;
+        for (id, _) in self.unmounted_ns.extract_if(|_, since| is_old(*since)) {
+            self.catalog.forget_mount(id);
+        }
+    }
+
+    /// Closes the captures of the jobs that are still running.
+    pub async fn close(self) -> Result<()> {
+        match self.keeper {
+            Some(keeper) => keeper.close().await,
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Which jobs are on the node.
+//!
+//! The probes know only the processes that use a traced file system. When a job has none of those
+//! left, a census of /proc tells whether it is computing or has ended.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, TryRecvError};
+use std::time::{Duration, Instant};
+
+use crate::model::{JobSource, Owner, OwnerId, Record, Text};
+use crate::trace::census;
+
+const CENSUS_EVERY: Duration = Duration::from_secs(3);
+/// A witness's pid may have been reused, or it may have left the job.
+const WITNESS_TRUSTED: Duration = Duration::from_secs(120);
+
+/// Anybody can put another's job id in the environment, so that makes a job of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct JobKey {
+    id: Text,
+    /// The user, where no cgroup vouches for the id.
+    pub claimed_by: Option<u32>,
+}
+
+impl JobKey {
+    pub fn of(owner: &Owner) -> Option<Self> {
+        let is_vouched = owner.job_source == Some(JobSource::Cgroup);
+        Some(Self {
+            id: owner.sluid.clone().or_else(|| owner.job.clone())?,
+            claimed_by: (!is_vouched).then(|| owner.uid.unwrap_or(0)),
+        })
+    }
+}
+
+pub struct Presence {
+    job_variables: Vec<String>,
+    owners: HashMap<OwnerId, JobKey>,
+    jobs: HashMap<JobKey, Job>,
+    asked: Option<Instant>,
+    answer: Option<Receiver<Vec<Owner>>>,
+}
+
+#[derive(Default)]
+struct Job {
+    name: Text,
+    owners: usize,
+    /// A process that a census found in it, and when.
+    witness: Option<(u32, Instant)>,
+    /// It has had no owner since the census under way began.
+    is_doubted: bool,
+}
+
+impl Job {
+    fn is_seen(&self) -> bool {
+        let lives = |(pid, found): (u32, Instant)| {
+            found.elapsed() < WITNESS_TRUSTED && Path::new(&format!("/proc/{pid}")).exists()
+        };
+        self.owners > 0 || self.witness.is_some_and(lives)
+    }
+}
+
+impl Presence {
+    pub fn new(job_variables: Vec<String>) -> Self {
+        Self {
+            job_variables,
+            owners: HashMap::new(),
+            jobs: HashMap::new(),
+            asked: None,
+            answer: None,
+        }
+    }
+
+    pub fn learn(&mut self, record: &Record) {
+        match record {
+            Record::Owner(owner) => {
+                self.release(owner.id);
+                if let (Some(key), Some(name)) = (JobKey::of(owner), &owner.job) {
+                    let job = self.jobs.entry(key.clone()).or_default();
+                    job.name.clone_from(name);
+                    job.owners += 1;
+                    job.is_doubted = false;
+                    self.owners.insert(owner.id, key);
+                }
+            }
+            Record::Interval(interval) => interval.retired.iter().for_each(|id| self.release(*id)),
+            _ => {}
+        }
+    }
+
+    fn release(&mut self, owner: OwnerId) {
+        let key = self.owners.remove(&owner);
+        if let Some(job) = key.and_then(|key| self.jobs.get_mut(&key)) {
+            job.owners -= 1;
+        }
+    }
+
+    /// Takes in a census that has ended, or starts one if any job is in doubt. It does not wait.
+    pub fn look(&mut self) {
+        match self.answer.as_ref().map(Receiver::try_recv) {
+            Some(Ok(processes)) => self.settle(&processes),
+            Some(Err(TryRecvError::Empty)) => return,
+            Some(Err(TryRecvError::Disconnected)) | None => {}
+        }
+        self.answer = None;
+        if self.asked.is_none_or(|then| then.elapsed() >= CENSUS_EVERY) {
+            self.ask();
+        }
+    }
+
+    fn ask(&mut self) {
+        self.asked = Some(Instant::now());
+        for job in self.jobs.values_mut() {
+            job.is_doubted = !job.is_seen();
+        }
+        let mut doubted = self
+            .jobs
+            .iter()
+            .filter(|(_, job)| job.is_doubted)
+            .peekable();
+        if doubted.peek().is_none() {
+            return;
+        }
+        let needs_environments = doubted.any(|(key, _)| key.claimed_by.is_some());
+        let variables = needs_environments.then(|| self.job_variables.clone());
+        let (sender, answer) = mpsc::channel();
+        // Without a thread there is no answer, and it is asked again.
+        let _ = std::thread::Builder::new().spawn(move || sender.send(census(variables)));
+        self.answer = Some(answer);
+    }
+
+    fn settle(&mut self, processes: &[Owner]) {
+        for process in processes {
+            if let Some(job) = JobKey::of(process).and_then(|key| self.jobs.get_mut(&key)) {
+                job.witness = process.pid.map(|pid| (pid, Instant::now()));
+                job.is_doubted = false;
+            }
+        }
+        self.jobs.retain(|_, job| !job.is_doubted);
+    }
+
+    pub fn has(&self, job: &JobKey) -> bool {
+        self.jobs.contains_key(job)
+    }
+
+    pub fn names(&self) -> HashSet<&str> {
+        self.jobs.values().map(|job| job.name.as_str()).collect()
+    }
+}
