@@ -47,6 +47,6 @@ fn ledger_matches(lab: &Lab) -> Result<()> {
     );
     let failures = u64::from(counts.failures);
     assert_eq!(ledger.tally("rmdir").errnos["ENOTEMPTY"], failures);
-    assert_eq!(ledger.tally("write").errnos["EFBIG"], failures);
+    assert_eq!(ledger.tally("write").errnos["EFAULT"], failures);
     Ok(())
 }

@@ -3,7 +3,26 @@
 //! A topic is a module whose `tests` lists what it checks. Topics run in the order given here.
 
 mod counters;
+mod counts;
+mod delays;
+mod faults;
+mod filters;
+mod findings;
 mod ground_truth;
+mod jobs;
+mod load;
+mod mounts;
+mod operations;
+mod outage;
+mod processes;
+mod record;
+mod refusals;
+mod requests;
+mod sessions;
+mod slow_calls;
+mod stalls;
+mod support;
+mod untrusted;
 
 use std::process::ExitCode;
 
@@ -11,5 +30,24 @@ fn main() -> anyhow::Result<ExitCode> {
     fstrace_tests::run(vec![
         ("ground_truth", ground_truth::tests()),
         ("counters", counters::tests()),
+        ("counts", counts::tests()),
+        ("operations", operations::tests()),
+        ("jobs", jobs::tests()),
+        ("processes", processes::tests()),
+        ("filters", filters::tests()),
+        ("record", record::tests()),
+        ("refusals", refusals::tests()),
+        ("untrusted", untrusted::tests()),
+        ("delays", delays::tests()),
+        ("outage", outage::tests()),
+        ("stalls", stalls::tests()),
+        ("slow_calls", slow_calls::tests()),
+        ("requests", requests::tests()),
+        ("findings", findings::tests()),
+        ("load", load::tests()),
+        ("mounts", mounts::tests()),
+        ("faults", faults::tests()),
+        // Lockdown lasts until the guest ends, so nothing that needs probes may follow.
+        ("refusals", refusals::last_of_all()),
     ])
 }

@@ -134,7 +134,11 @@ pub fn run(topics: Vec<(&str, Vec<Test>)>) -> Result<ExitCode> {
                 }
             };
             trials.push(Trial::test(name, move || {
-                timed(|| body(&lab)).map_err(|error| format!("{error:#}").into())
+                timed(|| body(&lab)).map_err(|error| {
+                    // At once, as a guest may not live until the summary.
+                    eprintln!("\n{error:#}");
+                    format!("{error:#}").into()
+                })
             }));
         }
     }

@@ -23,7 +23,7 @@ use crate::aio::{self, Direction};
 use crate::buffer::{Buffer, PAGE, read_write};
 use crate::child;
 
-const ATTRIBUTE: &CStr = c"user.test";
+const ATTRIBUTE: &CStr = c"trusted.test";
 
 /// What one repetition of a call works on: a file of one page that is not cached.
 struct Subject {

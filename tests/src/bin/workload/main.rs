@@ -15,10 +15,11 @@ use fstrace_tests::Task;
 use nix::unistd::{Gid, Uid, setgid, setuid};
 
 fn main() -> Result<()> {
-    let mut args = std::env::args().skip(1);
-    let task = args.next().context("usage: workload TASK-AS-JSON [UID]")?;
+    let mut args = std::env::args_os().skip(1);
+    let mut next = || args.next()?.into_string().ok();
+    let task = next().context("usage: workload TASK-AS-JSON [UID]")?;
     // Here and not before exec, as other users may be unable to reach the binary.
-    if let Some(uid) = args.next() {
+    if let Some(uid) = next() {
         become_user(uid.parse()?)?;
     }
     let ledger = match serde_json::from_str(&task)? {

@@ -2,13 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{IoSlice, IoSliceMut, Read, Seek, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::ptr;
 
 use anyhow::{Result, ensure};
 use fstrace_tests::{Counts, Ledger};
-use nix::sys::resource::{Resource, setrlimit};
-use nix::sys::signal::{SigSet, Signal};
+use nix::errno::Errno;
 use nix::sys::uio::{preadv, pwritev};
 
 use crate::buffer::{Buffer, PAGE, read_write};
@@ -61,11 +62,13 @@ fn edges(ledger: &mut Ledger, file: &File, counts: Counts) -> Result<()> {
     let mut buffer = Buffer::new(PAGE);
     ledger.transfer("read", || file.read_at(&mut buffer, size - 101))?;
     ledger.transfer("read", || file.read_at(&mut buffer, size))?;
-    SigSet::from(Signal::SIGXFSZ).thread_block()?;
-    setrlimit(Resource::RLIMIT_FSIZE, size, size)?;
     for _ in 0..counts.failures {
-        let result = ledger.transfer("write", || file.write_at(&buffer, 2 * size));
-        ensure!(result.is_err(), "a write past the size limit succeeded");
+        let result = ledger.transfer("write", || {
+            // SAFETY: the kernel only reads, and finds nothing at this address.
+            let written = unsafe { libc::pwrite(file.as_raw_fd(), ptr::dangling(), 1, 0) };
+            Ok(Errno::result(written)? as usize)
+        });
+        ensure!(result.is_err(), "a write from a bad address succeeded");
     }
     Ok(())
 }

@@ -1,0 +1,121 @@
+//! Real trouble raises its finding, and a healthy node raises none.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use fstrace_tests::{Capture, Lab, Process, Recording, Test};
+
+use crate::counts::Jobs;
+use crate::support::{CEPH, GLUSTER, direct, text, volume};
+
+pub fn tests() -> Vec<Test> {
+    let brick = |index| {
+        let name = format!("slow_brick_{index}");
+        Test::new(name, move |lab| slow_brick(lab, index)).on(GLUSTER)
+    };
+    vec![
+        Test::new("none_when_healthy", healthy),
+        brick(0),
+        brick(1),
+        brick(2),
+        Test::new("slow_osd", slow_osd).on(CEPH),
+        Test::new("errors", errors).on(CEPH),
+        Test::new("lookup_storm", lookup_storm).on(GLUSTER),
+        Test::new("small_io", small_io).on(GLUSTER),
+    ]
+}
+
+/// Records every layer of one mount, as the machine may hold others.
+fn record(lab: &Lab, name: &str, mount: &std::path::Path) -> Result<Recording> {
+    let recording = Recording::start(lab, name, &["--layer=all", "--mount", text(mount)])?;
+    Recording::warm_up(mount)?;
+    Ok(recording)
+}
+
+/// The capture has one finding of this kind, which says all of `words`. Gives its target.
+fn raised(capture: &Capture, kind: &str, words: &[&str]) -> Result<Option<String>> {
+    let report = capture.report(&[])?;
+    let found: Vec<_> = report.findings(kind).collect();
+    let fits = found.len() == 1 && words.iter().all(|word| found[0].text.contains(word));
+    ensure!(
+        fits,
+        "no single {kind} with {words:?}: {:#?}",
+        report.findings
+    );
+    Ok(found[0].target.clone())
+}
+
+fn healthy(lab: &Lab) -> Result<()> {
+    let recording = record(lab, "healthy", &lab.mount)?;
+    for _ in 0..3 {
+        Jobs::run(&lab.mount, "850", false)?;
+    }
+    let report = recording.stop()?.report(&[])?;
+    assert!(report.findings.is_empty(), "{:#?}", report.findings);
+    assert!(report.warnings.is_empty(), "{:#?}", report.warnings);
+    Ok(())
+}
+
+fn slow_brick(lab: &Lab, index: u32) -> Result<()> {
+    let (name, brick) = (format!("slow{index}"), index.to_string());
+    let (mount, _mounted) = volume(lab, &name, &["--delay-ms", "20", "--brick", &brick])?;
+    let recording = record(lab, &format!("slow-brick-{index}"), &mount)?;
+    // Each file is closed before the next is written, so no writes are merged.
+    for file in 0..23 {
+        direct(&mount.join(file.to_string()), 1, 0)
+            .job("8511")
+            .run()?;
+    }
+    let target = raised(&recording.stop()?, "slow_target", &["8511"])?.unwrap_or_default();
+    let names = [format!("-client-{index}"), format!("/b{index}")];
+    assert!(names.iter().any(|name| target.ends_with(name)), "{target}");
+    Ok(())
+}
+
+fn slow_osd(lab: &Lab) -> Result<()> {
+    let recording = record(lab, "slow-osd", &lab.mount)?;
+    let delayed = lab.ctl_until(&["delay-osd", "1", "50"], &["delay-osd", "1", "0"])?;
+    // Each file lies on one OSD of two.
+    for _ in 0..20 {
+        direct(&lab.path("osd"), 11, 0).job("8521").run()?;
+    }
+    delayed.undo()?;
+    let target = raised(&recording.stop()?, "slow_target", &["8521"])?;
+    assert_eq!(target.as_deref(), Some("osd.1"));
+    Ok(())
+}
+
+fn shell(script: &str, dir: &std::path::Path, job: &str) -> Result<()> {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).current_dir(dir);
+    Process::output(command.env("SLURM_JOB_ID", job)).map(drop)
+}
+
+fn errors(lab: &Lab) -> Result<()> {
+    let dir = lab.dir("quota")?;
+    shell("setfattr -n ceph.quota.max_files -v 1 .", &dir, "8541")?;
+    let recording = Recording::start(lab, "errors", &["--op=mkdir"])?;
+    shell("! mkdir $(seq 37)", &dir, "8541")?;
+    let capture = recording.stop()?;
+    let refused = 37 - fs::read_dir(dir)?.count() as u64;
+    let mkdirs = capture.report(&[])?.of_job("8541", "mkdir");
+    assert_eq!(mkdirs.errnos.get("EDQUOT"), Some(&refused));
+    raised(&capture, "errors", &["8541", "EDQUOT"]).map(drop)
+}
+
+fn lookup_storm(lab: &Lab) -> Result<()> {
+    let dir = lab.dir("storm")?;
+    let recording = Recording::start(lab, "lookup-storm", &[])?;
+    shell("for i in $(seq 10007); do [ ! -e $i ]; done", &dir, "8551")?;
+    raised(&recording.stop()?, "lookup_storm", &["8551"]).map(drop)
+}
+
+fn small_io(lab: &Lab) -> Result<()> {
+    let options = ["--write-behind", "off", "--delay-ms", "1"];
+    let (mount, _mounted) = volume(lab, "small", &options)?;
+    let recording = Recording::start(lab, "small-io", &[])?;
+    Recording::warm_up(&mount)?;
+    direct(&mount.join("file"), 10_007, 0).job("8561").run()?;
+    raised(&recording.stop()?, "small_io", &["8561", "write"]).map(drop)
+}

@@ -1,0 +1,160 @@
+//! Mounts, daemons and servers come and go, and tracing goes on.
+
+use std::path::Path;
+
+use anyhow::Result;
+use fstrace_tests::{Check, Document, Lab, Recording, Seen, Task, Test, Workload, check};
+use nix::sys::signal::{Signal, kill};
+use serde_json::Value;
+
+use crate::sessions::UPHEAVAL;
+use crate::support::{CEPH, GLUSTER, daemon_of, local_gluster, text};
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        Test::during(&UPHEAVAL, "made_and_removed_meanwhile", come_and_go),
+        Test::during(&UPHEAVAL, "lazily_unmounted", lazy),
+        Test::during(&UPHEAVAL, "only_in_another_namespace", namespace),
+        Test::during(&UPHEAVAL, "daemon_killed_and_remounted", daemon).on(GLUSTER),
+        Test::during(&UPHEAVAL, "first_gluster_mount_of_a_node", first_gluster).on(CEPH),
+        Test::during(&UPHEAVAL, "mds_restarted", mds_restarted).on(CEPH),
+        Test::during(&UPHEAVAL, "the_books_balance", |_, _| {
+            check(|seen| {
+                assert_eq!(seen.document.totals.in_flight, 0);
+                seen.document.totals.check_balance()
+            })
+        }),
+    ]
+}
+
+/// Gives fstrace one whole interval to notice a change.
+pub fn settle(recording: &Recording) -> Result<()> {
+    recording.wait_for_intervals(2)
+}
+
+/// Makes `count` calls on a mount that is new, and gives the caller's pid.
+pub fn visit(recording: &Recording, mount: &Path, count: u32) -> Result<u32> {
+    settle(recording)?;
+    Recording::warm_up(mount)?;
+    Ok(Workload::statfs(mount, count).run()?.pid)
+}
+
+fn assert_visited(seen: &Seen, pid: u32, mount: &Path, count: u64) -> Result<()> {
+    let row = seen.report.row(pid, "statfs")?;
+    assert_eq!((row.count, row.mount.as_deref()), (count, mount.to_str()));
+    Ok(())
+}
+
+/// The kinds of the events of the mounts at `path`, in order.
+pub fn events<'a>(document: &'a Document, path: &Path) -> Vec<&'a str> {
+    let here = document.all("mount").filter(|m| m["path"] == text(path));
+    let ids: Vec<&Value> = here.map(|mount| &mount["id"]).collect();
+    let events = document.all("event").filter(|e| ids.contains(&&e["mount"]));
+    events.filter_map(|event| event["kind"].as_str()).collect()
+}
+
+fn come_and_go(lab: &Lab, recording: &Recording) -> Result<Check> {
+    let (mount, mounted) = lab.mount_again()?;
+    let there = visit(recording, &mount, 13)?;
+    let here = Workload::statfs(&lab.mount, 17).run()?.pid;
+    mounted.undo()?;
+    settle(recording)?;
+    let first = lab.mount.clone();
+    check(move |seen| {
+        assert_visited(seen, there, &mount, 13)?;
+        assert_visited(seen, here, &first, 17)?;
+        let mut events = events(&seen.document, &mount);
+        events.retain(|kind| kind.ends_with("mounted"));
+        assert_eq!(events, ["mounted", "unmounted"]);
+        Ok(())
+    })
+}
+
+/// A process keeps using a mount that no mountinfo shows any more.
+fn lazy(lab: &Lab, recording: &Recording) -> Result<Check> {
+    let (mount, mounted) = lab.mount_again()?;
+    visit(recording, &mount, 1)?;
+    let task = Task::Forks {
+        dir: mount,
+        count: 19,
+        reuse: Vec::new(),
+    };
+    let workload = Workload::new(task).job("9301").prepare()?;
+    mounted.undo()?;
+    settle(recording)?;
+    workload.finish()?;
+    check(|seen| {
+        assert_eq!(seen.report.of_job("9301", "statfs").count, 19);
+        Ok(())
+    })
+}
+
+fn namespace(lab: &Lab, recording: &Recording) -> Result<Check> {
+    let mount = lab.local_dir("private")?;
+    let script = r#""$FSTRACE_LAB_CTL" mount "$1"; shift; exec "$@""#;
+    let wrapper = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-ec",
+        script,
+        "sh",
+        text(&mount),
+    ];
+    let workload = Workload::statfs(&mount, 23).under(wrapper).prepare()?;
+    let mounts = std::fs::read_to_string("/proc/self/mounts")?;
+    assert!(!mounts.contains(text(&mount)));
+    settle(recording)?;
+    let inside = format!("/proc/{}/root{}", workload.pid(), mount.display());
+    Recording::warm_up(Path::new(&inside))?;
+    let pid = workload.finish()?.pid;
+    check(move |seen| assert_visited(seen, pid, &mount, 23))
+}
+
+fn daemon(lab: &Lab, recording: &Recording) -> Result<Check> {
+    let (mount, mounted) = lab.mount_again()?;
+    let before = visit(recording, &mount, 5)?;
+    kill(daemon_of(&mount)?, Signal::SIGKILL)?;
+    settle(recording)?;
+    mounted.undo()?;
+    let _mounted = Lab::unmounting(&mount);
+    lab.ctl(&["mount", text(&mount)])?;
+    let after = visit(recording, &mount, 7)?;
+    check(move |seen| {
+        assert_visited(seen, before, &mount, 5)?;
+        assert_visited(seen, after, &mount, 7)?;
+        let events = events(&seen.document, &mount);
+        let exit = events.iter().position(|kind| *kind == "daemon_exited");
+        let restart = events.iter().rposition(|kind| *kind == "daemon_started");
+        assert!(exit.is_some() && exit < restart, "{events:?}");
+        Ok(())
+    })
+}
+
+/// It needs probes that the recording had no use for at its start.
+fn first_gluster(lab: &Lab, recording: &Recording) -> Result<Check> {
+    let (mount, _mounted) = local_gluster(lab)?;
+    let pid = visit(recording, &mount, 29)?;
+    check(move |seen| {
+        for layer in ["vfs", "fop"] {
+            let count = seen.layers.in_layer(layer).of_pid(pid, "statfs").count;
+            assert_eq!(count, 29, "{layer}");
+        }
+        Ok(())
+    })
+}
+
+fn mds_restarted(lab: &Lab, _: &Recording) -> Result<Check> {
+    let task = Task::Mkdirs {
+        dir: lab.dir("restart")?,
+        count: 31,
+    };
+    let workload = Workload::new(task).prepare()?;
+    lab.ctl(&["restart", "mds"])?;
+    let ledger = workload.finish()?;
+    check(move |seen| {
+        let mkdirs = seen.report.of_pid(ledger.pid, "mkdir");
+        assert_eq!(mkdirs, ledger.tally("mkdir"));
+        Ok(())
+    })
+}

@@ -1,0 +1,181 @@
+//! What cannot work is refused at once, with the cause and the remedy.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use fstrace_tests::{Lab, Process, Recording, Test, fstrace};
+use nix::mount::{MsFlags, mount};
+
+use crate::support::{CEPH, GLUSTER, NOBODY, public_dir, text};
+
+pub fn tests() -> Vec<Test> {
+    let native = [
+        Test::new("not_root", not_root),
+        Test::new("no_btf", no_btf),
+        Test::new("nothing_to_trace", nothing_to_trace),
+        Test::new("an_unwritable_output", unwritable),
+        Test::new("a_wrong_call", wrong_call),
+        Test::new("a_command_that_cannot_start", no_command),
+        Test::new("a_file_that_is_no_capture", no_capture),
+        Test::new("a_newer_format", newer_format),
+    ];
+    native.map(|test| test.on(GLUSTER)).into()
+}
+
+pub fn last_of_all() -> Vec<Test> {
+    vec![Test::new("lockdown", lockdown).on(CEPH)]
+}
+
+fn mentions(said: &str, words: &[&str]) -> Result<()> {
+    let all = words.iter().all(|word| said.contains(word));
+    ensure!(all, "it should mention {words:?}, but says:\n{said}");
+    Ok(())
+}
+
+/// It fails with `code` before it traces, and says `words`.
+fn refuses(command: &mut Command, code: i32, words: &[&str]) -> Result<()> {
+    let finished = Process::run(command)?.exited_with(code)?;
+    assert_eq!(finished.stdout, "");
+    let mut lines = finished.stderr.lines();
+    let began = lines.any(|line| line.starts_with("tracing"));
+    ensure!(!began, "it began to trace:\n{}", finished.stderr);
+    mentions(&finished.stderr, words)
+}
+
+/// `record` refuses likewise, rather than wait an hour, and leaves no file.
+fn refuses_to_record(lab: &Lab, mut command: Command, args: &[&str], words: &[&str]) -> Result<()> {
+    let path = public_dir(lab)?.join("run.json");
+    command.args(["record", "-d", "1h", "-o", text(&path)]);
+    refuses(command.args(args), 1, words)?;
+    ensure!(!path.exists(), "it left a file behind");
+    Ok(())
+}
+
+fn doctor_explains(mut command: Command, code: i32, words: &[&str]) -> Result<()> {
+    let finished = Process::run(command.arg("doctor"))?.exited_with(code)?;
+    mentions(&finished.stdout, words)
+}
+
+/// fstrace, in a mount namespace that `script` has changed.
+fn after(script: &str) -> Command {
+    let mut command = Command::new("unshare");
+    let script = format!(r#"{script}; exec "$@""#);
+    command.args(["--mount", "sh", "-ec", &script, "sh"]);
+    command.arg(fstrace().get_program());
+    command
+}
+
+fn not_root(lab: &Lab) -> Result<()> {
+    let copy = public_dir(lab)?.join("fstrace");
+    fs::copy(fstrace().get_program(), &copy)?;
+    let as_nobody = || {
+        let mut command = Command::new(&copy);
+        command.uid(NOBODY).gid(NOBODY).current_dir("/");
+        command
+    };
+    refuses_to_record(lab, as_nobody(), &[], &["root", "sudo"])?;
+    doctor_explains(as_nobody(), 1, &["root", "sudo"])
+}
+
+fn no_btf(lab: &Lab) -> Result<()> {
+    let hidden = || after("mount -t tmpfs none /sys/kernel/btf");
+    refuses_to_record(lab, hidden(), &[], &["BTF", "CONFIG_DEBUG_INFO_BTF"])?;
+    doctor_explains(hidden(), 1, &["BTF", "CONFIG_DEBUG_INFO_BTF"])
+}
+
+fn nothing_to_trace(lab: &Lab) -> Result<()> {
+    refuses_to_record(lab, fstrace(), &["--fs", "lustre"], &["mount"])?;
+    let dir = lab.local_dir("plain")?;
+    refuses_to_record(
+        lab,
+        fstrace(),
+        &["--mount", text(&dir)],
+        &["no mount", "doctor"],
+    )
+}
+
+fn unwritable(lab: &Lab) -> Result<()> {
+    let dir = lab.local_dir("unwritable")?;
+    let _mounted = Lab::tmpfs(&dir, "ro")?;
+    let cases = [
+        (dir.join("run.json"), "ead-only"),
+        (dir.join("missing/run.json"), "directory"),
+        (dir.clone(), "folder"),
+    ];
+    for (path, cause) in cases {
+        let args = ["record", "-d", "1h", "-o", text(&path)];
+        refuses(fstrace().args(args), 1, &[text(&path), cause])?;
+    }
+    Ok(())
+}
+
+fn wrong_call(lab: &Lab) -> Result<()> {
+    let path = lab.local_dir("wrong")?.join("run.json");
+    let cases: [&[&str]; 7] = [
+        &["-d", "soon"],
+        &["-d", "0s"],
+        &["-d", "99999999999999999999h"],
+        &["-i", "0s"],
+        &["--slow", "fast"],
+        &["--probes", "magic"],
+        &["--op", "raed"],
+    ];
+    for args in cases {
+        let mut command = fstrace();
+        command.args(["record", "-o", text(&path)]).args(args);
+        refuses(&mut command, 2, &[args[1]])?;
+        ensure!(!path.exists(), "{args:?} left a file behind");
+    }
+    Ok(())
+}
+
+fn no_command(lab: &Lab) -> Result<()> {
+    let args = ["--as", "no-such-user", "--", "true"];
+    let path = lab.local_dir("command")?.join("run.json");
+    let record = || {
+        let mut command = fstrace();
+        command.args(["record", "-o", text(&path)]);
+        command
+    };
+    let finished = Process::run(record().args(args))?;
+    assert!(!finished.status.success() && !path.exists());
+    mentions(&finished.stderr, &["no-such-user"])?;
+    let finished = Process::run(record().args(["--", "/no/such/program"]))?;
+    assert!(!finished.status.success());
+    mentions(&finished.stderr, &["/no/such/program"])
+}
+
+fn no_capture(lab: &Lab) -> Result<()> {
+    let path = lab.local_dir("other")?.join("file.json");
+    for content in [&b"{\"rows\": 3}\n"[..], b"hello\n", b"\x7fELF\0\xff"] {
+        fs::write(&path, content)?;
+        let words = [text(&path), "not", "capture"];
+        refuses(fstrace().arg("report").arg(&path), 1, &words)?;
+    }
+    Ok(())
+}
+
+fn newer_format(lab: &Lab) -> Result<()> {
+    let path = lab.local_dir("newer")?.join("run.json");
+    Recording::start_at(&path, &[])?.stop()?;
+    let capture = fs::read_to_string(&path)?;
+    fs::write(&path, capture.replacen("\"fstrace\":1", "\"fstrace\":2", 1))?;
+    let words = [text(&path), "format 2", "newer"];
+    refuses(fstrace().arg("report").arg(&path), 1, &words)
+}
+
+/// Ceph's own counters can be read no longer either, as lockdown closes debugfs.
+fn lockdown(lab: &Lab) -> Result<()> {
+    let security = Path::new("/sys/kernel/security");
+    if !security.join("lockdown").exists() {
+        let kind = Some("securityfs");
+        mount(kind, security, kind, MsFlags::empty(), None::<&str>)?;
+    }
+    fs::write(security.join("lockdown"), "confidentiality")?;
+    refuses_to_record(lab, fstrace(), &["--probes=kprobe"], &["lockdown"])?;
+    let said = Process::run(fstrace().arg("doctor"))?.stdout;
+    mentions(&said, &["lockdown", "confidentiality"])
+}

@@ -1,0 +1,138 @@
+//! What several topics need.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use fstrace_tests::{Fs, Guard, Lab, Process, Report, Row, Task, Workload};
+use nix::mount::{MsFlags, mount};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+pub const GLUSTER: &[Fs] = &[Fs::Gluster];
+pub const CEPH: &[Fs] = &[Fs::Ceph];
+/// The labs whose client is a kernel module. Both run in guests.
+pub const IN_KERNEL: &[Fs] = &[Fs::Ceph, Fs::Lustre];
+
+pub const NOBODY: u32 = 65534;
+pub const MS: u64 = 1_000_000;
+
+pub fn text(path: &Path) -> &str {
+    path.to_str().expect("the tests' paths are UTF-8")
+}
+
+pub fn rows_of(report: &Report, pid: u32) -> Vec<&Row> {
+    let rows = report.rows.iter();
+    rows.filter(|row| row.pid == Some(pid)).collect()
+}
+
+pub fn now_ns() -> Result<u64> {
+    Ok(SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos() as u64)
+}
+
+/// A local directory that anyone may write to.
+pub fn public_dir(lab: &Lab) -> Result<PathBuf> {
+    let dir = lab.local_dir("public")?;
+    fs::set_permissions(&dir, fs::Permissions::from_mode(0o777))?;
+    Ok(dir)
+}
+
+pub fn lctl(args: &[&str]) -> Result<String> {
+    Process::output(Command::new("lctl").args(args))
+}
+
+/// Has Lustre's servers pause before they handle a request.
+pub fn pause_lustre(ms: u32) -> Result<Guard> {
+    let guard = Guard::new(|| lctl(&["set_param", "fail_loc=0"]).map(drop));
+    lctl(&["set_param", &format!("fail_val={ms}"), "fail_loc=0x50a"])?;
+    Ok(guard)
+}
+
+/// Delays every request to Ceph's or Lustre's servers.
+pub fn delay(lab: &Lab, ms: u32) -> Result<Guard> {
+    match lab.fs {
+        Fs::Lustre => pause_lustre(ms),
+        _ => lab.ctl_until(&["delay", &ms.to_string()], &["delay", "0"]),
+    }
+}
+
+/// Keeps the metadata server from answering.
+pub fn stall_metadata(lab: &Lab) -> Result<Guard> {
+    match lab.fs {
+        Fs::Lustre => pause_lustre(600_000),
+        _ => lab.stall("mds"),
+    }
+}
+
+/// A GlusterFS mount within a guest, whose kernel has probes for the `vfs` layer.
+pub fn local_gluster(lab: &Lab) -> Result<(PathBuf, Guard)> {
+    lab.mount_with(&["mount-local-gluster"], &[])
+}
+
+/// A new Gluster volume of the native lab.
+pub fn volume(lab: &Lab, name: &str, options: &[&str]) -> Result<(PathBuf, Guard)> {
+    lab.mount_with(&["volume", name], options)
+}
+
+/// The daemon of a Gluster mount that the test has made itself.
+pub fn daemon_of(mount: &Path) -> Result<Pid> {
+    let tail = format!("\0{}\0", mount.display());
+    let serves = |pid: &i32| {
+        let words = fs::read_to_string(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        words.ends_with(&tail) && words.split('\0').any(|word| word.ends_with("glusterfs"))
+    };
+    let entries = fs::read_dir("/proc")?.flatten();
+    let mut pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let pid = pids.find(serves).context("the mount has no daemon")?;
+    Ok(Pid::from_raw(pid))
+}
+
+pub fn suspend(pid: Pid) -> Result<Guard> {
+    kill(pid, Signal::SIGSTOP)?;
+    Ok(Guard::new(move || Ok(kill(pid, Signal::SIGCONT)?)))
+}
+
+/// The groups of fstrace's events in tracefs, which outlive the process that made them.
+pub fn probe_groups(lab: &Lab) -> Result<BTreeSet<String>> {
+    let dir = lab.local_dir("tracefs")?;
+    let kind = Some("tracefs");
+    mount(kind, &dir, kind, MsFlags::empty(), None::<&str>)?;
+    let _mounted = Lab::unmounting(&dir);
+    let events = fs::read_to_string(dir.join("dynamic_events"))?;
+    let groups = events
+        .lines()
+        .filter_map(|line| line.split([':', '/']).nth(1));
+    let ours = groups.filter(|group| group.starts_with("fstrace_"));
+    Ok(ours.map(str::to_owned).collect())
+}
+
+/// The resident memory of a process.
+pub fn resident_kib(pid: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    let number = line.and_then(|line| line.split_whitespace().next());
+    Ok(number.context("no VmRSS")?.parse()?)
+}
+
+/// Direct I/O in blocks of 4 KiB.
+pub fn direct(file: &Path, writes: u32, reads: u32) -> Workload {
+    Workload::new(Task::Direct {
+        file: file.to_owned(),
+        size: 4096,
+        writes,
+        reads,
+    })
+}
+
+/// The sum of the numbers that follow `name` at the start of a line.
+pub fn counter(stats: &str, name: &str) -> u64 {
+    let number = |line: &str| {
+        let mut words = line.split_whitespace();
+        (words.next()? == name).then(|| words.next()?.parse::<u64>().ok())?
+    };
+    stats.lines().filter_map(number).sum()
+}
