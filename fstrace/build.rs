@@ -44,8 +44,12 @@ fn check_tools() -> Result<()> {
 }
 
 fn build(out: &Path, features: &str, name: &str) -> Result<()> {
-    // The outer cargo has locked its own folder. This one is beside it, shared by all profiles.
-    let target_dir = out.ancestors().nth(4).unwrap_or(out).join("probes");
+    // The outer cargo has locked its own folder. This one is beside it, shared by all profiles
+    // and architectures.
+    let triple = env::var("TARGET").context("TARGET is not set")?;
+    let mut above = out.ancestors().skip(4);
+    let target_dir = above.find(|dir| !dir.ends_with(&triple));
+    let target_dir = target_dir.unwrap_or(out).join("probes");
     let flags = [
         // The probes take their registers' places from the loader, so any architecture will do.
         "--cfg=bpf_target_arch=\"x86_64\"",

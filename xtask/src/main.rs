@@ -3,6 +3,7 @@
 mod bench;
 mod build;
 mod demo;
+mod dist;
 mod lab;
 mod lint;
 mod setup;
@@ -24,6 +25,8 @@ enum Task {
     Demo,
     /// Run the unit tests, then the end-to-end tests in every lab
     Test(test::Options),
+    /// Make a static binary's tarball, .deb and .rpm under target/dist
+    Dist(dist::Options),
     /// Run rustfmt, clippy and shellcheck
     Lint,
     /// Measure what fstrace costs, beside its peers
@@ -55,6 +58,7 @@ fn run() -> Result<ExitCode> {
         }
         Task::Demo => demo::run(),
         Task::Test(options) => test::run(&options),
+        Task::Dist(options) => dist::run(&options).map(|()| ExitCode::SUCCESS),
         Task::Lint => lint::run().map(|()| ExitCode::SUCCESS),
         Task::Bench(options) => bench::run(&options),
         Task::BenchStage(stage) => stage.run().map(|()| ExitCode::SUCCESS),

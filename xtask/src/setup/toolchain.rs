@@ -42,6 +42,15 @@ pub fn for_linting(sh: &Shell) -> Result<()> {
     packages::install(&[package("shellcheck", "shellcheck")])
 }
 
+/// The standard library for another target.
+pub fn for_target(sh: &Shell, triple: &str) -> Result<()> {
+    let library = cmd!(sh, "rustc --print target-libdir --target {triple}").capture()?;
+    if Path::new(&library).is_dir() {
+        return Ok(());
+    }
+    add_component(sh, &format!("rust-std-{triple}"))
+}
+
 fn add_component(sh: &Shell, name: &str) -> Result<()> {
     ensure!(
         find_program("rustup").is_some(),
