@@ -2,6 +2,7 @@
 //!
 //! A topic is a module whose `tests` lists what it checks. Topics run in the order given here.
 
+mod cluster;
 mod counters;
 mod counts;
 mod delays;
@@ -47,6 +48,7 @@ fn main() -> anyhow::Result<ExitCode> {
         ("load", load::tests()),
         ("mounts", mounts::tests()),
         ("faults", faults::tests()),
+        ("cluster", cluster::tests()),
         // Lockdown lasts until the guest ends, so nothing that needs probes may follow.
         ("refusals", refusals::last_of_all()),
     ])

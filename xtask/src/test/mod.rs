@@ -1,5 +1,6 @@
 //! Runs every test: the units here, and the end-to-end binary once in each lab.
 
+mod needs;
 mod tally;
 
 use std::{
@@ -146,6 +147,7 @@ impl<'a> Suite<'a> {
             return Ok(());
         }
         let mut command = lab.command(&[]);
+        needs::provide(&self.names(lab)?, &mut command);
         command.arg(&self.tests).args(self.filter);
         command
             .current_dir(workspace().join("tests"))

@@ -1,0 +1,44 @@
+//! fstrace among a cluster's other tools: Prometheus, Slurm, systemd and packages.
+//!
+//! `cargo xtask test` tells from the beginning of a test's name what to install and build for it.
+
+mod merging;
+mod packages;
+mod prometheus;
+mod server;
+mod service;
+mod slurm;
+mod soak;
+mod systemd;
+
+use std::path::{Path, PathBuf};
+
+use fstrace_tests::{Fs, Test};
+
+pub fn tests() -> Vec<Test> {
+    let native = [
+        Test::new("three_mounts_merge_to_the_whole", merging::three_mounts),
+        Test::new("several_copies_count_alike", service::several_copies),
+        Test::new("each_job_has_a_private_capture", service::captures_by_job),
+        Test::new("a_restart_loses_no_closed_interval", service::restart),
+        Test::new("idle_clients_keep_no_scrape_out", service::idle_clients),
+        Test::new("scrapes_go_on_in_an_outage", service::outage),
+        Test::new("prometheus_accepts_the_rules", prometheus::rules),
+        Test::new("prometheus_sees_an_injected_delay", prometheus::delay),
+        Test::new("packages_record_and_report", packages::packages),
+        Test::new("cargo_install_records_and_reports", packages::installed),
+        Test::new("soak", soak::nothing_grows),
+    ];
+    let in_guests = [
+        Test::new("slurm_jobs_get_their_own_captures", slurm::two_jobs),
+        Test::new("systemd_runs_the_unit", systemd::unit),
+    ];
+    let native = native.into_iter().map(|test| test.on(&[Fs::Gluster]));
+    native
+        .chain(in_guests.map(|test| test.on(&[Fs::Ceph])))
+        .collect()
+}
+
+fn packaging(file: &str) -> PathBuf {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../packaging")).join(file)
+}

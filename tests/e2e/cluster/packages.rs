@@ -1,0 +1,91 @@
+//! What users install, run from outside the checkout.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use fstrace_tests::{Lab, Process, Recording, Report, Workload};
+use nix::sys::signal::Signal;
+
+use crate::support::text;
+
+const SHIPPED: [&str; 6] = [
+    "lib/systemd/system/fstrace.service",
+    "share/man/man8/fstrace.8.gz",
+    "share/bash-completion/completions/fstrace",
+    "share/fstrace/alerts.yml",
+    "share/fstrace/dashboard.json",
+    "share/doc/fstrace/copyright",
+];
+
+pub fn packages(lab: &Lab) -> Result<()> {
+    let files = env::var_os("FSTRACE_DIST").context("`cargo xtask test` has made no packages")?;
+    let files: Vec<_> = env::split_paths(&files).collect();
+    assert_eq!(files.len(), 3);
+    for file in files {
+        let root = lab.local_dir("package")?;
+        let unpack = match file.extension().and_then(|end| end.to_str()) {
+            Some("deb") => r#"dpkg-deb --extract "$0" ."#,
+            Some("rpm") => r#"rpm2archive - < "$0" | tar xz"#,
+            Some("gz") => r#"mkdir usr && tar xzf "$0" -C usr --strip-components=1"#,
+            _ => bail!("{} is of no known kind", file.display()),
+        };
+        Process::output(
+            Command::new("sh")
+                .args(["-c", unpack])
+                .arg(&file)
+                .current_dir(&root),
+        )?;
+        for name in SHIPPED {
+            let length = root.join("usr").join(name).metadata().context(name)?.len();
+            ensure!(length > 0, "{name} of {} is empty", file.display());
+        }
+        // What enables a service is a link, or a file in /etc.
+        let others = [".", "-type", "l", "-o", "-path", "./etc"];
+        assert_eq!(
+            Process::output(Command::new("find").args(others).current_dir(&root))?,
+            ""
+        );
+        // It runs where there is no library at all.
+        Process::output(
+            Command::new("chroot")
+                .arg(&root)
+                .args(["/usr/bin/fstrace", "--version"]),
+        )?;
+        records_and_reports(lab, &root.join("usr/bin/fstrace"))
+            .with_context(|| file.display().to_string())?;
+    }
+    Ok(())
+}
+
+pub fn installed(lab: &Lab) -> Result<()> {
+    let built =
+        env::var_os("FSTRACE_INSTALLED").context("`cargo xtask test` has installed nothing")?;
+    let binary = lab.local_dir("installed")?.join("fstrace");
+    Process::output(Command::new("cp").arg(built).arg(&binary))?;
+    records_and_reports(lab, &binary)
+}
+
+fn records_and_reports(lab: &Lab, binary: &Path) -> Result<()> {
+    let folder = lab.local_dir("elsewhere")?;
+    let fstrace = || {
+        let mut command = Command::new(binary);
+        command.current_dir(&folder).env_clear();
+        command
+    };
+    let record = ["record", "-o", "run.json.gz", "--mount", text(&lab.mount)];
+    let mut recording = Process::spawn(fstrace().args(record))?;
+    recording.wait_for_line("tracing")?;
+    Recording::warm_up(&lab.mount)?;
+    Workload::statfs(&lab.mount, 53).job("7701").run()?;
+    recording.signal(Signal::SIGINT)?;
+    recording.wait()?.success()?;
+    let report = ["report", "run.json.gz", "--format=json", "--by=job,op,user"];
+    let report: Report = serde_json::from_str(&Process::output(fstrace().args(report))?)?;
+    let by_root = |row: &fstrace_tests::Row| {
+        row.job.as_deref() == Some("7701") && row.user.as_deref() == Some("root")
+    };
+    assert_eq!(report.tally("statfs", by_root).count, 53);
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! `serve` under churn of processes and jobs, for `FSTRACE_SOAK_SECONDS`.
+
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use fstrace_tests::{Lab, Task, Workload};
+
+use super::server::{Server, captures};
+
+const USUAL_SECONDS: u64 = 45;
+const PROCESSES_PER_JOB: u32 = 10;
+const JOB_EVERY: Duration = Duration::from_millis(500);
+/// What the allocator's own ways may add.
+const SLACK_KIB: u64 = 1536;
+const MAX_SIZE: u64 = 128 * 1024;
+
+pub fn nothing_grows(lab: &Lab) -> Result<()> {
+    let seconds = env::var("FSTRACE_SOAK_SECONDS").map_or(Ok(USUAL_SECONDS), |it| it.parse());
+    let third = Duration::from_secs(seconds.context("FSTRACE_SOAK_SECONDS is no number")?) / 3;
+    let keep = lab.local_dir("keep")?;
+    let (folder, size) = (keep.to_string_lossy(), MAX_SIZE.to_string());
+    let flags = [
+        "--keep",
+        &folder,
+        "--max-size",
+        &size,
+        "-i",
+        "5s",
+        "--expire",
+        "2s",
+    ];
+    let server = Server::start(lab, &lab.mount, &flags)?;
+    let layer = lab.layer();
+    let mut last = server.scrape_when("it counts", |it| it.calls(layer, "statfs") > 0)?;
+    let descriptors = || -> Result<usize> {
+        // One may be open for a moment.
+        let counts = (0..20).map(|_| {
+            thread::sleep(Duration::from_millis(30));
+            server.descriptors()
+        });
+        Ok(counts
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .min()
+            .unwrap_or(0))
+    };
+    let descriptors_before = descriptors()?;
+    let calls_before = server.scrape()?.calls(layer, "statfs");
+
+    let (mut jobs, mut peaks_kib) = (0, [0; 3]);
+    for peak_kib in &mut peaks_kib {
+        let start = Instant::now();
+        while start.elapsed() < third {
+            let next = Instant::now() + JOB_EVERY;
+            jobs += 1;
+            let task = Task::Forks {
+                dir: lab.mount.clone(),
+                count: PROCESSES_PER_JOB,
+                reuse: Vec::new(),
+            };
+            Workload::new(task).job(&format!("{jobs}")).run()?;
+            if jobs % 10 == 0 {
+                let scrape = server.scrape()?;
+                scrape.check_nothing_fell_since(&last)?;
+                last = scrape;
+            }
+            *peak_kib = anonymous_kib(server.process.pid())?.max(*peak_kib);
+            thread::sleep(next.saturating_duration_since(Instant::now()));
+        }
+        let (open, series) = (server.descriptors()?, last.series.len());
+        println!("\n  {jobs} jobs: {peak_kib} KiB, {open} descriptors, {series} series");
+    }
+
+    let end = server.scrape_when("every job has expired", |scrape| {
+        let names_job = |rest: &str| rest.starts_with(|first: char| first.is_ascii_digit());
+        scrape.sum("fstrace_keep_jobs", &[]) == Some(0.0)
+            && !scrape.text.split("jobid=\"").any(names_job)
+    })?;
+    let calls = end.calls(layer, "statfs") - calls_before;
+    let descriptors_after = descriptors()?;
+    println!("  {calls} calls; descriptors {descriptors_before}, then {descriptors_after}");
+    assert_eq!(calls, u64::from(jobs * PROCESSES_PER_JOB));
+    assert_eq!(
+        end.sum("fstrace_keep_dropped_operations_total", &[]),
+        Some(0.0)
+    );
+    assert_eq!(descriptors_after, descriptors_before);
+    ensure!(
+        peaks_kib[2] <= peaks_kib[1] + SLACK_KIB,
+        "memory grew: {peaks_kib:?} KiB"
+    );
+    let mut kept = 0;
+    for capture in captures(&keep, "")? {
+        kept += capture.metadata()?.len();
+    }
+    ensure!((1..=MAX_SIZE).contains(&kept), "{kept} bytes are kept");
+    server.stop()
+}
+
+/// The pages of the binary come and go with the node's other work.
+fn anonymous_kib(pid: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("RssAnon:"));
+    let number = line.and_then(|line| line.split_whitespace().next());
+    Ok(number.context("no RssAnon")?.parse()?)
+}
