@@ -64,8 +64,6 @@ pub struct Books {
     pub cells_full: u64,
     /// Ends without a start. They never entered, so they are not lost.
     pub untimed: u64,
-    /// Slow calls, whether or not they were queued.
-    pub slow: u64,
 }
 
 /// In place of a generation: the probes count nothing.
@@ -94,6 +92,8 @@ pub struct Control {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SlowQuota {
+    /// Whether or not they were queued.
+    pub seen: u64,
     pub slowest_ns: u64,
     /// Doublings below this one are of no more interest.
     pub floor: u64,

@@ -16,8 +16,14 @@ pub mod owner {
         (now_ns >> 10) << PID_BITS | pid as u64
     }
 
+    /// Stands for whoever has the Lustre job id with this hash.
+    #[inline(always)]
+    pub const fn of_lustre_job(hash: u64) -> u64 {
+        hash | 1 << 63
+    }
+
     pub const fn pid(owner: u64) -> Option<u32> {
-        if owner >> PID_BITS == 0 {
+        if owner >> PID_BITS == 0 || owner >> 63 == 1 {
             return None;
         }
         Some((owner & ((1 << PID_BITS) - 1)) as u32)
@@ -120,6 +126,9 @@ pub struct Environment {
     pub known: u64,
     pub values: [[u8; VARIABLE_VALUE_BYTES]; VARIABLES],
 }
+
+/// A job id as a Lustre request carries it, ending in NUL.
+pub type LustreJob = [u64; 4];
 
 pub const CGROUP_DEPTH: usize = 16;
 

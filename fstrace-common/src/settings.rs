@@ -50,5 +50,7 @@ pub struct Offsets {
     pub dentry_inode: u64,
     pub file_dentry: u64,
     pub superblock_subtype: u64,
+    pub superblock_namespace: u64,
+    pub user_namespace_level: u64,
     pub iter_count: u64,
 }

@@ -30,8 +30,10 @@ pub struct Thread {
     pub laundry: u64,
     /// One for the `vfs` layer and one for `wait`.
     pub frames: [Frame; 2],
+    /// The calls of every thread that has had the slot. Here they cost less than in the books.
+    pub entered: u64,
     /// Neighbours must not share a cache line.
-    pub padding: [u64; 4],
+    pub padding: [u64; 3],
 }
 
 /// The outermost call of one layer.

@@ -109,6 +109,7 @@ fn begin(context: &ProbeContext) -> Option<()> {
             tid: if namespaced { 0 } else { tid },
             ..zeroed()
         },
+        request::Again::MissedEnd,
     );
     Some(())
 }

@@ -59,6 +59,7 @@ fn enter(context: &ProbeContext) -> Option<()> {
         }
     }
 
+    thread.entered += 1;
     let frame = frame_of(thread);
     frame.mount = mount;
     frame.probe = constant!(PROBE.id);
@@ -73,7 +74,6 @@ fn enter(context: &ProbeContext) -> Option<()> {
     };
     store(&mut frame.guard, guard);
     save_arguments(context, frame, may_queue);
-    tally(|books| &mut books.entered);
     store(&mut frame.start_ns, now_ns());
     Some(())
 }

@@ -20,8 +20,13 @@ pub fn generation() -> Option<u8> {
 
 #[inline(always)]
 pub fn tally(entry: impl FnOnce(&mut Books) -> &mut u64) {
+    tally_many(1, entry);
+}
+
+#[inline(always)]
+pub fn tally_many(count: u64, entry: impl FnOnce(&mut Books) -> &mut u64) {
     if let Some(books) = found(BOOKS.get_ptr_mut(0)) {
-        atomic_add(entry(books), 1);
+        atomic_add(entry(books), count);
     }
 }
 

@@ -100,6 +100,7 @@ fn read_return(context: &ProbeContext) -> Option<()> {
             tid,
             ..zeroed()
         },
+        request::Again::MissedEnd,
     );
     Some(())
 }

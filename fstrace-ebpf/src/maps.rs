@@ -6,7 +6,8 @@ use aya_ebpf::maps::{Array, HashMap, LpmTrie, PerCpuArray, ProgramArray, Queue};
 use fstrace_common::count::{Books, Call, Cell, Control, Peek, SlowCall};
 use fstrace_common::fuse::Daemon;
 use fstrace_common::identity::{
-    Announcement, CgroupPath, Environment, Process, VARIABLE_NAME_BYTES, VARIABLES, Variable,
+    Announcement, CgroupPath, Environment, LustreJob, Process, VARIABLE_NAME_BYTES, VARIABLES,
+    Variable,
 };
 use fstrace_common::probe::Probe;
 use fstrace_common::request::{Request, RequestKey, TargetName};
@@ -65,11 +66,14 @@ pub static READERS: HashMap<u32, u64> = HashMap::with_max_entries(8192, 0);
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(32768, 0);
 #[map]
 pub static ANNOUNCEMENTS: Queue<Announcement> = Queue::with_max_entries(16384, 0);
-/// User space empties this and `CGROUPS` as it reads them.
+/// User space empties this and the next two as it reads them.
 #[map]
-pub static ENVIRONMENTS: HashMap<u64, Environment> = HashMap::with_max_entries(1024, 0);
+pub static ENVIRONMENTS: HashMap<u64, Environment> = HashMap::with_max_entries(2048, 0);
 #[map]
 pub static CGROUPS: HashMap<u64, CgroupPath> = HashMap::with_max_entries(2048, 0);
+/// By the owner that stands for each.
+#[map]
+pub static LUSTRE_JOBS: HashMap<u64, LustreJob> = HashMap::with_max_entries(4096, 0);
 /// By `NAME=`, so that one lookup tells whether a variable is wanted.
 #[map]
 pub static WANTED: LpmTrie<[u8; VARIABLE_NAME_BYTES], Variable> =

@@ -46,7 +46,14 @@ fn is_gluster(superblock: u64) -> bool {
     let mut subtype = [0_u64; 2];
     let name = kernel(superblock + offset!(superblock_subtype));
     kernel_string(bytemuck::bytes_of_mut(&mut subtype), name);
-    load(&subtype[0]) == GLUSTER[0] && load(&subtype[1]) == GLUSTER[1]
+    load(&subtype[0]) == GLUSTER[0] && load(&subtype[1]) == GLUSTER[1] && is_the_nodes(superblock)
+}
+
+/// In a user namespace anybody can mount as many file systems of any name as they like.
+#[inline(always)]
+fn is_the_nodes(superblock: u64) -> bool {
+    let namespace: u64 = kernel(superblock + offset!(superblock_namespace));
+    kernel::<u32>(namespace + offset!(user_namespace_level)) == 0
 }
 
 /// A new superblock may have the address of one that was traced.

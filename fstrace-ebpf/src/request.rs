@@ -1,6 +1,6 @@
 //! Times requests, which may end in another thread than they began in.
 
-use aya_ebpf::bindings::BPF_NOEXIST;
+use aya_ebpf::bindings::{BPF_ANY, BPF_NOEXIST};
 use fstrace_common::count::NO_TARGET;
 use fstrace_common::request::{Request, RequestKey, TargetName};
 
@@ -9,15 +9,29 @@ use crate::maps::{REQUESTS, TARGETS};
 use crate::memory::{found, hash, now_ns};
 use crate::slow::{self, Finished};
 
+/// What it means when a request begins that is already in flight.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Again {
+    /// It is being passed on or sent again, and its time runs from the first.
+    SameRequest,
+    /// The end of an earlier one with this key was missed.
+    MissedEnd,
+}
+
 #[inline(always)]
-pub fn begin(key: &RequestKey, request: &mut Request) {
+pub fn begin(key: &RequestKey, request: &mut Request, again: Again) {
     const EEXIST: i32 = 17;
     request.start_ns = now_ns();
-    match REQUESTS.insert(key, &*request, BPF_NOEXIST.into()) {
-        Ok(()) => {}
-        // It is being sent again, and its time runs from the first.
-        Err(error) if error == -EEXIST => return,
-        Err(_) => tally(|books| &mut books.no_room),
+    let mut result = REQUESTS.insert(key, &*request, BPF_NOEXIST.into());
+    if result == Err(-EEXIST) {
+        if again == Again::SameRequest {
+            return;
+        }
+        tally(|books| &mut books.missed_return);
+        result = REQUESTS.insert(key, &*request, BPF_ANY.into());
+    }
+    if result.is_err() {
+        tally(|books| &mut books.no_room);
     }
     tally(|books| &mut books.entered);
 }

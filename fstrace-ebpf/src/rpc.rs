@@ -5,14 +5,16 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::kprobe;
 use aya_ebpf::programs::ProbeContext;
 use fstrace_common::count::{Call, NO_TARGET};
+use fstrace_common::identity::{self, LustreJob};
 use fstrace_common::probe::{ENOENT, errno, outcome, word};
 use fstrace_common::request::{Request, RequestKey, TargetName, numbered_target};
 
 use crate::count::generation;
-use crate::maps::PROBE;
+use crate::maps::{LUSTRE_JOBS, PROBE};
 use crate::memory::{
-    context_word, current_task, follow, kernel, kernel_string, locate, now_ns, zeroed,
+    context_word, current_task, follow, hash, kernel, kernel_string, locate, now_ns, zeroed,
 };
+use crate::request::Again;
 use crate::{mount, owner, request, thread};
 
 #[kprobe]
@@ -54,9 +56,7 @@ fn begin(context: &ProbeContext) -> Option<()> {
     let mount = match enclosing {
         // The name of the target tells user space the mount.
         _ if constant!(PROBE.request.named) != 0 => fs,
-        Some(thread) if fstrace_common::identity::mount::fs(thread.frames[0].mount) == fs => {
-            thread.frames[0].mount
-        }
+        Some(thread) if identity::mount::fs(thread.frames[0].mount) == fs => thread.frames[0].mount,
         _ => mount::known(follow(key.id, &PROBE.superblock, false))?,
     };
     let op = kernel(within_message(
@@ -65,7 +65,7 @@ fn begin(context: &ProbeContext) -> Option<()> {
     )?);
     let layer = constant!(PROBE.layer) as u8;
     let call = Call {
-        owner: owner::of_task(task),
+        owner: bulk_owner(key.id, op).unwrap_or_else(|| owner::of_task(task)),
         mount,
         op,
         layer,
@@ -73,6 +73,12 @@ fn begin(context: &ProbeContext) -> Option<()> {
         ..zeroed()
     };
     let probe = constant!(PROBE.id).into();
+    // Lustre's requests pass several of its probes.
+    let again = if is_lustre() {
+        Again::SameRequest
+    } else {
+        Again::MissedEnd
+    };
     request::begin(
         &key,
         &mut Request {
@@ -81,6 +87,7 @@ fn begin(context: &ProbeContext) -> Option<()> {
             probe,
             ..zeroed()
         },
+        again,
     );
     Some(())
 }
@@ -126,6 +133,30 @@ fn target(request: u64) -> u32 {
     request::named_target(&name)
 }
 
+#[inline(always)]
+fn is_lustre() -> bool {
+    constant!(PROBE.request.in_messages) != 0
+}
+
+/// Any thread may send file data that is ready, so the job is the one that the request names.
+#[inline(always)]
+fn bulk_owner(request: u64, op: u16) -> Option<u64> {
+    const READ: u16 = 3;
+    const WRITE: u16 = 4;
+    if !is_lustre() || !matches!(op, READ | WRITE) {
+        return None;
+    }
+    let mut id: LustreJob = zeroed();
+    let place = within_message(locate(request, &PROBE.request.op), BODY_JOB)?;
+    if kernel_string(bytemuck::bytes_of_mut(&mut id), place) <= 1 {
+        return None;
+    }
+    let owner = identity::owner::of_lustre_job(hash(&id));
+    (LUSTRE_JOBS.get_ptr(owner).is_some() || LUSTRE_JOBS.insert(owner, id, 0).is_ok())
+        .then_some(owner)
+}
+
+const BODY_JOB: u64 = 152;
 const BODY_OPCODE: u64 = 16;
 const BODY_STATUS: u64 = 20;
 
@@ -135,7 +166,7 @@ const BODY_STATUS: u64 = 20;
 fn within_message(place: u64, offset: u64) -> Option<u64> {
     const MAGIC: u32 = 0x0bd0_0bd3;
     const HEADER_BYTES: u64 = 32;
-    if constant!(PROBE.request.in_messages) == 0 {
+    if !is_lustre() {
         return Some(place);
     }
     let [buffers, _, magic]: [u32; 3] = kernel(place);

@@ -4,9 +4,10 @@ use fstrace_common::count::{
     Call, NAME_BYTES, PATH_BYTES, PATH_DEPTH, SLOW_PER_DOUBLING, SlowCall,
 };
 
-use crate::count::tally;
 use crate::maps::{SLOW, SLOW_DRAFT};
-use crate::memory::{atomic_add_u32, control, found, kernel, kernel_string, load, opaque, store};
+use crate::memory::{
+    atomic_add, atomic_add_u32, control, found, kernel, kernel_string, load, opaque, store,
+};
 
 /// Too large for the stack, so each CPU has one.
 #[repr(C)]
@@ -31,7 +32,6 @@ pub fn note(finished: Finished, dentry: impl FnOnce() -> Option<u64>) {
     if finished.duration_ns < constant!(SETTINGS.slow_ns) {
         return;
     }
-    tally(|books| &mut books.slow);
     if !is_among_slowest(finished.call, finished.duration_ns) {
         return;
     }
@@ -61,6 +61,7 @@ pub fn note(finished: Finished, dentry: impl FnOnce() -> Option<u64>) {
 #[inline(always)]
 fn is_among_slowest(call: &Call, duration_ns: u64) -> bool {
     let quota = &mut control().slow[opaque(call.generation.into()) as usize % 2];
+    atomic_add(&mut quota.seen, 1);
     if duration_ns > load(&quota.slowest_ns) {
         store(&mut quota.slowest_ns, duration_ns);
         return true;

@@ -3,7 +3,7 @@
 use aya_ebpf::bindings::BPF_NOEXIST;
 use fstrace_common::thread::{Frame, Thread, slot};
 
-use crate::count::tally;
+use crate::count::{generation, tally, tally_many};
 use crate::maps::{SPILLED, THREADS};
 use crate::memory::{atomic_add_u32, control, found, load, store, zeroed};
 
@@ -42,10 +42,14 @@ pub fn invalidate(thread: &mut Thread) {
 /// Frees the slot of a `task_struct` that no thread runs in.
 #[inline(always)]
 pub fn forget(task: u64) {
-    let Some(thread) = find(task) else { return };
+    // Once the probes are paused, user space reads the slots as they were.
+    let Some(thread) = generation().and_then(|_| find(task)) else {
+        return;
+    };
     write_off(&mut thread.frames[0]);
     write_off(&mut thread.frames[1]);
     if load(&thread.claims) == 0 {
+        tally_many(thread.entered, |books| &mut books.entered);
         let _ = SPILLED.remove(task);
     } else {
         store(&mut thread.task, 0);

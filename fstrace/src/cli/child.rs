@@ -3,73 +3,42 @@
 use std::ffi::{CString, OsString};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode};
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, Uid, User, getgrouplist};
 use tokio::sync::oneshot;
 
-use crate::kernel::drop_privileges_on_spawn;
+use crate::kernel::{Credentials, Gate, hold_before_exec};
 
-pub fn prepare(words: &[OsString], user: Option<&str>) -> Result<Option<Command>> {
-    let Some((program, arguments)) = words.split_first() else {
-        return Ok(None);
-    };
-    let mut command = Command::new(program);
-    command.args(arguments);
-    if let Some(name) = user {
-        let by_number = || {
-            name.parse()
-                .ok()
-                .and_then(|uid| User::from_uid(Uid::from_raw(uid)).ok()?)
-        };
-        let user = User::from_name(name)?.or_else(by_number);
-        let user = user.with_context(|| {
-            format!("there is no user {name:?}; give --as a user's name or uid")
-        })?;
-        let groups = getgrouplist(&CString::new(user.name.clone())?, user.gid)?;
-        command
-            .env("HOME", &user.dir)
-            .env("USER", &user.name)
-            .env("LOGNAME", &user.name);
-        drop_privileges_on_spawn(&mut command, user.uid, user.gid, groups);
-    }
-    Ok(Some(command))
-}
-
+/// It is forked before the probes exist and held until they do. Forked later, it would keep them
+/// attached for as long as its exec hung on the file system.
 pub struct Child {
-    /// While it runs.
-    pid: Arc<Mutex<Option<Pid>>>,
+    pid: Pid,
+    gate: Gate,
     status: oneshot::Receiver<Result<ExitCode>>,
 }
 
 impl Child {
-    /// On a thread, since an exec from a hung file system does not return.
-    pub fn spawn(mut command: Command) -> Result<Self> {
-        let pid = Arc::new(Mutex::new(None));
+    /// Nothing without a command. If this is dropped before [`Child::release`], nothing is run.
+    pub fn fork(words: &[OsString], user: Option<&str>) -> Result<Option<Self>> {
+        let Some((program, arguments)) = words.split_first() else {
+            return Ok(None);
+        };
+        let mut command = Command::new(program);
+        command.args(arguments);
+        let credentials = user
+            .map(|name| become_user(&mut command, name))
+            .transpose()?;
+        let mut gate = hold_before_exec(&mut command, credentials)?;
         let (ended, status) = oneshot::channel();
-        let shared = Arc::clone(&pid);
-        let set_pid = move |pid| {
-            shared
-                .lock()
-                .map(|mut shared| *shared = pid)
-                .unwrap_or_default()
-        };
-        let mut run = move || {
-            let name = command.get_program().to_owned();
-            let mut child = command
-                .spawn()
-                .with_context(|| format!("cannot run {name:?}"))?;
-            set_pid(Some(Pid::from_raw(child.id() as i32)));
-            let status = child.wait();
-            set_pid(None);
-            // As a shell tells of a signal.
-            let code = status.map(|it| it.code().or(it.signal().map(|signal| 128 + signal)))?;
-            Ok(ExitCode::from(code.unwrap_or(1) as u8))
-        };
-        std::thread::Builder::new().spawn(move || _ = ended.send(run()))?;
-        Ok(Self { pid, status })
+        std::thread::Builder::new().spawn(move || _ = ended.send(run(command)))?;
+        let pid = gate.wait_for_fork().context("cannot fork the command")?;
+        Ok(Some(Self { pid, gate, status }))
+    }
+
+    pub fn release(&mut self) {
+        self.gate.open();
     }
 
     /// It can be cancelled, but must not be called again once it has returned.
@@ -79,9 +48,44 @@ impl Child {
             .unwrap_or_else(|_| Err(anyhow!("the command's status was lost")))
     }
 
-    pub fn terminate(&self) {
-        if let Some(pid) = self.pid.lock().ok().and_then(|pid| *pid) {
-            let _ = kill(pid, Signal::SIGTERM);
+    pub fn terminate(mut self) {
+        if matches!(
+            self.status.try_recv(),
+            Err(oneshot::error::TryRecvError::Empty)
+        ) {
+            let _ = kill(self.pid, Signal::SIGTERM);
         }
     }
+}
+
+fn run(mut command: Command) -> Result<ExitCode> {
+    let name = command.get_program().to_owned();
+    let status = command
+        .spawn()
+        .with_context(|| format!("cannot run {name:?}"))?
+        .wait()?;
+    // As a shell tells of a signal.
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(ExitCode::from(code.unwrap_or(1) as u8))
+}
+
+fn become_user(command: &mut Command, name: &str) -> Result<Credentials> {
+    let by_number = || {
+        name.parse()
+            .ok()
+            .and_then(|uid| User::from_uid(Uid::from_raw(uid)).ok()?)
+    };
+    let user = User::from_name(name)?.or_else(by_number);
+    let user =
+        user.with_context(|| format!("there is no user {name:?}; give --as a user's name or uid"))?;
+    let groups = getgrouplist(&CString::new(user.name.clone())?, user.gid)?;
+    command
+        .env("HOME", &user.dir)
+        .env("USER", &user.name)
+        .env("LOGNAME", &user.name);
+    Ok(Credentials {
+        uid: user.uid,
+        gid: user.gid,
+        groups,
+    })
 }

@@ -1,4 +1,4 @@
-//! `fstrace doctor`. It attaches every probe for real, and counts nothing.
+//! `fstrace doctor`. It attaches the probes for real, and counts nothing.
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -24,9 +24,10 @@ pub struct DoctorArgs {
 
 impl DoctorArgs {
     pub fn run(self) -> Result<ExitCode> {
+        // Not every layer: attaching a uprobe waits for each process that maps its library.
         let everything = Filter {
             ops: Choice::All,
-            layers: Choice::All,
+
             ..Filter::default()
         };
         let settings = self.live.settings(everything, Duration::from_secs(1));

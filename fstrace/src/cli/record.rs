@@ -9,11 +9,11 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use clap::Args;
 
-use super::child::{self, Child};
+use super::child::Child;
 use super::duration;
 use super::filter::FilterArgs;
 use super::live::{self, LiveArgs};
-use super::signals::Signals;
+use super::signals::{self, Signals};
 use super::spool::Spool;
 use crate::analysis::{Folder, Selector};
 use crate::live::Session;
@@ -67,8 +67,9 @@ impl RecordArgs {
 
     async fn record(self) -> Result<ExitCode> {
         let filter = self.filter.to_filter()?;
-        let command = child::prepare(&self.command, self.user_to_be.as_deref())?;
+        let mut child = Child::fork(&self.command, self.user_to_be.as_deref())?;
         let mut signals = Signals::listen()?;
+        signals::exit_if_told_twice()?;
         let spool = unless(&mut signals, Spool::open(expand(&self.output)?, self.force)).await?;
         let mut session =
             match Session::start(self.live.settings(filter.clone(), self.interval)).await {
@@ -90,7 +91,7 @@ impl RecordArgs {
         keep(session.take_opening());
         let _ = writeln!(std::io::stderr(), "tracing {}", session.summary());
 
-        let mut child = command.map(Child::spawn).transpose()?;
+        child.iter_mut().for_each(Child::release);
         // Just before a tick that falls together with it, so that no sliver of an interval follows.
         let length = self
             .duration

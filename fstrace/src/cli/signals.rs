@@ -1,6 +1,7 @@
 //! The signals that ask a live command to end.
 
 use std::task::Poll;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -26,6 +27,32 @@ impl Signals {
         })
         .await;
     }
+}
+
+/// Ends the process if it is told to twice and still does not, as when the kernel holds up the
+/// attaching or detaching of a probe.
+pub fn exit_if_told_twice() -> Result<()> {
+    const GRACE: Duration = Duration::from_secs(5);
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let mut signals = {
+        let _entered = runtime.enter();
+        Signals::listen()?
+    };
+    let watch = async move {
+        signals.next().await;
+        tokio::time::sleep(GRACE).await;
+        // One that came with the first, as from both a terminal and `sudo`, is no second order.
+        let _ = tokio::time::timeout(Duration::ZERO, signals.next()).await;
+        log::info!("still ending, which takes the kernel a while; interrupt again to give up");
+        signals.next().await;
+        tokio::time::sleep(GRACE).await;
+        log::warn!("gave up; the next run removes any kprobes that are left");
+        std::process::exit(1)
+    };
+    std::thread::Builder::new().spawn(move || runtime.block_on(watch))?;
+    Ok(())
 }
 
 /// As under `nohup`.

@@ -14,7 +14,7 @@ use bytemuck::{Pod, Zeroable};
 use fstrace_common::count::{self, Books, Call, Cell, Peek, SlowCall};
 use fstrace_common::fuse::Daemon;
 use fstrace_common::identity::{
-    Announcement, CgroupPath, Environment, Process, VARIABLE_NAME_BYTES, Variable,
+    Announcement, CgroupPath, Environment, LustreJob, Process, VARIABLE_NAME_BYTES, Variable,
 };
 use fstrace_common::request::{Request, RequestKey, TargetName};
 use fstrace_common::thread::{Frame, Thread};
@@ -37,6 +37,7 @@ pub struct Maps {
     pub announcements: Queue<Announcement>,
     pub environments: Table<u64, Environment>,
     pub cgroups: Table<u64, CgroupPath>,
+    pub lustre_jobs: Table<u64, LustreJob>,
     pub(super) peek: Mapped<Peek>,
     threads: Mapped<Thread>,
     spilled: Table<u64, Thread>,
@@ -61,6 +62,7 @@ impl Maps {
             announcements: Queue(Map::Queue(open("ANNOUNCEMENTS")?).try_into()?),
             environments: Table::new(open("ENVIRONMENTS")?)?,
             cgroups: Table::new(open("CGROUPS")?)?,
+            lustre_jobs: Table::new(open("LUSTRE_JOBS")?)?,
             peek: Mapped::new(&open("PEEK")?)?,
             threads: Mapped::new(&open("THREADS")?)?,
             spilled: Table::new(open("SPILLED")?)?,
@@ -82,6 +84,22 @@ impl Maps {
             }
         }
         Ok(bytemuck::cast(sums))
+    }
+
+    /// The calls that have entered a frame, which the books leave out. It is exact only while
+    /// the probes are paused.
+    pub fn frames_entered(&self) -> u64 {
+        let slots = (0..self.threads.length).filter_map(|index| self.threads.item(index));
+        // SAFETY: each slot is mapped, and any bytes are a number.
+        let slots = slots.map(|slot| unsafe { (&raw const (*slot).entered).read_volatile() });
+        slots
+            .chain(
+                self.spilled
+                    .entries()
+                    .into_iter()
+                    .map(|(_, thread)| thread.entered),
+            )
+            .sum()
     }
 
     /// The threads that are within a call.
@@ -310,6 +328,14 @@ impl Control {
         }
         self.word(std::mem::offset_of!(count::Control, generation))
             .store(generation, Ordering::SeqCst);
+    }
+
+    /// The slow calls of a generation that the probes have left.
+    pub fn slow_calls(&self, generation: u32) -> u64 {
+        // SAFETY: the quota is mapped, and any bytes are a number.
+        unsafe {
+            (&raw const (*self.mapped.first()).slow[generation as usize % 2].seen).read_volatile()
+        }
     }
 
     /// Returns when no probe that began before the call is still running.

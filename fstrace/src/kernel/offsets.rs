@@ -55,6 +55,8 @@ pub fn offsets(btf: &Btf) -> Result<Offsets> {
         dentry_inode: of("dentry.d_inode")?,
         file_dentry: of("file.f_path.dentry")?,
         superblock_subtype: of("super_block.s_subtype")?,
+        superblock_namespace: of("super_block.s_user_ns")?,
+        user_namespace_level: of("user_namespace.level")?,
         iter_count: of("iov_iter.count")?,
     })
 }

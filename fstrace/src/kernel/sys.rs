@@ -3,35 +3,16 @@
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::time::Duration;
 
 use aya_obj::generated::{bpf_attr, bpf_cmd, bpf_insn, bpf_prog_type, perf_event_attr};
 use bytemuck::Pod;
-use nix::sys::resource::{self, Resource};
 use nix::time::ClockId;
-use nix::unistd::{self, Gid, Uid};
 
 /// The clock that the probes read.
 pub fn monotonic_ns() -> u64 {
     let now = ClockId::CLOCK_MONOTONIC.now();
     now.map_or(0, |now| Duration::from(now).as_nanos() as u64)
-}
-
-/// Makes `command` run as a user, with that user's groups.
-pub fn drop_privileges_on_spawn(command: &mut Command, uid: Uid, gid: Gid, groups: Vec<Gid>) {
-    // Taken now, before the loader lifts it.
-    let locked_memory = resource::getrlimit(Resource::RLIMIT_MEMLOCK);
-    let change = move || {
-        let (soft, hard) = locked_memory?;
-        resource::setrlimit(Resource::RLIMIT_MEMLOCK, soft, hard)?;
-        unistd::setgroups(&groups)?;
-        unistd::setgid(gid)?;
-        Ok(unistd::setuid(uid)?)
-    };
-    // SAFETY: the closure makes only system calls, and neither allocates nor locks.
-    unsafe { command.pre_exec(change) };
 }
 
 fn empty_attributes() -> bpf_attr {

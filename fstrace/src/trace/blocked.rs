@@ -18,8 +18,8 @@ pub struct Blocked {
     older: Vec<Stalled>,
     older_since_ns: u64,
     servers: Vec<Outstanding>,
-    /// Of the threads that were blocked in the last interval too.
-    paths: HashMap<u32, Option<String>>,
+    /// Of the calls that were blocked in the last interval too, by thread and start.
+    paths: HashMap<(u32, u64), Option<String>>,
 }
 
 impl Blocked {
@@ -32,9 +32,16 @@ impl Blocked {
         }
     }
 
-    pub fn complete(&mut self, calls: &mut Vec<InFlight>, with_paths: bool, namer: &mut Namer) {
+    /// The ages of `calls` are as of `end_ns`.
+    pub fn complete(
+        &mut self,
+        calls: &mut Vec<InFlight>,
+        end_ns: u64,
+        with_paths: bool,
+        namer: &mut Namer,
+    ) {
         if with_paths {
-            self.add_paths(calls);
+            self.add_paths(calls, end_ns);
         }
         self.add_older(calls, with_paths, namer);
         self.add_servers(calls, namer);
@@ -90,27 +97,29 @@ impl Blocked {
     }
 
     /// A FUSE request names no path, but the system call that waits for it does.
-    fn add_paths(&mut self, calls: &mut [InFlight]) {
+    fn add_paths(&mut self, calls: &mut [InFlight], end_ns: u64) {
         let lacks = |call: &InFlight| {
             call.layer == Layer::Fop && call.path.is_none() && call.age_ns >= BLOCKED_NS
         };
         // Nobody waits for a release, so its thread has moved on.
-        let waiter = |call: &InFlight| {
-            call.tid
-                .filter(|_| lacks(call) && call.op.as_str() != "close")
+        let key = |call: &InFlight| {
+            let tid = call
+                .tid
+                .filter(|_| lacks(call) && call.op.as_str() != "close")?;
+            Some((tid, end_ns - call.age_ns))
         };
-        let tids: HashSet<u32> = calls.iter().filter_map(waiter).collect();
-        self.paths.retain(|tid, _| tids.contains(tid));
-        let new: Vec<_> = tids
+        let keys: HashSet<_> = calls.iter().filter_map(key).collect();
+        self.paths.retain(|key, _| keys.contains(key));
+        let new: Vec<_> = keys
             .into_iter()
-            .filter(|tid| !self.paths.contains_key(tid))
+            .filter(|key| !self.paths.contains_key(key))
             .collect();
-        let mut found = stalled::paths(new.clone());
+        let found = stalled::paths(new.iter().map(|(tid, _)| *tid).collect());
         self.paths
-            .extend(new.into_iter().map(|tid| (tid, found.remove(&tid))));
+            .extend(new.into_iter().map(|key| (key, found.get(&key.0).cloned())));
         for call in calls {
-            if let Some(tid) = waiter(call) {
-                call.path = self.paths.get(&tid).cloned().flatten();
+            if let Some(key) = key(call) {
+                call.path = self.paths.get(&key).cloned().flatten();
             }
         }
     }

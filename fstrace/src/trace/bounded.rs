@@ -1,18 +1,22 @@
 //! Work that may block on a hung file system, done on threads that can be left behind.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::collections::BTreeMap;
+use std::panic::Location;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-/// However long a hang lasts, it holds no more threads than this.
+/// However long a hang lasts, it holds no more threads than this for each caller. So those that
+/// are stuck on one kind of file do not keep others from being read.
 const MOST_THREADS: usize = 64;
 /// After this long without an answer, a worker is taken to be stuck and another is started.
 const PATIENCE: Duration = Duration::from_millis(25);
 
-static THREADS: AtomicUsize = AtomicUsize::new(0);
+/// Each worker holds a clone of its caller's token.
+static TOKENS: Mutex<BTreeMap<&Location, Arc<()>>> = Mutex::new(BTreeMap::new());
 
 /// What `work` gives within `limit`.
+#[track_caller]
 pub fn run<T: Send + 'static>(
     limit: Duration,
     work: impl FnOnce() -> T + Send + 'static,
@@ -22,6 +26,7 @@ pub fn run<T: Send + 'static>(
 
 /// What `work` gives for each item, in any order, until `limit` has passed without an answer.
 /// An item that blocks does not hold up the others.
+#[track_caller]
 pub fn map<I, T>(
     items: Vec<I>,
     limit: Duration,
@@ -31,20 +36,25 @@ where
     I: Send + 'static,
     T: Send + 'static,
 {
+    let caller = Location::caller();
+    let token = TOKENS
+        .lock()
+        .map(|mut all| Arc::clone(all.entry(caller).or_default()))
+        .unwrap_or_default();
     let mut awaited = items.len();
     let queue = Arc::new(Mutex::new(items));
     let work = Arc::new(work);
     let (sender, answers) = mpsc::channel();
     let start_worker = || {
         if queue.lock().is_ok_and(|queue| queue.is_empty())
-            || THREADS.load(Ordering::Relaxed) >= MOST_THREADS
+            || Arc::strong_count(&token) > MOST_THREADS
         {
             return;
         }
         let (queue, work, sender) = (Arc::clone(&queue), Arc::clone(&work), sender.clone());
-        let counted = Counted::new();
+        let token = Arc::clone(&token);
         let _ = std::thread::Builder::new().spawn(move || {
-            let _counted = counted;
+            let _token = token;
             let next = || queue.lock().ok()?.pop();
             while next().is_some_and(|item| sender.send(work(item)).is_ok()) {}
         });
@@ -67,21 +77,6 @@ where
     results
 }
 
-struct Counted;
-
-impl Counted {
-    fn new() -> Self {
-        THREADS.fetch_add(1, Ordering::Relaxed);
-        Self
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        THREADS.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -89,8 +84,8 @@ mod tests {
     #[test]
     fn items_that_never_answer_cost_only_themselves() {
         let mut answers = map((0..10).collect(), Duration::from_secs(1), |item| {
-            while item % 4 == 0 {
-                std::thread::park();
+            if item % 4 == 0 {
+                std::thread::sleep(Duration::MAX);
             }
             Some(item)
         });

@@ -3,30 +3,33 @@
 use std::thread::JoinHandle;
 
 use crate::kernel::Link;
+use crate::model::FileSystem;
 
 /// Dropping it waits until everything is detached.
 #[derive(Default)]
-pub struct Detacher(Vec<JoinHandle<()>>);
+pub struct Detacher(Vec<(FileSystem, JoinHandle<()>)>);
 
 impl Detacher {
-    pub fn detach(&mut self, links: Vec<Link>) {
-        self.0.retain(|thread| !thread.is_finished());
+    pub fn detach(&mut self, fs: FileSystem, links: Vec<Link>) {
+        self.0.retain(|(_, thread)| !thread.is_finished());
         if !links.is_empty() {
             // If no thread can be had, the links are dropped here.
-            self.0
-                .extend(std::thread::Builder::new().spawn(|| Link::detach_all(links)));
+            let thread = std::thread::Builder::new().spawn(|| Link::detach_all(links));
+            self.0.extend(thread.map(|thread| (fs, thread)));
         }
     }
 
-    /// Whether every probe that was given up is gone, so that none would count beside a new one.
-    pub fn is_idle(&self) -> bool {
-        self.0.iter().all(JoinHandle::is_finished)
+    /// Whether a file system's old probes are gone, so that none would count beside a new one.
+    pub fn is_done_with(&self, fs: FileSystem) -> bool {
+        self.0
+            .iter()
+            .all(|(its, thread)| *its != fs || thread.is_finished())
     }
 }
 
 impl Drop for Detacher {
     fn drop(&mut self) {
-        for thread in self.0.drain(..) {
+        for (_, thread) in self.0.drain(..) {
             let _ = thread.join();
         }
     }

@@ -10,7 +10,7 @@ use fstrace_common::request::Request;
 use super::blocked::Blocked;
 use super::clock::Clock;
 use super::detacher::Detacher;
-use super::drain::{Ledger, Namer, Rows, Running, SlowCalls, TargetNames};
+use super::drain::{Ledger, Namer, Phantoms, Rows, Running, SlowCalls, TargetNames};
 use super::gluster::Daemons;
 use super::identity::{Owners, Resolver};
 use super::journal::Journal;
@@ -189,7 +189,8 @@ impl Tracer {
     /// Stops counting, and ends the last interval.
     pub fn finish(&mut self) -> Result<(Vec<Record>, Interval, Totals)> {
         let (mut interval, in_flight) = self.close_interval(PAUSED)?;
-        let books = self.world.maps.books()?;
+        let mut books = self.world.maps.books()?;
+        books.entered += self.world.maps.frames_entered();
         let totals = std::mem::take(&mut self.ledger).close(&books, in_flight, &mut interval.lost);
         Ok((self.take_records(), interval, totals))
     }
@@ -214,23 +215,20 @@ impl Tracer {
             loader: &self.loader,
             tracefs: &self.tracefs,
         };
-        // A probe that is still being detached would count beside its successor.
-        if self.detacher.is_idle() {
-            self.probes
-                .follow(&mounts.file_systems(), &means, &mut self.detacher, journal)?;
-            daemons.follow(mounts, maps, &means, &mut self.detacher, journal);
-            let by_daemon = |fs| fs == FileSystem::Gluster && !self.probes.traces(fs);
-            mounts.record(
-                |fs| {
-                    if by_daemon(fs) {
-                        Layer::Fop
-                    } else {
-                        Layer::Vfs
-                    }
-                },
-                journal,
-            );
-        }
+        self.probes
+            .follow(&mounts.file_systems(), &means, &mut self.detacher, journal)?;
+        daemons.follow(mounts, maps, &means, &mut self.detacher, journal);
+        let by_daemon = |fs| fs == FileSystem::Gluster && !self.probes.traces(fs);
+        mounts.record(
+            |fs| {
+                if by_daemon(fs) {
+                    Layer::Fop
+                } else {
+                    Layer::Vfs
+                }
+            },
+            journal,
+        );
         Ok(())
     }
 
@@ -247,6 +245,7 @@ impl Tracer {
         let mut cells = maps.cells.drain(is_idle);
         cells.extend(maps.overflow.drain(is_idle));
         let slow = maps.slow.drain();
+        self.ledger.slow += maps.control.slow_calls(idle);
         // After the cells, so that each of their owners and mounts is there to be found.
         self.world.owners.collect(maps);
         self.world
@@ -264,12 +263,15 @@ impl Tracer {
 
     /// With the number of calls that the probes have in flight.
     fn close_interval(&mut self, next: u32) -> Result<(Interval, u64)> {
+        // Before the switch: once the probes are paused, every call that returns looks like one.
+        let phantoms = Phantoms::find(&self.world.maps);
         let switched_ns = self.drain(next)?;
         // Read before the frames: a phantom that is written off in between is then told of late,
         // and not twice.
         let books = self.world.maps.books()?;
         let requests = self.live_requests();
-        let threads = self.world.maps.busy_threads();
+        let mut threads = self.world.maps.busy_threads();
+        let phantoms = phantoms.remove_from(&mut threads);
         let mut interval = self.clock.lap(switched_ns, &mut self.world.journal);
         // A call may have begun just after the probes were told to stop.
         let end_ns = if next == PAUSED {
@@ -282,14 +284,12 @@ impl Tracer {
             self.running
                 .snapshot(&threads, &requests, end_ns, &self.probes, &mut namer);
         self.blocked
-            .complete(&mut running.calls, self.settings.paths, &mut namer);
+            .complete(&mut running.calls, end_ns, self.settings.paths, &mut namer);
         interval.in_flight = running.calls;
         interval.rows = self.rows.take();
         interval.slow = self.slow.take();
-        interval.slow_omitted = self
-            .ledger
-            .new_slow_omitted(&books, interval.slow.len() as u64);
-        interval.lost = self.ledger.new_losses(&books, running.phantoms);
+        interval.slow_omitted = self.ledger.new_slow_omitted(interval.slow.len() as u64);
+        interval.lost = self.ledger.new_losses(&books, phantoms);
         interval.retired = self.world.owners.take_retired();
         Ok((interval, running.count))
     }
@@ -331,7 +331,7 @@ impl Drop for Tracer {
         let mut links = std::mem::take(&mut self.base);
         links.extend(self.probes.take_links());
         links.extend(std::mem::take(&mut self.world.daemons).into_links());
-        self.detacher.detach(links);
+        Link::detach_all(links);
         // Before tracefs goes, and its locks with it.
         drop(std::mem::take(&mut self.detacher));
     }

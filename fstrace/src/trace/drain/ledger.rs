@@ -8,6 +8,7 @@ use crate::model::{LossCause, Losses, Totals};
 pub struct Ledger {
     pub completed: u64,
     pub abandoned: u64,
+    pub slow: u64,
     /// What intervals have told of so far.
     told: Losses,
     slow_told: u64,
@@ -37,8 +38,8 @@ impl Ledger {
     }
 
     /// The slow calls since the last call, beyond the `listed` ones.
-    pub fn new_slow_omitted(&mut self, books: &Books, listed: u64) -> u64 {
-        let omitted = books.slow.saturating_sub(self.slow_told + listed);
+    pub fn new_slow_omitted(&mut self, listed: u64) -> u64 {
+        let omitted = self.slow.saturating_sub(self.slow_told + listed);
         self.slow_told += listed + omitted;
         omitted
     }

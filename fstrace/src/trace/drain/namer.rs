@@ -45,9 +45,12 @@ impl Namer<'_> {
         self.name(call, true)
     }
 
-    /// As [`Namer::call`], for calls that are summed.
-    pub fn row(&mut self, call: &Call) -> Option<Named> {
-        self.name(call, self.rpc_by_process || layer_of(call) != Layer::Rpc)
+    /// As [`Namer::call`], for calls that are summed, and by job alone if rows are `scarce`.
+    pub fn row(&mut self, call: &Call, scarce: bool) -> Option<Named> {
+        self.name(
+            call,
+            !scarce && (self.rpc_by_process || layer_of(call) != Layer::Rpc),
+        )
     }
 
     fn name(&mut self, call: &Call, by_process: bool) -> Option<Named> {

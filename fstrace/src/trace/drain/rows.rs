@@ -9,6 +9,9 @@ use super::namer::{Named, Namer};
 use crate::model::{Bucket, Outcome, Row};
 use crate::trace::operation::outcome_of;
 
+/// An interval may be long, as while its output hangs. Past this it keeps only jobs apart.
+const MOST_ROWS: usize = 200_000;
+
 #[derive(Default)]
 pub struct Rows(HashMap<(Named, Outcome), Sums>);
 
@@ -33,7 +36,7 @@ impl Rows {
         cells.sort_unstable_by_key(|(call, _)| *call);
         for alike in cells.chunk_by(|(a, _), (b, _)| kind(a) == kind(b)) {
             let (call, _) = &alike[0];
-            let Some(named) = namer.row(call) else {
+            let Some(named) = namer.row(call, self.0.len() >= MOST_ROWS) else {
                 continue;
             };
             let sums = self
@@ -110,7 +113,7 @@ impl Sums {
     fn add(&mut self, doubling: u8, cell: &Cell) {
         let indexed = (u32::from(doubling) * PER_DOUBLING as u32..bucket::COUNT).zip(cell.buckets);
         let used = || indexed.clone().filter(|(_, count)| *count > 0);
-        let (Some((first, _)), Some((last, _))) = (used().next(), used().last()) else {
+        let (Some((first, _)), Some((last, _))) = (used().next(), used().next_back()) else {
             return;
         };
         self.bytes = self.bytes.saturating_add(cell.bytes);

@@ -9,12 +9,10 @@ use fstrace_common::thread::{Frame, Thread};
 
 use super::namer::{Named, Namer};
 use super::path::{Names, Path};
-use crate::kernel::{KernelMemory, Peeker, monotonic_ns};
+use super::phantoms::is_disarmed;
+use crate::kernel::{KernelMemory, Peeker};
 use crate::model::{InFlight, Layer};
 use crate::trace::probes::KernelProbes;
-
-/// A frame is open for a moment before its return probe is armed, and after it has fired.
-const SETTLED_NS: u64 = 10_000_000;
 
 pub struct Running {
     offsets: Offsets,
@@ -29,8 +27,6 @@ pub struct Snapshot {
     pub calls: Vec<InFlight>,
     /// With those that are not listed, as no client mount made them.
     pub count: u64,
-    /// Frames whose calls have ended unseen. The probes count each as lost when they next meet it.
-    pub phantoms: u64,
 }
 
 impl Running {
@@ -64,10 +60,6 @@ impl Running {
                         .thread(thread.task)
                         .is_some_and(|now| now.frames[usize::from(layer)] == *frame)
                 };
-                if is_disarmed(&memory, frame) && is_still_open() && is_disarmed(&memory, frame) {
-                    snapshot.phantoms += 1;
-                    continue;
-                }
                 let key = (thread.task, frame.start_ns);
                 let mut names = None;
                 let wants_path = self
@@ -77,7 +69,7 @@ impl Running {
                     // Once the call has ended, its dentry may be another's.
                     names = self
                         .names(&memory, frame, probes)
-                        .filter(|_| is_still_open());
+                        .filter(|_| is_still_open() && !is_disarmed(&memory, frame));
                 }
                 let call = Call {
                     owner: thread.owner,
@@ -143,11 +135,6 @@ impl Running {
             &self.offsets,
         )
     }
-}
-
-fn is_disarmed(memory: &impl KernelMemory, frame: &Frame) -> bool {
-    let settled = monotonic_ns().saturating_sub(frame.start_ns) > SETTLED_NS;
-    settled && frame.guard != 0 && memory.read::<u64>(frame.position, 0) != Some(frame.guard)
 }
 
 fn in_flight(named: Named, tid: u32, age_ns: u64, path: Option<Path>) -> InFlight {

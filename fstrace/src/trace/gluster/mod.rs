@@ -69,9 +69,11 @@ impl Daemons {
         for id in live.keys() {
             self.served.entry(*id).or_insert_with(Served::new);
         }
-        self.search(&live, maps, means, journal);
+        if detacher.is_done_with(FileSystem::Gluster) {
+            self.search(&live, maps, means, journal);
+        }
         if self.served.values().all(|served| served.daemon.is_none()) {
-            detacher.detach(std::mem::take(&mut self.tracepoints));
+            detacher.detach(FileSystem::Gluster, std::mem::take(&mut self.tracepoints));
         }
     }
 
@@ -282,7 +284,7 @@ impl Served {
         maps.daemons.remove(&daemon.pid);
         maps.readers
             .drain(|tid| !super::procfs::of_process(*tid, "").exists());
-        detacher.detach(std::mem::take(&mut self.links));
+        detacher.detach(FileSystem::Gluster, std::mem::take(&mut self.links));
     }
 
     fn change_states(&mut self, status: ProbeStatus, reason: &str, journal: &mut Journal) {

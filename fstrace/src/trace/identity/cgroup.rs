@@ -29,9 +29,12 @@ pub fn in_path(names: &[&str]) -> Option<CgroupJob> {
         .filter(|name| !name.is_empty())
         .collect();
     // Below a user's own systemd anybody can make any name.
-    if let Some(at) = names.iter().position(|name| name.starts_with("user@")) {
-        return plain(Scheduler::Flux, flux(names.get(at + 1)?)?);
-    }
+    let users = names.iter().position(|name| name.starts_with("user@"));
+    let (names, users) = names.split_at(users.unwrap_or(names.len()));
+    outermost(names).or_else(|| plain(Scheduler::Flux, flux(users.get(1)?)?))
+}
+
+fn outermost(names: &[&str]) -> Option<CgroupJob> {
     (0..names.len()).find_map(|at| {
         let (name, below) = (names[at], &names[at + 1..]);
         slurm(name, below)
@@ -240,5 +243,9 @@ mod tests {
         );
         let nested = "0::/slurmstepd.scope/job_1/step_0/user/slurmstepd.scope/job_2/step_0";
         assert_eq!(summary(nested), "slurm 1 0");
+        assert_eq!(
+            summary("0::/slurmstepd.scope/job_1/step_0/user@9.service/shell-0-fA.service"),
+            "slurm 1 0"
+        );
     }
 }

@@ -152,7 +152,12 @@ impl Evidence {
                 let mut job = found.job.clone();
                 owner.step.clone_from(&found.step);
                 if found.is_sluid {
-                    let number = sluids.learn(&job.id, || variables?.slurm_job().map(Text::from));
+                    let number = sluids.learn(&job.id, || {
+                        variables?
+                            .slurm_job()
+                            .filter(|it| it.parse::<u64>().is_ok())
+                            .map(Text::from)
+                    });
                     owner.sluid = Some(job.id.clone());
                     job.id = number.unwrap_or(job.id);
                 }

@@ -18,8 +18,9 @@ use nix::unistd::Pid;
 pub use self::census::census;
 pub use self::resolver::Resolver;
 use super::journal::Journal;
+use super::procfs;
 use crate::kernel::Maps;
-use crate::model::{Owner, OwnerId, Record, Text, Unattributed};
+use crate::model::{JobSource, Owner, OwnerId, Record, Text, Unattributed};
 
 pub struct Owners {
     pub resolver: Resolver,
@@ -80,6 +81,31 @@ impl Owners {
                 _ => _ = self.entry(key, |_| owner),
             }
         }
+        self.collect_lustre_jobs(maps);
+    }
+
+    /// Takes in the Lustre job ids that requests have carried, each as the job of a process
+    /// that has it.
+    fn collect_lustre_jobs(&mut self, maps: &mut Maps) {
+        for (id, name) in maps.lustre_jobs.drain(|_| true) {
+            let name = procfs::text(procfs::until_nul(bytemuck::bytes_of(&name)));
+            let mut job = Owner {
+                lustre_job: Some(name.into()),
+                ..Owner::default()
+            };
+            if !self.known.contains_key(&Key::Probed(id)) {
+                let mut all = self.known.values().map(|known| &known.owner);
+                job = match all.find(|owner| owner.lustre_job == job.lustre_job) {
+                    Some(process) => whole_job(process.clone()),
+                    None => Owner {
+                        job: job.lustre_job.clone(),
+                        job_source: Some(JobSource::Lustre),
+                        ..job
+                    },
+                };
+            }
+            self.entry(Key::Probed(id), |_| job);
+        }
     }
 
     /// The owner that a probe has named, recorded before this returns.
@@ -101,14 +127,7 @@ impl Owners {
             uid,
             ..
         } = process.clone();
-        let whole = Owner {
-            pid: None,
-            born_ns: None,
-            ancestors: Vec::new(),
-            comm: None,
-            step: None,
-            ..process
-        };
+
         self.entry(
             Key::Job {
                 job,
@@ -116,7 +135,7 @@ impl Owners {
                 why_not: unattributed,
                 uid,
             },
-            |_| whole,
+            |_| whole_job(process),
         )
         .record(journal)
     }
@@ -193,6 +212,17 @@ impl Known {
             journal.add(Record::Owner(self.owner.clone()));
         }
         self.owner.id
+    }
+}
+
+fn whole_job(process: Owner) -> Owner {
+    Owner {
+        pid: None,
+        born_ns: None,
+        ancestors: Vec::new(),
+        comm: None,
+        step: None,
+        ..process
     }
 }
 

@@ -140,7 +140,9 @@ impl Mounts {
                 let entries: &Vec<Entry> = everywhere.get_or_insert_with(mountinfo::everywhere);
                 let is_its = |entry: &&Entry| {
                     entry.device == superblock.device
-                        && ids.as_ref().is_none_or(|ids| ids.contains(&entry.id))
+                        && ids
+                            .as_ref()
+                            .is_none_or(|ids| ids.binary_search(&entry.id).is_ok())
                 };
                 let places: Vec<_> = entries.iter().filter(is_its).cloned().collect();
                 // One that is lazily unmounted keeps the name that it had.

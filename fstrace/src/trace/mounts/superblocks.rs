@@ -34,6 +34,8 @@ pub struct Superblocks {
     kind: u64,
     kind_name: u64,
     subtype: u64,
+    /// To the depth of its user namespace.
+    namespace_level: Route,
     magic: u64,
     device: u64,
     root: u64,
@@ -49,6 +51,9 @@ pub struct Superblocks {
 
 /// No list is followed further than this, in case it changes underfoot.
 const MOST_ITEMS: usize = 200_000;
+
+/// A user can bind one file system many thousands of times.
+const MOST_MOUNTS: usize = 4096;
 
 impl Superblocks {
     pub fn new(btf: &Btf) -> Result<Self> {
@@ -69,6 +74,11 @@ impl Superblocks {
             kind: of("super_block.s_type")?,
             kind_name: of("file_system_type.name")?,
             subtype: of("super_block.s_subtype")?,
+            namespace_level: Route {
+                offsets: [of("super_block.s_user_ns")? as i64, 0, 0],
+                hops: 1,
+                bias: of("user_namespace.level")? as i64,
+            },
             magic: of("super_block.s_magic")?,
             device: of("super_block.s_dev")?,
             root: of("super_block.s_root")?,
@@ -126,6 +136,7 @@ impl Superblocks {
             FileSystem::Lustre => memory.read::<u64>(address, self.magic)? == LUSTRE_CLIENT,
             FileSystem::Gluster => {
                 memory.string(memory.pointer(address, self.subtype)?, 16)? == b"glusterfs"
+                    && memory.read::<u32>(memory.follow(address, &self.namespace_level)?, 0)? == 0
             }
             FileSystem::Ceph => true,
         };
@@ -154,7 +165,7 @@ impl Superblocks {
         let head = superblock.address + self.mounts;
         let mut ids = Vec::new();
         let mut next: u64 = memory.read(head, 0)?;
-        while next != head && next != 0 && ids.len() < MOST_ITEMS {
+        while next != head && next != 0 && ids.len() < MOST_MOUNTS {
             let mount = if direct {
                 next
             } else {

@@ -24,7 +24,7 @@ pub use self::table::{Function, Table};
 use super::detacher::Detacher;
 use super::journal::Journal;
 use super::settings::{ProbeChoice, Settings};
-use crate::kernel::{Btf, Link, Loader, Pool, ProgramName, Symbols, Tracefs, Words};
+use crate::kernel::{Btf, Link, Loader, Lookup, Pool, ProgramName, Symbols, Tracefs, Words};
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
 
 pub const TABLES: [&Table; 3] = [&lustre::TABLE, &ceph::TABLE, &fuse::TABLE];
@@ -33,6 +33,9 @@ pub const TABLES: [&Table; 3] = [&lustre::TABLE, &ceph::TABLE, &fuse::TABLE];
 const SUPERBLOCK_BIRTH: &str = "security_sb_alloc";
 /// Return probes' pools are per CPU in kernels that have this.
 const PER_CPU_POOLS: &str = "objpool_init";
+
+/// Kernels without this free a trampoline while calls still sleep in it, and then crash.
+const SAFE_TRAMPOLINES: &str = "__bpf_tramp_enter";
 
 pub struct KernelProbes {
     btf: Arc<Btf>,
@@ -78,17 +81,20 @@ impl KernelProbes {
                 common.set.note_detached(fs, journal);
             }
             set.note_detached(fs, journal);
-            detacher.detach(set.into_links());
+            detacher.detach(fs, set.into_links());
         }
-        let is_new =
-            |table: &&Table| mounted.contains(&table.fs) && !self.sets.contains_key(&table.fs);
+        let is_new = |table: &&Table| {
+            mounted.contains(&table.fs)
+                && !self.sets.contains_key(&table.fs)
+                && detacher.is_done_with(table.fs)
+        };
         let new: Vec<_> = TABLES.into_iter().filter(is_new).collect();
         if new.is_empty() || !means.settings.wants_kernel_probes() {
             return Ok(());
         }
 
         let symbols = Symbols::read(&wanted_symbols())?;
-        let per_cpu = symbols.find(PER_CPU_POOLS, "") != crate::kernel::Lookup::Absent;
+        let per_cpu = symbols.find(PER_CPU_POOLS, "") != Lookup::Absent;
         let cpus = aya::util::nr_cpus().map_or(1, |cpus| cpus as u32);
         let mut attacher = Attacher {
             loader: means.loader,
@@ -175,6 +181,9 @@ impl Common {
     fn attach(attacher: &mut Attacher, settings: &Settings) -> Self {
         if settings.probes == ProbeChoice::Kprobe {
             attacher.fentry = Err("--probes kprobe was given".to_owned());
+        } else if attacher.symbols.find(SAFE_TRAMPOLINES, "") == Lookup::Absent {
+            attacher.fentry =
+                Err("its fentry is not safe to detach while calls are blocked".to_owned());
         } else if !attacher
             .tracefs
             .as_ref()
@@ -238,7 +247,7 @@ fn wanted_symbols() -> HashSet<&'static str> {
     let names = functions.flat_map(|function| function.names).copied();
     let fixed = TRAMPOLINES
         .into_iter()
-        .chain([SUPERBLOCK_BIRTH, PER_CPU_POOLS]);
+        .chain([SUPERBLOCK_BIRTH, PER_CPU_POOLS, SAFE_TRAMPOLINES]);
     names
         .chain(points.map(|point| point.function))
         .chain(fixed)

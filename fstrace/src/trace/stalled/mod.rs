@@ -6,7 +6,7 @@ mod subject;
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use self::stack::{Stack, Whereabouts};
 use super::mounts::mountinfo::{self, Entry};
@@ -26,6 +26,7 @@ pub struct Stalled {
     pub place: Option<Entry>,
     /// How often it has gone to sleep.
     sleeps: u64,
+    seen: Instant,
 }
 
 impl Stalled {
@@ -125,27 +126,37 @@ pub fn scan(mounts: Vec<Entry>) -> Vec<Stalled> {
             path,
             place,
             sleeps,
+            seen: Instant::now(),
         })
     };
     within.into_iter().filter_map(stalled).collect()
 }
 
-/// Those that have not left their call since they were last looked at.
-pub fn still(stalled: Vec<Stalled>) -> Vec<Stalled> {
-    // Some waits wake up about once a second to look around; a busy thread sleeps far more often.
-    const WAKINGS: u64 = 3;
-    bounded::map(stalled, LIMIT, |mut thread| {
-        let slept = sleeps(thread.tid)?.checked_sub(thread.sleeps)?;
-        let is_same_call = || {
-            stack_of(thread.tid)
-                .and_then(|it| it.whereabouts())
-                .as_ref()
-                == Some(&thread.whereabouts)
+/// Those that are not known to have left their call since they were last looked at.
+pub fn still(mut stalled: Vec<Stalled>) -> Vec<Stalled> {
+    let tids = stalled.iter().map(|thread| thread.tid).collect();
+    let look = |tid| {
+        Some((
+            tid,
+            sleeps(tid).zip(stack_of(tid).and_then(|stack| stack.whereabouts())),
+        ))
+    };
+    let mut answers: HashMap<_, _> = bounded::map(tids, LIMIT, look).into_iter().collect();
+    stalled.retain_mut(|thread| {
+        let Some(answer) = answers.remove(&thread.tid) else {
+            return true;
         };
-        let stays = slept <= WAKINGS && is_same_call();
-        thread.sleeps += slept;
-        stays.then_some(thread)
-    })
+        let Some((sleeps, whereabouts)) = answer else {
+            return false;
+        };
+        // Some waits wake up about once a second to look around; a busy thread sleeps far more often.
+        let wakings = 3 + 2 * std::mem::replace(&mut thread.seen, Instant::now())
+            .elapsed()
+            .as_secs();
+        let slept = sleeps.wrapping_sub(std::mem::replace(&mut thread.sleeps, sleeps));
+        slept <= wakings && whereabouts == thread.whereabouts
+    });
+    stalled
 }
 
 /// The paths of the files that threads are waiting for.
