@@ -11,6 +11,7 @@ mod filters;
 mod findings;
 mod ground_truth;
 mod jobs;
+mod live_views;
 mod load;
 mod mounts;
 mod operations;
@@ -45,6 +46,7 @@ fn main() -> anyhow::Result<ExitCode> {
         ("slow_calls", slow_calls::tests()),
         ("requests", requests::tests()),
         ("findings", findings::tests()),
+        ("live_views", live_views::tests()),
         ("load", load::tests()),
         ("mounts", mounts::tests()),
         ("faults", faults::tests()),

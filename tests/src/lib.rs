@@ -15,6 +15,7 @@ mod report;
 mod session;
 mod suite;
 mod task;
+mod terminal;
 mod workload;
 
 pub use capture::{Capture, Document, Totals};
@@ -28,4 +29,5 @@ pub use report::{Call, Finding, Report, Row};
 pub use session::{Act, Check, Seen, Session, act, check};
 pub use suite::{Shared, Test, run};
 pub use task::{Counts, Task};
+pub use terminal::Terminal;
 pub use workload::{Prepared, Workload};

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use xshell::cmd;
 
 use crate::{
-    setup::toolchain,
+    setup::{page, toolchain},
     util::{Capture, shell, workspace},
 };
 
@@ -13,10 +13,11 @@ pub fn run() -> Result<()> {
     sh.change_dir(workspace());
     toolchain::for_probes()?;
     toolchain::for_linting(&sh)?;
+    let page = page::tools()?;
 
     let scripts = cmd!(
         sh,
-        "find . -name target -prune -o ( -name *.sh -o -path ./.ci/run ) -print"
+        "find . ( -name target -o -name node_modules ) -prune -o ( -name *.sh -o -path ./.ci/run ) -print"
     )
     .capture()?;
     let scripts = scripts.lines();
@@ -41,6 +42,7 @@ pub fn run() -> Result<()> {
         ])
         .env("RUSTC_BOOTSTRAP", "1"),
         cmd!(sh, "shellcheck {scripts...}"),
+        cmd!(sh, "npm --prefix {page} run --silent lint"),
     ];
     let failed: Vec<String> = checks
         .iter()

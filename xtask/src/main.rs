@@ -27,7 +27,7 @@ enum Task {
     Test(test::Options),
     /// Make a static binary's tarball, .deb and .rpm under target/dist
     Dist(dist::Options),
-    /// Run rustfmt, clippy and shellcheck
+    /// Run rustfmt, clippy, shellcheck, and the page's linters
     Lint,
     /// Measure what fstrace costs, beside its peers
     Bench(bench::Options),

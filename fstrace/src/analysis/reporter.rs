@@ -7,7 +7,9 @@ use super::findings::{self, Evidence};
 use super::session::{Counted, Session};
 use super::slow::SlowLog;
 use super::tally::grow;
-use super::{Blocked, Groups, HostEvent, Native, Query, Report, Saved, Selector, Span, mismatch};
+use super::{
+    Blocked, Catalog, Groups, HostEvent, Native, Query, Report, Saved, Selector, Span, mismatch,
+};
 use crate::model::{
     Event, EventKind, Header, Interval, Losses, Record, SourceStatus, Text, Totals, Unattributed,
 };
@@ -71,14 +73,23 @@ impl Reporter {
     }
 
     pub fn push(&mut self, record: Record) {
+        self.push_watched(record, |_, _, _| {});
+    }
+
+    /// Shows `watch` an interval as the filter left it, and whether it counts in the report.
+    pub fn push_watched(
+        &mut self,
+        record: Record,
+        mut watch: impl FnMut(&Catalog, &Interval, bool),
+    ) {
         if let Some(session) = &mut self.current {
             for record in session.selector.apply(record) {
-                self.add(record);
+                self.add(record, &mut watch);
             }
         }
     }
 
-    fn add(&mut self, record: Record) {
+    fn add(&mut self, record: Record, mut watch: impl FnMut(&Catalog, &Interval, bool)) {
         let Some(session) = &mut self.current else {
             return;
         };
@@ -114,6 +125,7 @@ impl Reporter {
             }
             Record::Interval(interval) => {
                 let is_counted = is_new(Span::of(&interval).middle_ns());
+                watch(&session.catalog, &interval, is_counted);
                 session.native.add(&session.catalog, &interval, is_counted);
                 if is_counted {
                     session.count(&interval);

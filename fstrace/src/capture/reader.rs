@@ -60,6 +60,14 @@ struct Damage {
 impl Reader {
     /// `-` is standard input. Compression is told from the content, not the name.
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_through(path, |file| file)
+    }
+
+    /// Reads a file through what `wrap` makes of it.
+    pub fn open_through<R: Read + Send + 'static>(
+        path: &Path,
+        wrap: impl FnOnce(File) -> R,
+    ) -> Result<Self> {
         if path == Path::new("-") {
             return Self::new("standard input", io::stdin());
         }
@@ -71,7 +79,7 @@ impl Reader {
             ),
             _ => anyhow!("cannot open {name}: {error}"),
         })?;
-        Self::new(&name, file)
+        Self::new(&name, wrap(file))
     }
 
     pub fn new(name: &str, input: impl Read + Send + 'static) -> Result<Self> {

@@ -8,9 +8,11 @@ use anyhow::{Context, Result, anyhow, bail};
 use jiff::tz::TimeZone;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use super::progress::Loading;
 use super::window::WindowArgs;
-use crate::analysis::{Query, Report, Reporter, Saved, Span};
+use crate::analysis::{Catalog, Query, Report, Reporter, Saved, Span};
 use crate::capture::Reader;
+use crate::model::{Header, Interval};
 
 /// Opens each capture once, as it may be a pipe, and as late as it can.
 pub struct Captures {
@@ -18,6 +20,7 @@ pub struct Captures {
     opened: VecDeque<Reader>,
     any_opened: bool,
     failures: Vec<anyhow::Error>,
+    loading: Loading,
 }
 
 impl Captures {
@@ -32,6 +35,7 @@ impl Captures {
             }
         }
         Ok(Self {
+            loading: Loading::new(&unopened),
             unopened,
             opened: VecDeque::new(),
             any_opened: false,
@@ -66,12 +70,28 @@ impl Captures {
         }
     }
 
-    pub fn report(mut self, query: &Query, saved: Saved) -> Result<Report> {
+    pub fn report(self, query: &Query, saved: Saved) -> Result<Report> {
+        self.report_watched(query, saved, |_, _, _, _| {})
+    }
+
+    /// See [`Reporter::push_watched`].
+    pub fn report_watched(
+        mut self,
+        query: &Query,
+        saved: Saved,
+        mut watch: impl FnMut(&Header, &Catalog, &Interval, bool),
+    ) -> Result<Report> {
+        self.loading.show();
         let mut reporter = Reporter::new(query.clone());
         reporter.set_saved(saved);
         for mut reader in &mut self {
             if reporter.begin(reader.name(), reader.header()) {
-                reader.by_ref().for_each(|record| reporter.push(record));
+                let header = reader.header().clone();
+                for record in reader.by_ref() {
+                    reporter.push_watched(record, |catalog, interval, is_counted| {
+                        watch(&header, catalog, interval, is_counted)
+                    });
+                }
                 let ending = reader.finish();
                 ending
                     .warnings
@@ -108,7 +128,8 @@ impl Captures {
 
     fn open_next(&mut self) -> Option<Reader> {
         loop {
-            match Reader::open(&self.unopened.pop_front()?) {
+            let path = self.unopened.pop_front()?;
+            match Reader::open_through(&path, |file| self.loading.watch(file)) {
                 Ok(reader) => {
                     self.any_opened = true;
                     return Some(reader);

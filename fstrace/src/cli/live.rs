@@ -45,6 +45,19 @@ pub struct LiveArgs {
 }
 
 impl LiveArgs {
+    /// For a command that reads native counters every `stats_interval`, unless the flag is given.
+    pub fn settings_every(
+        &self,
+        filter: Filter,
+        interval: Duration,
+        stats_interval: Duration,
+    ) -> live::Settings {
+        live::Settings {
+            stats: self.sources.settings_every(stats_interval),
+            ..self.settings(filter, interval)
+        }
+    }
+
     pub fn settings(&self, filter: Filter, interval: Duration) -> live::Settings {
         let trace = trace::Settings {
             filter,

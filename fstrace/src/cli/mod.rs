@@ -8,17 +8,21 @@ mod duration;
 mod extract;
 mod filter;
 mod input;
+mod iostat;
 mod live;
 mod manual;
 mod output;
+mod progress;
 mod query;
 mod record;
 mod report;
+mod screen;
 mod serve;
 mod signals;
 mod sources;
 mod spool;
 mod stats;
+mod top;
 mod verbosity;
 mod window;
 
@@ -40,6 +44,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch who is waiting, full-screen: live, or stepping through a capture
+    Top(top::TopArgs),
+    /// Print each mount's rates and latency, interval by interval
+    Iostat(iostat::IostatArgs),
     /// Trace every file operation into a capture
     Record(record::RecordArgs),
     /// List the threads that are stuck in a file system right now
@@ -65,6 +73,8 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Top(args) => args.run(),
+            Self::Iostat(args) => args.run(),
             Self::Record(args) => args.run(),
             Self::Blocked(args) => args.run(),
             Self::Serve(args) => args.run(),

@@ -13,6 +13,7 @@ use super::child::Child;
 use super::duration;
 use super::filter::FilterArgs;
 use super::live::{self, LiveArgs};
+use super::progress;
 use super::signals::{self, Signals};
 use super::spool::Spool;
 use crate::analysis::{Folder, Selector};
@@ -92,6 +93,10 @@ impl RecordArgs {
         let _ = writeln!(std::io::stderr(), "tracing {}", session.summary());
 
         child.iter_mut().for_each(Child::release);
+        // COMMAND's own output would run into the bar.
+        let mut progress = child
+            .is_none()
+            .then(|| progress::Recording::start(self.duration));
         // Just before a tick that falls together with it, so that no sliver of an interval follows.
         let length = self
             .duration
@@ -109,12 +114,16 @@ impl RecordArgs {
                 () = spool.broken() => break End::Told,
                 Some(status) = async { Some(child.as_mut()?.wait().await) } => break End::CommandExited(status),
                 Some(records) = async { spool.room().await.ok()?; Some(session.next().await) } => match records {
-                    Ok(records) => keep(records),
+                    Ok(records) => {
+                        progress.iter_mut().for_each(|bar| bar.count(&records));
+                        keep(records);
+                    }
                     Err(error) => break End::Failed(error),
                 },
             }
         };
 
+        drop(progress);
         let mut ending = session.finish().await;
         if let Ok(ending) = &mut ending {
             keep(std::mem::take(&mut ending.records));

@@ -12,10 +12,11 @@ use super::extract;
 use super::filter::FilterArgs;
 use super::input::Captures;
 use super::output::{self, OutputArgs};
+use super::progress::Loading;
 use super::query::GroupArgs;
 use super::sources::ParseArgs;
 use super::window::WindowArgs;
-use crate::analysis::{Query, Saved, Series, Sort};
+use crate::analysis::{Overview, Query, Saved, Series, Sort};
 use crate::stats::{ParseSettings, saved};
 use crate::view;
 
@@ -27,6 +28,8 @@ Examples:
   fstrace report run.json --by target,op             which server is slow
   fstrace report client.json server.json             each job on Lustre's clients and servers
   fstrace report nodes/ --by host --sort p99         which node is slow
+  fstrace report run.json -o run.html                a page with charts
+  fstrace report --stats gvp.log -o gluster.html     the same from saved counters alone
   fstrace report run.json --series -o run.csv        each interval, for a spreadsheet
   fstrace report run.json --from 1m --to 2m --redact -o vendor.json.gz";
 
@@ -80,6 +83,8 @@ enum Format {
     Json,
     /// The rows alone
     Csv,
+    /// One page with charts, which needs no network
+    Html,
     /// What the filters, --from and --to leave, as a new capture
     Capture,
 }
@@ -88,8 +93,7 @@ impl ReportArgs {
     pub fn run(self) -> Result<ExitCode> {
         let format = self.format()?;
         if !self.stats.is_empty() && matches!(format, Format::Csv | Format::Capture) {
-            let mistake =
-                "--stats needs --format table or json; `fstrace stats` writes counters as CSV\n";
+            let mistake = "--stats needs --format table, json or html; `fstrace stats` writes counters as CSV\n";
             return Err(clap::Error::raw(ErrorKind::ArgumentConflict, mistake).into());
         }
         let settings = self.native.settings();
@@ -111,6 +115,23 @@ impl ReportArgs {
                 output::warn(&report.warnings);
                 output::warn(&view::gaps::of_report(&report));
             }
+            Format::Html => {
+                let (saved, warnings) = self.saved(&settings)?;
+                let mut overview = Overview::new(&query);
+                overview.curves.add_saved(&saved.blocks, &query.filter);
+                let mut report = captures.report_watched(
+                    &query,
+                    saved,
+                    |header, catalog, interval, is_counted| {
+                        overview.add(header, catalog, interval, is_counted);
+                    },
+                )?;
+                report.warnings.extend(warnings);
+                report.native.keep_ceph_clients(&settings.ceph);
+                self.output
+                    .write(|out| view::html::write(out, &report, overview, &query, &zone))?;
+                output::warn(&report.warnings);
+            }
             Format::Table | Format::Json => {
                 let (saved, warnings) = self.saved(&settings)?;
                 let mut report = captures.report(&query, saved)?;
@@ -128,6 +149,8 @@ impl ReportArgs {
 
     /// What `--stats` and `--since` name, and the warnings about it.
     fn saved(&self, settings: &ParseSettings) -> Result<(Saved, Vec<String>)> {
+        let loading = Loading::new(self.stats.iter().chain(&self.since)).without_position();
+        loading.show();
         let mut snapshot = saved::read(&self.stats, settings)?;
         let is_change = !self.since.is_empty();
         if is_change {

@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 use super::output::{self, OutputArgs};
+use super::progress::Loading;
 use super::sources::SourceArgs;
 use crate::analysis::{Choice, Filter};
 use crate::model::{FileSystem, Op, Text};
@@ -150,7 +151,13 @@ impl StatsArgs {
         };
         match self.paths.is_empty() {
             true => until_signal(async { show(Snapshot::of_node(&settings).await?) }),
-            false => show(saved::read(&self.paths, &settings.parse)?),
+            false => {
+                let loading = Loading::new(&self.paths).without_position();
+                loading.show();
+                let snapshot = saved::read(&self.paths, &settings.parse)?;
+                drop(loading);
+                show(snapshot)
+            }
         }
     }
 

@@ -38,7 +38,9 @@ impl Log for StandardError {
             .filter(|_| self.enabled(record.metadata()))
         {
             // A terminal that has gone is no reason to lose a capture.
-            let _ = writeln!(std::io::stderr(), "fstrace: {kind}{}", safe(line));
+            let _ = super::progress::above(|| {
+                writeln!(std::io::stderr(), "fstrace: {kind}{}", safe(line))
+            });
         }
     }
 

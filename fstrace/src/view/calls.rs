@@ -13,31 +13,10 @@ use crate::units;
 
 /// Calls in flight, a line for each group of alike ones, the oldest first. Lists at most `most`.
 pub fn write_in_flight(out: &mut dyn Write, calls: &[Blocked], most: usize) -> io::Result<()> {
-    type Group<'a> = Vec<&'a Blocked>;
     let several_hosts = calls
         .iter()
         .any(|call| call.caller.host != calls[0].caller.host);
-    let age = |group: &Group| {
-        let sign = if group[0].at_least { ">=" } else { "" };
-        format!("{sign}{}", units::duration(group[0].age_ns))
-    };
-    let hosts = |group: &Group| first_of(group, |call| several_hosts.then_some(&call.caller.host));
-    let columns = [
-        Column::right("CALLS", |group: &Group| units::count(group.len() as u64)),
-        Column::right("OLDEST", age),
-        Column::left("LAYER", |group: &Group| group[0].layer.to_string()),
-        Column::left("OP", |group: &Group| group[0].op.to_string()),
-        Column::left("JOB", |group: &Group| job(&group[0].caller)),
-        Column::left("HOST", hosts).optional(),
-        Column::left("PID", |group: &Group| {
-            first_of(group, |call| call.caller.pid)
-        }),
-        Column::left("COMM", |group: &Group| text(group[0].caller.comm.as_ref())),
-        Column::left("TARGET", |group: &Group| text(group[0].target.as_ref())).optional(),
-        Column::left("PATH", |group: &Group| {
-            place(first_of(group, |call| call.path.as_ref()), &group[0].caller)
-        }),
-    ];
+    let columns = in_flight_columns(several_hosts);
     let groups = alike(calls);
     let (shown, rest) = groups.split_at(most.min(groups.len()));
     table::write(out, &columns, shown)?;
@@ -52,30 +31,64 @@ pub fn write_in_flight(out: &mut dyn Write, calls: &[Blocked], most: usize) -> i
     Ok(())
 }
 
+pub fn in_flight_columns<'a>(several_hosts: bool) -> Vec<Column<'a, Vec<&'a Blocked>>> {
+    type Group<'a> = Vec<&'a Blocked>;
+    let age = |group: &Group| {
+        let sign = if group[0].at_least { ">=" } else { "" };
+        format!("{sign}{}", units::duration(group[0].age_ns))
+    };
+    let hosts =
+        move |group: &Group| first_of(group, |call| several_hosts.then_some(&call.caller.host));
+    vec![
+        Column::right("CALLS", |group: &Group| units::count(group.len() as u64)),
+        Column::right("OLDEST", age),
+        Column::left("LAYER", |group: &Group| group[0].layer.to_string()),
+        Column::left("OP", |group: &Group| group[0].op.to_string()),
+        Column::left("JOB", |group: &Group| job(&group[0].caller)),
+        Column::left("HOST", hosts).optional(),
+        Column::left("PID", |group: &Group| {
+            first_of(group, |call| call.caller.pid)
+        }),
+        Column::left("COMM", |group: &Group| text(group[0].caller.comm.as_ref())),
+        Column::left("TARGET", |group: &Group| text(group[0].target.as_ref())).optional(),
+        Column::left("PATH", |group: &Group| {
+            place(first_of(group, |call| call.path.as_ref()), &group[0].caller)
+        }),
+    ]
+}
+
 pub fn write_slow(
     out: &mut dyn Write,
     calls: &[Slow],
     zone: &TimeZone,
     several_hosts: bool,
 ) -> io::Result<()> {
+    table::write(out, &slow_columns(calls, zone, several_hosts), calls)
+}
+
+pub fn slow_columns<'a>(
+    calls: &[Slow],
+    zone: &'a TimeZone,
+    several_hosts: bool,
+) -> Vec<Column<'a, Slow>> {
     let several_layers = calls.iter().any(|call| call.layer != calls[0].layer);
     let result = |call: &Slow| match &call.outcome {
         Outcome::Ok => String::new(),
         Outcome::Missing => "missing".to_owned(),
         Outcome::Error(errno) => errno.to_string(),
     };
-    let columns = [
+    vec![
         Column::left("START", |call: &Slow| {
             units::time(call.start_ns, zone, "%H:%M:%S%.3f")
         }),
         Column::right("TOOK", |call: &Slow| units::duration(call.duration_ns)),
-        Column::left("LAYER", |call: &Slow| {
+        Column::left("LAYER", move |call: &Slow| {
             text(several_layers.then_some(call.layer))
         })
         .optional(),
         Column::left("OP", |call: &Slow| call.op.to_string()),
         Column::left("JOB", |call: &Slow| job(&call.caller)),
-        Column::left("HOST", |call: &Slow| {
+        Column::left("HOST", move |call: &Slow| {
             text(several_hosts.then_some(&call.caller.host))
         })
         .optional(),
@@ -90,8 +103,7 @@ pub fn write_slow(
         Column::left("PATH", |call: &Slow| {
             place(text(call.path.as_ref()), &call.caller)
         }),
-    ];
-    table::write(out, &columns, calls)
+    ]
 }
 
 pub fn write_slow_paths(out: &mut dyn Write, heading: &str, paths: &[SlowPath]) -> io::Result<()> {

@@ -224,6 +224,19 @@ fn csv_record(row: &CounterRow) -> [String; CSV_COLUMNS.len()] {
 
 /// A table of rows from one source. Columns that none of them fills are left out.
 pub fn write_rows(out: &mut dyn Write, rows: &[CounterRow], zone: &TimeZone) -> io::Result<()> {
+    // What is the same for a whole subject stands once, beside its first row.
+    let last = std::cell::RefCell::new(None);
+    let more = Column::left("LABELS", move |row: &CounterRow| {
+        let labels = labels(row, &[UNATTRIBUTED, REMAINDER, "bricks", "fsid", "fs"]);
+        let subject = Some((row.host.clone(), row.target.clone(), labels.clone()));
+        label::text((last.replace(subject.clone()) != subject).then_some(labels))
+    });
+    let mut columns = columns(zone);
+    columns.push(more.optional());
+    table::write(out, &columns, rows)
+}
+
+pub fn columns(zone: &TimeZone) -> Vec<Column<'_, CounterRow>> {
     fn left<'a>(
         heading: &'a str,
         cell: impl Fn(&CounterRow) -> Option<String> + 'a,
@@ -238,7 +251,7 @@ pub fn write_rows(out: &mut dyn Write, rows: &[CounterRow], zone: &TimeZone) -> 
     }
     let whole = |number: Option<u64>| number.map(Number::Whole);
     let real = |number: Option<f64>| number.map(Number::Real);
-    let columns = [
+    vec![
         left("TIME", |row| Some(units::time(row.time?, zone, TIME))),
         left("HOST", |row| {
             row.host
@@ -253,11 +266,11 @@ pub fn write_rows(out: &mut dyn Write, rows: &[CounterRow], zone: &TimeZone) -> 
         right("COUNT", |row| row.count.map(units::count)),
         right("PER SEC", |row| row.per_second.map(units::rate)),
         right("SHARE", |row| row.time_share.map(units::percent)),
-        right("MEAN", |row| quantity(row, real(row.mean))),
+        right("MEAN", move |row| quantity(row, real(row.mean))),
         right("MIN", |row| quantity(row, row.min)),
         right("MAX", |row| quantity(row, row.max)),
-        right("STDEV", |row| quantity(row, real(row.stdev))),
-        right("SUM", |row| {
+        right("STDEV", move |row| quantity(row, real(row.stdev))),
+        right("SUM", move |row| {
             quantity(row, whole(row.sum).filter(|_| !is_ratio(row)))
         }),
         right("BYTES/SEC", |row| {
@@ -267,19 +280,7 @@ pub fn write_rows(out: &mut dyn Write, rows: &[CounterRow], zone: &TimeZone) -> 
             Value::Number(number) => quantity(row, Some(*number)),
             Value::Text(text) => Some(text.to_string()),
         }),
-    ];
-    // What is the same for a whole subject stands once, beside its first row.
-    let last = std::cell::RefCell::new(None);
-    let more = left("LABELS", move |row| {
-        let labels = labels(row, &[UNATTRIBUTED, REMAINDER, "bricks", "fsid", "fs"]);
-        let subject = Some((row.host.clone(), row.target.clone(), labels.clone()));
-        (last.replace(subject.clone()) != subject).then_some(labels)
-    });
-    table::write(
-        out,
-        &columns.into_iter().chain([more]).collect::<Vec<_>>(),
-        rows,
-    )
+    ]
 }
 
 /// A brick's name begins with its host.

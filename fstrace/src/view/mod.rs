@@ -7,6 +7,9 @@ pub mod csv;
 pub mod diff;
 pub mod doctor;
 pub mod gaps;
+mod grid;
+pub mod html;
+pub mod iostat;
 pub mod json;
 pub mod label;
 mod native;
@@ -14,5 +17,6 @@ mod rows;
 pub mod summary;
 pub mod table;
 mod text;
+pub mod top;
 
 pub use text::safe;

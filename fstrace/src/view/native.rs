@@ -30,7 +30,7 @@ pub fn write(
 }
 
 /// A job's totals, or one of its operations.
-struct JoinLine<'a> {
+pub struct JoinLine<'a> {
     job: String,
     op: &'a str,
     client: Option<&'a Side>,
@@ -54,31 +54,7 @@ fn write_join(
         .chunk_by(|a, b| a.seen == b.seen)
         .flat_map(|rows| rows.iter().take(listed));
     let lines: Vec<_> = shown.clone().flat_map(join_lines).collect();
-    let client = |heading, cell: fn(&Side) -> Option<String>| {
-        Column::right(heading, move |line: &JoinLine| {
-            label::text(line.client.and_then(cell))
-        })
-    };
-    let servers = |heading, cell: fn(&Side) -> Option<String>| {
-        Column::right(heading, move |line: &JoinLine| {
-            label::text(line.servers.and_then(cell))
-        })
-    };
-    let columns = [
-        Column::left("JOB", |line: &JoinLine| line.job.clone()),
-        Column::left("OP", |line: &JoinLine| line.op.into()),
-        client("CALLS", |side| side.calls.map(units::count)),
-        client("READ", |side| moved(side.read_bytes)).optional(),
-        client("WRITTEN", |side| moved(side.write_bytes)).optional(),
-        client("LATENCY", |side| side.mean_ns.map(units::duration)),
-        Column::left("|", |_| "|".into()),
-        servers("REQUESTS", |side| side.requests.map(units::count)),
-        servers("READ", |side| moved(side.read_bytes)).optional(),
-        servers("WRITTEN", |side| moved(side.write_bytes)).optional(),
-        servers("SERVICE", |side| side.mean_ns.map(units::duration)),
-        Column::left("NOTE", |line: &JoinLine| line.note.clone()).optional(),
-    ];
-    table::write(out, &columns, &lines)?;
+    table::write(out, &join_columns(), &lines)?;
     let omitted = join.len() - shown.count();
     if omitted > 0 {
         writeln!(
@@ -102,6 +78,33 @@ fn write_join(
         write_paragraph(out, "", &describe_window(window, span, report, zone))?;
     }
     Ok(())
+}
+
+pub fn join_columns<'a>() -> Vec<Column<'a, JoinLine<'a>>> {
+    let client = |heading, cell: fn(&Side) -> Option<String>| {
+        Column::right(heading, move |line: &JoinLine| {
+            label::text(line.client.and_then(cell))
+        })
+    };
+    let servers = |heading, cell: fn(&Side) -> Option<String>| {
+        Column::right(heading, move |line: &JoinLine| {
+            label::text(line.servers.and_then(cell))
+        })
+    };
+    vec![
+        Column::left("JOB", |line: &JoinLine| line.job.clone()),
+        Column::left("OP", |line: &JoinLine| line.op.into()),
+        client("CALLS", |side| side.calls.map(units::count)),
+        client("READ", |side| moved(side.read_bytes)).optional(),
+        client("WRITTEN", |side| moved(side.write_bytes)).optional(),
+        client("LATENCY", |side| side.mean_ns.map(units::duration)),
+        Column::left("|", |_| "|".into()),
+        servers("REQUESTS", |side| side.requests.map(units::count)),
+        servers("READ", |side| moved(side.read_bytes)).optional(),
+        servers("WRITTEN", |side| moved(side.write_bytes)).optional(),
+        servers("SERVICE", |side| side.mean_ns.map(units::duration)),
+        Column::left("NOTE", |line: &JoinLine| line.note.clone()).optional(),
+    ]
 }
 
 fn moved(bytes: Option<u64>) -> Option<String> {
@@ -143,7 +146,7 @@ fn describe_window(
     }
 }
 
-fn join_lines(row: &JobJoin) -> impl Iterator<Item = JoinLine<'_>> {
+pub fn join_lines(row: &JobJoin) -> impl Iterator<Item = JoinLine<'_>> {
     let sharers: Vec<_> = row
         .shared_by
         .iter()

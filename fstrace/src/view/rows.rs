@@ -21,7 +21,7 @@ pub fn write(out: &mut dyn Write, lines: &[Line], keys: &[By]) -> io::Result<()>
     Ok(())
 }
 
-fn columns(keys: &[By]) -> Vec<Column<'static, Line>> {
+pub fn columns(keys: &[By]) -> Vec<Column<'static, Line>> {
     let key = |&by| {
         Column::left(label::heading(by), move |line: &Line| {
             label::part(&line.key, by)
@@ -67,20 +67,37 @@ fn errors(line: &Line) -> String {
     }
 }
 
-/// A bar for each doubling, with the empty ones between.
-fn write_histogram(out: &mut dyn Write, line: &Line, keys: &[By]) -> io::Result<()> {
+pub struct Doubling {
+    pub from_ns: u64,
+    pub below_ns: u64,
+    pub count: u64,
+}
+
+/// The bars of a line's histogram, with the empty ones between.
+pub fn doublings(line: &Line) -> Vec<Doubling> {
     let mut counts = BTreeMap::<u32, u64>::new();
     for &[low_ns, _, count] in line.buckets.iter().flatten() {
         let sum = counts.entry(low_ns.max(1).ilog2()).or_default();
         *sum = sum.saturating_add(count);
     }
     let (Some(&first), Some(&last)) = (counts.keys().next(), counts.keys().next_back()) else {
+        return Vec::new();
+    };
+    let doubling = |power: u32| Doubling {
+        from_ns: (1 << power) & !1,
+        below_ns: (1_u64 << power).saturating_mul(2),
+        count: counts.get(&power).copied().unwrap_or(0),
+    };
+    (first..=last).map(doubling).collect()
+}
+
+fn write_histogram(out: &mut dyn Write, line: &Line, keys: &[By]) -> io::Result<()> {
+    let doublings = doublings(line);
+    let Some(most) = doublings.iter().map(|it| it.count.max(1)).max() else {
         return Ok(());
     };
-    let count = |doubling: &u32| counts.get(doubling).copied().unwrap_or(0);
-    let most = counts.values().copied().max().unwrap_or(0).max(1);
-    let bar = |doubling: &u32| {
-        let stars = (u128::from(count(doubling)) * BAR_WIDTH).div_ceil(most.into());
+    let bar = |doubling: &Doubling| {
+        let stars = (u128::from(doubling.count) * BAR_WIDTH).div_ceil(most.into());
         format!("|{:1$}|", "*".repeat(stars as usize), BAR_WIDTH as usize)
     };
     let part = |&by| {
@@ -96,14 +113,10 @@ fn write_histogram(out: &mut dyn Write, line: &Line, keys: &[By]) -> io::Result<
         safe(&keys.iter().map(part).collect::<Vec<_>>().join(", "))
     )?;
     let columns = [
-        Column::right("FROM", |&doubling: &u32| {
-            units::duration((1 << doubling) & !1)
-        }),
-        Column::right("BELOW", |&doubling: &u32| {
-            units::duration((1_u64 << doubling).saturating_mul(2))
-        }),
-        Column::right("CALLS", |doubling| units::count(count(doubling))),
+        Column::right("FROM", |it: &Doubling| units::duration(it.from_ns)),
+        Column::right("BELOW", |it: &Doubling| units::duration(it.below_ns)),
+        Column::right("CALLS", |it: &Doubling| units::count(it.count)),
         Column::left("DISTRIBUTION", bar),
     ];
-    table::write(out, &columns, &(first..=last).collect::<Vec<_>>())
+    table::write(out, &columns, &doublings)
 }

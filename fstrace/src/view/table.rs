@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
+use super::grid::Grid;
 use super::safe;
 
 /// A longer cell pushes its own line out, rather than every line.
@@ -47,6 +48,29 @@ impl<'a, T> Column<'a, T> {
             ..self
         }
     }
+}
+
+/// The cells alone, for a view that lays them out itself.
+pub fn grid<T>(columns: &[Column<T>], items: &[T]) -> Grid {
+    let mut grid = Grid {
+        headings: Vec::new(),
+        rows: vec![Vec::new(); items.len()],
+    };
+    for column in columns {
+        let cells = items
+            .iter()
+            .map(|item| safe(&(column.cell)(item)).into_owned());
+        let cells: Vec<_> = cells.collect();
+        if !column.is_optional || cells.iter().any(|cell| !cell.is_empty()) {
+            grid.headings
+                .push((column.heading.to_owned(), column.align));
+            grid.rows
+                .iter_mut()
+                .zip(cells)
+                .for_each(|(row, cell)| row.push(cell));
+        }
+    }
+    grid
 }
 
 pub fn write<T>(out: &mut dyn Write, columns: &[Column<T>], items: &[T]) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 pub mod kernel;
 pub mod packages;
+pub mod page;
 pub mod qemu;
 mod services;
 pub mod toolchain;

@@ -22,6 +22,8 @@ pub const fn package<'a>(name: &'a str, provides: &'a str) -> Package<'a> {
 const IPROUTE: Package = package("iproute2", "ip");
 const GLUSTER_CLIENT: Package = package("glusterfs-client", "mount.glusterfs");
 
+pub const TMUX: Package = package("tmux", "tmux");
+
 pub const GLUSTER: &[Package] = &[
     IPROUTE,
     GLUSTER_CLIENT,

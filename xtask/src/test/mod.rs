@@ -18,7 +18,7 @@ use crate::{
     lab::{LUSTRE_SETTING, Lab},
     setup::{
         kernel::{self, Series},
-        packages, toolchain,
+        packages, page, toolchain,
     },
     util::{Capture, require_root, setting, shell, workspace},
 };
@@ -26,6 +26,8 @@ use crate::{
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     Units,
+    /// The HTML page in a browser, and `top` in a terminal
+    Views,
     Gluster,
     Ceph,
     Lustre,
@@ -82,7 +84,7 @@ impl Options {
 pub fn run(options: &Options) -> Result<ExitCode> {
     let labs = options.labs();
     if !labs.is_empty() {
-        require_root("every test but those of `--only units`")?;
+        require_root("every test but those of `--only units,views`")?;
     }
     toolchain::for_probes()?;
     let mut tally = Tally::default();
@@ -93,7 +95,15 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             options.cargo_test("-p fstrace -p fstrace-common -p xtask"),
         )?;
     }
+    if options.includes(Part::Views) {
+        packages::install(&[packages::TMUX, packages::package("chromium", "chromium")])?;
+        page::tools()?;
+        let mut command = options.cargo_test("--release -p fstrace-tests --test views");
+        command.env("FSTRACE_BIN", build::fstrace()?);
+        tally.run("views", command)?;
+    }
     if !labs.is_empty() {
+        packages::install(&[packages::TMUX, packages::package("fio", "fio")])?;
         let suite = Suite::build(options.filter.as_deref())?;
         for lab in labs {
             suite.run_in(lab, &mut tally)?;

@@ -1,0 +1,169 @@
+//! One interval's calls by mount, as reads, writes, metadata and the rest.
+
+use serde::Serialize;
+
+use super::moment::{Activity, activity};
+use super::tally::per_second;
+use super::{By, Key, Moment, NotTraced, Query};
+use crate::model::{Mount, Op};
+
+const CLASSES: [&str; 4] = ["read", "write", "metadata", OTHER];
+const OTHER: &str = "other";
+const TOTAL: &str = "total";
+
+/// They handle data, but are neither a read nor a write.
+#[rustfmt::skip]
+const OTHER_OPS: [&str; 8] = [
+    "fsync", "flush", "mmap", "fault", "mkwrite", "fallocate", "copy_range", "writeback",
+];
+
+/// Serialised, it is a line of `iostat --format json`.
+#[derive(Serialize)]
+pub struct Iostat {
+    pub start_ns: u64,
+    pub length_ns: u64,
+    /// For each group its classes, and then its total.
+    pub rows: Vec<IostatRow>,
+    /// Of the whole node.
+    pub lost: u64,
+    pub not_traced: Vec<NotTraced>,
+}
+
+#[derive(Serialize)]
+pub struct IostatRow {
+    #[serde(flatten)]
+    pub key: Key,
+    pub class: &'static str,
+    pub count: u64,
+    pub errors: u64,
+    pub bytes: u64,
+    pub per_second: Option<f64>,
+    pub bytes_per_second: Option<f64>,
+    pub mean_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    pub blocked: u64,
+}
+
+impl Iostat {
+    /// Groups by mount, and by the keys of `query`, among which `op` must not be.
+    pub fn new(mut moment: Moment, query: &Query) -> Self {
+        for row in &mut moment.interval.rows {
+            row.op = class(&row.op);
+            // Writeback moves the very bytes that a write did.
+            if !matches!(row.op.as_str(), "read" | "write") {
+                row.bytes = 0;
+            }
+        }
+        for call in &mut moment.interval.in_flight {
+            call.op = class(&call.op);
+        }
+        let grouped = |more: &[By]| {
+            let by = [&[By::Mount, By::Fs], &query.by[..], more].concat();
+            activity(
+                &[&moment],
+                &Query {
+                    by,
+                    ..query.clone()
+                },
+                |_, _| true,
+            )
+        };
+        let (totals, parts) = (grouped(&[]), grouped(&[By::Op]));
+        let mut keys: Vec<_> = totals.iter().map(|total| total.key.clone()).collect();
+        if query.by.is_empty() {
+            keys.extend(idle_mounts(&moment, query, &keys));
+        }
+        keys.sort_by(|a, b| (&a.mount, a.layer).cmp(&(&b.mount, b.layer)));
+
+        let length_ns = moment.interval.length_ns;
+        let found: std::collections::HashMap<_, _> =
+            (totals.iter().chain(&parts).map(|it| (&it.key, it))).collect();
+        let mut rows = Vec::new();
+        for key in &keys {
+            for class in CLASSES {
+                let op = Some(Op::new(class));
+                let part = found.get(&Key { op, ..key.clone() }).copied();
+                rows.push(IostatRow::new(key, class, part, length_ns));
+            }
+            rows.push(IostatRow::new(
+                key,
+                TOTAL,
+                found.get(key).copied(),
+                length_ns,
+            ));
+        }
+        Self {
+            start_ns: moment.interval.start_ns,
+            length_ns,
+            rows,
+            lost: moment.report.lost.total(),
+            not_traced: moment.report.not_traced,
+        }
+    }
+}
+
+impl IostatRow {
+    fn new(key: &Key, class: &'static str, activity: Option<&Activity>, length_ns: u64) -> Self {
+        let figures = activity
+            .and_then(|it| it.line.as_ref())
+            .map(|line| &line.figures);
+        let (count, errors, bytes) =
+            figures.map_or((0, 0, 0), |it| (it.count, it.errors, it.bytes));
+        Self {
+            key: key.clone(),
+            class,
+            count,
+            errors,
+            bytes,
+            per_second: per_second(count, length_ns),
+            bytes_per_second: per_second(bytes, length_ns),
+            mean_ns: figures.map(|figures| figures.mean_ns),
+            p99_ns: figures.map(|figures| figures.p99_ns),
+            blocked: activity.map_or(0, |activity| activity.blocked),
+        }
+    }
+}
+
+/// Only where probes are attached does no call mean zero.
+fn idle_mounts(moment: &Moment, query: &Query, busy: &[Key]) -> Vec<Key> {
+    let traced = || moment.report.captures.iter().flat_map(|it| &it.traced);
+    let is_watched = |mount: &&Mount| {
+        query.shows(mount.top_layer, None, mount.top_layer)
+            && traced().any(|it| (it.fs, it.layer) == (mount.fs, mount.top_layer))
+    };
+    let key = |mount: &Mount| Key {
+        layer: mount.top_layer,
+        fs: Some(Some(mount.fs)),
+        mount: Some(mount.path.clone()),
+        host: None,
+        job: None,
+        unattributed: None,
+        user: None,
+        uid: None,
+        pid: None,
+        life: None,
+        comm: None,
+        target: None,
+        op: None,
+        errno: None,
+    };
+    let mut keys: Vec<_> = moment
+        .catalog
+        .mounts()
+        .filter(is_watched)
+        .map(key)
+        .collect();
+    keys.retain(|key| !busy.contains(key));
+    keys.sort();
+    keys.dedup();
+    keys
+}
+
+/// Requests to servers are named like `ost_read`.
+fn class(op: &Op) -> Op {
+    Op::new(match op.as_str().rsplit('_').next() {
+        Some(direction @ ("read" | "write")) => direction,
+        _ if OTHER_OPS.contains(&op.as_str()) => OTHER,
+        _ => "metadata",
+    })
+}

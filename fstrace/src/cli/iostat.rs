@@ -1,0 +1,147 @@
+//! `fstrace iostat`: scrolling lines, for those who know nfsiostat.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use jiff::tz::TimeZone;
+
+use super::filter::FilterArgs;
+use super::live::{self, LiveArgs};
+use super::output;
+use super::signals::Signals;
+use crate::analysis::{By, Iostat, Moments, Query};
+use crate::live::Session;
+use crate::view::{self, iostat::Layout};
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  fstrace iostat                        each mount, every second
+  fstrace iostat 5 12 -m -t             a minute, in MB, with the time
+  fstrace iostat 2 --by job --mount /scratch
+  fstrace iostat 10 --format json | jq -c '.rows[] | select(.class == \"write\")'")]
+pub struct IostatArgs {
+    /// Seconds between reports, or a duration such as 500ms
+    #[arg(default_value = "1", value_parser = live::interval)]
+    interval: Duration,
+    /// End after so many reports [default: on SIGINT or SIGTERM]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    count: Option<u64>,
+    /// Show kB of 1024 bytes, as is the default
+    #[arg(short, overrides_with = "m")]
+    k: bool,
+    /// Show MB of 1024 kB
+    #[arg(short, overrides_with = "k")]
+    m: bool,
+    /// Put the time above each report
+    #[arg(short)]
+    t: bool,
+    /// Split each mount by these
+    #[arg(long, value_name = "KEYS", value_delimiter = ',', ignore_case = true)]
+    by: Vec<Split>,
+    /// How each report is written
+    #[arg(long, ignore_case = true, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    filter: FilterArgs,
+    #[command(flatten)]
+    live: LiveArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Split {
+    Job,
+    #[value(alias = "process")]
+    Pid,
+    Comm,
+    User,
+    Target,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    /// An object a line
+    Json,
+}
+
+impl IostatArgs {
+    pub fn run(self) -> Result<ExitCode> {
+        live::block_on(self.watch()).or_else(output::ignore_closed_pipe)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn watch(self) -> Result<()> {
+        let query = Query {
+            filter: self.filter.to_filter()?,
+            by: self.keys(),
+            ..Query::default()
+        };
+        let layout = Layout {
+            megabytes: self.m,
+            zone: self.t.then(TimeZone::system),
+            by: query.by.clone(),
+        };
+        let mut signals = Signals::listen()?;
+        let mut settings = self.live.settings(query.filter.clone(), self.interval);
+        // It shows no native counters, so having only those is a failure.
+        settings.stats.named.clear();
+        settings.stats.excluded = vec!["all".parse().map_err(anyhow::Error::msg)?];
+        let mut session = Session::start(settings).await?;
+        let mut moments = Moments::new(session.header(), &query)
+            .context("--host names another node, and iostat shows only this one")?;
+        let _ = writeln!(io::stderr(), "tracing {}", session.summary());
+
+        let mut left = self.count.unwrap_or(u64::MAX);
+        let mut gaps = Vec::new();
+        while left > 0 {
+            let records = tokio::select! {
+                () = signals.next() => break,
+                records = session.next() => records?,
+            };
+            let mut text = Vec::new();
+            for moment in records.into_iter().filter_map(|it| moments.push(it)) {
+                left = left.saturating_sub(1);
+                let report = &moment.report;
+                let untraced = view::gaps::warnings([], &Default::default(), &report.not_traced);
+                if untraced != gaps {
+                    output::warn(&untraced);
+                    gaps = untraced;
+                }
+                output::warn(&view::gaps::warnings([], &report.lost, &[]));
+                let iostat = Iostat::new(moment, &query);
+                match self.format {
+                    Format::Table => view::iostat::write(&mut text, &iostat, &layout)?,
+                    Format::Json => view::json::write_line(&mut text, &iostat)?,
+                }
+            }
+            // A reader that has stopped reading must not keep a signal from ending the run.
+            let written = tokio::task::spawn_blocking(move || io::stdout().write_all(&text));
+            tokio::select! {
+                () = signals.next() => break,
+                written = written => written??,
+            }
+        }
+        Ok(())
+    }
+
+    fn keys(&self) -> Vec<By> {
+        let mut keys = Vec::new();
+        for split in &self.by {
+            let key = match split {
+                Split::Job => By::Job,
+                Split::Pid => By::Pid,
+                Split::Comm => By::Comm,
+                Split::User => By::User,
+                Split::Target => By::Target,
+            };
+            if !keys.contains(&key) {
+                keys.push(key);
+            }
+        }
+        keys
+    }
+}

@@ -1,0 +1,131 @@
+//! Progress bars. They are drawn on standard error, only if that is a terminal, and leave no trace.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::model::Record;
+use crate::units;
+
+/// Smaller files load too fast for a bar to be read.
+const LARGE: u64 = 8 << 20;
+const REDRAW: Duration = Duration::from_millis(250);
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Runs `write` with the bars out of its way.
+pub fn above<T>(write: impl FnOnce() -> T) -> T {
+    BARS.suspend(write)
+}
+
+fn style(template: &str) -> ProgressStyle {
+    let style = ProgressStyle::with_template(template);
+    style
+        .unwrap_or_else(|_| ProgressStyle::default_bar())
+        .progress_chars("=> ")
+}
+
+fn show(bar: &ProgressBar) {
+    if std::io::stderr().is_terminal() {
+        BARS.add(bar.clone()).enable_steady_tick(REDRAW);
+    }
+}
+
+/// The reading of files. The bar goes when this is dropped.
+pub struct Loading(ProgressBar);
+
+impl Loading {
+    /// Hidden until it is [`show`](Self::show)n.
+    pub fn new<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Self {
+        let sizes = files
+            .into_iter()
+            .filter_map(|file| Some(file.metadata().ok()?.len()));
+        let bar = ProgressBar::hidden();
+        bar.set_length(sizes.fold(0, u64::saturating_add));
+        bar.set_style(style(
+            "reading [{wide_bar}] {bytes} of {total_bytes}, {eta} left",
+        ));
+        Self(bar)
+    }
+
+    /// For a reader that cannot tell how far it is.
+    pub fn without_position(self) -> Self {
+        self.0
+            .set_style(style("reading {total_bytes} {spinner} {elapsed}"));
+        self
+    }
+
+    pub fn show(&self) {
+        if self.0.length().is_some_and(|bytes| bytes >= LARGE) {
+            show(&self.0);
+        }
+    }
+
+    pub fn watch<R: std::io::Read>(&self, file: R) -> indicatif::ProgressBarIter<R> {
+        self.0.wrap_read(file)
+    }
+}
+
+impl Drop for Loading {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+/// A running `record`. The bar goes when this is dropped.
+pub struct Recording {
+    bar: ProgressBar,
+    calls: u64,
+    lost: u64,
+}
+
+impl Recording {
+    pub fn start(duration: Option<Duration>) -> Self {
+        let bar = ProgressBar::hidden();
+        bar.set_style(match duration {
+            None => style("recording {spinner} {elapsed_precise} {msg} (Ctrl-C ends it)"),
+            Some(duration) => style("recording [{done}] {elapsed_precise} {msg}").with_key(
+                "done",
+                move |state: &indicatif::ProgressState, out: &mut dyn std::fmt::Write| {
+                    let done = state.elapsed().div_duration_f64(duration).min(1.0);
+                    let _ = write!(out, "{:<24}", "=".repeat((done * 24.0) as usize));
+                },
+            ),
+        });
+        show(&bar);
+        Self {
+            bar,
+            calls: 0,
+            lost: 0,
+        }
+    }
+
+    pub fn count(&mut self, records: &[Record]) {
+        for record in records {
+            if let Record::Interval(interval) = record {
+                // Layers see the same calls, so only the busiest is counted.
+                let mut layers = std::collections::BTreeMap::<_, u64>::new();
+                for row in &interval.rows {
+                    let sum = layers.entry(row.layer).or_default();
+                    *sum = sum.saturating_add(row.count);
+                }
+                self.calls = self
+                    .calls
+                    .saturating_add(layers.into_values().max().unwrap_or(0));
+                self.lost = self.lost.saturating_add(interval.lost.total());
+            }
+        }
+        let (calls, lost) = (units::counted(self.calls, "call"), units::count(self.lost));
+        self.bar
+            .set_message(format!("{calls} on the node, {lost} lost"));
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
