@@ -13,6 +13,7 @@ mod namespaces;
 mod plan;
 mod supervise;
 
+pub use self::plan::results_folder;
 use std::{
     ffi::OsString,
     fmt, fs,

@@ -37,7 +37,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn create(options: Options, kernel: Option<Kernel>) -> Result<Self> {
-        let out = setting("FSTRACE_LAB_OUT").map_or(target_dir().join("lab/out"), PathBuf::from);
+        let out = results_folder();
         fs::create_dir_all(&out).with_context(|| format!("cannot create {}", out.display()))?;
         // Bricks need extended attributes and direct I/O, which /tmp may lack.
         let dir = tempfile::Builder::new()
@@ -136,4 +136,9 @@ impl Plan {
             .as_ref()
             .map_or("host".into(), |kernel| kernel.series.to_string())
     }
+}
+
+/// Where labs leave what the host is to keep.
+pub fn results_folder() -> PathBuf {
+    setting("FSTRACE_LAB_OUT").map_or(target_dir().join("lab/out"), PathBuf::from)
 }

@@ -15,7 +15,7 @@ use xshell::cmd;
 use self::tally::Tally;
 use crate::{
     build,
-    lab::{LUSTRE_SETTING, Lab},
+    lab::{LUSTRE_SETTING, Lab, results_folder},
     setup::{
         kernel::{self, Series},
         packages, page, toolchain,
@@ -105,9 +105,16 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     if !labs.is_empty() {
         packages::install(&[packages::TMUX, packages::package("fio", "fio")])?;
         let suite = Suite::build(options.filter.as_deref())?;
+        let mut runs = Vec::new();
         for lab in labs {
-            suite.run_in(lab, &mut tally)?;
+            match obstacle(lab) {
+                Some(reason) => tally.skip(&lab.to_string(), &reason, suite.names(lab)?),
+                None => runs.push((lab.to_string(), suite.command_in(lab)?)),
+            }
         }
+        // The guests take longest, so they go first.
+        runs.reverse();
+        tally.run_side_by_side(runs)?;
     }
     if options.includes(Part::Gluster) {
         tally.run("the lab itself", options.cargo_test("-p xtask --test lab"))?;
@@ -151,18 +158,19 @@ impl<'a> Suite<'a> {
         })
     }
 
-    fn run_in(&self, lab: Lab, tally: &mut Tally) -> Result<()> {
-        if let Some(reason) = obstacle(lab) {
-            tally.skip(&lab.to_string(), &reason, self.names(lab)?);
-            return Ok(());
-        }
+    fn command_in(&self, lab: Lab) -> Result<Command> {
         let mut command = lab.command(&[]);
         needs::provide(&self.names(lab)?, &mut command);
         command.arg(&self.tests).args(self.filter);
         command
             .current_dir(workspace().join("tests"))
             .env("FSTRACE_BIN", &self.fstrace);
-        tally.run(&lab.to_string(), command)
+        let out = results_folder();
+        command.env(
+            "FSTRACE_LAB_OUT",
+            out.join(lab.to_string().replace(' ', "-")),
+        );
+        Ok(command)
     }
 
     fn names(&self, lab: Lab) -> Result<Vec<String>> {

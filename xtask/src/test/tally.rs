@@ -2,12 +2,14 @@
 
 use std::{
     fmt,
-    io::{self, Read, Write},
+    io::{BufRead, BufReader},
     process::{Command, Stdio},
+    sync::Mutex,
+    thread,
     time::Instant,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 #[derive(Debug, Default, PartialEq)]
 struct Counts {
@@ -24,28 +26,33 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn run(&mut self, part: &str, mut command: Command) -> Result<()> {
-        println!("\n=== {part}");
-        let start = Instant::now();
-        let mut child = command
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let mut pipe = child.stdout.take().context("the tests have no output")?;
-        let (mut output, mut buffer) = (Vec::new(), [0; 8192]);
-        // Not by lines: the name of a test that hangs has no newline after it.
-        while let length @ 1.. = pipe.read(&mut buffer)? {
-            io::stdout().write_all(&buffer[..length])?;
-            io::stdout().flush()?;
-            output.extend(&buffer[..length]);
-        }
-        self.add(
-            part,
-            &String::from_utf8_lossy(&output),
-            child.wait()?.success(),
-        );
-        println!("=== {part} took {} s", start.elapsed().as_secs());
-        Ok(())
+    pub fn run(&mut self, part: &str, command: Command) -> Result<()> {
+        self.run_side_by_side(vec![(part.to_owned(), command)])
+    }
+
+    /// Runs as many of the named commands at once as there are CPUs, in the order given.
+    pub fn run_side_by_side(&mut self, parts: Vec<(String, Command)>) -> Result<()> {
+        let lanes = thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(parts.len());
+        let (waiting, tally) = (Mutex::new(parts.into_iter()), Mutex::new(self));
+        let next = || waiting.lock().ok()?.next();
+        let lane = || {
+            while let Some((part, command)) = next() {
+                let (output, succeeded) = relay(&part, command)?;
+                tally
+                    .lock()
+                    .map_err(|_| anyhow!("a lane panicked"))?
+                    .add(&part, &output, succeeded);
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let lanes: Vec<_> = (0..lanes).map(|_| scope.spawn(lane)).collect();
+            lanes
+                .into_iter()
+                .try_for_each(|lane| lane.join().map_err(|_| anyhow!("a lane panicked"))?)
+        })
     }
 
     pub fn skip(&mut self, part: &str, reason: &str, names: Vec<String>) {
@@ -92,6 +99,25 @@ impl Tally {
     pub fn has_failures(&self) -> bool {
         self.counts.failed > 0
     }
+}
+
+/// Passes on each line of a part's output under its name. Gives the output, and whether it succeeded.
+fn relay(part: &str, mut command: Command) -> Result<(String, bool)> {
+    let start = Instant::now();
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let pipe = child.stdout.take().context("the tests have no output")?;
+    let mut output = String::new();
+    for line in BufReader::new(pipe).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        println!("[{part}] {line}");
+        output += &(line + "\n");
+    }
+    let succeeded = child.wait()?.success();
+    println!("[{part}] took {} s", start.elapsed().as_secs());
+    Ok((output, succeeded))
 }
 
 /// Reads `test result: ok. 3 passed; 0 failed; 1 ignored; …`.
