@@ -88,7 +88,7 @@ impl RecordArgs {
                 .flat_map(|record| selector.apply(record));
             spool.write(selected.flat_map(|record| folder.apply(record)).collect());
         };
-        spool.begin(session.header().clone());
+        spool.begin(session.header().clone()).await;
         keep(session.take_opening());
         let _ = writeln!(std::io::stderr(), "tracing {}", session.summary());
 

@@ -14,7 +14,8 @@ const BACKLOG: usize = 64;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 enum Message {
-    Header(Header),
+    /// The sender is dropped once the header is written, or cannot be.
+    Header(Header, oneshot::Sender<()>),
     Records(Vec<Record>),
     Totals(Totals),
 }
@@ -45,13 +46,14 @@ impl Spool {
                 std::fs::remove_file(&path)?;
             }
             let _ = opened.send(());
-            let Some(Message::Header(header)) = inbox.blocking_recv() else {
+            let Some(Message::Header(header, begun)) = inbox.blocking_recv() else {
                 return Ok(());
             };
             let mut writer = output.map_or_else(
                 || Writer::create(&path, force, &header),
                 |it| Writer::new(it, &header),
             )?;
+            drop(begun);
             loop {
                 match inbox.blocking_recv() {
                     Some(Message::Records(records)) => {
@@ -74,8 +76,11 @@ impl Spool {
         }
     }
 
-    pub fn begin(&self, header: Header) {
-        let _ = self.messages.try_send(Message::Header(header));
+    /// Returns when the file is there, unless its file system takes too long.
+    pub async fn begin(&self, header: Header) {
+        let (begun, has_begun) = oneshot::channel();
+        let _ = self.messages.try_send(Message::Header(header, begun));
+        let _ = tokio::time::timeout(PATIENCE, has_begun).await;
     }
 
     /// Waits until [`Spool::write`] has room, or tells why it never will.
