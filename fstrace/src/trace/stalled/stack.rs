@@ -22,7 +22,7 @@ pub struct Whereabouts {
 }
 
 /// The kernel's callers of the entry points that end in a tail call, and so leave no frame.
-const CALLERS: [(&str, &str); 12] = [
+const CALLERS: [(&str, &str); 25] = [
     ("vfs_read", "read"),
     ("vfs_write", "write"),
     ("do_fsync", "fsync"),
@@ -35,6 +35,19 @@ const CALLERS: [(&str, &str); 12] = [
     ("do_dentry_open", "open"),
     ("__fput", "close"),
     ("__do_fault", "fault"),
+    ("vfs_mkdir", "mkdir"),
+    ("vfs_rmdir", "rmdir"),
+    ("vfs_unlink", "unlink"),
+    ("vfs_rename", "rename"),
+    ("vfs_link", "link"),
+    ("vfs_symlink", "symlink"),
+    ("vfs_mknod", "mknod"),
+    ("vfs_create", "create"),
+    ("notify_change", "setattr"),
+    ("vfs_fallocate", "fallocate"),
+    ("vfs_listxattr", "listxattr"),
+    ("statfs_by_dentry", "statfs"),
+    ("__lookup_slow", "lookup"),
 ];
 
 /// Those that take a directory's lock.
@@ -94,14 +107,11 @@ impl Stack {
                 op: on_directory.unwrap_or(function.op).op(),
             });
         }
-        let waiter = self
-            .0
-            .iter()
-            .skip_while(|frame| !frame.function.starts_with("rwsem_down_"));
-        if waiter
-            .take(4)
-            .any(|frame| LOCKERS.contains(&&*frame.function))
-        {
+        // The kernel leaves the lock's own functions out, as it does all of the scheduler's.
+        let of_lock = |name: &&str| name.starts_with("rwsem_down_") || name.starts_with("down_");
+        let mut functions = self.0.iter().map(|frame| &*frame.function);
+        let sleeper = functions.find(|name| !of_lock(name));
+        if sleeper.is_some_and(|name| LOCKERS.contains(&name)) {
             return Some(Whereabouts {
                 fs: None,
                 layer: Layer::Wait,
@@ -163,6 +173,12 @@ mod tests {
                 "folio_wait_bit_common,filemap_read,vfs_read",
                 "None vfs read",
             ),
+            (
+                "ptlrpc_set_wait [ptlrpc],do_mkdir [lustre],vfs_mkdir",
+                "Some(Lustre) vfs mkdir",
+            ),
+            ("filename_create,do_mkdirat", "None wait dir_lock"),
+            ("fifo_open,vfs_open,path_openat", "none"),
             ("rwsem_down_write_slowpath,vm_mmap_pgoff", "none"),
             ("fuse_dev_do_read,fuse_dev_read,do_readv", "none"),
         ] {
