@@ -66,13 +66,16 @@ impl Rule {
 }
 
 const FAILURES: &str = "llite skips most calls that fail";
+const TINY: &str = "llite skips empty writes, and small ones into a page that is already dirty";
 const QUEUED: &str = "asynchronous I/O returns before its bytes are known";
 
 const RULES: [Rule; 24] = [
     Rule::new(&["read"], &["read_bytes"]).fewer("llite skips reads at the end of a file"),
     Rule::bytes(&["read"], &["read_bytes"]).more(QUEUED),
-    Rule::new(&["write"], &["write_bytes"]).fewer("llite skips writes of no bytes"),
-    Rule::bytes(&["write"], &["write_bytes"]).more(QUEUED),
+    Rule::new(&["write"], &["write_bytes"]).fewer(TINY),
+    Rule::bytes(&["write"], &["write_bytes"])
+        .fewer(TINY)
+        .more(QUEUED),
     Rule::new(&["open", "create", "opendir"], &["open"])
         .fewer("llite skips opens that only look a name up, and those of the root"),
     Rule::same(&["close"]).fewer("llite skips the closing of the root"),
