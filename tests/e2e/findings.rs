@@ -4,10 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use fstrace_tests::{Capture, Lab, Process, Recording, Test};
+use fstrace_tests::{Capture, Feature, Lab, Process, Recording, Test};
 
 use crate::counts::Jobs;
-use crate::support::{CEPH, GLUSTER, direct, text, volume};
+use crate::support::{CEPH, GLUSTER, LUSTRE, direct, text, volume};
 
 pub fn tests() -> Vec<Test> {
     let brick = |index| {
@@ -19,7 +19,10 @@ pub fn tests() -> Vec<Test> {
         brick(0),
         brick(1),
         brick(2),
-        Test::new("slow_osd", slow_osd).on(CEPH),
+        Test::new("slow_osd", slow_osd)
+            .on(CEPH)
+            .needs(Feature::ModuleBtf),
+        Test::new("slow_ost", slow_ost).on(LUSTRE),
         Test::new("errors", errors).on(CEPH),
         Test::new("lookup_storm", lookup_storm).on(GLUSTER),
         Test::new("small_io", small_io).on(GLUSTER),
@@ -53,7 +56,10 @@ fn healthy(lab: &Lab) -> Result<()> {
     }
     let report = recording.stop()?.report(&[])?;
     assert!(report.findings.is_empty(), "{:#?}", report.findings);
-    assert!(report.warnings.is_empty(), "{:#?}", report.warnings);
+    // How often costly files are read depends on the machine's speed.
+    let mut warnings = report.warnings;
+    warnings.retain(|warning| !warning.contains("is read only every"));
+    assert!(warnings.is_empty(), "{warnings:#?}");
     Ok(())
 }
 
@@ -83,6 +89,23 @@ fn slow_osd(lab: &Lab) -> Result<()> {
     delayed.undo()?;
     let target = raised(&recording.stop()?, "slow_target", &["8521"])?;
     assert_eq!(target.as_deref(), Some("osd.1"));
+    Ok(())
+}
+
+fn slow_ost(lab: &Lab) -> Result<()> {
+    let files = [lab.path("ost"), lab.path("ost")];
+    for (file, index) in files.iter().zip(["0", "1"]) {
+        let args = ["setstripe", "-c", "1", "-i", index, text(file)];
+        Process::output(Command::new("lfs").args(args))?;
+    }
+    let recording = record(lab, "slow-ost", &lab.mount)?;
+    let delayed = lab.ctl_until(&["delay-ost", "50"], &["delay-ost", "0"])?;
+    for file in &files {
+        direct(file, 23, 0).job("8531").run()?;
+    }
+    delayed.undo()?;
+    let target = raised(&recording.stop()?, "slow_target", &[])?;
+    assert_eq!(target.as_deref(), Some("lustre-OST0001"));
     Ok(())
 }
 

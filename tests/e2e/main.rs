@@ -13,6 +13,7 @@ mod ground_truth;
 mod jobs;
 mod live_views;
 mod load;
+mod lustre;
 mod mounts;
 mod operations;
 mod outage;
@@ -51,6 +52,7 @@ fn main() -> anyhow::Result<ExitCode> {
         ("mounts", mounts::tests()),
         ("faults", faults::tests()),
         ("cluster", cluster::tests()),
+        ("lustre", lustre::tests()),
         // Lockdown lasts until the guest ends, so nothing that needs probes may follow.
         ("refusals", refusals::last_of_all()),
     ])

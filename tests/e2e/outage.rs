@@ -67,7 +67,7 @@ impl Outage {
         let mut doomed = parallel_mkdirs(lab.dir("doomed")?, KILLED, false).prepare()?;
         let whole = Recording::start(lab, "outage-whole", &["--probes=kprobe"])?;
         let pool = format!("--max-blocked={POOL}");
-        let args = ["--probes=kprobe", "--op=mkdir", &pool];
+        let args = ["--probes=kprobe", "--layer=vfs", "--op=mkdir", &pool];
         let small_pool = Recording::start(lab, "outage-small-pool", &args)?;
 
         let stall = stall_metadata(lab)?;

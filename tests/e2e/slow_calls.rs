@@ -38,12 +38,12 @@ fn delayed_fsync_in(lab: &Lab, dir: &Path) -> Result<Ledger> {
     delayed_fsync(lab, &link.join("file"), 1)
 }
 
-/// The slowest `fsync` of the process.
+/// The last `fsync` of the process; the preparation made another.
 fn slow_fsync<'a>(report: &'a Report, ledger: &Ledger) -> Result<&'a Call> {
     let ours = report.slow.iter().filter(|c| c.pid == Some(ledger.pid));
     let fsyncs = ours.filter(|call| call.op == "fsync" && call.layer == "vfs");
-    let slowest = fsyncs.max_by_key(|call| call.duration_ns);
-    slowest.with_context(|| format!("no slow fsync in {:#?}", report.slow))
+    let last = fsyncs.max_by_key(|call| call.start_ns);
+    last.with_context(|| format!("no slow fsync in {:#?}", report.slow))
 }
 
 fn of(seen: &fstrace_tests::Seen, ledger: &Ledger) -> Result<Report> {

@@ -15,6 +15,7 @@ use nix::unistd::Pid;
 
 pub const GLUSTER: &[Fs] = &[Fs::Gluster];
 pub const CEPH: &[Fs] = &[Fs::Ceph];
+pub const LUSTRE: &[Fs] = &[Fs::Lustre];
 /// The labs whose client is a kernel module. Both run in guests.
 pub const IN_KERNEL: &[Fs] = &[Fs::Ceph, Fs::Lustre];
 

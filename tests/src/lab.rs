@@ -36,6 +36,8 @@ pub enum Feature {
     Guest,
     /// fentry on the functions of the lab's file system.
     Fentry,
+    /// BTF for the module of the lab's file system, without which its requests cannot be read.
+    ModuleBtf,
 }
 
 #[derive(Clone, Debug)]
@@ -82,7 +84,9 @@ impl Lab {
         };
         match feature {
             Feature::Guest => guest,
-            Feature::Fentry => guest && Path::new("/sys/kernel/btf").join(module).exists(),
+            Feature::Fentry | Feature::ModuleBtf => {
+                guest && Path::new("/sys/kernel/btf").join(module).exists()
+            }
         }
     }
 

@@ -115,6 +115,7 @@ pub struct Call {
     pub path: Option<String>,
     pub target: Option<String>,
     pub age_ns: Option<u64>,
+    pub start_ns: Option<u64>,
     pub duration_ns: Option<u64>,
     #[serde(default)]
     pub at_least: bool,
