@@ -108,7 +108,12 @@ impl Stack {
             });
         }
         // The kernel leaves the lock's own functions out, as it does all of the scheduler's.
-        let of_lock = |name: &&str| name.starts_with("rwsem_down_") || name.starts_with("down_");
+        // A return probe on them leaves its trampoline.
+        let of_lock = |name: &&str| {
+            name.starts_with("rwsem_down_")
+                || name.starts_with("down_")
+                || name.contains("trampoline")
+        };
         let mut functions = self.0.iter().map(|frame| &*frame.function);
         let sleeper = functions.find(|name| !of_lock(name));
         if sleeper.is_some_and(|name| LOCKERS.contains(&name)) {
@@ -178,6 +183,7 @@ mod tests {
                 "Some(Lustre) vfs mkdir",
             ),
             ("filename_create,do_mkdirat", "None wait dir_lock"),
+            ("bpf_trampoline_7,filename_create", "None wait dir_lock"),
             ("fifo_open,vfs_open,path_openat", "none"),
             ("rwsem_down_write_slowpath,vm_mmap_pgoff", "none"),
             ("fuse_dev_do_read,fuse_dev_read,do_readv", "none"),
