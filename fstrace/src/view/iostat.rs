@@ -52,7 +52,8 @@ fn columns<'a>(layout: &Layout) -> Vec<Column<'a, &'a IostatRow>> {
         true => ("       MB/s", "   MB/op", 1024.0 * 1024.0),
         false => ("       kB/s", "   kB/op", 1024.0),
     };
-    let figure = |heading, decimals: usize, value: Box<dyn Fn(&IostatRow) -> Option<f64>>| {
+    type Figure = Box<dyn Fn(&IostatRow) -> Option<f64>>;
+    let figure = |heading, decimals: usize, value: Figure| {
         Column::right(heading, move |row: &&IostatRow| {
             label::text(value(row).map(|value| format!("{value:.decimals$}")))
         })
