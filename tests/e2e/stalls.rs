@@ -56,6 +56,7 @@ struct Stall {
     later: Capture,
     whole: Capture,
     blocked: Blocked,
+    stacks: String,
 }
 
 impl Stall {
@@ -76,6 +77,7 @@ impl Stall {
         later.wait_for_intervals(1)?;
         let later = later.stop()?;
         let blocked = serde_json::from_str(&run_blocked(&["--format", "json"])?)?;
+        let stacks = run_blocked(&["--stack"])?;
         stall.undo()?;
 
         Ok(Self {
@@ -91,6 +93,7 @@ impl Stall {
             ended,
             later,
             blocked,
+            stacks,
         })
     }
 
@@ -145,6 +148,13 @@ fn later(stall: &Stall) -> Result<()> {
 
 fn blocked(stall: &Stall) -> Result<()> {
     stall.mkdirs(&stall.blocked.in_flight);
+    let calls = stall.blocked.in_flight.iter();
+    let crowd = calls.filter(|call| call.pid == Some(stall.crowd.pid));
+    let waiting = crowd.filter(|call| call.op == "dir_lock").count();
+    assert_eq!(waiting, CROWD as usize - 1);
+    for word in ["8201", "8202", "do_mkdirat", stall.server] {
+        assert!(stall.stacks.contains(word), "no {word}:\n{}", stall.stacks);
+    }
     Ok(())
 }
 
