@@ -119,6 +119,7 @@ pub struct Probe {
 
 pub const ENOENT: u16 = 2;
 pub const ECHILD: u16 = 10;
+pub const EAGAIN: u16 = 11;
 pub const ENODATA: u16 = 61;
 pub const EIOCBQUEUED: u16 = 529;
 const ENOMEM: u16 = 12;

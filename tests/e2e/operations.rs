@@ -139,7 +139,6 @@ impl<'a> Entry<'a> {
         let failed_with = |errno| row.errnos.get(errno).copied().unwrap_or_default();
         let (note_holds, errors) = match self.note {
             Some("4 KiB") => (all_bytes, 0),
-            Some("4 KiB after EAGAIN") => (all_bytes, failed_with("EAGAIN")),
             Some("missing") => (row.missing == row.count, 0),
             Some(errno) => (failed_with(errno) == row.count, row.count),
             None => (true, 0),

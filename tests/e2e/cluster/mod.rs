@@ -13,7 +13,7 @@ mod systemd;
 
 use std::path::{Path, PathBuf};
 
-use fstrace_tests::{Fs, Test};
+use fstrace_tests::{Feature, Fs, Test};
 
 pub fn tests() -> Vec<Test> {
     let native = [
@@ -25,13 +25,14 @@ pub fn tests() -> Vec<Test> {
         Test::new("scrapes_go_on_in_an_outage", service::outage),
         Test::new("prometheus_accepts_the_rules", prometheus::rules),
         Test::new("prometheus_sees_an_injected_delay", prometheus::delay),
-        Test::new("packages_record_and_report", packages::packages),
-        Test::new("cargo_install_records_and_reports", packages::installed),
+        Test::new("packages_record_and_report", packages::packages).needs(Feature::Deployment),
+        Test::new("cargo_install_records_and_reports", packages::installed)
+            .needs(Feature::Deployment),
         Test::new("soak", soak::nothing_grows),
     ];
     let in_guests = [
-        Test::new("slurm_jobs_get_their_own_captures", slurm::two_jobs),
-        Test::new("systemd_runs_the_unit", systemd::unit),
+        Test::new("slurm_jobs_get_their_own_captures", slurm::two_jobs).needs(Feature::Deployment),
+        Test::new("systemd_runs_the_unit", systemd::unit).needs(Feature::Deployment),
     ];
     let native = native.into_iter().map(|test| test.on(&[Fs::Gluster]));
     native

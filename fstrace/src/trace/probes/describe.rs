@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 use fstrace_common::count::layer;
-use fstrace_common::probe::{ECHILD, ENODATA, ENOENT, Probe, Route, ending, mount_by, variant};
+use fstrace_common::probe::{
+    EAGAIN, ECHILD, ENODATA, ENOENT, Probe, Route, ending, mount_by, variant,
+};
 
 use super::table::{ATOMIC_OPEN, Function, Role, Table, XATTR_SET, route};
 use crate::kernel::{Btf, Prototype, Shape, Words};
@@ -143,6 +145,8 @@ impl Plan {
         probe.narrow = matches!(prototype.result, Shape::Integer { bytes: ..8 }).into();
         match function.op.op().as_str() {
             "read" | "write" | "copy_range" => {
+                // io_uring first tries without waiting, and then tries again.
+                probe.retry_errno = EAGAIN;
                 self.words.first = argument(prototype, "iov_iter");
                 probe.ending = self
                     .words
