@@ -26,6 +26,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("errors", errors).on(CEPH),
         Test::new("lookup_storm", lookup_storm).on(GLUSTER),
         Test::new("small_io", small_io).on(GLUSTER),
+        Test::new("noisy_job", noisy_job).on(GLUSTER),
     ]
 }
 
@@ -141,4 +142,13 @@ fn small_io(lab: &Lab) -> Result<()> {
     Recording::warm_up(&mount)?;
     direct(&mount.join("file"), 10_007, 0).job("8561").run()?;
     raised(&recording.stop()?, "small_io", &["8561", "write"]).map(drop)
+}
+
+fn noisy_job(lab: &Lab) -> Result<()> {
+    let dir = lab.dir("noisy")?;
+    let recording = record(lab, "noisy-job", &lab.mount)?;
+    // The daemon answers these itself, so even a slow machine makes a heavy load of them.
+    let storm = ": >file; timeout 9 sh -c 'while :; do : <file; done' || [ $? = 124 ]";
+    shell(storm, &dir, "8571")?;
+    raised(&recording.stop()?, "noisy_job", &["8571"]).map(drop)
 }

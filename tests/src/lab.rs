@@ -86,7 +86,7 @@ impl Lab {
         };
         match feature {
             Feature::Guest => guest,
-            Feature::Deployment => std::env::var_os("FSTRACE_TEST_DEPLOYMENT").is_some(),
+            Feature::Deployment => env::var_os("FSTRACE_TEST_DEPLOYMENT").is_some(),
             Feature::Fentry | Feature::ModuleBtf => {
                 guest && Path::new("/sys/kernel/btf").join(module).exists()
             }
