@@ -46,6 +46,8 @@ pub struct Known {
     mount_ids: Option<Vec<u32>>,
     /// What was last recorded of it.
     recorded: Option<Mount>,
+    /// Its appearance has been told of. A call on it may have had it recorded before that.
+    greeted: bool,
     gone_since: Option<Instant>,
 }
 
@@ -172,7 +174,7 @@ impl Mounts {
         live.sort_by_key(|known| known.mount.id);
         for known in live {
             known.mount.top_layer = top_layer(known.mount.fs);
-            let is_new = known.recorded.is_none() && self.started;
+            let is_new = !std::mem::replace(&mut known.greeted, true) && self.started;
             known.record(journal);
             if is_new {
                 journal.event(
@@ -215,6 +217,7 @@ impl Mounts {
                 places: Vec::new(),
                 mount_ids: None,
                 recorded: None,
+                greeted: false,
                 gone_since,
             }
         })
