@@ -6,6 +6,10 @@
 #![no_std]
 #![no_main]
 #![feature(asm_experimental_arch)]
+#![expect(
+    clippy::needless_borrows_for_generic_args,
+    reason = "a value passed to a map would be copied to the stack, which has 512 bytes"
+)]
 
 /// Tells of a rare fault under `-vv`. The baseline object has no trace of it.
 macro_rules! diagnose {

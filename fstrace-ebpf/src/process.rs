@@ -86,7 +86,7 @@ fn process_free(context: RawTracePointContext) -> u32 {
 #[inline(always)]
 fn scan_on(context: &RawTracePointContext) {
     // SAFETY: the array holds a program of this type, or nothing.
-    let _ = unsafe { SCANNER.tail_call(context, 0) };
+    unsafe { SCANNER.tail_call(context, 0) };
 }
 
 #[inline(always)]
