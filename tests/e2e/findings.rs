@@ -26,7 +26,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("errors", errors).on(CEPH),
         Test::new("lookup_storm", lookup_storm).on(GLUSTER),
         Test::new("small_io", small_io).on(GLUSTER),
-        Test::new("noisy_job", noisy_job).on(GLUSTER),
+        Test::new("cached_calls_make_no_noisy_job", cached_storm).on(GLUSTER),
     ]
 }
 
@@ -144,11 +144,14 @@ fn small_io(lab: &Lab) -> Result<()> {
     raised(&recording.stop()?, "small_io", &["8561", "write"]).map(drop)
 }
 
-fn noisy_job(lab: &Lab) -> Result<()> {
-    let dir = lab.dir("noisy")?;
-    let recording = record(lab, "noisy-job", &lab.mount)?;
-    // The daemon answers these itself, so even a slow machine makes a heavy load of them.
-    let storm = ": >file; timeout 9 sh -c 'while :; do : <file; done' || [ $? = 124 ]";
+/// The daemon answers these itself, so however many they are, they are no load on a server.
+fn cached_storm(lab: &Lab) -> Result<()> {
+    let dir = lab.dir("cached")?;
+    let recording = record(lab, "cached-storm", &lab.mount)?;
+    let storm = ": >file; timeout 7 sh -c 'while :; do : <file; done' || [ $? = 124 ]";
     shell(storm, &dir, "8571")?;
-    raised(&recording.stop()?, "noisy_job", &["8571"]).map(drop)
+    let report = recording.stop()?.report(&[])?;
+    assert!(report.tally("open", |_| true).count > 0);
+    assert_eq!(report.findings("noisy_job").count(), 0);
+    Ok(())
 }
