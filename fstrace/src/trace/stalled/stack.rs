@@ -116,7 +116,8 @@ impl Stack {
         };
         let mut functions = self.0.iter().map(|frame| &*frame.function);
         let sleeper = functions.find(|name| !of_lock(name));
-        if sleeper.is_some_and(|name| LOCKERS.contains(&name)) {
+        // Before Linux 5.16 a stack ends at that trampoline, and only the call's path can tell.
+        if sleeper.map_or(!self.0.is_empty(), |name| LOCKERS.contains(&name)) {
             return Some(Whereabouts {
                 fs: None,
                 layer: Layer::Wait,
@@ -184,6 +185,10 @@ mod tests {
             ),
             ("filename_create,do_mkdirat", "None wait dir_lock"),
             ("bpf_trampoline_7,filename_create", "None wait dir_lock"),
+            (
+                "rwsem_down_write_slowpath,kretprobe_trampoline",
+                "None wait dir_lock",
+            ),
             ("fifo_open,vfs_open,path_openat", "none"),
             ("rwsem_down_write_slowpath,vm_mmap_pgoff", "none"),
             ("fuse_dev_do_read,fuse_dev_read,do_readv", "none"),
