@@ -57,6 +57,8 @@ struct Stall {
     whole: Capture,
     blocked: Blocked,
     stacks: String,
+    /// The outermost function that the kernel shows of a blocked mkdir.
+    outermost: &'static str,
 }
 
 impl Stall {
@@ -94,6 +96,12 @@ impl Stall {
             later,
             blocked,
             stacks,
+            // There a stack ends at the first return probe.
+            outermost: if lab.kernel == "5.10" {
+                "ceph_mkdir"
+            } else {
+                "do_mkdirat"
+            },
         })
     }
 
@@ -152,7 +160,7 @@ fn blocked(stall: &Stall) -> Result<()> {
     let crowd = calls.filter(|call| call.pid == Some(stall.crowd.pid));
     let waiting = crowd.filter(|call| call.op == "dir_lock").count();
     assert_eq!(waiting, CROWD as usize - 1);
-    for word in ["8201", "8202", "do_mkdirat", stall.server] {
+    for word in ["8201", "8202", stall.outermost, stall.server] {
         assert!(stall.stacks.contains(word), "no {word}:\n{}", stall.stacks);
     }
     Ok(())

@@ -116,8 +116,11 @@ impl Stack {
         };
         let mut functions = self.0.iter().map(|frame| &*frame.function);
         let sleeper = functions.find(|name| !of_lock(name));
-        // Before Linux 5.16 a stack ends at that trampoline, and only the call's path can tell.
-        if sleeper.map_or(!self.0.is_empty(), |name| LOCKERS.contains(&name)) {
+        // Before Linux 5.16 a stack ends at that trampoline, which is shown under the name of
+        // whatever lies before it. Then only the call's path can tell.
+        let is_in_lock = self.0.first().is_some_and(|it| of_lock(&&*it.function));
+        let is_cut = is_in_lock && functions.next().is_none();
+        if is_cut || sleeper.is_some_and(|name| LOCKERS.contains(&name)) {
             return Some(Whereabouts {
                 fs: None,
                 layer: Layer::Wait,
@@ -186,11 +189,14 @@ mod tests {
             ("filename_create,do_mkdirat", "None wait dir_lock"),
             ("bpf_trampoline_7,filename_create", "None wait dir_lock"),
             (
-                "rwsem_down_write_slowpath,kretprobe_trampoline",
+                "rwsem_down_write_slowpath,elfcorehdr_read",
                 "None wait dir_lock",
             ),
             ("fifo_open,vfs_open,path_openat", "none"),
-            ("rwsem_down_write_slowpath,vm_mmap_pgoff", "none"),
+            (
+                "rwsem_down_write_slowpath,vm_mmap_pgoff,do_syscall_64",
+                "none",
+            ),
             ("fuse_dev_do_read,fuse_dev_read,do_readv", "none"),
         ] {
             assert_eq!(whereabouts(frames), expected, "{frames}");
