@@ -11,9 +11,33 @@ pub const COUNT: u32 = 976;
 /// The bucket that holds `value`.
 #[inline(always)]
 pub const fn index(value: u64) -> u32 {
-    let shift = (value | 16).ilog2() - 4;
-    shift * 16 + (value >> shift) as u32
+    // eBPF has no instruction for `ilog2`, and the compiler's stand-in takes twice as many as this.
+    let mut ones = value | 16;
+    ones |= ones >> 1;
+    ones |= ones >> 2;
+    ones |= ones >> 4;
+    ones |= ones >> 8;
+    ones |= ones >> 16;
+    ones |= ones >> 32;
+    let shift = SHIFTS[place_of(ones)] as u64;
+    (shift * 16 + (value >> shift)) as u32
 }
+
+/// A de Bruijn sequence gives each of the numbers 1, 3, 7, 15… a place of its own.
+#[inline(always)]
+const fn place_of(ones: u64) -> usize {
+    (ones.wrapping_mul(0x03f7_9d71_b4cb_0a89) >> 58) as usize
+}
+
+/// How far to shift a value to leave its top five bits.
+static SHIFTS: [u8; 64] = {
+    let (mut shifts, mut shift) = ([0; 64], 0);
+    while shift < 60 {
+        shifts[place_of(u64::MAX >> (59 - shift))] = shift;
+        shift += 1;
+    }
+    shifts
+};
 
 /// The least value in bucket `index`, which must be below [`COUNT`].
 pub const fn low(index: u32) -> u64 {

@@ -209,7 +209,12 @@ fn settle(
     thread.superblock = superblock;
     thread.mount = mount;
     thread.tid = context.pid();
-    thread.owner = owner::of_task(task);
+    let (owner, is_told) = owner::of_task_if_told(task);
+    thread.owner = owner;
+    if !is_told {
+        // There was no room, so its next call tries again.
+        thread::invalidate(thread);
+    }
     Some(thread)
 }
 

@@ -20,9 +20,15 @@ pub fn older_process(pid: u32, leader: u64) -> Process {
 /// The owner of a thread, by its `task_struct`.
 #[inline(always)]
 pub fn of_task(task: u64) -> u64 {
+    of_task_if_told(task).0
+}
+
+/// As [`of_task`], and whether user space has been told of it.
+#[inline(always)]
+pub fn of_task_if_told(task: u64) -> (u64, bool) {
     match process_of(task) {
-        Some(process) => announce(process, task),
-        None => owner::UNKNOWN,
+        Some(process) => (announce(process, task), load(&process.announced) != 0),
+        None => (owner::UNKNOWN, false),
     }
 }
 

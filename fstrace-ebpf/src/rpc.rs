@@ -109,14 +109,32 @@ fn end(context: &ProbeContext, replied: bool) -> Option<()> {
         let status = within_message(locate(key.id, &PROBE.request.result), BODY_STATUS);
         let result: i32 = kernel(status.unwrap_or(0));
         request.call.errno = outcome(errno(result as u64, true), 0, ENOENT);
-        if result > 0 && constant!(PROBE.request.result_is_bytes) != 0 {
-            request.bytes = result as u64;
-        } else if result >= 0 && constant!(PROBE.request.has_bytes) != 0 {
-            request.bytes = kernel::<u32>(locate(key.id, &PROBE.request.bytes)).into();
+        if let Ok(result) = u32::try_from(result) {
+            request.bytes = bytes(key.id, request.call.op, result).into();
         }
     }
     request::finish(&mut request, generation, end_ns);
     Some(())
+}
+
+/// What a request that succeeded has moved.
+#[inline(always)]
+fn bytes(request: u64, op: u16, result: u32) -> u32 {
+    /// Where a write's header holds the length of its sixth buffer, which is for short I/O.
+    const SHORT_IO_LENGTH: u64 = HEADER_BYTES + 5 * 4;
+    if is_lustre() && op == READ || result > 0 && constant!(PROBE.request.result_is_bytes) != 0 {
+        return result;
+    }
+    if constant!(PROBE.request.has_bytes) == 0 {
+        return 0;
+    }
+    match locate(request, &PROBE.request.bytes) {
+        // Up to 16 KiB go within the message, and not in bulk.
+        0 if is_lustre() && op == WRITE => {
+            kernel(locate(request, &PROBE.request.op) + SHORT_IO_LENGTH)
+        }
+        place => kernel(place),
+    }
 }
 
 #[inline(always)]
@@ -141,8 +159,6 @@ fn is_lustre() -> bool {
 /// Any thread may send file data that is ready, so the job is the one that the request names.
 #[inline(always)]
 fn bulk_owner(request: u64, op: u16) -> Option<u64> {
-    const READ: u16 = 3;
-    const WRITE: u16 = 4;
     if !is_lustre() || !matches!(op, READ | WRITE) {
         return None;
     }
@@ -156,6 +172,9 @@ fn bulk_owner(request: u64, op: u16) -> Option<u64> {
         .then_some(owner)
 }
 
+const READ: u16 = 3;
+const WRITE: u16 = 4;
+const HEADER_BYTES: u64 = 32;
 const BODY_JOB: u64 = 152;
 const BODY_OPCODE: u64 = 16;
 const BODY_STATUS: u64 = 20;
@@ -165,7 +184,6 @@ const BODY_STATUS: u64 = 20;
 #[inline(always)]
 fn within_message(place: u64, offset: u64) -> Option<u64> {
     const MAGIC: u32 = 0x0bd0_0bd3;
-    const HEADER_BYTES: u64 = 32;
     if !is_lustre() {
         return Some(place);
     }

@@ -11,6 +11,7 @@ pub mod fuzzing;
 mod kernel;
 mod live;
 mod model;
+mod room;
 mod serve;
 mod stats;
 mod trace;

@@ -7,7 +7,7 @@ use fstrace_tests::{Feature, Lab, Recording, Task, Test, Workload};
 
 use crate::counts::{EXACT, Jobs};
 use crate::outage::{block, parallel_mkdirs};
-use crate::support::{CEPH, GLUSTER, resident_kib, stall_metadata, text, volume};
+use crate::support::{CEPH, GLUSTER, anonymous_kib, stall_metadata, text, volume};
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -19,6 +19,8 @@ pub fn tests() -> Vec<Test> {
 }
 
 const PER_JOB: u32 = 100;
+/// What the allocator's own ways may add.
+const SLACK_KIB: u64 = 2048;
 
 /// Runs jobs of short processes. Each job takes the pids of the one before.
 fn storm(lab: &Lab, jobs: impl Iterator<Item = u32>) -> Result<()> {
@@ -39,14 +41,16 @@ fn storm(lab: &Lab, jobs: impl Iterator<Item = u32>) -> Result<()> {
 
 fn short_processes(lab: &Lab) -> Result<()> {
     let jobs = lab.scale * if lab.has(Feature::Guest) { 10 } else { 100 };
-    let (first, half, end) = (900_000, 900_000 + jobs / 2, 900_000 + jobs);
+    let (first, end) = (900_000, 900_000 + jobs);
     let recording = Recording::start(lab, "short-processes", &["--max-processes=1000000"])?;
-    let mut memory = Vec::new();
-    for range in [first..half, half..end] {
-        storm(lab, range)?;
-        recording.wait_for_intervals(3)?;
-        memory.push(resident_kib(recording.process.pid())?);
-    }
+    recording.wait_for_intervals(2)?;
+    let before = anonymous_kib(recording.process.pid())?;
+    storm(lab, first..end)?;
+    let during = anonymous_kib(recording.process.pid())?;
+    recording.wait_until_retired(&(end - 1).to_string())?;
+    recording.wait_for_intervals(2)?;
+    let after = anonymous_kib(recording.process.pid())?;
+    print!("({before}, {during} and {after} KiB) ");
     let capture = recording.stop()?;
     let report = capture.report(&["--by", "job,op"])?;
     for job in first..end {
@@ -57,8 +61,7 @@ fn short_processes(lab: &Lab) -> Result<()> {
     let report = capture.report(&["--by=pid", "--op=statfs", &two_jobs[0], &two_jobs[1]])?;
     let apart = report.rows.len() as u32;
     assert_eq!(apart, 2 * PER_JOB, "reused pids are kept apart");
-    // What is held at once depends on how fast processes come, so some slack is due.
-    assert!(memory[1] <= memory[0] + 4096, "KiB: {memory:?}");
+    assert!(after <= before + SLACK_KIB, "{before} KiB, then {after}");
     capture.document()?.totals.check_nothing_lost()
 }
 

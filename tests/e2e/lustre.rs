@@ -257,6 +257,9 @@ fn unload(lab: &Lab) -> Result<()> {
     assert_eq!(report.of_pid(after, "statfs").count, 17);
     let document = capture.document()?;
     assert!(document.has_event("unmounted"));
-    assert!(document.all("probe").any(|p| p["status"] == "detached"));
+    let mut statfs = document
+        .all("probe")
+        .filter(|p| p["function"] == "ll_statfs");
+    assert!(statfs.any(|p| p["status"] == "detached"));
     document.totals.check_nothing_lost()
 }

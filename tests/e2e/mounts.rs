@@ -139,6 +139,9 @@ fn first_gluster(lab: &Lab, recording: &Recording) -> Result<Check> {
         for layer in ["vfs", "fop"] {
             let count = seen.layers.in_layer(layer).of_pid(pid, "statfs").count;
             assert_eq!(count, 29, "{layer}");
+            let is_its = |gap: &Value| gap["fs"] == "gluster" && gap["layer"] == layer;
+            let gaps = &seen.layers.not_traced;
+            assert!(gaps.iter().any(is_its), "attaching took no time: {gaps:#?}");
         }
         Ok(())
     })

@@ -14,6 +14,7 @@ use crate::support::{CEPH, GLUSTER, NOBODY, public_dir, text};
 pub fn tests() -> Vec<Test> {
     let native = [
         Test::new("not_root", not_root),
+        Test::new("a_capability_is_missing", no_capability),
         Test::new("no_btf", no_btf),
         Test::new("nothing_to_trace", nothing_to_trace),
         Test::new("an_unwritable_output", unwritable),
@@ -66,6 +67,20 @@ fn after(script: &str) -> Command {
     command.args(["--mount", "sh", "-ec", &script, "sh"]);
     command.arg(fstrace().get_program());
     command
+}
+
+/// A run that waits for mounts must not pass this off as there being none.
+fn no_capability(lab: &Lab) -> Result<()> {
+    let mut command = Command::new("setpriv");
+    command.args(["--bounding-set=-sys_ptrace", "--inh-caps=-all"]);
+    command.arg(fstrace().get_program());
+    command.args(["record", "--wait", "-d", "100ms", "-o"]);
+    let path = lab.local_dir("capability")?.join("run.json");
+    let said = Process::run(command.arg(path))?.success()?.stderr;
+    mentions(
+        &said,
+        &["without CAP_SYS_PTRACE", "gluster cannot be traced"],
+    )
 }
 
 fn not_root(lab: &Lab) -> Result<()> {

@@ -109,6 +109,7 @@ fn lustre(lab: &Lab) -> Result<()> {
         assert_eq!(counts.filter_map(|count| count.as_u64()).sum::<u64>(), made);
         let traced = requests(&report, op, |target| target.contains("-OST"));
         assert_eq!(traced, if is_traced { made } else { 0 }, "{op}");
+        assert_eq!(report.tally(op, |_| true).bytes, 4096 * traced, "{op}");
     }
     Ok(())
 }

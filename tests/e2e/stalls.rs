@@ -1,17 +1,21 @@
 //! During a stall, fstrace names who is stuck, on which file, and behind which server.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fstrace_tests::{
     Call, Capture, Fs, Lab, Ledger, Process, Recording, Report, Shared, Test, Workload, fstrace,
+    wait_until,
 };
 use serde::Deserialize;
 
 use crate::outage::{block, parallel_mkdirs};
-use crate::support::{CEPH, IN_KERNEL, MS, direct, stall_metadata, text};
+use crate::support::{
+    CEPH, IN_KERNEL, MS, daemon_of, direct, local_gluster, stall_metadata, suspend, text,
+};
 
 const SPREAD: u32 = 17;
 const CROWD: u32 = 200;
@@ -30,6 +34,8 @@ pub fn tests() -> Vec<Test> {
         test("blocked_lists_them", blocked),
         test("a_crowded_directory_shows_as_lock_wait", crowd),
         Test::new("a_stopped_osd_is_named", stopped_osd).on(CEPH),
+        Test::new("a_path_walk_that_no_probe_sees_is_listed", path_walk)
+            .on(&[Fs::Gluster, Fs::Ceph]),
     ]
 }
 
@@ -212,5 +218,39 @@ fn stopped_osd(lab: &Lab) -> Result<()> {
     }
     assert_eq!(stuck(&report)?.target.as_deref(), Some("osd.1"));
     assert!(said.contains("osd.1") && !said.contains("osd.0"), "{said}");
+    Ok(())
+}
+
+/// With the daemon stopped no request is read, and the walk waits in a function without a probe.
+/// The path leads there through a link.
+fn path_walk(lab: &Lab) -> Result<()> {
+    let (mount, _mounted) = match lab.fs {
+        Fs::Gluster => lab.mount_again()?,
+        _ => local_gluster(lab)?,
+    };
+    let dir = mount.join(format!("walk-{}", std::process::id()));
+    std::fs::create_dir(&dir)?;
+    let link = lab.local_dir("home")?.join("scratch");
+    std::os::unix::fs::symlink(&dir, &link)?;
+    let recording = Recording::start(lab, "path-walk", &["--fs=gluster", "--mount", text(&mount)])?;
+    let hung = suspend(daemon_of(&mount)?)?;
+    // FUSE trusts a name for a second.
+    thread::sleep(Duration::from_secs(2));
+    let mut stat = Command::new("stat");
+    let stat = Process::spawn(stat.arg(link.join("x")).env("SLURM_JOB_ID", "8401"))?;
+    let is_it = |call: &Call| {
+        (call.pid, call.job.as_deref()) == (Some(stat.pid()), Some("8401"))
+            && call.path.as_deref() == Some(text(&dir.join("x")))
+    };
+    wait_until("the capture finds it stuck", || {
+        let report = Capture::at(&recording.path).report(&[])?;
+        Ok(report.in_flight.iter().any(is_it) && stuck(&report).is_ok())
+    })?;
+    let blocked: Blocked = serde_json::from_str(&run_blocked(&["--format", "json"])?)?;
+    assert!(blocked.in_flight.iter().any(is_it));
+    hung.undo()?;
+    stat.wait()?;
+    let report = recording.stop()?.report(&[])?;
+    assert!(report.in_flight.is_empty(), "{:#?}", report.in_flight);
     Ok(())
 }

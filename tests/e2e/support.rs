@@ -111,14 +111,6 @@ pub fn probe_groups(lab: &Lab) -> Result<BTreeSet<String>> {
     Ok(ours.map(str::to_owned).collect())
 }
 
-/// The resident memory of a process.
-pub fn resident_kib(pid: u32) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    let number = line.and_then(|line| line.split_whitespace().next());
-    Ok(number.context("no VmRSS")?.parse()?)
-}
-
 /// Direct I/O in blocks of 4 KiB.
 pub fn direct(file: &Path, writes: u32, reads: u32) -> Workload {
     Workload::new(Task::Direct {
@@ -136,4 +128,14 @@ pub fn counter(stats: &str, name: &str) -> u64 {
         (words.next()? == name).then(|| words.next()?.parse::<u64>().ok())?
     };
     stats.lines().filter_map(number).sum()
+}
+
+/// A process's memory without the pages of its binary, which come and go with the node's other work.
+pub fn anonymous_kib(pid: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("RssAnon:"));
+    let number = line.and_then(|line| line.split_whitespace().next());
+    Ok(number.context("no RssAnon")?.parse()?)
 }

@@ -1,12 +1,15 @@
 //! Running the binary under test.
 
+use std::collections::HashSet;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::sys::statfs::statfs;
+use serde_json::Value;
 
 use crate::{Capture, Fs, Lab, Process, wait_until};
 
@@ -62,6 +65,27 @@ impl Recording {
         };
         let goal = written()? + count;
         wait_until("more intervals are written", || Ok(written()? >= goal))
+    }
+
+    /// Waits until the capture has named a process of `job`, and has retired all that it named.
+    pub fn wait_until_retired(&self, job: &str) -> Result<()> {
+        let mut file = BufReader::new(fs::File::open(&self.path)?);
+        let (mut line, mut seen, mut live) = (String::new(), false, HashSet::new());
+        wait_until(&format!("the processes of job {job} are retired"), || {
+            while file.read_line(&mut line)? > 0 && line.ends_with('\n') {
+                let record: Value =
+                    serde_json::from_str(line.trim().trim_matches(',')).unwrap_or_default();
+                line.clear();
+                if record["type"] == "owner" && record["job"] == job {
+                    seen = true;
+                    live.insert(record["id"].as_u64());
+                }
+                for id in record["retired"].as_array().into_iter().flatten() {
+                    live.remove(&id.as_u64());
+                }
+            }
+            Ok(seen && live.is_empty())
+        })
     }
 
     /// Ends it as Ctrl-C does.

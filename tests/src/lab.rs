@@ -38,8 +38,6 @@ pub enum Feature {
     Fentry,
     /// BTF for the module of the lab's file system, without which its requests cannot be read.
     ModuleBtf,
-    /// Leave to build packages and to install Slurm, which `FSTRACE_TEST_DEPLOYMENT` gives.
-    Deployment,
 }
 
 #[derive(Clone, Debug)]
@@ -86,7 +84,6 @@ impl Lab {
         };
         match feature {
             Feature::Guest => guest,
-            Feature::Deployment => env::var_os("FSTRACE_TEST_DEPLOYMENT").is_some(),
             Feature::Fentry | Feature::ModuleBtf => {
                 guest && Path::new("/sys/kernel/btf").join(module).exists()
             }

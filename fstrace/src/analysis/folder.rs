@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::model::{Bucket, Interval, Owner, OwnerId, Record, Row, Text, Unattributed};
+use crate::room;
 
 /// The first id of the owners that stand for folded processes.
 const FIRST_ID: u64 = 1 << 40;
@@ -128,12 +129,7 @@ impl Folder {
         self.next_id += 1;
         let owner = Owner {
             id,
-            pid: None,
-            born_ns: None,
-            ancestors: Vec::new(),
-            comm: None,
-            step: None,
-            ..process.clone()
+            ..process.whole_job()
         };
         self.groups.insert(group, id);
         self.owners.insert(
@@ -165,6 +161,7 @@ impl Folder {
         interval
             .retired
             .retain(|id| self.owners.remove(id).is_some_and(|held| held.passed_on));
+        room::give_back(&mut self.owners);
     }
 }
 

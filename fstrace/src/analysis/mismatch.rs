@@ -42,7 +42,9 @@ fn same_calls(captures: &[&Capture]) -> Option<String> {
     for capture in captures {
         let earlier = by_host.entry(&capture.host).or_default();
         let twin = earlier.iter().find(|other| {
-            span(other).within(span(capture)).length_ns() > SLACK_NS
+            let is_copy = other.id == capture.id && other.filters == capture.filters;
+            !is_copy
+                && span(other).within(span(capture)).length_ns() > SLACK_NS
                 && (other.filters == capture.filters
                     || other.filters.is_empty()
                     || capture.filters.is_empty())

@@ -32,6 +32,7 @@ impl Redactor {
     pub fn header(&mut self, header: Header) -> Header {
         let Header {
             id,
+            session,
             version,
             host,
             kernel,
@@ -46,6 +47,7 @@ impl Redactor {
         let filters = filters.iter().map(|flag| self.flag(flag)).collect();
         Header {
             id,
+            session,
             version,
             host,
             kernel,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use super::findings::{self, Evidence};
+use super::node_losses::NodeLosses;
 use super::session::{Counted, Session};
 use super::slow::SlowLog;
 use super::tally::grow;
@@ -35,6 +36,7 @@ struct Sums {
     groups: Groups,
     slow: SlowLog,
     evidence: Evidence,
+    node_losses: NodeLosses,
     overflowed: u64,
     undecided: u64,
     events: Vec<HostEvent>,
@@ -123,13 +125,18 @@ impl Reporter {
                     self.sums.add_event(&session.header.host, event);
                 }
             }
-            Record::Interval(interval) => {
+            Record::Interval(mut interval) => {
                 let is_counted = is_new(Span::of(&interval).middle_ns());
                 watch(&session.catalog, &interval, is_counted);
                 session.native.add(&session.catalog, &interval, is_counted);
                 if is_counted {
+                    self.sums
+                        .node_losses
+                        .keep_new(&session.header, &mut interval);
                     session.count(&interval);
                     self.sums.add_interval(&self.query, session, &interval);
+                } else {
+                    session.pass_over(&interval);
                 }
             }
         }

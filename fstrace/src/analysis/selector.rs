@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::Filter;
 use super::filter::Verdict;
 use crate::model::{Interval, Layer, MountId, Op, Owner, OwnerId, Record, Subject, Text};
+use crate::room;
 
 /// Keeps every layer unless the filter names some. The host is for the caller to check.
 pub struct Selector {
@@ -147,6 +148,7 @@ impl Selector {
             interval
                 .retired
                 .retain(|id| owners.remove(id).is_some_and(|seen| seen.passed_on));
+            room::give_back(owners);
         }
     }
 

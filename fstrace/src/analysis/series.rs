@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::node_losses::NodeLosses;
 use super::session::Session;
 use super::tally::grow;
 use super::{Groups, Line, NotTraced, Query, Span};
@@ -18,6 +19,7 @@ pub struct Frame {
 pub struct Series<I> {
     query: Query,
     tracks: Vec<Track<I>>,
+    node_losses: NodeLosses,
 }
 
 struct Track<I> {
@@ -51,6 +53,7 @@ impl<I: Iterator<Item = Record>> Series<I> {
         Self {
             query: query.clone(),
             tracks,
+            node_losses: NodeLosses::default(),
         }
     }
 
@@ -98,7 +101,7 @@ impl<I: Iterator<Item = Record>> Iterator for Series<I> {
             let mut track_ns = 0;
             let mut is_first = true;
             // A capture's first interval need only begin in the slot; any more must lie in it.
-            while let Some(interval) = track.next.take_if(|next| match is_first {
+            while let Some(mut interval) = track.next.take_if(|next| match is_first {
                 true => next.start_ns == slot.start_ns || slot.contains(next.start_ns),
                 false => slot.holds(next),
             }) {
@@ -109,6 +112,8 @@ impl<I: Iterator<Item = Record>> Iterator for Series<I> {
                         .and_modify(|all| *all = all.joined(span))
                         .or_insert(span);
                     grow(&mut track_ns, interval.length_ns);
+                    self.node_losses
+                        .keep_new(&track.session.header, &mut interval);
                     track.session.count(&interval);
                     for row in &interval.rows {
                         groups.add(

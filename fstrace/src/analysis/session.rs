@@ -52,6 +52,9 @@ pub struct Counted {
     pub intervals: u64,
     pub duration_ns: u64,
     pub wall: Option<Span>,
+    /// The time between its intervals that another copy has given, and that after the last.
+    bridged_ns: u64,
+    passed_over_ns: u64,
     pub lost: Losses,
     /// At the end of the last.
     pub in_flight: Vec<Blocked>,
@@ -81,6 +84,10 @@ impl Session {
 
     pub fn count(&mut self, interval: &Interval) {
         let (counted, span) = (&mut self.counted, Span::of(interval));
+        let gap_ns = std::mem::take(&mut counted.passed_over_ns);
+        if counted.intervals > 0 {
+            grow(&mut counted.bridged_ns, gap_ns);
+        }
         counted.intervals += 1;
         grow(&mut counted.duration_ns, interval.length_ns);
         counted.wall = Some(counted.wall.map_or(span, |wall| wall.joined(span)));
@@ -91,13 +98,20 @@ impl Session {
             .collect();
     }
 
+    pub fn pass_over(&mut self, interval: &Interval) {
+        grow(&mut self.counted.passed_over_ns, interval.length_ns);
+    }
+
     /// As long as the monotonic clock says, whatever the wall clock did.
     pub fn span(&self) -> Span {
         let start_ns = self
             .counted
             .wall
             .map_or(self.header.start_ns, |wall| wall.start_ns);
-        Span::new(start_ns, self.counted.duration_ns)
+        Span::new(
+            start_ns,
+            sum([self.counted.duration_ns, self.counted.bridged_ns]),
+        )
     }
 
     /// With those that only the totals know of, as when their interval's record is damaged.

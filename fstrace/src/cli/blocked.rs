@@ -5,10 +5,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::filter::FilterArgs;
-use super::{live, output};
+use super::live;
+use super::output::{self, Format};
 use crate::analysis::{Query, Reporter};
 use crate::trace::Census;
 use crate::view::{self, blocked::Listing};
@@ -33,12 +34,6 @@ pub struct BlockedArgs {
     no_paths: bool,
     #[command(flatten)]
     filter: FilterArgs,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Table,
-    Json,
 }
 
 impl BlockedArgs {

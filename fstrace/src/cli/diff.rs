@@ -5,11 +5,11 @@ use std::process::ExitCode;
 use std::slice;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use super::filter::FilterArgs;
 use super::input::Captures;
-use super::output::{self, OutputArgs};
+use super::output::{self, Format, OutputArgs};
 use super::query::GroupArgs;
 use crate::analysis::{Diff, Query, Sort};
 use crate::view;
@@ -37,12 +37,6 @@ pub struct DiffArgs {
     filter: FilterArgs,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Table,
-    Json,
-}
-
 impl DiffArgs {
     pub fn run(self) -> Result<ExitCode> {
         let query = self
@@ -53,7 +47,7 @@ impl DiffArgs {
             ..query.clone()
         };
         let report =
-            |path| Captures::find(slice::from_ref(path))?.report(&all_rows, Default::default());
+            |path| Captures::find(slice::from_ref(path)).report(&all_rows, Default::default());
         let (before, after) = (report(&self.before)?, report(&self.after)?);
 
         let mut diff = Diff::new(&before, &after, query.top);

@@ -25,22 +25,25 @@ pub struct Captures {
 
 impl Captures {
     /// A folder stands for the `.json` and `.json.gz` files in it.
-    pub fn find(paths: &[PathBuf]) -> Result<Self> {
-        let mut unopened = VecDeque::new();
+    pub fn find(paths: &[PathBuf]) -> Self {
+        let (mut unopened, mut failures) = (VecDeque::new(), Vec::new());
         for path in paths {
             if path.is_dir() {
-                unopened.extend(captures_in(path)?);
+                match captures_in(path) {
+                    Ok(files) => unopened.extend(files),
+                    Err(error) => failures.push(error),
+                }
             } else {
                 unopened.push_back(path.clone());
             }
         }
-        Ok(Self {
+        Self {
             loading: Loading::new(&unopened),
             unopened,
             opened: VecDeque::new(),
             any_opened: false,
-            failures: Vec::new(),
-        })
+            failures,
+        }
     }
 
     /// The time that `args` choose, counted from the start of the earliest capture.

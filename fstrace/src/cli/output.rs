@@ -10,6 +10,13 @@ use clap::{Args, ValueEnum};
 use crate::capture::{Output, Reader};
 use crate::view::safe;
 
+/// Of a command that has no others.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+}
+
 #[derive(Args, Clone, Debug)]
 pub struct OutputArgs {
     /// Write to this file, with mode 0600, instead of standard output

@@ -99,7 +99,7 @@ impl ReportArgs {
         let settings = self.native.settings();
         let zone = settings.time_zone.clone().unwrap_or_else(TimeZone::system);
         let filter = self.filter.to_filter()?;
-        let mut captures = Captures::find(&self.captures)?;
+        let mut captures = Captures::find(&self.captures);
         let query = Query {
             window: captures.window(&self.window, &zone)?,
             histogram: self.histogram,

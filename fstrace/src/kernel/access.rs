@@ -5,11 +5,16 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Result, ensure};
 
+const READ_ANY_FILE: u64 = 1 << 1 | 1 << 2;
+const SYS_PTRACE: u64 = 1 << 19;
+const SYS_ADMIN: u64 = 1 << 21;
+const PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
+
 /// Checks everything that can be told without loading a program.
 pub fn check() -> Result<()> {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let effective = capabilities();
     ensure!(
-        has_capabilities(&status),
+        effective & SYS_ADMIN != 0 || effective & PERFMON_AND_BPF == PERFMON_AND_BPF,
         "tracing needs root; run fstrace as root, or with sudo"
     );
 
@@ -42,12 +47,32 @@ pub const REFUSED: &str = "the kernel does not allow tracing; if kernel lockdown
                            confidentiality, boot with lockdown=integrity, and if the kernel is \
                            older than Linux 5.5 or RHEL 8.3, boot a newer one";
 
-fn has_capabilities(status: &str) -> bool {
-    const SYS_ADMIN: u64 = 1 << 21;
-    const PERFMON_AND_BPF: u64 = 1 << 38 | 1 << 39;
+/// What is lost for want of a capability, as in a service or container that has only some.
+pub fn shortfalls() -> Vec<String> {
+    let effective = capabilities();
+    let needs = [
+        (SYS_ADMIN, "CAP_SYS_ADMIN", "some probes cannot be attached"),
+        (
+            SYS_PTRACE,
+            "CAP_SYS_PTRACE",
+            "Gluster's daemons and other namespaces' mount points are not found",
+        ),
+        (
+            READ_ANY_FILE,
+            "CAP_DAC_READ_SEARCH",
+            "the jobs of other users' older processes may be unknown",
+        ),
+    ];
+    let lacking = needs.into_iter().filter(|(any, ..)| effective & any == 0);
+    lacking
+        .map(|(_, name, loss)| format!("without {name}, {loss}; give fstrace that capability"))
+        .collect()
+}
+
+fn capabilities() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
-    let effective = effective
+    effective
         .and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok())
-        .unwrap_or(0);
-    effective & SYS_ADMIN != 0 || effective & PERFMON_AND_BPF == PERFMON_AND_BPF
+        .unwrap_or(0)
 }

@@ -30,5 +30,5 @@ pub use peek::{KernelMemory, Peeker};
 pub use registers::Context;
 pub use spawn::{Credentials, Gate, hold_before_exec};
 pub use symbols::{Lookup, Symbols};
-pub use sys::monotonic_ns;
+pub use sys::{monotonic_ns, release_free_memory};
 pub use tracefs::{Pool, Tracefs};

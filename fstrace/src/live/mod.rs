@@ -11,6 +11,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 pub use self::diagnosis::Diagnosis;
 use self::probing::Probing;
 use crate::analysis::Filter;
+use crate::kernel;
 use crate::model::{Header, Interval, Record, Totals};
 use crate::stats::{self, Collected, Collectors};
 use crate::trace::{self, ProbeChoice};
@@ -18,6 +19,9 @@ use crate::view::safe;
 
 /// How long the last reading of the native counters may hold up the end.
 const LAST_READING_LIMIT: Duration = Duration::from_secs(5);
+
+/// So many processes that the memory which they took is worth giving back.
+const BURST: usize = 100;
 
 pub struct Settings {
     pub trace: trace::Settings,
@@ -35,6 +39,8 @@ pub struct Session {
     probing: Probing,
     collectors: Collectors,
     ticks: tokio::time::Interval,
+    /// The last interval retired many owners, which its readers have dropped since.
+    after_burst: bool,
 }
 
 /// A session's last records and its books. The probes stay attached until this is dropped, which
@@ -75,6 +81,9 @@ impl Session {
                     log::warn!("only the file systems' own counters are read: {why:#}");
                     opening.extend(journal.take());
                 }
+                if can_wait && !mounts.is_empty() {
+                    log::warn!("{why:#}");
+                }
                 if can_wait {
                     "nothing yet; waiting for mounts"
                 } else {
@@ -95,6 +104,7 @@ impl Session {
             probing,
             collectors,
             ticks,
+            after_burst: false,
         })
     }
 
@@ -120,6 +130,9 @@ impl Session {
             self.ticks.tick().await;
         }
         let (records, interval) = self.probing.tick().await?;
+        if std::mem::replace(&mut self.after_burst, interval.retired.len() >= BURST) {
+            kernel::release_free_memory();
+        }
         let opening = self.take_opening();
         Ok([
             opening,
@@ -179,6 +192,7 @@ pub fn header(interval: Duration, slow: Duration, filter: &Filter) -> Result<Hea
             .unwrap_or_else(|_| start_ns.to_string())
             .trim()
             .into(),
+        session: None,
         version: env!("CARGO_PKG_VERSION").into(),
         host: system.nodename().to_string_lossy().into(),
         kernel: system.release().to_string_lossy().into(),

@@ -128,6 +128,13 @@ impl Losses {
         }
     }
 
+    pub fn subtract(&mut self, other: &Self) {
+        self.0.retain(|cause, count| {
+            *count = count.saturating_sub(other.0.get(cause).copied().unwrap_or(0));
+            *count > 0
+        });
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&LossCause, u64)> {
         self.0.iter().map(|(cause, count)| (cause, *count))
     }

@@ -48,6 +48,26 @@ pub struct Owner {
     pub lustre_job: Option<Text>,
 }
 
+impl Owner {
+    /// Whether its job is one that no user can claim to be in. Flux's cgroups lie below the user's
+    /// own systemd, where the user can make any name.
+    pub fn is_vouched_for(&self) -> bool {
+        self.job_source == Some(JobSource::Cgroup) && self.scheduler.as_deref() != Some("flux")
+    }
+
+    /// The owner that stands for all of this user's processes in the job.
+    pub fn whole_job(&self) -> Self {
+        Self {
+            pid: None,
+            born_ns: None,
+            ancestors: Vec::new(),
+            comm: None,
+            step: None,
+            ..self.clone()
+        }
+    }
+}
+
 /// Why calls belong to no job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

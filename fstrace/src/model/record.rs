@@ -9,6 +9,9 @@ use super::{Event, Interval, Losses, Mount, Owner, ProbeState, SourceState, Text
 pub struct Header {
     /// Random, and so the same only in copies of one capture.
     pub id: Text,
+    /// The `serve` that wrote it beside other jobs' captures, all with the same losses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<Text>,
     /// The release of fstrace that wrote it.
     pub version: Text,
     pub host: Text,

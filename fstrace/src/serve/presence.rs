@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
-use crate::model::{JobSource, Owner, OwnerId, Record, Text};
+use crate::model::{Owner, OwnerId, Record, Text};
 use crate::trace::census;
 
 const CENSUS_EVERY: Duration = Duration::from_secs(3);
@@ -25,10 +25,9 @@ pub struct JobKey {
 
 impl JobKey {
     pub fn of(owner: &Owner) -> Option<Self> {
-        let is_vouched = owner.job_source == Some(JobSource::Cgroup);
         Some(Self {
             id: owner.sluid.clone().or_else(|| owner.job.clone())?,
-            claimed_by: (!is_vouched).then(|| owner.uid.unwrap_or(0)),
+            claimed_by: (!owner.is_vouched_for()).then(|| owner.uid.unwrap_or(0)),
         })
     }
 }

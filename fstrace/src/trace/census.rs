@@ -66,6 +66,7 @@ impl Census {
                 .map(|(_, mount)| mount.id)
                 .collect();
             let op = &thread.whereabouts.op;
+            let owner = owners.resolver.older(thread.pid);
             interval.in_flight.push(InFlight {
                 mount: if let [only] = candidates[..] {
                     Some(only)
@@ -74,7 +75,8 @@ impl Census {
                 },
                 target: outstanding::culprit(&stuck, thread.fs, None, op)
                     .filter(|_| thread.whereabouts.layer == Layer::Vfs),
-                ..thread.in_flight(owners.older(thread.pid, &mut journal), age_ns, with_paths)
+                age_ns,
+                ..thread.in_flight(owners.found(&owner, &mut journal), with_paths)
             });
         }
         let records = mounts

@@ -68,6 +68,10 @@ impl Journal {
     }
 
     pub fn probe(&mut self, fs: FileSystem, state: State) {
+        self.probe_since(wall_ns(), fs, state);
+    }
+
+    pub fn probe_since(&mut self, time_ns: u64, fs: FileSystem, state: State) {
         let State {
             layer,
             function,
@@ -76,7 +80,6 @@ impl Journal {
             mechanism,
             reason,
         } = state;
-        let time_ns = wall_ns();
         self.add(Record::Probe(ProbeState {
             time_ns,
             fs,

@@ -1,5 +1,6 @@
 //! From a running node to the model: what is mounted, who is calling, and what the probes count.
 
+mod arrivals;
 mod base;
 mod blocked;
 mod bounded;
@@ -10,6 +11,7 @@ mod drain;
 mod gluster;
 mod identity;
 mod journal;
+mod lustre_device;
 mod mounts;
 mod operation;
 mod outstanding;
@@ -19,6 +21,7 @@ mod protocol;
 mod settings;
 mod stalled;
 mod tracer;
+mod unseen;
 
 pub use census::Census;
 pub use clock::Clock;

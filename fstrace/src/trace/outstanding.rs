@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::lustre_device::LustreDevice;
 use super::{bounded, procfs};
 use crate::model::{FileSystem, Op, Text};
 
@@ -21,24 +22,33 @@ pub struct Outstanding {
     pub state: Option<Text>,
     #[serde(skip)]
     holds_data: bool,
-    /// The id of the oldest request, where the client tells.
+    /// What changes when the server answers: Ceph's oldest request, or Lustre's count of replies.
     #[serde(skip)]
-    oldest: Option<u64>,
+    headway: Option<u64>,
 }
 
+const LUSTRE_ROOTS: [&str; 2] = ["/proc/fs/lustre", "/sys/kernel/debug/lustre"];
+
 pub fn read() -> Vec<Outstanding> {
-    let folders = |root: &str| {
-        fs::read_dir(root)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
+    read_kinds(&["mdsc", "osdc"], &["mdc", "osc"])
+}
+
+/// A node has few of these, and may have hundreds of the others.
+pub fn read_metadata() -> Vec<Outstanding> {
+    read_kinds(&["mdsc"], &["mdc"])
+}
+
+fn read_kinds(of_ceph: &[&str], of_lustre: &[&str]) -> Vec<Outstanding> {
+    let folders = |root: &Path| {
+        let entries = fs::read_dir(root).into_iter().flatten().flatten();
+        entries.map(|entry| entry.path()).collect::<Vec<_>>()
     };
-    let mut files: Vec<PathBuf> = folders("/sys/kernel/debug/ceph")
-        .flat_map(|it| [it.join("mdsc"), it.join("osdc")])
-        .collect();
-    for root in ["/proc/fs/lustre", "/sys/kernel/debug/lustre"] {
-        let devices = folders(&format!("{root}/mdc")).chain(folders(&format!("{root}/osc")));
+    let mut files: Vec<PathBuf> = Vec::new();
+    for client in folders(Path::new("/sys/kernel/debug/ceph")) {
+        files.extend(of_ceph.iter().map(|name| client.join(name)));
+    }
+    for root in LUSTRE_ROOTS.map(Path::new) {
+        let devices = of_lustre.iter().flat_map(|kind| folders(&root.join(kind)));
         files.extend(devices.map(|device| device.join("import")));
     }
     let parse = |file: PathBuf| parse(&file, &procfs::read(&file)?);
@@ -53,9 +63,11 @@ pub fn read() -> Vec<Outstanding> {
 /// Those of `now` that have made no headway since `before`.
 pub fn stuck<'a>(before: &[Outstanding], now: &'a [Outstanding]) -> Vec<&'a Outstanding> {
     let is_same = |a: &Outstanding, b: &Outstanding| {
-        (&a.instance, &a.target, a.oldest) == (&b.instance, &b.target, b.oldest)
+        (&a.instance, &a.target, a.headway) == (&b.instance, &b.target, b.headway)
     };
+    let can_tell = |it: &&Outstanding| it.headway.is_some() || it.state.as_deref() != Some("FULL");
     now.iter()
+        .filter(can_tell)
         .filter(|server| before.iter().any(|it| is_same(it, server)))
         .collect()
 }
@@ -96,7 +108,17 @@ pub fn culprit(
 fn parse(file: &Path, text: &str) -> Option<Vec<Outstanding>> {
     let folder = file.parent()?.file_name()?.to_str()?;
     match file.file_name()?.to_str()? {
-        "import" => lustre(folder, text).map(|it| vec![it]),
+        "import" => {
+            // A device's files may lie under different roots.
+            let kind = file.parent()?.parent()?.file_name()?;
+            let stats = |root| Path::new(root).join(kind).join(folder).join("stats");
+            let stats = || {
+                LUSTRE_ROOTS
+                    .into_iter()
+                    .find_map(|it| procfs::read(stats(it)))
+            };
+            lustre(folder, text, stats).map(|it| vec![it])
+        }
         name => Some(ceph(
             &format!("client.{}", folder.rsplit_once(".client")?.1),
             name == "osdc",
@@ -133,16 +155,13 @@ fn ceph(instance: &str, holds_data: bool, text: &str) -> Vec<Outstanding> {
         requests: ids.len() as u64,
         state: None,
         holds_data,
-        oldest: ids.into_iter().min(),
+        headway: ids.into_iter().min(),
     };
     servers.into_iter().map(outstanding).collect()
 }
 
-fn lustre(device: &str, text: &str) -> Option<Outstanding> {
-    let (target, superblock) = device
-        .rsplit_once("-osc-")
-        .or_else(|| device.rsplit_once("-mdc-"))?;
-    u64::from_str_radix(superblock, 16).ok()?;
+fn lustre(device: &str, text: &str, stats: impl FnOnce() -> Option<String>) -> Option<Outstanding> {
+    let device = LustreDevice::parse(device)?;
     let value = |name: &str| {
         text.lines()
             .find_map(|line| Some(line.trim().strip_prefix(name)?.trim()))
@@ -155,18 +174,19 @@ fn lustre(device: &str, text: &str) -> Option<Outstanding> {
     );
     (requests > 0 || !["FULL", "IDLE"].contains(&state)).then(|| Outstanding {
         fs: FileSystem::Lustre,
-        instance: format!(
-            "{}-{superblock}",
-            target.rsplit_once('-').map_or(target, |(name, _)| name)
-        )
-        .into(),
-        target: target.into(),
+        instance: device.instance().into(),
+        target: device.target.into(),
         requests,
         state: Some(state.into()),
-        holds_data: device.contains("-osc-"),
-        // It moves on with every reply that changes anything.
-        oldest: value("last_checked:").and_then(|it| it.parse().ok()),
+        holds_data: device.holds_data,
+        headway: stats().map(|stats| replies(&stats)),
     })
+}
+
+fn replies(stats: &str) -> u64 {
+    let line = stats.lines().find_map(|it| it.strip_prefix("req_waittime"));
+    let count = line.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+    count.unwrap_or(0)
 }
 
 #[cfg(test)]
@@ -211,13 +231,28 @@ mod tests {
     }
 
     #[test]
+    fn a_busy_lustre_server_that_answers_is_not_stuck() {
+        let server = |replies: Option<u32>| {
+            let stats = replies.map(|it| format!("snapshot_time 1\nreq_waittime {it} samples\n"));
+            let import = "state: FULL\ninflight: 3\nlast_checked: 7\n";
+            [lustre("a-OST0001-osc-ff00", import, || stats).unwrap()]
+        };
+        let is_stuck = |before, now| !stuck(&server(before), &server(now)).is_empty();
+        assert!(is_stuck(Some(5), Some(5)));
+        assert!(!is_stuck(Some(5), Some(6)) && !is_stuck(None, None));
+    }
+
+    #[test]
     fn a_healthy_idle_import_is_not_listed() {
         let import =
             |state| format!("import:\n    state: {state}\n    rpcs:\n       inflight: 0\n");
-        assert_eq!(lustre("a-OST0001-osc-ff00", &import("FULL")), None);
-        assert_eq!(lustre("a-OST0001-osc-MDT0000", &import("DISCONN")), None);
+        assert_eq!(lustre("a-OST0001-osc-ff00", &import("FULL"), || None), None);
         assert_eq!(
-            lustre("a-OST0001-osc-ff00", &import("DISCONN"))
+            lustre("a-OST0001-osc-MDT0000", &import("DISCONN"), || None),
+            None
+        );
+        assert_eq!(
+            lustre("a-OST0001-osc-ff00", &import("DISCONN"), || None)
                 .unwrap()
                 .instance,
             "a-ff00"

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use fstrace_common::count::{Call, PAUSED, layer};
 use fstrace_common::request::Request;
 
+use super::arrivals::{Arrivals, Awaited};
 use super::blocked::Blocked;
 use super::clock::Clock;
 use super::detacher::Detacher;
@@ -16,6 +17,7 @@ use super::identity::{Owners, Resolver};
 use super::journal::Journal;
 use super::mounts::Mounts;
 use super::probes::{KernelProbes, Means};
+use super::unseen::Unseen;
 use super::{Settings, base, procfs};
 use crate::kernel::{
     self, Btf, Diagnostics, Link, Loader, Maps, Sizes, Tracefs, access, monotonic_ns,
@@ -43,6 +45,8 @@ pub struct Tracer {
     slow: SlowCalls,
     running: Running,
     blocked: Blocked,
+    unseen: Unseen,
+    arrivals: Arrivals,
     ledger: Ledger,
 }
 
@@ -58,6 +62,11 @@ struct World {
 }
 
 impl World {
+    fn follow_mounts(&mut self, settings: &Settings) {
+        self.mounts
+            .follow(&mut self.maps, &settings.filter, &mut self.journal);
+    }
+
     fn namer(&mut self) -> Namer<'_> {
         let Self {
             maps,
@@ -113,7 +122,7 @@ impl Tracer {
             mounts: Mounts::new(&btf)?,
             owners: Owners::new(resolver),
             daemons: Daemons::default(),
-            targets: TargetNames::new(),
+            targets: TargetNames::default(),
             journal: Journal::default(),
             rpc_by_process: !settings.filter.pids.is_empty(),
         };
@@ -130,11 +139,17 @@ impl Tracer {
             rows: Rows::default(),
             slow: SlowCalls::default(),
             blocked: Blocked::default(),
+            unseen: Unseen::new(),
+            arrivals: Arrivals::default(),
             ledger: Ledger::default(),
             settings,
             loader,
             world,
         };
+        for shortfall in access::shortfalls() {
+            log::warn!("{shortfall}");
+            tracer.world.journal.warn(shortfall);
+        }
         tracer.follow()?;
         Ok(tracer)
     }
@@ -165,8 +180,11 @@ impl Tracer {
         self.world.maps.control.set_generation(self.generation);
         self.clock = Clock::start();
         self.drained = Instant::now();
-        self.blocked
-            .find_older(self.world.mounts.live().map(|(_, known)| known));
+        self.arrivals.begin();
+        self.unseen.scan(&mut self.world.namer());
+        if !self.unseen.is_empty() {
+            self.blocked.note_servers();
+        }
     }
 
     /// To be called a few times a second: it empties the queues and follows the mounts.
@@ -200,6 +218,29 @@ impl Tracer {
     }
 
     fn follow(&mut self) -> Result<()> {
+        self.world.follow_mounts(&self.settings);
+        self.arrivals.open(self.awaited(), &mut self.world.journal);
+        self.follow_with_probes()?;
+        self.arrivals
+            .close(&self.awaited(), &mut self.world.journal);
+        Ok(())
+    }
+
+    fn awaited(&self) -> Awaited {
+        let mut awaited = Awaited::new();
+        for (id, known) in self.world.mounts.live() {
+            let fs = known.mount.fs;
+            if self.probes.awaits(fs, &self.settings) {
+                awaited.insert((fs, Layer::Vfs));
+            }
+            if fs == FileSystem::Gluster && self.world.daemons.awaits(id, &self.settings) {
+                awaited.insert((fs, Layer::Fop));
+            }
+        }
+        awaited
+    }
+
+    fn follow_with_probes(&mut self) -> Result<()> {
         let World {
             maps,
             mounts,
@@ -208,7 +249,6 @@ impl Tracer {
             journal,
             ..
         } = &mut self.world;
-        mounts.follow(maps, &self.settings.filter, journal);
         owners.resolver.follow_lustre(maps, journal);
         let means = Means {
             settings: &self.settings,
@@ -248,14 +288,23 @@ impl Tracer {
         self.ledger.slow += maps.control.slow_calls(idle);
         // After the cells, so that each of their owners and mounts is there to be found.
         self.world.owners.collect(maps);
-        self.world
-            .mounts
-            .follow(maps, &self.settings.filter, &mut self.world.journal);
-        self.ledger.completed += self.rows.add(cells, &mut self.world.namer());
-        self.slow
-            .add(slow, self.clock.wall_offset_ns, &mut self.world.namer());
+        self.world.follow_mounts(&self.settings);
+        let mut namer = self.world.namer();
+        let answers = cells.iter().filter(|(call, _)| call.layer == layer::FOP);
+        self.unseen
+            .watch(answers.map(|(call, _)| call.mount), &mut namer);
+        self.ledger.completed += self.rows.add(cells, &mut namer);
+        self.slow.add(
+            slow,
+            self.clock.wall_offset_ns,
+            &self.settings.filter,
+            &mut namer,
+        );
         if self.swept.elapsed() >= SWEEP_EVERY {
             self.world.owners.sweep(&mut self.world.maps);
+            self.world
+                .targets
+                .sweep(&mut self.world.maps, &self.world.mounts);
             self.swept = Instant::now();
         }
         Ok(switched_ns)
@@ -283,8 +332,12 @@ impl Tracer {
         let mut running =
             self.running
                 .snapshot(&threads, &requests, end_ns, &self.probes, &mut namer);
-        self.blocked
-            .complete(&mut running.calls, end_ns, self.settings.paths, &mut namer);
+        if self.settings.paths {
+            self.blocked.add_paths(&mut running.calls, end_ns);
+        }
+        self.unseen
+            .add_to(&mut running.calls, self.settings.paths, &mut namer);
+        self.blocked.add_servers(&mut running.calls, &namer);
         interval.in_flight = running.calls;
         interval.rows = self.rows.take();
         interval.slow = self.slow.take();

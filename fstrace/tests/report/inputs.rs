@@ -17,6 +17,9 @@ fn one_unreadable_file_is_named_and_the_rest_are_reported() {
         warnings.contains("c.json is not a capture") && warnings.contains("counts once"),
         "{warnings}"
     );
+    fs::create_dir(desk.path("idle")).unwrap();
+    let warnings = desk.json("report idle a.json")["warnings"].to_string();
+    assert!(warnings.contains("idle holds no capture"), "{warnings}");
     assert_eq!(desk.json("report . --host b")["rows"][0]["count"], 80);
     assert!(
         desk.run("report c.json", 1)

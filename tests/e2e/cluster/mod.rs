@@ -13,7 +13,7 @@ mod systemd;
 
 use std::path::{Path, PathBuf};
 
-use fstrace_tests::{Feature, Fs, Test};
+use fstrace_tests::{Fs, Test};
 
 pub fn tests() -> Vec<Test> {
     let native = [
@@ -23,16 +23,16 @@ pub fn tests() -> Vec<Test> {
         Test::new("a_restart_loses_no_closed_interval", service::restart),
         Test::new("idle_clients_keep_no_scrape_out", service::idle_clients),
         Test::new("scrapes_go_on_in_an_outage", service::outage),
+        Test::new("scrapes_do_not_wait_for_the_folder", service::hung_folder),
         Test::new("prometheus_accepts_the_rules", prometheus::rules),
         Test::new("prometheus_sees_an_injected_delay", prometheus::delay),
-        Test::new("packages_record_and_report", packages::packages).needs(Feature::Deployment),
-        Test::new("cargo_install_records_and_reports", packages::installed)
-            .needs(Feature::Deployment),
+        Test::new("packages_record_and_report", packages::packages),
+        Test::new("cargo_install_records_and_reports", packages::installed),
         Test::new("soak", soak::nothing_grows),
     ];
     let in_guests = [
-        Test::new("slurm_jobs_get_their_own_captures", slurm::two_jobs).needs(Feature::Deployment),
-        Test::new("systemd_runs_the_unit", systemd::unit).needs(Feature::Deployment),
+        Test::new("slurm_jobs_get_their_own_captures", slurm::two_jobs),
+        Test::new("systemd_runs_the_unit", systemd::unit),
     ];
     let native = native.into_iter().map(|test| test.on(&[Fs::Gluster]));
     native

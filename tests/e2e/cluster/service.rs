@@ -1,5 +1,6 @@
 //! `fstrace serve` by itself.
 
+use std::fs::File;
 use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
@@ -12,7 +13,7 @@ use fstrace_tests::{Capture, Guard, Lab, Process, Recording, Workload, fstrace, 
 use nix::sys::signal::{Signal, kill};
 
 use super::server::{Server, captures, is_closed, only_capture, readable_by};
-use crate::support::{daemon_of, text};
+use crate::support::{daemon_of, suspend, text};
 
 fn of_job(server: &Server, job: &str, calls: u32) -> Result<()> {
     let counted = server.scrape_when("the job's calls are counted", |scrape| {
@@ -136,8 +137,35 @@ pub fn restart(lab: &Lab) -> Result<()> {
 
     let stopped = start("1d")?;
     Workload::statfs(&lab.mount, 29).job("7501").run()?;
+    Workload::statfs(&lab.mount, 1).job("7502").run()?;
     stopped.stop()?;
     assert_eq!(kept(&keep)?, 23 + 29);
+
+    // What an owner adds to a capture takes no room from the others.
+    let inflated = only_capture(&keep, "7502.")?;
+    File::options()
+        .write(true)
+        .open(inflated)?
+        .set_len(2 << 30)?;
+    start("1d")?.stop()?;
+    assert_eq!(captures(&keep, "7501.")?.len(), 2);
+    Ok(())
+}
+
+/// The service starts while the file system of its captures hangs.
+pub fn hung_folder(lab: &Lab) -> Result<()> {
+    let (mount, _mounted) = lab.mount_again()?;
+    let keep = mount.join(format!("keep-{}", std::process::id()));
+    let hung = suspend(daemon_of(&mount)?)?;
+    let server = Server::start(lab, &lab.mount, &["--keep", text(&keep), "-i", "1s"])?;
+    Workload::statfs(&lab.mount, 31).job("7551").run()?;
+    server.scrape_when("the calls are counted", |scrape| {
+        scrape.sum("fstrace_job_operations_total", &[("jobid", "7551")]) == Some(31.0)
+    })?;
+    hung.undo()?;
+    server.stop()?;
+    let report = Capture::at(&only_capture(&keep, "7551.")?).report(&[])?;
+    assert_eq!(report.of_job("7551", "statfs").count, 31);
     Ok(())
 }
 

@@ -1,12 +1,13 @@
 //! `serve` under churn of processes and jobs, for `FSTRACE_SOAK_SECONDS`.
 
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 use fstrace_tests::{Lab, Task, Workload};
 
 use super::server::{Server, captures};
+use crate::support::anonymous_kib;
 
 const USUAL_SECONDS: u64 = 45;
 const PROCESSES_PER_JOB: u32 = 10;
@@ -96,14 +97,4 @@ pub fn nothing_grows(lab: &Lab) -> Result<()> {
     }
     ensure!((1..=MAX_SIZE).contains(&kept), "{kept} bytes are kept");
     server.stop()
-}
-
-/// The pages of the binary come and go with the node's other work.
-fn anonymous_kib(pid: u32) -> Result<u64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:"));
-    let number = line.and_then(|line| line.split_whitespace().next());
-    Ok(number.context("no RssAnon")?.parse()?)
 }

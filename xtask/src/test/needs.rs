@@ -7,7 +7,6 @@ use anyhow::Result;
 use crate::{
     dist,
     setup::packages::{self, Package, package},
-    util::setting,
 };
 
 const SLURM: [Package; 4] = [
@@ -31,7 +30,6 @@ fn provide_for(name: &str, tests: &mut Command) -> Result<()> {
     let subject = name.strip_prefix("cluster::").unwrap_or_default();
     match subject.split('_').next() {
         Some("prometheus") => packages::install(&[package("prometheus", "promtool")])?,
-        _ if setting("FSTRACE_TEST_DEPLOYMENT").is_none() => {}
         Some("slurm") => packages::install(&SLURM)?,
         Some("systemd") => packages::install(&[package("systemd", "systemd-analyze")])?,
         Some("packages") => _ = tests.env("FSTRACE_DIST", dist::for_this_machine()?),

@@ -212,13 +212,8 @@ impl Chapter {
         let id = OwnerId(FIRST_STAND_IN + index as u64);
         let owner = Owner {
             id,
-            pid: None,
-            born_ns: None,
-            ancestors: Vec::new(),
-            comm: None,
-            step: None,
             lustre_job,
-            ..process.clone()
+            ..process.whole_job()
         };
         let stand_in = self.owners.entry(id).or_insert_with(|| owner.clone());
         if stand_in.uid != owner.uid {

@@ -11,16 +11,30 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use rustix::fs::{XattrFlags, fsetxattr, lgetxattr};
 
 use crate::units;
 
 const ENDING: &str = ".json.gz";
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
+const LENGTH: &str = "trusted.fstrace.length";
 const RECOUNT_EVERY: Duration = Duration::from_secs(60);
 
 /// What a file of this length takes on a disk.
 pub fn footprint(bytes: u64) -> u64 {
     bytes.div_ceil(4096).saturating_mul(4096)
+}
+
+/// A capture's owner can make it any size, which must not cost the others theirs at the next
+/// start. Only root can set this attribute. Not every file system has them.
+pub fn note_length(capture: &File, length: u64) {
+    let _ = fsetxattr(capture, LENGTH, &length.to_le_bytes(), XattrFlags::empty());
+}
+
+fn noted_length(capture: &Path) -> Option<u64> {
+    let mut bytes = [0; 8];
+    lgetxattr(capture, LENGTH, &mut bytes[..]).ok()?;
+    Some(u64::from_le_bytes(bytes))
 }
 
 pub struct Folder {
@@ -68,7 +82,8 @@ impl Folder {
             if let Some(Ok(metadata)) =
                 metadata.filter(|it| it.as_ref().is_ok_and(|it| it.is_file()))
             {
-                found.push((metadata.modified()?, name, metadata.len()));
+                let noted = noted_length(&path.join(&name)).unwrap_or(u64::MAX);
+                found.push((metadata.modified()?, name, metadata.len().min(noted)));
             }
         }
         found.sort();

@@ -159,6 +159,10 @@ impl Keeper {
                 })
             }
         };
+        // The first processes under a SLUID may not have told the job's number.
+        if owner.sluid.as_ref() == Some(&job.name) {
+            job.name = owner.job.clone()?;
+        }
         // A scheduler's own helpers run in the job too, as root.
         job.reader = job.reader.or(owner.uid.filter(|uid| *uid != 0));
         Some(&mut job.chapter)
@@ -213,6 +217,7 @@ impl Job {
         let chapter = self.chapter.take(probes);
         let mut header = session.clone();
         header.id = format!("{}-{}", session.id, self.serial).into();
+        header.session = Some(session.id.clone());
         header.start_ns = chapter.start_ns();
         header.filters.push(format!("--job={}", self.name));
         let user = key.claimed_by.map(|uid| format!("--user={uid}"));

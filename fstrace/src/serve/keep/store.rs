@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::chapter::Chapter;
 use super::file::Encoder;
-use super::folder::{Folder, footprint};
+use super::folder::{self, Folder, footprint};
 use crate::model::{Header, Text};
 
 const BACKLOG: usize = 512;
@@ -57,7 +57,7 @@ impl Store {
         let name = path.display().to_string();
         let host = nix::unistd::gethostname()?;
         let (orders, inbox) = mpsc::channel();
-        let (opened, mut is_open) = oneshot::channel();
+        let (opened, is_open) = oneshot::channel();
         let (end, ended) = oneshot::channel();
         let shared = Arc::<Shared>::default();
         let theirs = Arc::clone(&shared);
@@ -67,16 +67,19 @@ impl Store {
                     let _ = opened.send(Ok(()));
                     Shelf::new(folder, max_bytes).run(&inbox, &theirs);
                 }
-                Err(error) => _ = opened.send(Err(error)),
+                Err(error) => {
+                    if let Err(Err(error)) = opened.send(Err(error)) {
+                        log::warn!("{error:#}");
+                        discard(&inbox, &theirs);
+                    }
+                }
             }
             let _ = end.send(());
         })?;
-        match tokio::time::timeout(Duration::from_secs(2), &mut is_open).await {
+        match tokio::time::timeout(Duration::from_secs(2), is_open).await {
             Ok(opened) => opened??,
-            Err(_) => {
-                log::warn!("waiting for the file system that holds {name}; interrupt to give up");
-                is_open.await??;
-            }
+            // The metrics must not wait for it.
+            Err(_) => log::warn!("waiting for the file system that holds {name}"),
         }
         Ok(Self {
             name,
@@ -124,6 +127,14 @@ impl Store {
     }
 }
 
+/// For a folder that turned out to be of no use after the service had started.
+fn discard(orders: &mpsc::Receiver<Order>, shared: &Shared) {
+    for order in orders {
+        shared.dropped.fetch_add(order.chapter.calls(), Relaxed);
+        shared.backlog.fetch_sub(1, Relaxed);
+    }
+}
+
 struct Shelf {
     folder: Folder,
     max_bytes: u64,
@@ -133,6 +144,7 @@ struct Shelf {
 }
 
 struct Capture {
+    job: Text,
     name: String,
     file: File,
     encoder: Encoder,
@@ -167,9 +179,13 @@ impl Shelf {
     }
 
     fn write(&mut self, order: &Order) -> Result<()> {
-        let mut capture = match self.open.remove(&order.serial) {
+        let mut open = self.open.remove(&order.serial);
+        // The job ended just with its last chapter, or has a better name for the next file.
+        if let Some(capture) = open.take_if(|it| order.chapter.is_empty() || it.job != order.job) {
+            self.end(capture);
+        }
+        let mut capture = match open {
             Some(capture) => capture,
-            // It ended with the last chapter of a file that was full.
             None if order.chapter.is_empty() => return Ok(()),
             None => self.begin(order)?,
         };
@@ -188,6 +204,7 @@ impl Shelf {
         let encoder = Encoder::new(&order.header)?;
         let (name, file) = self.folder.create(&order.job, order.header.start_ns)?;
         Ok(Capture {
+            job: order.job.clone(),
             name,
             file,
             encoder,
@@ -254,5 +271,6 @@ fn append(file: &File, length: &mut u64, bytes: &[u8]) -> Result<()> {
         return Err(error.into());
     }
     *length += bytes.len() as u64;
+    folder::note_length(file, *length);
     Ok(())
 }

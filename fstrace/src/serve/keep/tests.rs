@@ -269,3 +269,53 @@ async fn what_cannot_be_written_is_counted_and_writing_resumes() {
     node.keeper.close().await.unwrap();
     assert_eq!(calls(&read(&captures(&folder)[0]).1[0]), 1);
 }
+
+#[tokio::test]
+async fn a_stop_just_after_a_chapter_adds_no_empty_interval() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut node = Node::new(&folder, 1 << 30).await;
+    node.start(1, "job");
+    for _ in 0..60 {
+        node.tick(interval(0, vec![row(1, "read", &[5])]), true);
+    }
+    node.keeper.close().await.unwrap();
+    let (_, intervals) = read(&captures(&folder)[0]);
+    let starts: Vec<_> = intervals.iter().map(|it| it.start_ns).collect();
+    assert_eq!(starts, [START]);
+}
+
+#[tokio::test]
+async fn a_job_under_a_sluid_is_named_by_its_number_once_that_is_known() {
+    const SLUID: &str = "s5K1KKYAYG5D00";
+    let folder = tempfile::tempdir().unwrap();
+    let mut node = Node::new(&folder, 1 << 30).await;
+    for (pid, job) in [(1, SLUID), (2, "4112")] {
+        node.catalog.learn(&Record::Owner(Owner {
+            sluid: Some(SLUID.into()),
+            job_source: Some(JobSource::Cgroup),
+            uid: Some(0),
+            ..process(pid, job)
+        }));
+        node.tick(interval(0, vec![row(pid.into(), "read", &[5])]), true);
+    }
+    node.keeper.close().await.unwrap();
+    let [capture] = &captures(&folder)[..] else {
+        panic!("the job has one capture");
+    };
+    assert!(capture.to_string_lossy().contains("/4112."));
+    assert_eq!(calls(&read(capture).1[0]), 2);
+}
+
+#[test]
+fn a_flux_cgroup_is_only_its_users_claim() {
+    let key = |scheduler: &str, uid| {
+        JobKey::of(&Owner {
+            job_source: Some(JobSource::Cgroup),
+            scheduler: Some(scheduler.into()),
+            uid: Some(uid),
+            ..process(1, "f2Vv9u")
+        })
+    };
+    assert_ne!(key("flux", 1000), key("flux", 1001));
+    assert_eq!(key("slurm", 1000), key("slurm", 1001));
+}

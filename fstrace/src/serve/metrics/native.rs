@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::sums::{Growth, seconds};
 use super::table::{Batch, Key, Sum, Table, label};
-use crate::model::{Counter, Reading, Subject, Text, Value};
-use crate::stats::{Accumulator, source};
+use crate::model::{Counter, Reading, Subject, Text, Value, Window};
+use crate::stats::{Accumulator, Block, source};
 
 pub struct Native {
     accumulator: Accumulator,
@@ -35,7 +35,16 @@ impl Native {
         let (mut by_target, mut by_job) = (Batch::<Growth>::new(), Batch::<Growth>::new());
         for change in self.accumulator.take() {
             let mut gauges = BTreeMap::new();
-            for block in &change.blocks {
+            let has = |window| {
+                change
+                    .blocks
+                    .iter()
+                    .any(|it| it.subject.window == Some(window))
+            };
+            // Gluster's two windows tell of the same calls.
+            let repeated = has(Window::Interval).then_some(Window::Cumulative);
+            let is_own = |block: &&Block| repeated.is_none() || block.subject.window != repeated;
+            for block in change.blocks.iter().filter(is_own) {
                 let subject = &block.subject;
                 for counter in &block.counters {
                     let key = key(&change.source, subject, counter);

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::example::*;
-use crate::model::{Basis, Counter, FileSystem, MountId, Op, Reading, Sample, Subject};
+use crate::model::{Basis, Counter, FileSystem, MountId, Op, Reading, Sample, Subject, Window};
 
 const EXPIRE: u64 = 300;
 
@@ -230,6 +230,25 @@ fn a_native_counter_that_is_reset_goes_on_growing() {
         totals[1..],
         [[10.0, 0.01], [13.0, 0.013]].map(|it| it.map(Some))
     );
+}
+
+#[test]
+fn glusters_two_windows_count_once() {
+    let sample = |window| {
+        let mut sample = counters("brick", None, 5);
+        sample.0.window = Some(window);
+        sample
+    };
+    let events = |windows: &[Window]| {
+        let samples = windows.iter().copied().map(sample).collect();
+        let series = Node::new(2000, 1, 0).add(Interval {
+            stats: vec![reading(Basis::Zero, samples)],
+            ..interval(0, vec![])
+        });
+        series.sum(&["native_events_total", "\"counter1\""])
+    };
+    assert_eq!(events(&[Window::Cumulative]), Some(5.0));
+    assert_eq!(events(&[Window::Cumulative, Window::Interval]), Some(5.0));
 }
 
 proptest! {

@@ -7,10 +7,12 @@ mod phantoms;
 mod rows;
 mod running;
 mod slow;
+mod targets;
 
 pub use ledger::Ledger;
-pub use namer::{Namer, TargetNames};
+pub use namer::Namer;
 pub use phantoms::Phantoms;
 pub use rows::Rows;
 pub use running::Running;
 pub use slow::SlowCalls;
+pub use targets::TargetNames;

@@ -16,7 +16,7 @@ use super::detacher::Detacher;
 use super::journal::{Journal, State};
 use super::mounts::{Known, Mounts};
 use super::probes::Means;
-use super::settings::HookChoice;
+use super::settings::{HookChoice, Settings};
 use crate::kernel::{Link, Maps};
 use crate::model::{EventKind, FileSystem, Layer, Mechanism, Op, ProbeStatus, Text};
 
@@ -131,6 +131,12 @@ impl Daemons {
             );
             journal.event(EventKind::DaemonStarted, Some(mount.mount.id), text);
         }
+    }
+
+    /// Whether the daemon of a Gluster mount has yet to be looked for.
+    pub fn awaits(&self, mount: u32, settings: &Settings) -> bool {
+        let served = self.served.get(&mount);
+        settings.wants(Layer::Fop) && served.is_none_or(|it| it.searched.is_none())
     }
 
     /// Whether requests of this mount can still be answered.

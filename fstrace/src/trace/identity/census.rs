@@ -33,12 +33,15 @@ pub fn census(job_variables: Option<Vec<String>>) -> Vec<Owner> {
             variables: None,
         };
         if evidence.cgroup.is_none() && job_variables.is_some() {
-            owner.uid = procfs::Fields::read(procfs::of_process(pid, "status"))?.number("Uid");
             evidence.variables = variables(pid, &names);
         }
         let named = job_variables.as_deref().unwrap_or_default();
         evidence.attribute(&mut owner, named, &mut SluidNumbers::default());
-        owner.job.is_some().then_some(owner)
+        owner.job.as_ref()?;
+        if !owner.is_vouched_for() {
+            owner.uid = procfs::Fields::read(procfs::of_process(pid, "status"))?.number("Uid");
+        }
+        Some(owner)
     })
 }
 

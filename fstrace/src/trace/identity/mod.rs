@@ -4,6 +4,7 @@ mod census;
 mod cgroup;
 mod job;
 mod lustre;
+mod lustre_owner;
 mod older;
 mod resolver;
 mod users;
@@ -20,7 +21,8 @@ pub use self::resolver::Resolver;
 use super::journal::Journal;
 use super::procfs;
 use crate::kernel::Maps;
-use crate::model::{JobSource, Owner, OwnerId, Record, Text, Unattributed};
+use crate::model::{Owner, OwnerId, Record, Text, Unattributed};
+use crate::room;
 
 pub struct Owners {
     pub resolver: Resolver,
@@ -36,7 +38,7 @@ enum Key {
     /// The probes' id.
     Probed(u64),
     /// The pid of a process that was found blocked.
-    Older(u32),
+    Found(Option<u32>),
     /// All of a user's processes in a job.
     Job {
         job: Option<Text>,
@@ -78,48 +80,41 @@ impl Owners {
                     owner.id = known.owner.id;
                     (known.owner, known.recorded) = (owner, false);
                 }
-                _ => _ = self.entry(key, |_| owner),
+                _ => _ = self.entry(key, || owner),
             }
         }
         self.collect_lustre_jobs(maps);
     }
 
-    /// Takes in the Lustre job ids that requests have carried, each as the job of a process
-    /// that has it.
+    /// Takes in the Lustre job ids that requests have carried, each as the job of the processes
+    /// that have it.
     fn collect_lustre_jobs(&mut self, maps: &mut Maps) {
         for (id, name) in maps.lustre_jobs.drain(|_| true) {
-            let name = procfs::text(procfs::until_nul(bytemuck::bytes_of(&name)));
-            let mut job = Owner {
-                lustre_job: Some(name.into()),
-                ..Owner::default()
-            };
-            if !self.known.contains_key(&Key::Probed(id)) {
-                let mut all = self.known.values().map(|known| &known.owner);
-                job = match all.find(|owner| owner.lustre_job == job.lustre_job) {
-                    Some(process) => whole_job(process.clone()),
-                    None => Owner {
-                        job: job.lustre_job.clone(),
-                        job_source: Some(JobSource::Lustre),
-                        ..job
-                    },
-                };
+            let name = procfs::text(procfs::until_nul(bytemuck::bytes_of(&name))).into();
+            let all = self.known.values().map(|known| &known.owner);
+            let shared = lustre_owner::of_processes(&name, all);
+            let key = Key::Probed(id);
+            // Another owner, since rows that are already written keep the job that they had.
+            if let (Some(shared), Some(known)) = (&shared, self.known.get(&key))
+                && !lustre_owner::is_same_job(shared, &known.owner)
+            {
+                self.retired
+                    .extend(known.recorded.then_some(known.owner.id));
+                self.known.remove(&key);
             }
-            self.entry(Key::Probed(id), |_| job);
+            self.entry(key, || shared.unwrap_or_else(|| lustre_owner::alone(&name)));
         }
     }
 
     /// The owner that a probe has named, recorded before this returns.
     pub fn probed(&mut self, id: u64, journal: &mut Journal) -> OwnerId {
-        self.entry(Key::Probed(id), |_| unannounced(id))
+        self.entry(Key::Probed(id), || unannounced(id))
             .record(journal)
     }
 
     /// As [`Owners::probed`], but one owner for all of that user's processes in the job.
     pub fn job_of(&mut self, id: u64, journal: &mut Journal) -> OwnerId {
-        let process = self
-            .entry(Key::Probed(id), |_| unannounced(id))
-            .owner
-            .clone();
+        let process = self.peek(id).clone();
         let Owner {
             job,
             lustre_job,
@@ -135,22 +130,27 @@ impl Owners {
                 why_not: unattributed,
                 uid,
             },
-            |_| whole_job(process),
+            || process.whole_job(),
         )
         .record(journal)
     }
 
-    /// The owner of a process that is older than the probes, recorded before this returns.
-    pub fn older(&mut self, pid: u32, journal: &mut Journal) -> OwnerId {
-        self.entry(Key::Older(pid), |resolver| resolver.older(pid))
+    /// The owner of a process that was found in /proc, recorded before this returns.
+    pub fn found(&mut self, owner: &Owner, journal: &mut Journal) -> OwnerId {
+        self.entry(Key::Found(owner.pid), || owner.clone())
             .record(journal)
     }
 
-    fn entry(&mut self, key: Key, describe: impl FnOnce(&mut Resolver) -> Owner) -> &mut Known {
+    /// The owner that a probe has named, without recording it.
+    pub fn peek(&mut self, id: u64) -> &Owner {
+        &self.entry(Key::Probed(id), || unannounced(id)).owner
+    }
+
+    fn entry(&mut self, key: Key, describe: impl FnOnce() -> Owner) -> &mut Known {
         let known = self.known.entry(key).or_insert_with(|| {
             let owner = Owner {
                 id: OwnerId(self.next_id),
-                ..describe(&mut self.resolver)
+                ..describe()
             };
             self.next_id += 1;
             Known {
@@ -167,7 +167,11 @@ impl Owners {
     pub fn sweep(&mut self, maps: &mut Maps) {
         let processes = self.live_processes(maps);
         self.resolver.sweep(&processes);
-        let alive: HashSet<u64> = processes.iter().map(|process| process.owner).collect();
+        // A request may wait for longer than its process lives.
+        let requests = maps.requests.entries().into_iter();
+        let alive: HashSet<u64> = (processes.iter().map(|process| process.owner))
+            .chain(requests.map(|(_, request)| request.call.owner))
+            .collect();
         let jobs_alive: HashSet<Option<Text>> = (self.known.iter())
             .filter(|(key, _)| matches!(key, Key::Probed(id) if alive.contains(id)))
             .map(|(_, known)| known.owner.job.clone())
@@ -176,13 +180,14 @@ impl Owners {
             let is_alive = match key {
                 Key::Probed(id) => alive.contains(id),
                 Key::Job { job, .. } => jobs_alive.contains(job),
-                Key::Older(_) => false,
+                Key::Found(_) => false,
             };
             let stays = std::mem::replace(&mut known.wanted, is_alive) || is_alive;
             self.retired
                 .extend((!stays && known.recorded).then_some(known.owner.id));
             stays
         });
+        room::give_back(&mut self.known);
     }
 
     /// The probes now and then miss a process's end, so its record is removed here a sweep later.
@@ -212,17 +217,6 @@ impl Known {
             journal.add(Record::Owner(self.owner.clone()));
         }
         self.owner.id
-    }
-}
-
-fn whole_job(process: Owner) -> Owner {
-    Owner {
-        pid: None,
-        born_ns: None,
-        ancestors: Vec::new(),
-        comm: None,
-        step: None,
-        ..process
     }
 }
 

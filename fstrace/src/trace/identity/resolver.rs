@@ -15,6 +15,7 @@ use super::older::{self, OlderProcess};
 use super::users::UserNames;
 use crate::kernel::{Maps, monotonic_ns};
 use crate::model::{JobSource, Owner, Text, Unattributed};
+use crate::room;
 use crate::trace::journal::Journal;
 use crate::trace::procfs::{self, until_nul};
 
@@ -173,11 +174,7 @@ impl Resolver {
                 variables,
             }
         };
-        owner.ancestors = process
-            .ancestors
-            .into_iter()
-            .take_while(|pid| *pid != 0)
-            .collect();
+        owner.ancestors = ancestors(process);
         self.add_older_ancestors(&mut owner);
         evidence.attribute(&mut owner, &self.job_variables, &mut self.sluids);
         let Announcement {
@@ -200,7 +197,22 @@ impl Resolver {
 
     /// The owner of a process that [`Resolver::read_older`] has read.
     pub fn older(&mut self, pid: u32) -> Owner {
-        let Some(process) = self.older.get(&pid).cloned() else {
+        self.of_proc(pid, self.older.get(&pid).cloned(), Vec::new())
+    }
+
+    /// The owners of processes that no probe may have announced, as /proc has them now.
+    pub fn read_now(&mut self, pids: Vec<u32>, maps: &Maps) -> HashMap<u32, Owner> {
+        let mut read = older::read(pids.clone(), &self.names);
+        let owner = |pid| {
+            let process = maps.processes.get(&pid);
+            let ancestors = process.as_ref().map(ancestors).unwrap_or_default();
+            (pid, self.of_proc(pid, read.remove(&pid), ancestors))
+        };
+        pids.into_iter().map(owner).collect()
+    }
+
+    fn of_proc(&mut self, pid: u32, process: Option<OlderProcess>, ancestors: Vec<u32>) -> Owner {
+        let Some(process) = process else {
             return Owner {
                 pid: Some(pid),
                 unattributed: Some(Unattributed::Unknown),
@@ -209,6 +221,7 @@ impl Resolver {
         };
         let mut owner = Owner {
             pid: Some(pid),
+            ancestors,
             ..self.named(&process.comm, process.uid)
         };
         if process.is_kernel_thread {
@@ -322,6 +335,11 @@ impl Resolver {
     }
 }
 
+fn ancestors(process: &Process) -> Vec<u32> {
+    let chain = process.ancestors.into_iter();
+    chain.take_while(|pid| *pid != 0).collect()
+}
+
 fn job_of(path: &CgroupPath) -> Option<CgroupJob> {
     let names: Vec<_> = path
         .names
@@ -355,5 +373,6 @@ impl<T> Recent<T> {
         self.0.retain(|key, (_, was_used)| {
             std::mem::replace(was_used, used.contains(key)) || *was_used
         });
+        room::give_back(&mut self.0);
     }
 }

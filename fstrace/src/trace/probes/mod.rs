@@ -130,6 +130,11 @@ impl KernelProbes {
         Ok(())
     }
 
+    /// Whether [`KernelProbes::follow`] has yet to try a file system that is mounted.
+    pub fn awaits(&self, fs: FileSystem, settings: &Settings) -> bool {
+        settings.wants_kernel_probes() && !self.sets.contains_key(&fs)
+    }
+
     /// Whether any of a file system's entry points is probed.
     pub fn traces(&self, fs: FileSystem) -> bool {
         let mut states = self.sets.get(&fs).into_iter().flat_map(ProbeSet::states);

@@ -1,11 +1,13 @@
 //! Threads that are blocked in a file system, found from /proc: no probe saw them enter.
 
+mod links;
 mod stack;
 mod subject;
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Mutex;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use self::stack::{Stack, Whereabouts};
@@ -26,19 +28,20 @@ pub struct Stalled {
     pub place: Option<Entry>,
     /// How often it has gone to sleep.
     sleeps: u64,
+    found: Instant,
     seen: Instant,
 }
 
 impl Stalled {
     /// Without its mount and server, which it does not know.
-    pub fn in_flight(&self, owner: OwnerId, age_ns: u64, with_path: bool) -> InFlight {
+    pub fn in_flight(&self, owner: OwnerId, with_path: bool) -> InFlight {
         InFlight {
             owner,
             mount: None,
             layer: self.whereabouts.layer,
             op: self.whereabouts.op.clone(),
             tid: Some(self.tid),
-            age_ns,
+            age_ns: (self.seen - self.found).as_nanos() as u64,
             at_least: true,
             target: None,
             path: self.path.clone().filter(|_| with_path),
@@ -75,18 +78,24 @@ pub fn scan(mounts: Vec<Entry>) -> Vec<Stalled> {
     let everywhere = mounts.clone();
     let threads = within.iter().map(|it| (it.pid, it.tid)).collect();
     let mut files: HashMap<_, _> = bounded::map(threads, LIMIT, move |(pid, tid)| {
-        let subject = subject::of(pid, tid)?;
+        let mut subject = subject::of(pid, tid)?;
         let place = match subject.mount_id {
             Some(id) => everywhere.iter().find(|it| it.id == id).cloned(),
             None => {
-                let mut views = views.lock().ok()?;
-                let view: &mut Vec<Entry> = views
+                let view: Arc<Vec<Entry>> = (views.lock().ok()?)
                     .entry(pid)
-                    .or_insert_with(|| mountinfo::of_process(pid));
-                view.iter()
-                    .filter(|it| subject.path.starts_with(&it.path))
-                    .max_by_key(|it| it.path.len())
-                    .cloned()
+                    .or_insert_with(|| Arc::new(mountinfo::of_process(pid)))
+                    .clone();
+                let place_of = |path: &Path| {
+                    let above = view.iter().filter(|it| path.starts_with(&it.path));
+                    above.max_by_key(|it| it.path.len())
+                };
+                let root = procfs::of_process(tid, "root");
+                let is_traced = |path: &Path| place_of(path).is_some();
+                if let Some(path) = links::follow(&root, &subject.path, is_traced) {
+                    subject.path = path;
+                }
+                place_of(&subject.path).cloned()
             }
         };
         Some((
@@ -126,6 +135,7 @@ pub fn scan(mounts: Vec<Entry>) -> Vec<Stalled> {
             path,
             place,
             sleeps,
+            found: Instant::now(),
             seen: Instant::now(),
         })
     };
@@ -190,7 +200,8 @@ fn sleeps(tid: u32) -> Option<u64> {
     status.number("voluntary_ctxt_switches")
 }
 
-fn gluster_is_waited_for(mounts: &[Entry]) -> bool {
+/// Also where fusectl is not mounted to tell.
+pub fn gluster_is_waited_for(mounts: &[Entry]) -> bool {
     mounts
         .iter()
         .filter(|it| it.fs == FileSystem::Gluster)

@@ -1,0 +1,143 @@
+//! The report of many captures.
+
+use proptest::prelude::*;
+
+use super::*;
+
+#[test]
+fn a_capture_given_twice_counts_once_even_if_one_copy_is_shorter() {
+    for (first, second) in [(4, 4), (2, 4), (4, 2)] {
+        let report = merge(
+            &by(&[]),
+            [
+                (header("n1"), reads(0..first)),
+                (header("n1"), reads(0..second)),
+            ],
+        );
+        assert_eq!(
+            pick(&report.rows, &["count", "per_second"]),
+            json!([[8, 2.0]])
+        );
+        assert_eq!(
+            report.warnings.len(),
+            usize::from(second <= first),
+            "{:?}",
+            report.warnings
+        );
+    }
+}
+
+#[test]
+fn a_part_that_comes_before_its_whole_changes_no_rate() {
+    let report = merge(
+        &by(&[]),
+        [(header("n1"), reads(2..4)), (header("n1"), reads(0..6))],
+    );
+    assert_eq!(
+        pick(&report.rows, &["count", "per_second"]),
+        json!([[12, 2.0]])
+    );
+    assert_eq!(report.warnings, [""; 0]);
+}
+
+#[test]
+fn the_nodes_losses_count_once_however_many_jobs_tell_of_them() {
+    let of_job = |job: &str, session: &str, from: u64, seconds: u64, lost: u64| {
+        let header = Header {
+            id: job.into(),
+            session: Some(session.into()),
+            interval_ns: 60 * SECOND,
+            filters: vec![format!("--job={job}")],
+            ..header(session)
+        };
+        let mut interval = Interval {
+            length_ns: seconds * SECOND,
+            undecided: lost,
+            ..interval(from, vec![])
+        };
+        interval.lost.add(LossCause::MissedReturn, lost);
+        (header, capture([Record::Interval(interval)]))
+    };
+    let mut captures = vec![
+        of_job("early", "n1", 0, 20, 3),
+        of_job("late", "n1", 30, 30, 2),
+        of_job("whole", "n1", 0, 60, 6),
+        of_job("elsewhere", "n2", 0, 60, 10),
+    ];
+    for _ in 0..captures.len() {
+        captures.rotate_left(1);
+        let report = merge(&by(&[]), captures.clone());
+        assert_eq!(report.lost.total(), 16);
+        let left_out = |it: &String| it.starts_with("16 calls are left out");
+        assert!(report.warnings.iter().any(left_out));
+    }
+}
+
+#[test]
+fn rates_add_over_nodes_and_average_over_time() {
+    let together = [(header("n1"), reads(0..4)), (header("n2"), reads(2..4))];
+    let report = merge(&by(&[]), together.clone());
+    assert_eq!(report.rows[0].figures.per_second, Some(3.0));
+    assert_eq!(report.warnings, [""; 0]);
+    let rows = merge(&by(&[By::Host]), together).rows;
+    assert_eq!(
+        pick(&rows, &["host", "per_second"]),
+        json!([["n1", 2.0], ["n2", 2.0]])
+    );
+
+    let report = merge(
+        &by(&[]),
+        [(header("n1"), reads(0..4)), (header("n2"), reads(60..64))],
+    );
+    assert_eq!(report.rows[0].figures.per_second, Some(2.0));
+    assert!(report.warnings[0].contains("n1.json ends before n2.json begins"));
+}
+
+#[test]
+fn unlike_probes_and_two_sessions_on_one_node_get_a_warning() {
+    let mut probed = reads(0..1);
+    probed.push(probe(0, Layer::Vfs, "read", ProbeStatus::Attached));
+    let report = merge(
+        &by(&[]),
+        [(header("n1"), reads(0..1)), (header("n2"), probed)],
+    );
+    assert!(report.warnings[0].contains("unlike probes: n2.json traced ceph vfs"));
+
+    let again = Header {
+        id: "other".into(),
+        ..header("n1")
+    };
+    let report = merge(
+        &by(&[]),
+        [(header("n1"), reads(0..1)), (again, reads(0..1))],
+    );
+    assert!(report.warnings[0].contains("count twice"));
+}
+
+proptest! {
+    #[test]
+    fn a_workload_split_over_nodes_merges_to_the_whole(
+        calls in prop::collection::vec((0..3_usize, 0..4_u64, 1..4_u64, any::<bool>(), 0..24_u32, 1..1000_u64), 1..300),
+        max_processes in 0..4_usize,
+    ) {
+        let records_of = |node: Option<usize>| {
+            let intervals = (0..4).map(|second| {
+                let here = calls.iter().filter(|call| call.1 == second && node.is_none_or(|node| call.0 == node));
+                let rows = here.map(|&(_, _, owner, is_read, shift, ns)| Row {
+                    bytes: ns,
+                    ..row(owner, if is_read { "read" } else { "write" }, &[ns << shift])
+                });
+                Record::Interval(interval(second, rows.collect()))
+            });
+            capture(intervals)
+        };
+        let folded = |node| {
+            let mut folder = Folder::new(max_processes);
+            let records = records_of(Some(node)).into_iter().flat_map(|record| folder.apply(record));
+            (header(&format!("n{node}")), records.collect())
+        };
+        let query = Query { histogram: true, ..by(&[By::Job, By::Op]) };
+        let whole = merge(&query, [(header("all"), records_of(None))]);
+        prop_assert_eq!(merge(&query, (0..3).map(folded)).rows, whole.rows);
+    }
+}

@@ -1,0 +1,57 @@
+//! The servers' names that have been read from the probes, by their hashes.
+
+use std::collections::HashMap;
+
+use crate::kernel::Maps;
+use crate::model::Text;
+use crate::trace::lustre_device::LustreDevice;
+use crate::trace::mounts::Mounts;
+use crate::trace::procfs;
+
+/// A quarter of what the probes' table holds.
+const CROWDED: usize = 4096;
+
+#[derive(Default)]
+pub struct TargetNames(HashMap<u32, Text>);
+
+impl TargetNames {
+    pub fn get(&mut self, hash: u32, maps: &Maps) -> Option<Text> {
+        if !self.0.contains_key(&hash) {
+            let name = maps.targets.get(&hash)?;
+            let name = procfs::text(procfs::until_nul(bytemuck::bytes_of(&name)));
+            self.0.insert(hash, name.into());
+        }
+        self.0.get(&hash).cloned()
+    }
+
+    /// Each Lustre mount has names of its own, so an automounter would fill the table.
+    pub fn sweep(&mut self, maps: &mut Maps, mounts: &Mounts) {
+        for hash in self.forget(|superblock| mounts.at_address(superblock).is_none()) {
+            maps.targets.remove(&hash);
+        }
+    }
+
+    fn forget(&mut self, is_gone: impl Fn(u64) -> bool) -> Vec<u32> {
+        if self.0.len() < CROWDED {
+            return Vec::new();
+        }
+        let is_stale =
+            |name: &str| LustreDevice::parse(name).is_some_and(|it| is_gone(it.superblock));
+        let stale = self.0.extract_if(|_, name| is_stale(name));
+        stale.map(|(hash, _)| hash).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_names_of_mounts_that_are_gone_make_room() {
+        let name = |mount: u32| (mount, format!("a-OST0000-osc-{mount:x}").into());
+        let mut names = TargetNames((1..=CROWDED as u32).map(name).collect());
+        names.0.insert(0, "home-client-2".into());
+        assert_eq!(names.forget(|mount| mount != 7).len(), CROWDED - 1);
+        assert!(names.0.contains_key(&0) && names.0.contains_key(&7));
+    }
+}

@@ -1,0 +1,72 @@
+//! Follows the symbolic links that lead into a traced file system, and asks that one nothing.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+/// The kernel's own limit.
+const MOST_LINKS: usize = 40;
+
+/// What `path` is below `root`, if it leads to a place that `is_traced`. It may block.
+pub fn follow(root: &Path, path: &Path, is_traced: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    let (mut walked, mut ahead, mut links) = (PathBuf::from("/"), steps(path), 0);
+    while !is_traced(&walked) {
+        let step = ahead.pop()?;
+        if step == ".." {
+            walked.pop();
+            continue;
+        }
+        walked.push(step);
+        if !is_traced(&walked)
+            && let Ok(target) = fs::read_link(root.join(walked.strip_prefix("/").ok()?))
+        {
+            links += 1;
+            if links > MOST_LINKS {
+                return None;
+            }
+            walked.pop();
+            if target.is_absolute() {
+                walked = "/".into();
+            }
+            ahead.extend(steps(&target));
+        }
+    }
+    walked.extend(ahead.into_iter().rev());
+    Some(walked)
+}
+
+/// The last first.
+fn steps(path: &Path) -> Vec<OsString> {
+    let is_step = |it: &Component| matches!(it, Component::Normal(_) | Component::ParentDir);
+    let steps = path.components().rev().filter(is_step);
+    steps.map(|it| it.as_os_str().to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_are_followed_up_to_the_mount_and_no_further() {
+        let root = tempfile::tempdir().unwrap();
+        for dir in ["home", "mnt/fs"] {
+            fs::create_dir_all(root.path().join(dir)).unwrap();
+        }
+        for (link, target) in [
+            ("home/scratch", "/mnt/fs/me"),
+            ("home/up", "../home/scratch"),
+            ("home/loop", "loop"),
+            ("mnt/fs/me", "/home"),
+        ] {
+            symlink(target, root.path().join(link)).unwrap();
+        }
+        let is_traced = |path: &Path| path.starts_with("/mnt/fs");
+        let follow = |path| follow(root.path(), Path::new(path), is_traced);
+        for path in ["/home/scratch/x", "/home/up/x", "/mnt/fs/me/x"] {
+            assert_eq!(follow(path), Some("/mnt/fs/me/x".into()), "{path}");
+        }
+        assert_eq!([follow("/home/loop/x"), follow("/home/x")], [None, None]);
+    }
+}
