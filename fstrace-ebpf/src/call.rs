@@ -199,7 +199,9 @@ fn settle(
         return known;
     }
     let mount = mount::admit(superblock)?;
-    let Some(thread) = known.or_else(|| thread::claim(task)) else {
+    // The slot is found anew, so that the verifier goes through this once, and not for each kind.
+    let (owner, is_told) = owner::of_task_if_told(task);
+    let Some(thread) = thread::find(task).or_else(|| thread::claim(task)) else {
         diagnose!(context, "no room for thread {}", context.pid());
         tally(|books| &mut books.entered);
         tally(|books| &mut books.no_room);
@@ -209,7 +211,6 @@ fn settle(
     thread.superblock = superblock;
     thread.mount = mount;
     thread.tid = context.pid();
-    let (owner, is_told) = owner::of_task_if_told(task);
     thread.owner = owner;
     if !is_told {
         // There was no room, so its next call tries again.

@@ -65,6 +65,14 @@ pub fn clear<T: Pod>(value: &mut T) {
     unsafe { helper::bpf_probe_read_kernel((&raw mut *value).cast(), size, core::ptr::null()) };
 }
 
+/// Copies a large value. An assignment would go by way of the stack, which has no room for that.
+#[inline(always)]
+pub fn copy<T: Pod>(into: &mut T, from: &T) {
+    let (into, from) = ((&raw mut *into).cast(), (&raw const *from).cast());
+    // SAFETY: both are valid for the size, and any bytes are a `T`.
+    unsafe { helper::bpf_probe_read_kernel(into, size_of::<T>() as u32, from) };
+}
+
 /// The word at `offset` beyond `pointer`. `typed` says that the verifier knows what `pointer`
 /// points to, and so makes a plain load safe.
 #[inline(always)]

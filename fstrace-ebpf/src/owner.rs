@@ -4,7 +4,7 @@ use aya_ebpf::bindings::BPF_NOEXIST;
 use fstrace_common::identity::{Announcement, Process, environment, owner};
 
 use crate::maps::{ANNOUNCEMENTS, PROCESSES};
-use crate::memory::{found, kernel, load, now_ns, store, zeroed};
+use crate::memory::{copy, found, kernel, load, now_ns, store, zeroed};
 
 /// The record of a process that was there before the probes.
 #[inline(always)]
@@ -50,7 +50,7 @@ fn process_of(task: u64) -> Option<&'static mut Process> {
     let pid: u32 = kernel(task + offset!(task_tgid));
     found(PROCESSES.get_ptr_mut(pid)).or_else(|| {
         let process = older_process(pid, kernel(task + offset!(task_group_leader)));
-        let _ = PROCESSES.insert(pid, process, BPF_NOEXIST.into());
+        let _ = PROCESSES.insert(pid, &process, BPF_NOEXIST.into());
         found(PROCESSES.get_ptr_mut(pid))
     })
 }
@@ -60,8 +60,8 @@ fn announce(process: &mut Process, task: u64) -> u64 {
     if load(&process.announced) == 0 {
         let leader = process.leader;
         let credentials: u64 = kernel(task + offset!(task_real_cred));
-        let announcement = Announcement {
-            process: *process,
+        let mut announcement = Announcement {
+            process: zeroed(),
             born_ns: kernel(leader + offset!(task_start_time)),
             comm: bytemuck::cast(kernel::<[u64; 2]>(leader + offset!(task_comm))),
             thread_comm: bytemuck::cast(kernel::<[u64; 2]>(task + offset!(task_comm))),
@@ -71,6 +71,7 @@ fn announce(process: &mut Process, task: u64) -> u64 {
             fsgid: kernel(credentials + offset!(cred_fsgid)),
             flags: kernel::<u32>(task + offset!(task_flags)).into(),
         };
+        copy(&mut announcement.process, process);
         if ANNOUNCEMENTS.push(&announcement, 0).is_ok() {
             store(&mut process.announced, 1);
         }

@@ -27,10 +27,12 @@ pub fn claim(task: u64) -> Option<&'static mut Thread> {
         return Some(thread);
     }
     atomic_add_u32(&mut thread.claims, -1);
-    SPILLED
-        .insert(task, Thread { task, ..zeroed() }, BPF_NOEXIST.into())
-        .ok()?;
-    found(SPILLED.get_ptr_mut(task))
+    // The stack has no room for one.
+    static EMPTY: Thread = zeroed();
+    SPILLED.insert(task, &EMPTY, BPF_NOEXIST.into()).ok()?;
+    let thread = found(SPILLED.get_ptr_mut(task))?;
+    store(&mut thread.task, task);
+    Some(thread)
 }
 
 /// Makes the thread look its owner and mount up again.

@@ -13,15 +13,15 @@ use nix::sys::time::TimeSpec;
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
-use crate::support::{CEPH, GLUSTER, daemon_of, probe_groups, suspend};
+use crate::support::{CEPH, daemon_of, own_gluster, probe_groups, suspend};
 
 pub fn tests() -> Vec<Test> {
     vec![
-        Test::new("stopped_for_ten_seconds", stopped).on(GLUSTER),
+        Test::new("stopped_for_ten_seconds", stopped).on_newest_and_oldest(),
         Test::new("the_clock_steps", clock).on(CEPH),
-        Test::new("the_disk_fills", disk_full).on(GLUSTER),
-        Test::new("the_output_hangs", hung_output).on(GLUSTER),
-        Test::new("sigkill_keeps_whole_intervals", killed).on(GLUSTER),
+        Test::new("the_disk_fills", disk_full).on_newest_and_oldest(),
+        Test::new("the_output_hangs", hung_output).on_newest_and_oldest(),
+        Test::new("sigkill_keeps_whole_intervals", killed).on_newest_and_oldest(),
         Test::new("sigkill_leaves_probes_to_the_next_run", leftovers).on(CEPH),
         Test::new("sigkill_at_any_moment", any_moment)
             .on(&[fstrace_tests::Fs::Gluster, fstrace_tests::Fs::Ceph]),
@@ -109,7 +109,7 @@ fn disk_full(lab: &Lab) -> Result<()> {
 }
 
 fn hung_output(lab: &Lab) -> Result<()> {
-    let (mount, _mounted) = lab.mount_again()?;
+    let (mount, _mounted) = own_gluster(lab)?;
     let path = mount.join(format!("hung-{}.json", std::process::id()));
     let mut recording = Recording::start_at(&path, &["-i", "200ms"])?;
     Recording::warm_up(&lab.mount)?;

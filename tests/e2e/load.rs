@@ -7,13 +7,13 @@ use fstrace_tests::{Feature, Lab, Recording, Task, Test, Workload};
 
 use crate::counts::{EXACT, Jobs};
 use crate::outage::{block, parallel_mkdirs};
-use crate::support::{CEPH, GLUSTER, anonymous_kib, stall_metadata, text, volume};
+use crate::support::{CEPH, anonymous_kib, stall_metadata, text, volume};
 
 pub fn tests() -> Vec<Test> {
     vec![
         Test::new("short_processes_with_reused_pids", short_processes),
         Test::new("too_few_cells", too_few_cells),
-        Test::new("too_many_processes", too_many_processes).on(GLUSTER),
+        Test::new("too_many_processes", too_many_processes).on_newest_and_oldest(),
         Test::new("two_thousand_blocked_threads", blocked).on(CEPH),
     ]
 }

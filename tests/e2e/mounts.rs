@@ -1,22 +1,25 @@
 //! Mounts, daemons and servers come and go, and tracing goes on.
 
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::Result;
-use fstrace_tests::{Check, Document, Lab, Recording, Seen, Task, Test, Workload, check};
+use fstrace_tests::{
+    Check, Document, Guard, Lab, Process, Recording, Seen, Task, Test, Workload, check, wait_until,
+};
 use nix::sys::signal::{Signal, kill};
 use serde_json::Value;
 
 use crate::sessions::UPHEAVAL;
-use crate::support::{CEPH, GLUSTER, daemon_of, local_gluster, text};
+use crate::support::{CEPH, daemon_of, gluster_verb, local_gluster, own_gluster, text};
 
 pub fn tests() -> Vec<Test> {
     vec![
         Test::during(&UPHEAVAL, "made_and_removed_meanwhile", come_and_go),
         Test::during(&UPHEAVAL, "lazily_unmounted", lazy),
         Test::during(&UPHEAVAL, "only_in_another_namespace", namespace),
-        Test::during(&UPHEAVAL, "daemon_killed_and_remounted", daemon).on(GLUSTER),
         Test::during(&UPHEAVAL, "first_gluster_mount_of_a_node", first_gluster).on(CEPH),
+        Test::during(&UPHEAVAL, "daemon_killed_and_remounted", daemon).on_newest_and_oldest(),
         Test::during(&UPHEAVAL, "mds_restarted", mds_restarted).on(CEPH),
         Test::during(&UPHEAVAL, "the_books_balance", |_, _| {
             check(|seen| {
@@ -24,6 +27,7 @@ pub fn tests() -> Vec<Test> {
                 seen.document.totals.check_balance()
             })
         }),
+        Test::new("the_module_is_unloaded_and_loaded", module).on(CEPH),
     ]
 }
 
@@ -112,13 +116,13 @@ fn namespace(lab: &Lab, recording: &Recording) -> Result<Check> {
 }
 
 fn daemon(lab: &Lab, recording: &Recording) -> Result<Check> {
-    let (mount, mounted) = lab.mount_again()?;
+    let (mount, mounted) = own_gluster(lab)?;
     let before = visit(recording, &mount, 5)?;
     kill(daemon_of(&mount)?, Signal::SIGKILL)?;
     settle(recording)?;
     mounted.undo()?;
     let _mounted = Lab::unmounting(&mount);
-    lab.ctl(&["mount", text(&mount)])?;
+    lab.ctl(&[gluster_verb(lab), text(&mount)])?;
     let after = visit(recording, &mount, 7)?;
     check(move |seen| {
         assert_visited(seen, before, &mount, 5)?;
@@ -160,4 +164,30 @@ fn mds_restarted(lab: &Lab, _: &Recording) -> Result<Check> {
         assert_eq!(mkdirs, ledger.tally("mkdir"));
         Ok(())
     })
+}
+
+fn module(lab: &Lab) -> Result<()> {
+    let recording = Recording::start(lab, "module", &["--fs=ceph"])?;
+    let before = visit(&recording, &lab.mount, 37)?;
+    lab.ctl(&["umount", text(&lab.mount)])?;
+    let again = lab.clone();
+    let restored = Guard::new(move || {
+        Process::output(Command::new("modprobe").arg("ceph"))?;
+        again.ctl(&["mount", text(&again.mount)]).map(drop)
+    });
+    for module in ["ceph", "libceph"] {
+        let unload = || Process::output(Command::new("rmmod").arg(module));
+        wait_until("the module is unloaded", || Ok(unload().is_ok()))?;
+    }
+    restored.undo()?;
+    let after = visit(&recording, &lab.mount, 41)?;
+    let capture = recording.stop()?;
+    let report = capture.report(&["--by=pid,op"])?;
+    let counts = [before, after].map(|pid| report.of_pid(pid, "statfs").count);
+    assert_eq!(counts, [37, 41]);
+    let gaps = &report.not_traced;
+    assert!(gaps.iter().any(|it| it["layer"] == "vfs"), "{gaps:#?}");
+    let document = capture.document()?;
+    assert_eq!(events(&document, &lab.mount), ["unmounted", "mounted"]);
+    document.totals.check_nothing_lost()
 }

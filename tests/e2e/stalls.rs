@@ -14,7 +14,7 @@ use serde::Deserialize;
 
 use crate::outage::{block, parallel_mkdirs};
 use crate::support::{
-    CEPH, IN_KERNEL, MS, daemon_of, direct, local_gluster, stall_metadata, suspend, text,
+    CEPH, IN_KERNEL, MS, daemon_of, direct, own_gluster, stall_metadata, suspend, text,
 };
 
 const SPREAD: u32 = 17;
@@ -224,10 +224,7 @@ fn stopped_osd(lab: &Lab) -> Result<()> {
 /// With the daemon stopped no request is read, and the walk waits in a function without a probe.
 /// The path leads there through a link.
 fn path_walk(lab: &Lab) -> Result<()> {
-    let (mount, _mounted) = match lab.fs {
-        Fs::Gluster => lab.mount_again()?,
-        _ => local_gluster(lab)?,
-    };
+    let (mount, _mounted) = own_gluster(lab)?;
     let dir = mount.join(format!("walk-{}", std::process::id()));
     std::fs::create_dir(&dir)?;
     let link = lab.local_dir("home")?.join("scratch");

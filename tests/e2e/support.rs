@@ -74,6 +74,19 @@ pub fn local_gluster(lab: &Lab) -> Result<(PathBuf, Guard)> {
     lab.mount_with(&["mount-local-gluster"], &[])
 }
 
+/// A Gluster mount whose daemon the test may stop, in any lab.
+pub fn own_gluster(lab: &Lab) -> Result<(PathBuf, Guard)> {
+    lab.mount_with(&[gluster_verb(lab)], &[])
+}
+
+/// The control command that mounts one.
+pub fn gluster_verb(lab: &Lab) -> &'static str {
+    match lab.fs {
+        Fs::Gluster => "mount",
+        _ => "mount-local-gluster",
+    }
+}
+
 /// A new Gluster volume of the native lab.
 pub fn volume(lab: &Lab, name: &str, options: &[&str]) -> Result<(PathBuf, Guard)> {
     lab.mount_with(&["volume", name], options)

@@ -20,8 +20,8 @@ pub fn tests() -> Vec<Test> {
         Test::during(&DEFAULT, "names_stay_text", names),
         Test::before(&DEFAULT, "other_fuse_mounts_are_left_out", other_fuse).on(GLUSTER),
         Test::before(&crate::sessions::KPROBE, "also_by_kprobes", other_fuse).on(CEPH),
-        Test::new("a_hung_mount_that_calls_itself_gluster", impostor).on(GLUSTER),
-        Test::new("a_link_at_the_output_path", link).on(GLUSTER),
+        Test::new("a_hung_mount_that_calls_itself_gluster", impostor).on_newest_and_oldest(),
+        Test::new("a_link_at_the_output_path", link).on_newest_and_oldest(),
     ]
 }
 
@@ -98,7 +98,7 @@ fn impostor(lab: &Lab) -> Result<()> {
     let pid = Workload::statfs(&lab.mount, 7).run()?.pid;
     recording.wait_for_intervals(2)?;
     let report = recording.stop()?.report(&["--by", "pid,op"])?;
-    assert_eq!(report.in_layer("fop").of_pid(pid, "statfs").count, 7);
+    assert_eq!(report.in_layer(lab.layer()).of_pid(pid, "statfs").count, 7);
     Process::output(fstrace().arg("doctor")).map(drop)
 }
 

@@ -22,6 +22,8 @@ enum Body {
 pub struct Test {
     name: String,
     labs: &'static [Fs],
+    /// The one Ceph guest that it runs in, if not in all.
+    ceph_kernel: Option<&'static str>,
     needs: Vec<Feature>,
     body: Body,
 }
@@ -58,6 +60,7 @@ impl Test {
         Self {
             name,
             labs: &[Fs::Gluster, Fs::Ceph, Fs::Lustre],
+            ceph_kernel: None,
             needs: Vec::new(),
             body,
         }
@@ -67,6 +70,22 @@ impl Test {
     pub fn on(mut self, labs: &'static [Fs]) -> Self {
         self.labs = labs;
         self
+    }
+
+    /// Leaves it out of the Ceph guests with other kernels.
+    pub fn on_ceph_with(mut self, kernel: &'static str) -> Self {
+        self.ceph_kernel = Some(kernel);
+        self
+    }
+
+    /// For what does not depend on the file system: natively, and on the kernel nearest RHEL 8's.
+    pub fn on_newest_and_oldest(self) -> Self {
+        self.on(&[Fs::Gluster, Fs::Ceph]).on_ceph_with("5.10")
+    }
+
+    fn suits(&self, lab: &Lab) -> bool {
+        let is_other_guest = self.ceph_kernel.is_some_and(|it| it != lab.kernel);
+        self.labs.contains(&lab.fs) && !(lab.fs == Fs::Ceph && is_other_guest)
     }
 
     /// Has it reported as ignored where the kernel lacks `feature`.
@@ -116,7 +135,7 @@ pub fn run(topics: Vec<(&str, Vec<Test>)>) -> Result<ExitCode> {
             let name = format!("{topic}::{}", test.name);
             let skipped = Trial::test(&name, || Err("this test cannot run here".into()));
             let lab = match &lab {
-                Some(lab) if !test.labs.contains(&lab.fs) => continue,
+                Some(lab) if !test.suits(lab) => continue,
                 Some(lab) if test.needs.iter().all(|feature| lab.has(*feature)) => lab.clone(),
                 _ => {
                     trials.push(skipped.with_ignored_flag(true));

@@ -58,7 +58,7 @@ impl Diff {
             );
         }
         rows.sort_by(|a, b| {
-            let group = |row: &Change| (row.key.layer, row.too_few);
+            let group = |row: &Change| (row.key.layer, row.is_chance());
             group(a)
                 .cmp(&group(b))
                 .then(b.effect.abs().total_cmp(&a.effect.abs()))
@@ -92,6 +92,16 @@ impl Change {
                 .any(|side| side.count < ENOUGH_CALLS),
         }
     }
+
+    /// Many calls on one side tell of a change in load, however few there are on the other.
+    fn is_chance(&self) -> bool {
+        let sides = [&self.before, &self.after];
+        self.too_few
+            && sides
+                .into_iter()
+                .flatten()
+                .all(|it| it.count < ENOUGH_CALLS)
+    }
 }
 
 fn rate(figures: &Figures) -> f64 {
@@ -104,7 +114,9 @@ fn effect(before: Option<&Figures>, after: Option<&Figures>) -> f64 {
     let mean = |figures: &Figures| figures.mean_ns as f64 / 1e9;
     let waiting = |side: Option<&Figures>| side.map_or(0.0, |side| mean(side) * rate(side));
     let of_load = waiting(after) - waiting(before);
-    let of_latency = before.zip(after).map_or(0.0, |(before, after)| {
+    let has_mean = |side: &&Figures| side.count >= ENOUGH_CALLS;
+    let both = before.filter(has_mean).zip(after.filter(has_mean));
+    let of_latency = both.map_or(0.0, |(before, after)| {
         (mean(after) - mean(before)) * rate(before).max(rate(after))
     });
     if of_latency.abs() > of_load.abs() {
@@ -162,5 +174,17 @@ mod tests {
         ];
         assert_eq!(rows.iter().map(summary).collect::<Vec<_>>(), expected);
         assert_eq!((rows[0].effect, rows[1].effect), (19.0, -0.2));
+    }
+
+    #[test]
+    fn a_storm_that_was_a_trickle_adds_waiting_and_comes_first() {
+        let steady = || row(1, "read", &[1000; 40]);
+        let before = report(vec![row(1, "lookup", &[9 * MILLISECOND; 2]), steady()]);
+        let after = report(vec![row(1, "lookup", &[MILLISECOND; 518]), steady()]);
+        let first = &Diff::new(&before, &after, None).rows[0];
+        assert!(
+            first.too_few && (first.effect - 0.5).abs() < 1e-9,
+            "{first:?}"
+        );
     }
 }

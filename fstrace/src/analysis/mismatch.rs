@@ -43,11 +43,11 @@ fn same_calls(captures: &[&Capture]) -> Option<String> {
         let earlier = by_host.entry(&capture.host).or_default();
         let twin = earlier.iter().find(|other| {
             let is_copy = other.id == capture.id && other.filters == capture.filters;
+            let are_of_one_service = other.session.is_some() && other.session == capture.session;
             !is_copy
+                && !are_of_one_service
                 && span(other).within(span(capture)).length_ns() > SLACK_NS
-                && (other.filters == capture.filters
-                    || other.filters.is_empty()
-                    || capture.filters.is_empty())
+                && !are_kept_apart(&other.filters, &capture.filters)
                 && other
                     .mounts
                     .iter()
@@ -63,6 +63,15 @@ fn same_calls(captures: &[&Capture]) -> Option<String> {
         earlier.push(capture);
     }
     None
+}
+
+/// Whether both limit the same thing, to no common value.
+fn are_kept_apart(one: &[String], other: &[String]) -> bool {
+    let name = |flag: &String| flag.split('=').next().map(str::to_owned);
+    one.iter().any(|limit| {
+        let mut theirs = other.iter().filter(|it| name(it) == name(limit)).peekable();
+        theirs.peek().is_some() && theirs.all(|flag| !one.contains(flag))
+    })
 }
 
 fn unlike_probes(captures: &[&Capture], fs: FileSystem) -> Option<String> {

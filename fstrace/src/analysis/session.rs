@@ -15,6 +15,8 @@ use crate::model::{Header, Interval, Losses, Mount, SourceState, Text, Totals};
 pub struct Capture {
     pub file: String,
     pub id: Text,
+    #[serde(skip)]
+    pub session: Option<Text>,
     pub host: Text,
     pub kernel: Text,
     pub version: Text,
@@ -148,6 +150,7 @@ impl Session {
         Capture {
             file: self.file.clone(),
             id: self.header.id.clone(),
+            session: self.header.session.clone(),
             host: self.header.host.clone(),
             kernel: self.header.kernel.clone(),
             version: self.header.version.clone(),

@@ -76,7 +76,8 @@ impl SlowLog {
             outcome: call.outcome.clone(),
         });
         if self.calls.len() >= 2 * LISTED {
-            keep_slowest(&mut self.calls);
+            self.calls.select_nth_unstable_by_key(LISTED, rank);
+            self.calls.truncate(LISTED);
         }
     }
 
@@ -88,7 +89,8 @@ impl SlowLog {
     /// The slowest first.
     pub fn calls(&self) -> Vec<Slow> {
         let mut calls = self.calls.clone();
-        keep_slowest(&mut calls);
+        calls.sort_by_key(rank);
+        calls.truncate(LISTED);
         calls
     }
 
@@ -114,9 +116,8 @@ impl SlowLog {
     }
 }
 
-fn keep_slowest(calls: &mut Vec<Slow>) {
-    calls.sort_by_key(|call| (Reverse(call.duration_ns), call.start_ns));
-    calls.truncate(LISTED);
+fn rank(call: &Slow) -> impl Ord + use<> {
+    (Reverse(call.duration_ns), call.start_ns)
 }
 
 #[derive(Default)]

@@ -45,8 +45,18 @@ pub struct FilterArgs {
 impl FilterArgs {
     /// Fails, as a wrong call, for an operation that no wanted layer has.
     pub fn to_filter(&self) -> Result<Filter> {
+        let filter = self.with_any_op();
+        // Each protocol has names of its own, so those of the `rpc` layer cannot be checked.
+        if !filter.layers.asks_for(&Layer::Rpc) && filter.targets.is_empty() {
+            filter.ops.named().iter().try_for_each(check_op)?;
+        }
+        Ok(filter)
+    }
+
+    /// For where `--op` may name a native counter.
+    pub fn with_any_op(&self) -> Filter {
         let texts = |values: &[String]| values.iter().map(Text::from).collect();
-        let filter = Filter {
+        Filter {
             pids: self.pid.clone(),
             jobs: self.job.iter().flat_map(|jobs| split_jobs(jobs)).collect(),
             users: texts(&self.user),
@@ -56,12 +66,7 @@ impl FilterArgs {
             layers: choice(&self.layer, |name| Layer::from_str(name, true).ok()),
             targets: texts(&self.target),
             hosts: texts(&self.host),
-        };
-        // Each protocol has names of its own, so those of the `rpc` layer cannot be checked.
-        if !filter.layers.asks_for(&Layer::Rpc) && filter.targets.is_empty() {
-            filter.ops.named().iter().try_for_each(check_op)?;
         }
-        Ok(filter)
     }
 }
 

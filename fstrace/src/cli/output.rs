@@ -28,7 +28,7 @@ pub struct OutputArgs {
         hide_default_value = true
     )]
     pub output: PathBuf,
-    /// Let -o replace a capture
+    /// Let -o replace a capture, or a file that is being read
     #[arg(long)]
     pub force: bool,
 }
@@ -46,6 +46,16 @@ impl OutputArgs {
         write(&mut out)
             .and_then(|()| out.into_inner()?.close())
             .or_else(|error| ignore_closed_pipe(error.into()))
+    }
+
+    /// Saved counters cannot be read again.
+    pub fn spare<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+        let mut inputs = inputs.into_iter();
+        if !self.force && inputs.any(|input| is_same_file(input, &self.output)) {
+            let name = self.output.display();
+            bail!("{name} is being read; choose another name after -o, or add --force");
+        }
+        Ok(())
     }
 
     /// An earlier report is replaced, as it can be made again. A capture cannot.

@@ -98,10 +98,22 @@ impl ReportArgs {
         }
         let settings = self.native.settings();
         let zone = settings.time_zone.clone().unwrap_or_else(TimeZone::system);
-        let filter = self.filter.to_filter()?;
+        let filter = match self.stats.is_empty() {
+            true => self.filter.to_filter()?,
+            false => self.filter.with_any_op(),
+        };
+        self.output.spare(self.stats.iter().chain(&self.since))?;
+        let (mut saved, mut warnings) = self.saved(&settings)?;
         let mut captures = Captures::find(&self.captures);
+        let window = match saved.start_ns().filter(|_| self.captures.is_empty()) {
+            Some(start_ns) => self.window.resolve(start_ns, &zone)?,
+            None => captures.window(&self.window, &zone)?,
+        };
+        if self.window.is_set() && !saved.cut_to(window) {
+            warnings.push("--from and --to cannot cut saved counters that are no series".into());
+        }
         let query = Query {
-            window: captures.window(&self.window, &zone)?,
+            window,
             histogram: self.histogram,
             ..self.group.to_query(filter, self.sort)
         };
@@ -116,7 +128,6 @@ impl ReportArgs {
                 output::warn(&view::gaps::of_report(&report));
             }
             Format::Html => {
-                let (saved, warnings) = self.saved(&settings)?;
                 let mut overview = Overview::new(&query);
                 overview.curves.add_saved(&saved.blocks, &query.filter);
                 let mut report = captures.report_watched(
@@ -133,7 +144,6 @@ impl ReportArgs {
                 output::warn(&report.warnings);
             }
             Format::Table | Format::Json => {
-                let (saved, warnings) = self.saved(&settings)?;
                 let mut report = captures.report(&query, saved)?;
                 report.warnings.extend(warnings);
                 report.native.keep_ceph_clients(&settings.ceph);

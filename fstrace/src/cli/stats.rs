@@ -16,8 +16,10 @@ use super::output::{self, OutputArgs};
 use super::progress::Loading;
 use super::sources::SourceArgs;
 use crate::analysis::{Choice, Filter};
-use crate::model::{FileSystem, Op, Text};
-use crate::stats::{Block, Collectors, Settings, Snapshot, Watcher, gluster, keep_top, saved};
+use crate::model::{Op, Text};
+use crate::stats::{
+    Block, CephFilter, Collectors, Settings, Snapshot, Watcher, gluster, keep_top, saved,
+};
 use crate::view::counters::{self, Counters};
 use crate::view::{self, safe};
 
@@ -76,7 +78,7 @@ struct CounterFilterArgs {
     job: Vec<String>,
     /// Only these kinds of file system
     #[arg(long, value_delimiter = ',', ignore_case = true)]
-    fs: Vec<FileSystem>,
+    fs: Vec<Family>,
     /// Only these operations or counters, such as write, LOOKUP or cpu_user
     #[arg(long, value_delimiter = ',')]
     op: Vec<String>,
@@ -88,7 +90,33 @@ struct CounterFilterArgs {
     host: Vec<Text>,
 }
 
+/// What a source's name begins with. GPFS has counters, though it is not traced.
+#[derive(Clone, Copy, ValueEnum)]
+enum Family {
+    Lustre,
+    #[value(alias = "cephfs")]
+    Ceph,
+    #[value(alias = "glusterfs")]
+    Gluster,
+    Gpfs,
+}
+
 impl CounterFilterArgs {
+    fn keep(&self, blocks: &mut Vec<Block>, ceph: &CephFilter) {
+        let filter = self.to_filter();
+        blocks.retain(|block| {
+            let family = block.subject.source.split('.').next().unwrap_or_default();
+            let mut named = self.fs.iter().filter_map(ValueEnum::to_possible_value);
+            (self.fs.is_empty() || named.any(|it| it.get_name() == family))
+                && filter.admits_subject(&block.subject)
+                && ceph.admits_counters(
+                    &block.subject.source,
+                    block.subject.target.as_deref(),
+                    &block.details,
+                )
+        });
+    }
+
     fn to_filter(&self) -> Filter {
         let jobs = self
             .job
@@ -96,7 +124,6 @@ impl CounterFilterArgs {
             .flat_map(|jobs| super::filter::split_jobs(jobs));
         Filter {
             jobs: jobs.collect(),
-            file_systems: self.fs.clone(),
             ops: match self.op.is_empty() {
                 true => Choice::Default,
                 false => Choice::Named(self.op.iter().map(|op| Op::new(op)).collect()),
@@ -117,6 +144,7 @@ enum Format {
 
 impl StatsArgs {
     pub fn run(self) -> Result<ExitCode> {
+        self.output.spare(self.paths.iter().chain(&self.since))?;
         let filter = self.filter.to_filter();
         let mut settings = match self.interval {
             Some(interval) => self.sources.settings_every(interval),
@@ -169,9 +197,8 @@ impl StatsArgs {
     }
 
     fn show(&self, mut snapshot: Snapshot, filter: &Filter, zone: &TimeZone) -> Result<ExitCode> {
-        snapshot
-            .blocks
-            .retain(|block| filter.admits_subject(&block.subject));
+        self.filter
+            .keep(&mut snapshot.blocks, &self.sources.settings().parse.ceph);
         let mut warnings = snapshot.warnings;
         warnings.extend(snapshot.failures.iter().cloned());
         let counters = Counters::new(&snapshot.blocks, filter, &snapshot.skipped, &warnings);
@@ -222,9 +249,8 @@ impl StatsArgs {
             sleep_until(due).await;
             let mut snapshot = watcher.take(collectors.take_read());
             snapshot.blocks.append(&mut backlog);
-            snapshot
-                .blocks
-                .retain(|block| filter.admits_subject(&block.subject));
+            self.filter
+                .keep(&mut snapshot.blocks, &self.sources.settings().parse.ceph);
             let blocks = self.ranked(snapshot.blocks);
             let counters = Counters::new(&blocks, filter, &[], &snapshot.warnings).at(now_ns());
             written = match self.format() {

@@ -7,6 +7,7 @@ mod attach;
 #[cfg(test)]
 mod baseline_tests;
 mod btf;
+pub mod heap;
 mod loader;
 mod maps;
 mod object;
@@ -30,5 +31,5 @@ pub use peek::{KernelMemory, Peeker};
 pub use registers::Context;
 pub use spawn::{Credentials, Gate, hold_before_exec};
 pub use symbols::{Lookup, Symbols};
-pub use sys::{monotonic_ns, release_free_memory};
+pub use sys::monotonic_ns;
 pub use tracefs::{Pool, Tracefs};

@@ -1,6 +1,8 @@
 //! The kernel's functions, from kallsyms.
 
 use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 
 use anyhow::{Context, Result};
 
@@ -33,13 +35,18 @@ pub enum Lookup<'a> {
 
 impl Symbols {
     pub fn read(wanted: &HashSet<&'static str>) -> Result<Self> {
-        let text = std::fs::read("/proc/kallsyms").context("cannot read /proc/kallsyms")?;
-        Ok(Self::parse(&String::from_utf8_lossy(&text), wanted))
+        let file = File::open("/proc/kallsyms");
+        file.and_then(|file| Self::parse(BufReader::new(file), wanted))
+            .context("cannot read /proc/kallsyms")
     }
 
-    pub fn parse(text: &str, wanted: &HashSet<&'static str>) -> Self {
-        let mut symbols = Self::default();
-        for line in text.lines() {
+    pub fn parse(mut list: impl BufRead, wanted: &HashSet<&'static str>) -> io::Result<Self> {
+        let (mut symbols, mut line) = (Self::default(), Vec::new());
+        while {
+            line.clear();
+            list.read_until(b'\n', &mut line)? > 0
+        } {
+            let line = str::from_utf8(&line).unwrap_or_default();
             let mut fields = line.split_ascii_whitespace();
             let (Some(address), Some("t" | "T"), Some(name)) =
                 (fields.next(), fields.next(), fields.next())
@@ -59,7 +66,7 @@ impl Symbols {
                 });
             }
         }
-        symbols
+        Ok(symbols)
     }
 
     /// Looks in `module`, and in the kernel itself, where the module may be built in.

@@ -15,15 +15,6 @@ pub fn monotonic_ns() -> u64 {
     now.map_or(0, |now| Duration::from(now).as_nanos() as u64)
 }
 
-/// glibc keeps freed memory that lies below any that is in use, until it is asked for it.
-pub fn release_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it touches only memory that is free.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
 fn empty_attributes() -> bpf_attr {
     // SAFETY: the union holds only integers.
     unsafe { std::mem::zeroed() }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 pub use self::diagnosis::Diagnosis;
 use self::probing::Probing;
 use crate::analysis::Filter;
-use crate::kernel;
+use crate::kernel::heap;
 use crate::model::{Header, Interval, Record, Totals};
 use crate::stats::{self, Collected, Collectors};
 use crate::trace::{self, ProbeChoice};
@@ -54,6 +54,7 @@ pub struct Ending {
 impl Session {
     /// Returns once everything is being counted. Warnings go to the log and into the records.
     pub async fn start(settings: Settings) -> Result<Self> {
+        heap::keep_little();
         let filter = settings.trace.filter.clone();
         let slow = settings.trace.slow;
         let only_counters = settings.trace.probes == ProbeChoice::None;
@@ -131,7 +132,7 @@ impl Session {
         }
         let (records, interval) = self.probing.tick().await?;
         if std::mem::replace(&mut self.after_burst, interval.retired.len() >= BURST) {
-            kernel::release_free_memory();
+            heap::release();
         }
         let opening = self.take_opening();
         Ok([

@@ -210,6 +210,9 @@ pub struct CounterRow {
     /// Of the latency of all of a Gluster subject's operations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_share: Option<f64>,
+    /// In place of `sum`, where it is not known whether Gluster's latencies are µs or ns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unitless_sum: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub histogram: Vec<[u64; 2]>,
     /// How far off `sum` may be.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Block, source};
+use super::{Block, overlap, source};
 use crate::model::Subject;
 
 /// Later warnings are only counted.
@@ -13,7 +13,7 @@ const PART: &str = "part";
 #[derive(Debug, Default)]
 pub struct Collection {
     entries: Vec<Entry>,
-    index: HashMap<(Subject, Option<u64>), usize>,
+    index: HashMap<Key, usize>,
     /// How many blocks had each subject that names nothing.
     parts: HashMap<Subject, usize>,
     warnings: Vec<String>,
@@ -21,6 +21,14 @@ pub struct Collection {
     warnings_omitted: usize,
     /// How many blocks were ever added.
     added: usize,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Key {
+    subject: Subject,
+    time_ns: Option<u64>,
+    /// Of mmperfmon's buckets, which each query chooses.
+    length_ns: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -39,17 +47,22 @@ impl Collection {
     pub fn add_with_jobs(&mut self, block: Block, jobs: Vec<Block>) {
         self.added += 1;
         let mut entry = Entry { block, jobs };
-        let key = (entry.block.subject.clone(), entry.block.time_ns);
+        let key = Key {
+            subject: entry.block.subject.clone(),
+            time_ns: entry.block.time_ns,
+            length_ns: (entry.block.length_ns)
+                .filter(|_| entry.block.subject.source == source::MMPERFMON),
+        };
         let Some(&at) = self.index.get(&key) else {
             self.index.insert(key, self.entries.len());
             return self.entries.push(entry);
         };
         let known = &mut self.entries[at];
-        if key.1.is_some() || complements(&known.block, &entry.block) {
+        if key.time_ns.is_some() || complements(&known.block, &entry.block) {
             return merge(&mut known.block, entry.block);
         }
-        if is_anonymous(&key.0) {
-            let parts = self.parts.entry(key.0).or_insert(1);
+        if is_anonymous(&key.subject) {
+            let parts = self.parts.entry(key.subject).or_insert(1);
             *parts += 1;
             for block in entry.jobs.iter_mut().chain([&mut entry.block]) {
                 block.subject.labels.set(PART, &parts.to_string());
@@ -64,7 +77,7 @@ impl Collection {
             self.warn(format!(
                 "some counters of {} were given more than once, and only the last reading is \
                  shown; for the difference of two readings, name the older with --since",
-                key.0.source
+                key.subject.source
             ));
         }
     }
@@ -94,7 +107,13 @@ impl Collection {
         self.entries.sort_by_key(|entry| entry.block.time_ns);
         let entries = self.entries.into_iter();
         let blocks = entries.flat_map(|entry| [entry.block].into_iter().chain(entry.jobs));
-        (blocks.collect(), self.warnings)
+        let mut blocks = blocks.collect();
+        if overlap::keep_finest(&mut blocks) {
+            let text = "some files tell of the same time in buckets of different lengths; where \
+                        they overlap, the longer buckets are left out";
+            self.warnings.push(text.to_owned());
+        }
+        (blocks, self.warnings)
     }
 }
 

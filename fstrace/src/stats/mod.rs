@@ -12,6 +12,7 @@ mod collection;
 mod continuity;
 mod job_table;
 mod live;
+mod overlap;
 mod parse;
 mod rows;
 pub mod saved;

@@ -50,7 +50,10 @@ impl Block {
         };
         let unit = counter.unit.as_deref();
         if unit == Some(AMBIGUOUS_UNIT) {
-            return row;
+            return CounterRow {
+                unitless_sum: counter.sum,
+                ..row
+            };
         }
         CounterRow {
             unit: counter.unit.clone(),

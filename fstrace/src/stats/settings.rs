@@ -4,7 +4,7 @@ use std::{net::IpAddr, path::PathBuf, str::FromStr, time::Duration};
 
 use jiff::tz::TimeZone;
 
-use super::SourceName;
+use super::{SourceName, source};
 use crate::model::{Labels, Text};
 
 /// The sources of a live command.
@@ -43,6 +43,12 @@ pub struct CephFilter {
 }
 
 impl CephFilter {
+    /// Only a Ceph client's can fail.
+    pub fn admits_counters(&self, source: &str, target: Option<&str>, labels: &Labels) -> bool {
+        ![source::CEPH_PERF_STATS, source::CEPH_DEBUGFS].contains(&source)
+            || self.admits(target, labels)
+    }
+
     /// Whether `client.N` with these labels passes, as far as they tell.
     pub fn admits(&self, client: Option<&str>, labels: &Labels) -> bool {
         fn admits<T: FromStr + PartialEq>(wanted: &[T], own: Option<&str>) -> bool {

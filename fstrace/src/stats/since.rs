@@ -1,6 +1,9 @@
 //! The change between two snapshots.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use anyhow::{Result, ensure};
 
@@ -22,7 +25,12 @@ impl Snapshot {
         self.warnings.append(&mut old.warnings);
         self.failures.append(&mut old.failures);
         align_hosts(&mut old.blocks, &self.blocks);
-        let (then, now) = (clocks(&old.blocks), clocks(&self.blocks));
+        // job_stats tells an earlier time than the others, so both sides go by the same sources.
+        let (then, now) = (
+            clocks(&old.blocks, &self.blocks),
+            clocks(&self.blocks, &old.blocks),
+        );
+        let read_ns = old.blocks.iter().filter_map(|block| block.read_ns).max();
         let file_gap = (self.written.zip(old.written))
             .and_then(|(now, then)| now.duration_since(then).ok())
             .filter(|gap| *gap >= LEAST_FILE_GAP)
@@ -31,12 +39,13 @@ impl Snapshot {
         let by_subject = old.blocks.into_iter().map(|b| (b.subject.clone(), b));
         let earlier = Earlier {
             blocks: by_subject.collect(),
-            read_ns: then.values().copied().max(),
+            read_ns,
             complete: false,
         };
         let has_totals = |b: &Block| b.subject.window == Some(Window::Cumulative);
         let has_totals = self.blocks.iter().any(has_totals);
         let (mut unmatched, mut untimed) = (Vec::new(), false);
+        let (mut went_back, mut all_fell) = (false, None);
         for block in std::mem::take(&mut self.blocks) {
             let before = earlier.blocks.get(&block.subject);
             if block.time_ns.is_some() || block.subject.window == Some(Window::Interval) {
@@ -48,9 +57,9 @@ impl Snapshot {
                 continue;
             }
             let times = before.and_then(|before| before.read_ns.zip(block.read_ns));
+            let is_older = times.is_some_and(|(then, now)| is_date(now) && now < then);
             ensure!(
-                block.counters.is_empty()
-                    || !times.is_some_and(|(then, now)| is_date(now) && now < then),
+                block.counters.is_empty() || !is_older,
                 "the counters that --since names are the newer ones; name the older with --since"
             );
             let host = &block.subject.host;
@@ -61,11 +70,21 @@ impl Snapshot {
                 unmatched.push(block.subject);
                 continue;
             }
+            // A job table's time also goes back when its latest job is cleared.
+            went_back |= is_older;
+            if before.is_some() && block.counters.iter().any(|c| c.accumulates()) {
+                all_fell = Some(all_fell.unwrap_or(true) && basis == Basis::Zero);
+            }
             let before = before.filter(|_| basis == Basis::Continued);
             let gap = own_gap(&block, before).or(host_gap);
             let change = change(block, before, gap.or(file_gap));
             untimed |= gap.is_none() && change.counters.iter().any(|c| c.accumulates());
             self.blocks.push(change);
+        }
+        if went_back || all_fell == Some(true) {
+            let text = "the counters have gone back, as after a restart; if those that --since \
+                        names are the newer ones, name the older with --since";
+            self.warnings.push(text.to_owned());
         }
         self.warn_of(&unmatched, untimed, file_gap);
         Ok(())
@@ -101,9 +120,13 @@ impl Snapshot {
     }
 }
 
-fn clocks(blocks: &[Block]) -> Clocks {
+fn clocks(blocks: &[Block], others: &[Block]) -> Clocks {
+    let shared: HashSet<_> = others.iter().map(|block| &block.subject.source).collect();
     let mut clocks = Clocks::new();
-    for block in blocks {
+    for block in blocks
+        .iter()
+        .filter(|it| shared.contains(&it.subject.source))
+    {
         if let Some(read_ns) = block.read_ns {
             let newest = clocks.entry(block.subject.host.clone()).or_default();
             *newest = read_ns.max(*newest);

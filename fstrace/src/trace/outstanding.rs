@@ -255,7 +255,7 @@ mod tests {
             lustre("a-OST0001-osc-ff00", &import("DISCONN"), || None)
                 .unwrap()
                 .instance,
-            "a-ff00"
+            "a-000000000000ff00"
         );
     }
 }

@@ -16,7 +16,7 @@ use super::gluster::Daemons;
 use super::identity::{Owners, Resolver};
 use super::journal::Journal;
 use super::mounts::Mounts;
-use super::probes::{KernelProbes, Means};
+use super::probes::{Kallsyms, KernelProbes, Means};
 use super::unseen::Unseen;
 use super::{Settings, base, procfs};
 use crate::kernel::{
@@ -93,6 +93,7 @@ impl Tracer {
     /// Attaches to what is mounted. Nothing is counted until [`Tracer::begin`].
     pub fn attach(settings: Settings) -> Result<Self> {
         access::check()?;
+        let kallsyms = settings.wants_kernel_probes().then(Kallsyms::read_ahead);
         let btf = Arc::new(Btf::of_kernel().context(access::NO_BTF)?);
         let offsets = kernel::offsets(&btf)?;
         let slow_ns = settings.slow.as_nanos() as u64;
@@ -129,7 +130,7 @@ impl Tracer {
         let mut tracer = Self {
             base: base::attach(&loader).context(access::REFUSED)?,
             tracefs: Tracefs::open(),
-            probes: KernelProbes::new(btf),
+            probes: KernelProbes::new(btf, kallsyms.unwrap_or_default()),
             running: Running::new(offsets, settings.paths.then_some(slow_ns)),
             detacher: Detacher::default(),
             generation: PAUSED,

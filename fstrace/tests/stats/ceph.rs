@@ -146,3 +146,23 @@ fn an_mds_gives_its_request_latencies() {
     );
     assert_eq!(stats.total("reply_latency", "count"), 215);
 }
+
+#[test]
+fn a_debugfs_client_is_chosen_by_the_address_in_its_status() {
+    let desk = Desk::new();
+    desk.write(
+        "f578.client41/metrics",
+        fixture("ceph/metrics-linux-5.10.txt"),
+    );
+    desk.write(
+        "f578.client41/status",
+        "instance: client.41 (3)192.0.2.2:0/77\nblocklisted: false\n",
+    );
+    let rows = |address| {
+        desk.stats(&format!("f578.client41 --client-ip {address}"))
+            .rows()
+            .len()
+    };
+    assert!(rows("192.0.2.2") > 0);
+    assert_eq!(rows("192.0.2.9"), 0);
+}

@@ -110,3 +110,64 @@ fn csv_has_totals_or_a_row_for_each_bucket() {
     );
     assert_eq!(series.lines().count(), 1 + 9);
 }
+
+/// A table for each of `disks`, whose buckets are `minutes` long and hold that many times `each`.
+fn query(disks: &[u64], minutes: u64, buckets: u64) -> String {
+    let mut text = "Legend:\n".to_owned();
+    for (number, disk) in (1..).zip(disks.iter().flat_map(|disk| [disk; 2])) {
+        text += &format!("{number}: n|GPFSNSDDisk|d{disk}-{number}|gpfs_nsdds_bytes_read\n");
+    }
+    for disk in disks {
+        text += "Row Timestamp gpfs_nsdds_bytes_read gpfs_nsdds_bytes_read\n";
+        for row in 1..=buckets {
+            let (minute, bytes) = (row * minutes, disk * minutes);
+            text += &format!("{row} 2025-06-01-10:{minute:02}:00 {bytes} {bytes}\n");
+        }
+    }
+    text
+}
+
+#[test]
+fn a_damaged_heading_moves_no_figure() {
+    let (desk, whole) = (Desk::new(), query(&[5, 7], 1, 3));
+    desk.write("whole.txt", &whole);
+    desk.write(
+        "cut.txt",
+        whole.replacen("read gpfs_nsdds_bytes_read", "read", 1),
+    );
+    let cut = desk.stats("cut.txt");
+    assert_eq!(cut.rows(), desk.stats("whole.txt").rows());
+    cut.warns("cut.txt:6: the heading");
+}
+
+#[test]
+fn buckets_of_different_lengths_count_once() {
+    let desk = Desk::new();
+    desk.write("fine.txt", query(&[60], 1, 20));
+    desk.write("coarse.txt", query(&[60], 10, 3));
+    for files in ["fine.txt coarse.txt", "coarse.txt fine.txt"] {
+        let stats = desk.stats(files);
+        let totals = stats
+            .summaries()
+            .pick("gpfs_nsdds_bytes_read", "sum bytes_per_second");
+        assert_eq!(totals[0], json!([1800, 1.0]));
+        stats.warns("different lengths");
+    }
+}
+
+#[test]
+fn a_report_takes_the_window_and_counters_of_a_series() {
+    let desk = Desk::new();
+    desk.write("q.txt", query(&[60], 1, 20));
+    let flags = "--from 5m --to 12m --op gpfs_nsdds_bytes_read --format json";
+    let (report, _) = desk.run(&format!("report --stats q.txt {flags}"), 0);
+    let report: Value = serde_json::from_str(&report).unwrap();
+    let stats = Stats(json!({"rows": report["stats"]})).with("target", "d60-1");
+    assert_eq!(stats.total("gpfs_nsdds_bytes_read", "sum"), 7 * 60);
+    assert_eq!(
+        desk.stats("q.txt lustre/llite-2.15.txt --fs gpfs")
+            .rows()
+            .len(),
+        40
+    );
+}

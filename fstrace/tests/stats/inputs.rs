@@ -234,3 +234,58 @@ fn users_text_stays_text() {
         assert!(out.contains("=cmd()") && !out.contains('\u{1b}') && !out.contains(",=cmd"));
     }
 }
+
+#[test]
+fn swapped_readings_are_pointed_out() {
+    for files in [
+        "lustre/before/mdt.job_stats.txt --since lustre/after/mdt.job_stats.txt",
+        "gluster/profile-1.txt --since gluster/profile-2.xml --gluster-version 11",
+    ] {
+        stats(files).warns("have gone back");
+    }
+}
+
+#[test]
+fn a_source_on_one_side_alone_changes_no_rate() {
+    let rates = |more: &str| {
+        let [after, before] =
+            ["after", "before"].map(|it| format!("lustre/{it}/obdfilter.job_stats.txt"));
+        stats(&format!("{after} --since {before}{more}")).pick("write_bytes", "per_second")
+    };
+    assert_eq!(rates(" --since lustre/before/stats.txt"), rates(""));
+}
+
+#[test]
+fn the_banners_of_clush_and_dshbak_become_hosts() {
+    let (desk, text) = (Desk::new(), fixture("lustre/llite-2.15.txt"));
+    let block = |banner| format!("---------------\n{banner}\n---------------\n{text}");
+    desk.write("all.txt", block("c1") + &block("c[2-3] (2)"));
+    let (all, one) = (desk.stats("all.txt"), stats("lustre/llite-2.15.txt"));
+    for host in ["c1", "c[2-3]"] {
+        assert_eq!(all.with("host", host).rows().len(), one.rows().len());
+    }
+    assert_eq!(all.warnings(), one.warnings());
+}
+
+#[test]
+fn the_output_does_not_replace_an_input() {
+    let (desk, text) = (Desk::new(), fixture("lustre/llite-2.15.txt"));
+    desk.write("a.txt", &text);
+    for command in ["stats a.txt", "report --stats a.txt"] {
+        let (_, said) = desk.run(&format!("{command} -o ./a.txt"), 1);
+        assert!(said.contains("--force"), "{said}");
+    }
+    assert_eq!(fs::read_to_string(desk.path("a.txt")).unwrap(), text);
+}
+
+#[test]
+fn shares_of_an_unknown_gluster_release_are_read_back() {
+    let (desk, file) = (Desk::new(), "gluster/profile-2.xml");
+    desk.write(
+        "own.json",
+        desk.run(&format!("stats {file} --format json"), 0).0,
+    );
+    let shares = |file| desk.stats(file).pick("WRITE", "time_share");
+    assert!(shares(file)[0][0].is_f64());
+    assert_eq!(shares("own.json"), shares(file));
+}

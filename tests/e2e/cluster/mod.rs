@@ -28,15 +28,15 @@ pub fn tests() -> Vec<Test> {
         Test::new("prometheus_sees_an_injected_delay", prometheus::delay),
         Test::new("packages_record_and_report", packages::packages),
         Test::new("cargo_install_records_and_reports", packages::installed),
-        Test::new("soak", soak::nothing_grows),
     ];
     let in_guests = [
-        Test::new("slurm_jobs_get_their_own_captures", slurm::two_jobs),
+        Test::new("slurm_jobs_get_their_own_captures", slurm::two_jobs).on_ceph_with("6.1"),
         Test::new("systemd_runs_the_unit", systemd::unit),
     ];
     let native = native.into_iter().map(|test| test.on(&[Fs::Gluster]));
     native
         .chain(in_guests.map(|test| test.on(&[Fs::Ceph])))
+        .chain([Test::new("soak", soak::nothing_grows).on_newest_and_oldest()])
         .collect()
 }
 

@@ -28,11 +28,13 @@ pub fn unit(lab: &Lab) -> Result<()> {
     fs::write(units.join("fstrace.service.d/log.conf"), logging)?;
     fs::write(units.join("default.target"), "[Unit]\n")?;
     fs::copy(fstrace().get_program(), "/usr/local/bin/fstrace")?;
+    // What the system's own manager would have made.
     fs::create_dir_all("/run/systemd/system")?;
+    fs::create_dir_all("/run/systemd/inaccessible/dir")?;
     fs::create_dir(CGROUP)?;
     let _undo = Guard::new(|| {
         fs::remove_file("/usr/local/bin/fstrace")?;
-        fs::remove_dir("/run/systemd/system")?;
+        fs::remove_dir_all("/run/systemd")?;
         end_all_in(Path::new(CGROUP))
     });
     let command = |program: &str| {
@@ -59,6 +61,7 @@ pub fn unit(lab: &Lab) -> Result<()> {
     systemctl("start").with_context(logs)?;
     wait_until("it traces", || {
         ensure!(!logs().contains("fstrace: "), "it complains");
+        systemctl("is-active")?;
         Ok(logs().contains("tracing "))
     })
     .with_context(logs)?;

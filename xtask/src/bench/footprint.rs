@@ -12,23 +12,39 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nix::{
     time::{clock_getcpuclockid, clock_gettime},
     unistd::Pid,
 };
 use xattr::FileExt as _;
+use xshell::cmd;
 
 use super::{Setting, figure::Figure, tracer::Tracer};
+use crate::util::{Capture, shell};
 
 const PROCESSES: u64 = 1000;
 const JOBS: u64 = 100;
+const TARGETS: u32 = 500;
+const OSC_COUNTERS: [&str; 10] = [
+    "req_waittime",
+    "req_active",
+    "ldlm_glimpse_enqueue",
+    "ldlm_extent_enqueue",
+    "ldlm_cancel",
+    "ost_read",
+    "ost_write",
+    "ost_punch",
+    "ost_statfs",
+    "obd_ping",
+];
 /// One period of the native counters, so that reading them is included.
 const SPAN: Duration = Duration::from_secs(30);
 const MEGABYTE: f64 = 1e6;
 
 pub fn native(setting: &Setting) -> Result<Vec<Figure>> {
     let _readers = Readers::start(setting)?;
+    let last_target = lay_out_targets()?;
     let tracer = Tracer::fstrace(setting, &[])?;
     let clock = clock_getcpuclockid(Pid::from_raw(tracer.pid().cast_signed()))?;
     let (start, used_before) = (Instant::now(), clock_gettime(clock)?);
@@ -49,7 +65,29 @@ pub fn native(setting: &Setting) -> Result<Vec<Figure>> {
     let mut figures = vec![Figure::new("CPU time, of one core", share, "%").at_most(2.0)];
     figures.extend(memory(&tracer, "maps and programs", in_kernel)?);
     tracer.stop("getxattr", PROCESSES)?;
+    let capture = fs::read_to_string(setting.capture())?;
+    ensure!(capture.contains(&last_target), "{last_target} was not read");
     Ok(figures)
+}
+
+/// No lab has so many OSTs, so their counters are plain files where Lustre's would be. The mount
+/// is private to the lab. Gives the last one's name.
+fn lay_out_targets() -> Result<String> {
+    let sh = shell()?;
+    cmd!(sh, "mount -t tmpfs targets /sys/kernel/debug").capture()?;
+    let mut stats = "snapshot_time 1750000060.000000000 secs.nsecs\n".to_owned();
+    for name in OSC_COUNTERS {
+        stats += &format!("{name} 1000 samples [usecs] 20 9000 450000 900000000\n");
+    }
+    let name = |index| format!("scratch-OST{index:04x}");
+    for target in (0..TARGETS).map(name) {
+        let _within = sh.push_dir(format!(
+            "/sys/kernel/debug/lustre/osc/{target}-osc-ffff8880"
+        ));
+        sh.write_file("stats", &stats)?;
+        sh.write_file("state", "state_history:\n - [ 1750000000, FULL ]\n")?;
+    }
+    Ok(name(TARGETS - 1))
 }
 
 /// The kernel charges return probes' pools to no one, so this takes the growth of all its memory.

@@ -98,7 +98,7 @@ const BENCHES: &[Bench] = &[
         name: "startup",
         about: "Time until ready to trace, and until gone after the end",
         needs: &[BPFTRACE],
-        parts: &[(CEPH, startup::measure)],
+        parts: &[(GLUSTER, startup::on_gluster), (CEPH, startup::on_ceph)],
     },
     Bench {
         name: "contention",
@@ -130,6 +130,11 @@ struct Setting {
 }
 
 impl Setting {
+    /// Where the last fstrace that was started records to.
+    fn capture(&self) -> PathBuf {
+        self.scratch.path().join("capture.json")
+    }
+
     fn mount(&self) -> Result<PathBuf> {
         Ok(setting("FSTRACE_LAB_MOUNT")
             .context("this measurement needs a lab")?

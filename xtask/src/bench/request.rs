@@ -23,7 +23,18 @@ use super::{
 use crate::util::{Capture, setting as variable, shell};
 
 pub fn time(setting: &Setting) -> Result<Vec<Figure>> {
-    // bpftrace looks for tracepoints in one of these. The mounts are private to the lab.
+    mount_tracefs()?;
+    compare(setting, &setting.mount()?, setting.rounds, "ns")
+}
+
+/// bpftrace's script for the requests of the daemon that serves `mount`.
+pub fn by_tracepoints(mount: &Path) -> Result<String> {
+    mount_tracefs()?;
+    Ok(Hook::tracepoints().script(&Daemon::serving(mount)?))
+}
+
+/// bpftrace looks for tracepoints in one of these. The mounts are private to the lab.
+fn mount_tracefs() -> Result<()> {
     let sh = shell()?;
     for (kind, dir) in [
         ("debugfs", "/sys/kernel/debug"),
@@ -33,7 +44,7 @@ pub fn time(setting: &Setting) -> Result<Vec<Figure>> {
             cmd!(sh, "mount -t {kind} {kind} {dir}").capture()?;
         }
     }
-    compare(setting, &setting.mount()?, setting.rounds, "ns")
+    Ok(())
 }
 
 pub fn instructions(setting: &Setting) -> Result<Vec<Figure>> {

@@ -1,79 +1,150 @@
 //! How soon a tracer is ready, and how soon it is gone.
 
-use std::{collections::BTreeSet, fs};
+use std::{
+    collections::BTreeSet,
+    fs::{self, File},
+    io::Write,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 
-use super::{Setting, figure::Figure, tracer::Tracer};
+use super::{Setting, figure::Figure, request, tracer::Tracer};
 
-pub fn measure(setting: &Setting) -> Result<Vec<Figure>> {
-    let mount = setting.mount()?;
-    let mut made = 0;
-    let mut time = |tracer: Tracer| {
-        made += 1;
-        fs::create_dir(mount.join(made.to_string()))?;
-        anyhow::Ok([tracer.time_to_start, tracer.stop("mkdir", 1)?].map(|time| time.as_secs_f64()))
-    };
-    let (mut ours, mut default, mut peer) = (Vec::new(), Vec::new(), Vec::new());
-    // The first round brings the programs into the guest's cache, and is left out.
-    for _ in 0..=setting.rounds {
-        default.push(time(Tracer::fstrace(setting, &[])?)?);
-        let tracer = Tracer::fstrace(setting, &["--probes", "kprobe"])?;
-        let script = script_for_present_kprobes()?;
-        ours.push(time(tracer)?);
-        peer.push(time(Tracer::bpftrace(&script)?)?);
-    }
-
-    let mut figures = Vec::new();
-    for (index, moment) in ["ready", "gone"].into_iter().enumerate() {
-        let figure = |who: &str, rounds: &[[f64; 2]]| {
-            Figure::of_rounds(
-                format!("{moment}: {who}"),
-                rounds[1..].iter().map(|times| times[index]),
-                "s",
-            )
-        };
-        let (ours, peer) = (
-            figure("fstrace with kprobes", &ours),
-            figure("bpftrace with the same", &peer),
-        );
-        let mut ratio = Figure::ratio(
-            format!("{moment}: fstrace / bpftrace"),
-            ours.value(),
-            peer.value(),
-        );
-        if moment == "ready" {
-            ratio = ratio.at_most(0.1);
-        }
-        figures.extend([figure("fstrace by default", &default), ours, peer, ratio]);
-    }
-    Ok(figures)
+#[derive(Clone, Copy)]
+struct Times {
+    ready: Duration,
+    gone: Duration,
 }
 
-/// A histogram by function and process, on every function that has a return probe now. All share
-/// one pair of programs, which is the quickest for bpftrace to compile.
-fn script_for_present_kprobes() -> Result<String> {
+/// One tracer's times in every round.
+struct Runner {
+    name: &'static str,
+    rounds: Vec<Times>,
+}
+
+pub fn on_gluster(setting: &Setting) -> Result<Vec<Figure>> {
+    let mount = setting.mount()?;
+    let script = request::by_tracepoints(&mount)?;
+    let [mut ours, mut peer] = ["fstrace", "bpftrace"].map(Runner::new);
+    for _ in 0..=setting.rounds {
+        ours.time(Tracer::fstrace(setting, &[])?, &mount)?;
+        peer.time(Tracer::bpftrace(&script)?, &mount)?;
+    }
+    Ok(figures(&[&ours, &peer], &ours, &[&peer]))
+}
+
+pub fn on_ceph(setting: &Setting) -> Result<Vec<Figure>> {
+    let mount = setting.mount()?;
+    let [mut default, mut ours, mut each, mut shared, mut floor] = [
+        "fstrace with fentry",
+        "fstrace with kprobes",
+        "bpftrace, a program each",
+        "bpftrace, one pair for all",
+        "the kprobes alone",
+    ]
+    .map(Runner::new);
+    for _ in 0..=setting.rounds {
+        default.time(Tracer::fstrace(setting, &[])?, &mount)?;
+        let tracer = Tracer::fstrace(setting, &["--probes", "kprobe"])?;
+        let functions = present_return_probes()?;
+        ours.time(tracer, &mount)?;
+        each.time(Tracer::bpftrace(&script(&functions, "probe"))?, &mount)?;
+        shared.time(Tracer::bpftrace(&script(&functions, "0"))?, &mount)?;
+        floor.rounds.push(kprobes_alone(&functions)?);
+    }
+    let all = [&default, &ours, &each, &shared, &floor];
+    Ok(figures(&all, &ours, &[&each, &shared]))
+}
+
+impl Runner {
+    fn new(name: &'static str) -> Self {
+        let rounds = Vec::new();
+        Self { name, rounds }
+    }
+
+    fn time(&mut self, tracer: Tracer, mount: &Path) -> Result<()> {
+        // A Gluster daemon is already waiting for its first requests.
+        for _ in 0..8 {
+            tempfile::tempdir_in(mount)?;
+        }
+        self.rounds.push(Times {
+            ready: tracer.time_to_start,
+            gone: tracer.stop("mkdir", 1)?,
+        });
+        Ok(())
+    }
+
+    /// The first round brings the programs into the cache, and is left out.
+    fn figure(&self, moment: &str, pick: fn(&Times) -> Duration) -> Figure {
+        let seconds = self.rounds[1..].iter().map(|it| pick(it).as_secs_f64());
+        Figure::of_rounds(format!("{moment}: {}", self.name), seconds, "s")
+    }
+}
+
+fn figures(all: &[&Runner], ours: &Runner, peers: &[&Runner]) -> Vec<Figure> {
+    let mut figures = Vec::new();
+    let mut add = |moment, pick: fn(&Times) -> Duration, target: Option<f64>| {
+        figures.extend(all.iter().map(|runner| runner.figure(moment, pick)));
+        for peer in peers {
+            let [one, other] = [ours, peer].map(|it| it.figure(moment, pick).value());
+            let ratio = Figure::ratio(format!("{moment}: fstrace / {}", peer.name), one, other);
+            figures.push(target.into_iter().fold(ratio, Figure::at_most));
+        }
+    };
+    add("ready", |times| times.ready, Some(0.1));
+    add("gone", |times| times.gone, None);
+    figures
+}
+
+fn present_return_probes() -> Result<BTreeSet<String>> {
     let list = fs::read_to_string("/sys/kernel/debug/kprobes/list")?;
-    let functions: BTreeSet<&str> = list
+    let functions: BTreeSet<String> = list
         .lines()
         .filter_map(|line| line.split_once("  r  ")?.1.split_once("+0x0"))
-        .map(|(function, _)| function)
+        .map(|(function, _)| function.to_owned())
         .collect();
     ensure!(
         !functions.is_empty(),
         "fstrace has no return probes in:\n{list}"
     );
+    Ok(functions)
+}
+
+/// A histogram, time and bytes by process and `key`. With `probe` as the key, which tells the
+/// operations apart, bpftrace compiles a return program for each function.
+fn script(functions: &BTreeSet<String>, key: &str) -> String {
     let probes = |kind| {
-        functions
-            .iter()
-            .map(|name| format!("{kind}:{name}"))
-            .collect::<Vec<_>>()
-            .join(",")
+        let probes: Vec<_> = functions.iter().map(|it| format!("{kind}:{it}")).collect();
+        probes.join(",")
     };
-    Ok(format!(
-        "{} {{ @start[tid] = nsecs; @in[tid] = reg(\"ip\"); }}\n\
-         {} /@start[tid]/ {{ @latency[pid, @in[tid]] = hist(nsecs - @start[tid]); delete(@start[tid]); }}",
-        probes("kprobe"),
-        probes("kretprobe")
-    ))
+    include_str!("read.bt")
+        .replace("ENTRY", &probes("kprobe"))
+        .replace("EXIT", &probes("kretprobe"))
+        .replace("[pid]", &format!("[pid, {key}]"))
+}
+
+/// What any tracer waits for: the kernel making and arming the probes, with no programs at all.
+fn kprobes_alone(functions: &BTreeSet<String>) -> Result<Times> {
+    let tracing = Path::new("/sys/kernel/debug/tracing");
+    let enable = tracing.join("events/floor/enable");
+    let mut events = File::options()
+        .append(true)
+        .open(tracing.join("kprobe_events"))?;
+    let mut for_each_probe = |line: fn(char, &str) -> String| {
+        let both = functions
+            .iter()
+            .flat_map(|it| [line('p', it), line('r', it)]);
+        both.into_iter()
+            .try_for_each(|line| events.write_all(line.as_bytes()))
+    };
+    let start = Instant::now();
+    for_each_probe(|kind, name| format!("{kind}:floor/{kind}_{name} {name}\n"))?;
+    fs::write(&enable, "1")?;
+    let ready = start.elapsed();
+    fs::write(&enable, "0")?;
+    for_each_probe(|kind, name| format!("-:floor/{kind}_{name}\n"))?;
+    let gone = start.elapsed() - ready;
+    Ok(Times { ready, gone })
 }

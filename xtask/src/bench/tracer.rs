@@ -41,10 +41,7 @@ pub struct Tracer {
 impl Tracer {
     /// `fstrace record`, with its defaults but for `options`.
     pub fn fstrace(setting: &Setting, options: &[&str]) -> Result<Self> {
-        let (program, capture) = (
-            setting.fstrace.clone(),
-            setting.scratch.path().join("capture.json"),
-        );
+        let (program, capture) = (setting.fstrace.clone(), setting.capture());
         let mut command = Command::new(&program);
         command
             .args(["record", "--force", "-o"])

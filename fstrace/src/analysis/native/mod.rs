@@ -12,7 +12,7 @@ use serde::Serialize;
 use self::clients::ClientLog;
 use self::cross_check::CrossChecker;
 use self::join::ClientSide;
-use super::{Catalog, Filter, Query};
+use super::{Catalog, Filter, Query, Span};
 use crate::model::{CounterRow, Header, Interval, Labels, Record, Subject};
 use crate::stats::{self, Accumulator, Block, CephFilter, Change, source};
 
@@ -38,6 +38,27 @@ pub struct Saved {
     pub blocks: Vec<Block>,
     /// They are the change since older ones, and not totals.
     pub is_change: bool,
+}
+
+impl Saved {
+    /// Of the earliest bucket of a series.
+    pub fn start_ns(&self) -> Option<u64> {
+        let buckets = self.blocks.iter().filter_map(bucket);
+        buckets.map(|span| span.start_ns).min()
+    }
+
+    /// Keeps the buckets whose middle is in `window`. False if some counters are of no series.
+    pub fn cut_to(&mut self, window: Span) -> bool {
+        (self.blocks)
+            .retain(|block| bucket(block).is_none_or(|it| window.contains(it.middle_ns())));
+        self.blocks.iter().all(|block| block.time_ns.is_some())
+    }
+}
+
+fn bucket(block: &Block) -> Option<Span> {
+    let end_ns = block.time_ns?;
+    let start_ns = end_ns.saturating_sub(block.length_ns.unwrap_or(0));
+    Some(Span { start_ns, end_ns })
 }
 
 /// What one session gives.
@@ -172,14 +193,17 @@ impl Native {
 
     /// Leaves out the Ceph clients that `filter` does.
     pub fn keep_ceph_clients(&mut self, filter: &CephFilter) {
-        self.stats.retain(|row| match row.source.as_str() {
-            source::CEPH_PERF_STATS | source::CEPH_DEBUGFS => {
-                filter.admits(row.target.as_deref(), &row.labels)
-            }
-            _ => true,
+        let is_out = |row: &mut CounterRow| {
+            !filter.admits_counters(&row.source, row.target.as_deref(), &row.labels)
+        };
+        let out: Vec<_> = self
+            .stats
+            .extract_if(.., is_out)
+            .filter_map(|row| row.target)
+            .collect();
+        self.ceph_clients.retain(|client| {
+            !out.contains(&client.client) && filter.admits(Some(&client.client), &Labels::default())
         });
-        self.ceph_clients
-            .retain(|client| filter.admits(Some(&client.client), &Labels::default()));
     }
 }
 

@@ -114,6 +114,28 @@ fn unlike_probes_and_two_sessions_on_one_node_get_a_warning() {
     assert!(report.warnings[0].contains("count twice"));
 }
 
+#[test]
+fn captures_whose_filters_let_the_same_calls_through_get_a_warning() {
+    let warns = |filters: [&str; 2]| {
+        let capture = |flags: &str| {
+            let filters = flags.split(' ').map(str::to_owned).collect();
+            (
+                Header {
+                    filters,
+                    ..header("n1")
+                },
+                reads(0..1),
+            )
+        };
+        let warnings = merge(&by(&[]), filters.map(capture)).warnings;
+        warnings.iter().any(|it| it.contains("count twice"))
+    };
+    assert!(warns(["--fs=ceph", "--fs=ceph --job=a"]));
+    assert!(warns(["--job=a --job=b", "--job=b --job=c"]));
+    assert!(warns(["--job=a", "--op=read"]));
+    assert!(!warns(["--fs=ceph --job=a", "--fs=ceph --job=b"]));
+}
+
 proptest! {
     #[test]
     fn a_workload_split_over_nodes_merges_to_the_whole(

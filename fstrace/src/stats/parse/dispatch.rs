@@ -9,7 +9,11 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Context, LineParser, Origin, ceph, gluster, gpfs, json, lines, lustre, scan};
+use super::{
+    Context, LineParser, Origin,
+    banner::{Banners, Step},
+    ceph, gluster, gpfs, json, lines, lustre, scan,
+};
 use crate::{
     model::Text,
     stats::{ParseSettings, collection::Collection},
@@ -200,11 +204,29 @@ struct Streams {
     /// Some host's lines have a known format, so all that look prefixed are.
     prefixed: bool,
     has_text: bool,
+    banners: Banners,
+    /// A banner has named the host of `plain`.
+    bannered: bool,
 }
 
 impl Streams {
     fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<()> {
-        if self.plain.parser.is_some() {
+        if self.bannered || !self.has_format() {
+            match self.banners.line(line) {
+                Step::Pass(held) => held.iter().try_for_each(|it| self.deal(it, cx))?,
+                Step::Held => return Ok(()),
+                Step::Host(host) => {
+                    std::mem::take(&mut self.plain).finish(cx);
+                    (cx.host, self.bannered, self.has_text) = (Some(host), true, true);
+                    return Ok(());
+                }
+            }
+        }
+        self.deal(line, cx)
+    }
+
+    fn deal(&mut self, line: &[u8], cx: &mut Context) -> Result<()> {
+        if self.plain.parser.is_some() || self.bannered {
             return self.plain.line(line, cx);
         }
         self.has_text |= !line.is_empty();
@@ -227,7 +249,7 @@ impl Streams {
     }
 
     fn has_format(&self) -> bool {
-        self.prefixed || self.plain.parser.is_some()
+        self.prefixed || self.bannered || self.plain.parser.is_some()
     }
 }
 

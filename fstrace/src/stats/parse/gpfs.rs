@@ -1,6 +1,6 @@
 //! `mmperfmon query`: a legend, then tables that each hold the next few of its columns.
 
-use std::{collections::BTreeMap, mem, ops::Range};
+use std::{collections::BTreeMap, mem};
 
 use jiff::{civil::DateTime, tz::TimeZone};
 
@@ -27,14 +27,22 @@ struct Column {
     cells: Vec<(u64, Option<Number>)>,
 }
 
+struct Row {
+    line: u64,
+    number: u64,
+    time_ns: u64,
+    cells: Vec<Cell>,
+}
+
 pub struct Parser {
     zone: TimeZone,
     /// By their number in the legend.
     columns: BTreeMap<u64, Column>,
-    /// The numbers of the columns in the table at hand.
-    table: Range<u64>,
-    /// The number and time of its last row.
-    last_row: Option<(u64, u64)>,
+    /// How many of them the earlier tables held.
+    passed: u64,
+    /// The line and width of the heading of the table at hand.
+    heading: Option<(u64, usize)>,
+    rows: Vec<Row>,
     /// The least time between two rows, which is a bucket's length.
     bucket_ns: Option<u64>,
 }
@@ -44,15 +52,11 @@ impl Parser {
         Self {
             zone: cx.time_zone(),
             columns: BTreeMap::new(),
-            table: 1..1,
-            last_row: None,
+            passed: 0,
+            heading: None,
+            rows: Vec::new(),
             bucket_ns: None,
         }
-    }
-
-    fn next_table(&mut self, width: usize) {
-        self.table = self.table.end..self.table.end + width as u64;
-        self.last_row = None;
     }
 
     /// When the clocks go back, an hour comes twice.
@@ -62,43 +66,75 @@ impl Parser {
             .to_ambiguous_timestamp(DateTime::strptime(TIME, word).ok()?);
         let ns = |time: Result<jiff::Timestamp, _>| u64::try_from(time.ok()?.as_nanosecond()).ok();
         let first = ns(time.compatible())?;
-        match self.last_row {
-            Some((_, last)) if first <= last => ns(time.later()),
+        match self.rows.last() {
+            Some(last) if first <= last.time_ns => ns(time.later()),
             _ => Some(first),
         }
     }
 
-    fn row(&mut self, number: u64, words: &[&str]) -> Result<(), Damage> {
+    fn row(&mut self, number: u64, words: &[&str], cx: &mut Context) -> Result<(), Damage> {
         let (time, words) = words.split_first().ok_or("the row is cut short")?;
         let cells = cells(words).ok_or("a cell is neither a number nor null")?;
         // Rows are numbered afresh in each table, which shows where a heading was lost.
-        if self.table.is_empty() || (number == 1 && self.last_row.is_some()) {
-            self.next_table(cells.len());
-        }
-        if cells.len() as u64 != self.table.end - self.table.start {
-            return Err("the row has more or fewer cells than its heading");
+        if number == 1 && !self.rows.is_empty() {
+            self.end_table(cx);
         }
         let time_ns = self
             .time_ns(time)
             .ok_or("the time is not YYYY-MM-DD-hh:mm:ss")?;
-        if let Some((_, last)) = self
-            .last_row
-            .filter(|last| last.0 == number.wrapping_sub(1))
+        if let Some(last) = (self.rows.last()).filter(|last| last.number == number.wrapping_sub(1))
         {
-            let step = time_ns.checked_sub(last).filter(|step| *step > 0);
+            let step = time_ns.checked_sub(last.time_ns).filter(|step| *step > 0);
             self.bucket_ns = self.bucket_ns.into_iter().chain(step).min();
         }
-        self.last_row = Some((number, time_ns));
-        for (number, cell) in self.table.clone().zip(cells) {
-            if let Some(column) = self.columns.get_mut(&number) {
-                column.has_sizes |= cell.is_size;
-                column.cells.push((time_ns, cell.number));
-            }
-        }
+        self.rows.push(Row {
+            line: cx.line,
+            number,
+            time_ns,
+            cells,
+        });
         Ok(())
     }
 
+    /// The width that most lines have. A wrong one would move every later table's figures to
+    /// other columns, so the heading decides only a tie.
+    fn width(&self) -> usize {
+        let heading = self.heading.map(|(_, width)| width);
+        let mut votes = BTreeMap::<usize, usize>::new();
+        for width in self.rows.iter().map(|row| row.cells.len()).chain(heading) {
+            *votes.entry(width).or_default() += 1;
+        }
+        let best =
+            (votes.into_iter()).max_by_key(|&(width, votes)| (votes, Some(width) == heading));
+        best.map_or(0, |(width, _)| width)
+    }
+
+    fn end_table(&mut self, cx: &mut Context) {
+        let width = self.width();
+        if let Some((line, _)) = self.heading.take().filter(|(_, own)| *own != width) {
+            cx.warn_of_line(
+                line,
+                "the heading does not fit its rows; the line is left out",
+            );
+        }
+        for row in mem::take(&mut self.rows) {
+            if row.cells.len() != width {
+                let text = "the row has more or fewer cells than its heading; the line is left out";
+                cx.warn_of_line(row.line, text);
+                continue;
+            }
+            for (number, cell) in (self.passed + 1..).zip(row.cells) {
+                if let Some(column) = self.columns.get_mut(&number) {
+                    column.has_sizes |= cell.is_size;
+                    column.cells.push((row.time_ns, cell.number));
+                }
+            }
+        }
+        self.passed += width as u64;
+    }
+
     fn end_query(&mut self, cx: &mut Context) {
+        self.end_table(cx);
         for column in mem::take(&mut self.columns).into_values() {
             for &(time_ns, number) in &column.cells {
                 cx.out.add(Block {
@@ -109,7 +145,7 @@ impl Parser {
                 });
             }
         }
-        (self.table, self.last_row, self.bucket_ns) = (1..1, None, None);
+        (self.passed, self.bucket_ns) = (0, None);
     }
 }
 
@@ -123,13 +159,16 @@ impl LineParser for Parser {
                 self.end_query(cx);
                 cx.explain_emptiness("mmperfmon's query has no rows");
             }
-            ["Row", "Timestamp", metrics @ ..] => self.next_table(metrics.len()),
+            ["Row", "Timestamp", metrics @ ..] => {
+                self.end_table(cx);
+                self.heading = Some((cx.line, metrics.len()));
+            }
             [first, rest @ ..] => match first.strip_suffix(':') {
                 Some(number) => {
                     let column = Column::new(&rest.join(" "), cx).ok_or(SHAPE)?;
                     self.columns.insert(number.parse().or(Err(SHAPE))?, column);
                 }
-                None => self.row(first.parse().or(Err(SHAPE))?, rest)?,
+                None => self.row(first.parse().or(Err(SHAPE))?, rest, cx)?,
             },
             [] => {}
         }

@@ -1,5 +1,6 @@
 //! Pure parsers of the texts that hold counters. The format is told from the content.
 
+mod banner;
 mod ceph;
 mod context;
 mod dispatch;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{Context, scan};
 use crate::{
     model::{Counter, CounterRow, Number, Subject},
-    stats::{Block, JOBS_LISTED, job_table::JobTable},
+    stats::{Block, JOBS_LISTED, job_table::JobTable, rows::AMBIGUOUS_UNIT},
 };
 
 /// The labels that describe a subject without naming it. A row does not tell them from the rest.
@@ -113,11 +113,11 @@ fn counter_of(row: CounterRow) -> Counter {
     };
     let mut counter = Counter {
         name: row.name,
-        unit: row.unit,
+        unit: (row.unitless_sum.map(|_| AMBIGUOUS_UNIT.into())).or(row.unit),
         count: row.count,
         min: row.min.and_then(whole),
         max: row.max.and_then(whole),
-        sum: row.sum,
+        sum: row.sum.or(row.unitless_sum),
         squares: None,
         sum_error: row.sum_error,
         value: row.value,

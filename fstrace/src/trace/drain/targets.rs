@@ -1,6 +1,7 @@
 //! The servers' names that have been read from the probes, by their hashes.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use crate::kernel::Maps;
 use crate::model::Text;
@@ -16,10 +17,10 @@ pub struct TargetNames(HashMap<u32, Text>);
 
 impl TargetNames {
     pub fn get(&mut self, hash: u32, maps: &Maps) -> Option<Text> {
-        if !self.0.contains_key(&hash) {
+        if let Entry::Vacant(place) = self.0.entry(hash) {
             let name = maps.targets.get(&hash)?;
             let name = procfs::text(procfs::until_nul(bytemuck::bytes_of(&name)));
-            self.0.insert(hash, name.into());
+            place.insert(name.into());
         }
         self.0.get(&hash).cloned()
     }

@@ -5,26 +5,28 @@ mod attacher;
 mod ceph;
 mod describe;
 mod fuse;
+mod kallsyms;
 mod lustre;
 mod set;
 mod table;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use fstrace_common::probe::Probe;
 
-use self::attacher::{Attacher, Programs, TRAMPOLINES, locate};
+use self::attacher::{Attacher, Programs, locate};
 use self::describe::Plan;
+pub use self::kallsyms::Kallsyms;
 use self::set::ProbeSet;
 pub use self::table::{Function, Table};
 use super::detacher::Detacher;
 use super::journal::Journal;
 use super::settings::{ProbeChoice, Settings};
-use crate::kernel::{Btf, Link, Loader, Lookup, Pool, ProgramName, Symbols, Tracefs, Words};
+use crate::kernel::{Btf, Link, Loader, Lookup, Pool, ProgramName, Tracefs, Words};
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
 
 pub const TABLES: [&Table; 3] = [&lustre::TABLE, &ceph::TABLE, &fuse::TABLE];
@@ -39,6 +41,8 @@ const SAFE_TRAMPOLINES: &str = "__bpf_tramp_enter";
 
 pub struct KernelProbes {
     btf: Arc<Btf>,
+    /// For the first look at the mounts.
+    kallsyms: Kallsyms,
     sets: BTreeMap<FileSystem, ProbeSet>,
     /// The probes that serve every file system, from the first mount on.
     common: Option<Common>,
@@ -60,9 +64,10 @@ pub struct Means<'a> {
 }
 
 impl KernelProbes {
-    pub fn new(btf: Arc<Btf>) -> Self {
+    pub fn new(btf: Arc<Btf>, kallsyms: Kallsyms) -> Self {
         Self {
             btf,
+            kallsyms,
             sets: BTreeMap::new(),
             common: None,
         }
@@ -89,11 +94,12 @@ impl KernelProbes {
                 && detacher.is_done_with(table.fs)
         };
         let new: Vec<_> = TABLES.into_iter().filter(is_new).collect();
+        let kallsyms = std::mem::take(&mut self.kallsyms);
         if new.is_empty() || !means.settings.wants_kernel_probes() {
             return Ok(());
         }
 
-        let symbols = Symbols::read(&wanted_symbols())?;
+        let symbols = kallsyms.for_tables(&new)?;
         let per_cpu = symbols.find(PER_CPU_POOLS, "") != Lookup::Absent;
         let cpus = aya::util::nr_cpus().map_or(1, |cpus| cpus as u32);
         let mut attacher = Attacher {
@@ -240,21 +246,4 @@ impl Common {
             impossible,
         }
     }
-}
-
-fn wanted_symbols() -> HashSet<&'static str> {
-    let functions = TABLES
-        .iter()
-        .flat_map(|table| table.functions)
-        .chain(&table::DIRECTORY_LOCK);
-    let protocols = TABLES.iter().flat_map(|table| table.protocols);
-    let points = protocols.flat_map(|it| it.begin.iter().chain([&it.end]).chain(&it.free));
-    let names = functions.flat_map(|function| function.names).copied();
-    let fixed = TRAMPOLINES
-        .into_iter()
-        .chain([SUPERBLOCK_BIRTH, PER_CPU_POOLS, SAFE_TRAMPOLINES]);
-    names
-        .chain(points.map(|point| point.function))
-        .chain(fixed)
-        .collect()
 }

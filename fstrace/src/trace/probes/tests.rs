@@ -4,9 +4,11 @@ use fstrace_common::probe::{ending, variant};
 
 use super::attacher::{Site, locate};
 use super::describe::{Plan, describe};
+use super::kallsyms::wanted_symbols;
 use super::table::{Function, Role};
 use super::*;
 use crate::kernel::BtfBuilder;
+use crate::kernel::Symbols;
 
 fn function(name: &str) -> (&'static Table, &'static Function) {
     let mut all = TABLES
@@ -28,7 +30,7 @@ fn site<'a>(symbols: &'a Symbols, name: &str) -> Result<Option<Site<'a>>> {
 #[test]
 fn a_missing_or_cloned_function_costs_only_itself() {
     let kallsyms = include_str!("../../../../fixtures/trace/missing-symbols.kallsyms");
-    let symbols = Symbols::parse(kallsyms, &wanted_symbols());
+    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
     for name in ["ll_file_open", "ll_file_read_iter"] {
         assert_eq!(
             site(&symbols, name).unwrap(),
@@ -60,7 +62,7 @@ fn a_missing_or_cloned_function_costs_only_itself() {
 #[test]
 fn a_namesake_in_another_module_or_a_cold_part_is_not_the_function() {
     let kallsyms = "1 t ceph_open\t[other]\n2 t ceph_fsync.cold\t[ceph]\n3 d ceph_link\t[ceph]";
-    let symbols = Symbols::parse(kallsyms, &wanted_symbols());
+    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
     for name in ["ceph_open", "ceph_fsync", "ceph_link"] {
         assert_eq!(site(&symbols, name).unwrap(), None, "{name}");
     }
@@ -69,7 +71,7 @@ fn a_namesake_in_another_module_or_a_cold_part_is_not_the_function() {
 #[test]
 fn a_real_lustre_has_every_function_of_the_table() {
     let kallsyms = include_str!("../../../../fixtures/trace/lustre-2.17.kallsyms");
-    let symbols = Symbols::parse(kallsyms, &wanted_symbols());
+    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
     for function in lustre::TABLE.functions {
         assert!(
             site(&symbols, function.names[0]).unwrap().is_some(),

@@ -1,0 +1,19 @@
+//! glibc keeps the memory that a burst took, unless it is told otherwise. musl does not.
+
+/// Left alone, glibc keeps twice the largest block that was ever freed, for each thread.
+pub fn keep_little() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it changes only where later blocks come from.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 * 1024);
+    }
+}
+
+/// Gives back the free pages that lie between those in use.
+pub fn release() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
