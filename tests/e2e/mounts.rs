@@ -117,12 +117,14 @@ fn namespace(lab: &Lab, recording: &Recording) -> Result<Check> {
 
 fn daemon(lab: &Lab, recording: &Recording) -> Result<Check> {
     let (mount, mounted) = own_gluster(lab)?;
+    recording.wait_until_attached()?;
     let before = visit(recording, &mount, 5)?;
     kill(daemon_of(&mount)?, Signal::SIGKILL)?;
     settle(recording)?;
     mounted.undo()?;
     let _mounted = Lab::unmounting(&mount);
     lab.ctl(&[gluster_verb(lab), text(&mount)])?;
+    recording.wait_until_attached()?;
     let after = visit(recording, &mount, 7)?;
     check(move |seen| {
         assert_visited(seen, before, &mount, 5)?;
@@ -180,6 +182,7 @@ fn module(lab: &Lab) -> Result<()> {
         wait_until("the module is unloaded", || Ok(unload().is_ok()))?;
     }
     restored.undo()?;
+    recording.wait_until_attached()?;
     let after = visit(&recording, &lab.mount, 41)?;
     let capture = recording.stop()?;
     let report = capture.report(&["--by=pid,op"])?;

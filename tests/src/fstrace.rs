@@ -67,6 +67,19 @@ impl Recording {
         wait_until("more intervals are written", || Ok(written()? >= goal))
     }
 
+    /// Waits until no mount is listed as waiting for its probes. When the last mount of a kind goes
+    /// and another comes, the kernel first has to detach the old ones, which takes it seconds.
+    pub fn wait_until_attached(&self) -> Result<()> {
+        self.wait_for_intervals(2)?;
+        wait_until("the probes are attached", || {
+            let text = fs::read_to_string(&self.path)?;
+            let gaps = text.lines().filter(|it| it.contains(r#""a new mount""#));
+            let opened = |line: &&str| line.contains(r#""status":"unavailable""#);
+            let (opened, closed): (Vec<_>, Vec<_>) = gaps.partition(opened);
+            Ok(opened.len() == closed.len())
+        })
+    }
+
     /// Waits until the capture has named a process of `job`, and has retired all that it named.
     pub fn wait_until_retired(&self, job: &str) -> Result<()> {
         let mut file = BufReader::new(fs::File::open(&self.path)?);
