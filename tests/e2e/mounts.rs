@@ -8,10 +8,11 @@ use fstrace_tests::{
     Check, Document, Guard, Lab, Process, Recording, Seen, Task, Test, Workload, check, wait_until,
 };
 use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::sessions::UPHEAVAL;
-use crate::support::{CEPH, daemon_of, gluster_verb, local_gluster, own_gluster, text};
+use crate::support::{CEPH, daemon_of, gluster_verb, local_gluster, own_gluster, suspend, text};
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -28,6 +29,7 @@ pub fn tests() -> Vec<Test> {
             })
         }),
         Test::new("the_module_is_unloaded_and_loaded", module).on(CEPH),
+        Test::new("the_module_is_replaced_unseen", module_unseen).on(CEPH),
     ]
 }
 
@@ -170,7 +172,21 @@ fn mds_restarted(lab: &Lab, _: &Recording) -> Result<Check> {
 
 fn module(lab: &Lab) -> Result<()> {
     let recording = Recording::start(lab, "module", &["--fs=ceph"])?;
-    let before = visit(&recording, &lab.mount, 37)?;
+    across_a_reload(lab, recording, |_| reload_ceph(lab))
+}
+
+/// Ceph is mounted at every look that fstrace takes, but its kprobes have gone with the module.
+fn module_unseen(lab: &Lab) -> Result<()> {
+    let args = ["--fs=ceph", "--probes=kprobe", "--op=statfs"];
+    let recording = Recording::start(lab, "module-unseen", &args)?;
+    across_a_reload(lab, recording, |recording| {
+        let stopped = suspend(Pid::from_raw(recording.process.pid().cast_signed()))?;
+        reload_ceph(lab)?;
+        stopped.undo()
+    })
+}
+
+fn reload_ceph(lab: &Lab) -> Result<()> {
     lab.ctl(&["umount", text(&lab.mount)])?;
     let again = lab.clone();
     let restored = Guard::new(move || {
@@ -181,7 +197,16 @@ fn module(lab: &Lab) -> Result<()> {
         let unload = || Process::output(Command::new("rmmod").arg(module));
         wait_until("the module is unloaded", || Ok(unload().is_ok()))?;
     }
-    restored.undo()?;
+    restored.undo()
+}
+
+fn across_a_reload(
+    lab: &Lab,
+    recording: Recording,
+    reload: impl FnOnce(&Recording) -> Result<()>,
+) -> Result<()> {
+    let before = visit(&recording, &lab.mount, 37)?;
+    reload(&recording)?;
     recording.wait_until_attached()?;
     let after = visit(&recording, &lab.mount, 41)?;
     let capture = recording.stop()?;

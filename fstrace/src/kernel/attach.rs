@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::Program;
 use super::sys::{self, PerfEvent};
-use super::tracefs::{KprobeEvent, Pool, Tracefs};
+use super::tracefs::{KernelFunction, KprobeEvent, Pool, Tracefs};
 
 const TRACEPOINT_EVENT: u32 = 2;
 const UPROBE_SOURCE: &str = "/sys/bus/event_source/devices/uprobe";
@@ -61,11 +61,10 @@ impl Link {
     pub fn kprobe(
         program: &Program,
         tracefs: &Tracefs,
-        module: Option<&str>,
-        function: &str,
+        function: KernelFunction,
         pool: Option<Pool>,
     ) -> Result<Self> {
-        let event = tracefs.add_kprobe(module, function, pool)?;
+        let event = tracefs.add_kprobe(function, pool)?;
         let attachment =
             attach_event(program, event.id()?).context("the kernel refused the kprobe")?;
         Ok(Self {

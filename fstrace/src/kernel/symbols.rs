@@ -92,12 +92,12 @@ impl Symbols {
     }
 
     /// Nothing, too, where `kptr_restrict` hides addresses.
-    pub fn address(&self, name: &str) -> Option<u64> {
+    pub fn address(&self, name: &str, module: Option<&str>) -> Option<u64> {
         let symbol = self
             .functions
             .get(name)?
             .iter()
-            .find(|it| it.suffix.is_none())?;
+            .find(|it| it.suffix.is_none() && it.module.as_deref() == module)?;
         Some(symbol.address).filter(|address| *address != 0)
     }
 }

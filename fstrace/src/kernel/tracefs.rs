@@ -45,6 +45,14 @@ impl Pool {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct KernelFunction<'a> {
+    pub name: &'a str,
+    pub module: Option<&'a str>,
+    /// Unless the kernel hides it.
+    pub address: Option<u64>,
+}
+
 pub struct Tracefs(Arc<Folder>);
 
 struct Folder {
@@ -119,8 +127,7 @@ impl Tracefs {
 
     pub(super) fn add_kprobe(
         &self,
-        module: Option<&str>,
-        function: &str,
+        function: KernelFunction,
         pool: Option<Pool>,
     ) -> Result<KprobeEvent> {
         let own = self
@@ -130,15 +137,19 @@ impl Tracefs {
             .context("this kernel has no kprobes")?;
         let group = format!("{GROUP_PREFIX}{}", own.number);
         let name = format!(
-            "{function}_{}",
+            "{}_{}",
+            function.name,
             self.0.next_event.fetch_add(1, Ordering::Relaxed)
         );
         let kind = pool.map_or("p".to_owned(), |pool| format!("r{}", pool.0));
-        let module = module
-            .map(|module| format!("{module}:"))
-            .unwrap_or_default();
-        own.command(&format!("{kind}:{group}/{name} {module}{function}"))
-            .context("the kernel refused the kprobe")?;
+        let add = |place: String| own.command(&format!("{kind}:{group}/{name} {place}"));
+        // Older kernels find a name by reading all their symbols, several times for each probe.
+        let by_address = function.address.map(|it| add(format!("{it:#x}")));
+        if !matches!(by_address, Some(Ok(()))) {
+            let module = function.module.map(|it| format!("{it}:"));
+            add(module.unwrap_or_default() + function.name)
+                .context("the kernel refused the kprobe")?;
+        }
         Ok(KprobeEvent {
             folder: Arc::clone(&self.0),
             group,

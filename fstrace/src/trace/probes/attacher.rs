@@ -7,7 +7,8 @@ use anyhow::{Result, anyhow, bail};
 
 use super::describe::Plan;
 use crate::kernel::{
-    Btf, Context, Description, Hook, Link, Loader, Lookup, Pool, ProgramName, Symbols, Tracefs,
+    Btf, Context, Description, Hook, KernelFunction, Link, Loader, Lookup, Pool, ProgramName,
+    Symbols, Tracefs,
 };
 use crate::model::Mechanism;
 
@@ -137,16 +138,21 @@ impl Attacher<'_> {
         if cfg!(target_arch = "x86_64") {
             description.probe.guard = TRAMPOLINES
                 .iter()
-                .find_map(|it| self.symbols.address(it))
+                .find_map(|it| self.symbols.address(it, None))
                 .unwrap_or(0);
         }
+        let function = KernelFunction {
+            name: site.name,
+            module: site.module,
+            address: self.symbols.address(site.name, site.module),
+        };
         // The later probe also runs first, and so sees the stack before a return probe alters it.
         let on_return = programs.on_return.map(|name| (name, Some(self.pool)));
         let probes = on_return.into_iter().chain([(programs.entry, None)]);
         probes
             .map(|(name, pool)| {
                 let program = self.loader.load(name, Hook::Probe, &description)?;
-                Link::kprobe(&program, tracefs, site.module, site.name, pool)
+                Link::kprobe(&program, tracefs, function, pool)
             })
             .collect()
     }

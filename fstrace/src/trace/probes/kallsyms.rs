@@ -8,31 +8,47 @@ use anyhow::Result;
 
 use super::attacher::TRAMPOLINES;
 use super::{PER_CPU_POOLS, SAFE_TRAMPOLINES, SUPERBLOCK_BIRTH, TABLES, Table, table};
-use crate::kernel::{Lookup, Symbols};
+use crate::kernel::{ModuleLoad, Symbols};
 
 #[derive(Default)]
-pub struct Kallsyms(Option<JoinHandle<Result<Symbols>>>);
+pub struct Kallsyms(Option<JoinHandle<Result<Listing>>>);
+
+pub struct Listing {
+    pub symbols: Symbols,
+    /// The modules that they are of, in the order of [`TABLES`].
+    loads: [ModuleLoad; TABLES.len()],
+}
 
 impl Kallsyms {
     pub fn read_ahead() -> Self {
-        Self(std::thread::Builder::new().spawn(read).ok())
+        Self(std::thread::Builder::new().spawn(Listing::read).ok())
     }
 
-    /// A list that was made with the modules of `tables` loaded.
-    pub fn for_tables(self, tables: &[&Table]) -> Result<Symbols> {
+    /// A list of the modules that are loaded now.
+    pub fn current(self) -> Result<Listing> {
         let early = self.0.and_then(|thread| thread.join().ok()?.ok());
-        let early = early.filter(|symbols| tables.iter().all(|table| has_module(symbols, table)));
-        early.map_or_else(read, Ok)
+        let early = early.filter(|listing| listing.loads == loads());
+        early.map_or_else(Listing::read, Ok)
     }
 }
 
-fn read() -> Result<Symbols> {
-    Symbols::read(&wanted_symbols())
+impl Listing {
+    fn read() -> Result<Self> {
+        // First, so that a module that changes meanwhile is noticed.
+        let loads = loads();
+        let symbols = Symbols::read(&wanted_symbols())?;
+        Ok(Self { symbols, loads })
+    }
+
+    pub fn load_of(&self, table: &Table) -> ModuleLoad {
+        let mut loads = TABLES.iter().zip(self.loads);
+        let found = loads.find(|(it, _)| it.fs == table.fs);
+        found.map(|(_, load)| load).unwrap_or_default()
+    }
 }
 
-fn has_module(symbols: &Symbols, table: &Table) -> bool {
-    let mut names = table.functions.iter().take(1).flat_map(|it| it.names);
-    names.any(|name| symbols.find(name, table.module) != Lookup::Absent)
+fn loads() -> [ModuleLoad; TABLES.len()] {
+    TABLES.map(|table| ModuleLoad::current(table.module))
 }
 
 pub fn wanted_symbols() -> HashSet<&'static str> {

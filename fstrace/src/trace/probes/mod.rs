@@ -26,7 +26,7 @@ pub use self::table::{Function, Table};
 use super::detacher::Detacher;
 use super::journal::Journal;
 use super::settings::{ProbeChoice, Settings};
-use crate::kernel::{Btf, Link, Loader, Lookup, Pool, ProgramName, Tracefs, Words};
+use crate::kernel::{Btf, Link, Loader, Lookup, ModuleLoad, Pool, ProgramName, Tracefs, Words};
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
 
 pub const TABLES: [&Table; 3] = [&lustre::TABLE, &ceph::TABLE, &fuse::TABLE];
@@ -43,9 +43,23 @@ pub struct KernelProbes {
     btf: Arc<Btf>,
     /// For the first look at the mounts.
     kallsyms: Kallsyms,
-    sets: BTreeMap<FileSystem, ProbeSet>,
+    sets: BTreeMap<FileSystem, OnModule>,
     /// The probes that serve every file system, from the first mount on.
     common: Option<Common>,
+}
+
+/// One file system's probes.
+struct OnModule {
+    set: ProbeSet,
+    module: &'static str,
+    load: ModuleLoad,
+}
+
+impl OnModule {
+    /// Kprobes end with their module, which may be back and mounted by the next look.
+    fn is_stale(&self) -> bool {
+        ModuleLoad::current(self.module) != self.load
+    }
 }
 
 struct Common {
@@ -81,7 +95,8 @@ impl KernelProbes {
         detacher: &mut Detacher,
         journal: &mut Journal,
     ) -> Result<()> {
-        for (fs, set) in self.sets.extract_if(.., |fs, _| !mounted.contains(fs)) {
+        let has_gone = |fs: &FileSystem, it: &mut OnModule| !mounted.contains(fs) || it.is_stale();
+        for (fs, OnModule { set, .. }) in self.sets.extract_if(.., has_gone) {
             if let Some(common) = &self.common {
                 common.set.note_detached(fs, journal);
             }
@@ -99,13 +114,14 @@ impl KernelProbes {
             return Ok(());
         }
 
-        let symbols = kallsyms.for_tables(&new)?;
+        let listing = kallsyms.current()?;
+        let symbols = &listing.symbols;
         let per_cpu = symbols.find(PER_CPU_POOLS, "") != Lookup::Absent;
         let cpus = aya::util::nr_cpus().map_or(1, |cpus| cpus as u32);
         let mut attacher = Attacher {
             loader: means.loader,
             btf: &self.btf,
-            symbols: &symbols,
+            symbols,
             tracefs: match means.tracefs {
                 Ok(tracefs) if tracefs.has_kprobes() => Ok(tracefs),
                 Ok(_) => Err("this kernel has no kprobes".to_owned()),
@@ -130,7 +146,8 @@ impl KernelProbes {
             };
             set.note(table.fs, journal);
             common.set.note(table.fs, journal);
-            self.sets.insert(table.fs, set);
+            let (module, load) = (table.module, listing.load_of(table));
+            self.sets.insert(table.fs, OnModule { set, module, load });
         }
         means.loader.forget_modules();
         Ok(())
@@ -138,12 +155,16 @@ impl KernelProbes {
 
     /// Whether [`KernelProbes::follow`] has yet to try a file system that is mounted.
     pub fn awaits(&self, fs: FileSystem, settings: &Settings) -> bool {
-        settings.wants_kernel_probes() && !self.sets.contains_key(&fs)
+        settings.wants_kernel_probes() && self.sets.get(&fs).is_none_or(OnModule::is_stale)
     }
 
     /// Whether any of a file system's entry points is probed.
     pub fn traces(&self, fs: FileSystem) -> bool {
-        let mut states = self.sets.get(&fs).into_iter().flat_map(ProbeSet::states);
+        let mut states = self
+            .sets
+            .get(&fs)
+            .into_iter()
+            .flat_map(|it| it.set.states());
         states.any(|it| it.layer == Layer::Vfs && it.status == ProbeStatus::Attached)
     }
 
@@ -154,7 +175,7 @@ impl KernelProbes {
             ProbeChoice::Fentry => (Mechanism::Fentry, "fentry"),
             ProbeChoice::Auto | ProbeChoice::None => return Ok(()),
         };
-        let mut states = self.sets.values().flat_map(ProbeSet::states);
+        let mut states = self.sets.values().flat_map(|it| it.set.states());
         let Some(common) = &self.common else {
             return Ok(());
         };
@@ -175,6 +196,7 @@ impl KernelProbes {
         let mut sets = self
             .sets
             .values()
+            .map(|it| &it.set)
             .chain(self.common.as_ref().map(|common| &common.set));
         sets.find_map(|set| set.probe(id))
     }
@@ -182,6 +204,7 @@ impl KernelProbes {
     pub fn take_links(&mut self) -> Vec<Link> {
         let sets = std::mem::take(&mut self.sets)
             .into_values()
+            .map(|it| it.set)
             .chain(self.common.take().map(|common| common.set));
         sets.flat_map(ProbeSet::into_links).collect()
     }

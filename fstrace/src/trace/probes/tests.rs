@@ -69,6 +69,15 @@ fn a_namesake_in_another_module_or_a_cold_part_is_not_the_function() {
 }
 
 #[test]
+fn an_address_is_that_in_the_right_module_unless_it_is_hidden() {
+    let kallsyms = "a1 t ceph_open\t[other]\na2 t ceph_open\t[ceph]\n00 t ceph_link\t[ceph]";
+    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
+    assert_eq!(symbols.address("ceph_open", Some("ceph")), Some(0xa2));
+    assert_eq!(symbols.address("ceph_open", None), None);
+    assert_eq!(symbols.address("ceph_link", Some("ceph")), None);
+}
+
+#[test]
 fn a_real_lustre_has_every_function_of_the_table() {
     let kallsyms = include_str!("../../../../fixtures/trace/lustre-2.17.kallsyms");
     let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
