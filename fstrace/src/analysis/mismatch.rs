@@ -43,7 +43,9 @@ fn same_calls(captures: &[&Capture]) -> Option<String> {
         let earlier = by_host.entry(&capture.host).or_default();
         let twin = earlier.iter().find(|other| {
             let is_copy = other.id == capture.id && other.filters == capture.filters;
-            let are_of_one_service = other.session.is_some() && other.session == capture.session;
+            let are_of_one_service = other.session.is_some()
+                && other.session == capture.session
+                && other.id != capture.id;
             !is_copy
                 && !are_of_one_service
                 && span(other).within(span(capture)).length_ns() > SLACK_NS

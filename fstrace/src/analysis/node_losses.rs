@@ -5,9 +5,15 @@ use std::collections::{BTreeMap, HashMap};
 use super::Span;
 use crate::model::{Header, Interval, Losses, Text};
 
-/// What has been counted, by session and by the multiple of its interval that it lies in.
+/// What has been counted, by session.
 #[derive(Default)]
-pub struct NodeLosses(HashMap<Text, BTreeMap<u64, Vec<Counted>>>);
+pub struct NodeLosses(HashMap<Text, OfSession>);
+
+#[derive(Default)]
+struct OfSession {
+    by_end: BTreeMap<u64, Vec<Counted>>,
+    longest_ns: u64,
+}
 
 struct Counted {
     span: Span,
@@ -16,28 +22,35 @@ struct Counted {
 }
 
 impl NodeLosses {
-    /// Leaves in `interval` only what other jobs' intervals of the same time have not told of.
+    /// Leaves in `interval` only what other jobs' intervals of the same time cannot have told of.
     pub fn keep_new(&mut self, header: &Header, interval: &mut Interval) {
-        let has_any = interval.lost.total() > 0 || interval.undecided > 0;
-        let Some(session) = header.session.as_ref().filter(|_| has_any) else {
+        let has_any = |it: &Interval| it.lost.total() > 0 || it.undecided > 0;
+        let Some(session) = header.session.as_ref().filter(|_| has_any(interval)) else {
             return;
         };
         let span = Span::of(interval);
-        let slots = self.0.entry(session.clone()).or_default();
-        let slot = span.middle_ns() / header.interval_ns.max(1);
-        let counted = slots.entry(slot).or_default();
-        for earlier in counted.iter() {
-            if earlier.span.within(span).length_ns() > 0 {
+        let known = self.0.entry(session.clone()).or_default();
+        let ends = span.start_ns..=span.end_ns.saturating_add(known.longest_ns);
+        for earlier in known.by_end.range(ends).flat_map(|(_, all)| all) {
+            if overlap(earlier.span, span) {
                 interval.lost.subtract(&earlier.lost);
                 interval.undecided = interval.undecided.saturating_sub(earlier.undecided);
             }
         }
-        if interval.lost.total() > 0 || interval.undecided > 0 {
-            counted.push(Counted {
+        if has_any(interval) {
+            known.longest_ns = known.longest_ns.max(span.length_ns());
+            known.by_end.entry(span.end_ns).or_default().push(Counted {
                 span,
                 lost: interval.lost.clone(),
                 undecided: interval.undecided,
             });
         }
     }
+}
+
+/// By more than neighbours do while the wall clock is slewed.
+fn overlap(one: Span, other: Span) -> bool {
+    const SLACK_NS: u64 = 10_000_000;
+    let shorter = one.length_ns().min(other.length_ns());
+    one.within(other).length_ns() > SLACK_NS.min(shorter / 2)
 }

@@ -51,7 +51,12 @@ impl OutputArgs {
     /// Saved counters cannot be read again.
     pub fn spare<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
         let mut inputs = inputs.into_iter();
-        if !self.force && inputs.any(|input| is_same_file(input, &self.output)) {
+        let existing = self.output.canonicalize().ok().filter(|it| it.is_file());
+        let holds_output = |input: &PathBuf| {
+            let mut above = existing.iter().flat_map(|it| it.ancestors());
+            above.any(|it| is_same_file(input, it))
+        };
+        if !self.force && inputs.any(holds_output) {
             let name = self.output.display();
             bail!("{name} is being read; choose another name after -o, or add --force");
         }

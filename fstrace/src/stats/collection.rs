@@ -108,9 +108,9 @@ impl Collection {
         let entries = self.entries.into_iter();
         let blocks = entries.flat_map(|entry| [entry.block].into_iter().chain(entry.jobs));
         let mut blocks = blocks.collect();
-        if overlap::keep_finest(&mut blocks) {
+        if overlap::count_once(&mut blocks) {
             let text = "some files tell of the same time in buckets of different lengths; where \
-                        they overlap, the longer buckets are left out";
+                        they overlap, only one of them counts";
             self.warnings.push(text.to_owned());
         }
         (blocks, self.warnings)

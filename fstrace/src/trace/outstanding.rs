@@ -65,7 +65,9 @@ pub fn stuck<'a>(before: &[Outstanding], now: &'a [Outstanding]) -> Vec<&'a Outs
     let is_same = |a: &Outstanding, b: &Outstanding| {
         (&a.instance, &a.target, a.headway) == (&b.instance, &b.target, b.headway)
     };
-    let can_tell = |it: &&Outstanding| it.headway.is_some() || it.state.as_deref() != Some("FULL");
+    let can_tell = |it: &&Outstanding| {
+        it.headway.is_some() || it.state.as_deref().is_some_and(|it| it != "FULL")
+    };
     now.iter()
         .filter(can_tell)
         .filter(|server| before.iter().any(|it| is_same(it, server)))
@@ -128,7 +130,7 @@ fn parse(file: &Path, text: &str) -> Option<Vec<Outstanding>> {
 }
 
 fn ceph(instance: &str, holds_data: bool, text: &str) -> Vec<Outstanding> {
-    let mut servers = BTreeMap::<Text, Vec<u64>>::new();
+    let mut servers = BTreeMap::<Text, Vec<Option<u64>>>::new();
     // An unsafe request has been answered, and waits only to be committed.
     let requests = text
         .lines()
@@ -146,16 +148,18 @@ fn ceph(instance: &str, holds_data: bool, text: &str) -> Vec<Outstanding> {
         let target = numbered.map_or(unassigned.into(), |(kind, number)| {
             format!("{kind}.{number}").into()
         });
+        // A lock is waited for as long as its holder likes, which tells nothing of the server.
+        let id = Some(id).filter(|_| fields.next() != Some("setfilelock"));
         servers.entry(target).or_default().push(id);
     }
-    let outstanding = |(target, ids): (Text, Vec<u64>)| Outstanding {
+    let outstanding = |(target, ids): (Text, Vec<Option<u64>>)| Outstanding {
         fs: FileSystem::Ceph,
         instance: instance.into(),
         target,
         requests: ids.len() as u64,
         state: None,
         holds_data,
-        headway: ids.into_iter().min(),
+        headway: ids.into_iter().flatten().min(),
     };
     servers.into_iter().map(outstanding).collect()
 }
@@ -228,6 +232,13 @@ mod tests {
         assert_eq!(blamed(4, "mkdir").unwrap(), "mds.1");
         assert_eq!(blamed(4, "write"), None);
         assert_eq!(blamed(5, "write").unwrap(), "mds.1");
+    }
+
+    #[test]
+    fn a_wait_for_a_file_lock_is_no_stuck_server() {
+        let servers = ceph("client.41", false, "8\tmds0\tsetfilelock\t #1\n");
+        assert_eq!(servers[0].requests, 1);
+        assert!(stuck(&servers, &servers).is_empty());
     }
 
     #[test]

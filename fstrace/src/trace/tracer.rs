@@ -233,9 +233,18 @@ impl Tracer {
             let fs = known.mount.fs;
             if self.probes.awaits(fs, &self.settings) {
                 awaited.insert((fs, Layer::Vfs));
+                if self.settings.wants(Layer::Wait) {
+                    awaited.insert((fs, Layer::Wait));
+                }
+                if fs != FileSystem::Gluster && self.settings.wants(Layer::Rpc) {
+                    awaited.insert((fs, Layer::Rpc));
+                }
             }
             if fs == FileSystem::Gluster && self.world.daemons.awaits(id, &self.settings) {
                 awaited.insert((fs, Layer::Fop));
+                if self.settings.asks_for(Layer::Rpc) {
+                    awaited.insert((fs, Layer::Rpc));
+                }
             }
         }
         awaited

@@ -12,6 +12,7 @@ use super::stalled::{self, Stalled};
 use crate::model::{FileSystem, InFlight, Layer, Owner};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_secs(20);
 
 /// Reading every thread's stack is costly, so it is done only while a server makes no headway.
 pub struct Unseen {
@@ -22,7 +23,10 @@ pub struct Unseen {
     answered: HashSet<u32>,
     metadata_servers: Vec<Outstanding>,
     looked: Instant,
-    next_scan: Instant,
+    scanned: Instant,
+    scan_took: Duration,
+    /// Whether the last interval had threads that only a scan can find.
+    scans_help: bool,
 }
 
 impl Unseen {
@@ -34,7 +38,9 @@ impl Unseen {
             answered,
             metadata_servers,
             looked: Instant::now(),
-            next_scan: Instant::now(),
+            scanned: Instant::now(),
+            scan_took: Duration::ZERO,
+            scans_help: false,
         }
     }
 
@@ -60,19 +66,26 @@ impl Unseen {
         };
         let server_hangs = !outstanding::stuck(&self.metadata_servers, &now).is_empty();
         self.metadata_servers = now;
-        if (daemon_hangs || server_hangs) && self.looked >= self.next_scan {
+        if (daemon_hangs || server_hangs) && self.scanned.elapsed() >= self.rest() {
             let start = Instant::now();
-            // Scans take 5% of the time while they find threads, and 0.2% while they do not.
-            let rest = if self.scan(namer) > 0 { 20 } else { 500 };
-            self.next_scan = Instant::now() + rest * start.elapsed();
+            self.scan(namer);
+            (self.scanned, self.scan_took) = (Instant::now(), start.elapsed());
         }
     }
 
-    /// Gives the number of threads that are within a call.
-    pub fn scan(&mut self, namer: &mut Namer) -> usize {
+    /// Scans take 5% of the time while they help. Otherwise they take less, but come soon enough
+    /// for a hang that begins during a long wait for a lock.
+    fn rest(&self) -> Duration {
+        let least = 20 * self.scan_took;
+        match self.scans_help {
+            true => least,
+            false => (500 * self.scan_took).min(LONGEST_REST).max(least),
+        }
+    }
+
+    pub fn scan(&mut self, namer: &mut Namer) {
         let places = namer.mounts.live().flat_map(|(_, it)| it.places.clone());
         let mut found = stalled::scan(places.collect());
-        let count = found.len();
         let known: HashSet<_> = self.threads.iter().map(|thread| thread.tid).collect();
         found.retain(|thread| !known.contains(&thread.tid));
         let pids: HashSet<_> = found.iter().map(|thread| thread.pid).collect();
@@ -80,12 +93,12 @@ impl Unseen {
         let owners = (namer.owners.resolver).read_now(strangers.collect(), namer.maps);
         self.owners.extend(owners);
         self.threads.extend(found);
-        count
     }
 
     /// Adds those that are still blocked.
     pub fn add_to(&mut self, calls: &mut Vec<InFlight>, with_paths: bool, namer: &mut Namer) {
         self.threads = stalled::still(self.without_timed(calls));
+        self.scans_help = !self.threads.is_empty();
         let pids: HashSet<_> = self.threads.iter().map(|thread| thread.pid).collect();
         self.owners.retain(|pid, _| pids.contains(pid));
         for thread in &self.threads {

@@ -156,6 +156,19 @@ fn buckets_of_different_lengths_count_once() {
 }
 
 #[test]
+fn short_buckets_that_tell_of_less_time_give_way() {
+    let desk = Desk::new();
+    desk.write("fine.txt", query(&[60], 1, 2));
+    desk.write("coarse.txt", query(&[60], 10, 3));
+    let total = |files| {
+        desk.stats(files)
+            .summaries()
+            .pick("gpfs_nsdds_bytes_read", "sum")
+    };
+    assert_eq!(total("fine.txt coarse.txt"), total("coarse.txt"));
+}
+
+#[test]
 fn a_report_takes_the_window_and_counters_of_a_series() {
     let desk = Desk::new();
     desk.write("q.txt", query(&[60], 1, 20));

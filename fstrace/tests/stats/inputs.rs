@@ -268,10 +268,19 @@ fn the_banners_of_clush_and_dshbak_become_hosts() {
 }
 
 #[test]
+fn a_title_between_other_rules_is_no_host() {
+    let (desk, text) = (Desk::new(), fixture("lustre/llite-2.15.txt"));
+    let rule = "-".repeat(40);
+    desk.write("titled.txt", format!("{rule}\nbefore\n{rule}\n{text}"));
+    let titled = desk.stats("titled.txt");
+    assert!(!titled.rows().is_empty() && titled.with("host", "before").rows().is_empty());
+}
+
+#[test]
 fn the_output_does_not_replace_an_input() {
     let (desk, text) = (Desk::new(), fixture("lustre/llite-2.15.txt"));
     desk.write("a.txt", &text);
-    for command in ["stats a.txt", "report --stats a.txt"] {
+    for command in ["stats a.txt", "report --stats a.txt", "stats ."] {
         let (_, said) = desk.run(&format!("{command} -o ./a.txt"), 1);
         assert!(said.contains("--force"), "{said}");
     }

@@ -71,6 +71,11 @@ fn the_nodes_losses_count_once_however_many_jobs_tell_of_them() {
         let left_out = |it: &String| it.starts_with("16 calls are left out");
         assert!(report.warnings.iter().any(left_out));
     }
+    let astride = [
+        of_job("long", "n1", 1, 60, 9),
+        of_job("new", "n1", 60, 1, 9),
+    ];
+    assert_eq!(merge(&by(&[]), astride).lost.total(), 9);
 }
 
 #[test]
@@ -122,6 +127,7 @@ fn captures_whose_filters_let_the_same_calls_through_get_a_warning() {
             (
                 Header {
                     filters,
+                    session: Some("service".into()),
                     ..header("n1")
                 },
                 reads(0..1),

@@ -62,17 +62,22 @@ impl Store {
         let shared = Arc::<Shared>::default();
         let theirs = Arc::clone(&shared);
         std::thread::Builder::new().spawn(move || {
-            match Folder::open(path, &host.to_string_lossy()) {
+            let open = || Folder::open(path.clone(), &host.to_string_lossy());
+            let folder = match open() {
                 Ok(folder) => {
                     let _ = opened.send(Ok(()));
-                    Shelf::new(folder, max_bytes).run(&inbox, &theirs);
+                    Some(folder)
                 }
-                Err(error) => {
-                    if let Err(Err(error)) = opened.send(Err(error)) {
+                Err(error) => match opened.send(Err(error)) {
+                    Err(Err(error)) => {
                         log::warn!("{error:#}");
-                        discard(&inbox, &theirs);
+                        discard_until(open, &inbox, &theirs)
                     }
-                }
+                    _ => None,
+                },
+            };
+            if let Some(folder) = folder {
+                Shelf::new(folder, max_bytes).run(&inbox, &theirs);
             }
             let _ = end.send(());
         })?;
@@ -127,11 +132,27 @@ impl Store {
     }
 }
 
-/// For a folder that turned out to be of no use after the service had started.
-fn discard(orders: &mpsc::Receiver<Order>, shared: &Shared) {
-    for order in orders {
-        shared.dropped.fetch_add(order.chapter.calls(), Relaxed);
-        shared.backlog.fetch_sub(1, Relaxed);
+/// For a folder that fails after the service has started. Nothing if the service ends first.
+fn discard_until(
+    open: impl Fn() -> Result<Folder>,
+    orders: &mpsc::Receiver<Order>,
+    shared: &Shared,
+) -> Option<Folder> {
+    loop {
+        let retry = Instant::now() + PATIENCE;
+        while let Some(left) = retry.checked_duration_since(Instant::now()) {
+            match orders.recv_timeout(left) {
+                Ok(order) => {
+                    shared.dropped.fetch_add(order.chapter.calls(), Relaxed);
+                    shared.backlog.fetch_sub(1, Relaxed);
+                }
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                Err(mpsc::RecvTimeoutError::Disconnected) => return None,
+            }
+        }
+        if let Ok(folder) = open() {
+            return Some(folder);
+        }
     }
 }
 

@@ -95,6 +95,11 @@ fn nanoseconds(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
+/// How often to read files that together take `cost`.
+fn backed_off(interval: Duration, cost: Duration) -> Duration {
+    cost.saturating_mul(BACK_OFF).max(interval)
+}
+
 pub struct Worker {
     name: Text,
     kind: Kind,
@@ -195,7 +200,7 @@ impl Worker {
             return self.interval;
         }
         let cost: Duration = self.board.lock().sources.values().map(|p| p.cost).sum();
-        let period = cost.saturating_mul(BACK_OFF);
+        let period = backed_off(self.interval, cost);
         if period > self.interval.saturating_mul(2) && self.has_found && !self.backed_off {
             self.backed_off = true;
             self.warn(format!(
@@ -204,7 +209,7 @@ impl Worker {
                 self.name
             ));
         }
-        period.max(self.interval)
+        period
     }
 
     fn read(&mut self, began: Instant) {
@@ -272,5 +277,19 @@ impl Worker {
             });
             self.board.lock().collected.records.push(event);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reading_takes_at_most_a_hundredth_of_the_time() {
+        let seconds = |cost| backed_off(Duration::from_secs(30), Duration::from_millis(cost));
+        assert_eq!(
+            [0, 300, 2500].map(seconds),
+            [30, 30, 250].map(Duration::from_secs)
+        );
     }
 }

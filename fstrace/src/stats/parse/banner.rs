@@ -24,7 +24,8 @@ pub enum Step {
 
 impl Banners {
     pub fn line(&mut self, line: &[u8]) -> Step {
-        let is_rule = line.len() >= 15 && line.iter().all(|byte| *byte == b'-');
+        // clush draws 15 dashes, and dshbak 16.
+        let is_rule = matches!(line.len(), 15 | 16) && line.iter().all(|byte| *byte == b'-');
         match &self.held[..] {
             [] if is_rule => {}
             [_] if hosts(line).is_some() => {}

@@ -46,33 +46,67 @@ pub fn everywhere() -> Vec<Entry> {
 }
 
 pub fn parse(text: &str) -> Vec<Entry> {
-    text.lines().filter_map(parse_line).collect()
+    text.lines()
+        .filter_map(Line::parse)
+        .filter_map(Line::entry)
+        .collect()
 }
 
-fn parse_line(line: &str) -> Option<Entry> {
-    let (place, what) = line.split_once(" - ")?;
-    let [id, _, device, root, path, ..] = place.split(' ').collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let [kind, source, options, ..] = what.split(' ').collect::<Vec<_>>()[..] else {
-        return None;
-    };
-    let fs = match kind {
-        "ceph" => FileSystem::Ceph,
-        "fuse.glusterfs" => FileSystem::Gluster,
-        // A server's targets have this type too.
-        "lustre" if !options.split(',').any(|it| it.starts_with("svname=")) => FileSystem::Lustre,
-        _ => return None,
-    };
-    let (major, minor) = device.split_once(':')?;
-    Some(Entry {
-        id: id.parse().ok()?,
-        device: major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?,
-        root: unescape(root),
-        path: unescape(path),
-        fs,
-        source: unescape(source),
-    })
+/// A mount of any type. Its fields are still escaped.
+pub struct Line<'a> {
+    id: &'a str,
+    device: &'a str,
+    root: &'a str,
+    path: &'a str,
+    pub kind: &'a str,
+    source: &'a str,
+    pub options: &'a str,
+}
+
+impl<'a> Line<'a> {
+    pub fn parse(line: &'a str) -> Option<Self> {
+        let (place, what) = line.split_once(" - ")?;
+        let [id, _, device, root, path, ..] = place.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let [kind, source, options, ..] = what.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Self {
+            id,
+            device,
+            root,
+            path,
+            kind,
+            source,
+            options,
+        })
+    }
+
+    pub fn path(&self) -> String {
+        unescape(self.path)
+    }
+
+    fn entry(self) -> Option<Entry> {
+        let fs = match self.kind {
+            "ceph" => FileSystem::Ceph,
+            "fuse.glusterfs" => FileSystem::Gluster,
+            // A server's targets have this type too.
+            "lustre" if !self.options.split(',').any(|it| it.starts_with("svname=")) => {
+                FileSystem::Lustre
+            }
+            _ => return None,
+        };
+        let (major, minor) = self.device.split_once(':')?;
+        Some(Entry {
+            id: self.id.parse().ok()?,
+            device: major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?,
+            root: unescape(self.root),
+            path: self.path(),
+            fs,
+            source: unescape(self.source),
+        })
+    }
 }
 
 fn unescape(field: &str) -> String {

@@ -1,14 +1,17 @@
-//! Follows the symbolic links that lead into a traced file system, and asks that one nothing.
+//! Follows the symbolic links that lead into a traced file system, and asks none that may hang.
 
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use super::view::View;
+
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
 
-/// What `path` is below `root`, if it leads to a place that `is_traced`. It may block.
-pub fn follow(root: &Path, path: &Path, is_traced: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+/// What `path` is below `root`, if it leads to a place that is traced.
+pub fn follow(root: &Path, path: &Path, view: &View) -> Option<PathBuf> {
+    let is_traced = |path: &Path| view.place_of(path).is_some();
     let (mut walked, mut ahead, mut links) = (PathBuf::from("/"), steps(path), 0);
     while !is_traced(&walked) {
         let step = ahead.pop()?;
@@ -17,7 +20,7 @@ pub fn follow(root: &Path, path: &Path, is_traced: impl Fn(&Path) -> bool) -> Op
             continue;
         }
         walked.push(step);
-        if !is_traced(&walked)
+        if view.is_local(&walked)
             && let Ok(target) = fs::read_link(root.join(walked.strip_prefix("/").ok()?))
         {
             links += 1;
@@ -62,8 +65,9 @@ mod tests {
         ] {
             symlink(target, root.path().join(link)).unwrap();
         }
-        let is_traced = |path: &Path| path.starts_with("/mnt/fs");
-        let follow = |path| follow(root.path(), Path::new(path), is_traced);
+        let mounts = "1 0 8:1 / / rw - xfs sda rw\n2 1 0:2 / /mnt/fs rw - ceph a:/ rw";
+        let view = View::new(mounts, &[]);
+        let follow = |path| follow(root.path(), Path::new(path), &view);
         for path in ["/home/scratch/x", "/home/up/x", "/mnt/fs/me/x"] {
             assert_eq!(follow(path), Some("/mnt/fs/me/x".into()), "{path}");
         }

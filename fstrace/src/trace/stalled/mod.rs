@@ -3,15 +3,17 @@
 mod links;
 mod stack;
 mod subject;
+mod view;
 
 use std::collections::HashMap;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub use self::stack::{Stack, Whereabouts};
-use super::mounts::mountinfo::{self, Entry};
+use self::view::View;
+use super::mounts::mountinfo::Entry;
 use super::{bounded, procfs};
 use crate::model::{FileSystem, InFlight, OwnerId};
 
@@ -82,20 +84,17 @@ pub fn scan(mounts: Vec<Entry>) -> Vec<Stalled> {
         let place = match subject.mount_id {
             Some(id) => everywhere.iter().find(|it| it.id == id).cloned(),
             None => {
-                let view: Arc<Vec<Entry>> = (views.lock().ok()?)
-                    .entry(pid)
-                    .or_insert_with(|| Arc::new(mountinfo::of_process(pid)))
-                    .clone();
-                let place_of = |path: &Path| {
-                    let above = view.iter().filter(|it| path.starts_with(&it.path));
-                    above.max_by_key(|it| it.path.len())
+                let read_view = || {
+                    // The leader may have exited, and then has none.
+                    let text = procfs::read(procfs::of_process(tid, "mountinfo"));
+                    Arc::new(View::new(&text.unwrap_or_default(), &everywhere))
                 };
+                let view = Arc::clone(views.lock().ok()?.entry(pid).or_insert_with(read_view));
                 let root = procfs::of_process(tid, "root");
-                let is_traced = |path: &Path| place_of(path).is_some();
-                if let Some(path) = links::follow(&root, &subject.path, is_traced) {
+                if let Some(path) = links::follow(&root, &subject.path, &view) {
                     subject.path = path;
                 }
-                place_of(&subject.path).cloned()
+                view.place_of(&subject.path).cloned()
             }
         };
         Some((
