@@ -54,7 +54,7 @@ fn figures(rows: &[Value], source: &str, name: &str, field: &str) -> Vec<u64> {
     rows.filter_map(|row| row[field].as_u64()).collect()
 }
 
-fn total(rows: &[Value], source: &str, name: &str, field: &str) -> u64 {
+pub fn total(rows: &[Value], source: &str, name: &str, field: &str) -> u64 {
     figures(rows, source, name, field).iter().sum()
 }
 

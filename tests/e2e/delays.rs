@@ -52,5 +52,11 @@ fn network(lab: &Lab, _: &Recording) -> Result<Check> {
     let file = lab.path("delayed");
     direct(&file, 53, 0).run()?;
     let _delayed = delay(lab, 20)?;
-    reads_took_20_ms(direct(&file, 0, 53).run()?)
+    let ledger = direct(&file, 0, 53).run()?;
+    let pid = ledger.pid;
+    let timed = reads_took_20_ms(ledger)?;
+    check(move |seen| {
+        assert_eq!(seen.layers.in_layer("wait").of_pid(pid, "caps").count, 53);
+        timed(seen)
+    })
 }

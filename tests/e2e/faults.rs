@@ -34,7 +34,8 @@ fn disturbed(
     name: &str,
     disturb: impl FnOnce(&Recording) -> Result<Guard>,
 ) -> Result<Capture> {
-    let calls = || Workload::statfs(&lab.mount, 37).job("9401").run();
+    let each = 37 * lab.scale;
+    let calls = || Workload::statfs(&lab.mount, each).job("9401").run();
     let outer = Instant::now();
     let recording = Recording::start(lab, name, &["--op=statfs"])?;
     let inner = Instant::now();
@@ -50,8 +51,8 @@ fn disturbed(
     let report = capture.report(&["--job=9401", "--op=statfs"])?;
     assert_eq!(report.rows.len(), 1);
     let row = &report.rows[0];
-    assert_eq!(row.count, 111);
-    let seconds = 111.0 / row.per_second;
+    assert_eq!(row.count, u64::from(3 * each));
+    let seconds = row.count as f64 / row.per_second;
     assert!(
         (least * 0.99..=most * 1.01).contains(&seconds),
         "the rate is that of {seconds} s, not of {least} to {most}"

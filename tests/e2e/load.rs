@@ -72,7 +72,10 @@ fn too_few_cells(lab: &Lab) -> Result<()> {
     let mount = own.as_ref().map_or(&lab.mount, |(mount, _)| mount);
     let recording = Recording::start(lab, "too-few-cells", &["--max-cells=8"])?;
     Recording::warm_up(mount)?;
-    let jobs = Jobs::run(mount, "910", by_daemon)?;
+    let mut jobs = Jobs(Vec::new());
+    for _ in 0..lab.scale {
+        jobs.0.extend(Jobs::run(mount, "910", by_daemon)?.0);
+    }
     let capture = recording.stop()?;
     let report = capture.report(&["--mount", text(mount)])?;
     for op in EXACT {
@@ -87,11 +90,12 @@ fn too_few_cells(lab: &Lab) -> Result<()> {
 
 fn too_many_processes(lab: &Lab) -> Result<()> {
     let recording = Recording::start(lab, "too-many-processes", &["--max-processes=7"])?;
-    storm(lab, 9201..9204)?;
+    let jobs = 9201..9201 + 3 * lab.scale;
+    storm(lab, jobs.clone())?;
     let capture = recording.stop()?;
     let report = capture.report(&["--by", "job,pid,op"])?;
-    for job in ["9201", "9202", "9203"] {
-        assert_eq!(report.of_job(job, "statfs").count, u64::from(PER_JOB));
+    for job in jobs.map(|job| job.to_string()) {
+        assert_eq!(report.of_job(&job, "statfs").count, u64::from(PER_JOB));
     }
     let folded = report.tally("statfs", |row| row.job.is_some() && row.pid.is_none());
     assert!(folded.count > 0, "nothing was folded");

@@ -1,6 +1,8 @@
 //! What only Lustre has: llite stats, job ids of its own, job_stats, and a module to unload.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -10,6 +12,7 @@ use fstrace_tests::{
 };
 use serde_json::{Value, json};
 
+use crate::counters::total;
 use crate::counts::Jobs;
 use crate::delays::assert_between;
 use crate::mounts::{settle, visit};
@@ -36,6 +39,8 @@ pub fn tests() -> Vec<Test> {
             bytes(lab, "SLURM_JOB_ID", "%j.%e", ["8701.first", "8702.second"])
         }),
         Test::new("a_pause_shows_on_the_client_alone", pause),
+        Test::new("a_conflicting_lock_is_a_wait", conflict),
+        Test::new("a_server_needs_no_client_mount", server_alone),
         Test::new("the_module_can_be_unloaded_and_loaded", unload),
     ];
     tests.map(|test| test.on(LUSTRE)).into()
@@ -229,6 +234,39 @@ fn pause(lab: &Lab) -> Result<()> {
     assert!(mean("client")? >= 250 * MS, "{line:#}");
     assert!(mean("servers")? < mean("client")? - 200 * MS, "{line:#}");
     assert_eq!(report.findings("client_side").count(), 1);
+    Ok(())
+}
+
+/// Each write takes the file's lock from the other mount.
+fn conflict(lab: &Lab) -> Result<()> {
+    const TURNS: u64 = 13;
+    let (second, _mounted) = lab.mount_again()?;
+    let path = lab.path("conflict");
+    let here = File::create_new(&path)?;
+    let there = second.join(path.strip_prefix(&lab.mount)?);
+    let there = File::options().write(true).open(there)?;
+    there.write_all_at(b"there", 0)?;
+    let recording = Recording::start(lab, "conflict", &["--layer=wait"])?;
+    for _ in 0..TURNS {
+        here.write_all_at(b"here", 0)?;
+        there.write_all_at(b"there", 0)?;
+    }
+    let report = recording.stop()?.report(&["--layer=wait", "--by=pid,op"])?;
+    assert_eq!(report.of_pid(std::process::id(), "lock").count, 2 * TURNS);
+    Ok(())
+}
+
+fn server_alone(lab: &Lab) -> Result<()> {
+    let again = lab.clone();
+    lab.ctl(&["umount", text(&lab.mount)])?;
+    let restored = Guard::new(move || again.ctl(&["mount", text(&again.mount)]).map(drop));
+    let recording = Recording::start_at(&lab.out.join("server-alone.json"), &[])?;
+    recording.wait_for_intervals(2)?;
+    restored.undo()?;
+    let dir = lab.dir("alone")?;
+    Workload::new(Task::Mkdirs { dir, count: 19 }).run()?;
+    let rows = recording.stop()?.report(&[])?.stats;
+    assert_eq!(total(&rows, "lustre.md_stats", "mkdir", "count"), 20);
     Ok(())
 }
 

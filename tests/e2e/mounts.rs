@@ -213,8 +213,10 @@ fn across_a_reload(
     let report = capture.report(&["--by=pid,op"])?;
     let counts = [before, after].map(|pid| report.of_pid(pid, "statfs").count);
     assert_eq!(counts, [37, 41]);
-    let gaps = &report.not_traced;
-    assert!(gaps.iter().any(|it| it["layer"] == "vfs"), "{gaps:#?}");
+    for layer in ["vfs", "wait", "rpc"] {
+        let gaps = capture.report(&["--layer", layer])?.not_traced;
+        assert!(gaps.iter().any(|it| it["layer"] == layer), "{gaps:#?}");
+    }
     let document = capture.document()?;
     assert_eq!(events(&document, &lab.mount), ["unmounted", "mounted"]);
     document.totals.check_nothing_lost()

@@ -72,6 +72,12 @@ fn run(mount: &Path, column: &str, layer: &'static str) -> Result<Check> {
         let report = seen.layers.in_layer(layer);
         let mut faults = Vec::new();
         for (call, cell, ledger) in made {
+            if let ("stat", "vfs", Ok(ledger)) = (call, layer, &ledger) {
+                for op in EVERYWHERE {
+                    let count = report.of_pid(ledger.pid, op).count;
+                    ensure!(count >= TIMES.into(), "{TIMES} paths gave {count} {op}");
+                }
+            }
             if let Err(fault) = ledger.and_then(|ledger| compare(&report, ledger.pid, cell)) {
                 faults.push(format!("{call}: {fault:#}"));
             }
@@ -97,7 +103,8 @@ fn cells(column: &str) -> Result<Vec<(&'static str, &'static str)>> {
     Ok(cells)
 }
 
-/// One entry of a cell: `op`, `op`×2, `op`+ or `op`?, with `(4 KiB)`, `(missing)` or an errno after it.
+/// One entry of a cell: `op`, `op`×2, `op`+ or `op`?, with `(4 KiB)`, `(missing)`, `(fails)` or an
+/// errno after it.
 struct Entry<'a> {
     op: &'a str,
     least: u64,
@@ -140,6 +147,7 @@ impl<'a> Entry<'a> {
         let (note_holds, errors) = match self.note {
             Some("4 KiB") => (all_bytes, 0),
             Some("missing") => (row.missing == row.count, 0),
+            Some("fails") => (true, row.count),
             Some(errno) => (failed_with(errno) == row.count, row.count),
             None => (true, 0),
         };

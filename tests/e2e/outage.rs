@@ -10,8 +10,9 @@ use fstrace_tests::{
 };
 use nix::sys::signal::Signal;
 
-use crate::support::{IN_KERNEL, MS, stall_metadata};
+use crate::support::{IN_KERNEL, LUSTRE, MS, stall_metadata};
 
+/// Times the lab's scale.
 const THREADS: u32 = 300;
 const KILLED: u32 = 23;
 const POOL: u32 = 16;
@@ -25,6 +26,7 @@ pub fn tests() -> Vec<Test> {
         Test::new(name, move |lab| check(OUTAGE.get(lab)?)).on(IN_KERNEL)
     };
     vec![
+        test("lustre_waits_for_a_slot", slots).on(LUSTRE),
         test("every_blocked_call_is_timed", all_timed),
         test("past_the_pool_calls_are_timed_or_lost", past_the_pool),
         test("killed_threads_leave_no_phantom", killed),
@@ -34,7 +36,8 @@ pub fn tests() -> Vec<Test> {
 
 /// One stall, seen by several recordings at once.
 struct Outage {
-    /// Of `THREADS` threads, each in a directory of its own under `dir`, in job 8101.
+    threads: u32,
+    /// Of `threads` threads, each in a directory of its own under `dir`, in job 8101.
     spread: Ledger,
     /// A process whose threads were killed while they were blocked.
     killed: u32,
@@ -61,7 +64,8 @@ pub fn block(workload: &mut Prepared, threads: u32) -> Result<()> {
 
 impl Outage {
     fn run(lab: &Lab) -> Result<Self> {
-        let mut spread = parallel_mkdirs(lab.dir("spread")?, THREADS, false)
+        let threads = THREADS * lab.scale;
+        let mut spread = parallel_mkdirs(lab.dir("spread")?, threads, false)
             .job("8101")
             .prepare()?;
         let mut doomed = parallel_mkdirs(lab.dir("doomed")?, KILLED, false).prepare()?;
@@ -71,7 +75,7 @@ impl Outage {
         let small_pool = Recording::start(lab, "outage-small-pool", &args)?;
 
         let stall = stall_metadata(lab)?;
-        block(&mut spread, THREADS)?;
+        block(&mut spread, threads)?;
         block(&mut doomed, KILLED)?;
         let killed = doomed.pid();
         doomed.process.signal(Signal::SIGKILL)?;
@@ -85,6 +89,7 @@ impl Outage {
             Ok(!doomed.process.is_running()?)
         })?;
         Ok(Self {
+            threads,
             spread,
             killed,
             whole: whole.stop()?,
@@ -97,10 +102,19 @@ impl Outage {
 fn all_timed(outage: &Outage) -> Result<()> {
     let report = outage.whole.report(&["--by", "pid,op"])?;
     let row = report.row(outage.spread.pid, "mkdir")?;
-    assert_eq!((row.count, row.errors), (u64::from(THREADS), 0));
+    assert_eq!((row.count, row.errors), (u64::from(outage.threads), 0));
     crate::delays::assert_between(row, HOLD_MS, &outage.spread, "mkdir");
     assert!(report.in_flight.is_empty(), "{:#?}", report.in_flight);
     outage.whole.document()?.totals.check_nothing_lost()
+}
+
+/// A client sends only a few modifying requests at once, so most threads wait for their turn.
+fn slots(outage: &Outage) -> Result<()> {
+    let report = outage.whole.report(&["--layer=wait", "--by=pid,op"])?;
+    let row = report.row(outage.spread.pid, "rpc_slot")?;
+    assert_eq!(row.count, u64::from(outage.threads));
+    assert!(row.p50_ns >= HOLD_MS * MS, "{row:?}");
+    Ok(())
 }
 
 fn past_the_pool(outage: &Outage) -> Result<()> {
@@ -109,7 +123,7 @@ fn past_the_pool(outage: &Outage) -> Result<()> {
     let totals = outage.small_pool.document()?.totals;
     let lost = totals.lost.get("missed_return").copied();
     assert_eq!(timed, u64::from(POOL), "{totals:?}");
-    assert_eq!(lost, Some(u64::from(THREADS + KILLED) - timed));
+    assert_eq!(lost, Some(u64::from(outage.threads + KILLED) - timed));
     assert_eq!(report.lost["total"].as_u64(), lost);
     assert!(report.in_flight.is_empty(), "{:#?}", report.in_flight);
     assert!(report.row(outage.spread.pid, "mkdir")?.min_ns >= HOLD_MS * MS);

@@ -35,6 +35,7 @@ pub fn tests() -> Vec<Test> {
             })
         }),
         Test::new("doctor_finds_the_mount", doctor),
+        Test::new("the_probes_that_log_count_alike", verbose),
     ];
     let native = native.into_iter().map(|test| test.on(GLUSTER));
     native.chain(everywhere).collect()
@@ -131,5 +132,14 @@ fn doctor(lab: &Lab) -> Result<()> {
     let said = Process::output(fstrace().arg("doctor"))?;
     assert!(said.contains(text(&lab.mount)), "{said}");
     assert!(said.contains(lab.layer()), "{said}");
+    Ok(())
+}
+
+/// `-vv` loads another build of the probes.
+fn verbose(lab: &Lab) -> Result<()> {
+    let recording = Recording::start(lab, "verbose", &["-vv", "--op=statfs"])?;
+    let pid = Workload::statfs(&lab.mount, 59).run()?.pid;
+    let report = recording.stop()?.report(&["--by", "pid,op"])?;
+    assert_eq!(report.of_pid(pid, "statfs").count, 59);
     Ok(())
 }

@@ -53,7 +53,7 @@ pub fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     Ok(vec![
         Figure::new("time", all, "s").at_most(30.0),
         Figure::new("peak resident memory", peak, "MB").at_most(1000.0),
-        Figure::ratio("time, over that for a tenth of the captures", all, tenth),
+        Figure::ratio("time, over that for a tenth of the captures", all, tenth).at_most(12.0),
     ])
 }
 

@@ -32,7 +32,7 @@ pub fn on_gluster(setting: &Setting) -> Result<Vec<Figure>> {
         ours.time(Tracer::fstrace(setting, &[])?, &mount)?;
         peer.time(Tracer::bpftrace(&script)?, &mount)?;
     }
-    Ok(figures(&[&ours, &peer], &ours, &[&peer]))
+    Ok(figures(&[&ours, &peer], &[&ours], &[&peer]))
 }
 
 pub fn on_ceph(setting: &Setting) -> Result<Vec<Figure>> {
@@ -55,7 +55,7 @@ pub fn on_ceph(setting: &Setting) -> Result<Vec<Figure>> {
         floor.rounds.push(kprobes_alone(&functions)?);
     }
     let all = [&default, &ours, &each, &shared, &floor];
-    Ok(figures(&all, &ours, &[&each, &shared]))
+    Ok(figures(&all, &[&default, &ours], &[&each, &shared]))
 }
 
 impl Runner {
@@ -83,13 +83,20 @@ impl Runner {
     }
 }
 
-fn figures(all: &[&Runner], ours: &Runner, peers: &[&Runner]) -> Vec<Figure> {
+fn figures(all: &[&Runner], own: &[&Runner], peers: &[&Runner]) -> Vec<Figure> {
     let mut figures = Vec::new();
     let mut add = |moment, pick: fn(&Times) -> Duration, target: Option<f64>| {
         figures.extend(all.iter().map(|runner| runner.figure(moment, pick)));
-        for peer in peers {
+        for (ours, peer) in own
+            .iter()
+            .flat_map(|ours| peers.iter().map(move |peer| (ours, peer)))
+        {
             let [one, other] = [ours, peer].map(|it| it.figure(moment, pick).value());
-            let ratio = Figure::ratio(format!("{moment}: fstrace / {}", peer.name), one, other);
+            let ratio = Figure::ratio(
+                format!("{moment}: {} / {}", ours.name, peer.name),
+                one,
+                other,
+            );
             figures.push(target.into_iter().fold(ratio, Figure::at_most));
         }
     };

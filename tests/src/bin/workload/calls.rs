@@ -96,6 +96,12 @@ fn make(call: &str, subject: &Subject) -> Result<()> {
         "mmap and load" => _ = unsafe { map(file)?.read_volatile() },
         // SAFETY: the mapping is one writable page of a file that has one.
         "mmap and store" => unsafe { map(file)?.write_volatile(1) },
+        "mmap, store and sync_file_range" => {
+            // SAFETY: as above.
+            unsafe { map(file)?.write_volatile(1) };
+            start_writeback(file)?;
+        }
+        "unknown ioctl" => ensure!(unknown_ioctl(file).is_err()),
         "fsync" => file.sync_all()?,
         "ftruncate" => file.set_len(1)?,
         "fallocate" => {
@@ -144,6 +150,19 @@ fn map(file: &File) -> Result<*mut u8> {
     // SAFETY: the kernel picks the address, so no memory that is in use changes.
     let address = unsafe { mmap(None, size, access, MapFlags::MAP_SHARED, file, 0) }?;
     Ok(address.as_ptr().cast())
+}
+
+fn start_writeback(file: &File) -> nix::Result<()> {
+    // SAFETY: it takes no memory.
+    let result =
+        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    Errno::result(result).map(drop)
+}
+
+fn unknown_ioctl(file: &File) -> nix::Result<()> {
+    let request = nix::request_code_none!(b'z', 0xfe);
+    // SAFETY: the request has no argument.
+    Errno::result(unsafe { libc::ioctl(file.as_raw_fd(), request, 0) }).map(drop)
 }
 
 fn lock_range(file: &File) -> nix::Result<()> {
