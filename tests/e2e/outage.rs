@@ -112,8 +112,9 @@ fn all_timed(outage: &Outage) -> Result<()> {
 fn slots(outage: &Outage) -> Result<()> {
     let report = outage.whole.report(&["--layer=wait", "--by=pid,op"])?;
     let row = report.row(outage.spread.pid, "rpc_slot")?;
-    assert_eq!(row.count, u64::from(outage.threads));
-    assert!(row.p50_ns >= HOLD_MS * MS, "{row:?}");
+    let threads = u64::from(outage.threads);
+    assert_eq!(row.count, 2 * threads, "one for each mkdir and each close");
+    assert!(row.total_ns >= threads / 2 * HOLD_MS * MS, "{row:?}");
     Ok(())
 }
 
