@@ -12,6 +12,7 @@ use xshell::cmd;
 use super::{
     Setting,
     figure::Figure,
+    request,
     timing::{CALLS, per_call},
     tracer::Tracer,
 };
@@ -94,17 +95,28 @@ pub fn elsewhere(setting: &Setting) -> Result<Vec<Figure>> {
     let mut figures = Vec::from(
         untraced.map(|(call, cost)| Figure::new(format!("{call}: untraced"), cost, UNIT)),
     );
-    for Mechanism { name, .. } in MECHANISMS {
-        let tracer = Tracer::fstrace(setting, &["--probes", name])?;
+    let mut measure = |traced: &Cached, what: &str, options: &[&str], target: Option<f64>| {
+        let tracer = Tracer::fstrace(setting, options)?;
         for ((call, before), (_, after)) in untraced.into_iter().zip(both()?) {
             let share = 100.0 * (after - before) / before;
-            figures.push(
-                Figure::new(format!("{call}: added by fstrace with {name}"), share, "%")
-                    .at_most(1.0),
-            );
+            let figure = Figure::new(format!("{call}: added by tracing {what}"), share, "%");
+            figures.push(target.into_iter().fold(figure, Figure::at_most));
         }
-        on_ceph.read()?;
-        tracer.stop("read", CALLS)?;
+        traced.read()?;
+        tracer.stop("read", CALLS)
+    };
+    for Mechanism { name, .. } in MECHANISMS {
+        measure(
+            &on_ceph,
+            &format!("CephFS by {name}"),
+            &["--probes", name],
+            Some(1.0),
+        )?;
+    }
+    let on_gluster = Cached::new(request::mount_in_guest()?)?;
+    for hook in ["tracepoint", "uprobe"] {
+        let options = ["--fs", "gluster", "--gluster-hook", hook];
+        measure(&on_gluster, &format!("Gluster by {hook}"), &options, None)?;
     }
     Ok(figures)
 }

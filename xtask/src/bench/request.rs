@@ -48,10 +48,14 @@ fn mount_tracefs() -> Result<()> {
 }
 
 pub fn instructions(setting: &Setting) -> Result<Vec<Figure>> {
+    compare(setting, mount_in_guest()?, 1, "instructions")
+}
+
+pub fn mount_in_guest() -> Result<&'static Path> {
     let (sh, mount) = (shell()?, Path::new("/mnt/gluster"));
     let control = variable("FSTRACE_LAB_CTL").context("this measurement needs a lab")?;
     cmd!(sh, "{control} mount-local-gluster {mount}").capture()?;
-    compare(setting, mount, 1, "instructions")
+    Ok(mount)
 }
 
 fn compare(
