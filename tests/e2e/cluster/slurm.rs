@@ -5,9 +5,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fstrace_tests::{Capture, Guard, Lab, Process, Task, Workload, wait_until};
+use nix::mount::{MsFlags, mount, umount};
 
 use super::server::{Server, captures, is_closed, only_capture, readable_by};
 use crate::support::{public_dir, text};
@@ -16,6 +19,7 @@ use crate::support::{public_dir, text};
 const USERS: [u32; 2] = [65534, 1];
 
 pub fn two_jobs(lab: &Lab) -> Result<()> {
+    forget_cgroup_v1(lab)?;
     let slurm = Slurm::start(&public_dir(lab)?)?;
     let keep = lab.local_dir("keep")?;
     let server = Server::start(lab, &lab.mount, &["--keep", text(&keep), "-i", "5s"])?;
@@ -69,6 +73,27 @@ pub fn two_jobs(lab: &Lab) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// slurmd refuses a node with both versions. The hierarchy that other tests made in this guest
+/// goes only with an unmount that comes after its removed cgroups have been freed.
+fn forget_cgroup_v1(lab: &Lab) -> Result<()> {
+    let (root, kind) = (lab.local_dir("freezer")?, Some("cgroup"));
+    wait_until("cgroup v1 is gone", || {
+        if !fs::read_to_string("/proc/self/cgroup")?.contains(":freezer:") {
+            return Ok(true);
+        }
+        mount(kind, &root, kind, MsFlags::empty(), Some("freezer"))?;
+        for entry in fs::read_dir(&root)?
+            .flatten()
+            .filter(|it| it.path().is_dir())
+        {
+            end_all_in(&entry.path())?;
+        }
+        umount(&root)?;
+        thread::sleep(Duration::from_secs(1));
+        Ok(false)
+    })
 }
 
 struct Slurm {
