@@ -33,7 +33,9 @@ pub fn nothing_grows(lab: &Lab) -> Result<()> {
     ];
     let server = Server::start(lab, &lab.mount, &flags)?;
     let layer = lab.layer();
-    let mut last = server.scrape_when("it counts", |it| it.calls(layer, "statfs") > 0)?;
+    // Once this is counted, so are all calls before it.
+    lab.dir("soak")?;
+    let mut last = server.scrape_when("it counts", |it| it.calls(layer, "mkdir") > 0)?;
     let descriptors = || -> Result<usize> {
         // One may be open for a moment.
         let counts = (0..20).map(|_| {

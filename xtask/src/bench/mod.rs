@@ -86,6 +86,12 @@ const BENCHES: &[Bench] = &[
         parts: &[(GLUSTER, slowdown::measure), (CEPH, slowdown::measure)],
     },
     Bench {
+        name: "slowdown-instructions",
+        about: "The same on Gluster, in instructions",
+        needs: &[package("fio", "fio")],
+        parts: &[(COUNTING, slowdown::in_instructions)],
+    },
+    Bench {
         name: "footprint",
         about: "fstrace's own CPU time and memory, with 1,000 active processes",
         needs: &[],

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use xshell::cmd;
 
-use super::{Setting, figure::Figure, tracer::Tracer};
+use super::{Setting, figure::Figure, request, tracer::Tracer};
 use crate::util::{Capture, shell};
 
 const STORM_FILES: u64 = 500;
@@ -21,8 +21,16 @@ const WORKS: [(&str, Option<f64>); 3] = [
 ];
 
 pub fn measure(setting: &Setting) -> Result<Vec<Figure>> {
-    let dir = setting.mount()?;
-    let untraced = || anyhow::Ok([fio(&dir, "write")?, fio(&dir, "read")?, storm(&dir)?]);
+    compare(setting, &setting.mount()?, setting.rounds)
+}
+
+/// Client and brick share one CPU whose clock counts instructions, so the host adds no noise.
+pub fn in_instructions(setting: &Setting) -> Result<Vec<Figure>> {
+    compare(setting, request::mount_in_guest()?, setting.rounds.min(3))
+}
+
+fn compare(setting: &Setting, dir: &Path, count: usize) -> Result<Vec<Figure>> {
+    let untraced = || anyhow::Ok([fio(dir, "write")?, fio(dir, "read")?, storm(dir)?]);
     let traced = || {
         let tracer = Tracer::fstrace(setting, &[])?;
         let times = untraced()?;
@@ -32,7 +40,7 @@ pub fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     // Lays the file out.
     untraced()?;
     let mut rounds = Vec::new();
-    for round in 0..setting.rounds {
+    for round in 0..count {
         // Taking turns to go first cancels any drift.
         rounds.push(if round % 2 == 0 {
             (untraced()?, traced()?)
