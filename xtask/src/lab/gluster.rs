@@ -82,6 +82,8 @@ pub fn add_volume(plan: &Plan, name: &str, dir: &Path, tuning: &Tuning) -> Resul
         .capture()?;
 
     let set = |option: &str, value: &str| volume().args(["set", name, option, value]).capture();
+    // It makes calls of its own, such as a mkdir soon after the start, which the bricks count too.
+    set("cluster.self-heal-daemon", "off")?;
     if tuning.write_behind == Some(Switch::Off) {
         set("performance.write-behind", "off")?;
     }
