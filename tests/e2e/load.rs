@@ -23,7 +23,7 @@ const PER_JOB: u32 = 100;
 const SLACK_KIB: u64 = 2048;
 
 /// Runs jobs of short processes. Each job takes the pids of the one before.
-fn storm(lab: &Lab, jobs: impl Iterator<Item = u32>) -> Result<()> {
+pub fn storm(lab: &Lab, jobs: impl Iterator<Item = u32>) -> Result<()> {
     let mut pids = Vec::new();
     for job in jobs {
         let task = Task::Forks {

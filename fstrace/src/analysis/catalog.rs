@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::model::{Layer, Mount, MountId, Owner, OwnerId, Record, Text, Unattributed};
+use crate::room;
 
 #[derive(Clone)]
 pub struct Catalog {
@@ -38,9 +39,10 @@ impl Catalog {
 
     /// The owners that an interval retires stay known until the next record.
     pub fn learn(&mut self, record: &Record) {
-        for id in self.retiring.drain(..) {
+        for id in std::mem::take(&mut self.retiring) {
             self.owners.remove(&id);
         }
+        room::give_back(&mut self.owners);
         match record {
             Record::Mount(mount) => drop(self.mounts.insert(mount.id, mount.clone())),
             Record::Owner(owner) => drop(self.owners.insert(owner.id, owner.clone())),

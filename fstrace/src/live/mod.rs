@@ -22,6 +22,9 @@ const LAST_READING_LIMIT: Duration = Duration::from_secs(5);
 
 /// So many processes that the memory which they took is worth giving back.
 const BURST: usize = 100;
+/// Readers drop a burst's processes over this many intervals: a job's capture is closed only once
+/// the job is known to have ended.
+const AFTER_BURST: u8 = 10;
 
 pub struct Settings {
     pub trace: trace::Settings,
@@ -39,8 +42,8 @@ pub struct Session {
     probing: Probing,
     collectors: Collectors,
     ticks: tokio::time::Interval,
-    /// The last interval retired many owners, which its readers have dropped since.
-    after_burst: bool,
+    /// For how many more intervals free memory is given back.
+    releases_left: u8,
 }
 
 /// A session's last records and its books. The probes stay attached until this is dropped, which
@@ -105,7 +108,7 @@ impl Session {
             probing,
             collectors,
             ticks,
-            after_burst: false,
+            releases_left: 0,
         })
     }
 
@@ -131,8 +134,12 @@ impl Session {
             self.ticks.tick().await;
         }
         let (records, interval) = self.probing.tick().await?;
-        if std::mem::replace(&mut self.after_burst, interval.retired.len() >= BURST) {
+        if self.releases_left > 0 {
+            self.releases_left -= 1;
             heap::release();
+        }
+        if interval.retired.len() >= BURST {
+            self.releases_left = AFTER_BURST;
         }
         let opening = self.take_opening();
         Ok([

@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use crate::model::{Owner, OwnerId, Record, Text};
+use crate::room;
 use crate::trace::census;
 
 const CENSUS_EVERY: Duration = Duration::from_secs(3);
@@ -82,7 +83,10 @@ impl Presence {
                     self.owners.insert(owner.id, key);
                 }
             }
-            Record::Interval(interval) => interval.retired.iter().for_each(|id| self.release(*id)),
+            Record::Interval(interval) => {
+                interval.retired.iter().for_each(|id| self.release(*id));
+                room::give_back(&mut self.owners);
+            }
             _ => {}
         }
     }
@@ -136,6 +140,7 @@ impl Presence {
             }
         }
         self.jobs.retain(|_, job| !job.is_doubted);
+        room::give_back(&mut self.jobs);
     }
 
     pub fn has(&self, job: &JobKey) -> bool {

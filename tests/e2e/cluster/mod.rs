@@ -21,6 +21,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("several_copies_count_alike", service::several_copies),
         Test::new("each_job_has_a_private_capture", service::captures_by_job),
         Test::new("a_restart_loses_no_closed_interval", service::restart),
+        Test::new("a_burst_leaves_no_memory_behind", soak::after_a_burst),
         Test::new("idle_clients_keep_no_scrape_out", service::idle_clients),
         Test::new("scrapes_go_on_in_an_outage", service::outage),
         Test::new("scrapes_do_not_wait_for_the_folder", service::hung_folder),

@@ -1,12 +1,13 @@
-//! `serve` under churn of processes and jobs, for `FSTRACE_SOAK_SECONDS`.
+//! `serve` under churn of processes and jobs: steady, for `FSTRACE_SOAK_SECONDS`, or in a burst.
 
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
-use fstrace_tests::{Lab, Task, Workload};
+use fstrace_tests::{Lab, Task, Workload, wait_until};
 
-use super::server::{Server, captures};
+use super::server::{Scrape, Server, captures};
+use crate::load::storm;
 use crate::support::anonymous_kib;
 
 const USUAL_SECONDS: u64 = 45;
@@ -75,11 +76,7 @@ pub fn nothing_grows(lab: &Lab) -> Result<()> {
         println!("\n  {jobs} jobs: {peak_kib} KiB, {open} descriptors, {series} series");
     }
 
-    let end = server.scrape_when("every job has expired", |scrape| {
-        let names_job = |rest: &str| rest.starts_with(|first: char| first.is_ascii_digit());
-        scrape.sum("fstrace_keep_jobs", &[]) == Some(0.0)
-            && !scrape.text.split("jobid=\"").any(names_job)
-    })?;
+    let end = when_no_job_is_left(&server)?;
     let calls = end.calls(layer, "statfs") - calls_before;
     let descriptors_after = descriptors()?;
     println!("  {calls} calls; descriptors {descriptors_before}, then {descriptors_after}");
@@ -99,4 +96,39 @@ pub fn nothing_grows(lab: &Lab) -> Result<()> {
     }
     ensure!((1..=MAX_SIZE).contains(&kept), "{kept} bytes are kept");
     server.stop()
+}
+
+pub fn after_a_burst(lab: &Lab) -> Result<()> {
+    let keep = lab.local_dir("keep")?;
+    let flags = ["--keep", &keep.to_string_lossy(), "--expire", "2s"];
+    let server = Server::start(lab, &lab.mount, &flags)?;
+    let heap_kib = || anonymous_kib(server.process.pid());
+    let mut jobs = 1..;
+    // What the first jobs take once, such as a compressor, is no growth.
+    let mut run = |count: u32| -> Result<u64> {
+        let calls = |scrape: &Scrape| scrape.calls(lab.layer(), "statfs");
+        let earlier = calls(&server.scrape()?);
+        storm(lab, jobs.by_ref().take(count as usize))?;
+        let during = heap_kib()?;
+        server.scrape_when("it has counted", |scrape| calls(scrape) > earlier)?;
+        when_no_job_is_left(&server)?;
+        Ok(during)
+    };
+    run(2)?;
+    let before = heap_kib()?;
+    let during = run(100 * lab.scale)?;
+    let given_back = wait_until("the memory is given back", || {
+        Ok(heap_kib()? <= before + SLACK_KIB)
+    });
+    print!("({before}, {during} and {} KiB) ", heap_kib()?);
+    given_back?;
+    server.stop()
+}
+
+fn when_no_job_is_left(server: &Server) -> Result<Scrape> {
+    server.scrape_when("every job has expired", |scrape| {
+        let names_job = |rest: &str| rest.starts_with(|first: char| first.is_ascii_digit());
+        scrape.sum("fstrace_keep_jobs", &[]) == Some(0.0)
+            && !scrape.text.split("jobid=\"").any(names_job)
+    })
 }

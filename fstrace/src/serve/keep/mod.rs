@@ -24,6 +24,7 @@ use super::Settings;
 use super::presence::JobKey;
 use crate::analysis::Catalog;
 use crate::model::{Event, EventKind, Header, Interval, JobSource, Owner, OwnerId, Record, Text};
+use crate::room;
 
 /// Each takes a descriptor and some memory.
 const MOST_JOBS: usize = 2048;
@@ -193,6 +194,7 @@ impl Keeper {
             !is_last
         });
         self.claims.retain(|_, claims| *claims > 0);
+        room::give_back(&mut self.jobs);
     }
 
     pub fn health(&self) -> Health {
