@@ -47,9 +47,9 @@ impl Figure {
         )
     }
 
-    pub fn at_most(self, limit: f64) -> Self {
+    pub fn at_most(self, limit: impl Into<Option<f64>>) -> Self {
         Self {
-            limit: Some(limit),
+            limit: limit.into(),
             ..self
         }
     }

@@ -100,7 +100,7 @@ pub fn elsewhere(setting: &Setting) -> Result<Vec<Figure>> {
         for ((call, before), (_, after)) in untraced.into_iter().zip(both()?) {
             let share = 100.0 * (after - before) / before;
             let figure = Figure::new(format!("{call}: added by tracing {what}"), share, "%");
-            figures.push(target.into_iter().fold(figure, Figure::at_most));
+            figures.push(figure.at_most(target));
         }
         traced.read()?;
         tracer.stop("read", CALLS)

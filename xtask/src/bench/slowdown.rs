@@ -58,7 +58,7 @@ fn compare(setting: &Setting, dir: &Path, count: usize) -> Result<Vec<Figure>> {
             .map(|(without, with)| with[index] / without[index]);
         let ratio = Figure::of_rounds(format!("{work}: traced / untraced"), ratios, "x");
         figures.push(Figure::of_rounds(format!("{work}: untraced"), plain, "s"));
-        figures.push(target.into_iter().fold(ratio, Figure::at_most));
+        figures.push(ratio.at_most(target));
     }
     Ok(figures)
 }

@@ -97,7 +97,7 @@ fn figures(all: &[&Runner], own: &[&Runner], peers: &[&Runner]) -> Vec<Figure> {
                 one,
                 other,
             );
-            figures.push(target.into_iter().fold(ratio, Figure::at_most));
+            figures.push(ratio.at_most(target));
         }
     };
     add("ready", |times| times.ready, Some(0.1));
