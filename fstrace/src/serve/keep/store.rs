@@ -19,6 +19,7 @@ use crate::model::{Header, Text};
 
 const BACKLOG: usize = 512;
 const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_EVERY: Duration = Duration::from_secs(10);
 const WARN_EVERY: Duration = Duration::from_secs(600);
 /// Kept free for each open capture's last line.
 const END_BYTES: u64 = 64;
@@ -71,7 +72,7 @@ impl Store {
                 Err(error) => match opened.send(Err(error)) {
                     Err(Err(error)) => {
                         log::warn!("{error:#}");
-                        discard_until(open, &inbox, &theirs)
+                        discard_until(open, RETRY_EVERY, &inbox, &theirs)
                     }
                     _ => None,
                 },
@@ -133,13 +134,14 @@ impl Store {
 }
 
 /// For a folder that fails after the service has started. Nothing if the service ends first.
-fn discard_until(
-    open: impl Fn() -> Result<Folder>,
+fn discard_until<T>(
+    mut open: impl FnMut() -> Result<T>,
+    retry_every: Duration,
     orders: &mpsc::Receiver<Order>,
     shared: &Shared,
-) -> Option<Folder> {
+) -> Option<T> {
     loop {
-        let retry = Instant::now() + PATIENCE;
+        let retry = Instant::now() + retry_every;
         while let Some(left) = retry.checked_duration_since(Instant::now()) {
             match orders.recv_timeout(left) {
                 Ok(order) => {
@@ -294,4 +296,53 @@ fn append(file: &File, length: &mut u64, bytes: &[u8]) -> Result<()> {
     *length += bytes.len() as u64;
     folder::note_length(file, *length);
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::anyhow;
+
+    use super::*;
+    use crate::analysis::Catalog;
+    use crate::model::Row;
+    use crate::model::example::*;
+    use crate::serve::keep::probes::Probes;
+
+    const RETRY: Duration = Duration::from_millis(50);
+
+    fn order(row: &Row) -> Order {
+        let mut chapter = Chapter::new(&Probes::default(), 1);
+        chapter.add_row(Catalog::new("node1".into()).origin(row.owner, None), row);
+        Order {
+            serial: 1,
+            job: "7".into(),
+            reader: None,
+            header: header("node1"),
+            chapter,
+            is_last: true,
+        }
+    }
+
+    #[test]
+    fn a_folder_that_fails_is_tried_again_and_what_came_meanwhile_is_counted() {
+        let (orders, inbox) = mpsc::channel();
+        let shared = Shared::default();
+        shared.backlog.store(1, Relaxed);
+        orders.send(order(&row(1, "mkdir", &[1000; 13]))).unwrap();
+        let mut tries = [Ok("open"), Err(anyhow!("gone")), Err(anyhow!("gone"))]
+            .into_iter()
+            .rev();
+        let opened = discard_until(|| tries.next().unwrap(), RETRY, &inbox, &shared);
+        assert_eq!(opened, Some("open"));
+        assert_eq!(
+            (shared.dropped.load(Relaxed), shared.backlog.load(Relaxed)),
+            (13, 0)
+        );
+
+        drop(orders);
+        assert_eq!(
+            discard_until(|| Ok("open"), PATIENCE, &inbox, &shared),
+            None
+        );
+    }
 }
