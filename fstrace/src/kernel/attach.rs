@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::Program;
 use super::sys::{self, PerfEvent};
-use super::tracefs::{KernelFunction, KprobeEvent, Pool, Tracefs};
+use super::tracefs::{KprobeEvent, Pool, Tracefs};
+use super::{KernelFunction, Program};
 
 const TRACEPOINT_EVENT: u32 = 2;
 const UPROBE_SOURCE: &str = "/sys/bus/event_source/devices/uprobe";

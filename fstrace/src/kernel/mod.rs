@@ -32,6 +32,6 @@ pub use offsets::offsets;
 pub use peek::{KernelMemory, Peeker};
 pub use registers::Context;
 pub use spawn::{Credentials, Gate, hold_before_exec};
-pub use symbols::{Lookup, Symbols};
+pub use symbols::{KernelFunction, Lookup, Symbols};
 pub use sys::monotonic_ns;
-pub use tracefs::{KernelFunction, Pool, Tracefs};
+pub use tracefs::{Pool, Tracefs};

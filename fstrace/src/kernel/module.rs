@@ -3,13 +3,21 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// Addresses in a module hold only while this stays the same.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ModuleLoad(Option<u64>);
+/// Addresses in a module hold only while this is current.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ModuleLoad {
+    module: &'static str,
+    inode: Option<u64>,
+}
 
 impl ModuleLoad {
-    pub fn current(module: &str) -> Self {
+    pub fn current(module: &'static str) -> Self {
         let folder = Path::new("/sys/module").join(module).metadata();
-        Self(folder.ok().map(|it| it.ino()))
+        let inode = folder.ok().map(|it| it.ino());
+        Self { module, inode }
+    }
+
+    pub fn is_current(self) -> bool {
+        Self::current(self.module) == self
     }
 }

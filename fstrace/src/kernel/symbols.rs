@@ -20,12 +20,19 @@ struct Symbol {
     suffix: Option<String>,
 }
 
+/// A function that exists in the running kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KernelFunction<'a> {
+    pub name: &'static str,
+    /// Unless it is built in.
+    pub module: Option<&'a str>,
+    /// Unless `kptr_restrict` hides it.
+    pub address: Option<u64>,
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Lookup<'a> {
-    /// In a module, or built in.
-    Found {
-        module: Option<&'a str>,
-    },
+    Found(KernelFunction<'a>),
     /// The compiler left only a copy, whose arguments may have moved.
     Cloned {
         suffix: &'a str,
@@ -70,16 +77,18 @@ impl Symbols {
     }
 
     /// Looks in `module`, and in the kernel itself, where the module may be built in.
-    pub fn find(&self, name: &str, module: &str) -> Lookup<'_> {
+    pub fn find(&self, name: &'static str, module: &str) -> Lookup<'_> {
         let all = || self.functions.get(name).into_iter().flatten();
         let candidates = || {
             let in_module = all().filter(|it| it.module.as_deref() == Some(module));
             in_module.chain(all().filter(|it| it.module.is_none()))
         };
         if let Some(symbol) = candidates().find(|it| it.suffix.is_none()) {
-            return Lookup::Found {
+            return Lookup::Found(KernelFunction {
+                name,
                 module: symbol.module.as_deref(),
-            };
+                address: Some(symbol.address).filter(|address| *address != 0),
+            });
         }
         // A cold part is a piece of a function, not a copy of it.
         candidates()
@@ -89,15 +98,5 @@ impl Symbols {
                     .filter(|suffix| !suffix.contains("cold"))
             })
             .map_or(Lookup::Absent, |suffix| Lookup::Cloned { suffix })
-    }
-
-    /// Nothing, too, where `kptr_restrict` hides addresses.
-    pub fn address(&self, name: &str, module: Option<&str>) -> Option<u64> {
-        let symbol = self
-            .functions
-            .get(name)?
-            .iter()
-            .find(|it| it.suffix.is_none() && it.module.as_deref() == module)?;
-        Some(symbol.address).filter(|address| *address != 0)
     }
 }

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, fcntl};
 
-use super::sys;
+use super::{KernelFunction, sys};
 
 const GROUP_PREFIX: &str = "fstrace_";
 
@@ -43,14 +43,6 @@ impl Pool {
     pub fn calls(self) -> u32 {
         self.0
     }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct KernelFunction<'a> {
-    pub name: &'a str,
-    pub module: Option<&'a str>,
-    /// Unless the kernel hides it.
-    pub address: Option<u64>,
 }
 
 pub struct Tracefs(Arc<Folder>);

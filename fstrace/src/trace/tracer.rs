@@ -228,24 +228,18 @@ impl Tracer {
     }
 
     fn awaited(&self) -> Awaited {
+        let World {
+            mounts, daemons, ..
+        } = &self.world;
         let mut awaited = Awaited::new();
-        for (id, known) in self.world.mounts.live() {
-            let fs = known.mount.fs;
-            if self.probes.awaits(fs, &self.settings) {
-                awaited.insert((fs, Layer::Vfs));
-                if self.settings.wants(Layer::Wait) {
-                    awaited.insert((fs, Layer::Wait));
-                }
-                if fs != FileSystem::Gluster && self.settings.wants(Layer::Rpc) {
-                    awaited.insert((fs, Layer::Rpc));
-                }
-            }
-            if fs == FileSystem::Gluster && self.world.daemons.awaits(id, &self.settings) {
-                awaited.insert((fs, Layer::Fop));
-                if self.settings.asks_for(Layer::Rpc) {
-                    awaited.insert((fs, Layer::Rpc));
-                }
-            }
+        for fs in mounts.file_systems() {
+            let layers = self.probes.awaited(fs, &self.settings);
+            awaited.extend(layers.into_iter().map(|layer| (fs, layer)));
+        }
+        let fs = FileSystem::Gluster;
+        for (id, _) in mounts.live().filter(|(_, it)| it.mount.fs == fs) {
+            let layers = daemons.awaited(id, &self.settings);
+            awaited.extend(layers.into_iter().map(|layer| (fs, layer)));
         }
         awaited
     }

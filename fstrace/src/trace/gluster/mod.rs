@@ -133,10 +133,15 @@ impl Daemons {
         }
     }
 
-    /// Whether the daemon of a Gluster mount has yet to be looked for.
-    pub fn awaits(&self, mount: u32, settings: &Settings) -> bool {
+    /// The layers of a Gluster mount whose daemon has yet to be looked for.
+    pub fn awaited(&self, mount: u32, settings: &Settings) -> Vec<Layer> {
         let served = self.served.get(&mount);
-        settings.wants(Layer::Fop) && served.is_none_or(|it| it.searched.is_none())
+        if !settings.wants(Layer::Fop) || served.is_some_and(|it| it.searched.is_some()) {
+            return Vec::new();
+        }
+        let mut layers = vec![Layer::Fop];
+        layers.extend(settings.asks_for(Layer::Rpc).then_some(Layer::Rpc));
+        layers
     }
 
     /// Whether requests of this mount can still be answered.

@@ -47,8 +47,7 @@ pub fn everywhere() -> Vec<Entry> {
 
 pub fn parse(text: &str) -> Vec<Entry> {
     text.lines()
-        .filter_map(Line::parse)
-        .filter_map(Line::entry)
+        .filter_map(|line| Line::parse(line)?.entry())
         .collect()
 }
 
@@ -87,7 +86,8 @@ impl<'a> Line<'a> {
         unescape(self.path)
     }
 
-    fn entry(self) -> Option<Entry> {
+    /// Nothing for a mount that is of no interest.
+    pub fn entry(&self) -> Option<Entry> {
         let fs = match self.kind {
             "ceph" => FileSystem::Ceph,
             "fuse.glusterfs" => FileSystem::Gluster,

@@ -19,22 +19,15 @@ pub const TRAMPOLINES: [&str; 3] = [
     "kretprobe_trampoline",
 ];
 
-/// A function that exists in the running kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Site<'a> {
-    pub name: &'static str,
-    pub module: Option<&'a str>,
-}
-
 /// The first of `names` that exists. Nothing if none does.
 pub fn locate<'a>(
     symbols: &'a Symbols,
     names: &[&'static str],
     module: &str,
-) -> Result<Option<Site<'a>>> {
+) -> Result<Option<KernelFunction<'a>>> {
     for name in names {
         match symbols.find(name, module) {
-            Lookup::Found { module } => return Ok(Some(Site { name, module })),
+            Lookup::Found(function) => return Ok(Some(function)),
             Lookup::Cloned { suffix } => {
                 bail!("the compiler left only {name}.{suffix}, whose arguments may have moved")
             }
@@ -80,7 +73,12 @@ impl Attacher<'_> {
             .clone()
     }
 
-    pub fn attach(&mut self, site: Site, programs: Programs, plan: &Plan) -> Result<Attached> {
+    pub fn attach(
+        &mut self,
+        site: KernelFunction,
+        programs: Programs,
+        plan: &Plan,
+    ) -> Result<Attached> {
         let no_fentry = match self.by_fentry(site, programs, plan) {
             Ok(links) => {
                 return Ok(Attached {
@@ -98,7 +96,12 @@ impl Attacher<'_> {
         })
     }
 
-    pub fn by_fentry(&mut self, site: Site, programs: Programs, plan: &Plan) -> Result<Vec<Link>> {
+    pub fn by_fentry(
+        &mut self,
+        site: KernelFunction,
+        programs: Programs,
+        plan: &Plan,
+    ) -> Result<Vec<Link>> {
         self.fentry.clone().map_err(|reason| anyhow!(reason))?;
         let module = site.module;
         let Some((function, prototype)) =
@@ -127,7 +130,12 @@ impl Attacher<'_> {
             .collect()
     }
 
-    pub fn by_kprobe(&self, site: Site, programs: Programs, plan: &Plan) -> Result<Vec<Link>> {
+    pub fn by_kprobe(
+        &self,
+        site: KernelFunction,
+        programs: Programs,
+        plan: &Plan,
+    ) -> Result<Vec<Link>> {
         let tracefs = self.tracefs.clone().map_err(|reason| anyhow!(reason))?;
         let mut description = Description {
             probe: plan.probe,
@@ -138,21 +146,16 @@ impl Attacher<'_> {
         if cfg!(target_arch = "x86_64") {
             description.probe.guard = TRAMPOLINES
                 .iter()
-                .find_map(|it| self.symbols.address(it, None))
+                .find_map(|it| locate(self.symbols, &[it], "").ok()??.address)
                 .unwrap_or(0);
         }
-        let function = KernelFunction {
-            name: site.name,
-            module: site.module,
-            address: self.symbols.address(site.name, site.module),
-        };
         // The later probe also runs first, and so sees the stack before a return probe alters it.
         let on_return = programs.on_return.map(|name| (name, Some(self.pool)));
         let probes = on_return.into_iter().chain([(programs.entry, None)]);
         probes
             .map(|(name, pool)| {
                 let program = self.loader.load(name, Hook::Probe, &description)?;
-                Link::kprobe(&program, tracefs, function, pool)
+                Link::kprobe(&program, tracefs, site, pool)
             })
             .collect()
     }

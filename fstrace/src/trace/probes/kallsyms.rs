@@ -40,10 +40,10 @@ impl Listing {
         Ok(Self { symbols, loads })
     }
 
-    pub fn load_of(&self, table: &Table) -> ModuleLoad {
+    pub fn load_of(&self, table: &Table) -> Option<ModuleLoad> {
         let mut loads = TABLES.iter().zip(self.loads);
         let found = loads.find(|(it, _)| it.fs == table.fs);
-        found.map(|(_, load)| load).unwrap_or_default()
+        found.map(|(_, load)| load)
     }
 }
 

@@ -26,7 +26,7 @@ pub use self::table::{Function, Table};
 use super::detacher::Detacher;
 use super::journal::Journal;
 use super::settings::{ProbeChoice, Settings};
-use crate::kernel::{Btf, Link, Loader, Lookup, ModuleLoad, Pool, ProgramName, Tracefs, Words};
+use crate::kernel::{Btf, Link, Loader, Lookup, Pool, ProgramName, Tracefs, Words};
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
 
 pub const TABLES: [&Table; 3] = [&lustre::TABLE, &ceph::TABLE, &fuse::TABLE];
@@ -43,23 +43,9 @@ pub struct KernelProbes {
     btf: Arc<Btf>,
     /// For the first look at the mounts.
     kallsyms: Kallsyms,
-    sets: BTreeMap<FileSystem, OnModule>,
+    sets: BTreeMap<FileSystem, ProbeSet>,
     /// The probes that serve every file system, from the first mount on.
     common: Option<Common>,
-}
-
-/// One file system's probes.
-struct OnModule {
-    set: ProbeSet,
-    module: &'static str,
-    load: ModuleLoad,
-}
-
-impl OnModule {
-    /// Kprobes end with their module, which may be back and mounted by the next look.
-    fn is_stale(&self) -> bool {
-        ModuleLoad::current(self.module) != self.load
-    }
 }
 
 struct Common {
@@ -95,8 +81,8 @@ impl KernelProbes {
         detacher: &mut Detacher,
         journal: &mut Journal,
     ) -> Result<()> {
-        let has_gone = |fs: &FileSystem, it: &mut OnModule| !mounted.contains(fs) || it.is_stale();
-        for (fs, OnModule { set, .. }) in self.sets.extract_if(.., has_gone) {
+        let has_gone = |fs: &FileSystem, it: &mut ProbeSet| !mounted.contains(fs) || it.is_stale();
+        for (fs, set) in self.sets.extract_if(.., has_gone) {
             if let Some(common) = &self.common {
                 common.set.note_detached(fs, journal);
             }
@@ -146,25 +132,30 @@ impl KernelProbes {
             };
             set.note(table.fs, journal);
             common.set.note(table.fs, journal);
-            let (module, load) = (table.module, listing.load_of(table));
-            self.sets.insert(table.fs, OnModule { set, module, load });
+            self.sets
+                .insert(table.fs, set.lasting_for(listing.load_of(table)));
         }
         means.loader.forget_modules();
         Ok(())
     }
 
-    /// Whether [`KernelProbes::follow`] has yet to try a file system that is mounted.
-    pub fn awaits(&self, fs: FileSystem, settings: &Settings) -> bool {
-        settings.wants_kernel_probes() && self.sets.get(&fs).is_none_or(OnModule::is_stale)
+    /// The layers that [`KernelProbes::follow`] has yet to try, of a file system that is mounted.
+    pub fn awaited(&self, fs: FileSystem, settings: &Settings) -> Vec<Layer> {
+        if !settings.wants_kernel_probes() || self.sets.get(&fs).is_some_and(|it| !it.is_stale()) {
+            return Vec::new();
+        }
+        let has_requests = TABLES
+            .iter()
+            .any(|it| it.fs == fs && !it.protocols.is_empty());
+        let mut layers = vec![Layer::Vfs];
+        layers.extend(settings.wants(Layer::Wait).then_some(Layer::Wait));
+        layers.extend((has_requests && settings.wants(Layer::Rpc)).then_some(Layer::Rpc));
+        layers
     }
 
     /// Whether any of a file system's entry points is probed.
     pub fn traces(&self, fs: FileSystem) -> bool {
-        let mut states = self
-            .sets
-            .get(&fs)
-            .into_iter()
-            .flat_map(|it| it.set.states());
+        let mut states = self.sets.get(&fs).into_iter().flat_map(ProbeSet::states);
         states.any(|it| it.layer == Layer::Vfs && it.status == ProbeStatus::Attached)
     }
 
@@ -175,7 +166,7 @@ impl KernelProbes {
             ProbeChoice::Fentry => (Mechanism::Fentry, "fentry"),
             ProbeChoice::Auto | ProbeChoice::None => return Ok(()),
         };
-        let mut states = self.sets.values().flat_map(|it| it.set.states());
+        let mut states = self.sets.values().flat_map(ProbeSet::states);
         let Some(common) = &self.common else {
             return Ok(());
         };
@@ -196,7 +187,6 @@ impl KernelProbes {
         let mut sets = self
             .sets
             .values()
-            .map(|it| &it.set)
             .chain(self.common.as_ref().map(|common| &common.set));
         sets.find_map(|set| set.probe(id))
     }
@@ -204,7 +194,6 @@ impl KernelProbes {
     pub fn take_links(&mut self) -> Vec<Link> {
         let sets = std::mem::take(&mut self.sets)
             .into_values()
-            .map(|it| it.set)
             .chain(self.common.take().map(|common| common.set));
         sets.flat_map(ProbeSet::into_links).collect()
     }

@@ -8,7 +8,7 @@ use fstrace_common::probe::{Probe, Route};
 use super::attacher::{Attached, Attacher, Programs, locate};
 use super::describe::{Plan, describe};
 use super::table::{DIRECTORY_LOCK, Function, Point, Protocol, Table};
-use crate::kernel::{Link, ProgramName, Words};
+use crate::kernel::{Link, ModuleLoad, ProgramName, Words};
 use crate::model::{FileSystem, Layer, Mechanism, Op, ProbeStatus};
 use crate::trace::journal::{Journal, State};
 use crate::trace::mounts::fs_code;
@@ -19,6 +19,8 @@ pub struct ProbeSet {
     links: Vec<Link>,
     states: Vec<State>,
     probes: HashMap<u16, Probe>,
+    /// Nothing for probes on the kernel itself.
+    module: Option<ModuleLoad>,
 }
 
 impl ProbeSet {
@@ -73,6 +75,15 @@ impl ProbeSet {
             states,
             ..Self::default()
         }
+    }
+
+    pub fn lasting_for(self, module: Option<ModuleLoad>) -> Self {
+        Self { module, ..self }
+    }
+
+    /// Kprobes end with their module, which may be back and mounted by the next look.
+    pub fn is_stale(&self) -> bool {
+        self.module.is_some_and(|load| !load.is_current())
     }
 
     fn add_function(

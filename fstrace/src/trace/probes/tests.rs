@@ -2,12 +2,13 @@
 
 use fstrace_common::probe::{ending, variant};
 
-use super::attacher::{Site, locate};
+use super::attacher::locate;
 use super::describe::{Plan, describe};
 use super::kallsyms::wanted_symbols;
 use super::table::{Function, Role};
 use super::*;
 use crate::kernel::BtfBuilder;
+use crate::kernel::KernelFunction;
 use crate::kernel::Symbols;
 
 fn function(name: &str) -> (&'static Table, &'static Function) {
@@ -18,7 +19,7 @@ fn function(name: &str) -> (&'static Table, &'static Function) {
         .unwrap()
 }
 
-fn site<'a>(symbols: &'a Symbols, name: &str) -> Result<Option<Site<'a>>> {
+fn site<'a>(symbols: &'a Symbols, name: &str) -> Result<Option<KernelFunction<'a>>> {
     let (table, function) = function(name);
     locate(
         symbols,
@@ -32,13 +33,8 @@ fn a_missing_or_cloned_function_costs_only_itself() {
     let kallsyms = include_str!("../../../../fixtures/trace/missing-symbols.kallsyms");
     let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
     for name in ["ll_file_open", "ll_file_read_iter"] {
-        assert_eq!(
-            site(&symbols, name).unwrap(),
-            Some(Site {
-                name,
-                module: Some("lustre")
-            })
-        );
+        let found = site(&symbols, name).unwrap().unwrap();
+        assert_eq!((found.name, found.module), (name, Some("lustre")));
     }
     let clone = site(&symbols, "ll_xattr_get_common")
         .unwrap_err()
@@ -52,11 +48,11 @@ fn a_missing_or_cloned_function_costs_only_itself() {
     ] {
         assert_eq!(site(&symbols, name).unwrap(), None, "{name}");
     }
-    let built_in = Site {
-        name: "fuse_file_read_iter",
-        module: None,
-    };
-    assert_eq!(site(&symbols, built_in.name).unwrap(), Some(built_in));
+    let built_in = site(&symbols, "fuse_file_read_iter").unwrap().unwrap();
+    assert_eq!(
+        (built_in.name, built_in.module),
+        ("fuse_file_read_iter", None)
+    );
 }
 
 #[test]
@@ -72,9 +68,10 @@ fn a_namesake_in_another_module_or_a_cold_part_is_not_the_function() {
 fn an_address_is_that_in_the_right_module_unless_it_is_hidden() {
     let kallsyms = "a1 t ceph_open\t[other]\na2 t ceph_open\t[ceph]\n00 t ceph_link\t[ceph]";
     let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
-    assert_eq!(symbols.address("ceph_open", Some("ceph")), Some(0xa2));
-    assert_eq!(symbols.address("ceph_open", None), None);
-    assert_eq!(symbols.address("ceph_link", Some("ceph")), None);
+    let address = |name| site(&symbols, name).unwrap().unwrap().address;
+    assert_eq!(address("ceph_open"), Some(0xa2));
+    assert_eq!(address("ceph_link"), None);
+    assert_eq!(locate(&symbols, &["ceph_open"], "").unwrap(), None);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::trace::mounts::mountinfo::{self, Entry, Line};
+use crate::trace::mounts::mountinfo::{Entry, Line};
 
 /// These answer without a server or a daemon.
 const LOCAL: [&str; 13] = [
@@ -21,15 +21,15 @@ pub struct View {
 impl View {
     /// `everywhere` are the traced mounts of every namespace, on which an overlay may rest.
     pub fn new(mountinfo: &str, everywhere: &[Entry]) -> Self {
-        let lines = || mountinfo.lines().filter_map(Line::parse);
-        let may_hang = |line: &Line| {
+        let lines: Vec<_> = mountinfo.lines().filter_map(Line::parse).collect();
+        let may_hang = |line: &&Line| {
             let rests_on = |it: &Entry| line.kind == "overlay" && line.options.contains(&it.path);
             !LOCAL.contains(&line.kind) || everywhere.iter().any(rests_on)
         };
         Self {
-            traced: mountinfo::parse(mountinfo),
-            remote: lines().filter(may_hang).map(|line| line.path()).collect(),
-            has_root: lines().any(|line| line.path() == "/"),
+            traced: lines.iter().filter_map(Line::entry).collect(),
+            remote: lines.iter().filter(may_hang).map(Line::path).collect(),
+            has_root: lines.iter().any(|line| line.path() == "/"),
         }
     }
 
@@ -47,6 +47,7 @@ impl View {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::trace::mounts::mountinfo;
 
     #[test]
     fn only_what_cannot_hang_is_local() {
