@@ -20,6 +20,21 @@ struct Symbol {
     suffix: Option<String>,
 }
 
+impl Symbol {
+    /// `after_name` is such as `.isra.4`, and then a tab and `[module]`. Either may be absent.
+    fn new(address: &str, after_name: &str) -> Self {
+        let (suffix, module) = after_name.split_once('\t').unzip();
+        Self {
+            address: u64::from_str_radix(address, 16).unwrap_or(0),
+            module: module.map(|it| it.trim_matches(['[', ']']).to_owned()),
+            suffix: suffix
+                .unwrap_or(after_name)
+                .strip_prefix('.')
+                .map(str::to_owned),
+        }
+    }
+}
+
 /// A function that exists in the running kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KernelFunction<'a> {
@@ -48,29 +63,28 @@ impl Symbols {
     }
 
     pub fn parse(mut list: impl BufRead, wanted: &HashSet<&'static str>) -> io::Result<Self> {
+        // There are some 200,000 lines, so nearly all must be passed over cheaply.
+        let mut wanted = Vec::from_iter(wanted.iter().copied());
+        wanted.sort_unstable();
         let (mut symbols, mut line) = (Self::default(), Vec::new());
         while {
             line.clear();
             list.read_until(b'\n', &mut line)? > 0
         } {
-            let line = str::from_utf8(&line).unwrap_or_default();
-            let mut fields = line.split_ascii_whitespace();
-            let (Some(address), Some("t" | "T"), Some(name)) =
-                (fields.next(), fields.next(), fields.next())
-            else {
+            let (address, rest) = line.split_at(memchr::memchr(b' ', &line).unwrap_or(0));
+            let [b' ', b't' | b'T', b' ', rest @ ..] = rest else {
                 continue;
             };
-            let (name, suffix) = name
-                .split_once('.')
-                .map_or((name, None), |(a, b)| (a, Some(b)));
-            if let Some(name) = wanted.get(name) {
-                symbols.functions.entry(name).or_default().push(Symbol {
-                    address: u64::from_str_radix(address, 16).unwrap_or(0),
-                    module: fields
-                        .next()
-                        .map(|it| it.trim_matches(['[', ']']).to_owned()),
-                    suffix: suffix.map(str::to_owned),
-                });
+            let (name, rest) =
+                rest.split_at(memchr::memchr3(b'.', b'\t', b'\n', rest).unwrap_or(rest.len()));
+            if let Ok(place) = wanted.binary_search_by(|it| it.as_bytes().cmp(name)) {
+                let text = |bytes| str::from_utf8(bytes).unwrap_or_default();
+                let symbol = Symbol::new(text(address), text(rest).trim_end());
+                symbols
+                    .functions
+                    .entry(wanted[place])
+                    .or_default()
+                    .push(symbol);
             }
         }
         Ok(symbols)
