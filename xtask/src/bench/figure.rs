@@ -4,12 +4,20 @@ use std::fmt;
 
 pub struct Figure {
     what: String,
-    /// One value for each round, in ascending order.
-    values: Vec<f64>,
+    value: f64,
+    spread: Option<Spread>,
     unit: &'static str,
     limit: Option<f64>,
     /// The limit is a least value, not a greatest.
     is_floor: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Spread {
+    /// The least and the greatest of the rounds.
+    Range { low: f64, high: f64 },
+    /// Where the true value lies, with 95% confidence.
+    Confidence { low: f64, high: f64 },
 }
 
 impl Figure {
@@ -27,10 +35,37 @@ impl Figure {
         values.sort_by(f64::total_cmp);
         Self {
             what: what.into(),
-            values,
+            value: median(&values),
+            spread: match values[..] {
+                [low, .., high] => Some(Spread::Range { low, high }),
+                _ => None,
+            },
             unit,
             limit: None,
             is_floor: false,
+        }
+    }
+
+    /// The geometric mean of independent ratios, with its confidence interval. Too few for that
+    /// are shown as rounds.
+    pub fn of_pairs(what: impl Into<String>, ratios: impl Iterator<Item = f64>) -> Self {
+        const FEWEST: usize = 30;
+        /// Student's t for the fewest, which errs on the wide side for more.
+        const DEVIATIONS: f64 = 2.05;
+        let ratios: Vec<f64> = ratios.collect();
+        if ratios.len() < FEWEST {
+            return Self::of_rounds(what, ratios, "x");
+        }
+        let (logs, count) = (ratios.iter().map(|ratio| ratio.ln()), ratios.len() as f64);
+        let mean = logs.clone().sum::<f64>() / count;
+        let variance = logs.map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        let margin = DEVIATIONS * (variance / count).sqrt();
+        Self {
+            spread: Some(Spread::Confidence {
+                low: (mean - margin).exp(),
+                high: (mean + margin).exp(),
+            }),
+            ..Self::new(what, mean.exp(), "x")
         }
     }
 
@@ -62,7 +97,7 @@ impl Figure {
     }
 
     pub fn value(&self) -> f64 {
-        median(&self.values)
+        self.value
     }
 }
 
@@ -79,12 +114,12 @@ impl fmt::Display for Figure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             what,
-            values,
+            value,
+            spread,
             unit,
             limit,
             is_floor,
         } = self;
-        let value = self.value();
         if value.is_nan() {
             return write!(f, "{what:<52}lost in the noise");
         }
@@ -94,16 +129,28 @@ impl fmt::Display for Figure {
             _ => 2,
         };
         write!(f, "{what:<52}{value:>9.digits$} {unit}")?;
-        if let [low, .., high] = values.as_slice() {
-            write!(f, "  ({low:.digits$} to {high:.digits$})")?;
+        match spread {
+            Some(Spread::Range { low, high }) => {
+                write!(f, "  ({low:.digits$} to {high:.digits$})")?
+            }
+            Some(Spread::Confidence { low, high }) => {
+                write!(f, "  (95%: {low:.digits$} to {high:.digits$})")?
+            }
+            None => {}
         }
         if let Some(limit) = limit {
             let is_met = if *is_floor {
-                value >= *limit
+                value >= limit
             } else {
-                value <= *limit
+                value <= limit
             };
-            let verdict = if is_met { "met" } else { "MISSED" };
+            let verdict = match spread {
+                Some(Spread::Confidence { low, high }) if (low..high).contains(&limit) => {
+                    "undecided; raise --rounds"
+                }
+                _ if is_met => "met",
+                _ => "MISSED",
+            };
             write!(f, "  target {limit}: {verdict}")?;
         }
         Ok(())
@@ -133,6 +180,21 @@ mod tests {
             words(Figure::ratio("b", 1.0, 4.0).at_most(0.5)),
             "b 0.250 x target 0.5: met"
         );
+    }
+
+    #[test]
+    fn pairs_meet_a_target_only_with_their_whole_interval() {
+        let verdict = |pairs: usize, limit: f64| {
+            let ratios = [0.8, 1.25].into_iter().cycle().take(pairs);
+            words(Figure::of_pairs("d", ratios).at_most(limit))
+        };
+        assert_eq!(
+            verdict(100, 1.05),
+            "d 1.000 x (95%: 0.955 to 1.047) target 1.05: met"
+        );
+        assert!(verdict(100, 1.03).ends_with("undecided; raise --rounds"));
+        assert!(verdict(100, 0.95).ends_with("MISSED"));
+        assert!(verdict(4, 1.03).contains("(0.800 to 1.250)"));
     }
 
     #[test]

@@ -83,7 +83,7 @@ const BENCHES: &[Bench] = &[
         name: "slowdown",
         about: "Time of large I/O and of a metadata storm, traced over untraced",
         needs: &[package("fio", "fio")],
-        parts: &[(GLUSTER, slowdown::measure), (CEPH, slowdown::measure)],
+        parts: &[(GLUSTER, slowdown::on_gluster), (CEPH, slowdown::on_ceph)],
     },
     Bench {
         name: "slowdown-instructions",

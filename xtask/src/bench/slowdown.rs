@@ -1,4 +1,7 @@
 //! How much longer real work takes while it is traced.
+//!
+//! A machine's speed wanders by more than the cost that is sought. So the work is short, and is
+//! done very often: traced and untraced in pairs, close together.
 
 use std::{
     fs::{self, File},
@@ -13,88 +16,135 @@ use xshell::cmd;
 use super::{Setting, figure::Figure, request, tracer::Tracer};
 use crate::util::{Capture, shell};
 
-const STORM_FILES: u64 = 500;
-const WORKS: [(&str, Option<f64>); 3] = [
-    ("fio, 1 MiB direct writes", Some(1.03)),
-    ("fio, 1 MiB direct reads", Some(1.03)),
-    ("create, stat and unlink", None),
-];
+const STORM_FILES: u64 = 100;
 
-pub fn measure(setting: &Setting) -> Result<Vec<Figure>> {
-    compare(setting, &setting.mount()?, setting.rounds)
+#[derive(Clone, Copy)]
+enum Work {
+    Write,
+    Read,
+    Storm,
+}
+
+const WORKS: [Work; 3] = [Work::Write, Work::Read, Work::Storm];
+/// In the order of [`WORKS`].
+type Seconds = [f64; WORKS.len()];
+
+struct Trial<'a> {
+    dir: &'a Path,
+    mebibytes: u32,
+    pairs: usize,
+}
+
+pub fn on_gluster(setting: &Setting) -> Result<Vec<Figure>> {
+    let trial = Trial {
+        dir: &setting.mount()?,
+        mebibytes: 64,
+        pairs: 30 * setting.rounds,
+    };
+    trial.compare(setting)
+}
+
+/// Fewer and longer pairs, as a tracer takes seconds to come and go in an emulated guest.
+pub fn on_ceph(setting: &Setting) -> Result<Vec<Figure>> {
+    let trial = Trial {
+        dir: &setting.mount()?,
+        mebibytes: 128,
+        pairs: 12 * setting.rounds,
+    };
+    trial.compare(setting)
 }
 
 /// Client and brick share one CPU whose clock counts instructions, so the host adds no noise.
 pub fn in_instructions(setting: &Setting) -> Result<Vec<Figure>> {
-    compare(setting, request::mount_in_guest()?, setting.rounds.min(3))
-}
-
-fn compare(setting: &Setting, dir: &Path, count: usize) -> Result<Vec<Figure>> {
-    let untraced = || anyhow::Ok([fio(dir, "write")?, fio(dir, "read")?, storm(dir)?]);
-    let traced = || {
-        let tracer = Tracer::fstrace(setting, &[])?;
-        let times = untraced()?;
-        tracer.stop("unlink", STORM_FILES)?;
-        anyhow::Ok(times)
+    let trial = Trial {
+        dir: request::mount_in_guest()?,
+        mebibytes: 256,
+        pairs: setting.rounds.min(3),
     };
-    // Lays the file out.
-    untraced()?;
-    let mut rounds = Vec::new();
-    for round in 0..count {
-        // Taking turns to go first cancels any drift.
-        rounds.push(if round % 2 == 0 {
-            (untraced()?, traced()?)
-        } else {
-            let with = traced()?;
-            (untraced()?, with)
-        });
+    trial.compare(setting)
+}
+
+impl Trial<'_> {
+    fn compare(&self, setting: &Setting) -> Result<Vec<Figure>> {
+        // Lays the file out.
+        self.run_all(0)?;
+        let (mut untraced, mut traced) = (Vec::new(), Vec::new());
+        for pair in 0..self.pairs {
+            // Taking turns to go first cancels any drift.
+            for is_traced in [pair % 2 == 1, pair % 2 == 0] {
+                if is_traced {
+                    let tracer = Tracer::fstrace(setting, &[])?;
+                    traced.push(self.run_all(pair)?);
+                    tracer.stop("unlink", STORM_FILES)?;
+                } else {
+                    untraced.push(self.run_all(pair)?);
+                }
+            }
+        }
+
+        let mut figures = Vec::new();
+        for (index, work) in WORKS.into_iter().enumerate() {
+            let (name, target) = match work {
+                Work::Write => ("fio, 1 MiB direct writes", Some(1.03)),
+                Work::Read => ("fio, 1 MiB direct reads", Some(1.03)),
+                Work::Storm => ("create, stat and unlink", None),
+            };
+            let plain = untraced.iter().map(|seconds| seconds[index]);
+            let pairs = traced.iter().zip(plain.clone());
+            let ratios = pairs.map(|(with, without)| with[index] / without);
+            figures.push(Figure::of_rounds(format!("{name}: untraced"), plain, "s"));
+            figures.push(
+                Figure::of_pairs(format!("{name}: traced / untraced"), ratios).at_most(target),
+            );
+        }
+        Ok(figures)
     }
 
-    let mut figures = Vec::new();
-    for (index, (work, target)) in WORKS.into_iter().enumerate() {
-        let plain = rounds.iter().map(|(without, _)| without[index]);
-        let ratios = rounds
+    /// The order changes from pair to pair, so that the tracer's periodic work falls on each.
+    fn run_all(&self, pair: usize) -> Result<Seconds> {
+        let mut seconds = Seconds::default();
+        for index in (0..WORKS.len()).map(|step| (pair + step) % WORKS.len()) {
+            seconds[index] = match WORKS[index] {
+                Work::Write => self.fio("write")?,
+                Work::Read => self.fio("read")?,
+                Work::Storm => self.storm()?,
+            };
+        }
+        Ok(seconds)
+    }
+
+    fn fio(&self, direction: &str) -> Result<f64> {
+        let (sh, dir, size) = (shell()?, self.dir, self.mebibytes.to_string());
+        let output = cmd!(
+            sh,
+            "fio --name=large --directory={dir} --rw={direction} --bs=1M --size={size}M"
+        )
+        .args([
+            "--direct=1",
+            "--fallocate=none",
+            "--end_fsync=1",
+            "--output-format=json",
+        ])
+        .capture()?;
+        let report: Value = serde_json::from_str(output.trim_start_matches(|c| c != '{'))?;
+        let ms = report["jobs"][0][direction]["runtime"]
+            .as_f64()
+            .context("fio reports no time")?;
+        Ok(ms / 1000.0)
+    }
+
+    fn storm(&self) -> Result<f64> {
+        let paths: Vec<_> = (0..STORM_FILES)
+            .map(|index| self.dir.join(format!("small.{index}")))
+            .collect();
+        let start = Instant::now();
+        paths
             .iter()
-            .map(|(without, with)| with[index] / without[index]);
-        let ratio = Figure::of_rounds(format!("{work}: traced / untraced"), ratios, "x");
-        figures.push(Figure::of_rounds(format!("{work}: untraced"), plain, "s"));
-        figures.push(ratio.at_most(target));
+            .try_for_each(|path| File::create(path).map(drop))?;
+        paths
+            .iter()
+            .try_for_each(|path| fs::metadata(path).map(drop))?;
+        paths.iter().try_for_each(fs::remove_file)?;
+        Ok(start.elapsed().as_secs_f64())
     }
-    Ok(figures)
-}
-
-/// Seconds to read or write 256 MiB.
-fn fio(dir: &Path, direction: &str) -> Result<f64> {
-    let sh = shell()?;
-    let output = cmd!(
-        sh,
-        "fio --name=large --directory={dir} --rw={direction} --bs=1M --size=256M"
-    )
-    .args([
-        "--direct=1",
-        "--fallocate=none",
-        "--end_fsync=1",
-        "--output-format=json",
-    ])
-    .capture()?;
-    let report: Value = serde_json::from_str(output.trim_start_matches(|c| c != '{'))?;
-    let ms = report["jobs"][0][direction]["runtime"]
-        .as_f64()
-        .context("fio reports no time")?;
-    Ok(ms / 1000.0)
-}
-
-fn storm(dir: &Path) -> Result<f64> {
-    let paths: Vec<_> = (0..STORM_FILES)
-        .map(|index| dir.join(format!("small.{index}")))
-        .collect();
-    let start = Instant::now();
-    paths
-        .iter()
-        .try_for_each(|path| File::create(path).map(drop))?;
-    paths
-        .iter()
-        .try_for_each(|path| fs::metadata(path).map(drop))?;
-    paths.iter().try_for_each(fs::remove_file)?;
-    Ok(start.elapsed().as_secs_f64())
 }
