@@ -1,6 +1,7 @@
 //! Writing and reading the file format that `docs/capture-format.md` specifies.
 
 mod decode;
+mod new_file;
 mod output;
 mod reader;
 mod scanner;

@@ -1,6 +1,6 @@
 //! A private file to write to, which root can safely make in a folder that others can write to.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::Path;
@@ -8,6 +8,8 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+
+use super::new_file::NewFile;
 
 /// Where output goes. Its errors name the place and the remedy, and keep their kind.
 pub struct Output {
@@ -17,8 +19,8 @@ pub struct Output {
 
 enum Sink {
     Stream(Box<dyn Write + Send>),
-    File(File),
-    Gzip(Box<GzEncoder<File>>),
+    File(NewFile),
+    Gzip(Box<GzEncoder<NewFile>>),
 }
 
 impl Output {
@@ -29,12 +31,11 @@ impl Output {
         }
         let name = path.display().to_string();
         let cannot_create = |error| explain("create", &name, &error);
-        let mut options = OpenOptions::new();
-        options.write(true).custom_flags(libc::O_NOFOLLOW);
-
         if let Ok(existing) = fs::symlink_metadata(path) {
             let kind = existing.file_type();
             if kind.is_char_device() {
+                let mut options = OpenOptions::new();
+                options.write(true).custom_flags(libc::O_NOFOLLOW);
                 let device = options.open(path).map_err(cannot_create)?;
                 return Ok(Self::stream(&name, device));
             } else if kind.is_symlink() {
@@ -51,8 +52,7 @@ impl Output {
                 fs::remove_file(path).map_err(|error| explain("replace", &name, &error))?;
             }
         }
-        let file = options.create_new(true).mode(0o600).open(path);
-        let file = file.map_err(cannot_create)?;
+        let file = NewFile::create(path).map_err(cannot_create)?;
         let sink = if path.extension().is_some_and(|ending| ending == "gz") {
             Sink::Gzip(Box::new(GzEncoder::new(file, Compression::fast())))
         } else {
@@ -68,12 +68,22 @@ impl Output {
         }
     }
 
+    /// Leaves no file behind.
+    pub fn discard(self) -> io::Result<()> {
+        match self.sink {
+            Sink::Stream(_) => Ok(()),
+            Sink::File(file) => file.discard(),
+            Sink::Gzip(encoder) => encoder.finish().and_then(NewFile::discard),
+        }
+        .map_err(|error| explain("write", &self.name, &error))
+    }
+
     /// Network file systems tell of a full disk or quota only now.
     pub fn close(self) -> io::Result<()> {
         match self.sink {
             Sink::Stream(mut stream) => stream.flush(),
-            Sink::File(file) => file.sync_data(),
-            Sink::Gzip(encoder) => encoder.finish().and_then(|file| file.sync_data()),
+            Sink::File(file) => file.close(),
+            Sink::Gzip(encoder) => encoder.finish().and_then(NewFile::close),
         }
         .map_err(|error| explain("write", &self.name, &error))
     }

@@ -42,8 +42,7 @@ impl Spool {
                 .transpose()?;
             // Attaching takes a while, and a run that is killed meanwhile must leave no empty file.
             if before.is_err() && path.as_os_str() != "-" {
-                output = None;
-                std::fs::remove_file(&path)?;
+                output.take().map(Output::discard).transpose()?;
             }
             let _ = opened.send(());
             let Some(Message::Header(header, begun)) = inbox.blocking_recv() else {

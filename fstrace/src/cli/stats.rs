@@ -239,7 +239,8 @@ impl StatsArgs {
         let mut written = match self.format() {
             Format::Csv => counters::write_csv_heading(&mut out, true),
             Format::Table | Format::Json => Ok(()),
-        };
+        }
+        .and_then(|()| out.flush());
         let mut left = self.count.unwrap_or(u64::MAX);
         let mut backlog = first.blocks;
         backlog.retain(|block| block.time_ns.is_some());
