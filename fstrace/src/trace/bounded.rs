@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::panic::Location;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// However long a hang lasts, it holds no more threads than this for each caller. So those that
 /// are stuck on one kind of file do not keep others from being read.
@@ -62,15 +62,19 @@ where
 
     start_worker();
     let mut results = Vec::new();
-    let mut last_answer = Instant::now();
-    while awaited > 0 && last_answer.elapsed() < limit {
+    // Counted in waits, not by the clock: a pause of this whole process is no hang.
+    let mut silence = Duration::ZERO;
+    while awaited > 0 && silence < limit {
         match answers.recv_timeout(PATIENCE) {
             Ok(answer) => {
                 results.extend(answer);
                 awaited -= 1;
-                last_answer = Instant::now();
+                silence = Duration::ZERO;
             }
-            Err(RecvTimeoutError::Timeout) => start_worker(),
+            Err(RecvTimeoutError::Timeout) => {
+                silence += PATIENCE;
+                start_worker();
+            }
             Err(RecvTimeoutError::Disconnected) => break,
         }
     }
@@ -79,7 +83,40 @@ where
 
 #[cfg(test)]
 mod tests {
+    use nix::sys::signal::{Signal, kill, raise};
+    use nix::sys::wait::{WaitPidFlag, waitpid};
+    use nix::unistd::Pid;
+
     use super::*;
+
+    /// It runs itself again, so as to stop no other test.
+    #[test]
+    fn a_process_that_is_stopped_for_a_while_loses_no_answer() {
+        const IS_CHILD: &str = "FSTRACE_TEST_IS_CHILD";
+        const LIMIT: Duration = Duration::from_secs(2);
+        if std::env::var_os(IS_CHILD).is_some() {
+            let answer = run(LIMIT, || {
+                std::thread::sleep(2 * PATIENCE);
+                raise(Signal::SIGSTOP).unwrap();
+                std::thread::sleep(4 * PATIENCE);
+            });
+            return assert_eq!(answer, Some(()));
+        }
+        let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+        command.args([
+            "--exact",
+            "trace::bounded::tests::a_process_that_is_stopped_for_a_while_loses_no_answer",
+        ]);
+        command
+            .env(IS_CHILD, "1")
+            .stdout(std::process::Stdio::null());
+        let mut child = command.spawn().unwrap();
+        let pid = Pid::from_raw(child.id().cast_signed());
+        waitpid(pid, Some(WaitPidFlag::WUNTRACED)).unwrap();
+        std::thread::sleep(LIMIT);
+        kill(pid, Signal::SIGCONT).unwrap();
+        assert!(child.wait().unwrap().success());
+    }
 
     #[test]
     fn items_that_never_answer_cost_only_themselves() {
