@@ -22,9 +22,8 @@ const LAST_READING_LIMIT: Duration = Duration::from_secs(5);
 
 /// So many processes that the memory which they took is worth giving back.
 const BURST: usize = 100;
-/// Readers drop a burst's processes over this many intervals: a job's capture is closed only once
-/// the job is known to have ended.
-const AFTER_BURST: u8 = 10;
+/// Some of it is freed much later, as when a job's capture is closed.
+const RELEASE_EVERY: Duration = Duration::from_secs(10);
 
 pub struct Settings {
     pub trace: trace::Settings,
@@ -42,8 +41,8 @@ pub struct Session {
     probing: Probing,
     collectors: Collectors,
     ticks: tokio::time::Interval,
-    /// For how many more intervals free memory is given back.
-    releases_left: u8,
+    /// When free memory is next given back.
+    release_due: Instant,
 }
 
 /// A session's last records and its books. The probes stay attached until this is dropped, which
@@ -108,7 +107,7 @@ impl Session {
             probing,
             collectors,
             ticks,
-            releases_left: 0,
+            release_due: Instant::now() + RELEASE_EVERY,
         })
     }
 
@@ -134,12 +133,14 @@ impl Session {
             self.ticks.tick().await;
         }
         let (records, interval) = self.probing.tick().await?;
-        if self.releases_left > 0 {
-            self.releases_left -= 1;
+        let now = Instant::now();
+        if now >= self.release_due {
             heap::release();
+            self.release_due = now + RELEASE_EVERY;
         }
+        // Its readers will have dropped them by the next interval.
         if interval.retired.len() >= BURST {
-            self.releases_left = AFTER_BURST;
+            self.release_due = now;
         }
         let opening = self.take_opening();
         Ok([
