@@ -104,7 +104,7 @@ fn gluster_profile(lab: &Lab) -> Result<()> {
         "profile",
         &["--source", &profile, "--stats-interval", "1s"],
     )?;
-    recording.wait_for_intervals(2)?;
+    recording.wait_for_source(&profile)?;
     work(&dir)?;
     recording.wait_for_intervals(3)?;
     let rows = recording.stop()?.report(&[])?.stats;
@@ -138,7 +138,9 @@ fn gluster_resetting(lab: &Lab) -> Result<()> {
         format!("--source=gluster-dump:{}", mount.display()),
     ];
     let recording = Recording::start(lab, "resetting", &sources.each_ref().map(String::as_str))?;
-    recording.wait_for_intervals(2)?;
+    for source in &sources {
+        recording.wait_for_source(source.trim_start_matches("--source="))?;
+    }
     work(&dir)?;
     let report = recording.stop()?.report(&[])?;
     for source in ["gluster.profile", "gluster.meta", "gluster.dump"] {

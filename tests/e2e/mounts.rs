@@ -121,8 +121,9 @@ fn daemon(lab: &Lab, recording: &Recording) -> Result<Check> {
     let (mount, mounted) = own_gluster(lab)?;
     recording.wait_until_attached()?;
     let before = visit(recording, &mount, 5)?;
-    kill(daemon_of(&mount)?, Signal::SIGKILL)?;
-    settle(recording)?;
+    let daemon = daemon_of(&mount)?;
+    kill(daemon, Signal::SIGKILL)?;
+    recording.wait_for_text(&format!("pid {daemon} has gone"))?;
     mounted.undo()?;
     let _mounted = Lab::unmounting(&mount);
     lab.ctl(&[gluster_verb(lab), text(&mount)])?;

@@ -42,7 +42,9 @@ fn in_kernel(lab: &Lab, _: &Recording) -> Result<Check> {
 
 fn by_daemon(lab: &Lab) -> Result<Act> {
     let name = format!("operations{}", now_ns()?);
-    let (mount, mounted) = volume(lab, &name, &["--write-behind", "off"])?;
+    // The table is of names that are cached, however slowly a busy machine prepares the calls.
+    let options = ["--write-behind", "off", "--cache-seconds", "600"];
+    let (mount, mounted) = volume(lab, &name, &options)?;
     act(move |_, _| {
         Recording::warm_up(&mount)?;
         let table = run(&mount, "Gluster `fop`", "fop")?;

@@ -5,10 +5,12 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
 use nix::sys::statfs::statfs;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{Capture, Fs, Lab, Process, wait_until};
@@ -56,15 +58,42 @@ impl Recording {
         Ok(())
     }
 
-    /// Waits until `count` more intervals have been written.
+    /// Waits until `count` more intervals have ended and been written.
     pub fn wait_for_intervals(&self, count: usize) -> Result<()> {
-        let written = || -> Result<usize> {
-            let text = fs::read(&self.path)?;
-            let text = String::from_utf8_lossy(&text);
-            Ok(text.matches(r#""type":"interval""#).count())
-        };
-        let goal = written()? + count;
-        wait_until("more intervals are written", || Ok(written()? >= goal))
+        #[derive(Deserialize)]
+        struct Span {
+            start_ns: u128,
+            length_ns: u128,
+        }
+        let now_ns = SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos();
+        let earlier = self.text()?.matches('\n').count();
+        wait_until("more intervals are written", || {
+            let text = self.text()?;
+            let lines = text.lines().skip(earlier);
+            let intervals = lines.filter(|line| line.contains(r#""type":"interval""#));
+            let spans = intervals
+                .filter_map(|line| serde_json::from_str::<Span>(line.trim_start_matches(',')).ok());
+            // Writing may lag behind.
+            Ok(spans
+                .filter(|it| it.start_ns + it.length_ns > now_ns)
+                .count()
+                >= count)
+        })
+    }
+
+    /// Waits until the first reading of a `--source` has been taken.
+    pub fn wait_for_source(&self, name: &str) -> Result<()> {
+        self.wait_for_text(&format!(r#""source":"{name}","status":"working""#))
+    }
+
+    pub fn wait_for_text(&self, words: &str) -> Result<()> {
+        wait_until(&format!("the capture has {words}"), || {
+            Ok(self.text()?.contains(words))
+        })
+    }
+
+    fn text(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(&self.path)?).into_owned())
     }
 
     /// Waits until no mount is listed as waiting for its probes. When the last mount of a kind goes
@@ -72,7 +101,7 @@ impl Recording {
     pub fn wait_until_attached(&self) -> Result<()> {
         self.wait_for_intervals(2)?;
         wait_until("the probes are attached", || {
-            let text = fs::read_to_string(&self.path)?;
+            let text = self.text()?;
             let gaps = text.lines().filter(|it| it.contains(r#""a new mount""#));
             let opened = |line: &&str| line.contains(r#""status":"unavailable""#);
             let (opened, closed): (Vec<_>, Vec<_>) = gaps.partition(opened);

@@ -34,6 +34,9 @@ enum Switch {
 pub struct Tuning {
     #[arg(long)]
     write_behind: Option<Switch>,
+    /// How long the kernel keeps names and attributes
+    #[arg(long)]
+    cache_seconds: Option<u32>,
     /// Delay each read and write on the bricks
     #[arg(long)]
     delay_ms: Option<u32>,
@@ -104,7 +107,9 @@ pub fn add_volume(plan: &Plan, name: &str, dir: &Path, tuning: &Tuning) -> Resul
         }
         volume().args(["start", name, "force"]).capture()?;
     }
-    mount(name, dir, None)
+    let options =
+        (tuning.cache_seconds).map(|it| format!("entry-timeout={it},attribute-timeout={it}"));
+    mount(name, dir, options.as_deref())
 }
 
 /// Options hold for a whole volume, so one brick's are changed in its volfile while it is down.
