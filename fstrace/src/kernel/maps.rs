@@ -208,6 +208,10 @@ impl<K: Pod, V: Pod> Table<K, V> {
     }
 
     pub fn entries(&self) -> Vec<(K, V)> {
+        // Most tables are empty most of the time, and this is the kernel's quickest walk.
+        if self.0.keys().next().is_none() {
+            return Vec::new();
+        }
         // SAFETY: aya compared the sizes of `K` and `V` with the map's.
         unsafe { sys::lookup_batches(self.0.map().fd().as_fd()) }
             .unwrap_or_else(|_| self.entries_one_by_one())
@@ -231,6 +235,9 @@ impl<K: Pod, V: Pod> Table<K, V> {
     pub fn drain(&mut self, wanted: impl Fn(&K) -> bool) -> Vec<(K, V)> {
         let mut entries = self.entries();
         entries.retain(|(key, _)| wanted(key));
+        if entries.is_empty() {
+            return entries;
+        }
         let keys: Vec<K> = entries.iter().map(|(key, _)| *key).collect();
         // SAFETY: as in `entries`.
         if unsafe { sys::delete_batch(self.0.map().fd().as_fd(), &keys) }.is_err() {

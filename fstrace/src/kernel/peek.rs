@@ -97,8 +97,14 @@ impl KernelMemory for Peeker<'_> {
             return None;
         }
         self.ask(address, into.len())?;
-        // SAFETY: the answer is mapped, and the program has finished with it.
-        let answer = unsafe { self.maps.peek.first().read_volatile() };
-        (answer.failed == 0).then(|| into.copy_from_slice(&answer.data[..into.len()]))
+        let peek = self.maps.peek.first();
+        // SAFETY: the answer is mapped, the program has finished with it, and `into` is no longer.
+        unsafe {
+            let data = (&raw const (*peek).data).cast::<u8>();
+            for (index, byte) in into.iter_mut().enumerate() {
+                *byte = data.add(index).read_volatile();
+            }
+            ((&raw const (*peek).failed).read_volatile() == 0).then_some(())
+        }
     }
 }
