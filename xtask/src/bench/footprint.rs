@@ -9,14 +9,10 @@ use std::{
     path::Path,
     process::{Child, Command, Stdio},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
-use nix::{
-    time::{clock_getcpuclockid, clock_gettime},
-    unistd::Pid,
-};
 use xattr::FileExt as _;
 use xshell::cmd;
 
@@ -46,11 +42,7 @@ pub fn native(setting: &Setting) -> Result<Vec<Figure>> {
     let _readers = Readers::start(setting)?;
     let last_target = lay_out_targets()?;
     let tracer = Tracer::fstrace(setting, &[])?;
-    let clock = clock_getcpuclockid(Pid::from_raw(tracer.pid().cast_signed()))?;
-    let (start, used_before) = (Instant::now(), clock_gettime(clock)?);
-    thread::sleep(SPAN);
-    let used = Duration::from(clock_gettime(clock)? - used_before);
-    let share = 100.0 * used.div_duration_f64(start.elapsed());
+    let ((), share) = tracer.percent_of_a_core(|| thread::sleep(SPAN))?;
 
     // By id, as several descriptors may lead to one map.
     let mut objects = HashMap::new();

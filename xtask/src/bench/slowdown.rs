@@ -68,13 +68,15 @@ impl Trial<'_> {
     fn compare(&self, setting: &Setting) -> Result<Vec<Figure>> {
         // Lays the file out.
         self.run_all(0)?;
-        let (mut untraced, mut traced) = (Vec::new(), Vec::new());
+        let (mut untraced, mut traced, mut own) = (Vec::new(), Vec::new(), Vec::new());
         for pair in 0..self.pairs {
             // Taking turns to go first cancels any drift.
             for is_traced in [pair % 2 == 1, pair % 2 == 0] {
                 if is_traced {
                     let tracer = Tracer::fstrace(setting, &[])?;
-                    traced.push(self.run_all(pair)?);
+                    let (seconds, percent) = tracer.percent_of_a_core(|| self.run_all(pair))?;
+                    traced.push(seconds?);
+                    own.push(percent);
                     tracer.stop("unlink", STORM_FILES)?;
                 } else {
                     untraced.push(self.run_all(pair)?);
@@ -97,6 +99,11 @@ impl Trial<'_> {
                 Figure::of_pairs(format!("{name}: traced / untraced"), ratios).at_most(target),
             );
         }
+        figures.push(Figure::of_rounds(
+            "fstrace's own threads, of one core",
+            own,
+            "%",
+        ));
         Ok(figures)
     }
 

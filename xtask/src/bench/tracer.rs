@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use nix::{
     sys::signal::{Signal, kill},
+    time::{clock_getcpuclockid, clock_gettime},
     unistd::Pid,
 };
 use serde_json::Value;
@@ -94,6 +95,15 @@ impl Tracer {
 
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    /// What `work` gives, and the CPU time that the tracer's own threads took meanwhile.
+    pub fn percent_of_a_core<T>(&self, work: impl FnOnce() -> T) -> Result<(T, f64)> {
+        let clock = clock_getcpuclockid(Pid::from_raw(self.pid().cast_signed()))?;
+        let (start, used_before) = (Instant::now(), clock_gettime(clock)?);
+        let result = work();
+        let used = Duration::from(clock_gettime(clock)? - used_before);
+        Ok((result, 100.0 * used.div_duration_f64(start.elapsed())))
     }
 
     /// Ends it, and returns how long that took. It fails unless it counted `calls` of `op`:
