@@ -38,6 +38,8 @@ page.on("request", (request) => {
 
 /** What is on the page, once its charts are drawn. */
 async function look() {
+  // The page hears of a new colour scheme only in its next frame, and then draws everything anew.
+  await page.evaluate(() => new Promise(requestAnimationFrame));
   await page.waitForFunction(() =>
     [...document.querySelectorAll(".plot")].every((it) => it.querySelector("canvas")),
   );
