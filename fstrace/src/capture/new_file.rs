@@ -29,9 +29,9 @@ impl NewFile {
         })
     }
 
-    pub fn discard(self) -> io::Result<()> {
+    pub fn discard(&self) -> io::Result<()> {
         match self.is_named {
-            true => fs::remove_file(self.path),
+            true => fs::remove_file(&self.path),
             false => Ok(()),
         }
     }

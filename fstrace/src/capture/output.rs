@@ -68,12 +68,12 @@ impl Output {
         }
     }
 
-    /// Leaves no file behind.
+    /// Leaves no file behind, even on a disk that is full.
     pub fn discard(self) -> io::Result<()> {
         match self.sink {
             Sink::Stream(_) => Ok(()),
             Sink::File(file) => file.discard(),
-            Sink::Gzip(encoder) => encoder.finish().and_then(NewFile::discard),
+            Sink::Gzip(encoder) => encoder.get_ref().discard(),
         }
         .map_err(|error| explain("write", &self.name, &error))
     }

@@ -229,3 +229,13 @@ fn damage_never_panics() {
         }
     });
 }
+
+#[test]
+fn an_output_that_is_discarded_leaves_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["run.json", "run.json.gz"] {
+        let output = Output::create(&folder.path().join(name), false).unwrap();
+        output.discard().unwrap();
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 0, "{name}");
+    }
+}
