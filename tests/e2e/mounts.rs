@@ -121,9 +121,9 @@ fn daemon(lab: &Lab, recording: &Recording) -> Result<Check> {
     let (mount, mounted) = own_gluster(lab)?;
     recording.wait_until_attached()?;
     let before = visit(recording, &mount, 5)?;
-    let daemon = daemon_of(&mount)?;
-    kill(daemon, Signal::SIGKILL)?;
-    recording.wait_for_text(&format!("pid {daemon} has gone"))?;
+    kill(daemon_of(&mount)?, Signal::SIGKILL)?;
+    wait_until("the daemon has ended", || Ok(daemon_of(&mount).is_err()))?;
+    settle(recording)?;
     mounted.undo()?;
     let _mounted = Lab::unmounting(&mount);
     lab.ctl(&[gluster_verb(lab), text(&mount)])?;
