@@ -190,12 +190,9 @@ fn ceph(lab: &Lab) -> Result<()> {
     );
     let recording = Recording::start(lab, "counters", &Vec::from_iter(flags.split(' ')))?;
     let capture = Capture::at(&lab.out.join("counters.json"));
-    wait_until("every source has been read", || {
-        let text = fs::read_to_string(lab.out.join("counters.json"))?;
-        Ok(["ceph.perf_stats", "ceph.perf_dump"]
-            .iter()
-            .all(|source| text.contains(source)))
-    })?;
+    for source in ["ceph.perf_stats", "ceph.perf_dump"] {
+        recording.wait_for_text(source)?;
+    }
     work(&dir)?;
     // Before Linux 5.15, the client does not count bytes.
     let bytes = if lab.kernel == "5.10" { 0 } else { BYTES };

@@ -98,7 +98,8 @@ impl KernelMemory for Peeker<'_> {
         }
         self.ask(address, into.len())?;
         let peek = self.maps.peek.first();
-        // SAFETY: the answer is mapped, the program has finished with it, and `into` is no longer.
+        // SAFETY: the answer is mapped, the program has finished with it, and `into` was just
+        // found to be no longer than its data.
         unsafe {
             let data = (&raw const (*peek).data).cast::<u8>();
             for (index, byte) in into.iter_mut().enumerate() {
