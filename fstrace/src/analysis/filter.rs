@@ -1,9 +1,8 @@
 //! Which calls are wanted.
 
 use std::fmt::Display;
-use std::path::Path;
 
-use crate::model::{FileSystem, Layer, Mount, Op, Owner, Text, Unattributed};
+use crate::model::{FileSystem, Layer, Op, Owner, Text, Unattributed};
 
 /// A call must match every field, and any one value of each. An empty list matches all.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,7 +13,7 @@ pub struct Filter {
     pub jobs: Vec<Text>,
     /// Names or uids.
     pub users: Vec<Text>,
-    /// A mount's path, alias or source.
+    /// A mount's path, alias or source, or a path within it. See [`super::ChosenMounts`].
     pub mounts: Vec<Text>,
     pub file_systems: Vec<FileSystem>,
     pub ops: Choice<Op>,
@@ -97,14 +96,6 @@ impl Filter {
                 || user.parse().is_ok_and(|uid| owner.uid == Some(uid))
         });
         pid.min(job).min(user)
-    }
-
-    pub fn admits_mount(&self, mount: &Mount) -> bool {
-        self.admits_file_system(mount.fs)
-            && any_or_empty(&self.mounts, |wanted| {
-                let mut names = mount.path.iter().chain(&mount.aliases).chain(&mount.source);
-                names.any(|name| Path::new(name) == Path::new(wanted))
-            })
     }
 
     pub fn admits_file_system(&self, fs: FileSystem) -> bool {

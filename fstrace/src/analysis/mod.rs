@@ -6,6 +6,7 @@
 mod baseline;
 mod blocked;
 mod catalog;
+mod chosen_mounts;
 mod counter_feed;
 mod coverage;
 mod curves;
@@ -38,6 +39,7 @@ mod timeline;
 
 pub use blocked::{Blocked, Caller, alike};
 pub use catalog::{Catalog, Origin};
+pub use chosen_mounts::{ChosenMounts, Fit};
 pub use counter_feed::{CounterFeed, JobLoad, LatestCounters, job_loads};
 pub use coverage::{NotTraced, Traced};
 pub use curves::{Chart, Curves, MOST_CURVES, Measure};

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Filter;
 use super::filter::Verdict;
+use super::{ChosenMounts, Filter};
 use crate::model::{Interval, Layer, MountId, Op, Owner, OwnerId, Record, Subject, Text};
 use crate::room;
 
@@ -14,8 +14,7 @@ pub struct Selector {
     owners: HashMap<OwnerId, Seen>,
     /// Those that may be of a wanted user.
     nameless: BTreeMap<OwnerId, Owner>,
-    /// Those that match, with their top layers.
-    mounts: HashMap<MountId, Layer>,
+    mounts: ChosenMounts,
 }
 
 struct Seen {
@@ -30,7 +29,7 @@ impl Selector {
             keeps_all_counters: false,
             owners: HashMap::new(),
             nameless: BTreeMap::new(),
-            mounts: HashMap::new(),
+            mounts: ChosenMounts::default(),
         }
     }
 
@@ -45,13 +44,11 @@ impl Selector {
     /// An interval always passes, if need be empty, as its time and losses still count.
     pub fn apply(&mut self, mut record: Record) -> Vec<Record> {
         let mut passed = Vec::new();
+        if !matches!(record, Record::Mount(_)) {
+            passed.extend(self.mounts.settle().into_iter().map(Record::Mount));
+        }
         let keep = match &mut record {
-            Record::Mount(mount) => {
-                if self.filter.admits_mount(mount) {
-                    self.mounts.insert(mount.id, mount.top_layer);
-                }
-                self.mounts.contains_key(&mount.id)
-            }
+            Record::Mount(mount) => self.mounts.offer(&self.filter, mount),
             Record::Owner(owner) => {
                 let namesakes = self.learn_name(owner).into_iter();
                 passed.extend(
@@ -119,7 +116,8 @@ impl Selector {
             }
             let verdict = self.verdict(row.owner);
             // The other layers would count the same calls again.
-            if verdict == Verdict::Undecided && self.mounts.get(&row.mount) == Some(&row.layer) {
+            if verdict == Verdict::Undecided && self.mounts.top_layer(row.mount) == Some(row.layer)
+            {
                 interval.undecided = interval.undecided.saturating_add(row.count);
             }
             verdict == Verdict::Yes
@@ -174,7 +172,7 @@ impl Selector {
 
     /// What is on no known mount may be on a wanted one.
     fn admits_mount(&self, mount: Option<MountId>) -> bool {
-        !self.filter.selects_mounts() || mount.is_none_or(|id| self.mounts.contains_key(&id))
+        !self.filter.selects_mounts() || mount.is_none_or(|id| self.mounts.contains(id))
     }
 
     fn verdict(&self, owner: OwnerId) -> Verdict {

@@ -4,14 +4,17 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::filter::FilterArgs;
 use super::live;
 use super::output::{self, Format};
 use crate::analysis::{Query, Reporter};
+use crate::live::{NodeFilter, Waiting};
+use crate::model::Record;
 use crate::trace::Census;
+use crate::units;
 use crate::view::{self, blocked::Listing};
 
 #[derive(Args)]
@@ -38,14 +41,22 @@ pub struct BlockedArgs {
 
 impl BlockedArgs {
     pub fn run(self) -> Result<ExitCode> {
-        let filter = self.filter.to_filter()?;
+        let NodeFilter {
+            filter,
+            file_systems,
+            ..
+        } = self.filter.on_this_node(&self.job_var, Waiting::Never)?;
         let Census {
             records,
             stacks,
             mut servers,
         } = Census::take(&self.job_var, !self.no_paths)?;
+        let unfiltered: usize = records.iter().map(calls_in).sum();
         servers.retain(|it| {
-            filter.admits_file_system(it.fs) && filter.admits_target(Some(&it.target))
+            let is_on_mount = filter.mounts.is_empty() || file_systems.contains(&it.fs);
+            is_on_mount
+                && filter.admits_file_system(it.fs)
+                && filter.admits_target(Some(&it.target))
         });
         let header = crate::live::header(Duration::ZERO, Duration::ZERO, &filter)?;
         let mut reporter = Reporter::new(Query {
@@ -60,6 +71,17 @@ impl BlockedArgs {
             stacks: self.stack.then_some(stacks),
             servers,
         };
+        if listing.calls.is_empty() {
+            // Only now, as threads may be stuck in a mount that `umount -l` has hidden.
+            ensure!(
+                !file_systems.is_empty() || !listing.servers.is_empty(),
+                "no mount is of a kind that --fs names; `fstrace doctor` lists the mounts"
+            );
+            if unfiltered > 0 {
+                let threads = units::counted(unfiltered as u64, "blocked thread");
+                output::warn(&[format!("the filters leave out {threads}")]);
+            }
+        }
 
         let mut out = std::io::stdout().lock();
         let written = match self.format {
@@ -70,5 +92,12 @@ impl BlockedArgs {
             .and_then(|()| out.flush())
             .or_else(|error| output::ignore_closed_pipe(error.into()))?;
         Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn calls_in(record: &Record) -> usize {
+    match record {
+        Record::Interval(interval) => interval.in_flight.len(),
+        _ => 0,
     }
 }

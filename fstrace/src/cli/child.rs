@@ -1,15 +1,16 @@
 //! The command that `record` runs while it traces.
 
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, anyhow};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, Uid, User, getgrouplist};
+use nix::unistd::Pid;
 use tokio::sync::oneshot;
 
 use crate::kernel::{Credentials, Gate, hold_before_exec};
+use crate::trace::Account;
 
 /// It is forked before the probes exist and held until they do. Forked later, it would keep them
 /// attached for as long as its exec hung on the file system.
@@ -70,17 +71,11 @@ fn run(mut command: Command) -> Result<ExitCode> {
 }
 
 fn become_user(command: &mut Command, name: &str) -> Result<Credentials> {
-    let by_number = || {
-        name.parse()
-            .ok()
-            .and_then(|uid| User::from_uid(Uid::from_raw(uid)).ok()?)
-    };
-    let user = User::from_name(name)?.or_else(by_number);
-    let user =
-        user.with_context(|| format!("there is no user {name:?}; give --as a user's name or uid"))?;
-    let groups = getgrouplist(&CString::new(user.name.clone())?, user.gid)?;
+    let user = Account::find(name)
+        .with_context(|| format!("there is no user {name:?}; give --as a user's name or uid"))?;
+    let groups = user.groups()?;
     command
-        .env("HOME", &user.dir)
+        .env("HOME", &user.home)
         .env("USER", &user.name)
         .env("LOGNAME", &user.name);
     Ok(Credentials {

@@ -6,29 +6,39 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 
+use super::filter::FilterArgs;
 use super::live::{self, LiveArgs};
 use crate::analysis::{Choice, Filter};
-use crate::live::Diagnosis;
+use crate::live::{Diagnosis, Waiting};
 use crate::view;
 
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   fstrace doctor
+  fstrace doctor --mount /scratch/project
   fstrace doctor --probes kprobe --source gluster-profile:home")]
 pub struct DoctorArgs {
+    /// Only the mount that holds this path, or has this source; can be repeated
+    #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
+    mount: Vec<String>,
     #[command(flatten)]
     live: LiveArgs,
 }
 
 impl DoctorArgs {
     pub fn run(self) -> Result<ExitCode> {
+        let mut checked = FilterArgs::of_mounts(self.mount).on_this_node(&[], Waiting::Never)?;
+        // So that another file system's probes and counters do not answer for this one.
+        if checked.filter.selects_mounts() {
+            checked.filter.file_systems = checked.file_systems;
+        }
         // Not every layer: attaching a uprobe waits for each process that maps its library.
         let everything = Filter {
             ops: Choice::All,
-
-            ..Filter::default()
+            ..checked.filter
         };
         let settings = self.live.settings(everything, Duration::from_secs(1));
         let diagnosis = live::block_on(Diagnosis::make(settings))?;

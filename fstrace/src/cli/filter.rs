@@ -5,7 +5,9 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesPars
 use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 
+use super::output;
 use crate::analysis::{Choice, Filter};
+use crate::live::{NodeFilter, Waiting};
 use crate::model::{FileSystem, Layer, Op, Text};
 
 const ALL: &str = "all";
@@ -22,7 +24,7 @@ pub struct FilterArgs {
     /// Only these users, by name or uid
     #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     user: Vec<String>,
-    /// Only the file system that is mounted here
+    /// Only the whole mount that holds this path, or has this source
     #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
     mount: Vec<String>,
     /// Only these kinds of file system
@@ -51,6 +53,21 @@ impl FilterArgs {
             filter.ops.named().iter().try_for_each(check_op)?;
         }
         Ok(filter)
+    }
+
+    /// For a live command: also fails for what can match nothing on this node, and warns of what
+    /// matches nothing yet. `job_variables` are those of `--job-var`.
+    pub fn on_this_node(&self, job_variables: &[String], waiting: Waiting) -> Result<NodeFilter> {
+        let checked = NodeFilter::new(self.to_filter()?, job_variables, waiting)?;
+        output::warn(&checked.warnings);
+        Ok(checked)
+    }
+
+    pub fn of_mounts(mount: Vec<String>) -> Self {
+        Self {
+            mount,
+            ..Self::default()
+        }
     }
 
     /// For where `--op` may name a native counter.

@@ -13,7 +13,7 @@ use super::live::{self, LiveArgs};
 use super::output;
 use super::signals::Signals;
 use crate::analysis::{By, Iostat, Moments, Query};
-use crate::live::Session;
+use crate::live::{Session, Waiting};
 use crate::view::{self, iostat::Layout};
 
 #[derive(Args)]
@@ -76,7 +76,7 @@ impl IostatArgs {
 
     async fn watch(self) -> Result<()> {
         let query = Query {
-            filter: self.filter.to_filter()?,
+            filter: self.live.filter(&self.filter, Waiting::Never)?,
             by: self.keys(),
             ..Query::default()
         };
@@ -92,7 +92,7 @@ impl IostatArgs {
         settings.stats.excluded = vec!["all".parse().map_err(anyhow::Error::msg)?];
         let mut session = Session::start(settings).await?;
         let mut moments = Moments::new(session.header(), &query)
-            .context("--host names another node, and iostat shows only this one")?;
+            .context("this node's name has changed to one that --host leaves out")?;
         let _ = writeln!(io::stderr(), "tracing {}", session.summary());
 
         let mut left = self.count.unwrap_or(u64::MAX);

@@ -7,10 +7,11 @@ use clap::Args;
 use fstrace_common::identity::VARIABLE_NAME_BYTES;
 
 use super::duration;
+use super::filter::FilterArgs;
 use super::sources::SourceArgs;
 use crate::analysis::Filter;
 use crate::kernel::Pool;
-use crate::live;
+use crate::live::{self, Waiting};
 use crate::trace::{self, HookChoice, ProbeChoice};
 
 #[derive(Args, Clone, Debug)]
@@ -45,6 +46,12 @@ pub struct LiveArgs {
 }
 
 impl LiveArgs {
+    /// See [`FilterArgs::on_this_node`]. `waiting` holds unless `--wait` is given.
+    pub fn filter(&self, args: &FilterArgs, waiting: Waiting) -> Result<Filter> {
+        let waiting = if self.wait { Waiting::Always } else { waiting };
+        Ok(args.on_this_node(&self.job_var, waiting)?.filter)
+    }
+
     /// For a command that reads native counters every `stats_interval`, unless the flag is given.
     pub fn settings_every(
         &self,

@@ -17,7 +17,7 @@ use super::progress;
 use super::signals::{self, Signals};
 use super::spool::Spool;
 use crate::analysis::{Folder, Selector};
-use crate::live::Session;
+use crate::live::{Session, Waiting};
 use crate::model::Record;
 
 #[derive(Args)]
@@ -67,7 +67,7 @@ impl RecordArgs {
     }
 
     async fn record(self) -> Result<ExitCode> {
-        let filter = self.filter.to_filter()?;
+        let filter = self.live.filter(&self.filter, Waiting::Never)?;
         let mut child = Child::fork(&self.command, self.user_to_be.as_deref())?;
         let mut signals = Signals::listen()?;
         signals::exit_if_told_twice()?;

@@ -13,7 +13,7 @@ use super::duration;
 use super::filter::FilterArgs;
 use super::live::{self, LiveArgs};
 use super::signals::Signals;
-use crate::live::Session;
+use crate::live::{Session, Waiting};
 use crate::serve::{self, Listener, Service, Store};
 
 /// How old the metrics can be.
@@ -59,7 +59,7 @@ impl ServeArgs {
     }
 
     async fn serve(self) -> Result<()> {
-        let filter = self.filter.to_filter()?;
+        let filter = self.live.filter(&self.filter, Waiting::IfPlausible)?;
         let mut signals = Signals::listen()?;
         let listener = Listener::bind(self.listen).await?;
         let store = match self.keep {

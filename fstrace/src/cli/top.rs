@@ -19,7 +19,7 @@ use super::signals::Signals;
 use super::window::WindowArgs;
 use crate::analysis::Query;
 use crate::capture::Reader;
-use crate::live::Session;
+use crate::live::{Session, Waiting};
 use crate::view::top::{History, Top};
 
 /// Someone is watching, so native counters are read more often than for a capture.
@@ -68,7 +68,10 @@ impl TopArgs {
 
     async fn watch(self) -> Result<()> {
         let mut query = Query {
-            filter: self.filter.to_filter()?,
+            filter: match self.capture {
+                Some(_) => self.filter.to_filter()?,
+                None => self.live.filter(&self.filter, Waiting::Never)?,
+            },
             ..Query::default()
         };
         Screen::check()?;

@@ -18,30 +18,25 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub async fn make(settings: Settings) -> Result<Self> {
-        let node = super::header(
-            settings.interval,
-            settings.trace.slow,
-            &settings.trace.filter,
-        )?;
+        let filter = settings.trace.filter.clone();
+        let node = super::header(settings.interval, settings.trace.slow, &filter)?;
         let (records, obstacle) = match Probing::start(settings.trace).await {
             Ok((_, readiness)) => (readiness.records, readiness.obstacle),
             Err(error) => (Vec::new(), Some(error)),
         };
-        let (mut mounts, mut probes) = (Vec::new(), Vec::new());
-        for record in records {
-            match record {
-                Record::Mount(mount) => mounts.push(mount),
-                Record::Probe(probe) => probes.push(probe),
-                _ => {}
-            }
-        }
+        let mounts = super::mounts(&records, &filter);
+        let probe = |record| match record {
+            Record::Probe(probe) => Some(probe),
+            _ => None,
+        };
+        let probes = records.into_iter().filter_map(probe).collect();
         let obstacle = obstacle.map(|error| format!("{error:#}"));
         Ok(Self {
             node,
             obstacle,
             mounts,
             probes,
-            sources: stats::survey(settings.stats).await,
+            sources: stats::survey(settings.stats, &filter.file_systems).await,
         })
     }
 

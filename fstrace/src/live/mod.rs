@@ -1,6 +1,7 @@
 //! A live session: the probes and the native counters together, one interval at a time.
 
 mod diagnosis;
+mod node_filter;
 mod probing;
 
 use std::time::Duration;
@@ -9,10 +10,11 @@ use anyhow::{Result, anyhow};
 use tokio::time::{Instant, MissedTickBehavior};
 
 pub use self::diagnosis::Diagnosis;
+pub use self::node_filter::{NodeFilter, Waiting};
 use self::probing::Probing;
-use crate::analysis::Filter;
+use crate::analysis::{ChosenMounts, Filter};
 use crate::kernel::heap;
-use crate::model::{Header, Interval, Record, Totals};
+use crate::model::{Header, Interval, Mount, Record, Totals};
 use crate::stats::{self, Collected, Collectors};
 use crate::trace::{self, ProbeChoice};
 use crate::view::safe;
@@ -63,7 +65,7 @@ impl Session {
         let (mut probing, readiness) = Probing::start(settings.trace).await?;
         let collectors = Collectors::start(settings.stats).await;
         let mut opening = readiness.records;
-        let summary = match (readiness.obstacle, mounts(&opening, &filter)) {
+        let summary = match (readiness.obstacle, describe(&mounts(&opening, &filter))) {
             (None, mounts) if !mounts.is_empty() => mounts.join(", "),
             (obstacle, mounts) => {
                 let can_wait = settings.wait && probing.is_attached();
@@ -71,7 +73,7 @@ impl Session {
                     anyhow!("no mount matches the filters; `fstrace doctor` lists the mounts")
                 });
                 if !can_wait
-                    && (!collectors.any_working()
+                    && (!collectors.any_working_of(&filter.file_systems)
                         || mounts.is_empty() && !filter.mounts.is_empty() && probing.is_attached())
                 {
                     return Err(why);
@@ -179,16 +181,23 @@ fn with_counters(mut records: Vec<Record>, interval: Interval, counters: Collect
     records
 }
 
-fn mounts(records: &[Record], filter: &Filter) -> Vec<String> {
-    let describe = |record: &Record| match record {
-        Record::Mount(mount) if filter.admits_mount(mount) => Some(format!(
-            "{} ({})",
-            safe(mount.path.as_deref().unwrap_or("a detached mount")),
-            mount.fs
-        )),
+/// The mounts among `records` that `filter` selects.
+fn mounts(records: &[Record], filter: &Filter) -> Vec<Mount> {
+    let mount = |record: &Record| match record {
+        Record::Mount(mount) => Some(mount.clone()),
         _ => None,
     };
-    records.iter().filter_map(describe).collect()
+    let all: Vec<_> = records.iter().filter_map(mount).collect();
+    let chosen = ChosenMounts::among(filter, &all);
+    chosen.into_iter().cloned().collect()
+}
+
+fn describe(mounts: &[Mount]) -> Vec<String> {
+    let describe = |mount: &Mount| {
+        let path = mount.path.as_deref().unwrap_or("a detached mount");
+        format!("{} ({})", safe(path), mount.fs)
+    };
+    mounts.iter().map(describe).collect()
 }
 
 /// Describes this node.

@@ -25,8 +25,9 @@ mod unseen;
 
 pub use census::Census;
 pub use clock::Clock;
-pub use identity::census;
+pub use identity::{Account, census, process_of, running_owners, user_exists};
 pub use journal::{Journal, wall_ns};
+pub use mounts::locate::{Location, MountTable};
 pub use outstanding::Outstanding;
 pub use settings::{HookChoice, ProbeChoice, Settings};
 pub use tracer::Tracer;

@@ -92,7 +92,7 @@ fn a_filter_that_matches_no_capture_says_so() {
     desk.capture("a", "1001", 1, 1000);
     assert!(desk.run("report a --host other", 0).1.contains("--host"));
     assert!(
-        desk.run("report a --mount /mnt/dir", 0)
+        desk.run("report a --mount /mtn/dir", 0)
             .1
             .contains("--mount")
     );

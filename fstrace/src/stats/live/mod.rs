@@ -27,7 +27,7 @@ use self::{
     worker::{Board, BoardState, Progress, Request, Worker, now_ns},
 };
 use super::{Block, Settings};
-use crate::model::{Reading, Record, SourceState, SourceStatus, Text};
+use crate::model::{FileSystem, Reading, Record, SourceState, SourceStatus, Text};
 
 pub use name::SourceName;
 pub use watcher::Watcher;
@@ -54,6 +54,7 @@ pub struct Collected {
 
 struct Handle {
     name: Text,
+    kind: Kind,
     /// The user asked for it.
     named: bool,
     requests: mpsc::Sender<Request>,
@@ -93,6 +94,7 @@ impl Collectors {
             }
             Handle {
                 name,
+                kind: source.kind,
                 named: settings.named.iter().any(|name| name.covers(source)),
                 requests,
                 runner,
@@ -109,8 +111,14 @@ impl Collectors {
     /// Whether there are counters to run on. A source that has yet to answer is hoped for, and
     /// so is one that the user named and that only timed out.
     pub fn any_working(&self) -> bool {
+        self.any_working_of(&[])
+    }
+
+    /// Likewise, among the sources of these file systems. None stands for all.
+    pub fn any_working_of(&self, file_systems: &[FileSystem]) -> bool {
         let mut board = self.board.lock();
-        self.handles.iter().any(|handle| {
+        let mut handles = (self.handles.iter()).filter(|handle| handle.kind.is_of(file_systems));
+        handles.any(|handle| {
             let state = board.progress(&handle.name).state.as_ref();
             state.is_none_or(|state| match state.status {
                 SourceStatus::Working | SourceStatus::NoData => true,
@@ -200,12 +208,13 @@ fn selected(settings: &Settings) -> Vec<Source> {
     sources
 }
 
-/// The state of every kind of source. Those that `settings` select are tried, unless that would
-/// reset their counters; of the others it tells how to name them.
-pub async fn survey(settings: Settings) -> Vec<SourceState> {
+/// The state of every kind of source of `file_systems`, or of all if there are none. Those that
+/// `settings` select are tried, unless that would reset their counters; of the others it tells how
+/// to name them.
+pub async fn survey(settings: Settings, file_systems: &[FileSystem]) -> Vec<SourceState> {
     const LIMIT: Duration = Duration::from_secs(5);
     let mut tried = selected(&settings);
-    tried.retain(|source| !source.kind.resets());
+    tried.retain(|source| !source.kind.resets() && source.kind.is_of(file_systems));
     let records = Collectors::spawn(&settings, &tried, true).collect_last(LIMIT);
     let records = records.await.records;
     let state_of = |source: &Source| {
@@ -216,7 +225,7 @@ pub async fn survey(settings: Settings) -> Vec<SourceState> {
         })
     };
     let mut states = Vec::new();
-    for kind in Kind::ALL {
+    for kind in Kind::ALL.into_iter().filter(|it| it.is_of(file_systems)) {
         let known = states.len();
         states.extend(tried.iter().filter(|s| s.kind == kind).filter_map(state_of));
         if states.len() == known {

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use crate::model::FileSystem;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     LustreClient,
@@ -52,6 +54,12 @@ impl Kind {
             Self::GlusterDump => "gluster-dump",
             Self::Mmperfmon => "mmperfmon",
         }
+    }
+
+    /// Whether it counts for one of `file_systems`. None stands for all.
+    pub fn is_of(self, file_systems: &[FileSystem]) -> bool {
+        let is_its = |fs: &FileSystem| self.name().starts_with(fs.name());
+        file_systems.is_empty() || file_systems.iter().any(is_its)
     }
 
     /// What must follow the colon.

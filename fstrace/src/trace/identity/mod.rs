@@ -1,11 +1,13 @@
 //! Who made each call: a session's owners, from when they are first needed until they retire.
 
+mod accounts;
 mod census;
 mod cgroup;
 mod job;
 mod lustre;
 mod lustre_owner;
 mod older;
+mod presence;
 mod resolver;
 mod users;
 
@@ -16,7 +18,9 @@ use nix::errno::Errno;
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
+pub use self::accounts::Account;
 pub use self::census::census;
+pub use self::presence::{process_of, running_owners, user_exists};
 pub use self::resolver::Resolver;
 use super::journal::Journal;
 use super::procfs;

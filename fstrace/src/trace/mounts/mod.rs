@@ -1,6 +1,7 @@
 //! Follows the mounts of every namespace as they come and go.
 
 mod instance;
+pub mod locate;
 pub mod mountinfo;
 mod superblocks;
 

@@ -11,8 +11,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub use self::links::follow as follow_links;
 pub use self::stack::{Stack, Whereabouts};
-use self::view::View;
+pub use self::view::View;
 use super::mounts::mountinfo::Entry;
 use super::{bounded, procfs};
 use crate::model::{FileSystem, InFlight, OwnerId};

@@ -1,0 +1,172 @@
+//! The mounts that a [`Filter`] selects, among those that a stream of records names one by one.
+
+use std::collections::HashMap;
+use std::path::{Component, Path};
+
+use super::Filter;
+use crate::model::{Layer, Mount, MountId};
+
+/// How a mount answers to a value of `--mount`. Only the best fit of each value is selected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    /// The value is a path within the mount, whose own path has this many components.
+    Holds(usize),
+    /// The value is its path, one of its aliases or its source.
+    Named,
+}
+
+impl Fit {
+    /// Of a mount at `mount_point`. It goes by the text alone, and asks no file system.
+    pub fn of_path(mount_point: &Path, wanted: &Path) -> Option<Self> {
+        let mut rest = wanted.strip_prefix(mount_point).ok()?.components();
+        match rest.clone().next() {
+            None => Some(Self::Named),
+            Some(_) if rest.any(|it| it == Component::ParentDir) => None,
+            Some(_) => Some(Self::Holds(mount_point.components().count())),
+        }
+    }
+
+    pub fn of(mount: &Mount, wanted: &str) -> Option<Self> {
+        let wanted = Path::new(wanted);
+        if mount.source.iter().any(|it| Path::new(it) == wanted) {
+            return Some(Self::Named);
+        }
+        // A container whose root is the mount does not make it hold every path of the node.
+        let is_telling = |fit: &Self| *fit != Self::Holds(1);
+        let fit = |place| Self::of_path(Path::new(place), wanted);
+        let by_alias = mount.aliases.iter().filter_map(fit).filter(is_telling);
+        by_alias.chain(mount.path.as_ref().and_then(fit)).max()
+    }
+}
+
+#[derive(Default)]
+pub struct ChosenMounts {
+    /// For each value of `--mount`.
+    best: Vec<Option<Fit>>,
+    chosen: HashMap<MountId, Mount>,
+    /// Chosen for holding a path, and not yet passed on: the next mount may hold it more closely.
+    unsettled: Vec<MountId>,
+}
+
+impl ChosenMounts {
+    /// Those of `mounts` that `filter` selects.
+    pub fn among<'a>(filter: &Filter, mounts: &'a [Mount]) -> Vec<&'a Mount> {
+        let mut this = Self::default();
+        for mount in mounts {
+            this.offer(filter, mount);
+        }
+        let is_chosen = |mount: &&Mount| this.contains(mount.id);
+        mounts.iter().filter(is_chosen).collect()
+    }
+
+    /// Whether it is selected for certain. If it only may be, it comes from [`Self::settle`].
+    pub fn offer(&mut self, filter: &Filter, mount: &Mount) -> bool {
+        self.best.resize(filter.mounts.len(), None);
+        let mut is_named = filter.mounts.is_empty();
+        for (best, wanted) in self.best.iter_mut().zip(&filter.mounts) {
+            let fit = Fit::of(mount, wanted);
+            is_named |= fit == Some(Fit::Named);
+            *best = fit.max(*best);
+        }
+        let was_passed_on = self.contains(mount.id) && !self.unsettled.contains(&mount.id);
+        self.unsettled.retain(|id| *id != mount.id);
+        if filter.admits_file_system(mount.fs) {
+            self.chosen.insert(mount.id, mount.clone());
+        }
+        if !filter.mounts.is_empty() {
+            self.chosen.retain(|_, mount| {
+                let mut values = self.best.iter().zip(&filter.mounts);
+                values.any(|(best, wanted)| best.is_some() && Fit::of(mount, wanted) == *best)
+            });
+        }
+        let is_certain = is_named || was_passed_on;
+        if !is_certain {
+            self.unsettled.push(mount.id);
+        }
+        is_certain && self.contains(mount.id)
+    }
+
+    /// The mounts that were held back and are selected, now that a run of mounts has ended.
+    pub fn settle(&mut self) -> Vec<Mount> {
+        let ids = std::mem::take(&mut self.unsettled).into_iter();
+        ids.filter_map(|id| self.chosen.get(&id).cloned()).collect()
+    }
+
+    pub fn contains(&self, id: MountId) -> bool {
+        self.chosen.contains_key(&id)
+    }
+
+    pub fn top_layer(&self, id: MountId) -> Option<Layer> {
+        self.chosen.get(&id).map(|mount| mount.top_layer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::Selector;
+    use crate::model::example::*;
+    use crate::model::{FileSystem, Record, Row};
+
+    /// The mounts whose records pass, which must be those whose rows do.
+    fn selected(wanted: &str) -> Vec<u32> {
+        let mut mounts = vec![
+            mount(1, FileSystem::Lustre, "/scratch"),
+            mount(2, FileSystem::Ceph, "/scratch/ceph"),
+            Mount {
+                aliases: vec!["/".into(), "/data".into()],
+                source: Some("gl0:/tv".into()),
+                ..mount(3, FileSystem::Gluster, "/mnt/tv")
+            },
+        ];
+        let mut pass = || {
+            mounts.reverse();
+            let on = |mount: &Mount| Row {
+                mount: mount.id,
+                ..row(1, "read", &[5])
+            };
+            let last = Record::Interval(interval(0, mounts.iter().map(on).collect()));
+            let mut selector = Selector::new(Filter {
+                mounts: wanted.split(' ').map(Into::into).collect(),
+                ..Filter::default()
+            });
+            let (mut listed, mut counted) = (Vec::new(), Vec::new());
+            let records = mounts.iter().cloned().map(Record::Mount).chain([last]);
+            for record in records.flat_map(|record| selector.apply(record)) {
+                match record {
+                    Record::Mount(mount) => listed.push(mount.id.0),
+                    Record::Interval(it) => counted.extend(it.rows.iter().map(|row| row.mount.0)),
+                    _ => {}
+                }
+            }
+            listed.sort_unstable();
+            counted.sort_unstable();
+            assert_eq!(listed, counted, "{wanted}");
+            listed
+        };
+        let ids = pass();
+        assert_eq!(ids, pass(), "the order of the mounts matters to {wanted}");
+        ids
+    }
+
+    #[test]
+    fn a_path_selects_the_innermost_mount_that_holds_it() {
+        for (wanted, expected) in [
+            ("/scratch/", &[1][..]),
+            ("/scratch/proj/a", &[1]),
+            ("/scratch/cephalopods", &[1]),
+            ("/scratch/ceph", &[2]),
+            ("/scratch/ceph/a", &[2]),
+            ("/scratch/a /scratch/ceph/a", &[1, 2]),
+            ("/data/a", &[3]),
+            ("gl0:/tv", &[3]),
+            ("/", &[3]),
+            ("gl0:/tv/a", &[]),
+            ("/scratch/../home", &[]),
+            ("/scrach", &[]),
+            ("/mnt", &[]),
+        ] {
+            assert_eq!(selected(wanted), expected, "{wanted}");
+        }
+    }
+}

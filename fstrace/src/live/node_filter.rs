@@ -1,0 +1,292 @@
+//! Holds a filter against this node before a live command starts, so that one which can match
+//! nothing does not pass for a quiet node.
+
+use anyhow::{Result, bail, ensure};
+
+use crate::analysis::{Filter, Verdict};
+use crate::model::{FileSystem, Text};
+use crate::trace::{self, Location, MountTable};
+use crate::units;
+use crate::view::safe;
+
+/// What a command does about a mount that is not there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Waiting {
+    Never,
+    /// As a service does, which may start before the mounts and the directory of users.
+    IfPlausible,
+    /// As `--wait` asks.
+    Always,
+}
+
+pub struct NodeFilter {
+    /// With each `--mount` spelled as the mounts' records will spell it.
+    pub filter: Filter,
+    /// Those that are mounted, of the ones that it selects.
+    pub file_systems: Vec<FileSystem>,
+    /// What matches nothing now, but may later.
+    pub warnings: Vec<String>,
+}
+
+impl NodeFilter {
+    /// Fails for what cannot match. `job_variables` are those of `--job-var`.
+    pub fn new(filter: Filter, job_variables: &[String], waiting: Waiting) -> Result<Self> {
+        let mut this = Self::unchecked(filter);
+        this.check_host(&nix::unistd::gethostname()?.to_string_lossy())?;
+        this.check_pids()?;
+        this.check_users(waiting)?;
+        if this.filter.selects_mounts() {
+            this.check_mounts(&MountTable::read(), waiting)?;
+        }
+        this.check_jobs(job_variables);
+        Ok(this)
+    }
+
+    fn unchecked(filter: Filter) -> Self {
+        Self {
+            filter,
+            file_systems: FileSystem::ALL.into(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// The other names of a list are those of other nodes, as when one line is run on many.
+    fn check_host(&self, host: &str) -> Result<()> {
+        ensure!(
+            self.filter.admits_host(host),
+            "--host {} leaves out this node, {}, which is the only one that a live command sees; \
+             run it there, or leave out --host",
+            safe(&self.filter.hosts.join(",")),
+            safe(host)
+        );
+        Ok(())
+    }
+
+    /// Some of a list may have ended since it was made.
+    fn check_pids(&mut self) -> Result<()> {
+        let mut ended = Vec::new();
+        for &pid in &self.filter.pids {
+            match trace::process_of(pid) {
+                Some(process) => ensure!(
+                    process == pid,
+                    "--pid {pid} is a thread; give its process, as --pid {process}"
+                ),
+                None => ended.push(pid.to_string()),
+            }
+        }
+        if !ended.is_empty() {
+            let text = format!("no process has --pid {}", units::listed(&ended, 8));
+            ensure!(
+                ended.len() < self.filter.pids.len(),
+                "{text}; give one that is running"
+            );
+            self.warnings.push(text);
+        }
+        Ok(())
+    }
+
+    fn check_users(&mut self, waiting: Waiting) -> Result<()> {
+        // A uid needs no entry to run processes.
+        let is_name = |user: &&Text| user.parse::<u32>().is_err();
+        for name in self.filter.users.iter().filter(is_name) {
+            let exists = trace::user_exists(name);
+            let text = format!(
+                "--user {} {}; check the name, or give the uid",
+                safe(name),
+                match exists {
+                    Some(true) => continue,
+                    Some(false) => "is no user that this node knows",
+                    None => "could not be looked up in time",
+                }
+            );
+            ensure!(exists.is_none() || waiting != Waiting::Never, text);
+            self.warnings.push(text);
+        }
+        Ok(())
+    }
+
+    /// A job may be yet to start, or be on other nodes.
+    fn check_jobs(&mut self, job_variables: &[String]) {
+        if self.filter.jobs.is_empty() {
+            return;
+        }
+        let owners = trace::running_owners(job_variables);
+        let is_absent = |job: &&Text| {
+            let only = Filter {
+                jobs: vec![(*job).clone()],
+                ..Filter::default()
+            };
+            !owners.iter().any(|it| only.judge_owner(it) == Verdict::Yes)
+        };
+        let absent = Vec::from_iter(self.filter.jobs.iter().filter(is_absent));
+        if !absent.is_empty() {
+            let jobs = units::listed(&absent, 8);
+            let text = format!("no process on this node is in --job {jobs} now");
+            self.warnings.push(text);
+        }
+    }
+
+    fn check_mounts(&mut self, table: &MountTable, waiting: Waiting) -> Result<()> {
+        let is_mounted = |fs: &FileSystem| table.traced().iter().any(|it| it.fs == *fs);
+        let mut selected = Vec::new();
+        for wanted in std::mem::take(&mut self.filter.mounts) {
+            let mut name = table.resolve(&wanted);
+            let (why, may_come) = match table.locate(&name) {
+                Location::Traced { fs, name: mount } => {
+                    ensure!(
+                        self.filter.admits_file_system(fs),
+                        "--mount {} is {fs}, which --fs leaves out; give only one of the two",
+                        safe(&wanted)
+                    );
+                    selected.push(fs);
+                    // While mounts are awaited, one may yet be made at the path itself.
+                    if waiting == Waiting::Never {
+                        name = mount;
+                    }
+                    (None, true)
+                }
+                Location::Untraced { kind, mount_point } => {
+                    let is_taken = mount_point == name && kind != "autofs";
+                    let kind = match kind.as_str() {
+                        "lustre" | "lustre_tgt" => "a Lustre server's target",
+                        kind => kind,
+                    };
+                    let why = format!(
+                        "it is on {kind} (mounted at {}), which is not supported: only client \
+                         mounts of Lustre, CephFS and GlusterFS are traced",
+                        mount_point.display()
+                    );
+                    (Some(why), !is_taken)
+                }
+                Location::StrayLink => (Some("its link leads to no traced mount".into()), true),
+                Location::Missing if name.is_absolute() => {
+                    (Some("there is no such path".into()), false)
+                }
+                Location::Missing => (Some("no traced mount has that source".into()), true),
+            };
+            if let Some(why) = why {
+                let text = format!("no mount matches --mount {wanted}: {why}");
+                match waiting {
+                    Waiting::Always => {}
+                    Waiting::IfPlausible if may_come => {}
+                    _ => bail!("{}; {}", safe(&text), remedy(table)),
+                }
+                self.warnings.push(format!("{text}; waiting for a mount"));
+            }
+            self.filter.mounts.push(name.to_string_lossy().into());
+        }
+        self.file_systems.retain(|fs| match self.filter.mounts[..] {
+            [] => is_mounted(fs) && self.filter.admits_file_system(*fs),
+            _ => selected.contains(fs),
+        });
+        Ok(())
+    }
+}
+
+fn remedy(table: &MountTable) -> String {
+    let mut places = Vec::from_iter(table.traced().iter().map(|it| safe(&it.path)));
+    places.sort();
+    places.dedup();
+    match &places[..] {
+        [] => "nothing that can be traced is mounted, as `fstrace doctor` shows".to_owned(),
+        _ => format!(
+            "the mounts, as `fstrace doctor` lists them: {}",
+            units::listed(&places, 8)
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mounts(wanted: &str, only: &[FileSystem], waiting: Waiting) -> Result<NodeFilter> {
+        let mountinfo = "1 0 8:1 / / rw - xfs sda rw\n\
+                         2 1 0:2 / /scratch rw - lustre a@tcp:/fs rw\n\
+                         3 1 0:3 / /home rw - nfs4 nas:/home rw\n\
+                         4 1 0:4 / /auto rw - autofs auto rw\n\
+                         5 1 0:5 / /ost rw - lustre sdb rw,svname=fs-OST0000\n";
+        let root = tempfile::tempdir()?;
+        std::fs::create_dir(root.path().join("later"))?;
+        let mut checked = NodeFilter::unchecked(Filter {
+            mounts: wanted.split_whitespace().map(Text::from).collect(),
+            file_systems: only.into(),
+            ..Filter::default()
+        });
+        checked.check_mounts(&MountTable::of(root.path(), mountinfo), waiting)?;
+        Ok(checked)
+    }
+
+    fn error(outcome: Result<NodeFilter>) -> String {
+        outcome.err().expect("it is refused").to_string()
+    }
+
+    #[test]
+    fn a_folder_stands_for_its_mount() {
+        let checked = mounts("/scratch/proj", &[], Waiting::Never).unwrap();
+        assert_eq!(checked.filter.mounts, ["/scratch"]);
+        assert_eq!(checked.file_systems, [FileSystem::Lustre]);
+        let ceph = mounts("", &[FileSystem::Ceph], Waiting::Never).unwrap();
+        assert_eq!(ceph.file_systems, []);
+    }
+
+    #[test]
+    fn a_mount_that_cannot_match_is_refused_with_the_reason() {
+        for (wanted, words) in [
+            ("/scratch /scrach", "--mount /scrach: there is no such path"),
+            ("/home/ann", "on nfs4 (mounted at /home), which is not supp"),
+            ("/ost", "a Lustre server's target"),
+            ("b@tcp:/fs", "no traced mount has that source"),
+            ("/later", "lists them: /scratch"),
+        ] {
+            let said = error(mounts(wanted, &[], Waiting::Never));
+            assert!(said.contains(words), "{said}");
+        }
+        let said = error(mounts("/scratch", &[FileSystem::Ceph], Waiting::Always));
+        assert!(said.contains("is lustre, which --fs leaves out"), "{said}");
+    }
+
+    #[test]
+    fn a_service_waits_only_for_what_may_yet_be_mounted() {
+        let warnings = |wanted, waiting| mounts(wanted, &[], waiting).map(|it| it.warnings.len());
+        for wanted in ["/later", "/auto", "/auto/fs", "b@tcp:/fs"] {
+            assert_eq!(warnings(wanted, Waiting::IfPlausible).unwrap(), 1);
+        }
+        for wanted in ["/scrach", "/home"] {
+            assert!(warnings(wanted, Waiting::IfPlausible).is_err(), "{wanted}");
+            assert_eq!(warnings(wanted, Waiting::Always).unwrap(), 1);
+        }
+    }
+
+    #[test]
+    fn hosts_pids_users_and_jobs_are_held_against_the_node() {
+        const NO_PID: u32 = u32::MAX;
+        let check = |change: &dyn Fn(&mut Filter)| {
+            let mut filter = Filter::default();
+            change(&mut filter);
+            NodeFilter::new(filter, &[], Waiting::Never)
+        };
+        let (pid, tid) = (std::process::id(), nix::unistd::gettid().as_raw() as u32);
+        let said = error(check(&|it| it.hosts = vec!["no-such-node".into()]));
+        assert!(said.contains("leaves out this node"), "{said}");
+        assert!(error(check(&|it| it.pids = vec![NO_PID])).contains("no process has"));
+        let of_thread = error(check(&|it| it.pids = vec![tid]));
+        assert!(of_thread.ends_with(&format!("as --pid {pid}")));
+        let some_ended = check(&|it| it.pids = vec![pid, NO_PID]).unwrap();
+        assert_eq!(
+            some_ended.warnings,
+            [format!("no process has --pid {NO_PID}")]
+        );
+        let said = error(check(&|it| it.users = vec!["root".into(), "ro0t".into()]));
+        assert!(said.starts_with("--user ro0t is no user"), "{said}");
+        let by_uid = check(&|it| it.users = vec!["4000123".into()]).unwrap();
+        assert_eq!(by_uid.warnings, [""; 0]);
+
+        let mut sleep = std::process::Command::new("sleep");
+        let mut job = sleep.arg("60").env("PBS_JOBID", "81.head").spawn().unwrap();
+        let checked = check(&|it| it.jobs = vec!["81.head".into(), "18.head".into()]);
+        job.kill().and_then(|()| job.wait()).unwrap();
+        let expected = ["no process on this node is in --job 18.head now"];
+        assert_eq!(checked.unwrap().warnings, expected);
+    }
+}

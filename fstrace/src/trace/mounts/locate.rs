@@ -1,0 +1,200 @@
+//! Tells which mount a path is on, and asks no file system that may hang.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::mountinfo::{self, Entry, Line};
+use crate::analysis::Fit;
+use crate::model::FileSystem;
+use crate::trace::procfs;
+use crate::trace::stalled::{View, follow_links};
+
+/// Where a value of `--mount` leads.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Location {
+    Traced {
+        fs: FileSystem,
+        /// The mount point, or the source if that was given.
+        name: PathBuf,
+    },
+    /// It is on a mount of a type that is not traced, such as `nfs4`.
+    Untraced {
+        kind: String,
+        mount_point: PathBuf,
+    },
+    /// It is a symbolic link, or lies behind one, that leads to no traced mount.
+    StrayLink,
+    Missing,
+}
+
+pub struct MountTable {
+    /// Below which paths are looked up.
+    root: PathBuf,
+    /// This process's mountinfo.
+    own: String,
+    view: View,
+    /// The traced mounts of every namespace.
+    traced: Vec<Entry>,
+}
+
+impl MountTable {
+    pub fn read() -> Self {
+        let own = procfs::read("/proc/self/mountinfo").unwrap_or_default();
+        Self::new("/".into(), own, mountinfo::everywhere())
+    }
+
+    /// Of a node with one namespace, whose local files lie below `root`.
+    #[cfg(test)]
+    pub fn of(root: &Path, mountinfo: &str) -> Self {
+        Self::new(root.into(), mountinfo.into(), mountinfo::parse(mountinfo))
+    }
+
+    fn new(root: PathBuf, own: String, traced: Vec<Entry>) -> Self {
+        Self {
+            view: View::new(&own, &traced),
+            root,
+            own,
+            traced,
+        }
+    }
+
+    pub fn traced(&self) -> &[Entry] {
+        &self.traced
+    }
+
+    /// `wanted` as an absolute path, with the links followed that lead to a traced mount. A source,
+    /// such as `gl0:/tv`, stays as it is.
+    pub fn resolve(&self, wanted: &str) -> PathBuf {
+        let is_source = self.by_source(Path::new(wanted)).is_some()
+            || wanted.contains(':') && !wanted.starts_with(['/', '.']);
+        let Some(path) = std::path::absolute(wanted).ok().filter(|_| !is_source) else {
+            return wanted.into();
+        };
+        let path = follow_links(&self.root, &path, &self.view).unwrap_or(path);
+        let mut resolved = PathBuf::new();
+        for component in path.components() {
+            match component {
+                Component::ParentDir => _ = resolved.pop(),
+                other => resolved.push(other),
+            }
+        }
+        resolved
+    }
+
+    /// `path` is as [`Self::resolve`] gives it.
+    pub fn locate(&self, path: &Path) -> Location {
+        let traced = |entry: &Entry, name: &str| Location::Traced {
+            fs: entry.fs,
+            name: name.into(),
+        };
+        if let Some(entry) = self.by_source(path) {
+            return traced(entry, &entry.source);
+        }
+        let fit = |mount_point: &str| Fit::of_path(Path::new(mount_point), path);
+        // Of several mounts on one point, the last hides the others.
+        let lines = self.own.lines().filter_map(Line::parse);
+        let own = lines
+            .filter_map(|line| Some((fit(&line.path())?, line)))
+            .max_by_key(|(fit, _)| *fit);
+        let own_fit = own.as_ref().map(|(fit, _)| *fit);
+        // One that is hidden here, or is only in another namespace, can be named all the same.
+        let unseen = (self.traced.iter())
+            .filter_map(|entry| Some((fit(&entry.path)?, entry)))
+            .filter(|(fit, _)| *fit == Fit::Named || Some(*fit) > own_fit)
+            .max_by_key(|(fit, _)| *fit);
+        let seen = own.as_ref().and_then(|(_, line)| line.entry());
+        let seen = seen.filter(|_| unseen.is_none_or(|(fit, _)| Some(fit) <= own_fit));
+        if let Some(entry) = seen.as_ref().or(unseen.map(|(_, entry)| entry)) {
+            return traced(entry, &entry.path);
+        }
+        let Some((_, line)) = own else {
+            return Location::Missing;
+        };
+        self.dead_end(path).unwrap_or_else(|| Location::Untraced {
+            kind: line.kind.to_owned(),
+            mount_point: line.path().into(),
+        })
+    }
+
+    fn by_source(&self, wanted: &Path) -> Option<&Entry> {
+        let mut entries = self.traced.iter();
+        entries.find(|entry| Path::new(&entry.source) == wanted)
+    }
+
+    /// Walks down `path` for as long as that cannot hang.
+    fn dead_end(&self, path: &Path) -> Option<Location> {
+        let steps = Vec::from_iter(path.ancestors()).into_iter().rev();
+        for step in steps.take_while(|step| self.view.is_local(step)) {
+            match self
+                .root
+                .join(step.strip_prefix("/").ok()?)
+                .symlink_metadata()
+            {
+                Ok(file) if file.is_symlink() => return Some(Location::StrayLink),
+                Ok(_) => {}
+                Err(error) => {
+                    let is_missing = error.kind() == std::io::ErrorKind::NotFound;
+                    return is_missing.then_some(Location::Missing);
+                }
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_path_is_placed_by_mountinfo_and_local_links_alone() {
+        let own = "1 0 8:1 / / rw - xfs sda rw\n\
+                   2 1 0:2 / /mnt/fs rw - autofs auto rw\n\
+                   3 2 0:3 / /mnt/fs rw - ceph a:/ rw\n\
+                   4 3 0:4 / /mnt/fs/tmp rw - tmpfs none rw\n\
+                   5 1 0:5 / /home rw - nfs4 nas:/home rw\n";
+        let elsewhere = "6 0 0:6 / / rw - fuse.glusterfs g:/root rw\n\
+                         7 6 0:7 / /box rw - fuse.glusterfs g:/box rw\n";
+        let root = tempfile::tempdir().unwrap();
+        for dir in ["mnt/fs", "home", "var"] {
+            fs::create_dir_all(root.path().join(dir)).unwrap();
+        }
+        // The last two would show if a remote mount were looked into.
+        for (link, target) in [
+            ("scratch", "mnt/fs/proj"),
+            ("users", "/home"),
+            ("home/me", "/mnt/fs"),
+            ("mnt/fs/proj", "/var"),
+        ] {
+            symlink(target, root.path().join(link)).unwrap();
+        }
+        let traced = mountinfo::parse(&format!("{own}{elsewhere}"));
+        let table = MountTable::new(root.path().into(), own.into(), traced);
+        let traced = |fs, name: &str| Location::Traced {
+            fs,
+            name: name.into(),
+        };
+        let untraced = |kind: &str, mount_point: &str| Location::Untraced {
+            kind: kind.into(),
+            mount_point: mount_point.into(),
+        };
+        for (wanted, expected) in [
+            ("/mnt/fs/", traced(FileSystem::Ceph, "/mnt/fs")),
+            ("/mnt/fs/a/b", traced(FileSystem::Ceph, "/mnt/fs")),
+            ("/scratch/a", traced(FileSystem::Ceph, "/mnt/fs")),
+            ("a:/", traced(FileSystem::Ceph, "a:/")),
+            ("/box/a", traced(FileSystem::Gluster, "/box")),
+            ("/mnt/fs/tmp/a", untraced("tmpfs", "/mnt/fs/tmp")),
+            ("/mnt/fs/../../var", untraced("xfs", "/")),
+            ("/home/me", untraced("nfs4", "/home")),
+            ("/home/absent", untraced("nfs4", "/home")),
+            ("/users/me", Location::StrayLink),
+            ("/mnt/sf", Location::Missing),
+            ("b:/", Location::Missing),
+        ] {
+            assert_eq!(table.locate(&table.resolve(wanted)), expected, "{wanted}");
+        }
+    }
+}
