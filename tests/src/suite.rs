@@ -120,6 +120,9 @@ impl Group {
 }
 
 /// The `main` of a test binary, given each topic's name and tests.
+///
+/// All run in one boot. So a test that changes its guest for good, by moving the clock or by
+/// lockdown, belongs in the last topics, such as `refusals::last_of_all`.
 pub fn run(topics: Vec<(&str, Vec<Test>)>) -> Result<ExitCode> {
     let mut arguments = Arguments::from_args();
     // The tests stall servers and trace the whole node.
