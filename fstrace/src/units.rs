@@ -40,6 +40,14 @@ pub fn count(count: u64) -> String {
     text
 }
 
+/// `7`, or `5 to 7` for a count that is known no better.
+pub fn count_between(least: u64, most: u64) -> String {
+    match least == most {
+        true => count(most),
+        false => format!("{} to {}", count(least), count(most)),
+    }
+}
+
 /// `1 call`, `2 calls`.
 pub fn counted(number: u64, thing: &str) -> String {
     format!(

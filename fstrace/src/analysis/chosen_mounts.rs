@@ -126,10 +126,13 @@ mod tests {
                 ..row(1, "read", &[5])
             };
             let last = Record::Interval(interval(0, mounts.iter().map(on).collect()));
-            let mut selector = Selector::new(Filter {
-                mounts: wanted.split(' ').map(Into::into).collect(),
-                ..Filter::default()
-            });
+            let mut selector = Selector::new(
+                Filter {
+                    mounts: wanted.split(' ').map(Into::into).collect(),
+                    ..Filter::default()
+                },
+                SECOND,
+            );
             let (mut listed, mut counted) = (Vec::new(), Vec::new());
             let records = mounts.iter().cloned().map(Record::Mount).chain([last]);
             for record in records.flat_map(|record| selector.apply(record)) {

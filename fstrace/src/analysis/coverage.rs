@@ -21,6 +21,13 @@ pub struct NotTraced {
     pub end_ns: u64,
 }
 
+#[derive(Default)]
+pub struct Gaps {
+    /// In the layers that make the rows.
+    pub in_rows: Vec<NotTraced>,
+    pub in_other_layers: Vec<NotTraced>,
+}
+
 /// A layer that was traced for some of the time at least.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Traced {
@@ -64,6 +71,15 @@ impl Coverage {
         }
     }
 
+    /// All that was learned had happened by `now_ns`. A later time is from before the clock
+    /// stepped back, and so from before the capture.
+    pub fn date_by(&mut self, now_ns: u64) {
+        self.closed_gaps.retain(|(gap, _)| gap.time_ns <= now_ns);
+        for gap in self.open_gaps.values_mut().filter(|it| it.time_ns > now_ns) {
+            gap.time_ns = 0;
+        }
+    }
+
     pub fn forget_closed_gaps(&mut self) {
         self.closed_gaps.clear();
     }
@@ -72,20 +88,14 @@ impl Coverage {
         self.traced.values().cloned().collect()
     }
 
-    /// The gaps during `span` in what `query` shows of `mounts`.
-    pub fn not_traced(
-        &self,
-        query: &Query,
-        host: &Text,
-        mounts: &[Mount],
-        span: Span,
-    ) -> Vec<NotTraced> {
+    /// The gaps during `span` in what `query` asks of `mounts`.
+    pub fn not_traced(&self, query: &Query, host: &Text, mounts: &[Mount], span: Span) -> Gaps {
         let closed = self
             .closed_gaps
             .iter()
             .map(|(state, end_ns)| (state, *end_ns));
         let open = self.open_gaps.values().map(|state| (state, u64::MAX));
-        let mut found = Vec::new();
+        let mut found = Gaps::default();
         for (state, end_ns) in closed.chain(open) {
             let gap = Span {
                 start_ns: state.time_ns,
@@ -97,22 +107,72 @@ impl Coverage {
             }
             let whole_layer = state.ops.is_empty().then_some(None);
             let ops = state.ops.iter().map(Some).chain(whole_layer);
-            found.extend(
-                ops.filter(|op| is_missed(query, mounts, state, *op))
-                    .map(|op| NotTraced {
-                        fs: state.fs,
-                        layer: state.layer,
-                        op: op.cloned(),
-                        function: state.function.clone(),
-                        reason: reason(state),
-                        host: host.clone(),
-                        start_ns: gap.start_ns,
-                        end_ns: gap.end_ns,
-                    }),
-            );
+            for op in ops {
+                let list = match is_missed(query, mounts, state, op) {
+                    true => &mut found.in_rows,
+                    false if is_missed_elsewhere(query, mounts, state, op) => {
+                        &mut found.in_other_layers
+                    }
+                    false => continue,
+                };
+                list.push(NotTraced {
+                    fs: state.fs,
+                    layer: state.layer,
+                    op: op.cloned(),
+                    function: state.function.clone(),
+                    reason: reason(state),
+                    host: host.clone(),
+                    start_ns: gap.start_ns,
+                    end_ns: gap.end_ns,
+                });
+            }
         }
         found
     }
+}
+
+impl Gaps {
+    /// Of several captures. A gap that each job's capture of a node tells of is listed once.
+    pub fn merged(all: impl Iterator<Item = Self>) -> Self {
+        let (in_rows, in_other_layers): (Vec<_>, Vec<_>) =
+            all.map(|it| (it.in_rows, it.in_other_layers)).unzip();
+        Self {
+            in_rows: joined(in_rows.concat()),
+            in_other_layers: joined(in_other_layers.concat()),
+        }
+    }
+}
+
+fn joined(mut gaps: Vec<NotTraced>) -> Vec<NotTraced> {
+    gaps.sort();
+    gaps.dedup_by(|later, earlier| {
+        let untimed = |gap: &NotTraced| NotTraced {
+            start_ns: 0,
+            end_ns: 0,
+            ..gap.clone()
+        };
+        let continues = later.start_ns <= earlier.end_ns && untimed(later) == untimed(earlier);
+        if continues {
+            earlier.end_ns = earlier.end_ns.max(later.end_ns);
+        }
+        continues
+    });
+    gaps
+}
+
+/// Calls in flight, findings and `top` draw on every layer. This is what `doctor` lists of those:
+/// what cannot be probed, and a whole layer that is off.
+fn is_missed_elsewhere(
+    query: &Query,
+    mounts: &[Mount],
+    state: &ProbeState,
+    op: Option<&Op>,
+) -> bool {
+    let filter = &query.filter;
+    mounts.iter().any(|mount| mount.fs == state.fs)
+        && filter.layers.admits(&state.layer)
+        && op.is_none_or(|op| filter.ops.admits(op))
+        && (state.status == ProbeStatus::Unavailable || op.is_none())
 }
 
 /// Whether a reader would otherwise take the lack of rows for a lack of calls.

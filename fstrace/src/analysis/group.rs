@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::tally::grow;
 use super::{Figures, Origin, Query, Tally};
 use crate::model::{FileSystem, Layer, Op, Outcome, Row, Text, Unattributed};
 
@@ -155,11 +154,20 @@ impl Groups {
         self.tallies.len()
     }
 
+    pub fn warning(&self) -> Option<String> {
+        self.tallies.values().any(Tally::is_saturated).then(|| {
+            "a row's calls, bytes or total time pass 2^64 and are shown as that; \
+             split it with more keys in --by, or with --from and --to"
+                .to_owned()
+        })
+    }
+
     /// By layer, then in the query's order. `duration_ns` gives the time that a rate is over.
     pub fn lines(&self, query: &Query, duration_ns: impl Fn(&Key) -> u64) -> Vec<Line> {
-        let mut layer_totals = BTreeMap::<Layer, u64>::new();
+        let mut layer_totals = BTreeMap::<Layer, u128>::new();
         for (key, tally) in &self.tallies {
-            grow(layer_totals.entry(key.layer).or_default(), tally.total_ns);
+            let total = layer_totals.entry(key.layer).or_default();
+            *total = total.saturating_add(tally.wide_total_ns);
         }
         let line = |(key, tally): (&Key, &Tally)| {
             let name = || self.user_names.get(&key.uid.flatten()?).cloned();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Capture, Query, Span};
+use super::{Capture, Period, Query, Span};
 use crate::model::FileSystem;
 
 /// Captures of one node that follow each other may overlap by this much without a warning.
@@ -116,7 +116,8 @@ pub fn unmatched(query: &Query, captures: &[Capture]) -> Option<&'static str> {
         None
     } else if filter.selects_mounts() && captures.iter().all(|capture| capture.mounts.is_empty()) {
         Some("no traced mount matches --mount and --fs; a report without them lists the mounts")
-    } else if query.window != Span::ALWAYS && captures.iter().all(|capture| capture.intervals == 0)
+    } else if query.window != Period::ALWAYS
+        && captures.iter().all(|capture| capture.intervals == 0)
     {
         Some("no interval lies between --from and --to")
     } else {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Span;
-use crate::model::{Header, Interval, Losses, Text};
+use crate::model::{Header, Interval, LossCause, Losses, Text};
 
 /// What has been counted, by session.
 #[derive(Default)]
@@ -16,6 +16,7 @@ struct OfSession {
 }
 
 struct Counted {
+    capture: Text,
     span: Span,
     lost: Losses,
     undecided: u64,
@@ -24,6 +25,12 @@ struct Counted {
 impl NodeLosses {
     /// Leaves in `interval` only what other jobs' intervals of the same time cannot have told of.
     pub fn keep_new(&mut self, header: &Header, interval: &mut Interval) {
+        let own = interval.lost.take(LossCause::is_of_one_job);
+        self.subtract_known(header, interval);
+        interval.lost.merge(&own);
+    }
+
+    fn subtract_known(&mut self, header: &Header, interval: &mut Interval) {
         let has_any = |it: &Interval| it.lost.total() > 0 || it.undecided > 0;
         let Some(session) = header.session.as_ref().filter(|_| has_any(interval)) else {
             return;
@@ -32,7 +39,8 @@ impl NodeLosses {
         let known = self.0.entry(session.clone()).or_default();
         let ends = span.start_ns..=span.end_ns.saturating_add(known.longest_ns);
         for earlier in known.by_end.range(ends).flat_map(|(_, all)| all) {
-            if overlap(earlier.span, span) {
+            // One job's own intervals overlap only where the wall clock stepped back.
+            if earlier.capture != header.id && overlap(earlier.span, span) {
                 interval.lost.subtract(&earlier.lost);
                 interval.undecided = interval.undecided.saturating_sub(earlier.undecided);
             }
@@ -40,6 +48,7 @@ impl NodeLosses {
         if has_any(interval) {
             known.longest_ns = known.longest_ns.max(span.length_ns());
             known.by_end.entry(span.end_ns).or_default().push(Counted {
+                capture: header.id.clone(),
                 span,
                 lost: interval.lost.clone(),
                 undecided: interval.undecided,

@@ -1,6 +1,6 @@
-//! What a page shows beyond a [`Report`](super::Report), gathered in the same pass.
+//! What a page shows beyond a [`Report`], gathered in the same pass.
 
-use super::{By, Catalog, Choice, Curves, Groups, Line, Query, Span, Timeline};
+use super::{By, Catalog, Choice, Curves, Groups, Line, Query, Report, Span, Timeline};
 use crate::model::{Header, Interval, Layer};
 use crate::stats::Accumulator;
 
@@ -98,10 +98,10 @@ impl Overview {
     }
 
     /// The rows of one of [`TABLES`].
-    pub fn lines(&self, by: &[By], duration_ns: u64) -> Vec<Line> {
+    pub fn lines(&self, by: &[By], report: &Report) -> Vec<Line> {
         let tables = self.tables.iter().filter(|(query, _)| query.by == by);
         tables
-            .flat_map(|(query, groups)| groups.lines(query, |_| duration_ns))
+            .flat_map(|(query, groups)| groups.lines(query, |key| report.duration_of(key)))
             .collect()
     }
 }

@@ -1,13 +1,13 @@
 //! What a report is asked to show.
 
-use super::{By, Choice, Filter, Sort, Span};
+use super::{By, Choice, Filter, Period, Sort};
 use crate::model::{Layer, Op};
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {
     pub filter: Filter,
     /// Only the intervals in it count.
-    pub window: Span,
+    pub window: Period,
     pub by: Vec<By>,
     pub sort: Sort,
     /// The most rows of each layer.

@@ -13,9 +13,10 @@ use crate::model::{
 };
 
 /// The labels and settings of native counters that name nothing of a site's own.
-const HARMLESS: [&str; 6] = [
+const HARMLESS: [&str; 7] = [
     "unattributed",
     "remainder",
+    "ranks",
     "subsystem",
     "version",
     "state",
@@ -33,6 +34,7 @@ impl Redactor {
         let Header {
             id,
             session,
+            part,
             version,
             host,
             kernel,
@@ -48,6 +50,7 @@ impl Redactor {
         Header {
             id,
             session,
+            part,
             version,
             host,
             kernel,
@@ -164,6 +167,7 @@ impl Redactor {
             length_ns: _,
             lost: _,
             slow_omitted: _,
+            slow_unsure: _,
             undecided: _,
             retired: _,
         } = interval;
@@ -271,19 +275,24 @@ impl Redactor {
 
     /// Keeps what tells its kind and number.
     fn target(&mut self, target: &str) -> Text {
-        let is_numbered = |text: &str, kinds: &[&str]| {
-            let mut numbers = kinds.iter().filter_map(|kind| text.strip_prefix(kind));
-            numbers
-                .any(|number| number.len() <= 10 && number.chars().all(|c| c.is_ascii_hexdigit()))
-        };
-        if is_numbered(target, &["osd.", "mds.", "client."]) {
+        if let Some((kind @ ("osd" | "mds" | "client"), id)) = target.split_once('.') {
+            // Ceph's numbers are decimal. Anything else, such as `db01`, is a name that a site chose.
+            return match id
+                .parse::<u64>()
+                .is_ok_and(|number| number.to_string() == id)
+            {
+                true => target.into(),
+                false => format_compact!("{kind}.{}", self.name("target", target)),
+            };
+        }
+        // As `--target` may be given.
+        if is_lustre_index(target) {
             return target.into();
         }
         let parts: Vec<_> = target.split('-').collect();
-        let Some(at) = parts
-            .iter()
-            .position(|part| is_numbered(part, &["OST", "MDT"]))
-        else {
+        let at = parts.iter().position(|part| is_lustre_index(part));
+        // A brick's host or path may look like a device.
+        let Some(at) = at.filter(|at| *at > 0 && !target.contains([':', '/'])) else {
             return self.name("target", target);
         };
         let device = format_compact!("{}-{}", self.name("fs", &parts[..at].join("-")), parts[at]);
@@ -322,6 +331,14 @@ impl Redactor {
         let next = numbers.len() as u32 + 1;
         *numbers.entry(name.into()).or_insert(next)
     }
+}
+
+/// Such as `OST00a1`: always four digits, in lower case.
+fn is_lustre_index(text: &str) -> bool {
+    let index = text.strip_prefix("OST").or(text.strip_prefix("MDT"));
+    index.is_some_and(|it| {
+        it.len() == 4 && it.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+    })
 }
 
 /// Free text may name anything, so only the kind is told.

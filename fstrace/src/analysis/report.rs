@@ -1,9 +1,11 @@
 //! All that is told of one or more captures. Serialised, it is `report --format json`.
 
+use std::collections::HashMap;
+
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
-use super::{Blocked, Capture, Finding, Line, Native, NotTraced, Slow, SlowPath};
+use super::{Blocked, Capture, Finding, Key, Line, Native, NotTraced, Slow, SlowPath};
 use crate::model::{EventKind, Losses, Text};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -11,18 +13,25 @@ pub struct Report {
     pub start_ns: Option<u64>,
     /// The time that any capture covers.
     pub duration_ns: u64,
+    /// The same for each host.
+    #[serde(skip)]
+    pub host_durations: HashMap<Text, u64>,
     pub rows: Vec<Line>,
     /// Those that `--top` cut.
     pub rows_omitted: usize,
-    /// Of the whole node: a lost call has no owner to filter by.
+    /// A lost call has no owner or operation to filter by.
     #[serde(serialize_with = "with_total")]
     pub lost: Losses,
     pub not_traced: Vec<NotTraced>,
+    /// In the layers that make no rows here.
+    pub not_traced_other_layers: Vec<NotTraced>,
     /// At the end of each capture, the oldest first.
     pub in_flight: Vec<Blocked>,
     /// The slowest first.
     pub slow: Vec<Slow>,
+    /// How many more there were at most, and at least.
     pub slow_omitted: u64,
+    pub slow_omitted_at_least: u64,
     pub slow_files: Vec<SlowPath>,
     pub slow_directories: Vec<SlowPath>,
     #[serde(flatten)]
@@ -31,6 +40,14 @@ pub struct Report {
     pub events: Vec<HostEvent>,
     pub warnings: Vec<String>,
     pub captures: Vec<Capture>,
+}
+
+impl Report {
+    /// The time that the rates of a row are over.
+    pub fn duration_of(&self, key: &Key) -> u64 {
+        let of_host = key.host.as_ref().and_then(|it| self.host_durations.get(it));
+        of_host.copied().unwrap_or(self.duration_ns)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -3,16 +3,20 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
+use super::coverage::Gaps;
 use super::findings::{self, Evidence};
 use super::node_losses::NodeLosses;
+use super::period::Time;
 use super::session::{Counted, Session};
 use super::slow::SlowLog;
 use super::tally::grow;
 use super::{
-    Blocked, Catalog, Groups, HostEvent, Native, Query, Report, Saved, Selector, Span, mismatch,
+    Blocked, Catalog, Groups, HostEvent, Native, Query, Report, Saved, Selector, Span, Unlisted,
+    mismatch, parts,
 };
 use crate::model::{
-    Event, EventKind, Header, Interval, Losses, Record, SourceStatus, Text, Totals, Unattributed,
+    Event, EventKind, Header, Interval, LossCause, Losses, Record, Row, SlowCall, SourceStatus,
+    Text, Totals, Unattributed,
 };
 
 /// The most events that are listed, and the most warnings that are taken from events.
@@ -68,7 +72,7 @@ impl Reporter {
         if self.query.filter.admits_host(&header.host) {
             let mut session = Session::new(file, header, &self.query);
             let copies = self.ended.iter().filter(|other| other.is_copy_of(&session));
-            session.counted_before = copies.filter_map(|copy| copy.counted.wall).collect();
+            session.counted_before = copies.flat_map(|it| it.counted.walls.clone()).collect();
             self.current = Some(session);
         }
         self.current.is_some()
@@ -85,7 +89,7 @@ impl Reporter {
         mut watch: impl FnMut(&Catalog, &Interval, bool),
     ) {
         if let Some(session) = &mut self.current {
-            for record in session.selector.apply(record) {
+            for record in session.select(record) {
                 self.add(record, &mut watch);
             }
         }
@@ -97,18 +101,16 @@ impl Reporter {
         };
         session.catalog.learn(&record);
         session.native.learn(&record);
-        let is_new = |time_ns| {
-            self.query.window.contains(time_ns)
-                && !session
-                    .counted_before
-                    .iter()
-                    .any(|span| span.contains(time_ns))
+        let is_new = |time: Time| {
+            let mut before = session.counted_before.iter();
+            self.query.window.contains(time) && !before.any(|span| span.contains(time.wall_ns))
         };
         match record {
             Record::Mount(_) | Record::Owner(_) => {}
-            Record::Probe(state) => session.coverage.learn(state),
+            Record::Probe(state) => session.learn_probe(state),
             Record::Source(state) => {
-                if state.status == SourceStatus::TimedOut && is_new(state.time_ns) {
+                if state.status == SourceStatus::TimedOut && is_new(session.clock.at(state.time_ns))
+                {
                     let text = format!("reading the counters of {} timed out", state.source);
                     self.sums.warn(&session.header.host, text);
                 }
@@ -116,17 +118,18 @@ impl Reporter {
             }
             // A warning from before the window may well hold within it.
             Record::Event(event) if event.kind == EventKind::Warning => {
-                if event.time_ns < self.query.window.end_ns {
+                let time = session.clock.at(event.time_ns);
+                if session.counted.intervals == 0 || self.query.window.ends_after(time) {
                     self.sums.warn(&session.header.host, event.text);
                 }
             }
             Record::Event(event) => {
-                if is_new(event.time_ns) {
+                if is_new(session.clock.at(event.time_ns)) {
                     self.sums.add_event(&session.header.host, event);
                 }
             }
             Record::Interval(mut interval) => {
-                let is_counted = is_new(Span::of(&interval).middle_ns());
+                let is_counted = is_new(session.clock.middle(&interval));
                 watch(&session.catalog, &interval, is_counted);
                 session.native.add(&session.catalog, &interval, is_counted);
                 if is_counted {
@@ -160,9 +163,17 @@ impl Reporter {
         session.totals = totals;
         session.catalog.forget_owners();
         session.native.end();
-        session.selector = Selector::new(Default::default());
+        session.selector = Selector::new(Default::default(), 0);
         self.warnings.extend(session.imbalance());
         self.ended.push(session);
+    }
+
+    /// Tells why the capture under way could not be read to its end, or not all of it.
+    pub fn warn_incomplete(&mut self, warning: String) {
+        if let Some(session) = &mut self.current {
+            session.is_whole = false;
+        }
+        self.warn(warning);
     }
 
     pub fn warn(&mut self, warning: String) {
@@ -185,22 +196,14 @@ impl Reporter {
     pub fn report(&self) -> Report {
         let (query, sums) = (&self.query, &self.sums);
         let duration_ns = Span::covered_ns(self.sessions().map(Session::span));
-        let host_durations = self.host_durations();
-        let rows = sums.groups.lines(query, |key| {
-            let of_host = key.host.as_ref().and_then(|host| host_durations.get(host));
-            of_host.copied().unwrap_or(duration_ns)
-        });
         let mut lost = Losses::default();
         self.sessions()
             .for_each(|session| lost.merge(&session.lost(query)));
-        let mut not_traced: Vec<_> = self
-            .sessions()
-            .flat_map(|session| session.not_traced(query))
-            .collect();
-        not_traced.sort();
+        let missing = parts::missing_calls(self.sessions(), query.window);
+        lost.add(LossCause::MissingFile, missing);
+        let gaps = Gaps::merged(self.sessions().map(|session| session.not_traced(query)));
         let mut events = sums.events.clone();
         events.sort_by(|a, b| (a.time_ns, &a.host, &a.text).cmp(&(b.time_ns, &b.host, &b.text)));
-        events.dedup();
 
         let mut warnings = self.warnings.clone();
         let logs = self
@@ -219,17 +222,22 @@ impl Reporter {
         });
         in_flight.retain(|call| query.filter.layers.admits(&call.layer));
 
-        let counted = self.sessions().filter_map(|session| session.counted.wall);
+        let counted = self.sessions().filter(|it| it.counted.intervals > 0);
+        let first = counted.min_by_key(|session| session.span().start_ns);
+        let unlisted = sums.slow.unlisted();
         let mut report = Report {
-            start_ns: counted.map(|wall| wall.start_ns).min(),
+            start_ns: first.map(Session::start_ns),
             duration_ns,
-            rows_omitted: sums.groups.len() - rows.len(),
-            rows,
+            host_durations: self.host_durations(),
+            rows: Vec::new(),
+            rows_omitted: 0,
             lost,
-            not_traced,
+            not_traced: gaps.in_rows,
+            not_traced_other_layers: gaps.in_other_layers,
             in_flight,
             slow: sums.slow.calls(),
-            slow_omitted: sums.slow.omitted(),
+            slow_omitted: unlisted.most,
+            slow_omitted_at_least: unlisted.least,
             slow_files: sums.slow.files(),
             slow_directories: sums.slow.directories(),
             native,
@@ -238,6 +246,9 @@ impl Reporter {
             warnings,
             captures: self.sessions().map(Session::describe).collect(),
         };
+        report.rows = sums.groups.lines(query, |key| report.duration_of(key));
+        report.rows_omitted = sums.groups.len() - report.rows.len();
+        report.warnings.extend(sums.groups.warning());
         report.warnings.extend(mismatch::warnings(&report.captures));
         let unmatched = mismatch::unmatched(query, &report.captures);
         report.warnings.extend(unmatched.map(str::to_owned));
@@ -252,11 +263,11 @@ impl Reporter {
         self.ended.iter().chain(&self.current)
     }
 
-    fn host_durations(&self) -> HashMap<&Text, u64> {
+    fn host_durations(&self) -> HashMap<Text, u64> {
         let mut spans = HashMap::<_, Vec<_>>::new();
         for session in self.sessions() {
             spans
-                .entry(&session.header.host)
+                .entry(session.header.host.clone())
                 .or_default()
                 .push(session.span());
         }
@@ -267,11 +278,8 @@ impl Reporter {
     }
 
     fn in_flight(&self) -> Vec<Blocked> {
-        let goes_on_elsewhere = |session: &Session| {
-            let end = |session: &Session| session.counted.wall.map(|wall| wall.end_ns);
-            self.sessions()
-                .any(|other| end(other) > end(session) && other.is_copy_of(session))
-        };
+        let goes_on_elsewhere =
+            |session: &Session| self.sessions().any(|it| session.goes_on_in(it));
         let mut calls: Vec<_> = self
             .sessions()
             .filter(|session| !session.counted.in_flight.is_empty() && !goes_on_elsewhere(session))
@@ -304,35 +312,41 @@ impl Sums {
                 grow(&mut self.overflowed, row.count);
             }
         }
-        for call in &interval.slow {
-            let origin = catalog.origin(call.owner, Some(call.mount));
-            if query.shows(call.layer, Some(&call.op), origin.top_layer()) {
-                self.slow.add(origin, call);
-            }
+        let top = |owner, mount| catalog.origin(owner, Some(mount)).top_layer();
+        let shows_row = |it: &Row| query.shows(it.layer, Some(&it.op), top(it.owner, it.mount));
+        let shows_call =
+            |it: &SlowCall| query.shows(it.layer, Some(&it.op), top(it.owner, it.mount));
+        for call in interval.slow.iter().filter(|call| shows_call(call)) {
+            self.slow
+                .add(catalog.origin(call.owner, Some(call.mount)), call);
         }
-        self.slow.add_omitted(interval.slow_omitted);
+        let slow_ns = session.header.slow_ns;
+        let unlisted = Unlisted::of_part(interval, slow_ns, shows_row, shows_call);
+        self.slow.add_unlisted(unlisted);
         grow(&mut self.undecided, interval.undecided);
         self.evidence
             .add(catalog, interval, &session.counted.in_flight);
     }
 
     fn add_event(&mut self, host: &Text, event: Event) {
-        if self.events.len() >= EVENTS_LISTED {
-            self.events_omitted += 1;
-            return;
-        }
         let Event {
             time_ns,
             kind,
             text,
             ..
         } = event;
-        self.events.push(HostEvent {
+        let event = HostEvent {
             time_ns,
             host: host.clone(),
             kind,
             text,
-        });
+        };
+        // Each job's capture repeats the node's events.
+        match self.events.contains(&event) {
+            true => {}
+            false if self.events.len() >= EVENTS_LISTED => self.events_omitted += 1,
+            false => self.events.push(event),
+        }
     }
 
     fn warn(&mut self, host: &Text, text: String) {

@@ -3,13 +3,16 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::filter::Verdict;
-use super::{ChosenMounts, Filter};
-use crate::model::{Interval, Layer, MountId, Op, Owner, OwnerId, Record, Subject, Text};
+use super::{ChosenMounts, Filter, Unlisted};
+use crate::model::{
+    Interval, Layer, MountId, Op, Owner, OwnerId, Record, Row, SlowCall, Subject, Text,
+};
 use crate::room;
 
 /// Keeps every layer unless the filter names some. The host is for the caller to check.
 pub struct Selector {
     filter: Filter,
+    slow_ns: u64,
     keeps_all_counters: bool,
     owners: HashMap<OwnerId, Seen>,
     /// Those that may be of a wanted user.
@@ -23,9 +26,11 @@ struct Seen {
 }
 
 impl Selector {
-    pub fn new(filter: Filter) -> Self {
+    /// `slow_ns` is the session's threshold for slow calls.
+    pub fn new(filter: Filter, slow_ns: u64) -> Self {
         Self {
             filter,
+            slow_ns,
             keeps_all_counters: false,
             owners: HashMap::new(),
             nameless: BTreeMap::new(),
@@ -110,6 +115,15 @@ impl Selector {
     }
 
     fn narrow(&mut self, interval: &mut Interval) {
+        let admits_row = |row: &Row| {
+            self.admits(Some(row.mount), row.layer, &row.op, &row.target)
+                && self.verdict(row.owner) == Verdict::Yes
+        };
+        let admits_slow = |call: &SlowCall| {
+            self.admits(Some(call.mount), call.layer, &call.op, &call.target)
+                && self.verdict(call.owner) == Verdict::Yes
+        };
+        Unlisted::of_part(interval, self.slow_ns, admits_row, admits_slow).write_to(interval);
         interval.rows.retain(|row| {
             if !self.admits(Some(row.mount), row.layer, &row.op, &row.target) {
                 return false;
@@ -126,10 +140,7 @@ impl Selector {
             self.admits(call.mount, call.layer, &call.op, &call.target)
                 && self.verdict(call.owner) == Verdict::Yes
         });
-        interval.slow.retain(|call| {
-            self.admits(Some(call.mount), call.layer, &call.op, &call.target)
-                && self.verdict(call.owner) == Verdict::Yes
-        });
+        interval.slow.retain(admits_slow);
         if self.filter.selects_owners() && !self.keeps_all_counters {
             for reading in &mut interval.stats {
                 reading
@@ -190,7 +201,7 @@ mod tests {
     use super::*;
     use crate::analysis::Choice;
     use crate::model::example::*;
-    use crate::model::{FileSystem, Mount, Row, Unattributed};
+    use crate::model::{FileSystem, Mount, Unattributed};
 
     /// The owners that pass, and what is left of the interval.
     fn select(filter: Filter) -> (Vec<u64>, Interval) {
@@ -234,7 +245,7 @@ mod tests {
                 ..interval(0, rows)
             }),
         ];
-        let mut selector = Selector::new(filter);
+        let mut selector = Selector::new(filter, SECOND);
         let mut owners = Vec::new();
         for record in records.map(|record| selector.apply(record)).concat() {
             match record {

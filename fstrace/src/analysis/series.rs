@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 
+use super::coverage::Gaps;
 use super::node_losses::NodeLosses;
 use super::session::Session;
 use super::tally::grow;
-use super::{Groups, Line, NotTraced, Query, Span};
-use crate::model::{Header, Interval, Losses, Record};
+use super::{Groups, Line, NotTraced, Period, Query, Span, parts};
+use crate::model::{Header, Interval, LossCause, Losses, Record};
 
 /// One interval of each capture, or several of a capture whose intervals are shorter.
 pub struct Frame {
@@ -63,15 +64,16 @@ impl<I: Iterator<Item = Record>> Series<I> {
         self.tracks
             .iter()
             .for_each(|track| lost.merge(&track.session.counted.lost));
+        let sessions = self.tracks.iter().map(|track| &track.session);
+        let missing = parts::missing_calls(sessions, self.query.window);
+        lost.add(LossCause::MissingFile, missing);
         lost
     }
 
     /// In the frames so far.
     pub fn not_traced(&self) -> Vec<NotTraced> {
-        self.tracks
-            .iter()
-            .flat_map(|track| track.session.not_traced(&self.query))
-            .collect()
+        let tracks = self.tracks.iter();
+        Gaps::merged(tracks.map(|track| track.session.not_traced(&self.query))).in_rows
     }
 
     /// From the earliest interval that waits, as long as the longest that overlaps it.
@@ -137,18 +139,20 @@ impl<I: Iterator<Item = Record>> Iterator for Series<I> {
 }
 
 impl<I: Iterator<Item = Record>> Track<I> {
-    fn advance(&mut self, window: Span) {
+    fn advance(&mut self, window: Period) {
         let session = &mut self.session;
         while self.next.is_none()
             && let Some(record) = self.records.next()
         {
-            for record in session.selector.apply(record) {
+            for record in session.select(record) {
                 session.catalog.learn(&record);
                 match record {
-                    Record::Interval(interval) if window.holds(&interval) => {
+                    Record::Interval(interval)
+                        if window.contains(session.clock.middle(&interval)) =>
+                    {
                         self.next = Some(interval)
                     }
-                    Record::Probe(state) => session.coverage.learn(state),
+                    Record::Probe(state) => session.learn_probe(state),
                     _ => {}
                 }
             }

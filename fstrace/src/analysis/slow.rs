@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::tally::grow;
-use super::{Caller, Origin};
+use super::{Caller, Origin, Unlisted};
 use crate::model::{Layer, Op, Outcome, SlowCall, Text};
 
 /// How many calls, files and directories are listed, so that memory does not grow with time.
@@ -47,8 +47,9 @@ pub struct SlowSum {
 #[derive(Default)]
 pub struct SlowLog {
     calls: Vec<Slow>,
-    /// All that were slow, listed or not.
+    /// All that the captures list.
     count: u64,
+    unlisted: Unlisted,
     files: PathSums,
     directories: PathSums,
 }
@@ -82,8 +83,8 @@ impl SlowLog {
     }
 
     /// Slow calls that the session counted, but did not list.
-    pub fn add_omitted(&mut self, count: u64) {
-        grow(&mut self.count, count);
+    pub fn add_unlisted(&mut self, unlisted: Unlisted) {
+        self.unlisted.add(unlisted);
     }
 
     /// The slowest first.
@@ -94,8 +95,10 @@ impl SlowLog {
         calls
     }
 
-    pub fn omitted(&self) -> u64 {
-        self.count - self.calls.len().min(LISTED) as u64
+    pub fn unlisted(&self) -> Unlisted {
+        let mut unlisted = Unlisted::exactly(self.count.saturating_sub(LISTED as u64));
+        unlisted.add(self.unlisted);
+        unlisted
     }
 
     pub fn files(&self) -> Vec<SlowPath> {

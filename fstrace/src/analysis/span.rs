@@ -44,7 +44,7 @@ impl Span {
         (self.start_ns..self.end_ns).contains(&time_ns)
     }
 
-    /// An interval cannot be split, so it counts where its middle lies.
+    /// Whether its middle lies in here.
     pub fn holds(self, interval: &Interval) -> bool {
         self.contains(Self::of(interval).middle_ns())
     }

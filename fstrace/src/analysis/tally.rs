@@ -14,6 +14,8 @@ pub struct Tally {
     pub missing: u64,
     pub bytes: u64,
     pub total_ns: u64,
+    /// Never stops growing: 10,000 processes that only wait fill 64 bits in three weeks.
+    pub wide_total_ns: u128,
     pub min_ns: u64,
     pub max_ns: u64,
     pub histogram: Histogram,
@@ -50,6 +52,10 @@ pub fn sum(amounts: impl IntoIterator<Item = u64>) -> u64 {
     amounts.into_iter().fold(0, u64::saturating_add)
 }
 
+fn narrowed(sum: u128) -> u64 {
+    sum.try_into().unwrap_or(u64::MAX)
+}
+
 /// `part` as a fraction of `whole`, or 0 of nothing.
 pub fn share(part: u64, whole: u64) -> f64 {
     if whole == 0 {
@@ -72,7 +78,7 @@ impl Tally {
         }
         self.add_calls(row.count, row.min_ns, row.max_ns);
         grow(&mut self.bytes, row.bytes);
-        grow(&mut self.total_ns, row.total_ns);
+        self.add_time(row.total_ns.into());
         row.buckets
             .iter()
             .for_each(|bucket| self.histogram.add(*bucket));
@@ -85,7 +91,7 @@ impl Tally {
         self.add_calls(other.count, other.min_ns, other.max_ns);
         grow(&mut self.missing, other.missing);
         grow(&mut self.bytes, other.bytes);
-        grow(&mut self.total_ns, other.total_ns);
+        self.add_time(other.wide_total_ns);
         other
             .histogram
             .buckets()
@@ -105,8 +111,22 @@ impl Tally {
         }
     }
 
+    fn add_time(&mut self, time_ns: u128) {
+        self.wide_total_ns = self.wide_total_ns.saturating_add(time_ns);
+        self.total_ns = narrowed(self.wide_total_ns);
+    }
+
+    /// Whether a figure has stopped at the greatest number that it can hold.
+    pub fn is_saturated(&self) -> bool {
+        [self.count, self.bytes, self.total_ns].contains(&u64::MAX)
+    }
+
     pub fn mean_ns(&self) -> u64 {
-        self.total_ns.checked_div(self.count).unwrap_or(0)
+        narrowed(
+            self.wide_total_ns
+                .checked_div(self.count.into())
+                .unwrap_or(0),
+        )
     }
 
     pub fn mean_bytes(&self) -> u64 {
@@ -132,7 +152,7 @@ impl Tally {
             .collect()
     }
 
-    pub fn figures(&self, duration_ns: u64, layer_total_ns: u64) -> Figures {
+    pub fn figures(&self, duration_ns: u64, layer_total_ns: u128) -> Figures {
         let [p50_ns, p90_ns, p99_ns, p999_ns] = self.quantiles([500, 900, 990, 999]);
         Figures {
             count: self.count,
@@ -142,7 +162,7 @@ impl Tally {
             bytes: self.bytes,
             per_second: per_second(self.count, duration_ns),
             bytes_per_second: per_second(self.bytes, duration_ns),
-            time_share: share(self.total_ns, layer_total_ns),
+            time_share: self.wide_total_ns as f64 / layer_total_ns.max(1) as f64,
             total_ns: self.total_ns,
             min_ns: self.min_ns,
             mean_ns: self.mean_ns(),

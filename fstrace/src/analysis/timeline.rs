@@ -37,8 +37,10 @@ pub struct Cell {
 pub struct Timeline {
     origin_ns: u64,
     pub slot_ns: u64,
-    /// How much of each slot each node traced.
-    covered: BTreeMap<i64, HashMap<Text, u64>>,
+    /// What each capture traced of each slot, by its node and its number.
+    covered: BTreeMap<i64, HashMap<(Text, u64), Span>>,
+    /// The capture that is being read, and its number.
+    capture: (Header, u64),
     pub lanes: HashMap<Lane, BTreeMap<i64, Cell>>,
     /// They still count in the lanes of all jobs.
     dropped: HashSet<JobKey>,
@@ -63,10 +65,11 @@ impl Timeline {
         let offset = i128::from(Span::of(interval).middle_ns()) - i128::from(self.origin_ns);
         let slot = offset.div_euclid(self.slot_ns.into()) as i64;
         let covered = self.covered.entry(slot).or_default();
-        grow(
-            covered.entry(header.host.clone()).or_default(),
-            interval.length_ns,
-        );
+        if self.capture.0 != *header {
+            self.capture = (header.clone(), self.capture.1 + 1);
+        }
+        let capture = (header.host.clone(), self.capture.1);
+        lengthen(covered, capture, Span::of(interval));
 
         for row in interval.rows.iter().filter(|row| row.count > 0) {
             let origin = catalog.origin(row.owner, Some(row.mount));
@@ -110,27 +113,26 @@ impl Timeline {
         (i128::from(self.origin_ns) + offset).clamp(0, u64::MAX.into()) as u64
     }
 
-    /// The time that a slot's rates are over.
+    /// The time that a slot's rates are over. The captures of a node's jobs cover the same time.
     pub fn covered_ns(&self, slot: i64) -> u64 {
-        let nodes = self
-            .covered
-            .get(&slot)
-            .into_iter()
-            .flat_map(HashMap::values);
-        nodes.copied().max().unwrap_or(0)
+        let mut nodes = HashMap::<_, Vec<_>>::new();
+        for ((host, _), span) in self.covered.get(&slot).into_iter().flatten() {
+            nodes.entry(host).or_default().push(*span);
+        }
+        nodes.into_values().map(Span::covered_ns).max().unwrap_or(0)
     }
 
     /// Whether slots hold several intervals, so that peaks say more than means.
     pub fn is_merged(&self) -> bool {
-        self.intervals / 3 * 2 > self.covered.values().map(|nodes| nodes.len() as u64).sum()
+        self.intervals / 3 * 2 > self.covered.values().map(|it| it.len() as u64).sum()
     }
 
     fn coarsen(&mut self) {
         self.slot_ns = self.slot_ns.saturating_mul(2);
-        halve(&mut self.covered, |sum, nodes| {
-            nodes
-                .into_iter()
-                .for_each(|(host, ns)| grow(sum.entry(host).or_default(), ns));
+        halve(&mut self.covered, |sum, captures| {
+            for (capture, span) in captures {
+                lengthen(sum, capture, span);
+            }
         });
         for cells in self.lanes.values_mut() {
             halve(cells, |sum, cell| {
@@ -181,6 +183,12 @@ impl Cell {
         self.peak_per_second = self.peak_per_second.max(rate(*count));
         self.peak_bytes_per_second = self.peak_bytes_per_second.max(rate(*bytes));
     }
+}
+
+/// Lengths are added, as the wall clock may have stepped between the two.
+fn lengthen(covered: &mut HashMap<(Text, u64), Span>, capture: (Text, u64), more: Span) {
+    let longer = |known: &mut Span| grow(&mut known.end_ns, more.length_ns());
+    covered.entry(capture).and_modify(longer).or_insert(more);
 }
 
 /// Merges each pair of slots.
@@ -249,6 +257,24 @@ mod tests {
         assert!(timeline.lanes.values().all(|cells| cells.len() == 100));
         assert!(timeline.dropped.contains(&(Some("0".into()), None)));
         assert!(!timeline.dropped.contains(&(Some("299".into()), None)));
+    }
+
+    #[test]
+    fn the_jobs_of_a_node_cover_their_common_time_once() {
+        let (mut timeline, catalog) = (Timeline::default(), Catalog::new("node".into()));
+        for (job, second, length) in [("a", 0, 20), ("b", 10, 20), ("c", 50, 5)] {
+            let header = Header {
+                id: job.into(),
+                interval_ns: 60 * SECOND,
+                ..header("node")
+            };
+            let interval = Interval {
+                length_ns: length * SECOND,
+                ..interval(second, vec![])
+            };
+            timeline.add(&Query::default(), &header, &catalog, &interval);
+        }
+        assert_eq!(timeline.covered_ns(0), 35 * SECOND);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Result, Value};
 
-use crate::model::{Record, Text};
+use crate::model::{Owner, OwnerId, Record, Text};
 
 /// None for a type of record that a later release knows.
 pub fn record(json: &[u8]) -> Result<Option<Record>> {
@@ -13,13 +13,22 @@ pub fn record(json: &[u8]) -> Result<Option<Record>> {
         r#type: Text,
     }
 
+    #[derive(Deserialize)]
+    struct Identified {
+        id: OwnerId,
+    }
+
     // Intervals are nearly all of a capture, and serde's own tagged enums parse everything twice.
     if json.starts_with(br#"{"type":"interval","#) {
         return Ok(Some(Record::Interval(value(json)?)));
     }
     Ok(Some(match value::<Tagged>(json)?.r#type.as_str() {
         "mount" => Record::Mount(value(json)?),
-        "owner" => Record::Owner(value(json)?),
+        // Every other field of an owner may be left out.
+        "owner" => Record::Owner(Owner {
+            id: value::<Identified>(json)?.id,
+            ..value(json)?
+        }),
         "probe" => Record::Probe(value(json)?),
         "source" => Record::Source(value(json)?),
         "event" => Record::Event(value(json)?),
@@ -28,13 +37,19 @@ pub fn record(json: &[u8]) -> Result<Option<Record>> {
     }))
 }
 
+/// An error names the field at fault, as `rows[2].count`.
 pub fn value<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     // Checking the whole text at once is faster than serde_json's check of each string.
     let text = std::str::from_utf8(json).map_err(serde::de::Error::custom)?;
-    serde_json::from_str(text).or_else(|error| {
-        let mut value = serde_json::from_str(text)?;
+    serde_json::from_str(text).or_else(|_| {
+        let mut value: Value = serde_json::from_str(text)?;
         restore_integers(&mut value);
-        serde_json::from_value(value).map_err(|_| error)
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            serde::de::Error::custom(match error.path().iter().next() {
+                Some(_) => format!("field `{}`: {}", error.path(), error.inner()),
+                None => error.inner().to_string(),
+            })
+        })
     })
 }
 

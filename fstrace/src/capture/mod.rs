@@ -10,7 +10,7 @@ mod tests;
 mod writer;
 
 pub use output::Output;
-pub use reader::Reader;
+pub use reader::{Ending, Reader};
 pub use writer::Writer;
 
 /// The format that this release writes, and the newest that it reads.

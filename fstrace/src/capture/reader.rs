@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Cursor, ErrorKind, Read};
+use std::num::NonZeroU64;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::scanner::Scanner;
@@ -26,6 +28,7 @@ pub struct Reader {
     records: u64,
     damage: Option<Damage>,
     totals: Option<Totals>,
+    bad_totals: Option<serde_json::Error>,
     stop: Option<Stop>,
 }
 
@@ -93,6 +96,7 @@ impl Reader {
             records: 0,
             damage: None,
             totals: None,
+            bad_totals: None,
             stop: None,
         };
         reader.read_opening()?;
@@ -135,7 +139,9 @@ impl Reader {
             (Some(error), _) => Some(format!(
                 "{name} is damaged ({error}); what could be read of it is reported"
             )),
-            (None, Some(Stop::Closed)) => None,
+            (None, Some(Stop::Closed)) => self.bad_totals.as_ref().map(|error| {
+                format!("{name} is damaged: its `totals` cannot be read ({error}); all its records are reported")
+            }),
             (None, Some(Stop::ClosedWithMoreBehind)) => Some(format!(
                 "{name} goes on after the capture's end, and the rest is left out; \
                  give each capture as a file of its own"
@@ -157,45 +163,54 @@ impl Reader {
 
     fn read_opening(&mut self) -> Result<()> {
         let name = self.name.clone();
-        match self.scanner.peek() {
-            None if self.scanner.failure().is_none() => {
-                bail!("{name} is empty, so it is not a capture; `fstrace record -o FILE` makes one")
-            }
-            Some(0xfe | 0xff) => bail!(
-                "{name} is not a capture in UTF-8; if an editor saved it as UTF-16, \
-                 convert it with `iconv -f utf-16 -t utf-8`"
-            ),
-            _ => {}
+        if self.scanner.peek().is_none() && self.scanner.failure().is_none() {
+            bail!("{name} is empty, so it is not a capture; `fstrace record -o FILE` makes one");
         }
         let (mut format, mut header) = (None, None);
-        let mut is_alike = false;
+        let (mut is_alike, mut fault) = (false, None);
         let is_object = self.scanner.eat(b'{');
         while is_object && let Some(key) = self.read_key() {
             is_alike |= matches!(key.as_str(), "fstrace" | "header" | "totals");
             if key == "records" {
-                if let (Some(FORMAT), true) = (format, self.scanner.eat(b'['))
-                    && let Some(header) = header.take()
-                {
-                    self.header = header;
-                    self.layout = self.detect_layout();
-                    return Ok(());
+                if let (Some(FORMAT), Some(header)) = (format, header.take()) {
+                    if self.scanner.eat(b'[') {
+                        self.header = header;
+                        self.layout = self.detect_layout();
+                        return Ok(());
+                    }
+                    fault = self
+                        .scanner
+                        .peek()
+                        .map(|_| "`records` is not a list".to_owned());
                 }
                 break;
             }
             if !self.scanner.value(&mut self.text, FIELD_LIMIT) {
                 break;
             }
-            match key.as_str() {
-                "fstrace" => format = decode::value::<u64>(&self.text).ok(),
-                "header" => header = decode::value(&self.text).ok(),
-                "totals" => self.totals = decode::value(&self.text).ok(),
-                _ => {}
+            let read = match key.as_str() {
+                "fstrace" => {
+                    decode::value(&self.text).map(|it: NonZeroU64| format = Some(it.get()))
+                }
+                "header" => decode::value(&self.text).map(|it| header = Some(it)),
+                "totals" => {
+                    self.read_totals();
+                    Ok(())
+                }
+                _ => Ok(()),
+            };
+            // Another program's JSON may have a `header` too.
+            if let (Err(error), true) = (read, key == "fstrace" || format.is_some()) {
+                fault.get_or_insert(format!("its `{key}` cannot be read: {error}"));
             }
         }
         match (format, self.scanner.failure()) {
             (Some(newer), _) if newer > FORMAT => bail!(
                 "{name} is a capture of format {newer}, which is newer than this fstrace reads \
                  (format {FORMAT}); open it with a newer release"
+            ),
+            _ if let Some(fault) = fault => bail!(
+                "{name} is a damaged capture: {fault}; correct that, or copy the file again from its node"
             ),
             _ if is_alike => bail!(
                 "{name} begins like a capture, but has no readable format and header before its first \
@@ -242,15 +257,19 @@ impl Reader {
                 return self.early_stop();
             };
             if key == "totals" {
-                match decode::value(&self.text) {
-                    Ok(totals) => self.totals = totals,
-                    Err(_) => return Stop::Garbled,
-                }
+                self.read_totals();
             }
         }
         match self.scanner.peek() {
             None => Stop::Closed,
             Some(_) => Stop::ClosedWithMoreBehind,
+        }
+    }
+
+    fn read_totals(&mut self) {
+        match decode::value(&self.text) {
+            Ok(totals) => self.totals = totals,
+            Err(error) => self.bad_totals = Some(error),
         }
     }
 
@@ -316,21 +335,17 @@ impl Iterator for Reader {
 
 type Input = Box<dyn Read + Send>;
 
-/// Takes off gzip and a byte order mark.
+/// Takes off gzip, and honours a byte order mark.
 fn unwrap(mut input: Input) -> io::Result<Input> {
-    let mut start = read_start(&mut input)?;
-    if start.starts_with(b"\x1f\x8b") {
-        input = Box::new(MultiGzDecoder::new(Cursor::new(start).chain(input)));
-        start = read_start(&mut input)?;
-    }
-    if start == "\u{feff}".as_bytes() {
-        start.clear();
-    }
-    Ok(Box::new(Cursor::new(start).chain(input)))
-}
-
-fn read_start(input: &mut Input) -> io::Result<Vec<u8>> {
     let mut start = Vec::new();
-    input.take(3).read_to_end(&mut start)?;
-    Ok(start)
+    input.by_ref().take(2).read_to_end(&mut start)?;
+    let is_gzip = start == b"\x1f\x8b";
+    input = Box::new(Cursor::new(start).chain(input));
+    if is_gzip {
+        input = Box::new(MultiGzDecoder::new(input));
+    }
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    Ok(Box::new(
+        decoder.utf8_passthru(true).strip_bom(true).build(input),
+    ))
 }

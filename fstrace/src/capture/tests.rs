@@ -117,6 +117,10 @@ fn other_tools_layouts_open() {
     assert_reads_whole(text.replace('\n', "\r\n"));
     assert_reads_whole(text.replace("\n,", ",\n"));
     assert_reads_whole(format!("\u{feff}{text}"));
+    let utf16 = format!("\u{feff}{text}");
+    assert_reads_whole(Vec::from_iter(
+        utf16.encode_utf16().flat_map(u16::to_le_bytes),
+    ));
     assert_reads_whole(text.replace(r#""length_ns":1000000000"#, r#""length_ns":1e+9"#));
 }
 
@@ -142,6 +146,43 @@ fn a_damaged_line_costs_only_its_record() {
 }
 
 #[test]
+fn a_bad_field_is_named_wherever_it_is() {
+    for (good, bad, expected) in [
+        (r#""fstrace":1"#, r#""fstrace":"1""#, "its `fstrace`"),
+        (
+            r#""cpus":4"#,
+            r#""cpus":"4""#,
+            "its `header` cannot be read: field `cpus`",
+        ),
+        (r#""host":"node1","#, "", "missing field `host`"),
+        (
+            r#""records":["#,
+            r#""records":{"#,
+            "`records` is not a list",
+        ),
+        (r#""id":7,"#, "", "record 2: missing field `id`"),
+        (r#""pid":7"#, r#""pid":4294967296"#, "record 2: field `pid`"),
+        (
+            r#""count":2"#,
+            r#""count":-2"#,
+            "record 3: field `rows[0].count`",
+        ),
+        (
+            r#""layer":"vfs","op""#,
+            r#""layer":"VFS","op""#,
+            "field `rows[0].layer`",
+        ),
+        (r#""entered":6"#, r#""entered":null"#, "field `entered`"),
+    ] {
+        let told = match read(text().replacen(good, bad, 1)) {
+            Ok((_, ending)) => ending.warnings.concat(),
+            Err(error) => error.to_string(),
+        };
+        assert!(told.contains(expected), "{bad}: {told}");
+    }
+}
+
+#[test]
 fn captures_joined_by_cat_are_not_mixed() {
     let (text, lengths) = (text(), written("run.json").1);
     for first in [&text[..], &text[..lengths[4]]] {
@@ -161,7 +202,6 @@ fn other_files_are_named_for_what_they_are() {
             br#"{"totals":null,"records":[],"fstrace":1}"#,
             "reordered its keys",
         ),
-        (b"\xff\xfe{\0", "UTF-16"),
         (
             br#"{"fstrace":2,"header":7,"records":[]}"#,
             "format 2, which is newer",

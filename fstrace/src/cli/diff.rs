@@ -39,6 +39,7 @@ pub struct DiffArgs {
 
 impl DiffArgs {
     pub fn run(self) -> Result<ExitCode> {
+        let format = self.output.choose(self.format)?;
         let query = self
             .group
             .to_query(self.filter.to_filter()?, Sort::default());
@@ -57,7 +58,6 @@ impl DiffArgs {
             diff.warnings
                 .extend(warnings.map(|warning| format!("{side}: {warning}")));
         }
-        let format = self.format.or_else(|| self.output.format());
         self.output
             .write(|out| match format.unwrap_or(Format::Table) {
                 Format::Table => {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::input::Captures;
 use super::output::{self, OutputArgs};
-use crate::analysis::{Extract, Query, Redactor, Span};
+use crate::analysis::{Extract, Period, Query, Redactor};
 use crate::capture::{Reader, Writer};
 use crate::model::{Event, EventKind, Record};
 
@@ -62,8 +62,15 @@ fn copy(
             path.display()
         );
     }
-    let mut extract = Extract::new(&query.filter, query.window);
-    let mut header = extract.header(reader.header());
+    let mut extract = Extract::new(reader.header(), &query.filter, query.window);
+    // The header waits for the part's first interval, by whose clock it gives the start.
+    let mut opening = Vec::new();
+    while !extract.has_begun()
+        && let Some(record) = reader.next()
+    {
+        opening.extend(extract.apply(record));
+    }
+    let mut header = extract.header();
     if let Some(redactor) = &mut redactor {
         header = redactor.header(header);
     }
@@ -72,10 +79,8 @@ fn copy(
         Some(redactor) => writer.write(&redactor.apply(record)),
         None => writer.write(&record),
     };
-    reader
-        .by_ref()
-        .flat_map(|record| extract.apply(record))
-        .try_for_each(&mut write)?;
+    let rest = reader.by_ref().flat_map(|record| extract.apply(record));
+    opening.into_iter().chain(rest).try_for_each(&mut write)?;
 
     // The copy is closed and whole, but must not pass for all that happened.
     let mut ending = reader.finish();
@@ -94,7 +99,7 @@ fn copy(
     }
     output::warn(&ending.warnings);
     match ending.totals {
-        Some(totals) if query.window == Span::ALWAYS => writer.finish(&totals),
+        Some(totals) if query.window == Period::ALWAYS => writer.finish(&totals),
         _ => writer.finish_without_totals(),
     }
 }

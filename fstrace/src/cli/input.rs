@@ -8,11 +8,14 @@ use anyhow::{Context, Result, anyhow, bail};
 use jiff::tz::TimeZone;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
+use super::output;
 use super::progress::Loading;
+use super::replay::{Redaction, Replay};
 use super::window::WindowArgs;
-use crate::analysis::{Catalog, Query, Report, Reporter, Saved, Span};
+use crate::analysis::{self, Catalog, Period, Query, Report, Reporter, Saved, SteadyClock};
 use crate::capture::Reader;
 use crate::model::{Header, Interval};
+use crate::units;
 
 /// Opens each capture once, as it may be a pipe, and as late as it can.
 pub struct Captures {
@@ -21,6 +24,7 @@ pub struct Captures {
     any_opened: bool,
     failures: Vec<anyhow::Error>,
     loading: Loading,
+    redaction: Option<Redaction>,
 }
 
 impl Captures {
@@ -43,19 +47,43 @@ impl Captures {
             opened: VecDeque::new(),
             any_opened: false,
             failures,
+            redaction: None,
+        }
+    }
+
+    /// Makes every [`Replay`] a redacted one. Gives the query to report on those with.
+    pub fn redact(&mut self, query: Query) -> Query {
+        let (redaction, query) = Redaction::new(query);
+        self.redaction = Some(redaction);
+        query
+    }
+
+    pub fn next_replay(&mut self) -> Option<Replay> {
+        loop {
+            let reader = self.next()?;
+            let replay = match &mut self.redaction {
+                Some(redaction) => redaction.apply(reader),
+                None => Some(reader.into()),
+            };
+            if replay.is_some() {
+                return replay;
+            }
         }
     }
 
     /// The time that `args` choose, counted from the start of the earliest capture.
-    pub fn window(&mut self, args: &WindowArgs, zone: &TimeZone) -> Result<Span> {
+    pub fn window(&mut self, args: &WindowArgs, zone: &TimeZone) -> Result<Period> {
         if !args.is_set() {
-            return Ok(Span::ALWAYS);
+            return Ok(Period::ALWAYS);
         }
         self.open_all();
-        let starts = self.opened.iter().map(|reader| reader.header().start_ns);
+        let starts = self
+            .opened
+            .iter()
+            .map(|it| SteadyClock::new(it.header()).reached().steady_ns);
         starts
             .min()
-            .map_or(Ok(Span::ALWAYS), |start_ns| args.resolve(start_ns, zone))
+            .map_or(Ok(Period::ALWAYS), |start_ns| args.resolve(start_ns, zone))
     }
 
     pub fn remaining(&self) -> usize {
@@ -87,7 +115,7 @@ impl Captures {
         self.loading.show();
         let mut reporter = Reporter::new(query.clone());
         reporter.set_saved(saved);
-        for mut reader in &mut self {
+        while let Some(mut reader) = self.next_replay() {
             if reporter.begin(reader.name(), reader.header()) {
                 let header = reader.header().clone();
                 for record in reader.by_ref() {
@@ -96,17 +124,22 @@ impl Captures {
                     });
                 }
                 let ending = reader.finish();
-                ending
-                    .warnings
-                    .into_iter()
-                    .for_each(|warning| reporter.warn(warning));
+                for warning in ending.warnings {
+                    reporter.warn_incomplete(warning);
+                }
                 reporter.end(ending.totals);
             }
         }
+        let asked = self.redaction.as_ref().map(|it| it.asked.clone());
         self.finish()?
             .into_iter()
             .for_each(|warning| reporter.warn(warning));
-        Ok(reporter.report())
+        let mut report = reporter.report();
+        // The reporter never saw the filters that name something.
+        let unmatched = asked.and_then(|asked| analysis::unmatched(&asked, &report.captures));
+        let unmatched = unmatched.filter(|text| !report.warnings.iter().any(|it| it == text));
+        report.warnings.extend(unmatched.map(str::to_owned));
+        Ok(report)
     }
 
     /// A warning for each file that could not be read, or an error if none could.
@@ -122,10 +155,19 @@ impl Captures {
                 "none of the {} files can be read: {first}",
                 failures.len()
             )),
-            _ => Ok(failures
-                .iter()
-                .map(|failure| format!("left out: {failure}"))
-                .collect()),
+            _ => {
+                let warnings: Vec<_> = failures
+                    .iter()
+                    .map(|it| format!("left out: {it}"))
+                    .collect();
+                if self.redaction.is_none() || warnings.is_empty() {
+                    return Ok(warnings);
+                }
+                // They name the files.
+                output::warn(&warnings);
+                let files = units::counted(warnings.len() as u64, "file");
+                Ok(vec![format!("left out: {files} that cannot be read")])
+            }
         }
     }
 

@@ -15,6 +15,7 @@ mod output;
 mod progress;
 mod query;
 mod record;
+mod replay;
 mod report;
 mod screen;
 mod serve;

@@ -36,9 +36,33 @@ pub struct OutputArgs {
 impl OutputArgs {
     /// The format that the name ends in, such as `csv` for `out.csv` and `out.csv.gz`.
     pub fn format<F: ValueEnum>(&self) -> Option<F> {
-        let name = self.output.file_name()?.to_str()?;
-        let ending = Path::new(name.strip_suffix(".gz").unwrap_or(name)).extension()?;
-        F::from_str(ending.to_str()?, true).ok()
+        F::from_str(&self.promised()?, true).ok()
+    }
+
+    /// The format that `--format` has `named`, or else the name's. It is a mistake if the name
+    /// promises one that the command lacks.
+    pub fn choose<F: ValueEnum>(&self, named: Option<F>) -> Result<Option<F>, clap::Error> {
+        match (named.or_else(|| self.format()), self.promised().as_deref()) {
+            (None, Some(other @ ("json" | "csv" | "html"))) => Err(clap::Error::raw(
+                clap::error::ErrorKind::ArgumentConflict,
+                format!(
+                    "this command writes no {other}; choose another ending after -o, or give --format\n"
+                ),
+            )),
+            (format, _) => Ok(format),
+        }
+    }
+
+    fn promised(&self) -> Option<String> {
+        let name = self.output.file_name().filter(|_| !self.output.is_dir())?;
+        let name = name.to_string_lossy().to_ascii_lowercase();
+        let (_, ending) = name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?;
+        let format = match ending {
+            "txt" => "table",
+            "htm" => "html",
+            other => other,
+        };
+        Some(format.to_owned())
     }
 
     pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {

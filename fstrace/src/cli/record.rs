@@ -81,7 +81,8 @@ impl RecordArgs {
                         .and(Err(error));
                 }
             };
-        let (mut selector, mut folder) = (Selector::new(filter), Folder::new(self.max_processes));
+        let mut selector = Selector::new(filter, session.header().slow_ns);
+        let mut folder = Folder::new(self.max_processes);
         let mut keep = |records: Vec<Record>| {
             let selected = records
                 .into_iter()

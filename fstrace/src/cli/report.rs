@@ -31,7 +31,8 @@ Examples:
   fstrace report run.json -o run.html                a page with charts
   fstrace report --stats gvp.log -o gluster.html     the same from saved counters alone
   fstrace report run.json --series -o run.csv        each interval, for a spreadsheet
-  fstrace report run.json --from 1m --to 2m --redact -o vendor.json.gz";
+  fstrace report run.json --from 1m --to 2m --redact -o vendor.json.gz
+  fstrace report run.json --redact -o vendor.html    a page that names nobody";
 
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
@@ -64,9 +65,10 @@ pub struct ReportArgs {
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// In CSV, give the rows of each interval, with the time first
-    #[arg(long, conflicts_with = "redact")]
+    #[arg(long)]
     series: bool,
-    /// In a new capture, replace users, jobs, programs, hosts and paths with pseudonyms
+    /// Replace users, jobs, programs, hosts and paths with pseudonyms; gives a new capture, unless
+    /// --format or the name after -o asks for a report
     #[arg(long)]
     redact: bool,
     #[command(flatten)]
@@ -91,12 +93,9 @@ enum Format {
 
 impl ReportArgs {
     pub fn run(self) -> Result<ExitCode> {
-        let format = self.format()?;
-        if !self.stats.is_empty() && matches!(format, Format::Csv | Format::Capture) {
-            let mistake = "--stats needs --format table, json or html; `fstrace stats` writes counters as CSV\n";
-            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, mistake).into());
-        }
+        let format = self.format();
         let settings = self.native.settings();
+        self.check_flags(format, &settings)?;
         let zone = settings.time_zone.clone().unwrap_or_else(TimeZone::system);
         let filter = match self.stats.is_empty() {
             true => self.filter.to_filter()?,
@@ -109,13 +108,17 @@ impl ReportArgs {
             Some(start_ns) => self.window.resolve(start_ns, &zone)?,
             None => captures.window(&self.window, &zone)?,
         };
-        if self.window.is_set() && !saved.cut_to(window) {
+        if self.window.is_set() && !saved.cut_to(window.span()) {
             warnings.push("--from and --to cannot cut saved counters that are no series".into());
         }
         let query = Query {
             window,
             histogram: self.histogram,
             ..self.group.to_query(filter, self.sort)
+        };
+        let query = match self.redact && format != Format::Capture {
+            true => captures.redact(query),
+            false => query,
         };
         match format {
             Format::Capture => extract::run(captures, &query, self.redact, &self.output)?,
@@ -176,32 +179,39 @@ impl ReportArgs {
         Ok((Saved { blocks, is_change }, snapshot.warnings))
     }
 
-    /// `--series` and `--redact` each belong to one format, and so choose it.
-    fn format(&self) -> Result<Format, clap::Error> {
-        let (needed, mistake) = match (self.series, self.redact) {
-            (true, _) => (Format::Csv, "--series needs --format csv\n"),
-            (_, true) => (
-                Format::Capture,
-                "--redact needs --format capture; then report on the capture that it writes\n",
-            ),
-            _ => {
-                return Ok(self
-                    .format
-                    .or_else(|| self.output.format())
-                    .unwrap_or(Format::Table));
-            }
-        };
-        match self.format {
-            Some(other) if other != needed => {
-                Err(clap::Error::raw(ErrorKind::ArgumentConflict, mistake))
-            }
-            _ => Ok(needed),
+    /// `--format` decides, then the name after `-o`, then `--series` or `--redact`.
+    fn format(&self) -> Format {
+        match (self.format, self.output.format()) {
+            (Some(named), _) => named,
+            // A capture's name ends in `.json` too.
+            (_, Some(Format::Json)) if self.redact => Format::Capture,
+            // CSV is plain text as well.
+            (_, None | Some(Format::Table)) if self.series => Format::Csv,
+            (_, Some(ending)) => ending,
+            (_, None) if self.redact => Format::Capture,
+            (_, None) => Format::Table,
         }
+    }
+
+    fn check_flags(&self, format: Format, settings: &ParseSettings) -> Result<(), clap::Error> {
+        let has_stats = !self.stats.is_empty();
+        let mistake = if self.series && format != Format::Csv {
+            "--series needs --format csv, or a name after -o that ends in .csv\n"
+        } else if has_stats && self.redact {
+            "--redact knows only the names in captures; leave out --stats, or record those counters\n"
+        } else if has_stats && matches!(format, Format::Csv | Format::Capture) {
+            "--stats needs --format table, json or html; `fstrace stats` writes counters as CSV\n"
+        } else if self.redact && format != Format::Capture && !settings.ceph.addresses.is_empty() {
+            "--redact replaces addresses, so choose Ceph's clients with --client-id\n"
+        } else {
+            return Ok(());
+        };
+        Err(clap::Error::raw(ErrorKind::ArgumentConflict, mistake))
     }
 
     fn write_series(&self, mut captures: Captures, query: &Query) -> Result<()> {
         captures.open_all();
-        let mut readers: Vec<_> = captures.by_ref().collect();
+        let mut readers: Vec<_> = std::iter::from_fn(|| captures.next_replay()).collect();
         let mut warnings = captures.finish()?;
         let filters: Vec<_> = readers
             .iter()

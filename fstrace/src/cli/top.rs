@@ -17,7 +17,7 @@ use super::live::{self, LiveArgs};
 use super::screen::Screen;
 use super::signals::Signals;
 use super::window::WindowArgs;
-use crate::analysis::Query;
+use crate::analysis::{Query, SteadyClock};
 use crate::capture::Reader;
 use crate::live::{Session, Waiting};
 use crate::view::top::{History, Top};
@@ -88,7 +88,8 @@ impl TopArgs {
         let (mut signals, mut quit) = (Signals::listen()?, signal(SignalKind::quit())?);
         let (header, mut source) = match reader {
             Some(reader) => {
-                query.window = self.window.resolve(reader.header().start_ns, &zone)?;
+                let start = SteadyClock::new(reader.header()).reached();
+                query.window = self.window.resolve(start.steady_ns, &zone)?;
                 let mut ticks = tokio::time::interval(self.interval);
                 ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
                 (

@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan, civil};
 
 use super::duration;
-use crate::analysis::Span;
+use crate::analysis::{Period, Span};
 use crate::units;
 
 #[derive(Args, Clone, Debug, Default)]
@@ -28,15 +28,15 @@ impl WindowArgs {
     }
 
     /// For captures of which the earliest starts at `start_ns`.
-    pub fn resolve(&self, start_ns: u64, zone: &TimeZone) -> Result<Span> {
-        let resolve = |moment: Option<Moment>, otherwise| {
-            moment.map_or(Ok(otherwise), |moment| moment.resolve(start_ns, zone))
-        };
-        let window = Span {
-            start_ns: resolve(self.from, 0)?,
-            end_ns: resolve(self.to, u64::MAX)?,
-        };
-        if window.length_ns() == 0 {
+    pub fn resolve(&self, start_ns: u64, zone: &TimeZone) -> Result<Period> {
+        let mut window = Period::ALWAYS;
+        if let Some(from) = self.from {
+            from.span_in(&mut window).start_ns = from.resolve(start_ns, zone)?;
+        }
+        if let Some(to) = self.to {
+            to.span_in(&mut window).end_ns = to.resolve(start_ns, zone)?;
+        }
+        if window.span().length_ns() == 0 {
             bail!(clap::Error::raw(
                 ErrorKind::ValueValidation,
                 "--to must be later than --from\n"
@@ -70,6 +70,14 @@ impl Moment {
              or a date and time such as 2026-03-01T14:05 (local, unless it ends in Z or an offset)"
                 .to_owned()
         })
+    }
+
+    /// The span of the clock that it is measured by.
+    fn span_in(self, window: &mut Period) -> &mut Span {
+        match self {
+            Self::AfterStart(_) => &mut window.steady,
+            Self::TimeOfDay(_) | Self::Local(_) | Self::Exact(_) => &mut window.wall,
+        }
     }
 
     fn resolve(self, start_ns: u64, zone: &TimeZone) -> Result<u64> {

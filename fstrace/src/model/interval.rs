@@ -24,6 +24,9 @@ pub struct Interval {
     /// Slow calls that are in `rows` but, under a flood, not in `slow`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub slow_omitted: u64,
+    /// How many of those may have been just under the threshold, and so not slow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub slow_unsure: u64,
     /// Calls that a filter left out only because their process, job or user is not known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub undecided: u64,
@@ -90,7 +93,7 @@ pub enum Outcome {
     Error(Text),
 }
 
-/// Why a call that a probe saw enter was not timed.
+/// Why a call that a probe saw enter is in no row.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LossCause {
@@ -104,9 +107,20 @@ pub enum LossCause {
     Abandoned,
     /// The books did not balance at the end, and no other cause says why.
     Unexplained,
+    /// The service could not write it to its job's capture.
+    NotWritten,
+    /// It is in a file of its job's capture that a report was not given.
+    MissingFile,
     /// A cause that a later release knows.
     #[serde(untagged)]
     Other(Text),
+}
+
+impl LossCause {
+    /// Whether the calls are known to be those of the capture's job, and not of any on the node.
+    pub fn is_of_one_job(&self) -> bool {
+        matches!(self, Self::NotWritten | Self::MissingFile)
+    }
 }
 
 /// Lost calls by cause.
@@ -133,6 +147,15 @@ impl Losses {
             *count = count.saturating_sub(other.0.get(cause).copied().unwrap_or(0));
             *count > 0
         });
+    }
+
+    /// Moves out those whose cause `is_taken`.
+    pub fn take(&mut self, is_taken: impl Fn(&LossCause) -> bool) -> Self {
+        Self(self.0.extract_if(.., |cause, _| is_taken(cause)).collect())
+    }
+
+    pub fn of(&self, cause: &LossCause) -> u64 {
+        self.0.get(cause).copied().unwrap_or(0)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&LossCause, u64)> {

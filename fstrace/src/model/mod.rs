@@ -20,7 +20,7 @@ pub use mount::{FileSystem, Mount, MountId};
 pub use operation::{Layer, Op};
 pub use owner::{JobSource, Owner, OwnerId, Unattributed};
 pub use reading::{Basis, Reading, Sample};
-pub use record::{Header, Record, Totals};
+pub use record::{Header, Part, Record, Totals};
 pub use state::{Event, EventKind, Mechanism, ProbeState, ProbeStatus, SourceState, SourceStatus};
 
 /// Short text that is cloned often. Much of it is users' own, and must be escaped where shown.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Interval, Losses, Mount, Owner, ProbeState, SourceState, Text};
+use super::{Event, Interval, Losses, Mount, Owner, ProbeState, SourceState, Text, is_default};
 
 /// Where, when and how a session ran.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -12,6 +12,9 @@ pub struct Header {
     /// The `serve` that wrote it beside other jobs' captures, all with the same losses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Text>,
+    /// Its place among the files of a job's capture, which all have one `id`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
     /// The release of fstrace that wrote it.
     pub version: Text,
     pub host: Text,
@@ -27,6 +30,19 @@ pub struct Header {
     /// The filters that were applied while recording, as flags. Empty: the whole node.
     #[serde(default)]
     pub filters: Vec<String>,
+}
+
+/// What a file of a job's capture must know of the earlier ones, as those may be removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    /// From 1.
+    pub number: u64,
+    /// The calls that the earlier files hold, or count as not written.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calls_before: u64,
+    /// The sum of the wall clock's steps since the first file began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clock_step_ns: i64,
 }
 
 /// A mount or owner comes before the first use of its id, and may come again with more known.

@@ -52,7 +52,7 @@ impl Service {
             page: Page::new(Metrics::new(header, settings.max_series, settings.expire)),
             keeper: store.map(|store| Keeper::new(header, &settings, store)),
             presence: Presence::new(settings.job_variables),
-            selector: Selector::new(settings.filter),
+            selector: Selector::new(settings.filter, header.slow_ns),
             now_ns: 0,
             unmounted_ns: HashMap::new(),
         }

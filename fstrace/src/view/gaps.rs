@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::analysis::{NotTraced, Report};
-use crate::model::{LossCause, Losses};
+use crate::model::{FileSystem, Layer, LossCause, Losses, Op};
 use crate::units;
 
 /// For formats that have no place of their own for these.
@@ -36,7 +36,16 @@ pub fn warnings<'a>(
     [filters, not_traced, lost].into_iter().flatten().collect()
 }
 
-pub fn losses(lost: &Losses) -> String {
+/// What follows `Lost:` in a report.
+pub fn lost_line(report: &Report) -> String {
+    let counted = losses(&report.lost);
+    match report.captures.iter().all(|capture| capture.whole) {
+        true => counted,
+        false => format!("{counted}, as far as is known: a capture is cut short or damaged"),
+    }
+}
+
+fn losses(lost: &Losses) -> String {
     let cause = |(cause, count): (&LossCause, u64)| {
         let why = match cause {
             LossCause::MissedReturn => "whose return was missed (raise --max-blocked)",
@@ -44,16 +53,54 @@ pub fn losses(lost: &Losses) -> String {
             LossCause::CellsFull => "with no room to count them",
             LossCause::Abandoned => "whose daemon or probes went away",
             LossCause::Unexplained => "for no known reason",
+            LossCause::NotWritten => "that the service could not write (its journal tells why)",
+            LossCause::MissingFile => "in earlier files, which were removed or not given",
             LossCause::Other(cause) => cause,
         };
         format!("{} {why}", units::count(count))
     };
-    match lost.total() {
-        0 => "nothing".to_owned(),
-        total => format!(
-            "{} of any job: {}",
-            units::counted(total, "call"),
-            lost.iter().map(cause).collect::<Vec<_>>().join("; ")
-        ),
+    let describe = |lost: &Losses, whose| {
+        let causes = lost.iter().map(cause).collect::<Vec<_>>().join("; ");
+        let calls = units::counted(lost.total(), "call");
+        (lost.total() > 0).then(|| format!("{calls} of {whose}: {causes}"))
+    };
+    let mut of_node = lost.clone();
+    let own = of_node.take(LossCause::is_of_one_job);
+    let parts = [
+        describe(&own, "the captured jobs"),
+        describe(&of_node, "any job"),
+    ];
+    match Vec::from_iter(parts.into_iter().flatten()) {
+        parts if parts.is_empty() => "nothing".to_owned(),
+        parts => parts.join("; and "),
     }
+}
+
+/// The layers that make no rows here and are not traced, as `gluster vfs` and `wait`. One that
+/// lacks only some operations is named by those.
+pub fn other_layer_names(report: &Report) -> Vec<String> {
+    let traced = || report.captures.iter().flat_map(|capture| &capture.traced);
+    let names = report.not_traced_other_layers.iter().map(|gap| {
+        let is_partial = traced().any(|it| (it.fs, it.layer) == (gap.fs, gap.layer));
+        (gap.fs, gap.layer, gap.op.as_ref().filter(|_| is_partial))
+    });
+    let mut named = None;
+    let name = |(fs, layer, op): (FileSystem, Layer, Option<&Op>)| {
+        let lead = (named.replace(fs) != Some(fs)).then(|| format!("{fs} "));
+        let op = op.map(|op| format!(" {op}"));
+        format!(
+            "{}{layer}{}",
+            lead.unwrap_or_default(),
+            op.unwrap_or_default()
+        )
+    };
+    BTreeSet::from_iter(names).into_iter().map(name).collect()
+}
+
+pub fn other_layers(report: &Report) -> Option<String> {
+    let names = other_layer_names(report);
+    (!names.is_empty()).then(|| {
+        let names = units::listed(&names, 8);
+        format!("not traced in other layers: {names}; `fstrace doctor` on the node tells why")
+    })
 }

@@ -147,24 +147,25 @@ impl Summary<'_> {
     fn write_slow(&self, out: &mut dyn Write) -> io::Result<()> {
         let report = self.report;
         let slowest = self.first(&report.slow);
-        if slowest.is_empty() {
+        if slowest.is_empty() && report.slow_omitted == 0 {
             return Ok(());
         }
         let threshold = report.captures.iter().map(|capture| capture.slow_ns).min();
         let threshold = units::duration(threshold.unwrap_or(0));
         let listed = units::count(report.slow.len() as u64);
-        write!(out, "\nSlow calls: {listed} took {threshold} or more")?;
+        let all = |omitted: u64| omitted.saturating_add(report.slow.len() as u64);
+        let all = units::count_between(all(report.slow_omitted_at_least), all(report.slow_omitted));
+        write!(out, "\nSlow calls: {all} took {threshold} or more")?;
         if report.slow_omitted > 0 {
-            write!(
-                out,
-                ", as did up to {} not listed",
-                units::count(report.slow_omitted)
-            )?;
+            write!(out, ", of which {listed} are listed")?;
         }
         if report.slow.len() > slowest.len() {
             write!(out, "; the slowest {}", slowest.len())?;
         }
         writeln!(out)?;
+        if slowest.is_empty() {
+            return Ok(());
+        }
         calls::write_slow(out, slowest, self.zone, self.hosts.len() > 1)?;
         for (heading, paths) in [
             ("FILE", &report.slow_files),
@@ -172,7 +173,12 @@ impl Summary<'_> {
         ] {
             // Sums of one call each would only repeat the list above.
             if paths.iter().any(|path| path.sum.count > 1) {
-                writeln!(out, "\nSlow calls by {}", heading.to_lowercase())?;
+                let which = if report.slow_omitted > 0 {
+                    ", where the captures list them"
+                } else {
+                    ""
+                };
+                writeln!(out, "\nSlow calls by {}{which}", heading.to_lowercase())?;
                 calls::write_slow_paths(out, heading, self.first(paths))?;
             }
         }
@@ -220,6 +226,15 @@ impl Summary<'_> {
                 &format!("{fs} {layer}{}: {reason}", self.extent(&gaps)),
             )?;
         }
+        let others = gaps::other_layer_names(report);
+        if !others.is_empty() {
+            writeln!(out)?;
+            write_paragraph(
+                out,
+                "Not traced in other layers: ",
+                &units::listed(&others, 8),
+            )?;
+        }
         if report
             .captures
             .iter()
@@ -227,7 +242,7 @@ impl Summary<'_> {
             || report.lost.total() > 0
         {
             writeln!(out)?;
-            write_paragraph(out, "Lost: ", &gaps::losses(&report.lost))?;
+            write_paragraph(out, "Lost: ", &gaps::lost_line(report))?;
         }
         Ok(())
     }

@@ -164,8 +164,13 @@ fn no_damaged_number_makes_any_view_panic() {
         "sum",
         "owner",
         "mount",
+        "id",
+        "interval_ns",
+        "total_ns",
+        "slow_ns",
+        "time_ns",
     ] {
-        for number in [0, u64::MAX] {
+        for number in [0, u32::MAX.into(), u64::MAX - 1, u64::MAX] {
             let mut capture = serde_json::from_str(CAPTURE).unwrap();
             spoil(&mut capture, field, number);
             fs::write(desk.path("bad"), capture.to_string()).unwrap();
@@ -174,6 +179,7 @@ fn no_damaged_number_makes_any_view_panic() {
                 "report bad --format json --from 0s",
                 "report bad run.json --series",
                 "report bad --redact --to 9s",
+                "report bad run.json --layer all --job 1001 --format html",
                 "diff bad run.json",
             ] {
                 let output = desk.command(command).output().unwrap();

@@ -92,6 +92,26 @@ fn users_text_stays_text_in_every_view() {
 }
 
 #[test]
+fn a_time_into_a_capture_is_not_moved_by_a_step_of_the_clock() {
+    let desk = Desk::new();
+    desk.capture("a", "1001", 30, 1000);
+    let mut capture: Value = serde_json::from_slice(&fs::read(desk.path("a")).unwrap()).unwrap();
+    for interval in &mut capture["records"].as_array_mut().unwrap()[2 + 13..] {
+        interval["start_ns"] = json!(interval["start_ns"].as_u64().unwrap() - 3600 * SECOND);
+    }
+    fs::write(desk.path("a"), capture.to_string()).unwrap();
+    for (flags, seconds) in [
+        ("--from 10s --to 20s", 10),
+        ("--from 20s", 10),
+        ("--to 5s", 5),
+        ("--from 23:00:20 --to 23:00:24", 4),
+    ] {
+        let report = desk.json(&format!("report a {flags}"));
+        assert_eq!(report["duration_ns"], seconds * SECOND, "{flags}");
+    }
+}
+
+#[test]
 fn an_empty_report_says_so() {
     let desk = Desk::new();
     desk.capture("a", "1001", 0, 1);

@@ -34,6 +34,7 @@ fn a_cut_capture_is_reported_and_its_repair_still_warns() {
     desk.capture("a", "1001", 3, 1000);
     let whole = fs::read(desk.path("a")).unwrap();
     fs::write(desk.path("cut"), &whole[..whole.len() - 50]).unwrap();
+    assert!(desk.text("report cut").contains("as far as"));
     desk.run("report cut --format capture -o closed", 0);
     serde_json::from_slice::<Value>(&fs::read(desk.path("closed")).unwrap()).unwrap();
     for name in ["cut", "closed"] {
@@ -79,7 +80,6 @@ fn wrong_calls_exit_with_2_and_name_the_remedy() {
         ("--from noon", "such as 90s"),
         ("--from 5s --to 2s", "later than --from"),
         ("--series --format json", "--format csv"),
-        ("--redact --format table", "--format capture"),
     ] {
         let (output, error) = desk.run(&format!("report a {flags}"), 2);
         assert!(output.is_empty() && error.contains(remedy), "{error}");

@@ -3,6 +3,7 @@
 mod format_1;
 mod formats;
 mod inputs;
+mod redaction;
 mod streaming;
 
 use std::fs;

@@ -2,6 +2,7 @@
 //!
 //! `cargo xtask test` tells from the beginning of a test's name what to install and build for it.
 
+mod gaps;
 mod merging;
 mod packages;
 mod prometheus;
@@ -21,6 +22,18 @@ pub fn tests() -> Vec<Test> {
         Test::new("several_copies_count_alike", service::several_copies),
         Test::new("each_job_has_a_private_capture", service::captures_by_job),
         Test::new("a_restart_loses_no_closed_interval", service::restart),
+        Test::new("gaps_a_full_disk_loses_nothing", gaps::full_disk),
+        Test::new(
+            "gaps_a_stop_on_a_full_disk_is_told",
+            gaps::stop_on_a_full_disk,
+        ),
+        Test::new("gaps_a_deleted_capture_goes_on", gaps::deleted_while_open),
+        Test::new("gaps_a_small_disk_keeps_the_newest", gaps::small_disk),
+        Test::new("gaps_a_disk_that_stays_full", gaps::disk_stays_full),
+        Test::new(
+            "gaps_unlisted_slow_calls_are_exact",
+            gaps::unlisted_slow_calls,
+        ),
         Test::new("a_burst_leaves_no_memory_behind", soak::after_a_burst),
         Test::new("idle_clients_keep_no_scrape_out", service::idle_clients),
         Test::new("scrapes_go_on_in_an_outage", service::outage),

@@ -31,8 +31,15 @@ pub struct ClientJob {
 
 type JobKey = (Option<Text>, Option<Unattributed>);
 
+/// By client and host: the clients of two clusters may have one number.
 #[derive(Default)]
-pub struct ClientLog(BTreeMap<Text, (CephClient, BTreeMap<JobKey, ClientJob>)>);
+pub struct ClientLog(BTreeMap<(Text, Text), Use>);
+
+#[derive(Default)]
+struct Use {
+    mount: Option<Text>,
+    jobs: BTreeMap<JobKey, ClientJob>,
+}
 
 impl ClientLog {
     pub fn add(&mut self, origin: Origin, row: &Row) {
@@ -42,35 +49,48 @@ impl ClientLog {
         let Some((mount, client)) = mount.and_then(|m| Some((m, m.instance.as_ref()?))) else {
             return;
         };
-        let (_, jobs) = self.0.entry(client.clone()).or_insert_with(|| {
-            let client = CephClient {
-                client: client.clone(),
-                host: origin.host.clone(),
-                mount: mount.path.clone(),
-                jobs: Vec::new(),
-            };
-            (client, BTreeMap::new())
-        });
-        let key = (origin.owner.job.clone(), origin.unattributed());
-        let job = jobs.entry(key).or_insert_with_key(|key| ClientJob {
-            job: key.0.clone(),
-            unattributed: key.1,
-            calls: 0,
-            total_ns: 0,
-        });
-        grow(&mut job.calls, row.count);
-        grow(&mut job.total_ns, row.total_ns);
+        let job = ClientJob {
+            job: origin.owner.job.clone(),
+            unattributed: origin.unattributed(),
+            calls: row.count,
+            total_ns: row.total_ns,
+        };
+        self.count((client.clone(), origin.host.clone()), &mount.path, &job);
     }
 
-    pub fn clients(&self) -> impl Iterator<Item = CephClient> {
-        self.0.values().map(|(client, jobs)| {
-            let mut jobs: Vec<_> = jobs.values().cloned().collect();
+    pub fn merge(&mut self, other: &Self) {
+        for (client, used) in &other.0 {
+            for job in used.jobs.values() {
+                self.count(client.clone(), &used.mount, job);
+            }
+        }
+    }
+
+    fn count(&mut self, client: (Text, Text), mount: &Option<Text>, more: &ClientJob) {
+        let used = self.0.entry(client).or_default();
+        if used.mount.is_none() {
+            used.mount.clone_from(mount);
+        }
+        (used.jobs.entry((more.job.clone(), more.unattributed)))
+            .and_modify(|job| {
+                grow(&mut job.calls, more.calls);
+                grow(&mut job.total_ns, more.total_ns);
+            })
+            .or_insert_with(|| more.clone());
+    }
+
+    pub fn into_clients(self) -> Vec<CephClient> {
+        let client = |((client, host), Use { mount, jobs })| {
+            let mut jobs: Vec<_> = jobs.into_values().collect();
             jobs.sort_by_key(|job| Reverse(job.total_ns));
             CephClient {
+                client,
+                host,
+                mount,
                 jobs,
-                ..client.clone()
             }
-        })
+        };
+        self.0.into_iter().map(client).collect()
     }
 }
 

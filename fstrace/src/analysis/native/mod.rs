@@ -153,7 +153,9 @@ impl Native {
         let checkers = logs.clone().filter_map(|log| log.checker.as_ref());
         let cross_check: Vec<_> = checkers.flat_map(CrossChecker::results).collect();
         warnings.extend(cross_check.iter().filter_map(CrossCheck::warning));
-        let ceph_clients: Vec<_> = logs.flat_map(|log| log.clients.clients()).collect();
+        let mut clients = ClientLog::default();
+        logs.for_each(|log| clients.merge(&log.clients));
+        let ceph_clients = clients.into_clients();
 
         // A job's counters go by Lustre's ids, which the join has found.
         let mut filter = query.filter.clone();

@@ -250,7 +250,7 @@ fn filters_and_windows_narrow_the_servers_side_too() {
     );
     assert_eq!(pick(&native.stats, &["/job"]), json!([["dd.1"]]));
     let late = Query {
-        window: Span::new(START + 2 * SECOND, SECOND),
+        window: Span::new(START + 2 * SECOND, SECOND).into(),
         ..Query::default()
     };
     let native = report(late, captures(), Saved::default()).native;

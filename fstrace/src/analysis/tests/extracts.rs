@@ -48,7 +48,8 @@ fn an_extract_holds_one_jobs_calls_and_counters_of_its_window() {
         jobs: vec!["a".into()],
         ..Filter::default()
     };
-    let mut extract = Extract::new(&filter, Span::new(START + 2 * SECOND, SECOND));
+    let window = Span::new(START + 2 * SECOND, SECOND);
+    let mut extract = Extract::new(&header("n1"), &filter, window.into());
     let whole = capture([
         counted(0, Basis::Baseline, 100),
         counted(1, Basis::Continued, 110),
@@ -68,7 +69,7 @@ fn an_extract_holds_one_jobs_calls_and_counters_of_its_window() {
         panic!("{part:#?}")
     };
     assert_eq!((owner.pid, interval.rows.len()), (Some(1), 1));
-    assert_eq!(extract.header(&header("n1")).filters, ["--job=a"]);
+    assert_eq!(extract.header().filters, ["--job=a"]);
 
     let mut accumulator = crate::stats::Accumulator::default();
     interval
@@ -173,4 +174,40 @@ fn redaction_leaves_no_name_and_changes_no_figure() {
             .collect::<Vec<_>>()
     };
     assert_eq!(figures(redacted), figures((plain, records)));
+}
+
+#[test]
+fn only_a_servers_number_outlives_redaction() {
+    for (target, expected) in [
+        ("mds.0", "mds.0"),
+        ("osd.1024", "osd.1024"),
+        ("client.123456789012", "client.123456789012"),
+        ("mds.db01", "mds.target1"),
+        ("mds.a", "mds.target1"),
+        ("mds.007", "mds.target1"),
+        ("client.cafe", "client.target1"),
+        ("osd.face", "osd.target1"),
+        ("lab-OST00a1", "fs1-OST00a1"),
+        ("lab-MDT0000-mdc-ffff8800", "fs1-MDT0000-mdc-1"),
+        ("OST0001", "OST0001"),
+        ("lab-OSTdb01cafe", "target1"),
+        ("lab-MDTACE", "target1"),
+        ("MDTdb01-client-0", "target1"),
+        ("lab-OSTface-b:/brick", "target1"),
+    ] {
+        let request = |target: &str| {
+            let target = Some(target.into());
+            Record::Interval(interval(
+                0,
+                vec![Row {
+                    target,
+                    ..row(1, "read", &[5])
+                }],
+            ))
+        };
+        assert_eq!(
+            Redactor::default().apply(request(target)),
+            request(expected)
+        );
+    }
 }

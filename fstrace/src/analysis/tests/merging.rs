@@ -79,6 +79,77 @@ fn the_nodes_losses_count_once_however_many_jobs_tell_of_them() {
 }
 
 #[test]
+fn what_the_captures_of_a_nodes_jobs_share_is_told_once() {
+    let of_job = |job: &str, pid, seconds: std::ops::Range<u64>, read_ns| {
+        let header = Header {
+            id: job.into(),
+            session: Some("service".into()),
+            filters: vec![format!("--job={job}")],
+            ..header("n1")
+        };
+        let mut records = vec![
+            Record::Mount(Mount {
+                instance: Some("client.4137".into()),
+                ..mount(1, FileSystem::Ceph, "/mnt")
+            }),
+            probe(0, Layer::Vfs, "mkdir", ProbeStatus::Unavailable),
+        ];
+        records.extend((0..600).map(|it| {
+            Record::Event(Event {
+                time_ns: START + 2 * SECOND + it,
+                kind: EventKind::Connection,
+                mount: None,
+                text: String::new(),
+            })
+        }));
+        records.extend(seconds.map(|second| {
+            let mut interval = interval(second, vec![row(pid, "read", &[read_ns])]);
+            interval.lost.add(LossCause::NotWritten, 1);
+            Record::Interval(interval)
+        }));
+        (header, capture(records))
+    };
+    let report = merge(
+        &by(&[]),
+        [of_job("a", 1, 0..3, 10), of_job("b", 3, 1..5, 30)],
+    );
+    let jobs = json!([
+        {"job": "b", "calls": 4, "total_ns": 120},
+        {"job": "a", "calls": 3, "total_ns": 30},
+    ]);
+    assert_eq!(
+        json!(report.native.ceph_clients),
+        json!([{"client": "client.4137", "host": "n1", "mount": "/mnt", "jobs": jobs}])
+    );
+    assert_eq!(
+        pick(&report.not_traced, &["start_ns", "end_ns"]),
+        json!([[START, START + 5 * SECOND]])
+    );
+    assert_eq!((report.events.len(), &report.warnings), (600, &Vec::new()));
+    // These are each job's own.
+    assert_eq!(report.lost.total(), 7);
+}
+
+#[test]
+fn a_page_takes_a_processs_rate_over_its_own_nodes_time() {
+    let query = by(&[By::Job, By::Pid]);
+    let (mut reporter, mut overview) = (Reporter::new(query.clone()), Overview::new(&query));
+    for (header, records) in [(header("n1"), reads(0..8)), (header("n2"), reads(0..2))] {
+        reporter.begin("", &header);
+        for record in records {
+            reporter.push_watched(record, |catalog, interval, is_counted| {
+                overview.add(&header, catalog, interval, is_counted);
+            });
+        }
+    }
+    let lines = overview.lines(&query.by, &reporter.report());
+    assert_eq!(
+        pick(&lines, &["host", "per_second"]),
+        json!([["n1", 2.0], ["n2", 2.0]])
+    );
+}
+
+#[test]
 fn rates_add_over_nodes_and_average_over_time() {
     let together = [(header("n1"), reads(0..4)), (header("n2"), reads(2..4))];
     let report = merge(&by(&[]), together.clone());

@@ -1,8 +1,12 @@
 //! What the tests of whole reports share.
 
+mod clock;
 mod extracts;
 mod merging;
 mod rows;
+mod unlisted;
+
+use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 

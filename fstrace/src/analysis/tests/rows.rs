@@ -140,6 +140,29 @@ fn rates_follow_the_monotonic_clock_when_the_wall_clock_steps() {
     let step = |second| Record::Interval(interval(second, vec![row(1, "read", &[5; 3])]));
     let report = report(&by(&[]), [100, 101, 3, 4, 900].map(step));
     assert_eq!(report.rows[0].figures.per_second, Some(3.0));
+    assert_eq!(report.start_ns, Some(START + 100 * SECOND));
+}
+
+#[test]
+fn a_time_past_64_bits_leaves_means_and_shares_right_and_is_told() {
+    let waiting = |owner| Row {
+        count: 1 << 33,
+        total_ns: 1 << 63,
+        ..row(owner, "read", &[1 << 30])
+    };
+    let rows = vec![waiting(1), waiting(1), waiting(2), waiting(3)];
+    let report = report(&by(&[By::Job]), [Record::Interval(interval(0, rows))]);
+    assert_eq!(
+        pick(
+            &report.rows,
+            &["count", "mean_ns", "time_share", "total_ns"]
+        ),
+        json!([
+            [3_u64 << 33, 1 << 30, 0.75, u64::MAX],
+            [1_u64 << 33, 1 << 30, 0.25, 1_u64 << 63]
+        ])
+    );
+    assert!(report.warnings[0].contains("pass 2^64"));
 }
 
 #[test]
@@ -161,13 +184,15 @@ fn gaps_in_the_probes_are_listed_with_their_time() {
         )
     };
     let end = START + 5 * SECOND;
+    let others = report(&by(&[]), records.clone()).not_traced_other_layers;
+    assert_eq!(pick(&others, &["layer", "op"]), json!([["rpc", "getattr"]]));
     assert_eq!(
         gaps(by(&[])),
         json!([["mkdir", end], ["read", START + 2 * SECOND]])
     );
     assert_eq!(
         gaps(Query {
-            window: Span::new(START + 3 * SECOND, SECOND * 9),
+            window: Span::new(START + 3 * SECOND, SECOND * 9).into(),
             ..by(&[])
         }),
         json!([["mkdir", end]])

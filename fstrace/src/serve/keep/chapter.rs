@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Probes;
-use crate::analysis::{Origin, add_row};
+use crate::analysis::{Origin, Unlisted, add_row};
 use crate::model::{
-    Event, InFlight, Interval, Layer, Mount, MountId, Op, Outcome, Owner, OwnerId, ProbeState, Row,
-    SlowCall, Text,
+    Event, EventKind, InFlight, Interval, Layer, LossCause, Mount, MountId, Op, Outcome, Owner,
+    OwnerId, ProbeState, Row, SlowCall, Text,
 };
+use crate::units;
 
 const MOST_SLOW_CALLS: usize = 200;
 const MOST_EVENTS: usize = 1000;
@@ -24,7 +25,8 @@ pub struct Chapter {
     pub probes: Vec<ProbeState>,
     /// Only those that the job has ever used.
     pub mounts: BTreeMap<MountId, Mount>,
-    pub events: Vec<Event>,
+    events: Vec<Event>,
+    events_omitted: u64,
     pub in_flight: Vec<InFlight>,
     owners: HashMap<OwnerId, Owner>,
     rows: BTreeMap<RowKey, Row>,
@@ -61,6 +63,15 @@ impl Chapter {
         self.interval.slow.push(call.clone());
     }
 
+    pub fn add_unlisted(&mut self, mut unlisted: Unlisted) {
+        unlisted.add(Unlisted::of(&self.interval));
+        unlisted.write_to(&mut self.interval);
+    }
+
+    pub fn add_not_written(&mut self, calls: u64) {
+        self.interval.lost.add(LossCause::NotWritten, calls);
+    }
+
     pub fn retire(&mut self, owner: OwnerId) {
         if self.owners.contains_key(&owner) || self.named_before.contains(&owner) {
             self.interval.retired.push(owner);
@@ -78,13 +89,18 @@ impl Chapter {
         own.undecided = own.undecided.saturating_add(undecided);
         if own.slow.len() > MOST_SLOW_CALLS {
             own.slow.sort_by_key(|call| Reverse(call.duration_ns));
-            own.slow_omitted += own.slow.drain(MOST_SLOW_CALLS..).len() as u64;
+            let cut = own.slow.drain(MOST_SLOW_CALLS..).len() as u64;
+            self.add_unlisted(Unlisted::exactly(cut));
         }
         let concerns = |event: &&Event| event.mount.is_none_or(|id| self.mounts.contains_key(&id));
-        let room = MOST_EVENTS.saturating_sub(self.events.len());
-        self.events
-            .extend(events.iter().filter(concerns).take(room).cloned());
-        if self.owners.len() > self.max_processes.saturating_mul(2) + MOST_SLOW_CALLS {
+        for event in events.iter().filter(concerns) {
+            match self.events.len() < MOST_EVENTS {
+                true => self.events.push(event.clone()),
+                false => self.events_omitted += 1,
+            }
+        }
+        if self.owners.len().saturating_sub(MOST_SLOW_CALLS) > self.max_processes.saturating_mul(2)
+        {
             self.fold();
         }
     }
@@ -96,6 +112,32 @@ impl Chapter {
 
     pub fn start_ns(&self) -> u64 {
         self.interval.start_ns
+    }
+
+    pub fn length_ns(&self) -> u64 {
+        self.interval.length_ns
+    }
+
+    /// Leaves only the number of its calls. False if that was all already.
+    pub fn drop_calls(&mut self) -> bool {
+        let had_any = !self.owners.is_empty() || !self.events.is_empty();
+        self.add_not_written(self.calls());
+        self.events_omitted += std::mem::take(&mut self.events).len() as u64;
+        self.rows.clear();
+        self.owners.clear();
+        self.in_flight.clear();
+        self.interval.slow.clear();
+        Unlisted::default().write_to(&mut self.interval);
+        had_any
+    }
+
+    /// Takes on the time of the `next` chapter, and counts its calls as not written.
+    pub fn absorb_lost(&mut self, mut next: Self) {
+        next.drop_calls();
+        let (own, next) = (&mut self.interval, next.interval);
+        own.length_ns = own.length_ns.saturating_add(next.length_ns);
+        own.undecided = own.undecided.saturating_add(next.undecided);
+        own.lost.merge(&next.lost);
     }
 
     /// Leaves the next chapter in its place.
@@ -132,6 +174,31 @@ impl Chapter {
 
     pub fn owners(&self) -> impl Iterator<Item = &Owner> {
         self.owners.values()
+    }
+
+    pub fn not_written(&self) -> u64 {
+        self.interval.lost.of(&LossCause::NotWritten)
+    }
+
+    pub fn names(&self, owner: OwnerId) -> bool {
+        self.owners.contains_key(&owner)
+    }
+
+    pub fn retired(&self) -> &[OwnerId] {
+        &self.interval.retired
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        let omitted = (self.events_omitted > 0).then(|| Event {
+            time_ns: self.start_ns(),
+            kind: EventKind::Warning,
+            mount: None,
+            text: format!(
+                "an interval leaves out {}",
+                units::counted(self.events_omitted, "event")
+            ),
+        });
+        self.events.iter().cloned().chain(omitted)
     }
 
     pub fn interval(&self) -> Interval {

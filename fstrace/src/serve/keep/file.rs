@@ -1,94 +1,156 @@
-//! Turns a job's chapters into the bytes of its capture.
-//!
-//! Each chapter is a gzip member of its own, so that an open capture holds no compressor and is
-//! readable whenever a write has ended.
+//! The file of a job's capture that is being written.
 
-use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::fs::{self, File};
+use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 
-use anyhow::Result;
-use flate2::{Compression, write::GzEncoder};
+use anyhow::{Context, Result};
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
 
 use super::chapter::Chapter;
-use crate::capture::{Output, Writer};
-use crate::model::{Header, Mount, MountId, Owner, OwnerId, ProbeState, Record};
+use super::encoder::Encoder;
+use super::folder::{self, Folder, footprint};
+use crate::model::{Header, Text};
 
-/// Knows what the capture has defined so far.
-pub struct Encoder {
-    writer: Writer,
-    text: Text,
-    probes: Vec<ProbeState>,
-    mounts: BTreeMap<MountId, Mount>,
-    owners: HashMap<OwnerId, Owner>,
+/// Reserved behind each open capture, so that even on a full disk it can tell what it lacks and end.
+pub const END_BYTES: u64 = 512;
+
+pub struct OpenCapture {
+    pub job: Text,
+    start_ns: u64,
+    full_length: u64,
+    encoder: Encoder,
+    /// None until there is something to write.
+    file: Option<NamedFile>,
 }
 
-impl Encoder {
-    pub fn new(header: &Header) -> Result<Self> {
-        let text = Text::default();
+struct NamedFile {
+    name: String,
+    file: File,
+    length: u64,
+    reader: Option<u32>,
+}
+
+impl OpenCapture {
+    pub fn new(job: Text, header: Header, full_length: u64) -> Result<Self> {
         Ok(Self {
-            writer: Writer::new(Output::stream("memory", text.clone()), header)?,
-            text,
-            probes: Vec::new(),
-            mounts: BTreeMap::new(),
-            owners: HashMap::new(),
+            job,
+            start_ns: header.start_ns,
+            full_length,
+            encoder: Encoder::new(&header)?,
+            file: None,
         })
     }
 
-    pub fn chapter(&mut self, chapter: &Chapter) -> Result<Vec<u8>> {
-        for mount in chapter.mounts.values() {
-            if self.mounts.insert(mount.id, mount.clone()).as_ref() != Some(mount) {
-                self.writer.write(&Record::Mount(mount.clone()))?;
-            }
-        }
-        for state in chapter.probes.iter().filter(|it| !self.probes.contains(it)) {
-            self.writer.write(&Record::Probe(state.clone()))?;
-        }
-        self.probes.clone_from(&chapter.probes);
-        for event in &chapter.events {
-            self.writer.write(&Record::Event(event.clone()))?;
-        }
-        for owner in chapter.owners() {
-            if self.owners.insert(owner.id, owner.clone()).as_ref() != Some(owner) {
-                self.writer.write(&Record::Owner(owner.clone()))?;
-            }
-        }
-        let mut interval = chapter.interval();
-        interval
-            .retired
-            .retain(|id| self.owners.remove(id).is_some());
-        self.writer.write(&Record::Interval(interval))?;
-        self.text.compress()
+    pub fn length(&self) -> u64 {
+        self.file.as_ref().map_or(0, |file| file.length)
     }
 
-    /// The node's books tell of other jobs, so a job's capture has none.
-    pub fn end(self) -> Result<Vec<u8>> {
-        self.writer.finish_without_totals()?;
-        self.text.compress()
+    pub fn is_full(&self) -> bool {
+        self.length() > self.full_length
+    }
+
+    /// What it takes on the disk.
+    pub fn bytes(&self) -> u64 {
+        (self.file.as_ref()).map_or(0, |file| footprint(file.length + END_BYTES))
+    }
+
+    /// Whether its name still leads to all that was written.
+    pub fn is_in_place(&self, folder: &Folder) -> bool {
+        self.file
+            .as_ref()
+            .is_none_or(|file| file.is_in_place(folder))
+    }
+
+    pub fn encode(&mut self, chapter: &Chapter) -> Result<Vec<u8>> {
+        self.encoder.chapter(chapter)
+    }
+
+    /// `bytes` are what [`Self::encode`] made of `chapter`.
+    pub fn append(&mut self, folder: &Folder, chapter: &Chapter, bytes: &[u8]) -> Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => {
+                let (name, file) = folder.create(&self.job, self.start_ns)?;
+                self.file.insert(NamedFile {
+                    name,
+                    file,
+                    length: 0,
+                    reader: None,
+                })
+            }
+        };
+        file.reserve(bytes.len() as u64 + END_BYTES)?;
+        file.append(bytes)?;
+        self.encoder.note_written(chapter);
+        Ok(())
+    }
+
+    pub fn append_loss(&mut self, chapter: &Chapter) -> Result<()> {
+        let bytes = self.encoder.loss(chapter)?;
+        self.file
+            .as_mut()
+            .map_or(Ok(()), |file| file.append(&bytes))
+    }
+
+    pub fn append_end(&mut self) -> Result<()> {
+        // One that its owner has cut would get a hole.
+        let is_whole = |it: &&mut NamedFile| {
+            it.length > 0 && it.file.metadata().is_ok_and(|now| now.len() >= it.length)
+        };
+        match self.file.as_mut().filter(is_whole) {
+            Some(file) => file.append(&self.encoder.end()?),
+            None => Ok(()),
+        }
+    }
+
+    pub fn give_to(&mut self, reader: Option<u32>) -> Result<()> {
+        let Some(file) = self.file.as_mut().filter(|file| file.reader != reader) else {
+            return Ok(());
+        };
+        file.reader = reader;
+        fchown(&file.file, reader, None)
+            .with_context(|| format!("only root can read {}", file.name))
+    }
+
+    /// Leaves the file to the folder, unless its name has gone or is another's now.
+    pub fn release(self, folder: &mut Folder) {
+        if let Some(file) = self.file
+            && let Some(length) = file.length_under_name(folder)
+        {
+            folder.close(file.name, length.min(file.length));
+        }
     }
 }
 
-#[derive(Clone, Default)]
-struct Text(Arc<Mutex<Vec<u8>>>);
-
-impl Text {
-    fn lock(&self) -> MutexGuard<'_, Vec<u8>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+impl NamedFile {
+    fn is_in_place(&self, folder: &Folder) -> bool {
+        self.length_under_name(folder) >= Some(self.length)
     }
 
-    fn compress(&self) -> Result<Vec<u8>> {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-        encoder.write_all(&std::mem::take(&mut *self.lock()))?;
-        Ok(encoder.finish()?)
-    }
-}
-
-impl Write for Text {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.lock().write(bytes)
+    /// By its name, as NFS and FUSE keep a link to a file that was removed while it is open.
+    fn length_under_name(&self, folder: &Folder) -> Option<u64> {
+        let named = fs::symlink_metadata(folder.path().join(&self.name)).ok()?;
+        let own = self.file.metadata().ok()?;
+        ((named.dev(), named.ino()) == (own.dev(), own.ino())).then_some(own.len())
     }
 
-    fn flush(&mut self) -> io::Result<()> {
+    /// Not every file system can; the write then tells whether there is room.
+    fn reserve(&self, bytes: u64) -> Result<()> {
+        match fallocate(&self.file, FallocateFlags::KEEP_SIZE, self.length, bytes) {
+            Err(errno @ (Errno::NOSPC | Errno::DQUOT)) => Err(std::io::Error::from(errno).into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Writes all or nothing.
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        if let Err(error) = self.file.write_all_at(bytes, self.length) {
+            let _ = self.file.set_len(self.length);
+            return Err(error.into());
+        }
+        self.length += bytes.len() as u64;
+        folder::note_length(&self.file, self.length);
         Ok(())
     }
 }

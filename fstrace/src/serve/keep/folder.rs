@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::{XattrFlags, fsetxattr, lgetxattr};
+use rustix::fs::{XattrFlags, fsetxattr, lgetxattr, statvfs};
 
 use crate::units;
 
@@ -44,7 +44,8 @@ pub struct Folder {
     closed: VecDeque<Closed>,
     closed_bytes: u64,
     counted: Instant,
-    _lock: File,
+    /// None until the folder could be opened.
+    lock: Option<File>,
 }
 
 struct Closed {
@@ -52,21 +53,51 @@ struct Closed {
     bytes: u64,
 }
 
+/// The file system that holds the folder.
+pub struct Disk {
+    pub bytes: u64,
+    available_bytes: u64,
+    pub has_inodes: bool,
+}
+
+impl Disk {
+    /// What captures may take without starving whatever else writes there.
+    pub fn spare_bytes(&self) -> u64 {
+        let kept_free = (self.bytes / 20).min(64 << 20);
+        self.available_bytes.saturating_sub(kept_free)
+    }
+}
+
 impl Folder {
-    pub fn open(path: PathBuf, host: &str) -> Result<Self> {
+    pub fn new(path: PathBuf, host: &str) -> Self {
+        Self {
+            path,
+            host: plain(host),
+            closed: VecDeque::new(),
+            closed_bytes: 0,
+            counted: Instant::now(),
+            lock: None,
+        }
+    }
+
+    /// Makes and locks it. After that it does so again only if the folder has been removed.
+    pub fn open(&mut self) -> Result<()> {
+        let path = self.path.clone();
+        let lock_path = path.join(format!(".{}.lock", self.host));
+        if self.lock.is_some() && lock_path.exists() {
+            return Ok(());
+        }
         let cannot = || {
             format!(
                 "cannot keep captures in {}; choose another folder with --keep",
                 path.display()
             )
         };
+        let is_first = self.lock.is_none();
         let mut builder = DirBuilder::new();
         builder.recursive(true).mode(0o755);
         builder.create(&path).with_context(cannot)?;
-        let host = plain(host);
-        let lock = private()
-            .create(true)
-            .open(path.join(format!(".{host}.lock")));
+        let lock = private().create(true).open(lock_path);
         let lock = lock.with_context(cannot)?;
         // Some network file systems have no locks at all.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
@@ -75,30 +106,41 @@ impl Folder {
                 path.display()
             );
         }
+        match is_first {
+            true => self.find_earlier_captures(),
+            false => self.recount(),
+        }
+        .with_context(cannot)?;
+        self.lock = Some(lock);
+        Ok(())
+    }
+
+    fn find_earlier_captures(&mut self) -> io::Result<()> {
         let mut found = Vec::new();
-        for name in names(&path).with_context(cannot)? {
-            let metadata =
-                is_capture_of(&host, &name).then(|| fs::symlink_metadata(path.join(&name)));
-            if let Some(Ok(metadata)) =
-                metadata.filter(|it| it.as_ref().is_ok_and(|it| it.is_file()))
-            {
-                let noted = noted_length(&path.join(&name)).unwrap_or(u64::MAX);
+        for name in names(&self.path)? {
+            let path = self.path.join(&name);
+            let metadata = is_capture_of(&self.host, &name).then(|| fs::symlink_metadata(&path));
+            if let Some(metadata) = metadata.and_then(Result::ok).filter(|it| it.is_file()) {
+                let noted = noted_length(&path).unwrap_or(u64::MAX);
                 found.push((metadata.modified()?, name, metadata.len().min(noted)));
             }
         }
         found.sort();
-        let mut folder = Self {
-            path,
-            host,
-            closed: VecDeque::new(),
-            closed_bytes: 0,
-            counted: Instant::now(),
-            _lock: lock,
-        };
         for (_, name, bytes) in found {
-            folder.close(name, bytes);
+            self.close(name, bytes);
         }
-        Ok(folder)
+        Ok(())
+    }
+
+    /// None where the file system does not tell its size.
+    pub fn disk(&self) -> Option<Disk> {
+        let found = statvfs(&self.path).ok().filter(|it| it.f_blocks > 0)?;
+        Some(Disk {
+            bytes: found.f_blocks.saturating_mul(found.f_frsize),
+            available_bytes: found.f_bavail.saturating_mul(found.f_frsize),
+            // Those that make inodes as needed give 0 for their number.
+            has_inodes: found.f_files == 0 || found.f_ffree > 0,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -139,15 +181,7 @@ impl Folder {
     /// Removes the oldest closed captures until the rest take at most `bytes`.
     pub fn shrink_to(&mut self, bytes: u64) -> io::Result<()> {
         if self.closed_bytes > bytes && self.counted.elapsed() >= RECOUNT_EVERY {
-            // Some may have been moved away.
-            let present = names(&self.path)?;
-            self.closed.retain(|it| present.contains(&it.name));
-            self.closed_bytes = self
-                .closed
-                .iter()
-                .map(|it| it.bytes)
-                .fold(0, u64::saturating_add);
-            self.counted = Instant::now();
+            self.recount()?;
         }
         while self.closed_bytes > bytes
             && let Some(oldest) = self.closed.pop_front()
@@ -158,6 +192,16 @@ impl Folder {
                 _ => {}
             }
         }
+        Ok(())
+    }
+
+    /// Some may have been moved away.
+    fn recount(&mut self) -> io::Result<()> {
+        let present = names(&self.path)?;
+        self.closed.retain(|it| present.contains(&it.name));
+        let sizes = self.closed.iter().map(|it| it.bytes);
+        self.closed_bytes = sizes.fold(0, u64::saturating_add);
+        self.counted = Instant::now();
         Ok(())
     }
 }

@@ -4,15 +4,20 @@
 //! [`Chapter`] each. The [`Store`] appends those to files, on a thread of its own.
 
 mod chapter;
+mod encoder;
 mod file;
+mod files;
 mod folder;
 mod probes;
+mod queues;
 mod store;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Result;
 
@@ -22,7 +27,7 @@ use self::store::Order;
 pub use self::store::Store;
 use super::Settings;
 use super::presence::JobKey;
-use crate::analysis::Catalog;
+use crate::analysis::{Catalog, SlowCount, Unlisted};
 use crate::model::{Event, EventKind, Header, Interval, JobSource, Owner, OwnerId, Record, Text};
 use crate::room;
 
@@ -35,6 +40,7 @@ const MOST_CLAIMED_BY_ONE_USER: usize = 512;
 pub struct Health {
     pub jobs: usize,
     pub bytes: u64,
+    pub waiting: u64,
     pub dropped: u64,
 }
 
@@ -50,6 +56,8 @@ pub struct Keeper {
     claims: HashMap<u32, usize>,
     serial: u64,
     refused: u64,
+    /// The calls of each job that is still without a capture, for want of room among `jobs`.
+    refused_by_job: HashMap<JobKey, u64>,
 }
 
 struct Job {
@@ -58,6 +66,7 @@ struct Job {
     /// Who may read its capture, besides root.
     reader: Option<u32>,
     chapter: Chapter,
+    is_stalled: Arc<AtomicBool>,
 }
 
 impl Keeper {
@@ -75,6 +84,7 @@ impl Keeper {
             claims: HashMap::new(),
             serial: 0,
             refused: 0,
+            refused_by_job: HashMap::new(),
         }
     }
 
@@ -110,9 +120,7 @@ impl Keeper {
             let origin = catalog.origin(row.owner, Some(row.mount));
             match self.chapter(origin.owner) {
                 Some(chapter) => chapter.add_row(origin, row),
-                None if key_of(origin.owner).is_some() && row.layer == origin.top_layer() => {
-                    self.refused = self.refused.saturating_add(row.count);
-                }
+                None if row.layer == origin.top_layer() => self.refuse(origin.owner, row.count),
                 None => {}
             }
         }
@@ -128,6 +136,7 @@ impl Keeper {
                 chapter.add_slow(origin, call);
             }
         }
+        self.share_unlisted(catalog, interval);
         self.retire(catalog, &interval.retired);
         let undecided = undecided(catalog, interval);
         let events = std::mem::take(&mut self.events);
@@ -135,6 +144,42 @@ impl Keeper {
             job.chapter.extend(interval, undecided, &events);
         }
         self.hand_over(is_present);
+    }
+
+    fn refuse(&mut self, owner: &Owner, calls: u64) {
+        if let Some(key) = key_of(owner) {
+            for sum in [
+                &mut self.refused,
+                self.refused_by_job.entry(key).or_default(),
+            ] {
+                *sum = sum.saturating_add(calls);
+            }
+        }
+    }
+
+    /// Gives each job its share of the slow calls that the node's interval does not list.
+    fn share_unlisted(&mut self, catalog: &Catalog, interval: &Interval) {
+        if interval.slow_omitted == 0 {
+            return;
+        }
+        let slow_ns = self.header.slow_ns;
+        let key = |owner| key_of(catalog.origin(owner, None).owner);
+        let mut counts = HashMap::<_, SlowCount>::new();
+        for row in &interval.rows {
+            counts
+                .entry(key(row.owner))
+                .or_default()
+                .add_row(row, slow_ns);
+        }
+        for call in &interval.slow {
+            counts.entry(key(call.owner)).or_default().add_listed();
+        }
+        let (unlisted, whole) = (Unlisted::of(interval), SlowCount::of(interval, slow_ns));
+        for (key, count) in counts {
+            if let Some(job) = key.and_then(|key| self.jobs.get_mut(&key)) {
+                job.chapter.add_unlisted(unlisted.share(count, whole));
+            }
+        }
     }
 
     fn chapter(&mut self, owner: &Owner) -> Option<&mut Chapter> {
@@ -152,11 +197,14 @@ impl Keeper {
                     *claims += 1;
                 }
                 self.serial += 1;
+                let mut chapter = Chapter::new(&self.probes, self.max_processes);
+                chapter.add_not_written(self.refused_by_job.remove(place.key()).unwrap_or(0));
                 place.insert(Job {
                     serial: self.serial,
                     name: owner.job.clone()?,
                     reader: None,
-                    chapter: Chapter::new(&self.probes, self.max_processes),
+                    chapter,
+                    is_stalled: Arc::default(),
                 })
             }
         };
@@ -178,11 +226,12 @@ impl Keeper {
         }
     }
 
-    /// While the store lags, chapters grow longer instead.
+    /// While the store lags, or cannot write a job's file, chapters grow longer instead.
     fn hand_over(&mut self, is_present: impl Fn(&JobKey) -> bool) {
         self.jobs.retain(|key, job| {
             let is_last = !is_present(key);
-            let is_due = is_last || job.chapter.is_due(self.header.interval_ns);
+            let is_due = is_last
+                || job.chapter.is_due(self.header.interval_ns) && !job.is_stalled.load(Relaxed);
             if !is_due || !self.store.has_room() {
                 return true;
             }
@@ -194,13 +243,16 @@ impl Keeper {
             !is_last
         });
         self.claims.retain(|_, claims| *claims > 0);
+        self.refused_by_job.retain(|key, _| is_present(key));
         room::give_back(&mut self.jobs);
+        room::give_back(&mut self.refused_by_job);
     }
 
     pub fn health(&self) -> Health {
         Health {
             jobs: self.jobs.len(),
             bytes: self.store.bytes(),
+            waiting: self.store.waiting(),
             dropped: self.refused.saturating_add(self.store.dropped()),
         }
     }
@@ -231,6 +283,7 @@ impl Job {
             header,
             chapter,
             is_last,
+            is_stalled: Arc::clone(&self.is_stalled),
         }
     }
 }

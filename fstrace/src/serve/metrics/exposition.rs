@@ -200,6 +200,11 @@ impl Metrics {
             Value::Gauge(keeping.bytes as f64),
         );
         add(
+            "keep_waiting_operations",
+            "Calls of jobs whose writing has failed, and is being tried again.",
+            Value::Gauge(keeping.waiting as f64),
+        );
+        add(
             "keep_dropped_operations",
             "Calls of jobs that could not be written to a capture.",
             Value::Count(keeping.dropped),

@@ -138,7 +138,8 @@ impl Sum for u64 {
 #[derive(Default)]
 pub struct Growth {
     pub events: Option<u64>,
-    pub total_ns: Option<u64>,
+    /// As wide as that of [`Calls`], for a server's thousand threads.
+    pub total_ns: Option<u128>,
     pub bytes: Option<u64>,
 }
 
@@ -149,7 +150,7 @@ impl Growth {
         let plain_sum = change.sum.filter(|_| total_ns.or(bytes).is_none());
         Self {
             events: change.count.or(plain_sum),
-            total_ns,
+            total_ns: total_ns.map(u128::from),
             bytes,
         }
     }
@@ -159,12 +160,14 @@ impl Sum for Growth {
     fn add(&mut self, other: &Self) {
         for (sum, more) in [
             (&mut self.events, other.events),
-            (&mut self.total_ns, other.total_ns),
             (&mut self.bytes, other.bytes),
         ] {
             if let Some(more) = more {
                 sum.get_or_insert(0).add(&more);
             }
+        }
+        if let Some(more) = other.total_ns {
+            self.total_ns = Some(more.saturating_add(self.total_ns.unwrap_or(0)));
         }
     }
 

@@ -280,3 +280,43 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn after_400_days_of_a_thousand_waiting_threads_the_times_still_grow() {
+    const DAY: u64 = 86_400;
+    let mut node = Node::new(2000, 1, 1);
+    let mut series = node.pass(1, Vec::new());
+    for _ in 0..400 {
+        let waited_ns = 1000 * DAY * SECOND;
+        let subject = Subject {
+            source: "lustre.stats".into(),
+            ..Subject::default()
+        };
+        let served = Counter {
+            count: Some(1 << 32),
+            sum: Some(waited_ns),
+            ..Counter::new("write", Some(Counter::NS))
+        };
+        let waiting = Row {
+            count: 1 << 32,
+            total_ns: waited_ns,
+            ..row(1, "write", &[SECOND])
+        };
+        series = node.add(Interval {
+            length_ns: DAY * SECOND,
+            stats: vec![reading(Basis::Zero, vec![(subject, vec![served])])],
+            ..interval(0, vec![waiting])
+        });
+    }
+    for metric in ["job_operation_seconds_total", "native_seconds_total"] {
+        assert_eq!(
+            series.sum(&[metric]),
+            Some((400 * 1000 * DAY) as f64),
+            "{metric}"
+        );
+    }
+    assert_eq!(
+        series.sum(&["job_operations_total"]),
+        Some((400_u64 << 32) as f64)
+    );
+}

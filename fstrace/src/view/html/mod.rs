@@ -54,7 +54,7 @@ struct Jobs {
 
 impl Jobs {
     fn new(report: &Report, overview: &Overview) -> Self {
-        let ended = overview.lines(&[By::Job], report.duration_ns).into_iter();
+        let ended = overview.lines(&[By::Job], report).into_iter();
         let ended = ended.map(|line| (line.key.job.flatten(), line.key.unattributed));
         let blocked = report
             .in_flight
@@ -158,7 +158,7 @@ fn facts(report: &Report, query: &Query, zone: &TimeZone) -> Vec<[String; 2]> {
         .map(|it| format!("{} {}", it.fs, it.layer));
     let traced = distinct(traced);
     let lost =
-        (!traced.is_empty() || report.lost.total() > 0).then(|| text(&gaps::losses(&report.lost)));
+        (!traced.is_empty() || report.lost.total() > 0).then(|| text(&gaps::lost_line(report)));
     let sources = report
         .native
         .stats
@@ -219,7 +219,8 @@ fn caveats(report: &Report) -> Vec<String> {
         .map(|reason| format!("not traced because: {reason}"));
     let all = gaps::warnings([], &report.lost, &report.not_traced)
         .into_iter()
-        .chain(reasons);
+        .chain(reasons)
+        .chain(gaps::other_layers(report));
     all.chain(report.warnings.iter().cloned())
         .map(|it| text(&it))
         .collect()

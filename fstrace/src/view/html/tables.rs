@@ -143,7 +143,7 @@ pub fn all(
         ),
     ];
     for (what, by) in of_overview {
-        add(what, by, &overview.lines(by, report.duration_ns));
+        add(what, by, &overview.lines(by, report));
     }
     let keys: Vec<_> = query
         .by
@@ -203,14 +203,23 @@ fn single_calls(report: &Report, jobs: &Jobs, zone: &TimeZone, several_hosts: bo
         .map(|it| it.slow_ns)
         .min()
         .unwrap_or(0);
-    let title = format!("Slow calls, of {} or more", units::duration(threshold));
+    let mut title = format!("Slow calls, of {} or more", units::duration(threshold));
+    let unsure = report.slow_omitted - report.slow_omitted_at_least;
+    if unsure > 0 {
+        title += &format!(
+            " (up to {} beyond those counted here)",
+            units::count(unsure)
+        );
+    }
     let mut slow = Table::new(
         ("calls", &title, Shown::Narrowed),
         &calls::slow_columns(&report.slow, zone, several_hosts),
         &report.slow,
         |call| scope(&call.caller),
     );
-    slow.omitted = slow.omitted.saturating_add(report.slow_omitted as usize);
+    slow.omitted = slow
+        .omitted
+        .saturating_add(report.slow_omitted_at_least as usize);
     [blocked, slow]
 }
 

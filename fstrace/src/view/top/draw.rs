@@ -11,7 +11,7 @@ use super::sheet::Sheet;
 use super::{Pane, Top};
 use crate::units;
 use crate::view::table::Align;
-use crate::view::{label, safe};
+use crate::view::{gaps, label, safe};
 
 const HELP: &str = "\
 1-8, Tab     Choose a pane
@@ -174,21 +174,22 @@ impl Top {
             None => format!("{} {}", gap.fs, gap.layer),
         });
         let mut untraced = Vec::from_iter(untraced.collect::<std::collections::BTreeSet<_>>());
+        let mut others = gaps::other_layer_names(report);
         if report.captures.iter().all(|it| it.traced.is_empty())
             && entry.moment.interval.rows.is_empty()
         {
-            untraced = vec!["any call".into()];
+            (untraced, others) = (vec!["any call".into()], Vec::new());
         }
-        let part = |text: String, is_fine| {
-            Span::styled(
-                text + "   ",
-                if is_fine {
-                    self.colour(Color::Green)
-                } else {
-                    self.alarm()
-                },
-            )
+        let style = |is_fine| match is_fine {
+            true => self.colour(Color::Green),
+            false => self.alarm(),
         };
+        let part = |text: String, is_fine| Span::styled(text + "   ", style(is_fine));
+        let coverage = match untraced.is_empty() && !others.is_empty() {
+            true => self.colour(Color::Yellow),
+            false => style(untraced.is_empty()),
+        };
+        untraced.extend(others);
         let warnings = self.history.warnings.len() as u64;
         let names = if untraced.is_empty() {
             "nothing".into()
@@ -200,7 +201,7 @@ impl Top {
                 format!("Lost: {}", units::count(entry.lost)),
                 entry.lost == 0,
             ),
-            part(format!("Not traced: {}", safe(&names)), untraced.is_empty()),
+            Span::styled(format!("Not traced: {}   ", safe(&names)), coverage),
         ];
         if warnings > 0 {
             parts.push(part(

@@ -1,12 +1,13 @@
 //! What each pane holds.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use super::history::Entry;
 use super::sheet::Sheet;
 use super::{Pane, Top, ceph};
 use crate::analysis::{
-    Activity, By, Choice, Figures, JobLoad, Key, Query, activity, alike, job_loads,
+    Activity, By, Choice, Figures, JobLoad, Key, Query, Report, activity, alike, job_loads,
 };
 use crate::model::Layer;
 use crate::stats::{self, Block, source};
@@ -188,18 +189,24 @@ fn slow(top: &Top) -> Sheet {
     let entries = top.entries(SLOW_INTERVALS);
     let reports = || entries.iter().map(|entry| &entry.moment.report);
     let mut calls: Vec<_> = reports().flat_map(|report| &report.slow).collect();
-    let all = reports().fold(calls.len() as u64, |sum, it| {
-        sum.saturating_add(it.slow_omitted)
-    });
+    let all = |omitted: fn(&Report) -> u64| {
+        reports()
+            .map(omitted)
+            .fold(calls.len() as u64, u64::saturating_add)
+    };
+    let all = match (
+        all(|it| it.slow_omitted_at_least),
+        all(|it| it.slow_omitted),
+    ) {
+        (least, most) if least == most => units::counted(most, "call"),
+        (least, most) => format!("{} calls", units::count_between(least, most)),
+    };
     calls.sort_by_key(|call| Reverse(call.duration_ns));
     let calls: Vec<_> = calls.into_iter().take(SLOW_LISTED).cloned().collect();
     let length_ns = reports().fold(0_u64, |sum, it| sum.saturating_add(it.duration_ns));
     let [threshold, length] = [top.history.header.slow_ns, length_ns].map(units::duration);
     Sheet {
-        title: format!(
-            "{} of {threshold} or more in the last {length}",
-            units::counted(all, "call")
-        ),
+        title: format!("{all} of {threshold} or more in the last {length}"),
         grid: grid(&calls::slow_columns(&calls, &top.zone, false), &calls),
         if_empty: "No slow call was listed.".into(),
         ..Sheet::default()
@@ -311,9 +318,13 @@ fn findings(top: &Top) -> Sheet {
     if let Some(entry) = top.entry() {
         let report = &entry.moment.report;
         lines.extend(gaps::warnings([], &report.lost, &report.not_traced));
-        let reasons: std::collections::BTreeSet<_> =
-            report.not_traced.iter().map(|it| &it.reason).collect();
+        let reasons: BTreeSet<_> = report.not_traced.iter().map(|it| &it.reason).collect();
         lines.extend(reasons.iter().map(|reason| format!("not traced: {reason}")));
+        let others = report.not_traced_other_layers.iter();
+        let others: BTreeSet<_> = others.map(|it| (it.fs, it.layer, &it.reason)).collect();
+        for (fs, layer, reason) in others {
+            lines.push(format!("not traced in {fs} {layer}: {reason}"));
+        }
     }
     lines.extend(
         top.history

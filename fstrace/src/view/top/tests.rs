@@ -116,6 +116,18 @@ fn every_screen_of_a_capture() {
 }
 
 #[test]
+fn the_layers_that_doctor_lists_as_not_traced_are_named() {
+    let mut top = gluster();
+    top.seek(30);
+    let screen = screen(&mut top, "8");
+    assert!(
+        screen.contains("Not traced: gluster vfs and wait "),
+        "{screen}"
+    );
+    assert!(screen.contains("not traced in gluster vfs: this kernel has no kprobes"));
+}
+
+#[test]
 fn a_lustre_server_begins_with_job_stats() {
     let mut top = counters("counters/lustre/before", "counters/lustre/after");
     insta::assert_snapshot!("job_stats", screen(&mut top, ""));

@@ -1,3 +1,5 @@
+mod gaps;
+
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -19,13 +21,17 @@ struct Node {
 
 impl Node {
     async fn new(folder: &TempDir, max_bytes: u64) -> Self {
+        Self::with_processes(folder, max_bytes, 3).await
+    }
+
+    async fn with_processes(folder: &TempDir, max_bytes: u64, max_processes: usize) -> Self {
         let settings = Settings {
             filter: Filter::default(),
             job_variables: Vec::new(),
             max_series: 2000,
             expire: Duration::ZERO,
             interval: Duration::from_secs(60),
-            max_processes: 3,
+            max_processes,
         };
         let store = Store::open(folder.path().to_owned(), max_bytes).await;
         let mut node = Self {
@@ -62,7 +68,8 @@ impl Node {
 }
 
 fn captures(folder: &TempDir) -> Vec<PathBuf> {
-    let files = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
+    let files = fs::read_dir(folder).into_iter().flatten();
+    let files = files.map(|it| it.unwrap().path());
     let mut files: Vec<_> = files
         .filter(|it| it.to_string_lossy().ends_with(".gz"))
         .collect();
@@ -247,27 +254,6 @@ async fn one_user_cannot_make_up_jobs_without_end() {
         (health.jobs, health.dropped),
         (MOST_CLAIMED_BY_ONE_USER + 1, 5)
     );
-}
-
-#[tokio::test]
-async fn what_cannot_be_written_is_counted_and_writing_resumes() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut node = Node::new(&folder, 1 << 30).await;
-    fs::remove_dir_all(folder.path()).unwrap();
-    node.start(1, "job");
-    let minute = |durations: &[u64]| Interval {
-        length_ns: 60 * SECOND,
-        ..interval(0, vec![row(1, "read", durations)])
-    };
-    node.tick(minute(&[1, 2, 3]), true);
-    while node.keeper.health().dropped == 0 {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
-    assert_eq!(node.keeper.health().dropped, 3);
-    fs::create_dir(folder.path()).unwrap();
-    node.tick(minute(&[4]), false);
-    node.keeper.close().await.unwrap();
-    assert_eq!(calls(&read(&captures(&folder)[0]).1[0]), 1);
 }
 
 #[tokio::test]

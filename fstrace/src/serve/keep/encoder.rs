@@ -1,0 +1,109 @@
+//! Turns a job's chapters into the bytes of its capture.
+//!
+//! Each chapter is a gzip member of its own, so that an open capture holds no compressor and is
+//! readable whenever a write has ended.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result};
+use flate2::{Compression, write::GzEncoder};
+
+use super::chapter::Chapter;
+use crate::capture::{Output, Writer};
+use crate::model::{Header, Interval, Mount, MountId, Owner, OwnerId, ProbeState, Record};
+
+const ENDED: &str = "the capture has ended";
+
+/// Knows what the capture has defined so far.
+pub struct Encoder {
+    /// None once it has ended.
+    writer: Option<Writer>,
+    text: Text,
+    probes: Vec<ProbeState>,
+    mounts: BTreeMap<MountId, Mount>,
+    owners: HashMap<OwnerId, Owner>,
+}
+
+impl Encoder {
+    pub fn new(header: &Header) -> Result<Self> {
+        let text = Text::default();
+        Ok(Self {
+            writer: Some(Writer::new(Output::stream("memory", text.clone()), header)?),
+            text,
+            probes: Vec::new(),
+            mounts: BTreeMap::new(),
+            owners: HashMap::new(),
+        })
+    }
+
+    /// Any but the first chapter can be encoded again, if its bytes could not be written.
+    pub fn chapter(&mut self, chapter: &Chapter) -> Result<Vec<u8>> {
+        let mounts = (chapter.mounts.values()).filter(|it| self.mounts.get(&it.id) != Some(it));
+        let probes = chapter.probes.iter().filter(|it| !self.probes.contains(it));
+        let owners = (chapter.owners()).filter(|it| self.owners.get(&it.id) != Some(it));
+        let mut interval = chapter.interval();
+        (interval.retired).retain(|id| self.owners.contains_key(id) || chapter.names(*id));
+        let records = (mounts.cloned().map(Record::Mount))
+            .chain(probes.cloned().map(Record::Probe))
+            .chain(chapter.events().map(Record::Event))
+            .chain(owners.cloned().map(Record::Owner))
+            .chain([Record::Interval(interval)]);
+        self.encode(records.collect())
+    }
+
+    pub fn note_written(&mut self, chapter: &Chapter) {
+        self.mounts.clone_from(&chapter.mounts);
+        self.probes.clone_from(&chapter.probes);
+        (self.owners).extend(chapter.owners().map(|owner| (owner.id, owner.clone())));
+        for id in chapter.retired() {
+            self.owners.remove(id);
+        }
+    }
+
+    /// Only the chapter's time and its losses, which take little room.
+    pub fn loss(&mut self, chapter: &Chapter) -> Result<Vec<u8>> {
+        self.encode(vec![Record::Interval(Interval {
+            retired: Vec::new(),
+            ..chapter.interval()
+        })])
+    }
+
+    /// The node's books tell of other jobs, so a job's capture has none.
+    pub fn end(&mut self) -> Result<Vec<u8>> {
+        self.writer.take().context(ENDED)?.finish_without_totals()?;
+        self.text.compress()
+    }
+
+    fn encode(&mut self, records: Vec<Record>) -> Result<Vec<u8>> {
+        let writer = self.writer.as_mut().context(ENDED)?;
+        records.iter().try_for_each(|it| writer.write(it))?;
+        self.text.compress()
+    }
+}
+
+#[derive(Clone, Default)]
+struct Text(Arc<Mutex<Vec<u8>>>);
+
+impl Text {
+    fn lock(&self) -> MutexGuard<'_, Vec<u8>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn compress(&self) -> Result<Vec<u8>> {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+        encoder.write_all(&std::mem::take(&mut *self.lock()))?;
+        Ok(encoder.finish()?)
+    }
+}
+
+impl Write for Text {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.lock().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

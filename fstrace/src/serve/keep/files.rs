@@ -1,0 +1,240 @@
+//! The open files of the jobs' captures, and the room for them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::chapter::Chapter;
+use super::file::{END_BYTES, OpenCapture};
+use super::folder::{Folder, footprint};
+use super::store::Order;
+use crate::model::{Header, Part};
+
+const WARN_EVERY: Duration = Duration::from_secs(600);
+/// How long others may keep the disk full before old captures make way for new ones.
+const FULL_DISK_GRACE: Duration = Duration::from_secs(20);
+/// A file is not left for a new one while it is smaller than this.
+const LEAST_FILE_BYTES: u64 = 16 << 10;
+
+/// It would never fit, so there is no use in waiting.
+#[derive(Debug)]
+pub struct TooLarge;
+
+/// What a job's next file must tell of its earlier ones.
+#[derive(Default)]
+pub struct Progress {
+    files: u64,
+    calls: u64,
+    /// Where the written time would end if the wall clock had never stepped.
+    steady_end_ns: Option<u64>,
+}
+
+pub struct Files {
+    folder: Folder,
+    max_bytes: u64,
+    /// By serial, so the oldest first.
+    open: BTreeMap<u64, OpenCapture>,
+    /// Since when the disk has had too little room.
+    short_since: Option<Instant>,
+    grace: Duration,
+    warned: Option<Instant>,
+}
+
+impl Files {
+    pub fn new(folder: Folder, max_bytes: u64) -> Self {
+        let mut files = Self {
+            folder,
+            max_bytes,
+            open: BTreeMap::new(),
+            short_since: None,
+            grace: FULL_DISK_GRACE,
+            warned: None,
+        };
+        if let Err(error) = files.shrink_to(max_bytes) {
+            files.warn(&error);
+        }
+        files
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.open_bytes().saturating_add(self.folder.closed_bytes())
+    }
+
+    pub fn stop_waiting_for_room(&mut self) {
+        self.grace = Duration::ZERO;
+    }
+
+    /// Writes all of the chapter or nothing.
+    pub fn write(&mut self, order: &Order, progress: &mut Progress, now: Instant) -> Result<()> {
+        let mut open = self.open.remove(&order.serial);
+        // Someone has removed, moved or emptied it, or the job has a better name for the next.
+        let is_stale = |it: &mut OpenCapture| !it.is_in_place(&self.folder) || it.job != order.job;
+        if let Some(capture) = open.take_if(is_stale) {
+            self.close(capture);
+        }
+        // The job ended just with its last chapter.
+        if order.chapter.is_empty() {
+            open.into_iter().for_each(|capture| self.close(capture));
+            return Ok(());
+        }
+        let mut capture = match open {
+            Some(capture) => capture,
+            None => OpenCapture::new(
+                order.job.clone(),
+                progress.header(order),
+                self.largest_file(),
+            )?,
+        };
+        let is_new = capture.length() == 0;
+        let written = self.append(&mut capture, order, now);
+        if written.is_ok() {
+            progress.add(&order.chapter, is_new);
+        }
+        // Only what is closed can be removed, so a long job goes on in another file.
+        let is_done = match &written {
+            Ok(()) => order.is_last || capture.is_full(),
+            Err(error) => is_new || error.is::<TooLarge>(),
+        };
+        match is_done {
+            true => self.close(capture),
+            false => drop(self.open.insert(order.serial, capture)),
+        }
+        match written {
+            // It may fit in a file of its own.
+            Err(error) if !is_new && error.is::<TooLarge>() => self.write(order, progress, now),
+            written => written,
+        }
+    }
+
+    pub fn end(&mut self, serial: u64) {
+        if let Some(capture) = self.open.remove(&serial) {
+            self.close(capture);
+        }
+    }
+
+    /// Ends the job's file with the count of what `chapter` lost, in the room that it reserved.
+    pub fn end_with_loss(&mut self, serial: u64, chapter: &Chapter) {
+        if let Some(mut capture) = self.open.remove(&serial) {
+            match capture.append_loss(chapter) {
+                Ok(()) => self.close(capture),
+                // Left without its last line, it is reported as cut short.
+                Err(_) => capture.release(&mut self.folder),
+            }
+        }
+    }
+
+    fn append(&mut self, capture: &mut OpenCapture, order: &Order, now: Instant) -> Result<()> {
+        let bytes = capture.encode(&order.chapter)?;
+        let needed = footprint(capture.length() + bytes.len() as u64 + END_BYTES);
+        if capture.length() == 0 {
+            self.folder.open()?;
+        }
+        self.shrink_to(self.max_bytes.checked_sub(needed).ok_or(TooLarge)?)?;
+        let has_removed = self.make_room_on_disk(capture.bytes(), needed, now)?;
+        let written = capture.append(&self.folder, &order.chapter, &bytes);
+        // Where removing frees nothing, as under a snapshot, the rest must not follow at once.
+        if has_removed && written.is_err() {
+            self.short_since = Some(now);
+        }
+        written?;
+        if let Err(error) = capture.give_to(order.reader) {
+            self.warn(&error);
+        }
+        Ok(())
+    }
+
+    /// For a capture that is not among the open ones, and grows from `held` to `needed` bytes.
+    /// On a disk that is short of room the folder stops growing: the oldest captures make way.
+    /// Tells whether any did.
+    fn make_room_on_disk(&mut self, held: u64, needed: u64, now: Instant) -> Result<bool> {
+        let growth = needed.saturating_sub(held);
+        let Some(disk) = self.folder.disk().filter(|_| growth > 0) else {
+            return Ok(false);
+        };
+        if growth <= disk.spare_bytes() && disk.has_inodes {
+            self.short_since = None;
+            return Ok(false);
+        }
+        let since = *self.short_since.get_or_insert(now);
+        let before = self.bytes();
+        if before.saturating_add(held) >= disk.bytes / 2 {
+            self.shrink_to(before.saturating_sub(growth))?;
+        } else if now.duration_since(since) >= self.grace {
+            let closed = self.folder.closed_bytes();
+            self.folder.shrink_to(closed.saturating_sub(growth))?;
+        }
+        Ok(self.bytes() < before)
+    }
+
+    fn shrink_to(&mut self, bytes: u64) -> Result<()> {
+        while self.open_bytes() > bytes
+            && let Some((_, oldest)) = self.open.pop_first()
+        {
+            self.close(oldest);
+        }
+        Ok(self.folder.shrink_to(bytes - self.open_bytes())?)
+    }
+
+    /// A quarter of what the folder can hold now. A file keeps the limit that it began with, or a
+    /// disk that is full for a while would have it closed, and then removed.
+    fn largest_file(&self) -> u64 {
+        let on_disk = self.folder.disk().map(|disk| disk.spare_bytes());
+        let on_disk = on_disk.unwrap_or(u64::MAX).saturating_add(self.bytes());
+        (self.max_bytes.min(on_disk) / 4).max(LEAST_FILE_BYTES)
+    }
+
+    fn close(&mut self, mut capture: OpenCapture) {
+        if let Err(error) = capture.append_end() {
+            self.warn(&error);
+        }
+        capture.release(&mut self.folder);
+    }
+
+    fn open_bytes(&self) -> u64 {
+        self.open.values().map(OpenCapture::bytes).sum()
+    }
+
+    pub fn warn(&mut self, error: &anyhow::Error) {
+        if self.warned.is_none_or(|then| then.elapsed() >= WARN_EVERY) {
+            self.warned = Some(Instant::now());
+            let folder = self.folder.path().display();
+            log::warn!("cannot keep a job's capture in {folder}: {error:#}");
+        }
+    }
+}
+
+impl Progress {
+    /// Of a file that begins with `order`.
+    fn header(&self, order: &Order) -> Header {
+        let start_ns = order.header.start_ns;
+        let step_ns = self
+            .steady_end_ns
+            .and_then(|it| start_ns.checked_signed_diff(it));
+        Header {
+            part: Some(Part {
+                number: self.files + 1,
+                calls_before: self.calls,
+                clock_step_ns: step_ns.unwrap_or(0),
+            }),
+            ..order.header.clone()
+        }
+    }
+
+    fn add(&mut self, chapter: &Chapter, is_new_file: bool) {
+        self.files += u64::from(is_new_file);
+        self.calls =
+            (self.calls.saturating_add(chapter.calls())).saturating_add(chapter.not_written());
+        let start_ns = self.steady_end_ns.unwrap_or(chapter.start_ns());
+        self.steady_end_ns = Some(start_ns.saturating_add(chapter.length_ns()));
+    }
+}
+
+impl fmt::Display for TooLarge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("one interval of a job is larger than --max-size allows")
+    }
+}
+
+impl std::error::Error for TooLarge {}
