@@ -107,13 +107,15 @@ impl Coverage {
             }
             let whole_layer = state.ops.is_empty().then_some(None);
             let ops = state.ops.iter().map(Some).chain(whole_layer);
+            // One entry stands for a layer that makes no rows and has no probe at all.
+            let has_probes = self.traced.contains_key(&(state.fs, state.layer));
             for op in ops {
-                let list = match is_missed(query, mounts, state, op) {
-                    true => &mut found.in_rows,
-                    false if is_missed_elsewhere(query, mounts, state, op) => {
-                        &mut found.in_other_layers
-                    }
-                    false => continue,
+                let (list, op) = if is_missed(query, mounts, state, op) {
+                    (&mut found.in_rows, op)
+                } else if is_missed_elsewhere(query, mounts, state, op) {
+                    (&mut found.in_other_layers, op.filter(|_| has_probes))
+                } else {
+                    continue;
                 };
                 list.push(NotTraced {
                     fs: state.fs,

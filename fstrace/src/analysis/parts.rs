@@ -5,16 +5,18 @@ use std::collections::{BTreeMap, HashMap};
 use super::Period;
 use super::session::Session;
 use super::tally::{grow, sum};
-use crate::model::{Layer, LossCause, MountId, Record};
+use crate::model::{EventKind, Layer, LossCause, MountId, Record};
+use crate::units;
 
-/// Counts a file's calls as the service did, before any filter.
+/// What a file holds, as the service counted it and before any filter.
 #[derive(Default)]
-pub struct CallCount {
+pub struct PartContents {
     top_layers: HashMap<MountId, Layer>,
     calls: u64,
+    is_continued: bool,
 }
 
-impl CallCount {
+impl PartContents {
     pub fn learn(&mut self, record: &Record) {
         match record {
             Record::Mount(mount) => drop(self.top_layers.insert(mount.id, mount.top_layer)),
@@ -27,13 +29,37 @@ impl CallCount {
                 grow(&mut self.calls, written);
                 grow(&mut self.calls, interval.lost.of(&LossCause::NotWritten));
             }
+            Record::Event(event) => self.is_continued |= event.kind == EventKind::Continued,
             _ => {}
         }
     }
 }
 
-/// The calls of the files that came before or between those of `sessions`, and reach into `window`.
-pub fn missing_calls<'a>(sessions: impl Iterator<Item = &'a Session>, window: Period) -> u64 {
+/// The files that a report lacks, as far as they reach into its window.
+#[derive(Default)]
+pub struct MissingFiles {
+    /// Of those that came before one that it has.
+    pub calls: u64,
+    /// The files that are the last of their job that it has, though the job went on.
+    continued: Vec<String>,
+}
+
+impl MissingFiles {
+    pub fn warning(mut self) -> Option<String> {
+        self.continued.sort();
+        (!self.continued.is_empty()).then(|| {
+            format!(
+                "a job went on after {}, in a file that is removed, not given or not written yet",
+                units::listed(&self.continued, 3)
+            )
+        })
+    }
+}
+
+pub fn missing_files<'a>(
+    sessions: impl Iterator<Item = &'a Session>,
+    window: Period,
+) -> MissingFiles {
     let mut jobs = HashMap::<_, BTreeMap<_, (u64, &Session)>>::new();
     for session in sessions {
         let header = &session.header;
@@ -42,22 +68,27 @@ pub fn missing_calls<'a>(sessions: impl Iterator<Item = &'a Session>, window: Pe
             let own = (part.calls_before, session);
             let known = parts.entry(part.number).or_insert(own);
             // Of two copies, one may have been taken while the file was still growing.
-            if known.1.call_count.calls < session.call_count.calls {
+            if known.1.contents.calls < session.contents.calls {
                 *known = own;
             }
         }
     }
-    let mut missing = 0;
+    let mut missing = MissingFiles::default();
     for parts in jobs.into_values() {
         let (mut next, mut told, mut is_open) = (1, 0, true);
-        for (number, (calls_before, session)) in parts {
+        for (&number, &(calls_before, session)) in &parts {
             if number > next && is_open && window.begins_before(session.start) {
-                grow(&mut missing, calls_before.saturating_sub(told));
+                grow(&mut missing.calls, calls_before.saturating_sub(told));
             }
             next = number.saturating_add(1);
-            told = sum([calls_before, session.call_count.calls]);
+            told = sum([calls_before, session.contents.calls]);
             is_open = window.ends_after(session.clock.reached());
         }
+        let last = parts.values().next_back().map(|(_, session)| session);
+        let last = last.filter(|session| is_open && session.contents.is_continued);
+        missing
+            .continued
+            .extend(last.map(|session| session.file.clone()));
     }
     missing
 }

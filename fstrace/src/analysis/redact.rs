@@ -350,6 +350,7 @@ fn event_text(kind: &EventKind) -> &'static str {
         EventKind::DaemonExited => "a daemon exited",
         EventKind::Connection => "a connection to a server changed state",
         EventKind::ClockStepped => "the wall clock stepped",
+        EventKind::Continued => "the job goes on in another file",
         EventKind::Warning => "there was a warning, whose text is redacted",
         _ => "there was an event, whose text is redacted",
     }

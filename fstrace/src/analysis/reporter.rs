@@ -123,6 +123,7 @@ impl Reporter {
                     self.sums.warn(&session.header.host, event.text);
                 }
             }
+            Record::Event(event) if event.kind == EventKind::Continued => {}
             Record::Event(event) => {
                 if is_new(session.clock.at(event.time_ns)) {
                     self.sums.add_event(&session.header.host, event);
@@ -199,8 +200,8 @@ impl Reporter {
         let mut lost = Losses::default();
         self.sessions()
             .for_each(|session| lost.merge(&session.lost(query)));
-        let missing = parts::missing_calls(self.sessions(), query.window);
-        lost.add(LossCause::MissingFile, missing);
+        let missing = parts::missing_files(self.sessions(), query.window);
+        lost.add(LossCause::MissingFile, missing.calls);
         let gaps = Gaps::merged(self.sessions().map(|session| session.not_traced(query)));
         let mut events = sums.events.clone();
         events.sort_by(|a, b| (a.time_ns, &a.host, &a.text).cmp(&(b.time_ns, &b.host, &b.text)));
@@ -248,6 +249,7 @@ impl Reporter {
         };
         report.rows = sums.groups.lines(query, |key| report.duration_of(key));
         report.rows_omitted = sums.groups.len() - report.rows.len();
+        report.warnings.extend(missing.warning());
         report.warnings.extend(sums.groups.warning());
         report.warnings.extend(mismatch::warnings(&report.captures));
         let unmatched = mismatch::unmatched(query, &report.captures);

@@ -65,8 +65,8 @@ impl<I: Iterator<Item = Record>> Series<I> {
             .iter()
             .for_each(|track| lost.merge(&track.session.counted.lost));
         let sessions = self.tracks.iter().map(|track| &track.session);
-        let missing = parts::missing_calls(sessions, self.query.window);
-        lost.add(LossCause::MissingFile, missing);
+        let missing = parts::missing_files(sessions, self.query.window);
+        lost.add(LossCause::MissingFile, missing.calls);
         lost
     }
 

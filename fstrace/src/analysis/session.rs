@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::coverage::{Coverage, Gaps};
 use super::native::NativeLog;
-use super::parts::CallCount;
+use super::parts::PartContents;
 use super::period::Time;
 use super::tally::{grow, sum};
 use super::{Blocked, Catalog, Period, Query, Selector, Span, SteadyClock, Traced, Unlisted};
@@ -49,7 +49,7 @@ pub struct Session {
     /// When the capture begins.
     pub start: Time,
     pub clock: SteadyClock,
-    pub call_count: CallCount,
+    pub contents: PartContents,
     pub selector: Selector,
     pub catalog: Catalog,
     pub coverage: Coverage,
@@ -90,7 +90,7 @@ impl Session {
             header: header.clone(),
             start: clock.reached(),
             clock,
-            call_count: CallCount::default(),
+            contents: PartContents::default(),
             selector: selector.keeping_all_counters(),
             catalog: Catalog::new(header.host.clone()),
             coverage: Coverage::default(),
@@ -108,7 +108,7 @@ impl Session {
         let is_opening = !self.clock.has_interval();
         self.clock.learn(&record);
         if self.header.part.is_some() {
-            self.call_count.learn(&record);
+            self.contents.learn(&record);
         }
         if let Record::Interval(interval) = &mut record {
             Unlisted::correct(&self.header, interval);

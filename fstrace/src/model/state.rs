@@ -86,6 +86,8 @@ pub enum EventKind {
     /// A connection to a server changed state, as in an eviction.
     Connection,
     ClockStepped,
+    /// The last record of a file whose job goes on in another.
+    Continued,
     /// Reports repeat these among their warnings.
     Warning,
     /// A kind that a later release knows.

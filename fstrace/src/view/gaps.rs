@@ -79,11 +79,8 @@ fn losses(lost: &Losses) -> String {
 /// The layers that make no rows here and are not traced, as `gluster vfs` and `wait`. One that
 /// lacks only some operations is named by those.
 pub fn other_layer_names(report: &Report) -> Vec<String> {
-    let traced = || report.captures.iter().flat_map(|capture| &capture.traced);
-    let names = report.not_traced_other_layers.iter().map(|gap| {
-        let is_partial = traced().any(|it| (it.fs, it.layer) == (gap.fs, gap.layer));
-        (gap.fs, gap.layer, gap.op.as_ref().filter(|_| is_partial))
-    });
+    let gaps = report.not_traced_other_layers.iter();
+    let names = gaps.map(|gap| (gap.fs, gap.layer, gap.op.as_ref()));
     let mut named = None;
     let name = |(fs, layer, op): (FileSystem, Layer, Option<&Op>)| {
         let lead = (named.replace(fs) != Some(fs)).then(|| format!("{fs} "));

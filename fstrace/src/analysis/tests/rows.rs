@@ -185,7 +185,7 @@ fn gaps_in_the_probes_are_listed_with_their_time() {
     };
     let end = START + 5 * SECOND;
     let others = report(&by(&[]), records.clone()).not_traced_other_layers;
-    assert_eq!(pick(&others, &["layer", "op"]), json!([["rpc", "getattr"]]));
+    assert_eq!(pick(&others, &["layer", "op"]), json!([["rpc", null]]));
     assert_eq!(
         gaps(by(&[])),
         json!([["mkdir", end], ["read", START + 2 * SECOND]])

@@ -12,7 +12,9 @@ use flate2::{Compression, write::GzEncoder};
 
 use super::chapter::Chapter;
 use crate::capture::{Output, Writer};
-use crate::model::{Header, Interval, Mount, MountId, Owner, OwnerId, ProbeState, Record};
+use crate::model::{
+    Event, EventKind, Header, Interval, Mount, MountId, Owner, OwnerId, ProbeState, Record,
+};
 
 const ENDED: &str = "the capture has ended";
 
@@ -67,6 +69,15 @@ impl Encoder {
         self.encode(vec![Record::Interval(Interval {
             retired: Vec::new(),
             ..chapter.interval()
+        })])
+    }
+
+    pub fn continuation(&mut self, time_ns: u64) -> Result<Vec<u8>> {
+        self.encode(vec![Record::Event(Event {
+            time_ns,
+            kind: EventKind::Continued,
+            mount: None,
+            text: "the job goes on in another file".to_owned(),
         })])
     }
 

@@ -18,10 +18,19 @@ pub const END_BYTES: u64 = 512;
 pub struct OpenCapture {
     pub job: Text,
     start_ns: u64,
+    /// Of the last chapter.
+    end_ns: u64,
     full_length: u64,
     encoder: Encoder,
     /// None until there is something to write.
     file: Option<NamedFile>,
+}
+
+/// At the end of one of its files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Job {
+    GoesOn,
+    HasEnded,
 }
 
 struct NamedFile {
@@ -36,6 +45,7 @@ impl OpenCapture {
         Ok(Self {
             job,
             start_ns: header.start_ns,
+            end_ns: header.start_ns,
             full_length,
             encoder: Encoder::new(&header)?,
             file: None,
@@ -83,6 +93,7 @@ impl OpenCapture {
         file.reserve(bytes.len() as u64 + END_BYTES)?;
         file.append(bytes)?;
         self.encoder.note_written(chapter);
+        self.end_ns = chapter.start_ns().saturating_add(chapter.length_ns());
         Ok(())
     }
 
@@ -93,15 +104,18 @@ impl OpenCapture {
             .map_or(Ok(()), |file| file.append(&bytes))
     }
 
-    pub fn append_end(&mut self) -> Result<()> {
+    pub fn append_end(&mut self, job: Job) -> Result<()> {
         // One that its owner has cut would get a hole.
         let is_whole = |it: &&mut NamedFile| {
             it.length > 0 && it.file.metadata().is_ok_and(|now| now.len() >= it.length)
         };
-        match self.file.as_mut().filter(is_whole) {
-            Some(file) => file.append(&self.encoder.end()?),
-            None => Ok(()),
+        let Some(file) = self.file.as_mut().filter(is_whole) else {
+            return Ok(());
+        };
+        if job == Job::GoesOn {
+            file.append(&self.encoder.continuation(self.end_ns)?)?;
         }
+        file.append(&self.encoder.end()?)
     }
 
     pub fn give_to(&mut self, reader: Option<u32>) -> Result<()> {

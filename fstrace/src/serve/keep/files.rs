@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::chapter::Chapter;
-use super::file::{END_BYTES, OpenCapture};
+use super::file::{END_BYTES, Job, OpenCapture};
 use super::folder::{Folder, footprint};
 use super::store::Order;
 use crate::model::{Header, Part};
@@ -68,16 +68,16 @@ impl Files {
 
     /// Writes all of the chapter or nothing.
     pub fn write(&mut self, order: &Order, progress: &mut Progress, now: Instant) -> Result<()> {
+        // The job ended just with its last chapter.
+        if order.chapter.is_empty() {
+            self.end(order.serial);
+            return Ok(());
+        }
         let mut open = self.open.remove(&order.serial);
         // Someone has removed, moved or emptied it, or the job has a better name for the next.
         let is_stale = |it: &mut OpenCapture| !it.is_in_place(&self.folder) || it.job != order.job;
         if let Some(capture) = open.take_if(is_stale) {
-            self.close(capture);
-        }
-        // The job ended just with its last chapter.
-        if order.chapter.is_empty() {
-            open.into_iter().for_each(|capture| self.close(capture));
-            return Ok(());
+            self.close(capture, Job::GoesOn);
         }
         let mut capture = match open {
             Some(capture) => capture,
@@ -92,14 +92,12 @@ impl Files {
         if written.is_ok() {
             progress.add(&order.chapter, is_new);
         }
-        // Only what is closed can be removed, so a long job goes on in another file.
-        let is_done = match &written {
-            Ok(()) => order.is_last || capture.is_full(),
-            Err(error) => is_new || error.is::<TooLarge>(),
-        };
-        match is_done {
-            true => self.close(capture),
-            false => drop(self.open.insert(order.serial, capture)),
+        match &written {
+            Ok(()) if order.is_last => self.close(capture, Job::HasEnded),
+            // Only what is closed can be removed, so a long job goes on in another file.
+            Ok(()) if capture.is_full() => self.close(capture, Job::GoesOn),
+            Err(error) if is_new || error.is::<TooLarge>() => self.close(capture, Job::GoesOn),
+            _ => drop(self.open.insert(order.serial, capture)),
         }
         match written {
             // It may fit in a file of its own.
@@ -110,7 +108,7 @@ impl Files {
 
     pub fn end(&mut self, serial: u64) {
         if let Some(capture) = self.open.remove(&serial) {
-            self.close(capture);
+            self.close(capture, Job::HasEnded);
         }
     }
 
@@ -118,7 +116,7 @@ impl Files {
     pub fn end_with_loss(&mut self, serial: u64, chapter: &Chapter) {
         if let Some(mut capture) = self.open.remove(&serial) {
             match capture.append_loss(chapter) {
-                Ok(()) => self.close(capture),
+                Ok(()) => self.close(capture, Job::HasEnded),
                 // Left without its last line, it is reported as cut short.
                 Err(_) => capture.release(&mut self.folder),
             }
@@ -172,7 +170,7 @@ impl Files {
         while self.open_bytes() > bytes
             && let Some((_, oldest)) = self.open.pop_first()
         {
-            self.close(oldest);
+            self.close(oldest, Job::GoesOn);
         }
         Ok(self.folder.shrink_to(bytes - self.open_bytes())?)
     }
@@ -185,8 +183,8 @@ impl Files {
         (self.max_bytes.min(on_disk) / 4).max(LEAST_FILE_BYTES)
     }
 
-    fn close(&mut self, mut capture: OpenCapture) {
-        if let Err(error) = capture.append_end() {
+    fn close(&mut self, mut capture: OpenCapture, job: Job) {
+        if let Err(error) = capture.append_end(job) {
             self.warn(&error);
         }
         capture.release(&mut self.folder);

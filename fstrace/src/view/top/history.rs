@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::analysis::{CounterFeed, Finding, LatestCounters, Moment, Moments, Query, Reporter};
-use crate::model::{Header, Record};
+use crate::model::{Header, LossCause, Record};
 
 const MOST_ENTRIES: usize = 3600;
 /// Of rows, calls and blocks of counters. It holds a busy node's history to some 100 MB.
@@ -72,10 +72,9 @@ impl History {
             .warnings
             .iter()
             .for_each(|text| self.warn(text));
-        let (interval, lost) = (
-            &moment.interval,
-            self.entries.back().map_or(0, |it| it.lost),
-        );
+        let interval = &moment.interval;
+        let before = moment.report.lost.of(&LossCause::MissingFile);
+        let lost = self.entries.back().map_or(before, |it| it.lost);
         items += interval.rows.len() + interval.in_flight.len() + interval.slow.len();
         self.items += items;
         self.entries.push_back(Entry {

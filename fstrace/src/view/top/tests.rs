@@ -128,6 +128,23 @@ fn the_layers_that_doctor_lists_as_not_traced_are_named() {
 }
 
 #[test]
+fn the_calls_of_a_jobs_earlier_files_are_lost_once() {
+    let header = model::Header {
+        part: Some(model::Part {
+            number: 2,
+            calls_before: 41,
+            clock_step_ns: 0,
+        }),
+        ..header("node1")
+    };
+    let mut top = top(
+        &header,
+        [0, 1].map(|it| Record::Interval(interval(it, vec![]))),
+    );
+    assert!(screen(&mut top, "→").contains("Lost: 41 "));
+}
+
+#[test]
 fn a_lustre_server_begins_with_job_stats() {
     let mut top = counters("counters/lustre/before", "counters/lustre/after");
     insta::assert_snapshot!("job_stats", screen(&mut top, ""));

@@ -174,6 +174,24 @@ fn the_calls_of_missing_files_are_lost_unless_their_time_is_left_out() {
 }
 
 #[test]
+fn a_job_whose_last_file_is_missing_is_not_taken_to_have_ended() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut queues, now) = (queues(&folder, 1 << 30), Instant::now());
+    queues.add(order(1, START, minute(2), false), now);
+    let renamed = Order {
+        job: "better".into(),
+        ..order(1, START + 60 * SECOND, minute(3), true)
+    };
+    queues.add(renamed, now);
+    let files = captures(&folder);
+    let whole = report(&files);
+    assert_eq!((whole.warnings, whole.events), (vec![], vec![]));
+    assert!(report(&files[..1]).warnings[0].contains("a job went on after"));
+    let own_time = Span::new(START, 60 * SECOND).into();
+    assert_eq!(report_during(own_time, &files[..1]).warnings, [""; 0]);
+}
+
+#[test]
 fn files_whose_times_overlap_after_a_step_of_the_clock_all_count() {
     let folder = tempfile::tempdir().unwrap();
     let files = four_files(&folder, |at| START + at % 2 * 60 * SECOND);
