@@ -11,7 +11,7 @@ use fstrace_tests::{Capture, Guard, Lab, Process, Recording, Report, Task, Workl
 use super::server::{Server, captures, is_closed, only_capture};
 use crate::support::text;
 
-/// A service that keeps its captures on a tmpfs of its own.
+/// A service and the folder of its captures.
 struct Keeping {
     server: Server,
     folder: PathBuf,
@@ -21,8 +21,12 @@ impl Keeping {
     fn start(lab: &Lab, tmpfs_options: &str) -> Result<(Self, Guard)> {
         let folder = lab.local_dir("keep")?;
         let mounted = Lab::tmpfs(&folder, tmpfs_options)?;
+        Ok((Self::within(lab, folder)?, mounted))
+    }
+
+    fn within(lab: &Lab, folder: PathBuf) -> Result<Self> {
         let server = Server::start(lab, &lab.mount, &["--keep", text(&folder), "-i", "1s"])?;
-        Ok((Self { server, folder }, mounted))
+        Ok(Self { server, folder })
     }
 
     fn wait_for_calls(&self, job: &str, op: &str, count: u64) -> Result<()> {
@@ -122,7 +126,13 @@ pub fn stop_on_a_full_disk(lab: &Lab) -> Result<()> {
 }
 
 pub fn deleted_while_open(lab: &Lab) -> Result<()> {
-    let (keeping, _mounted) = Keeping::start(lab, "size=1m")?;
+    let (local, _mounted) = Keeping::start(lab, "size=1m")?;
+    delete_while_open(lab, local)?;
+    // A network file system caches sizes, and may keep a removed file that is open.
+    delete_while_open(lab, Keeping::within(lab, lab.dir("keep")?)?)
+}
+
+fn delete_while_open(lab: &Lab, keeping: Keeping) -> Result<()> {
     let _job = computing("7721")?;
     let statfs = |count| Workload::statfs(&lab.mount, count).job("7721").run();
     statfs(31)?;
@@ -134,6 +144,7 @@ pub fn deleted_while_open(lab: &Lab) -> Result<()> {
     statfs(43)?;
     keeping.server.stop()?;
     let report = report(&keeping.folder, "7721")?;
+    ensure!(is_closed(&only_capture(&keeping.folder, "7721.")?));
     assert_eq!(calls(&report), 43);
     assert_eq!(report.lost["missing_file"], 31);
     Ok(())

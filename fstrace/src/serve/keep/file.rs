@@ -1,6 +1,7 @@
 //! The file of a job's capture that is being written.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 
 use anyhow::{Context, Result};
@@ -37,6 +38,8 @@ struct NamedFile {
     name: String,
     file: File,
     length: u64,
+    /// The greatest that the file system has told. GlusterFS tells it a write late.
+    told_length: u64,
     reader: Option<u32>,
 }
 
@@ -69,7 +72,7 @@ impl OpenCapture {
     pub fn is_in_place(&self, folder: &Folder) -> bool {
         self.file
             .as_ref()
-            .is_none_or(|file| file.is_in_place(folder))
+            .is_none_or(|file| file.has_its_name(folder) && !file.is_cut())
     }
 
     pub fn encode(&mut self, chapter: &Chapter) -> Result<Vec<u8>> {
@@ -86,6 +89,7 @@ impl OpenCapture {
                     name,
                     file,
                     length: 0,
+                    told_length: 0,
                     reader: None,
                 })
             }
@@ -106,9 +110,7 @@ impl OpenCapture {
 
     pub fn append_end(&mut self, job: Job) -> Result<()> {
         // One that its owner has cut would get a hole.
-        let is_whole = |it: &&mut NamedFile| {
-            it.length > 0 && it.file.metadata().is_ok_and(|now| now.len() >= it.length)
-        };
+        let is_whole = |it: &&mut NamedFile| it.length > 0 && !it.is_cut();
         let Some(file) = self.file.as_mut().filter(is_whole) else {
             return Ok(());
         };
@@ -129,30 +131,33 @@ impl OpenCapture {
 
     /// Leaves the file to the folder, unless its name has gone or is another's now.
     pub fn release(self, folder: &mut Folder) {
-        if let Some(file) = self.file
-            && let Some(length) = file.length_under_name(folder)
-        {
-            folder.close(file.name, length.min(file.length));
+        if let Some(file) = self.file.filter(|file| file.has_its_name(folder)) {
+            let left = file.size().filter(|_| file.is_cut());
+            folder.close(file.name, left.unwrap_or(file.length));
         }
     }
 }
 
 impl NamedFile {
-    fn is_in_place(&self, folder: &Folder) -> bool {
-        self.length_under_name(folder) >= Some(self.length)
+    /// Its count of links would not tell: NFS and FUSE keep one to a removed file that is open.
+    fn has_its_name(&self, folder: &Folder) -> bool {
+        let identity = |file: io::Result<Metadata>| file.ok().map(|it| (it.dev(), it.ino()));
+        let named = identity(fs::symlink_metadata(folder.path().join(&self.name)));
+        named.is_some() && named == identity(self.file.metadata())
     }
 
-    /// By its name, as NFS and FUSE keep a link to a file that was removed while it is open.
-    fn length_under_name(&self, folder: &Folder) -> Option<u64> {
-        let named = fs::symlink_metadata(folder.path().join(&self.name)).ok()?;
-        let own = self.file.metadata().ok()?;
-        ((named.dev(), named.ino()) == (own.dev(), own.ino())).then_some(own.len())
+    fn is_cut(&self) -> bool {
+        self.size().is_some_and(|size| size < self.told_length)
+    }
+
+    fn size(&self) -> Option<u64> {
+        self.file.metadata().ok().map(|it| it.len())
     }
 
     /// Not every file system can; the write then tells whether there is room.
     fn reserve(&self, bytes: u64) -> Result<()> {
         match fallocate(&self.file, FallocateFlags::KEEP_SIZE, self.length, bytes) {
-            Err(errno @ (Errno::NOSPC | Errno::DQUOT)) => Err(std::io::Error::from(errno).into()),
+            Err(errno @ (Errno::NOSPC | Errno::DQUOT)) => Err(io::Error::from(errno).into()),
             _ => Ok(()),
         }
     }
@@ -164,6 +169,9 @@ impl NamedFile {
             return Err(error.into());
         }
         self.length += bytes.len() as u64;
+        self.told_length = self
+            .told_length
+            .max(self.size().unwrap_or(0).min(self.length));
         folder::note_length(&self.file, self.length);
         Ok(())
     }
