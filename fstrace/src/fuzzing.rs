@@ -55,7 +55,8 @@ pub fn saved(bytes: &[u8]) {
         snapshot.blocks = keep_top(snapshot.blocks, 2);
     }
     let (filter, out) = (Filter::default(), &mut io::sink());
-    let counters = Counters::new(&snapshot.blocks, &filter, &[], &snapshot.warnings);
+    let counters = Counters::new(&snapshot.blocks, &filter, &[], &snapshot.warnings)
+        .with_series(&snapshot.series);
     let shown = match bytes.len() % 7 {
         0 => view::json::write(out, &counters),
         1 => counters.write_csv(out, true),

@@ -16,7 +16,7 @@ use super::output::{self, OutputArgs};
 use super::progress::Loading;
 use super::sources::SourceArgs;
 use crate::analysis::{Choice, Filter};
-use crate::model::{Op, Text};
+use crate::model::{Op, Subject, Text};
 use crate::stats::{
     Block, CephFilter, Collectors, Settings, Snapshot, Watcher, gluster, keep_top, saved,
 };
@@ -102,19 +102,23 @@ enum Family {
 }
 
 impl CounterFilterArgs {
-    fn keep(&self, blocks: &mut Vec<Block>, ceph: &CephFilter) {
+    fn keep(&self, snapshot: &mut Snapshot, ceph: &CephFilter) {
         let filter = self.to_filter();
-        blocks.retain(|block| {
-            let family = block.subject.source.split('.').next().unwrap_or_default();
+        let admits = |subject: &Subject| {
+            let family = subject.source.split('.').next().unwrap_or_default();
             let mut named = self.fs.iter().filter_map(ValueEnum::to_possible_value);
             (self.fs.is_empty() || named.any(|it| it.get_name() == family))
-                && filter.admits_subject(&block.subject)
-                && ceph.admits_counters(
-                    &block.subject.source,
-                    block.subject.target.as_deref(),
-                    &block.details,
-                )
-        });
+                && filter.admits_subject(subject)
+        };
+        snapshot.series.retain(|series| admits(&series.subject));
+        snapshot.blocks.retain(
+            |Block {
+                 subject, details, ..
+             }| {
+                admits(subject)
+                    && ceph.admits_counters(&subject.source, subject.target.as_deref(), details)
+            },
+        );
     }
 
     fn to_filter(&self) -> Filter {
@@ -168,7 +172,7 @@ impl StatsArgs {
             // Ranking while reading bounds the memory. Changes can be ranked only afterwards.
             settings.parse.top = self.top;
         } else {
-            old = Some(saved::read(&self.since, &settings.parse)?);
+            old = Some(saved::read_compact(&self.since, &settings.parse)?);
         }
         let show = |mut snapshot: Snapshot| {
             if let Some(old) = old {
@@ -182,7 +186,7 @@ impl StatsArgs {
             false => {
                 let loading = Loading::new(&self.paths).without_position();
                 loading.show();
-                let snapshot = saved::read(&self.paths, &settings.parse)?;
+                let snapshot = saved::read_compact(&self.paths, &settings.parse)?;
                 drop(loading);
                 show(snapshot)
             }
@@ -198,10 +202,11 @@ impl StatsArgs {
 
     fn show(&self, mut snapshot: Snapshot, filter: &Filter, zone: &TimeZone) -> Result<ExitCode> {
         self.filter
-            .keep(&mut snapshot.blocks, &self.sources.settings().parse.ceph);
+            .keep(&mut snapshot, &self.sources.settings().parse.ceph);
         let mut warnings = snapshot.warnings;
         warnings.extend(snapshot.failures.iter().cloned());
-        let counters = Counters::new(&snapshot.blocks, filter, &snapshot.skipped, &warnings);
+        let counters = Counters::new(&snapshot.blocks, filter, &snapshot.skipped, &warnings)
+            .with_series(&snapshot.series);
         self.output.write(|out| match self.format() {
             Format::Table => counters.write_table(out, self.series, zone),
             Format::Json => view::json::write(out, &counters),
@@ -251,7 +256,7 @@ impl StatsArgs {
             let mut snapshot = watcher.take(collectors.take_read());
             snapshot.blocks.append(&mut backlog);
             self.filter
-                .keep(&mut snapshot.blocks, &self.sources.settings().parse.ceph);
+                .keep(&mut snapshot, &self.sources.settings().parse.ceph);
             let blocks = self.ranked(snapshot.blocks);
             let counters = Counters::new(&blocks, filter, &[], &snapshot.warnings).at(now_ns());
             written = match self.format() {

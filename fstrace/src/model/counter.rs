@@ -100,6 +100,16 @@ impl Number {
             Self::Real(number) => number,
         }
     }
+
+    /// The nearest whole number, if there is one in range.
+    pub fn rounded(self) -> Option<u64> {
+        match self {
+            Self::Whole(number) => Some(number),
+            Self::Real(number) => {
+                ((0.0..u64::MAX as f64).contains(&number)).then(|| number.round() as u64)
+            }
+        }
+    }
 }
 
 impl fmt::Display for Number {
@@ -135,6 +145,9 @@ pub struct Counter {
     pub unit: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
+    /// Where the source gives a rounded rate in place of a count: how far off `count` may be.
+    #[serde(skip_serializing_if = "is_default")]
+    pub count_error: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -215,6 +228,9 @@ pub struct CounterRow {
     pub unitless_sum: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub histogram: Vec<[u64; 2]>,
+    /// How far off `count` may be. Where that is unknown, the most that it can be.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub count_error: u64,
     /// How far off `sum` may be.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sum_error: u64,

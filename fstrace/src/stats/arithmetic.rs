@@ -21,6 +21,7 @@ impl Counter {
         self.max = both(self.max, other.max).map(|(a, b)| a.max(b));
         self.sum = both(self.sum, other.sum).and_then(|(a, b)| a.checked_add(b));
         self.squares = self.squares.zip(other.squares).map(|(a, b)| a + b);
+        self.count_error = self.count_error.saturating_add(other.count_error);
         self.sum_error = self.sum_error.saturating_add(other.sum_error);
         self.value.clone_from(&other.value);
         for &[size, count] in &other.histogram {
@@ -105,6 +106,18 @@ impl Counter {
         let count = self.count.unwrap_or(0) as f64;
         let sum = (mean * count).round();
         self.sum = (0.0..u64::MAX as f64).contains(&sum).then_some(sum as u64);
-        self.sum_error = (step * count) as u64;
+        self.sum_error = (step * count + mean * self.count_error as f64) as u64;
+    }
+
+    /// For a count of which only a bound is known. It is kept as the middle of its range, so that
+    /// it adds up with others.
+    pub fn set_count_at_most(&mut self, most: u64) {
+        self.count_error = most.div_ceil(2);
+        self.count = Some(self.count_error);
+    }
+
+    /// Whether nothing is known of the count but a bound.
+    pub fn is_count_unknown(&self) -> bool {
+        self.count_error > 0 && self.count <= Some(self.count_error)
     }
 }

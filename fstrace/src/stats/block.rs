@@ -11,6 +11,7 @@ pub mod source {
     pub const CEPH_DEBUGFS: &str = "ceph.debugfs";
     pub const CEPH_PERF_STATS: &str = "ceph.perf_stats";
     pub const CEPH_PERF_DUMP: &str = "ceph.perf_dump";
+    pub const CEPH_COUNTER_DUMP: &str = "ceph.counter_dump";
     pub const GLUSTER_PROFILE: &str = "gluster.profile";
     pub const GLUSTER_TOP: &str = "gluster.top";
     pub const GLUSTER_META: &str = "gluster.meta";
@@ -23,6 +24,12 @@ pub const UNATTRIBUTED: &str = "unattributed";
 
 /// The label of the entry that sums the jobs which `--top` left out. It tells their number.
 pub const REMAINDER: &str = "remainder";
+
+/// The label that names the file or task of counters which others have the same subject as.
+pub const INPUT: &str = "input";
+
+/// The label that numbers counters which nothing else tells apart, from 2.
+pub const PART: &str = "part";
 
 /// The counters of one subject at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]

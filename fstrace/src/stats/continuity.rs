@@ -8,7 +8,7 @@ use super::{Block, source};
 use crate::model::{Basis, Counter, Subject};
 
 /// Some releases work a start time out anew for each reading.
-const START_JITTER_NS: u64 = 1_000_000;
+pub const START_JITTER_NS: u64 = 1_000_000;
 /// Gluster tells its counters' age in whole seconds, and its answer takes a while.
 const AGE_SLACK_NS: u64 = 2_000_000_000;
 

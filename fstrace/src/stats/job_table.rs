@@ -70,7 +70,7 @@ impl JobTable {
     }
 
     /// Gives the job's id if it was there already, in which case the two are added.
-    pub fn add(&mut self, job: Block) -> Option<Text> {
+    pub fn add(&mut self, mut job: Block) -> Option<Text> {
         let key = key(&job.subject);
         let requests = job.request_count();
         if let Some(&at) = self.index.get(&key) {
@@ -89,6 +89,7 @@ impl JobTable {
             return None;
         }
         self.index.insert(key, self.jobs.len());
+        job.counters.shrink_to_fit();
         self.jobs.push((requests, job));
         if let Some(top) = self
             .top

@@ -14,7 +14,9 @@ impl Block {
             None => self.subject.labels.clone(),
         };
         let latencies = self.counters.iter().filter_map(latency);
-        let all_latency = (self.subject.window.is_some())
+        let has_shares =
+            self.subject.window.is_some() && !self.counters.iter().any(Counter::is_count_unknown);
+        let all_latency = has_shares
             .then(|| latencies.sum::<f64>())
             .filter(|sum| *sum > 0.0);
         self.counters.iter().map(move |counter| CounterRow {
@@ -32,18 +34,24 @@ impl Block {
         let least_ns = self.started_ns.map_or(1, |_| 1_000_000_000);
         let seconds = (length_ns.filter(|ns| *ns >= least_ns)).map(|ns| ns as f64 / 1e9);
         let rate = |amount: Option<u64>| Some(amount? as f64 / seconds?);
+        let is_known = |_: &u64| !counter.is_count_unknown();
+        let (count, sum) = (counter.count.filter(is_known), counter.sum.filter(is_known));
         let row = CounterRow {
             source: self.subject.source.clone(),
             host: self.subject.host.clone(),
             target: self.subject.target.clone(),
             job: self.subject.job.clone(),
             name: counter.name.clone(),
-            count: counter.count,
+            count,
+            count_error: match counter.count.filter(|_| count.is_none()) {
+                Some(middle) => middle.saturating_add(counter.count_error),
+                None => counter.count_error,
+            },
             value: counter.value.clone(),
             time: self.time_ns,
             window: self.subject.window,
             length_ns,
-            per_second: rate(counter.count),
+            per_second: rate(count),
             clock_start_ns: self.started_ns,
             clock_read_ns: self.read_ns,
             ..CounterRow::default()
@@ -51,7 +59,7 @@ impl Block {
         let unit = counter.unit.as_deref();
         if unit == Some(AMBIGUOUS_UNIT) {
             return CounterRow {
-                unitless_sum: counter.sum,
+                unitless_sum: sum,
                 ..row
             };
         }
@@ -59,12 +67,12 @@ impl Block {
             unit: counter.unit.clone(),
             min: counter.min.map(Number::Whole),
             max: counter.max.map(Number::Whole),
-            sum: counter.sum,
+            sum,
             mean: counter.mean(),
             stdev: counter.stdev(),
-            bytes_per_second: rate(counter.sum).filter(|_| unit == Some(Counter::BYTES)),
+            bytes_per_second: rate(sum).filter(|_| unit == Some(Counter::BYTES)),
             histogram: counter.histogram.clone(),
-            sum_error: counter.sum_error,
+            sum_error: sum.map_or(0, |_| counter.sum_error),
             ..row
         }
     }

@@ -58,7 +58,7 @@ impl CephFilter {
         admits(
             &self.clients,
             client.and_then(|name| name.strip_prefix("client.")),
-        ) && admits(&self.ranks, labels.get("ranks"))
+        ) && admits(&self.ranks, labels.get("ranks").or(labels.get("rank")))
             && admits(&self.addresses, labels.get("address"))
     }
 }

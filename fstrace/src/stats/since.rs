@@ -9,7 +9,9 @@ use anyhow::{Result, ensure};
 
 use super::{
     Block, Snapshot,
+    alignment::align,
     continuity::{Earlier, Start, dips, is_date, start_of},
+    series::Series,
 };
 use crate::model::{Basis, Subject, Text, Window};
 
@@ -24,7 +26,8 @@ impl Snapshot {
     pub fn subtract(&mut self, mut old: Self) -> Result<()> {
         self.warnings.append(&mut old.warnings);
         self.failures.append(&mut old.failures);
-        align_hosts(&mut old.blocks, &self.blocks);
+        self.warnings.extend(align(&mut old.blocks, &self.blocks));
+        keep_newer(&mut self.series, &old.series);
         // job_stats tells an earlier time than the others, so both sides go by the same sources.
         let (then, now) = (
             clocks(&old.blocks, &self.blocks),
@@ -120,6 +123,20 @@ impl Snapshot {
     }
 }
 
+/// Buckets are changes already.
+fn keep_newer(series: &mut Vec<Series>, old: &[Series]) {
+    let mut ends = HashMap::<&Subject, u64>::new();
+    for series in old {
+        let end_ns = ends.entry(&series.subject).or_default();
+        *end_ns = series.buckets.last().map_or(0, |it| it.end_ns).max(*end_ns);
+    }
+    series.retain_mut(|series| {
+        let end_ns = ends.get(&series.subject).copied();
+        series.buckets.retain(|bucket| Some(bucket.end_ns) > end_ns);
+        !series.buckets.is_empty()
+    });
+}
+
 fn clocks(blocks: &[Block], others: &[Block]) -> Clocks {
     let shared: HashSet<_> = others.iter().map(|block| &block.subject.source).collect();
     let mut clocks = Clocks::new();
@@ -133,27 +150,6 @@ fn clocks(blocks: &[Block], others: &[Block]) -> Clocks {
         }
     }
     clocks
-}
-
-/// A saved file seldom names its host, whereas a live reading does.
-fn align_hosts(old: &mut [Block], new: &[Block]) {
-    let only_host = |blocks: &[Block], source: &str| {
-        let mut hosts =
-            (blocks.iter().filter(|b| b.subject.source == source)).map(|b| &b.subject.host);
-        let first = hosts.next()?;
-        hosts.all(|host| host == first).then(|| first.clone())
-    };
-    let mut sources: Vec<_> = old.iter().map(|b| b.subject.source.clone()).collect();
-    sources.sort_unstable();
-    sources.dedup();
-    for source in sources {
-        if let Some((then, now)) = only_host(old, &source).zip(only_host(new, &source))
-            && then.is_some() != now.is_some()
-        {
-            let blocks = old.iter_mut().filter(|b| b.subject.source == source);
-            blocks.for_each(|block| block.subject.host.clone_from(&now));
-        }
-    }
 }
 
 /// The time since `before`, as the block itself tells it. A job's time is that of its last

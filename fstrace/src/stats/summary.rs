@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Block, REMAINDER, source};
-use crate::model::{Counter, CounterRow, Number, Subject, Text, Value, Window};
+use super::{Block, REMAINDER, series::Series, source};
+use crate::model::{Counter, CounterRow, Number, Subject, Value, Window};
 
 /// The name of the row that tells how many jobs a target's job_stats has rows for.
 pub const JOBS_LISTED: &str = "jobs";
@@ -19,7 +19,7 @@ pub fn summaries(blocks: &[Block]) -> Vec<CounterRow> {
     rows
 }
 
-/// The sum of the bricks of each volume that has several, with the label `bricks`.
+/// The sum of each volume's bricks, with the label `bricks`. A lone brick needs none.
 pub fn volume_totals(blocks: &[Block]) -> Vec<Block> {
     let mut volumes: BTreeMap<_, (Block, HashSet<_>)> = BTreeMap::new();
     let bricks = blocks
@@ -39,9 +39,10 @@ pub fn volume_totals(blocks: &[Block]) -> Vec<Block> {
         volume.length_ns = volume.length_ns.max(brick.length_ns);
         bricks.insert(&brick.subject);
     }
+    let names: HashSet<_> = volumes.keys().map(|(_, name, _)| *name).collect();
     let several = volumes
         .into_iter()
-        .filter(|(_, (_, bricks))| bricks.len() > 1);
+        .filter(|(_, (_, bricks))| bricks.len() > 1 || names.len() > 1);
     let volumes = several.map(|((time_ns, name, window), (mut volume, bricks))| {
         volume.subject = Subject {
             source: source::GLUSTER_PROFILE.into(),
@@ -108,7 +109,10 @@ pub fn series_totals(blocks: &[Block]) -> Vec<CounterRow> {
                 let names = buckets.iter().flat_map(|b| &b.counters).map(|c| &c.name);
                 let mut seen = HashSet::new();
                 let names = names.filter(|name| seen.insert(*name));
-                rows.extend(names.filter_map(|name| metric_total(name, &buckets)));
+                rows.extend(names.filter_map(|name| {
+                    let cell = |it: &&Block| Some((it.length_ns, it.counter(name)?.clone()));
+                    metric_total(&total, buckets.iter().filter_map(cell))
+                }));
             }
         }
     }
@@ -119,31 +123,47 @@ fn total_length<'a>(mut buckets: impl Iterator<Item = &'a Block>) -> Option<u64>
     buckets.try_fold(0u64, |sum, bucket| sum.checked_add(bucket.length_ns?))
 }
 
-/// A rate is taken over the buckets that are known: a missing one is not a zero. The minimum,
-/// mean and maximum are those of the buckets.
-fn metric_total(name: &Text, buckets: &[&Block]) -> Option<CounterRow> {
-    let cells = buckets
-        .iter()
-        .filter_map(|bucket| Some((*bucket, bucket.counter(name)?)));
-    let known: Vec<_> = cells.clone().filter(|(_, c)| c.value.is_some()).collect();
-    let (bucket, first) = known.first().copied().or_else(|| cells.clone().next())?;
-    let mut sum = first.clone();
-    known
-        .iter()
-        .skip(1)
-        .for_each(|(_, counter)| sum.add(counter));
-    sum.value = None;
-    let total = Block {
-        counters: vec![sum],
-        time_ns: None,
-        length_ns: total_length(known.iter().map(|(bucket, _)| *bucket)),
-        ..bucket.clone()
+/// One row for each of `all`, by subject.
+pub fn compact_totals(all: &[Series]) -> Vec<CounterRow> {
+    let mut all = Vec::from_iter(all);
+    all.sort_by_key(|series| &series.subject);
+    let total = |series: &Series| {
+        let (buckets, counter) = (series.buckets.iter(), series.counter_maker());
+        let cells = buckets.map(|it| (it.length_ns.map(u64::from), counter(it)));
+        metric_total(&Block::new(series.subject.clone()), cells)
     };
-    let numbers = known.iter().filter_map(|(_, counter)| match counter.value {
-        Some(Value::Number(number)) => Some(number),
-        _ => None,
-    });
-    let numbers: Vec<Number> = numbers.collect();
+    all.into_iter().filter_map(total).collect()
+}
+
+/// The total of one metric of `whose`, from each bucket's length and counter. A rate is taken over
+/// the buckets that are known: a missing one is not a zero. The minimum, mean and maximum are
+/// those of the buckets.
+fn metric_total(
+    whose: &Block,
+    cells: impl Iterator<Item = (Option<u64>, Counter)>,
+) -> Option<CounterRow> {
+    let (mut sum, mut length_ns, mut numbers) = (None::<Counter>, Some(0u64), Vec::new());
+    for (bucket_ns, counter) in cells {
+        if counter.value.is_some() {
+            length_ns = (length_ns.zip(bucket_ns)).and_then(|(sum, more)| sum.checked_add(more));
+        }
+        if let Some(Value::Number(number)) = counter.value {
+            numbers.push(number);
+        }
+        match sum.as_mut().filter(|sum| sum.value.is_some()) {
+            Some(sum) if counter.value.is_some() => sum.add(&counter),
+            Some(_) => {}
+            None => sum = Some(counter),
+        }
+    }
+    let total = Block {
+        counters: vec![Counter {
+            value: None,
+            ..sum?
+        }],
+        length_ns,
+        ..whose.clone()
+    };
     let by_size = |a: &Number, b: &Number| a.as_f64().total_cmp(&b.as_f64());
     let all: f64 = numbers.iter().map(|number| number.as_f64()).sum();
     let row = total.rows().next()?;

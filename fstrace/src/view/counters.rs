@@ -1,16 +1,23 @@
 //! The native counters as a table, JSON or CSV.
 
+mod long_table;
+
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use self::long_table::Field;
 use super::csv::{text_cell, to_io};
 use super::label;
-use super::table::{self, Column};
+use super::table::{self, Align, Column};
 use crate::analysis::Filter;
 use crate::model::{Counter, CounterRow, Number, Value};
-use crate::stats::{self, Block, JOBS_LISTED, REMAINDER, Skipped, UNATTRIBUTED};
+use crate::stats::{
+    self, Block, INPUT, JOBS_LISTED, REMAINDER, Skipped, UNATTRIBUTED,
+    series::{self, Series},
+};
 use crate::units;
 
 const TIME: &str = "%Y-%m-%d %H:%M:%S";
@@ -49,16 +56,33 @@ pub struct Counters<'a> {
 /// Rows are made as they are written, as a server's can be millions.
 struct Rows<'a> {
     blocks: &'a [Block],
+    series: &'a [Series],
     filter: &'a Filter,
     /// For the rows of one interval of many: when it ended.
     time_ns: Option<u64>,
 }
 
 impl Rows<'_> {
-    fn of<'b>(&'b self, blocks: &'b [Block]) -> impl Iterator<Item = CounterRow> + 'b {
-        let rows = blocks.iter().flat_map(Block::rows);
-        let rows = rows.filter(|row| self.filter.admits_counter(&row.name));
-        rows.map(|row| CounterRow {
+    /// Those of the blocks whose source `is_wanted`, and with `buckets` those of series too.
+    fn chosen(
+        &self,
+        buckets: bool,
+        is_wanted: impl Fn(&str) -> bool + Copy,
+    ) -> impl Iterator<Item = CounterRow> {
+        let blocks = self.blocks.iter().filter(move |block| {
+            (buckets || block.time_ns.is_none()) && is_wanted(&block.subject.source)
+        });
+        let series = match buckets && is_wanted(stats::source::MMPERFMON) {
+            true => self.series,
+            false => &[],
+        };
+        let buckets = series::blocks(series).flat_map(|block| Vec::from_iter(block.rows()));
+        let rows = blocks.flat_map(Block::rows).chain(buckets);
+        rows.filter(|row| self.filter.admits_counter(&row.name))
+    }
+
+    fn dated(&self, buckets: bool) -> impl Iterator<Item = CounterRow> {
+        self.chosen(buckets, |_| true).map(|row| CounterRow {
             time: row.time.or(self.time_ns),
             ..row
         })
@@ -67,7 +91,7 @@ impl Rows<'_> {
 
 impl Serialize for Rows<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.of(self.blocks))
+        serializer.collect_seq(self.dated(true))
     }
 }
 
@@ -83,6 +107,7 @@ impl<'a> Counters<'a> {
         Self {
             rows: Rows {
                 blocks,
+                series: &[],
                 filter,
                 time_ns: None,
             },
@@ -90,6 +115,14 @@ impl<'a> Counters<'a> {
             skipped,
             warnings,
         }
+    }
+
+    pub fn with_series(mut self, series: &'a [Series]) -> Self {
+        self.rows.series = series;
+        let mut totals = stats::compact_totals(series);
+        totals.retain(|row| self.rows.filter.admits_counter(&row.name));
+        self.summaries.splice(..0, totals);
+        self
     }
 
     /// Dates the rows, as those of one interval.
@@ -104,38 +137,42 @@ impl<'a> Counters<'a> {
         series: bool,
         zone: &TimeZone,
     ) -> io::Result<()> {
-        let all = self.rows.blocks.iter().flat_map(Block::rows);
-        let all = all.filter(|row| self.rows.filter.admits_counter(&row.name));
-        let mut rows: Vec<_> = all.filter(|row| series || row.time.is_none()).collect();
-        let (tables, sums): (Vec<_>, Vec<_>) = self
-            .summaries
-            .iter()
-            .partition(|row| row.name == JOBS_LISTED);
-        match series {
-            true => rows.extend(
-                self.rows
-                    .of(&stats::volume_totals(self.rows.blocks))
-                    .map(|row| CounterRow {
-                        time: row.time.filter(|_| self.rows.time_ns.is_none()),
-                        ..row
-                    }),
-            ),
-            false => rows.extend(sums.into_iter().cloned()),
+        let (tables, mut sums): (Vec<_>, Vec<_>) =
+            (self.summaries.iter().cloned()).partition(|row| row.name == JOBS_LISTED);
+        if series {
+            let volumes = stats::volume_totals(self.rows.blocks);
+            sums = volumes.iter().flat_map(Block::rows).collect();
+            sums.retain(|row| self.rows.filter.admits_counter(&row.name));
         }
         if let Some(time_ns) = self.rows.time_ns {
-            // Settings would be the same in every interval.
-            rows.retain(|row| !matches!(row.value, Some(Value::Text(_))));
+            sums.iter_mut().for_each(|row| row.time = None);
             writeln!(out, "{}", units::time(time_ns, zone, TIME))?;
         }
-        rows.sort_by(|a, b| a.source.cmp(&b.source));
-        for (index, rows) in rows.chunk_by(|a, b| a.source == b.source).enumerate() {
-            let gap = if index > 0 { "\n" } else { "" };
-            writeln!(out, "{gap}{}", super::safe(&rows[0].source))?;
-            write_rows(out, rows, zone)?;
+        let subjects = self.rows.blocks.iter().map(|block| &block.subject);
+        let subjects = subjects.chain(self.rows.series.iter().map(|series| &series.subject));
+        let mut is_first = true;
+        for source in BTreeSet::from_iter(subjects.map(|subject| &subject.source)) {
+            let rows = || {
+                let sums = sums.iter().filter(|row| row.source == source).cloned();
+                let rows = self.rows.chosen(series, |own| own == source).chain(sums);
+                // Settings would be the same in every interval.
+                rows.filter(|row| {
+                    self.rows.time_ns.is_none() || !matches!(row.value, Some(Value::Text(_)))
+                })
+            };
+            if rows().next().is_some() {
+                let gap = if std::mem::take(&mut is_first) {
+                    ""
+                } else {
+                    "\n"
+                };
+                writeln!(out, "{gap}{}", super::safe(source))?;
+                long_table::write(out, || labelled_fields(zone), rows)?;
+            }
         }
         let idle = tables.iter().filter(|row| row.value == Some(0.into()));
         let idle: Vec<_> = idle.filter_map(|row| row.target.as_deref()).collect();
-        if rows.is_empty() {
+        if is_first {
             writeln!(out, "Nothing was counted.")?;
         }
         if !idle.is_empty() {
@@ -154,14 +191,15 @@ impl<'a> Counters<'a> {
 
     /// With `series`, the time comes first. Without, each series is one row of totals.
     pub fn write_csv(&self, out: &mut dyn Write, series: bool) -> io::Result<()> {
-        let rows = self
-            .rows
-            .of(self.rows.blocks)
-            .filter(|row| series || row.time.is_none());
+        let rows = self.rows.dated(series);
         let totals = if series {
             Vec::new()
         } else {
-            stats::series_totals(self.rows.blocks)
+            [
+                stats::series_totals(self.rows.blocks),
+                stats::compact_totals(self.rows.series),
+            ]
+            .concat()
         };
         let totals = totals
             .into_iter()
@@ -224,59 +262,67 @@ fn csv_record(row: &CounterRow) -> [String; CSV_COLUMNS.len()] {
 
 /// A table of rows from one source. Columns that none of them fills are left out.
 pub fn write_rows(out: &mut dyn Write, rows: &[CounterRow], zone: &TimeZone) -> io::Result<()> {
-    // What is the same for a whole subject stands once, beside its first row.
-    let last = std::cell::RefCell::new(None);
-    let more = Column::left("LABELS", move |row: &CounterRow| {
-        let labels = labels(row, &[UNATTRIBUTED, REMAINDER, "bricks", "fsid", "fs"]);
-        let subject = Some((row.host.clone(), row.target.clone(), labels.clone()));
-        label::text((last.replace(subject.clone()) != subject).then_some(labels))
-    });
-    let mut columns = columns(zone);
-    columns.push(more.optional());
-    table::write(out, &columns, rows)
+    long_table::write(out, || labelled_fields(zone), || rows.iter().cloned())
 }
 
 pub fn columns(zone: &TimeZone) -> Vec<Column<'_, CounterRow>> {
-    fn left<'a>(
-        heading: &'a str,
-        cell: impl Fn(&CounterRow) -> Option<String> + 'a,
-    ) -> Column<'a, CounterRow> {
-        Column::left(heading, move |row| label::text(cell(row))).optional()
-    }
-    fn right<'a>(
-        heading: &'a str,
-        cell: impl Fn(&CounterRow) -> Option<String> + 'a,
-    ) -> Column<'a, CounterRow> {
-        Column::right(heading, move |row| label::text(cell(row))).optional()
-    }
+    let column = |Field {
+                      heading,
+                      align,
+                      cell,
+                  }| {
+        let cell = move |row: &CounterRow| label::text(cell(row));
+        match align {
+            Align::Left => Column::left(heading, cell).optional(),
+            Align::Right => Column::right(heading, cell).optional(),
+        }
+    };
+    fields(zone).into_iter().map(column).collect()
+}
+
+fn labelled_fields(zone: &TimeZone) -> Vec<Field<'_>> {
+    // What is the same for a whole subject stands once, beside its first row.
+    let last = std::cell::RefCell::new(None);
+    let mut fields = fields(zone);
+    fields.push(Field::left("LABELS", move |row| {
+        let subject = Some((row.host.clone(), row.target.clone(), row.labels.clone()));
+        let is_host = row.labels.get(INPUT) == row.host.as_deref();
+        let hidden = [UNATTRIBUTED, REMAINDER, "bricks", "fsid", "fs", INPUT];
+        let hidden = &hidden[..hidden.len() - usize::from(!is_host)];
+        (last.replace(subject.clone()) != subject).then(|| labels(row, hidden))
+    }));
+    fields
+}
+
+fn fields(zone: &TimeZone) -> Vec<Field<'_>> {
     let whole = |number: Option<u64>| number.map(Number::Whole);
     let real = |number: Option<f64>| number.map(Number::Real);
     vec![
-        left("TIME", |row| Some(units::time(row.time?, zone, TIME))),
-        left("HOST", |row| {
+        Field::left("TIME", |row| Some(units::time(row.time?, zone, TIME))),
+        Field::left("HOST", |row| {
             row.host
                 .as_deref()
                 .filter(|host| !names_host(row, host))
                 .map(Into::into)
         }),
-        left("TARGET", target),
-        left("WINDOW", |row| Some(row.window?.name().into())),
-        left("JOB", job),
-        left("NAME", |row| Some(row.name.to_string())),
-        right("COUNT", |row| row.count.map(units::count)),
-        right("PER SEC", |row| row.per_second.map(units::rate)),
-        right("SHARE", |row| row.time_share.map(units::percent)),
-        right("MEAN", move |row| quantity(row, real(row.mean))),
-        right("MIN", |row| quantity(row, row.min)),
-        right("MAX", |row| quantity(row, row.max)),
-        right("STDEV", move |row| quantity(row, real(row.stdev))),
-        right("SUM", move |row| {
+        Field::left("TARGET", target),
+        Field::left("WINDOW", |row| Some(row.window?.name().into())),
+        Field::left("JOB", job),
+        Field::left("NAME", |row| Some(row.name.to_string())),
+        Field::right("COUNT", count),
+        Field::right("PER SEC", |row| row.per_second.map(units::rate)),
+        Field::right("SHARE", |row| row.time_share.map(units::percent)),
+        Field::right("MEAN", move |row| quantity(row, real(row.mean))),
+        Field::right("MIN", |row| quantity(row, row.min)),
+        Field::right("MAX", |row| quantity(row, row.max)),
+        Field::right("STDEV", move |row| quantity(row, real(row.stdev))),
+        Field::right("SUM", move |row| {
             quantity(row, whole(row.sum).filter(|_| !is_ratio(row)))
         }),
-        right("BYTES/SEC", |row| {
+        Field::right("BYTES/SEC", |row| {
             Some(units::size(row.bytes_per_second?.round() as u64))
         }),
-        right("VALUE", |row| match row.value.as_ref()? {
+        Field::right("VALUE", |row| match row.value.as_ref()? {
             Value::Number(number) => quantity(row, Some(*number)),
             Value::Text(text) => Some(text.to_string()),
         }),
@@ -295,8 +341,19 @@ fn names_host(row: &CounterRow, host: &str) -> bool {
 fn target(row: &CounterRow) -> Option<String> {
     let name = row.target.as_deref();
     match row.labels.get("bricks") {
-        Some(bricks) => Some(format!("{} ({bricks} bricks)", name.unwrap_or("volume"))),
+        Some(bricks) => {
+            let bricks = units::counted(bricks.parse().ok()?, "brick");
+            Some(format!("{} ({bricks})", name.unwrap_or("volume")))
+        }
         None => name.map(Into::into),
+    }
+}
+
+fn count(row: &CounterRow) -> Option<String> {
+    match (row.count, row.count_error) {
+        (count, 0) => count.map(units::count),
+        (Some(count), _) => Some(format!("~{}", units::count(count))),
+        (None, most) => Some(format!("<={}", units::count(most))),
     }
 }
 

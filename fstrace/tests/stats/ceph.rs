@@ -145,6 +145,7 @@ fn an_mds_gives_its_request_latencies() {
         json!([[11, 30_302_020, "ns"]])
     );
     assert_eq!(stats.total("reply_latency", "count"), 215);
+    stats_of(r#"{"mds": {"reply_latency": {"avgcount": 3, "sum": null}}}"#).warns("has no sum");
 }
 
 #[test]
@@ -165,4 +166,102 @@ fn a_debugfs_client_is_chosen_by_the_address_in_its_status() {
     };
     assert!(rows("192.0.2.2") > 0);
     assert_eq!(rows("192.0.2.9"), 0);
+}
+
+#[test]
+fn the_metrics_of_two_mounts_stay_apart_however_they_are_joined() {
+    let text = fixture("ceph/metrics-two-mounts.txt");
+    let tables = Vec::from_iter(text.split("item ").skip(1).map(|it| format!("item {it}")));
+    let by_table = [0, 4, 1, 5, 2, 6, 3, 7].map(|at| &*tables[at]).concat();
+    for text in [&text, &by_table] {
+        let stats = stats_of(text);
+        for (name, counts) in [
+            ("read", [900, 3]),
+            ("write", [500, 2]),
+            ("metadata", [70, 1]),
+        ] {
+            assert_eq!(
+                stats.pick(&format!("{name}_latency"), "count part"),
+                json!([[counts[0], null], [counts[1], "2"]])
+            );
+        }
+        assert_eq!(stats.pick("read_io_sizes", "count"), json!([[900], [3]]));
+        assert_eq!(stats.warnings(), "");
+    }
+    let status = |id| format!("instance: client.{id} (3)192.0.2.2:0/77\nblocklisted: false\n");
+    assert_eq!(
+        stats_of(format!("{text}{}{}", status(41), status(42)))
+            .pick("read_latency", "target count"),
+        json!([["client.41", 900], ["client.42", 3]])
+    );
+    stats_of(text + &status(42)).warns("may be mixed up");
+}
+
+#[test]
+fn each_daemon_that_tell_asked_is_a_target() {
+    let text = fixture("ceph/tell-wildcard.txt");
+    let compact = text.replace("\n ", " ").replace("\n}", "}");
+    let log = "2025-06-01T10:00:00.123+0000 7f3a  0 client.4137 ms_handle_reset on v2:192.0.2.1";
+    for text in [
+        text.clone(),
+        compact,
+        text.replace("mds.b", &format!("\n{log}\nmds.b")),
+    ] {
+        let stats = stats_of(text);
+        assert_eq!(
+            stats.pick("reply_latency", "host target count mean"),
+            json!([
+                [null, "mds.a", 5000, 500_000.0],
+                [null, "mds.b", 20, 500_000.0]
+            ])
+        );
+        assert_eq!(
+            stats.pick("req_lookup_latency", "count mean"),
+            json!([[5000, 400_000.0], [20, 400_000.0]])
+        );
+        assert_eq!(stats.warnings(), "");
+    }
+    stats_of(text + "Error ENXIO: problem getting command descriptions from mds.c")
+        .warns("from mds.c");
+    let lines = fixture("ceph/perf-dump.json");
+    let pdsh = String::from_iter(lines.lines().map(|it| format!("mds.example.org: {it}\n")));
+    assert_eq!(
+        stats_of(pdsh).pick("reply_latency", "host target"),
+        json!([["mds.example.org", null]])
+    );
+}
+
+#[test]
+fn a_counter_dump_gives_each_client_and_the_mds() {
+    let stats = stats("ceph/counter-dump.json");
+    let client = stats.with("target", "client.4152");
+    for (name, figures) in [
+        ("read_io_sizes", json!([[1000, 4_096_000]])),
+        ("read_latency", json!([[1000, 2 * SECOND]])),
+        ("write_io_sizes", json!([[500, 524_288_000]])),
+        ("write_latency", json!([[500, 4 * SECOND]])),
+        ("cap_hit", json!([[105, 100]])),
+    ] {
+        assert_eq!(client.pick(name, "count sum"), figures);
+    }
+    assert_eq!(
+        client.pick("avg_metadata_latency", "value fs rank"),
+        json!([[500_000, "a", "0"]])
+    );
+    assert_eq!(stats.total("reply_latency", "count"), 5000);
+    for flag in ["--client-id 7", "--mds-rank 1"] {
+        let others = Desk::new().stats(&format!("ceph/counter-dump.json {flag}"));
+        assert_eq!(others.rows().len(), 1);
+    }
+}
+
+#[test]
+fn the_means_of_a_counter_dump_are_not_taken_for_nanoseconds_or_zero() {
+    let text = fixture("ceph/counter-dump.json").replace("0.002", "100.000000250");
+    let stats = stats_of(text.replace("0.008", "0.000000000"));
+    assert_eq!(stats.pick("read_latency", "mean"), json!([[1.25e9]]));
+    assert_eq!(
+        stats.pick("write_latency", "count mean"),
+        json!([[500, null]])
+    );
 }

@@ -146,3 +146,87 @@ fn the_logs_of_the_profiling_scripts_are_series() {
         ])
     );
 }
+
+#[test]
+fn each_volume_is_summed_apart() {
+    let sums = |stats: Stats| stats.summaries().pick("WRITE", "target count bricks");
+    assert_eq!(
+        sums(stats("gluster/volume-a.txt gluster/volume-b.txt")),
+        json!([["volume-a.txt", 1800, "2"], ["volume-b.txt", 3, "1"]])
+    );
+    let text = |name| fixture(&format!("gluster/volume-{name}.txt"));
+    let asked = |name| {
+        format!(
+            "[root@s1 ~]# gluster volume profile {name} info\n{}",
+            text(name)
+        )
+    };
+    let headed = |name| format!("==> {name} <==\n{}", text(name));
+    for joined in [asked("a") + &asked("b"), headed("a") + &headed("b")] {
+        assert_eq!(
+            sums(stats_of(joined)),
+            json!([["a", 1800, "2"], ["b", 3, "1"]])
+        );
+    }
+}
+
+#[test]
+fn a_volume_that_failed_among_others_is_named() {
+    for (good, form) in [("volume-a.txt", "txt"), ("lookup-v11.xml", "xml")] {
+        let failed = fixture(&format!("gluster/profile-not-started.{form}"));
+        let stats = stats_of(fixture(&format!("gluster/{good}")) + &failed);
+        assert!(!stats.rows().is_empty());
+        stats.warns("profiling is off on volume tv");
+    }
+    stats_of("Another transaction is in progress for tv. Please try again after some time.")
+        .warns("held the volume's lock");
+}
+
+#[test]
+fn the_logs_of_two_clients_stay_apart() {
+    let desk = Desk::new();
+    for host in ["c1", "c2"] {
+        desk.write(&format!("logs/{host}"), fixture("gluster/gvp-client.log"));
+    }
+    let (both, one) = (desk.stats("logs"), stats("gluster/gvp-client.log"));
+    assert_eq!(both.with("host", "c2").rows().len(), one.rows().len());
+    assert_eq!(both.rows().len(), 2 * one.rows().len());
+}
+
+#[test]
+fn a_rare_slow_fop_keeps_its_latencies() {
+    let (desk, arguments) = (
+        Desk::new(),
+        "gluster/dump-rare-fop.json --gluster-version 9",
+    );
+    desk.run(&format!("stats {arguments} -o own.json"), 0);
+    for stats in [desk.stats(arguments), desk.stats("own.json")] {
+        assert_eq!(
+            stats.pick("FSYNC", "count count_error sum mean min max"),
+            json!([[null, 2, null, 9e9, 8 * SECOND, 10 * SECOND]])
+        );
+        assert_eq!(
+            stats.pick("WRITE", "count count_error time_share"),
+            json!([[7404, 3, null]])
+        );
+    }
+    let (table, warnings) = desk.run(&format!("stats {arguments}"), 0);
+    assert!(table.contains("<=2") && table.contains("~7,404"), "{table}");
+    assert!(warnings.contains("FSYNC was called too rarely"));
+}
+
+#[test]
+fn a_rate_that_is_no_number_is_told() {
+    stats_of(fixture("gluster/dump-rare-fop.json").replace("12.34", "nan"))
+        .warns("text:2: expected a name and a number");
+}
+
+#[test]
+fn an_intervals_own_count_comes_before_its_rate() {
+    let count = "{\n\"gluster.gv0.inter.fop.write.count\": 7402,";
+    let stats = stats_of(fixture("gluster/dump-rare-fop.json").replace('{', count));
+    assert_eq!(
+        stats.pick("WRITE", "count count_error"),
+        json!([[7402, null]])
+    );
+}

@@ -184,3 +184,41 @@ fn a_report_takes_the_window_and_counters_of_a_series() {
         40
     );
 }
+
+#[test]
+fn one_metric_of_two_subsystems_stays_apart() {
+    let legend = "Legend:\n1: a|GPFSFilesystem|c|fs|bytes\n2: a|GPFSFilesystemAPI|c|fs|bytes";
+    let stats = stats_of(format!(
+        "{legend}\nRow Timestamp bytes bytes\n1 2025-06-01-10:01:00 5 7"
+    ));
+    assert_eq!(
+        stats.summaries().pick("bytes", "subsystem sum"),
+        json!([["GPFSFilesystem", 5], ["GPFSFilesystemAPI", 7]])
+    );
+}
+
+#[test]
+fn figures_that_are_replaced_or_have_no_legend_are_told() {
+    let text = query(&[5, 7], 1, 3);
+    let again = stats_of(format!("{text}{}", text.replace(" 5 5", " 6 5")));
+    assert_eq!(
+        again
+            .with("target", "d5-1")
+            .total("gpfs_nsdds_bytes_read", "sum"),
+        18
+    );
+    again.warns("with different figures");
+    assert_eq!(stats_of(text.repeat(2)).warnings(), "");
+    stats_of(text.replace("4: n|GPFSNSDDisk|d7-4|gpfs_nsdds_bytes_read\n", ""))
+        .warns("the legend does not list");
+    stats_of(&text[..text.rfind("Row").unwrap()]).warns("no table holds");
+}
+
+#[test]
+fn only_later_buckets_are_a_change() {
+    let desk = Desk::new();
+    desk.write("old", query(&[5], 1, 3));
+    desk.write("new", query(&[5], 1, 5));
+    let change = desk.stats("new --since old --target d5-1");
+    assert_eq!(change.total("gpfs_nsdds_bytes_read", "sum"), 10);
+}

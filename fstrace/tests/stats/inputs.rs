@@ -56,7 +56,7 @@ fn files_as_people_save_them_give_the_same_rows() {
             format!("Note: before the upgrade\n=====\n\n{text}").into(),
             format!("{noise}\n{text}").into(),
             marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             marked.into(),
             gzip(text.as_bytes()),
             gzip(&tar("a/b.gz", &gzip(text.as_bytes()))),
@@ -297,4 +297,41 @@ fn shares_of_an_unknown_gluster_release_are_read_back() {
     let shares = |file| desk.stats(file).pick("WRITE", "time_share");
     assert!(shares(file)[0][0].is_f64());
     assert_eq!(shares("own.json"), shares(file));
+}
+
+#[test]
+fn a_bad_field_of_its_own_json_is_named_and_costs_that_row() {
+    let desk = Desk::new();
+    let own = desk.run("stats lustre/llite-2.15.txt --format json", 0).0;
+    let rows = Stats::parse(&own).rows().len();
+    let pretty = serde_json::to_string_pretty(&Stats::parse(&own).0).unwrap();
+    for text in [own, pretty] {
+        let bad = text.replacen("\"count\": 6", "\"count\": \"six\"", 1);
+        let line = bad.lines().position(|it| it.contains("six")).unwrap() + 1;
+        let stats = stats_of(&bad);
+        assert_eq!(stats.rows().len(), rows - 1);
+        stats.warns(&format!("text:{line}: rows["));
+        stats.warns("].count: invalid type: string \"six\", expected u64");
+        stats_of(text.replacen("\"name\"", "\"nome\"", 1)).warns("rows[0]: missing field `name`");
+        stats_of(&text[..text.find("\"summaries").unwrap() - 20]).warns("breaks off");
+    }
+    desk.write(
+        "one",
+        r#"{"rows": [{"source": "lustre.llite", "name": "open", "min": []}]}"#,
+    );
+    assert!(
+        desk.run("stats one", 1)
+            .1
+            .contains("rows[0].min: expected a number")
+    );
+}
+
+#[test]
+fn utf16_without_its_mark_is_told_how_to_convert_it() {
+    let (desk, text) = (Desk::new(), fixture("lustre/llite-2.15.txt"));
+    desk.write(
+        "wide",
+        Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)),
+    );
+    assert!(desk.run("stats wide", 1).1.contains("iconv"));
 }

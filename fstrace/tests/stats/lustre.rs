@@ -305,3 +305,122 @@ fn a_report_joins_a_capture_with_saved_job_stats_and_says_what_they_cover() {
     );
     desk.stats("lustre/capture.json").warns("`fstrace report`");
 }
+
+#[test]
+fn a_name_on_every_line_is_one_parameter() {
+    let counters = stats("lustre/header-stats.txt");
+    assert_eq!(
+        counters.pick("read_bytes", "target count"),
+        json!([["demo-OST0000", 900], ["demo-OST0001", 3]])
+    );
+    assert_eq!(counters.pick("write_bytes", "count"), json!([[40], [2]]));
+    let jobs = stats("lustre/header-job-stats.txt");
+    assert_eq!(
+        jobs.pick("read_bytes", "target job count"),
+        json!([
+            ["demo-OST0000", "1001", 900],
+            ["demo-OST0000", "1002", 5],
+            ["demo-OST0001", "1001", 3]
+        ])
+    );
+    assert_eq!(jobs.pick("punch", "count"), json!([[2], [2], [2]]));
+    assert_eq!(counters.warnings() + &jobs.warnings(), "");
+}
+
+/// Parameters as `lctl get_param` prints them, if `print` lays out each name and value.
+fn parameters(print: impl Fn(&str, &str) -> String) -> String {
+    let counters =
+        |count| format!("snapshot_time 1750000000.1 secs.nsecs\npunch {count} samples [reqs]");
+    let jobs = format!(
+        "job_stats:\n{}",
+        fixture("lustre/job-template.txt").trim_end()
+    );
+    [
+        ("version", "2.17.0"),
+        ("obdfilter.a-OST0000.stats", &counters(9)),
+        ("at_max", "600"),
+        ("obdfilter.a-OST0000.job_stats", &jobs.replace("@N@", "7")),
+        (
+            "obdfilter.a-OST0001.brw_stats",
+            "snapshot_time: 1.0\n\n1:  5 50 50 | 5 50 50",
+        ),
+        ("obdfilter.a-OST0001.stats", &counters(4)),
+        ("obdfilter.a-OST0001.job_stats", &jobs.replace("@N@", "8")),
+    ]
+    .map(|(name, value)| print(name, value) + "\n")
+    .concat()
+}
+
+#[test]
+fn the_options_of_get_param_change_no_row() {
+    fn plain(name: &str, value: &str) -> String {
+        format!(
+            "{name}={}{value}",
+            if value.contains('\n') { "\n" } else { "" }
+        )
+    }
+    let expected = stats_of(parameters(plain));
+    assert_eq!(
+        expected.pick("punch", "target count"),
+        json!([["a-OST0000", 9], ["a-OST0001", 4]])
+    );
+    assert_eq!(
+        expected.pick("write_bytes", "target job"),
+        json!([["a-OST0000", "7"], ["a-OST0001", "8"]])
+    );
+    let options: [fn(&str, &str) -> String; 5] = [
+        |name, value| Vec::from_iter(value.lines().map(|it| format!("{name}={it}"))).join("\n"),
+        |name, value| plain(&format!("{name}="), value),
+        |name, value| plain(&format!("/sys/fs/lustre/{}", name.replace('.', "/")), value),
+        |name, value| format!("{name}: {value}"),
+        |name, value| format!("    {}", plain(name, value).replace('\n', "\n    ")),
+    ];
+    for option in options {
+        let text = parameters(option);
+        let stats = stats_of(&text);
+        assert_eq!(stats.rows(), expected.rows(), "{text}");
+        assert_eq!(stats.warnings(), "", "{text}");
+    }
+}
+
+#[test]
+fn targets_whose_names_an_option_hides_stay_apart() {
+    let bare = stats_of(parameters(|name, value| match name.contains('.') {
+        true => value.to_owned(),
+        false => String::new(),
+    }));
+    assert_eq!(
+        bare.pick("punch", "target count part"),
+        json!([[null, 9, null], [null, 4, "2"]])
+    );
+    assert_eq!(
+        bare.pick("write_bytes", "job part"),
+        json!([["7", null], ["8", "2"]])
+    );
+    assert_eq!(bare.warnings(), "");
+
+    let text = parameters(|name, value| format!("{name}=\n{value}"));
+    let folded = stats_of(text.replace("OST0000", "OST*").replace("OST0001", "OST*"));
+    assert_eq!(
+        folded.pick("punch", "count part"),
+        json!([[9, null], [4, "2"]])
+    );
+    folded.warns("without -b");
+    stats_of(parameters(|name, _| format!("{name}="))).warns("without -N");
+}
+
+#[test]
+fn the_counters_of_a_target_whose_name_is_lost_go_to_no_other() {
+    let text = fixture("lustre/targets-without-jobs.txt");
+    let lost = text.replace("MDT0000.job_stats=", "MDT0000.job_stats=job_stats:");
+    let lost = stats_of(lost.replace("obdfilter.demo-OST0000.job_stats=\n", ""));
+    assert_eq!(
+        lost.pick("write_bytes", "target job"),
+        json!([[null, "4106"]])
+    );
+    let grepped = stats_of("punch 9 samples [reqs]\npunch 4 samples [reqs]");
+    assert_eq!(
+        grepped.pick("punch", "count part"),
+        json!([[9, null], [4, "2"]])
+    );
+}

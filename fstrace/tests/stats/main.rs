@@ -4,8 +4,10 @@ mod ceph;
 mod gluster;
 mod gpfs;
 mod inputs;
+mod labels;
 mod live;
 mod lustre;
+mod memory;
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -85,6 +87,14 @@ impl Desk {
 #[track_caller]
 fn stats(arguments: &str) -> Stats {
     Desk::new().stats(arguments)
+}
+
+/// Of a file named `text` that holds `bytes`.
+#[track_caller]
+fn stats_of(bytes: impl AsRef<[u8]>) -> Stats {
+    let desk = Desk::new();
+    desk.write("text", bytes);
+    desk.stats("text")
 }
 
 struct Stats(Value);

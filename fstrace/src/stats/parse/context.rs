@@ -1,14 +1,25 @@
 //! What a parser knows beside its text, and where it puts what it finds.
 
-use std::{fmt::Display, path::PathBuf};
+use std::{fmt::Display, path::PathBuf, rc::Rc};
 
 use jiff::tz::TimeZone;
 
 use super::Outcome;
 use crate::{
     model::{Subject, Text},
-    stats::{ParseSettings, collection::Collection},
+    stats::{
+        Block, ParseSettings,
+        collection::{Collection, Giver},
+        input::Input,
+        series::Series,
+    },
 };
+
+/// A text keeps so many remarks on its parts without counters.
+const MOST_REMARKS: usize = 1000;
+
+/// Real subjects have up to 200. They are searched one by one, so many more would take long.
+const MOST_COUNTERS: usize = 2000;
 
 /// Where a text came from.
 #[derive(Clone, Debug, Default)]
@@ -20,46 +31,148 @@ pub struct Origin {
     pub host: Option<Text>,
 }
 
+impl Origin {
+    pub fn giver(&self) -> Giver {
+        Place::of(self).giver
+    }
+}
+
+/// Where some lines came from: their text's origin, and what the labels on them add to that.
+#[derive(Clone)]
+pub struct Place {
+    pub path: PathBuf,
+    pub input: Input,
+    pub giver: Giver,
+    /// The Ceph daemon that answered.
+    pub daemon: Option<Text>,
+}
+
+impl Place {
+    pub fn of(origin: &Origin) -> Self {
+        let input = Input::default().join(&origin.name);
+        Self {
+            path: origin.path.clone(),
+            giver: Giver {
+                input: input.node(),
+                host: origin.host.clone(),
+            },
+            input,
+            daemon: None,
+        }
+    }
+}
+
 pub struct Context<'a> {
     pub out: &'a mut Collection,
     pub settings: &'a ParseSettings,
-    pub origin: &'a Origin,
-    /// The host of the line at hand.
-    pub host: Option<Text>,
+    /// The text's name in messages.
+    pub name: &'a str,
+    /// Of the line at hand.
+    pub place: Rc<Place>,
     /// Its number, from 1.
     pub line: u64,
     /// From the flag, or else from the text itself.
     pub gluster_version: Option<u32>,
     /// What to make of the text, in case it gives no counters.
     pub verdict: Option<Outcome>,
+    /// Warnings of its parts without counters, in case others give some.
+    pub remarks: Vec<String>,
+    /// How often counters were found, even if a filter left them out.
+    pub finds: u64,
+    /// How many hosts and tasks it has.
+    pub speakers: usize,
+    /// Of all the documents that have begun and not ended.
+    pub document_bytes: usize,
+    /// The limit that it is past, which ends the reading.
+    pub excess: Option<String>,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    pub fn new(origin: &'a Origin, settings: &'a ParseSettings, out: &'a mut Collection) -> Self {
+        Self {
+            out,
+            settings,
+            name: &origin.name,
+            place: Rc::new(Place::of(origin)),
+            line: 0,
+            gluster_version: settings.gluster_version,
+            verdict: None,
+            remarks: Vec::new(),
+            finds: 0,
+            speakers: 0,
+            document_bytes: 0,
+            excess: None,
+        }
+    }
+
+    pub fn host(&self) -> Option<Text> {
+        self.place.giver.host.clone()
+    }
+
     pub fn subject(&self, source: &str) -> Subject {
         Subject {
             source: source.into(),
-            host: self.host.clone(),
+            host: self.host(),
             ..Subject::default()
         }
     }
 
+    pub fn add(&mut self, block: Block) {
+        self.add_with_jobs(block, Vec::new());
+    }
+
+    pub fn add_with_jobs(&mut self, block: Block, jobs: Vec<Block>) {
+        self.finds += 1;
+        self.out.hear(&self.place.giver);
+        self.out.add_with_jobs(block, jobs);
+    }
+
+    pub fn add_series(&mut self, series: Series) {
+        self.finds += 1;
+        self.out.add_series(series);
+    }
+
     pub fn warn(&mut self, text: impl Display) {
-        self.out.warn(format!("{}: {text}", self.origin.name));
+        self.out.warn(format!("{}: {text}", self.name));
     }
 
     pub fn warn_of_line(&mut self, line: u64, text: impl Display) {
-        self.out
-            .warn(format!("{}:{line}: {text}", self.origin.name));
+        self.out.warn(format!("{}:{line}: {text}", self.name));
     }
 
     pub fn explain_emptiness(&mut self, reason: impl Into<String>) {
         self.verdict = Some(Outcome::NoCounters(reason.into()));
     }
 
+    /// A warning that is given only if the text holds counters elsewhere.
+    pub fn remark(&mut self, line: u64, text: impl Display) {
+        if self.remarks.len() < MOST_REMARKS {
+            self.remarks.push(format!("{}:{line}: {text}", self.name));
+        }
+    }
+
+    /// What begins at `line` is left out for `reason`, whether it is the whole text or a part.
+    pub fn refuse(&mut self, line: u64, reason: &str) {
+        self.remark(line, format_args!("left out: {reason}"));
+        self.explain_emptiness(reason);
+    }
+
     /// The rest of a document is lost from `line` on.
     pub fn give_up(&mut self, line: u64, cause: impl Display) {
         self.warn_of_line(line, &cause);
         self.verdict = Some(Outcome::Damaged(format!("line {line}: {cause}")));
+    }
+
+    pub fn exceed(&mut self, limit: impl Display) {
+        (self.excess).get_or_insert_with(|| format!("line {}: {limit}", self.line));
+    }
+
+    pub fn check_size(&mut self, block: &Block) {
+        if block.counters.len() > MOST_COUNTERS {
+            self.exceed(format_args!(
+                "one target or job has more counters than the limit of {MOST_COUNTERS}"
+            ));
+        }
     }
 
     pub fn time_zone(&self) -> TimeZone {

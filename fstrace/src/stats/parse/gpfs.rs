@@ -1,13 +1,16 @@
 //! `mmperfmon query`: a legend, then tables that each hold the next few of its columns.
 
-use std::{collections::BTreeMap, mem};
+use std::{collections::BTreeMap, mem, num::NonZeroU64};
 
 use jiff::{civil::DateTime, tz::TimeZone};
 
 use super::{Context, Damage, LineParser, scan};
 use crate::{
-    model::{Counter, Number, Subject, Text, Value},
-    stats::{Block, source},
+    model::Number,
+    stats::{
+        series::{Bucket, Series},
+        source,
+    },
 };
 
 const TIME: &str = "%Y-%m-%d-%H:%M:%S";
@@ -16,15 +19,6 @@ const SIZES: [&str; 6] = ["B", "kB", "MB", "GB", "TB", "PB"];
 
 pub fn begins(line: &[u8]) -> bool {
     line == b"Legend:"
-}
-
-struct Column {
-    subject: Subject,
-    metric: Text,
-    /// Some cell had a unit of size.
-    has_sizes: bool,
-    /// By the end of the bucket. `None` is missing.
-    cells: Vec<(u64, Option<Number>)>,
 }
 
 struct Row {
@@ -37,7 +31,7 @@ struct Row {
 pub struct Parser {
     zone: TimeZone,
     /// By their number in the legend.
-    columns: BTreeMap<u64, Column>,
+    columns: BTreeMap<u64, Series>,
     /// How many of them the earlier tables held.
     passed: u64,
     /// The line and width of the heading of the table at hand.
@@ -117,16 +111,39 @@ impl Parser {
                 "the heading does not fit its rows; the line is left out",
             );
         }
+        let numbers = self.passed + 1..=self.passed + width as u64;
+        let listed = numbers.clone().filter(|it| self.columns.contains_key(it));
+        if let Some(row) = self.rows.first().filter(|_| listed.count() < width) {
+            cx.warn_of_line(
+                row.line,
+                "columns that the legend does not list are left out",
+            );
+        }
+        let cells = self.rows.len().saturating_mul(width);
+        if let Err(error) = cx
+            .out
+            .ensure_room(cells.saturating_mul(size_of::<Bucket>()))
+        {
+            self.rows.clear();
+            cx.exceed(error);
+        }
+        for (_, column) in self.columns.range_mut(self.passed + 1..).take(width) {
+            column.buckets.reserve_exact(self.rows.len());
+        }
         for row in mem::take(&mut self.rows) {
             if row.cells.len() != width {
                 let text = "the row has more or fewer cells than its heading; the line is left out";
                 cx.warn_of_line(row.line, text);
                 continue;
             }
-            for (number, cell) in (self.passed + 1..).zip(row.cells) {
+            for (number, cell) in numbers.clone().zip(row.cells) {
                 if let Some(column) = self.columns.get_mut(&number) {
-                    column.has_sizes |= cell.is_size;
-                    column.cells.push((row.time_ns, cell.number));
+                    column.has_sizes |= matches!(cell, Cell::Size(_));
+                    column.buckets.push(Bucket {
+                        end_ns: row.time_ns,
+                        length_ns: None,
+                        number: cell.number(),
+                    });
                 }
             }
         }
@@ -135,14 +152,14 @@ impl Parser {
 
     fn end_query(&mut self, cx: &mut Context) {
         self.end_table(cx);
-        for column in mem::take(&mut self.columns).into_values() {
-            for &(time_ns, number) in &column.cells {
-                cx.out.add(Block {
-                    counters: vec![column.counter(number)],
-                    time_ns: Some(time_ns),
-                    length_ns: self.bucket_ns,
-                    ..Block::new(column.subject.clone())
-                });
+        if self.passed > 0 && self.columns.keys().any(|number| *number > self.passed) {
+            cx.warn("the legend lists columns that no table holds, as where a file is cut short");
+        }
+        let length_ns = self.bucket_ns.and_then(NonZeroU64::new);
+        for mut column in mem::take(&mut self.columns).into_values() {
+            (column.buckets.iter_mut()).for_each(|bucket| bucket.length_ns = length_ns);
+            if !column.buckets.is_empty() {
+                cx.add_series(column);
             }
         }
         (self.passed, self.bucket_ns) = (0, None);
@@ -165,8 +182,13 @@ impl LineParser for Parser {
             }
             [first, rest @ ..] => match first.strip_suffix(':') {
                 Some(number) => {
-                    let column = Column::new(&rest.join(" "), cx).ok_or(SHAPE)?;
-                    self.columns.insert(number.parse().or(Err(SHAPE))?, column);
+                    let number = number.parse().or(Err(SHAPE))?;
+                    let column = column(&rest.join(" "), cx).ok_or(SHAPE)?;
+                    // A number that comes again is of the next query, whose first line was lost.
+                    if self.columns.contains_key(&number) {
+                        self.end_query(cx);
+                    }
+                    self.columns.insert(number, column);
                 }
                 None => self.row(first.parse().or(Err(SHAPE))?, rest, cx)?,
             },
@@ -180,88 +202,73 @@ impl LineParser for Parser {
     }
 }
 
-impl Column {
-    /// `key` is `host|subsystem|…|device|metric`, or a bare metric where hosts were added up.
-    fn new(key: &str, cx: &Context) -> Option<Self> {
-        let parts: Vec<_> = key.split('|').collect();
-        let (metric, parts) = parts
-            .split_last()
-            .filter(|(metric, _)| !metric.is_empty())?;
-        let mut subject = cx.subject(source::MMPERFMON);
-        if let [host, subsystem, path @ ..] = parts {
-            subject.host = Some((*host).into());
-            subject.labels.set("subsystem", subsystem);
-            subject.target = path.last().map(|device| (*device).into());
-            match path {
-                [] | [_] => {}
-                [cluster, fs, rest @ ..] if subsystem.starts_with("GPFS") && rest.len() < 2 => {
-                    subject.labels.set("cluster", cluster);
-                    subject.labels.set("fs", fs);
-                }
-                [above @ .., _] => subject.labels.set("path", &above.join("|")),
+/// `key` is `host|subsystem|…|device|metric`, or a bare metric where hosts were added up.
+fn column(key: &str, cx: &Context) -> Option<Series> {
+    let parts: Vec<_> = key.split('|').collect();
+    let (metric, parts) = parts
+        .split_last()
+        .filter(|(metric, _)| !metric.is_empty())?;
+    let mut subject = cx.subject(source::MMPERFMON);
+    if let [host, subsystem, path @ ..] = parts {
+        subject.host = Some((*host).into());
+        subject.labels.set("subsystem", subsystem);
+        subject.target = path.last().map(|device| (*device).into());
+        match path {
+            [] | [_] => {}
+            [cluster, fs, rest @ ..] if subsystem.starts_with("GPFS") && rest.len() < 2 => {
+                subject.labels.set("cluster", cluster);
+                subject.labels.set("fs", fs);
             }
-        } else if let [host] = parts {
-            subject.host = Some((*host).into());
+            [above @ .., _] => subject.labels.set("path", &above.join("|")),
         }
-        Some(Self {
-            subject,
-            metric: (*metric).into(),
-            has_sizes: false,
-            cells: Vec::new(),
-        })
+    } else if let [host] = parts {
+        subject.host = Some((*host).into());
     }
-
-    /// What a bucket adds up, as against a level, is also a count or a sum, and so has a rate.
-    fn counter(&self, number: Option<Number>) -> Counter {
-        let name = self.metric.as_str();
-        let moves_bytes = name.contains("bytes") || matches!(name, "net_r" | "net_s");
-        let counts_calls = name.ends_with("_ops") || name.ends_with("_calls");
-        let amount = number.and_then(|number| match number {
-            Number::Whole(amount) => Some(amount),
-            Number::Real(amount) => scan::rounded(amount),
-        });
-        Counter {
-            value: number.map(Value::Number),
-            sum: amount.filter(|_| moves_bytes),
-            count: amount.filter(|_| counts_calls),
-            ..Counter::new(
-                name,
-                (moves_bytes || self.has_sizes).then_some(Counter::BYTES),
-            )
-        }
-    }
+    Some(Series {
+        subject,
+        metric: (*metric).into(),
+        has_sizes: false,
+        buckets: Vec::new(),
+    })
 }
 
-struct Cell {
-    number: Option<Number>,
-    is_size: bool,
+#[derive(Clone, Copy)]
+enum Cell {
+    Missing,
+    Plain(Number),
+    /// In bytes.
+    Size(u64),
+}
+
+impl Cell {
+    fn number(self) -> Option<Number> {
+        match self {
+            Self::Missing => None,
+            Self::Plain(number) => Some(number),
+            Self::Size(bytes) => Some(Number::Whole(bytes)),
+        }
+    }
 }
 
 fn cells(words: &[&str]) -> Option<Vec<Cell>> {
-    let mut cells: Vec<Cell> = Vec::new();
+    let mut cells = Vec::with_capacity(words.len());
     for word in words {
-        if let Some(power) = SIZES
-            .iter()
-            .position(|unit| unit.eq_ignore_ascii_case(word))
-        {
-            let cell = cells.last_mut().filter(|cell| !cell.is_size)?;
+        if let Ok(whole) = word.parse() {
+            cells.push(Cell::Plain(Number::Whole(whole)));
+        } else if *word == "null" {
+            cells.push(Cell::Missing);
+        } else if let Some(power) = SIZES.iter().position(|it| it.eq_ignore_ascii_case(word)) {
             let scale = 1u64 << (10 * power);
-            cell.number = Some(Number::Whole(match cell.number? {
-                Number::Whole(number) => number.checked_mul(scale)?,
-                Number::Real(number) => scan::rounded(number * scale as f64)?,
-            }));
-            cell.is_size = true;
-            continue;
+            let bytes = match cells.pop()? {
+                Cell::Plain(Number::Whole(number)) => number.checked_mul(scale)?,
+                Cell::Plain(Number::Real(number)) => scan::rounded(number * scale as f64)?,
+                Cell::Missing | Cell::Size(_) => return None,
+            };
+            cells.push(Cell::Size(bytes));
+        } else {
+            cells.push(Cell::Plain(Number::Real(scan::real(word.as_bytes())?)));
         }
-        let number = match word.parse() {
-            Ok(whole) => Some(Number::Whole(whole)),
-            Err(_) if *word == "null" => None,
-            Err(_) => Some(Number::Real(scan::real(word.as_bytes())?)),
-        };
-        cells.push(Cell {
-            number,
-            is_size: false,
-        });
     }
+    cells.shrink_to_fit();
     Some(cells)
 }

@@ -1,13 +1,17 @@
-//! The output of `stats --format json`, read back.
+//! The output of `stats --format json`, read back a row at a time.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, num::NonZeroU64};
 
-use serde::Deserialize;
-
-use super::{Context, scan};
+use super::{Context, document::Document, scan};
 use crate::{
-    model::{Counter, CounterRow, Number, Subject},
-    stats::{Block, JOBS_LISTED, job_table::JobTable, rows::AMBIGUOUS_UNIT},
+    model::{Counter, CounterRow, Number, Subject, Value},
+    stats::{
+        Block, INPUT, JOBS_LISTED,
+        job_table::JobTable,
+        rows::AMBIGUOUS_UNIT,
+        series::{Bucket, Series},
+        source,
+    },
 };
 
 /// The labels that describe a subject without naming it. A row does not tell them from the rest.
@@ -21,77 +25,204 @@ const DETAILS: [&str; 7] = [
     "volume",
 ];
 
-#[derive(Deserialize)]
-pub struct Document {
-    rows: Vec<CounterRow>,
-    #[serde(default)]
-    summaries: Vec<CounterRow>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum List {
+    Rows,
+    Summaries,
 }
 
-pub fn parse(document: Document, cx: &mut Context) {
-    cx.explain_emptiness("it has no rows");
-    let mut blocks: Vec<Block> = Vec::new();
-    for row in document.rows {
-        let block = block_of(&row, cx);
-        match blocks.last_mut() {
-            Some(last) if (&last.subject, last.time_ns) == (&block.subject, block.time_ns) => {
-                last.length_ns = last.length_ns.or(block.length_ns);
-                last.add(&counter_of(row));
-            }
-            _ => blocks.push(Block {
-                counters: vec![counter_of(row)],
-                ..block
-            }),
+impl List {
+    /// The list whose name and opening bracket end `text`.
+    pub fn opened_by(text: &[u8]) -> Option<Self> {
+        let name = text.strip_suffix(b"[")?.trim_ascii_end();
+        let name = name.strip_suffix(b":")?.trim_ascii_end();
+        [Self::Rows, Self::Summaries].into_iter().find(|list| {
+            let quoted = format!("\"{}\"", list.name());
+            name.ends_with(quoted.as_bytes())
+        })
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Rows => "rows",
+            Self::Summaries => "summaries",
         }
     }
-    // A target without jobs has no rows, yet a job that it lists later is known to be new.
-    let targets = document
-        .summaries
-        .iter()
-        .filter(|row| row.name == JOBS_LISTED);
-    let new_table = |cx: &Context| (None, JobTable::new(cx.settings.top));
-    let mut tables: BTreeMap<_, _> =
-        (targets.map(|row| (block_of(row, cx).subject, new_table(cx)))).collect();
-    let wanted = &cx.settings.jobs;
-    for block in blocks {
-        match block.subject.job_table() {
-            Some(subject) => {
-                let (read_ns, table) = tables.entry(subject).or_insert_with(|| new_table(cx));
-                *read_ns = block.read_ns.max(*read_ns);
-                if wanted.is_empty()
-                    || block
-                        .subject
-                        .job
-                        .as_ref()
-                        .is_some_and(|j| wanted.contains(j))
-                {
-                    table.add(block);
-                }
-            }
-            None => cx.out.add(block),
+}
+
+#[derive(Default)]
+pub struct Rows {
+    /// How many items each list has had.
+    counts: [usize; 2],
+    /// Some item had the fields that every row has, so the document is fstrace's.
+    is_own: bool,
+    /// The block that the next row may belong to.
+    block: Option<Block>,
+    tables: BTreeMap<Subject, Table>,
+    /// A row was lost, which may be of this block or of the next.
+    lost_row: bool,
+    has_lost_rows: bool,
+}
+
+struct Table {
+    read_ns: Option<u64>,
+    jobs: JobTable,
+}
+
+impl Rows {
+    pub fn add(&mut self, list: List, item: &Document, cx: &mut Context) {
+        let index = self.counts[list as usize];
+        self.counts[list as usize] += 1;
+        let error = match serde_json::from_slice::<CounterRow>(&item.text) {
+            Ok(row) => return self.add_row(list, row, cx),
+            Err(error) => error,
+        };
+        let has = |field| scan::contains(&item.text, field);
+        self.is_own |= (has("\"source\"") || has("\"labels\"")) && has("\"per_second\"");
+        if !self.is_own && !has("\"source\"") {
+            return self.lose_row();
         }
-    }
-    for (subject, (read_ns, table)) in tables {
-        let jobs = table.finish(&subject);
-        cx.out.add_with_jobs(
-            Block {
-                read_ns,
-                ..Block::new(subject)
-            },
-            jobs,
+        // Keeping track of the fields is slow, so only a bad row is read that way.
+        let mut reader = serde_json::Deserializer::from_slice(&item.text);
+        let field = serde_path_to_error::deserialize::<_, CounterRow>(&mut reader).err();
+        let field = field.filter(|it| it.path().iter().len() > 0 && it.inner().is_data());
+        let field = field.map_or(String::new(), |it| format!(".{}", it.path()));
+        let cause = match scan::without_position(&error) {
+            cause if cause.contains("untagged enum") => "expected a number".to_owned(),
+            cause => cause,
+        };
+        let line = item.line_number(error.line().saturating_sub(1) as u64);
+        let text = format!(
+            "{}[{index}]{field}: {cause}; the row is left out",
+            list.name()
         );
+        match self.has_lost_rows {
+            true => cx.warn_of_line(line, text),
+            false => cx.give_up(line, text),
+        }
+        self.is_own = true;
+        self.lose_row();
+    }
+
+    /// Something other than an object stands in a list.
+    pub fn stray(&mut self, cx: &mut Context) {
+        if self.is_own {
+            cx.warn_of_line(cx.line, "expected a row; the line is left out");
+        }
+        self.lose_row();
+    }
+
+    fn lose_row(&mut self) {
+        (self.lost_row, self.has_lost_rows) = (true, true);
+        self.block.iter_mut().for_each(|block| block.partial = true);
+    }
+
+    fn add_row(&mut self, list: List, row: CounterRow, cx: &mut Context) {
+        self.is_own = true;
+        let mut block = block_of(&row, cx);
+        if list == List::Summaries {
+            // A target without jobs has no rows, yet a job that it lists later is known to be new.
+            if row.name == JOBS_LISTED {
+                self.table(block.subject, cx);
+            }
+        } else if let Some(end_ns) = row.time.filter(|_| row.source == source::MMPERFMON) {
+            cx.add_series(series_of(row, block.subject, end_ns));
+        } else if let Some(last) = (self.block.as_mut())
+            .filter(|last| (&last.subject, last.time_ns) == (&block.subject, block.time_ns))
+        {
+            last.length_ns = last.length_ns.or(block.length_ns);
+            last.add(&counter_of(row));
+            cx.check_size(last);
+        } else {
+            self.end_block(cx);
+            block.partial = self.lost_row;
+            block.counters.push(counter_of(row));
+            self.block = Some(block);
+        }
+        self.lost_row = false;
+    }
+
+    fn table(&mut self, subject: Subject, cx: &Context) -> &mut Table {
+        self.tables.entry(subject).or_insert_with(|| Table {
+            read_ns: None,
+            jobs: JobTable::new(cx.settings.top),
+        })
+    }
+
+    fn end_block(&mut self, cx: &mut Context) {
+        let Some(block) = self.block.take() else {
+            return;
+        };
+        let Some(subject) = block.subject.job_table() else {
+            return cx.add(block);
+        };
+        let table = self.table(subject, cx);
+        table.read_ns = block.read_ns.max(table.read_ns);
+        let (wanted, job) = (&cx.settings.jobs, block.subject.job.as_ref());
+        if wanted.is_empty() || job.is_some_and(|job| wanted.contains(job)) {
+            table.jobs.add(block);
+        }
+    }
+
+    /// The document began at `line`.
+    pub fn finish(mut self, line: u64, is_whole: bool, cx: &mut Context) {
+        if !self.is_own && self.has_lost_rows {
+            return cx.refuse(
+                line,
+                "its rows are not those of `fstrace stats --format json`",
+            );
+        }
+        if !is_whole {
+            self.lose_row();
+            cx.give_up(
+                cx.line,
+                "the JSON breaks off; only the rows before this are read",
+            );
+        } else if !self.has_lost_rows {
+            cx.explain_emptiness("it has no rows");
+        }
+        self.end_block(cx);
+        for (subject, table) in self.tables {
+            let jobs = table.jobs.finish(&subject);
+            let file = Block {
+                read_ns: table.read_ns,
+                partial: self.has_lost_rows,
+                ..Block::new(subject)
+            };
+            cx.add_with_jobs(file, jobs);
+        }
+    }
+}
+
+fn series_of(row: CounterRow, subject: Subject, end_ns: u64) -> Series {
+    let bucket = Bucket {
+        end_ns,
+        length_ns: row.length_ns.and_then(NonZeroU64::new),
+        number: match row.value {
+            Some(Value::Number(number)) => Some(number),
+            _ => None,
+        },
+    };
+    Series {
+        subject,
+        has_sizes: row.unit.as_deref() == Some(Counter::BYTES),
+        metric: row.name,
+        buckets: vec![bucket],
     }
 }
 
 fn block_of(row: &CounterRow, cx: &Context) -> Block {
+    let is_detail = |name, value| {
+        DETAILS.contains(&name) || (name == INPUT && row.host.as_deref() == Some(value))
+    };
     let labels = |details| {
         let labels = row.labels.iter();
-        (labels.filter(|(name, _)| DETAILS.contains(name) == details)).collect()
+        (labels.filter(|(name, value)| is_detail(*name, *value) == details)).collect()
     };
     Block {
         subject: Subject {
             source: row.source.clone(),
-            host: row.host.clone().or_else(|| cx.host.clone()),
+            host: row.host.clone().or_else(|| cx.host()),
             target: row.target.clone(),
             job: row.job.clone(),
             window: row.window,
@@ -107,22 +238,23 @@ fn block_of(row: &CounterRow, cx: &Context) -> Block {
 }
 
 fn counter_of(row: CounterRow) -> Counter {
-    let whole = |number| match number {
-        Number::Whole(number) => Some(number),
-        Number::Real(number) => scan::rounded(number),
-    };
     let mut counter = Counter {
         name: row.name,
         unit: (row.unitless_sum.map(|_| AMBIGUOUS_UNIT.into())).or(row.unit),
         count: row.count,
-        min: row.min.and_then(whole),
-        max: row.max.and_then(whole),
+        count_error: row.count_error,
+        min: row.min.and_then(Number::rounded),
+        max: row.max.and_then(Number::rounded),
         sum: row.sum.or(row.unitless_sum),
         squares: None,
         sum_error: row.sum_error,
         value: row.value,
         histogram: row.histogram,
     };
+    if row.count.is_none() && row.count_error > 0 {
+        counter.set_count_at_most(row.count_error);
+        row.mean.inspect(|mean| counter.set_mean(*mean, 0.0));
+    }
     if let Some(stdev) = row.stdev {
         counter.set_stdev(stdev);
     }

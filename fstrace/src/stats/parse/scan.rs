@@ -1,6 +1,6 @@
 //! Words and numbers in bytes that need not be UTF-8.
 
-use crate::model::Text;
+use crate::model::{Number, Text};
 
 pub fn words(line: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     line.split(u8::is_ascii_whitespace)
@@ -47,9 +47,14 @@ pub fn real(word: &[u8]) -> Option<f64> {
 
 /// The nearest whole number, if there is one in range.
 pub fn rounded(number: f64) -> Option<u64> {
-    (0.0..u64::MAX as f64)
-        .contains(&number)
-        .then(|| number.round() as u64)
+    Number::Real(number).rounded()
+}
+
+/// What is wrong, without the line and column in the document, which are not those in the file.
+pub fn without_position(error: &serde_json::Error) -> String {
+    let mut cause = error.to_string();
+    cause.truncate(cause.rfind(" at line ").unwrap_or(cause.len()));
+    cause
 }
 
 /// Seconds with up to nine decimals, exactly.

@@ -1,6 +1,5 @@
 //! Reads counters that were saved: files, folders, archives and standard input.
 
-mod encoding;
 mod unpack;
 
 use std::{
@@ -18,18 +17,27 @@ use self::unpack::{Member, unpack};
 use super::{
     Block, ParseSettings,
     collection::Collection,
-    parse::{Origin, Outcome, SUPPORTED, parse},
+    input::is_like_host,
+    memory::MemoryGuard,
+    parse::{Origin, Outcome, SUPPORTED, is_kernel_file, parse},
+    series::{self, Series},
     source,
 };
-use crate::model::Subject;
+use crate::model::{Counter, CounterRow, Subject};
 
 const UNKNOWN: &str = "its format is not known";
+const NO_FILE: &str = "it is no regular file, and links to folders are not followed";
 const EMPTY: &str = "it is empty";
+/// What a bucket takes as a block, and then as a report's copy of that and its row.
+const REPORT_BUCKET_BYTES: u64 =
+    2 * (size_of::<Block>() + size_of::<Counter>() + size_of::<CounterRow>()) as u64;
 
 /// Counters as they stood at one time, or their change between two.
 #[derive(Debug, Default)]
 pub struct Snapshot {
     pub blocks: Vec<Block>,
+    /// mmperfmon's, where they were not made blocks.
+    pub series: Vec<Series>,
     pub warnings: Vec<String>,
     /// Files that hold no counters.
     pub skipped: Vec<Skipped>,
@@ -47,6 +55,18 @@ pub struct Skipped {
 
 /// Reads `paths`, of which `-` is standard input. It is an error if none can be read.
 pub fn read(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
+    let mut snapshot = read_compact(paths, settings)?;
+    let series = std::mem::take(&mut snapshot.series);
+    if let Some(mut guard) = MemoryGuard::of_process().filter(|_| !series.is_empty()) {
+        let buckets: usize = series.iter().map(|it| it.buckets.len()).sum();
+        guard.ensure_room(buckets as u64 * REPORT_BUCKET_BYTES)?;
+    }
+    series::expand(&series, &mut snapshot.blocks);
+    Ok(snapshot)
+}
+
+/// The same, but leaves series as they are, in a small part of the memory.
+pub fn read_compact(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
     let mut loader = Loader::new(settings);
     // Files that name no target cannot be told from one another by what they hold.
     let mut seen = HashSet::new();
@@ -54,6 +74,7 @@ pub fn read(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
         |path: &&PathBuf| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.into()));
     for path in paths.iter().filter(is_first) {
         if let Err(error) = loader.named(path) {
+            loader.collection.check_room()?;
             loader
                 .snapshot
                 .failures
@@ -61,7 +82,7 @@ pub fn read(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
         }
     }
     let snapshot = loader.finish();
-    if snapshot.blocks.is_empty() && !snapshot.failures.is_empty() {
+    if snapshot.blocks.is_empty() && snapshot.series.is_empty() && !snapshot.failures.is_empty() {
         bail!("{}", snapshot.failures.join("\n"));
     }
     Ok(snapshot)
@@ -92,14 +113,19 @@ impl<'a> Loader<'a> {
     fn new(settings: &'a ParseSettings) -> Self {
         Self {
             settings,
-            collection: Collection::default(),
+            collection: Collection::guarded(),
             snapshot: Snapshot::default(),
         }
     }
 
-    fn finish(mut self) -> Snapshot {
-        (self.snapshot.blocks, self.snapshot.warnings) = self.collection.finish();
-        self.snapshot
+    fn finish(self) -> Snapshot {
+        let contents = self.collection.into_contents();
+        Snapshot {
+            blocks: contents.blocks,
+            series: contents.series,
+            warnings: contents.warnings,
+            ..self.snapshot
+        }
     }
 
     fn named(&mut self, path: &Path) -> Result<()> {
@@ -112,7 +138,11 @@ impl<'a> Loader<'a> {
             self.file(path, true)?;
         }
         let members = &self.snapshot.skipped[skipped..];
-        if self.collection.added() == added && members.iter().all(|m| m.reason == UNKNOWN) {
+        if self.collection.added() == added
+            && members
+                .iter()
+                .all(|m| [UNKNOWN, NO_FILE].contains(&&*m.reason))
+        {
             bail!("nothing in it holds counters. fstrace reads:\n{SUPPORTED}");
         }
         Ok(())
@@ -127,9 +157,14 @@ impl<'a> Loader<'a> {
             let result = match entry.file_type()?.is_dir() {
                 true => self.folder(&path),
                 false if path.is_file() => self.file(&path, false),
-                false => Ok(()),
+                false => {
+                    let (file, reason) = (path.display().to_string(), NO_FILE.into());
+                    self.snapshot.skipped.push(Skipped { file, reason });
+                    Ok(())
+                }
             };
             if let Err(error) = result {
+                self.collection.check_room()?;
                 self.collection
                     .warn(format!("{}: {error:#}", path.display()));
             }
@@ -184,11 +219,21 @@ impl<'a> Loader<'a> {
             Outcome::NoCounters(reason) => reason,
             Outcome::Empty => EMPTY.into(),
         };
+        let file_name = origin.path.file_name().and_then(|name| name.to_str());
+        if !is_named && file_name.is_some_and(is_like_host) && !is_kernel_file(&origin.path) {
+            // `clush --outdir` leaves a file even for a host that it could not reach.
+            let text = format!(
+                "{} gave no counters, so totals may be too small: {reason}",
+                origin.name
+            );
+            self.collection.warn(text);
+        }
         if is_named {
             self.collection.warn(format!("{}: {reason}", origin.name));
             if reason == EMPTY {
                 // It is what a server without jobs gives, so the jobs of a later file are new.
                 let source = source::JOB_STATS.into();
+                self.collection.hear(&origin.giver());
                 self.collection.add(Block::new(Subject {
                     source,
                     ..Subject::default()

@@ -7,9 +7,9 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 
-use super::encoding::{Utf16, utf16_order};
 use crate::stats::parse::Origin;
 
 /// A `.tgz` of `.gz` files has three layers.
@@ -65,9 +65,8 @@ fn layer(
     sizes: &Sizes,
     visit: &mut Visit,
 ) -> Result<()> {
-    let mut head = Vec::new();
-    source.take(HEAD).read_to_end(&mut head)?;
-    let mut whole = head.chain(source);
+    let head = head_of(source)?;
+    let whole = head.chain(source);
     let is_gzip = head.starts_with(&[0x1f, 0x8b]);
     let is_tar = head.get(257..262) == Some(b"ustar");
     let mut inner = Place {
@@ -101,17 +100,20 @@ fn layer(
         }
         return Ok(());
     }
-    let mut visit = |member: Member| visit(member, origin, place.in_archive);
-    if let Some(order) = utf16_order(&head) {
-        let text = Utf16::new(BufReader::new(whole), order);
-        visit(Member::Text(&mut BufReader::with_capacity(BUFFER, text)))
-    } else if let Some(reason) = why_binary(&head) {
-        visit(Member::Binary(reason))
-    } else {
-        visit(Member::Text(&mut BufReader::with_capacity(
-            BUFFER, &mut whole,
-        )))
-    }
+    let mut decoded = DecodeReaderBytes::new(whole);
+    let head = head_of(&mut decoded)?;
+    let mut text = BufReader::with_capacity(BUFFER, head.chain(decoded));
+    let member = match why_binary(&head) {
+        Some(reason) => Member::Binary(reason),
+        None => Member::Text(&mut text),
+    };
+    visit(member, origin, place.in_archive)
+}
+
+fn head_of(source: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    source.take(HEAD).read_to_end(&mut head)?;
+    Ok(head)
 }
 
 fn member_origin(archive: &Origin, path: &Path) -> Origin {
@@ -128,7 +130,9 @@ fn why_binary(head: &[u8]) -> Option<&'static str> {
         return Some("it is packed with zip, xz, bzip2 or zstd; unpack it, or pipe it to `-`");
     }
     let zeros = head.iter().filter(|byte| **byte == 0).count();
-    (zeros > 0 && zeros > head.len() / 4).then_some("it is not text")
+    (zeros > 0 && zeros > head.len() / 4).then_some(
+        "it is not text, or is UTF-16 without a byte-order mark, which `iconv -f UTF-16LE` converts",
+    )
 }
 
 #[derive(Default)]

@@ -1,5 +1,8 @@
 //! A kernel client's `metrics`: one file of tables, or a folder with a file for each.
 //!
+//! `cat` joins the files of several clients, table by table or client by client. Either way, the
+//! second table of a kind is the second client's.
+//!
 //! The counters get the names that `ceph fs perf stats` has for them.
 
 use std::path::Path;
@@ -22,7 +25,11 @@ enum Table {
     Latency,
     Size,
     Hits,
+    /// The lines of the `status` file.
+    Status,
 }
+
+const TABLES: usize = Table::Status as usize + 1;
 
 fn table_under(line: &[u8]) -> Option<Table> {
     let mut words = scan::words(line);
@@ -50,32 +57,39 @@ pub fn client_of(path: &Path) -> Option<(&str, u64)> {
     })
 }
 
+#[derive(Default)]
 pub struct Parser {
-    block: Block,
-    client: Option<u64>,
-    table: Option<Table>,
+    clients: Vec<Client>,
+    /// How many tables of each kind there were.
+    counts: [usize; TABLES],
+    /// The table at hand, and whose it is.
+    table: Option<(Table, usize)>,
 }
 
 impl Parser {
-    pub fn new(cx: &Context) -> Self {
-        let mut block = Block::new(cx.subject(source::CEPH_DEBUGFS));
-        let folder = client_of(&cx.origin.path);
-        if let Some((fsid, _)) = folder {
-            block.subject.labels.set("fsid", fsid);
+    fn open(&mut self, table: Table) {
+        let client = self.counts[table as usize];
+        self.counts[table as usize] += 1;
+        if client == self.clients.len() {
+            self.clients.push(Client::default());
         }
-        Self {
-            block,
-            client: folder.map(|(_, id)| id),
-            table: None,
-        }
+        self.table = Some((table, client));
     }
+}
 
+#[derive(Default)]
+struct Client {
+    block: Block,
+    id: Option<u64>,
+}
+
+impl Client {
     /// The `status` file.
     fn status(&mut self, name: &[u8], value: &[u8]) -> Option<()> {
         match name {
             b"instance" => {
                 let mut words = scan::words(value);
-                self.client = Some(scan::whole(words.next()?.strip_prefix(b"client.")?)?);
+                self.id = Some(scan::whole(words.next()?.strip_prefix(b"client.")?)?);
                 let address = scan::text(words.next()?);
                 let address = address.split(')').next_back()?.rsplit_once(':')?.0;
                 self.block
@@ -83,11 +97,11 @@ impl Parser {
                     .set("address", address.trim_matches(['[', ']']));
             }
             b"blocklisted" | b"blacklisted" => {
-                self.set(Counter::gauge(
+                self.put(Counter::gauge(
                     "blocklisted",
                     None,
                     u64::from(value == b"true"),
-                ));
+                ))?;
             }
             _ => return None,
         }
@@ -108,13 +122,15 @@ impl Parser {
         }
         match (table, &figures[..]) {
             (Table::Files, &[number] | &[number, _]) => {
-                self.set(Counter::gauge(
+                self.put(Counter::gauge(
                     &name.replace("i_caps", "icaps"),
                     None,
                     number,
-                ));
+                ))?;
+                // Every row ends with this same number.
                 if let Some(&total) = figures.get(1) {
-                    self.set(Counter::gauge("total_inodes", None, total));
+                    self.block.counters.retain(|it| it.name != "total_inodes");
+                    self.put(Counter::gauge("total_inodes", None, total))?;
                 }
             }
             // The kernel's deviation overflows after a stall of a few seconds, so it is not kept.
@@ -127,39 +143,40 @@ impl Parser {
                     ..Counter::new(&format!("{name}_latency"), Some(Counter::NS))
                 };
                 counter.set_mean(mean as f64 * MICROSECOND_NS as f64, MICROSECOND_NS as f64);
-                self.set(counter);
+                self.put(counter)?;
             }
-            (Table::Size, &[count, _, min, max, sum]) => self.set(Counter {
+            (Table::Size, &[count, _, min, max, sum]) => self.put(Counter {
                 count: Some(count),
                 min: (count > 0).then_some(min),
                 max: (count > 0).then_some(max),
                 sum: Some(sum),
                 ..Counter::new(&format!("{name}_io_sizes"), Some(Counter::BYTES))
-            }),
+            })?,
             (Table::Hits, &[total, misses, hits]) => {
                 let (rate, held) = match name.as_str() {
                     "d_lease" => ("dentry_lease", "total_dentries"),
                     "caps" => ("cap_hit", "total_caps"),
                     _ => return None,
                 };
-                self.set(hit_rate(rate, hits, misses));
-                self.set(Counter::gauge(held, None, total));
+                self.put(hit_rate(rate, hits, misses))?;
+                self.put(Counter::gauge(held, None, total))?;
             }
             _ => return None,
         }
         Some(())
     }
 
-    fn set(&mut self, counter: Counter) {
-        self.block.counters.retain(|c| c.name != counter.name);
-        self.block.counters.push(counter);
+    /// A counter that it has already is of another client, whose heading was lost.
+    fn put(&mut self, counter: Counter) -> Option<()> {
+        let is_new = self.block.counter(&counter.name).is_none();
+        is_new.then(|| self.block.counters.push(counter))
     }
 }
 
 impl LineParser for Parser {
-    fn line(&mut self, line: &[u8], _: &mut Context) -> Result<(), Damage> {
+    fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
         if let Some(table) = table_under(line) {
-            self.table = Some(table);
+            self.open(table);
             return Ok(());
         }
         if scan::is_rule(line) {
@@ -169,23 +186,55 @@ impl LineParser for Parser {
             self.table = None;
             return Err("the table's heading is not known");
         }
-        let read = match scan::split_at(line, b':') {
-            Some((name, value)) => self.status(name, value),
-            None => self.table.and_then(|table| self.row(table, line)),
-        };
+        if let Some((_, client)) = self.table {
+            cx.check_size(&self.clients[client].block);
+        }
+        let field = scan::split_at(line, b':');
+        if field.is_some_and(|(name, _)| name == b"instance") {
+            self.open(Table::Status);
+        }
+        let read = self.table.and_then(|(table, client)| match field {
+            Some((name, value)) => self.clients[client].status(name, value),
+            None => self.clients[client].row(table, line),
+        });
         read.ok_or("expected a row of a Ceph client's metrics")
     }
 
     fn note_damage(&mut self) {
-        self.block.partial = true;
+        let at_hand = self.table.map(|(_, client)| client);
+        if let Some(client) = at_hand.or(self.clients.len().checked_sub(1)) {
+            self.clients[client].block.partial = true;
+        }
     }
 
-    fn finish(mut self: Box<Self>, cx: &mut Context) {
-        let wanted = &cx.settings.ceph.clients;
-        if !wanted.is_empty() && self.client.is_some_and(|id| !wanted.contains(&id)) {
-            return cx.explain_emptiness("--client-id names another client");
+    fn finish(self: Box<Self>, cx: &mut Context) {
+        let clients = self.clients.len();
+        if self
+            .counts
+            .iter()
+            .any(|count| ![0, clients].contains(count))
+        {
+            cx.warn(
+                "some of its Ceph clients lack a table, so those of the others may be mixed up; \
+                 save each client's with `grep -H ''`, which names the files",
+            );
         }
-        self.block.subject.target = self.client.map(|id| format!("client.{id}").into());
-        cx.out.add(self.block);
+        let place = cx.place.clone();
+        let folder = client_of(&place.path);
+        for Client { mut block, id } in self.clients {
+            let id = id.or(folder.map(|(_, id)| id));
+            let wanted = &cx.settings.ceph.clients;
+            if !wanted.is_empty() && id.is_some_and(|id| !wanted.contains(&id)) {
+                cx.explain_emptiness("--client-id names another client");
+                cx.finds += 1;
+                continue;
+            }
+            block.subject = cx.subject(source::CEPH_DEBUGFS);
+            block.subject.target = id.map(|id| format!("client.{id}").into());
+            if let Some((fsid, _)) = folder {
+                block.subject.labels.set("fsid", fsid);
+            }
+            cx.add(block);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! CephFS: the kernel client's metrics, the manager's view of all clients, and an MDS's own.
 
+pub mod counter_dump;
 pub mod debugfs;
 pub mod perf_dump;
 pub mod perf_stats;

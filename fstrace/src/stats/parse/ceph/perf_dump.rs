@@ -15,12 +15,14 @@ pub fn is(document: &Value) -> bool {
     document["mds_server"].is_object() || document["mds"]["reply_latency"].is_object()
 }
 
-pub fn parse(document: &Value, cx: &mut Context) {
+/// `mds` and `server` are the counters of the groups `mds` and `mds_server`.
+pub fn parse(mds: &Value, server: &Value, cx: &mut Context) {
     let mut block = Block::new(cx.subject(source::CEPH_PERF_DUMP));
-    let requests = document["mds_server"].as_object().into_iter().flatten();
+    block.subject.target.clone_from(&cx.place.daemon);
+    let requests = server.as_object().into_iter().flatten();
     let requests =
         requests.filter(|(name, _)| name.starts_with("req_") && name.ends_with("_latency"));
-    let reply = document["mds"]
+    let reply = mds
         .get("reply_latency")
         .map(|figures| ("reply_latency", figures));
     for (name, figures) in reply
@@ -32,12 +34,16 @@ pub fn parse(document: &Value, cx: &mut Context) {
             block.partial = true;
             cx.warn(format_args!("{name} has no count, and is left out"));
         } else if count != Some(0) {
+            let sum = figures["sum"].as_f64().and_then(|s| scan::rounded(s * 1e9));
+            if sum.is_none() {
+                cx.warn(format_args!("{name} has no sum, so its mean is unknown"));
+            }
             block.counters.push(Counter {
                 count,
-                sum: figures["sum"].as_f64().and_then(|s| scan::rounded(s * 1e9)),
+                sum,
                 ..Counter::new(name, Some(Counter::NS))
             });
         }
     }
-    cx.out.add(block);
+    cx.add(block);
 }

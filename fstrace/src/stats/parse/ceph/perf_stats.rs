@@ -17,7 +17,8 @@ pub fn is(document: &Value) -> bool {
     document["global_counters"].is_array()
 }
 
-pub fn parse(document: &Value, cx: &mut Context) {
+/// The document began at `line`.
+pub fn parse(document: &Value, line: u64, cx: &mut Context) {
     let version = document["version"].as_u64();
     if !matches!(version, Some(1 | 2)) {
         let version = &document["version"];
@@ -37,10 +38,13 @@ pub fn parse(document: &Value, cx: &mut Context) {
         ));
     }
     let keys: BTreeSet<_> = metadata.keys().chain(metrics.keys()).collect();
-    cx.explain_emptiness(match keys.is_empty() {
-        true => "no data yet: Ceph begins to gather when first asked, so ask again in 10 seconds",
-        false => "no client passes the filters",
-    });
+    if keys.is_empty() {
+        let reason =
+            "no data yet: Ceph begins to gather when first asked, so ask again in 10 seconds";
+        return cx.refuse(line, reason);
+    }
+    cx.explain_emptiness("no client passes the filters");
+    cx.finds += 1;
     let names = document["global_counters"].as_array().into_iter().flatten();
     let names: Vec<_> = names.map(Value::as_str).collect();
     for key in keys {
@@ -60,7 +64,7 @@ pub fn parse(document: &Value, cx: &mut Context) {
                     client.name
                 ));
             }
-            cx.out.add(client.block());
+            cx.add(client.block());
         }
     }
 }

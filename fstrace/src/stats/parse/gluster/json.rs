@@ -4,20 +4,24 @@
 
 use std::collections::BTreeMap;
 
-use super::{BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit, bytes, calls};
+use super::{BYTES_READ, BYTES_WRITTEN, Count, Fop, TimeUnit, bytes};
 use crate::{
     model::{Counter, Window},
     stats::{
         Block,
-        parse::{Context, scan},
+        parse::{Context, document::Document, scan},
         source,
     },
+    units,
 };
 
 pub fn is(text: &[u8]) -> bool {
-    let first_key = text.split(|byte| *byte == b'"').nth(1).unwrap_or_default();
-    scan::contains(first_key, ".aggr.") || scan::contains(first_key, ".inter.")
+    let mut first_keys = text.split(|byte| *byte == b'"').take(4);
+    first_keys.any(|key| scan::contains(key, ".aggr.") || scan::contains(key, ".inter."))
 }
+
+/// Rates have two decimals, and so may be off by this much.
+const RATE_ERROR: f64 = 0.005;
 
 /// The pairs of one object.
 struct Dump<'a> {
@@ -28,43 +32,48 @@ struct Dump<'a> {
     /// Only releases up to 5 put numbers in quotes.
     quoted: bool,
     partial: bool,
-    closed: bool,
 }
 
-pub fn parse(text: &[u8], first_line: u64, cx: &mut Context) {
-    let text = String::from_utf8_lossy(text);
+pub fn parse(document: &Document, cx: &mut Context) {
+    let text = String::from_utf8_lossy(&document.text);
     let mut dumps: Vec<Dump> = Vec::new();
-    let lines = text.lines().zip(first_line..);
-    for (line, number) in lines.filter(|(line, _)| !scan::is_prompt(line.as_bytes())) {
-        for part in line.split_inclusive([',', '{', '}']) {
-            let pair = part.trim_end_matches([',', '{', '}']).trim();
-            if !pair.is_empty() && add_pair(pair, &mut dumps).is_none() {
+    let numbers = (0..).map(|index| document.line_number(index));
+    for (line, number) in text.lines().zip(numbers) {
+        for pair in line.split([',', '{', '}']).map(str::trim) {
+            if !pair.is_empty()
+                && add_pair(pair, &mut dumps).is_none()
+                && !scan::is_prompt(line.as_bytes())
+            {
                 cx.warn_of_line(number, "expected a name and a number; the line is left out");
-                dumps
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|dump| dump.partial = true);
+                dumps.iter_mut().for_each(|dump| dump.partial = true);
             }
-            if let Some(dump) = dumps.last_mut().filter(|_| part.ends_with(['{', '}'])) {
-                dump.closed = true;
+            if dumps.len() > 1 {
+                super::add(dumps.remove(0).block(cx), cx);
             }
         }
     }
-    for dump in dumps {
-        let block = dump.block(cx);
-        super::add(block, cx);
+    if let Some(mut dump) = dumps.pop() {
+        if !text.ends_with('}') {
+            dump.partial = true;
+            let text = "the dump breaks off, so counters may be missing";
+            cx.warn_of_line(document.first_line, text);
+        }
+        super::add(dump.block(cx), cx);
     }
 }
 
+/// A pair of another volume or window begins a new dump.
 fn add_pair<'a>(pair: &'a str, dumps: &mut Vec<Dump<'a>>) -> Option<()> {
     let (key, value) = pair.strip_prefix('"')?.split_once('"')?;
     let value = value.trim_start().strip_prefix(':')?.trim_start();
     let number = value.trim_matches('"');
-    number.parse::<f64>().ok()?;
+    // Gluster divides by zero for figures that are not read here, and that harms nothing.
+    let is_amount = key.ends_with("per_sec") || key.ends_with(".count");
+    (number.parse::<f64>().ok()).filter(|number| number.is_finite() || !is_amount)?;
     let ((front, name), window) = (key.rsplit_once(".aggr.").zip(Some(Window::Cumulative)))
         .or(key.rsplit_once(".inter.").zip(Some(Window::Interval)))?;
     let id = front.split_once("gluster.").map_or(front, |(_, id)| id);
-    let continues = |d: &Dump| (d.id, d.window) == (id, window) && !d.closed;
+    let continues = |d: &Dump| (d.id, d.window) == (id, window);
     if !dumps.last().is_some_and(continues) {
         dumps.push(Dump {
             id,
@@ -72,7 +81,6 @@ fn add_pair<'a>(pair: &'a str, dumps: &mut Vec<Dump<'a>>) -> Option<()> {
             numbers: BTreeMap::new(),
             quoted: number != value,
             partial: false,
-            closed: false,
         });
     }
     dumps.last_mut()?.numbers.insert(name, number);
@@ -84,13 +92,25 @@ impl Dump<'_> {
         scan::real(self.numbers.get(name)?.as_bytes())
     }
 
-    /// An interval gives rates, which are turned back into counts.
-    fn amount(&self, name: &str) -> Option<u64> {
-        match self.window {
-            Window::Cumulative => {
-                (self.numbers.get(name)?.parse().ok()).or_else(|| scan::rounded(self.real(name)?))
+    /// With how far off it may be: an interval gives rates, which are turned back into amounts.
+    fn amount(&self, name: &str) -> Option<(u64, u64)> {
+        if !name.ends_with("per_sec") {
+            let exact = self.numbers.get(name)?.parse().ok();
+            return Some((exact.or_else(|| scan::rounded(self.real(name)?))?, 0));
+        }
+        let seconds = self.real("sample_interval_sec")?;
+        scan::rounded(self.real(name)? * seconds).zip(scan::rounded(RATE_ERROR * seconds))
+    }
+
+    /// A FOP with latencies was called, even if too rarely for its rate to show.
+    fn fop_count(&self, key: &str, is_timed: bool) -> Option<Count> {
+        match self.amount(key)? {
+            (0, 0) => None,
+            (0, _) => {
+                let most = (RATE_ERROR * self.real("sample_interval_sec")?).ceil() as u64;
+                is_timed.then_some(Count::AtMost(most.saturating_sub(1).max(1)))
             }
-            Window::Interval => scan::rounded(self.real(name)? * self.real("sample_interval_sec")?),
+            (count, error) => Some(Count::About { count, error }),
         }
     }
 
@@ -104,6 +124,9 @@ impl Dump<'_> {
         let seconds = self.real("uptime").or(self.real("sample_interval_sec"));
         block.length_ns = seconds.and_then(|seconds| scan::rounded(seconds * 1e9));
         block.partial = self.partial;
+        if self.window == Window::Interval && seconds.is_none() {
+            cx.warn("an interval lacks its length, so its rates give no counts and are left out");
+        }
         block.counters = self
             .numbers
             .keys()
@@ -117,11 +140,17 @@ impl Dump<'_> {
             let (name, "count" | "per_sec") = rest.split_once('.')? else {
                 return None;
             };
+            // Some releases give an interval's count beside its rate.
+            if key.ends_with("per_sec") && self.numbers.contains_key(&*format!("fop.{name}.count"))
+            {
+                return None;
+            }
             let latency = |kind| self.real(&format!("fop.{name}.latency_{kind}_usec"));
+            let mean = latency("ave").unwrap_or(0.0);
             let fop = Fop {
                 name,
-                count: self.amount(key).filter(|count| *count > 0)?,
-                mean: latency("ave").unwrap_or(0.0),
+                count: self.fop_count(key, mean > 0.0)?,
+                mean,
                 min: latency("min"),
                 max: latency("max"),
                 unit: if self.quoted && cx.gluster_version.is_none() {
@@ -130,15 +159,32 @@ impl Dump<'_> {
                     TimeUnit::OfRelease
                 },
             };
+            if let Count::AtMost(most) = fop.count {
+                cx.warn(format_args!(
+                    "{} was called too rarely for its rate to show, {} at most, so its count \
+                     and the shares of time are unknown",
+                    name.to_ascii_uppercase(),
+                    units::counted(most, "time")
+                ));
+            }
             return Some(fop.counter(cx));
         }
-        let amount = self.amount(key)?;
+        let (amount, error) = self.amount(key)?;
         match key.strip_suffix("_per_sec").unwrap_or(key) {
-            name @ (BYTES_READ | BYTES_WRITTEN) => Some(bytes(name, amount)),
+            name @ (BYTES_READ | BYTES_WRITTEN) => Some(Counter {
+                sum_error: error,
+                ..bytes(name, amount)
+            }),
             "fds.open_count" => Some(Counter::gauge("open_fds", None, amount)),
             "fds.max_open_count" => Some(Counter::gauge("max_open_fds", None, amount)),
             name if name.starts_with("read_") || name.starts_with("write_") => {
-                (amount > 0).then(|| calls(name, amount))
+                (amount > 0).then(|| {
+                    Count::About {
+                        count: amount,
+                        error,
+                    }
+                    .counter(name)
+                })
             }
             _ => None,
         }

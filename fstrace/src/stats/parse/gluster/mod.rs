@@ -30,10 +30,36 @@ enum TimeUnit {
     OfRelease,
 }
 
+#[derive(Clone, Copy)]
+enum Count {
+    Exact(u64),
+    /// From a rounded rate.
+    About {
+        count: u64,
+        error: u64,
+    },
+    /// From a rate that was rounded to zero.
+    AtMost(u64),
+}
+
+impl Count {
+    fn counter(self, name: &str) -> Counter {
+        let mut counter = Counter::new(name, None);
+        match self {
+            Self::Exact(count) => counter.count = Some(count),
+            Self::About { count, error } => {
+                (counter.count, counter.count_error) = (Some(count), error)
+            }
+            Self::AtMost(most) => counter.set_count_at_most(most),
+        }
+        counter
+    }
+}
+
 /// One FOP's line.
 struct Fop<'a> {
     name: &'a str,
-    count: u64,
+    count: Count,
     mean: f64,
     min: Option<f64>,
     max: Option<f64>,
@@ -45,8 +71,7 @@ impl Fop<'_> {
     const STEP: f64 = 0.01;
 
     fn counter(&self, cx: &mut Context) -> Counter {
-        let mut counter = Counter::new(&self.name.to_ascii_uppercase(), None);
-        counter.count = Some(self.count);
+        let mut counter = self.count.counter(&self.name.to_ascii_uppercase());
         // FORGET and RELEASE are never timed, and with profiling off nothing is.
         if self.mean <= 0.0 {
             return counter;
@@ -116,10 +141,7 @@ fn top_file(brick: &str, file: &str, counter: Counter) -> Block {
 }
 
 fn calls(name: &str, count: u64) -> Counter {
-    Counter {
-        count: Some(count),
-        ..Counter::new(name, None)
-    }
+    Count::Exact(count).counter(name)
 }
 
 /// `volume top` gives megabytes of a million bytes.
@@ -128,12 +150,18 @@ fn throughput(megabytes: f64) -> Option<Counter> {
     Some(Counter::gauge("throughput", Some("bytes/s"), rate))
 }
 
-/// What to say of a command that failed with `message`.
-fn explain_failure(message: &str, cx: &mut Context) {
+/// How the messages begin of a command that met another's lock on the volume.
+const LOCKED: [&str; 2] = ["Another transaction is in progress", "Locking failed on "];
+
+/// What to say of a command that failed with `message`, at `line`.
+fn explain_failure(message: &str, line: u64, cx: &mut Context) {
     let volume = message.strip_prefix("Profile on Volume ");
-    cx.explain_emptiness(match volume.and_then(|rest| rest.strip_suffix(" is not started")) {
+    cx.refuse(line, &match volume.and_then(|rest| rest.strip_suffix(" is not started")) {
         Some(volume) => format!(
             "profiling is off on volume {volume}; start it with `gluster volume profile {volume} start`"
+        ),
+        None if LOCKED.iter().any(|start| message.starts_with(start)) => format!(
+            "another gluster command held the volume's lock, so ask again or less often: {message}"
         ),
         None => format!("gluster failed: {message}"),
     });
@@ -154,5 +182,5 @@ fn add(block: Block, cx: &mut Context) {
              `gluster volume profile {volume} start`"
         ));
     }
-    cx.out.add(block);
+    cx.add(block);
 }

@@ -3,8 +3,8 @@
 use jiff::tz::TimeZone;
 
 use super::{
-    BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit, block_size, brick_subject, bytes, calls,
-    explain_failure, series::Series, throughput, top_file, version_in,
+    BYTES_READ, BYTES_WRITTEN, Count, Fop, LOCKED, TimeUnit, block_size, brick_subject, bytes,
+    calls, explain_failure, series::Series, throughput, top_file, version_in,
 };
 use crate::{
     model::{Counter, Text, Window},
@@ -16,9 +16,29 @@ use crate::{
 };
 
 pub fn begins(line: &[u8]) -> bool {
-    line.starts_with(b"Brick: ")
-        || line.starts_with(b"Profile on Volume ")
-        || str::from_utf8(line).is_ok_and(|l| heading(l).is_some() || translator(l).is_some())
+    str::from_utf8(line).is_ok_and(|line| {
+        brick(line).is_some()
+            || is_failure(line)
+            || heading(line).is_some()
+            || translator(line).is_some()
+    })
+}
+
+/// With `nfs`, a profile is of Gluster's NFS servers instead.
+fn brick(line: &str) -> Option<&str> {
+    (line.strip_prefix("Brick: ")).or(line.strip_prefix("NFS Server : "))
+}
+
+fn is_failure(line: &str) -> bool {
+    line.starts_with("Profile on Volume ") || LOCKED.iter().any(|start| line.starts_with(start))
+}
+
+/// The volume in a command that a saved session shows, such as `# gluster v profile gv0 info`.
+fn volume_asked(line: &str) -> Option<&str> {
+    let words = line.split_whitespace();
+    let mut words = words.skip_while(|word| !word.ends_with("gluster"));
+    words.find(|word| *word == "profile")?;
+    words.next().filter(|name| scan::is_name(name.as_bytes()))
 }
 
 pub fn is_date(line: &[u8]) -> bool {
@@ -55,6 +75,7 @@ enum List {
 
 #[derive(Default)]
 pub struct Parser {
+    volume: Option<Text>,
     brick: Option<Text>,
     /// The windows that `brick` has had. One that comes again shows that a brick's name was lost.
     windows: Vec<Window>,
@@ -90,12 +111,19 @@ impl Parser {
         {
             subject = brick_subject(source, brick, Some(window));
         }
-        self.block = Some(Block::new(subject));
+        let block = self.block.insert(Block::new(subject));
+        if let Some(volume) = self
+            .volume
+            .as_ref()
+            .filter(|_| source == source::GLUSTER_PROFILE)
+        {
+            block.details.set("volume", volume);
+        }
     }
 
     /// Takes `line` if it begins something.
     fn structure(&mut self, line: &str, cx: &mut Context) -> bool {
-        if let Some(brick) = line.strip_prefix("Brick: ") {
+        if let Some(brick) = brick(line) {
             self.close();
             self.brick = Some(brick.into());
             self.windows.clear();
@@ -107,8 +135,10 @@ impl Parser {
             // Reading such a profile resets it.
             self.open(source::GLUSTER_META, Window::Interval, cx);
             self.block.get_or_insert_default().subject.target = Some(name.into());
-        } else if line.starts_with("Profile on Volume ") {
-            explain_failure(line, cx);
+        } else if is_failure(line) {
+            explain_failure(line, cx.line, cx);
+        } else if let Some(volume) = volume_asked(line) {
+            self.volume = Some(volume.into());
         } else if line.starts_with("======") && line.contains(' ') {
             self.list = List::Skipped;
         } else if line.starts_with("Count") && line.ends_with("filename") {
@@ -243,7 +273,7 @@ impl Parser {
         let real = |word: &str| scan::real(word.as_bytes());
         let fop = Fop {
             name: Some(name).filter(|name| scan::is_name(name.as_bytes()))?,
-            count: count.parse().ok()?,
+            count: Count::Exact(count.parse().ok()?),
             mean: real(mean)?,
             min: Some(real(min)?),
             max: Some(real(max)?),
@@ -279,6 +309,7 @@ impl LineParser for Parser {
     fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
         let line = String::from_utf8_lossy(line);
         let line = line.trim();
+        self.block.iter().for_each(|block| cx.check_size(block));
         if self.structure(line, cx) {
             return Ok(());
         }
@@ -301,6 +332,9 @@ impl LineParser for Parser {
             self.series.line(line.as_bytes(), || cx.time_zone());
             return Ok(());
         }
+        if scan::is_prompt(line.as_bytes()) {
+            self.volume = None;
+        }
         match self.list {
             List::Skipped => Ok(()),
             _ => Err("expected a line of a Gluster profile"),
@@ -311,6 +345,10 @@ impl LineParser for Parser {
         if let Some(block) = &mut self.block {
             block.partial = true;
         }
+    }
+
+    fn is_skipping(&self) -> bool {
+        self.list == List::Skipped
     }
 
     fn finish(mut self: Box<Self>, cx: &mut Context) {

@@ -3,19 +3,21 @@
 use quick_xml::{Reader, escape::resolve_predefined_entity, events::Event};
 
 use super::{
-    BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit, block_size, brick_subject, bytes, calls,
+    BYTES_READ, BYTES_WRITTEN, Count, Fop, TimeUnit, block_size, brick_subject, bytes, calls,
     explain_failure, throughput, top_file,
 };
 use crate::{
     model::{Counter, Text, Window},
     stats::{
         Block,
-        parse::{Context, scan},
+        parse::{Context, Damage, LineParser, document::Document, scan},
         source,
     },
 };
 
 const DEEPEST: usize = 32;
+/// Those of 2,500 bricks.
+const MOST_ELEMENTS: usize = 1_000_000;
 /// Above a brick stand the document, `cliOutput` and `volProfile`.
 const BRICK_DEPTH: usize = 3;
 /// By `topOp`, from 1.
@@ -23,6 +25,34 @@ const TOP_NAMES: [&str; 5] = ["open", "read", "write", "opendir", "readdir"];
 
 pub fn begins(line: &[u8]) -> bool {
     line.starts_with(b"<?xml") || line.starts_with(b"<cliOutput")
+}
+
+/// Gathers each document's lines.
+#[derive(Default)]
+pub struct Parser(Document);
+
+impl LineParser for Parser {
+    fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
+        let line = line.trim_ascii_start();
+        if line.starts_with(b"<?xml") {
+            parse(&self.0.take(cx), cx);
+        } else if self.0.is_empty() && !begins(line) {
+            return Err("expected XML");
+        }
+        self.0.push(line, cx);
+        if line.ends_with(b"</cliOutput>") {
+            parse(&self.0.take(cx), cx);
+        }
+        Ok(())
+    }
+
+    fn is_in_document(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    fn finish(mut self: Box<Self>, cx: &mut Context) {
+        parse(&self.0.take(cx), cx);
+    }
 }
 
 #[derive(Default)]
@@ -55,34 +85,36 @@ impl Element {
 /// Finds the line of an offset. Offsets come in rising order, mostly.
 struct Lines<'a> {
     text: &'a [u8],
-    first: u64,
+    document: &'a Document,
     known: (usize, u64),
 }
 
 impl Lines<'_> {
     fn at(&mut self, offset: usize) -> u64 {
         let offset = offset.min(self.text.len());
-        let (from, line) = Some(self.known)
-            .filter(|k| k.0 <= offset)
-            .unwrap_or((0, self.first));
+        let (from, line) = Some(self.known).filter(|k| k.0 <= offset).unwrap_or((0, 0));
         let newlines = memchr::memchr_iter(b'\n', &self.text[from..offset]).count();
         self.known = (offset, line + newlines as u64);
-        self.known.1
+        self.document.line_number(self.known.1)
     }
 }
 
-pub fn parse(text: &mut [u8], first_line: u64, cx: &mut Context) {
-    let text = String::from_utf8_lossy(text);
+fn parse(document: &Document, cx: &mut Context) {
+    if cx.excess.is_some() {
+        return;
+    }
+    let text = String::from_utf8_lossy(&document.text);
     let mut lines = Lines {
         text: text.as_bytes(),
-        first: first_line,
-        known: (0, first_line),
+        document,
+        known: (0, 0),
     };
     for output in tree(&text, &mut lines, cx).all("cliOutput") {
-        cx.explain_emptiness("it is the XML of a gluster command that gives no counters");
+        let (line, finds) = (lines.at(output.offset), cx.finds);
         // The command exits with 0 even when it fails.
         if output.text("opRet").is_some_and(|status| status != "0") {
-            explain_failure(output.text("opErrstr").unwrap_or_default(), cx);
+            explain_failure(output.text("opErrstr").unwrap_or_default(), line, cx);
+            continue;
         }
         for profile in output.all("volProfile") {
             profile
@@ -90,6 +122,12 @@ pub fn parse(text: &mut [u8], first_line: u64, cx: &mut Context) {
                 .for_each(|b| brick(b, profile.text("volname"), &mut lines, cx));
         }
         output.all("volTop").for_each(|list| top(list, cx));
+        if cx.finds == finds {
+            cx.refuse(
+                line,
+                "it is the XML of a gluster command that gives no counters",
+            );
+        }
     }
 }
 
@@ -99,13 +137,18 @@ fn tree(text: &str, lines: &mut Lines, cx: &mut Context) -> Element {
     let config = reader.config_mut();
     (config.check_end_names, config.allow_unmatched_ends) = (false, true);
     config.allow_dangling_amp = true;
-    let mut open = vec![Element::default()];
+    let (mut open, mut elements) = (vec![Element::default()], 0);
     loop {
         let event = reader.read_event();
         let offset = reader.buffer_position() as usize;
         let depth = open.len();
         let Some(inner) = open.last_mut() else { break };
+        elements += usize::from(matches!(event, Ok(Event::Start(_))));
         match event {
+            _ if elements > MOST_ELEMENTS => {
+                cx.exceed("its XML has more elements than the limit of 1 million");
+                return Element::default();
+            }
             Ok(Event::Start(tag)) if depth <= DEEPEST => open.push(Element {
                 name: scan::text(tag.name().as_ref().as_ref()),
                 offset,
@@ -194,6 +237,10 @@ fn brick(brick: &Element, volume: Option<&str>, lines: &mut Lines, cx: &mut Cont
                 .and_then(|s| s.checked_mul(1_000_000_000));
             let sizes = stats.all("blockStats").flat_map(|sizes| sizes.all("block"));
             for element in sizes.chain(stats.all("fopStats").flat_map(|fops| fops.all("fop"))) {
+                cx.check_size(&block);
+                if cx.excess.is_some() {
+                    return;
+                }
                 if add_element(element, &mut block, cx).is_none() {
                     block.partial = true;
                     let text = format_args!("a {} lacks a figure, and is left out", element.name);
@@ -206,7 +253,7 @@ fn brick(brick: &Element, volume: Option<&str>, lines: &mut Lines, cx: &mut Cont
                     None => block.partial = true,
                 }
             }
-            cx.out.add(block);
+            cx.add(block);
         }
     }
 }
@@ -224,7 +271,7 @@ fn add_element(element: &Element, block: &mut Block, cx: &mut Context) -> Option
     }
     let fop = Fop {
         name: element.text("name")?,
-        count: element.whole("hits")?,
+        count: Count::Exact(element.whole("hits")?),
         mean: element.real("avgLatency")?,
         min: element.real("minLatency"),
         max: element.real("maxLatency"),
@@ -240,11 +287,12 @@ fn top(list: &Element, cx: &mut Context) {
         .and_then(|op| TOP_NAMES.get(op.checked_sub(1)? as usize));
     for brick in list.all("brick") {
         let Some(name) = brick.text("name") else {
+            cx.warn("a brick has no name, and is left out");
             continue;
         };
         if let Some((now, most)) = brick.whole("currentOpen").zip(brick.whole("maxOpen")) {
             let gauge = |name, value: u64| Counter::gauge(name, None, value);
-            cx.out.add(Block {
+            cx.add(Block {
                 counters: vec![gauge("open_fds", now), gauge("max_open_fds", most)],
                 ..Block::new(brick_subject(source::GLUSTER_TOP, name, None))
             });
@@ -255,7 +303,7 @@ fn top(list: &Element, cx: &mut Context) {
                 None => file.real("count").and_then(throughput),
             };
             match file.text("filename").zip(counter) {
-                Some((path, counter)) => cx.out.add(top_file(name, path, counter)),
+                Some((path, counter)) => cx.add(top_file(name, path, counter)),
                 None => cx.warn("a listed file lacks its name or count, and is left out"),
             }
         }

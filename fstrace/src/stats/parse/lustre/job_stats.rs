@@ -16,6 +16,7 @@ pub struct JobStats {
     /// Stands for the whole file.
     file: Block,
     table: JobTable,
+    has_heading: bool,
     entry: Option<Block>,
     /// The line of the entry's id.
     entry_line: u64,
@@ -28,14 +29,16 @@ impl JobStats {
         Self {
             table: JobTable::new(cx.settings.top),
             file: Block::new(subject),
+            has_heading: false,
             entry: None,
             entry_line: 0,
             unfinished: None,
         }
     }
 
-    pub fn has_jobs(&self) -> bool {
-        self.entry.is_some()
+    /// Whether a `job_stats:` now would be the next file's.
+    pub fn has_begun(&self) -> bool {
+        self.has_heading || self.entry.is_some()
     }
 
     pub fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
@@ -59,7 +62,9 @@ impl JobStats {
             let begun = |entry: &Block| entry.read_ns.is_some() || !entry.counters.is_empty();
             let entry = self.entry_unless(|entry| clock == Clock::Snapshot && begun(entry), cx);
             clock.set(entry, value)?;
-        } else if name != b"job_stats" && !(scan::is_name(name) && is_plain(value)) {
+        } else if name == b"job_stats" {
+            self.has_heading = true;
+        } else if !(scan::is_name(name) && is_plain(value)) {
             return Err("expected a counter in braces");
         }
         Ok(())
@@ -112,6 +117,7 @@ impl JobStats {
         counter.histogram = histogram;
         let entry = self.entry_unless(|entry| entry.counter(&counter.name).is_some(), cx);
         entry.counters.push(counter);
+        cx.check_size(entry);
         Ok(())
     }
 
@@ -171,7 +177,7 @@ impl JobStats {
         self.drop_unfinished(cx);
         self.close_entry(cx);
         let jobs = self.table.finish(&self.file.subject);
-        cx.out.add_with_jobs(mem::take(&mut self.file), jobs);
+        cx.add_with_jobs(mem::take(&mut self.file), jobs);
     }
 }
 

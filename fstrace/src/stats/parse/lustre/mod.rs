@@ -30,18 +30,36 @@ const LNET_NAMES: [&str; 11] = [
     "drop_length",
 ];
 
+pub(super) const ONLY_NAMES: &str =
+    "it lists Lustre's parameters without their values; run `lctl get_param` without -N";
+
 pub(super) fn begins(line: &[u8], path: &Path) -> bool {
     match Param::in_line(line) {
         Some((param, value)) if param.file == "version" => is_version(value),
         Some((param, _)) => param.is_lustres(),
         None => {
             content_of(line).is_some()
+                || yaml_param(line).is_some()
                 || match Param::at_path(path) {
                     param if param.file == "version" => is_version(line),
                     param => !line.is_empty() && is_bare_value(param.content()),
                 }
         }
     }
+}
+
+pub(super) fn is_name_of_counters(line: &[u8]) -> bool {
+    Param::alone_in(line).is_some_and(|it| it.is_of_device() && it.content() != Content::Other)
+}
+
+/// A line of `lctl get_param -y` that cannot be taken for a host's name and its text.
+fn yaml_param(line: &[u8]) -> Option<(Param, &[u8])> {
+    Param::in_yaml_line(line).filter(|(param, value)| match param.content() {
+        _ if param.is_of_device() => true,
+        Content::Setting => param.file != "version" || is_version(value),
+        Content::Lnet => lnet_numbers(value).is_some(),
+        _ => false,
+    })
 }
 
 fn is_bare_value(content: Content) -> bool {
@@ -69,6 +87,11 @@ fn content_of(line: &[u8]) -> Option<Content> {
     }
 }
 
+/// Jobs and histograms have a colon after the same word.
+fn is_top_of_stats(line: &[u8]) -> bool {
+    line.starts_with(b"snapshot_time ") && !line.contains(&b':')
+}
+
 fn lnet_numbers(line: &[u8]) -> Option<[u64; 11]> {
     let numbers: Option<Vec<_>> = scan::words(line).take(12).map(scan::whole).collect();
     numbers?.try_into().ok()
@@ -90,15 +113,12 @@ fn lnet_counter(name: &str, number: u64) -> Counter {
     }
 }
 
-/// A job_stats file without jobs may have no bytes at all. Tells whether the path names one.
-pub(super) fn add_empty_file(cx: &mut Context) -> bool {
-    let param = Param::at_path(&cx.origin.path);
-    let is_job_stats = param.content() == Content::JobStats;
-    if is_job_stats {
-        let subject = param.subject(Content::JobStats, cx.host.clone());
-        cx.out.add(Block::new(subject));
+/// A job_stats file without jobs may have no bytes at all, and is then known only by its path.
+pub(super) fn add_empty_file(cx: &mut Context) {
+    let param = Param::at_path(&cx.place.path);
+    if param.content() == Content::JobStats {
+        cx.add(Block::new(param.subject(Content::JobStats, cx.host())));
     }
-    is_job_stats
 }
 
 enum Section {
@@ -109,70 +129,163 @@ enum Section {
     Skipped,
 }
 
+/// How the parameter at hand got its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Naming {
+    Path,
+    Equals,
+    Yaml,
+}
+
 pub(super) struct Parser {
     param: Param,
+    naming: Naming,
+    names_each_line: bool,
     section: Section,
+    /// Of the section's last `snapshot_time`.
+    time_indent: Option<usize>,
+    /// The section has had a line.
+    has_value: bool,
+    /// Any section has.
+    has_values: bool,
+    /// Some section should have had lines, as every stats file has its time.
+    expects_values: bool,
 }
 
 impl Parser {
     pub fn new(cx: &Context) -> Self {
         Self {
-            param: Param::at_path(&cx.origin.path),
+            param: Param::at_path(&cx.place.path),
+            naming: Naming::Path,
+            names_each_line: false,
             section: Section::Unknown,
+            time_indent: None,
+            has_value: false,
+            has_values: false,
+            expects_values: false,
         }
     }
 
     fn open(&mut self, content: Content, cx: &mut Context) {
-        let subject = self.param.subject(content, cx.host.clone());
+        let subject = self.param.subject(content, cx.host());
+        if content != Content::Other && subject.target.as_ref().is_some_and(|it| it.contains('*')) {
+            cx.warn(
+                "`lctl get_param -b` hides the targets' numbers, and prints those with equal \
+                 counters once; run it without -b",
+            );
+        }
         let section = match content {
             Content::JobStats => Section::Jobs(Box::new(JobStats::new(subject, cx))),
             Content::Other => Section::Skipped,
             _ => Section::Counters(content, Box::new(Block::new(subject))),
         };
+        (self.has_value, self.time_indent) = (false, None);
+        self.expects_values |= content == Content::Stats && self.naming != Naming::Path;
         mem::replace(&mut self.section, section).finish(cx);
     }
 
-    /// Opens a section if `line` begins one, as where `cat` put files one after another.
-    fn open_if_new(&mut self, line: &[u8], cx: &mut Context) {
+    /// The parameter that `line` names, and the start of its value.
+    fn named_in<'a>(&self, line: &'a [u8]) -> Option<(Param, Naming, &'a [u8])> {
+        let text = line.trim_ascii_start();
+        // Every job has these, so they are told quickly.
+        let clocks: [&[u8]; 3] = [b"snapshot_time", b"start_time", b"elapsed_time"];
+        if clocks.iter().any(|clock| text.starts_with(clock)) {
+            return None;
+        }
+        if let Some((param, value)) = Param::in_line(text) {
+            return Some((param, Naming::Equals, value));
+        }
+        // Among others of its form, a name without dots is a parameter's too.
+        let is_node_wide = |_: &_| {
+            self.naming == Naming::Yaml && text.len() == line.len() && content_of(text).is_none()
+        };
+        let (param, value) =
+            yaml_param(text).or_else(|| Param::in_yaml_line(text).filter(is_node_wide))?;
+        Some((param, Naming::Yaml, value))
+    }
+
+    /// What the file holds that `line` begins, as where `cat` put files one after another.
+    fn next_content(&self, line: &[u8], indent: usize) -> Option<Content> {
         let is_new = match &self.section {
-            Section::Unknown => true,
-            Section::Jobs(jobs) => jobs.has_jobs() && line == b"job_stats:",
-            Section::Counters(Content::Stats, block) => {
-                (block.read_ns.is_some() && line.starts_with(b"snapshot_time"))
+            Section::Unknown => {
+                let named = Some(self.param.content()).filter(|content| is_bare_value(*content));
+                return named.or_else(|| content_of(line));
+            }
+            Section::Jobs(jobs) if line == b"job_stats:" => jobs.has_begun(),
+            // A histogram's time stands further left than a job's.
+            Section::Jobs(_) if line.starts_with(b"snapshot_time:") => {
+                self.time_indent.is_some_and(|of_jobs| indent < of_jobs)
+            }
+            Section::Jobs(_) => is_top_of_stats(line),
+            _ if !self.has_value => false,
+            Section::Counters(Content::Stats, block) if block.read_ns.is_none() => {
+                // grep leaves the same few lines of each file.
+                let name = figures::stats_line(line).map(|(name, _)| scan::text(name));
+                name.is_ok_and(|name| block.counter(&name).is_some())
+                    || line.starts_with(b"snapshot_time")
                     || line == b"job_stats:"
             }
-            Section::Counters(..) | Section::Skipped => false,
-        };
-        if is_new {
-            let named = Some(self.param.content()).filter(|content| is_bare_value(*content));
-            if let Some(content) = named.or_else(|| content_of(line)) {
-                self.open(content, cx);
+            Section::Counters(Content::Stats, _) => {
+                line.starts_with(b"snapshot_time") || content_of(line) != Some(Content::Stats)
             }
-        }
+            Section::Counters(Content::Lnet | Content::ImportState, _) => true,
+            // The rows of a histogram may look like anything but these.
+            Section::Counters(..) | Section::Skipped => {
+                line == b"job_stats:" || is_top_of_stats(line)
+            }
+        };
+        is_new.then(|| content_of(line)).flatten()
     }
 }
 
 impl LineParser for Parser {
-    fn line(&mut self, mut line: &[u8], cx: &mut Context) -> Result<(), Damage> {
-        if let (Section::Jobs(jobs), [b' ' | b'-', ..]) = (&mut self.section, line) {
+    fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
+        // Where a job's time stood as Lustre prints it, so do its other lines.
+        if let (Section::Jobs(jobs), [b' ', b' ', ..] | [b'-', ..]) = (&mut self.section, line)
+            && self.time_indent == Some(2)
+            && !self.names_each_line
+        {
             return jobs.line(line, cx);
         }
-        line = line.trim_ascii_start();
-        match Param::in_line(line) {
-            Some((param, value)) => {
-                self.param = param;
+        let named = self.named_in(line);
+        let is_named = named.is_some();
+        let value = named.as_ref().map_or(line, |named| named.2);
+        let line = value.trim_ascii_start();
+        let indent = value.len() - line.len();
+        if let Some((param, naming, _)) = named {
+            // With -H, each line of a value has the name.
+            let goes_on = (&param, naming) == (&self.param, self.naming)
+                && !line.is_empty()
+                && !is_bare_value(param.content());
+            self.names_each_line = goes_on;
+            if !goes_on {
+                (self.param, self.naming) = (param, naming);
                 self.open(self.param.content(), cx);
-                line = value;
             }
-            None => self.open_if_new(line, cx),
+        }
+        if let Some(content) = self.next_content(line, indent) {
+            // A name stands for one file only, so the next one's name is missing.
+            if !is_named && self.naming != Naming::Path {
+                self.param = Param::default();
+            }
+            self.open(content, cx);
+        }
+        if line.is_empty() {
+            return Ok(());
+        }
+        (self.has_value, self.has_values) = (true, true);
+        if line.starts_with(b"snapshot_time") {
+            self.time_indent = Some(indent);
         }
         match &mut self.section {
-            _ if line.is_empty() => Ok(()),
             Section::Unknown => Err("expected a stats file"),
             Section::Skipped => Ok(()),
             Section::Jobs(jobs) => jobs.line(line, cx),
             Section::Counters(Content::Stats, block) => stats_line(block, line, cx),
-            Section::Counters(Content::Lnet, block) => lnet_line(block, line),
+            Section::Counters(Content::Lnet, block) => {
+                cx.check_size(block);
+                lnet_line(block, line)
+            }
             Section::Counters(content, block) => {
                 value_line(*content, &self.param.file, block, line)
             }
@@ -187,7 +300,18 @@ impl LineParser for Parser {
         }
     }
 
+    fn is_skipping(&self) -> bool {
+        let counts = matches!(
+            self.section,
+            Section::Jobs(_) | Section::Counters(Content::Stats | Content::Lnet, _)
+        );
+        self.has_value && !counts
+    }
+
     fn finish(self: Box<Self>, cx: &mut Context) {
+        if self.expects_values && !self.has_values {
+            cx.warn(ONLY_NAMES);
+        }
         self.section.finish(cx);
     }
 }
@@ -197,7 +321,7 @@ impl Section {
         match self {
             Self::Unknown => {}
             Self::Jobs(jobs) => jobs.finish(cx),
-            Self::Counters(_, block) => cx.out.add(*block),
+            Self::Counters(_, block) => cx.add(*block),
             Self::Skipped => cx.explain_emptiness(
                 "it holds only Lustre parameters that are not counters, such as histograms",
             ),
@@ -212,6 +336,7 @@ fn stats_line(block: &mut Block, line: &[u8], cx: &mut Context) -> Result<(), Da
         return clock.set(block, value.strip_prefix(b":").unwrap_or(value));
     }
     let (name, figures) = figures::stats_line(line)?;
+    cx.check_size(block);
     let counter = figures.counter(name, cx)?;
     match block.counter(&counter.name) {
         // Lustre gives a few names to two counters.
@@ -232,10 +357,14 @@ fn lnet_line(block: &mut Block, line: &[u8]) -> Result<(), Damage> {
         return Ok(());
     }
     match scan::split_at(line, b':').filter(|(name, _)| scan::is_name(name)) {
-        Some((b"statistics", _)) => block.counters.clear(),
+        Some((b"statistics", _)) => {}
         Some((name, number)) => {
             let number = scan::whole(number).ok_or("the count is not a number")?;
-            block.add(&lnet_counter(&scan::text(name), number));
+            let counter = lnet_counter(&scan::text(name), number);
+            if block.counter(&counter.name).is_some() {
+                return Err("the counter comes again, without `statistics:` above it");
+            }
+            block.counters.push(counter);
         }
         None => return Err("expected LNet's eleven numbers"),
     }

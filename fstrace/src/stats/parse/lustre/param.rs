@@ -51,7 +51,7 @@ pub enum Content {
     Other,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Param {
     /// Empty for what belongs to the whole node, or where it is not known.
     module: Text,
@@ -61,14 +61,48 @@ pub struct Param {
 }
 
 impl Param {
-    /// Splits `obdfilter.fs-OST0000.stats=rest`.
+    /// Splits `obdfilter.fs-OST0000.stats=rest`. With `-p` the name is a path, and with `-F` a
+    /// mark of its type follows it.
     pub fn in_line(line: &[u8]) -> Option<(Self, &[u8])> {
         let end = line
             .iter()
             .position(|b| *b == b'=' || b.is_ascii_whitespace())?;
         let rest = line[end..].strip_prefix(b"=")?;
+        let rest = match rest {
+            [b'=', rest @ ..] | [b':', b' ', rest @ ..] => rest,
+            rest => rest,
+        };
         let name = str::from_utf8(&line[..end]).ok()?;
-        (name.starts_with(|c: char| c.is_ascii_lowercase())).then(|| (Self::named(name), rest))
+        let name = name.strip_suffix('@').unwrap_or(name);
+        match name.as_bytes().first()? {
+            // grep puts a path and a colon before the lines of a file.
+            _ if name.contains(':') && !name.contains('@') => None,
+            b'/' => Some((Self::at_path(name.as_ref()), rest)),
+            b'a'..=b'z' if !name.contains('/') => Some((Self::named(name), rest)),
+            _ => None,
+        }
+    }
+
+    /// Splits `obdfilter.fs-OST0000.stats: rest`, as `-y` prints it.
+    pub fn in_yaml_line(line: &[u8]) -> Option<(Self, &[u8])> {
+        let key = scan::words(line).next()?;
+        let name = str::from_utf8(key.strip_suffix(b":")?).ok()?;
+        (name.starts_with(|c: char| c.is_ascii_lowercase()) && !name.contains('/'))
+            .then(|| (Self::named(name), line[key.len()..].trim_ascii_start()))
+    }
+
+    /// A line of nothing but a name, as `-N` prints it.
+    pub fn alone_in(line: &[u8]) -> Option<Self> {
+        let is_alone = scan::words(line).nth(1).is_none() && !line.contains(&b'=');
+        is_alone.then(|| Self::named(&scan::text(line)))
+    }
+
+    /// Whether it is one of a device's, and not just a dotted name such as mds.example.org.
+    pub fn is_of_device(&self) -> bool {
+        let is_device = self.device.contains(|c: char| c.is_ascii_uppercase())
+            || self.device.contains("-ff")
+            || self.content() != Content::Other;
+        self.is_lustres() && !self.device.is_empty() && is_device
     }
 
     fn named(name: &str) -> Self {

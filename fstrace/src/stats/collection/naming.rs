@@ -1,0 +1,139 @@
+//! Gives blocks that have one subject the names that keep them apart.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::Entry;
+use crate::{
+    model::{Subject, Text},
+    stats::{
+        Block, INPUT, PART,
+        input::{Input, is_like_host},
+        source,
+    },
+};
+
+pub fn name_all(entries: &mut [Entry]) {
+    name_volumes(entries);
+    name_inputs(entries);
+    for entry in entries.iter_mut().filter(|entry| entry.part > 1) {
+        let part = entry.part.to_string();
+        entry.relabel(|block| block.subject.labels.set(PART, &part));
+    }
+}
+
+impl Entry {
+    fn relabel(&mut self, change: impl Fn(&mut Block)) {
+        let before = self.block.subject.labels.clone();
+        change(&mut self.block);
+        for job in &mut self.jobs {
+            let shares_labels = job.subject.labels == before;
+            change(job);
+            if shares_labels {
+                job.subject.labels.clone_from(&self.block.subject.labels);
+            }
+            if job.details == self.block.details {
+                job.details.clone_from(&self.block.details);
+            }
+        }
+    }
+
+    /// What it must be told apart from in other inputs.
+    fn namesake(&self) -> Option<Subject> {
+        self.is_local
+            .then(|| match self.block.subject.source.as_str() {
+                // Two lists are of different calls even where they have no file in common.
+                source @ source::GLUSTER_TOP => Subject {
+                    source: source.into(),
+                    ..Subject::default()
+                },
+                _ => self.block.subject.clone(),
+            })
+    }
+}
+
+fn names_of(inputs: &BTreeSet<Input>) -> HashMap<Input, Text> {
+    let names = Input::distinct_names(&Vec::from_iter(inputs));
+    inputs.iter().cloned().zip(names).collect()
+}
+
+/// Where several inputs have one subject, each is named after its input. Inputs that are named
+/// like hosts give their name to all that they hold.
+fn name_inputs(entries: &mut [Entry]) {
+    let mut namesakes = BTreeMap::<Subject, BTreeSet<Input>>::new();
+    for entry in entries.iter() {
+        if let Some(subject) = entry.namesake() {
+            let inputs = namesakes.entry(subject).or_default();
+            inputs.insert(entry.giver.input.clone());
+        }
+    }
+    namesakes.retain(|_, inputs| inputs.len() > 1);
+    let (mut hosts, mut labels) = (HashMap::new(), HashMap::new());
+    for (subject, inputs) in namesakes {
+        let names = names_of(&inputs);
+        let fits =
+            |(input, name)| is_like_host(name) && hosts.get(input).is_none_or(|it| it == name);
+        if subject.host.is_none()
+            && subject.source != source::GLUSTER_TOP
+            && names
+                .iter()
+                .map(|(input, name)| (input, name.as_str()))
+                .all(fits)
+        {
+            hosts.extend(names);
+        } else {
+            labels.insert(subject, names);
+        }
+    }
+    for entry in entries {
+        let input = entry.giver.input.clone();
+        let names = entry.namesake().and_then(|subject| labels.get(&subject));
+        if let Some(name) = names.and_then(|names| names.get(&input)) {
+            // fstrace's own JSON may have named inputs of its own.
+            let name = match entry.block.subject.labels.get(INPUT) {
+                Some(inner) => format!("{name}/{inner}"),
+                None => name.to_string(),
+            };
+            entry.relabel(|block| block.subject.labels.set(INPUT, &name));
+        } else if let (None, Some(name)) = (&entry.block.subject.host, hosts.get(&input)) {
+            entry.relabel(|block| {
+                block.subject.host = Some(Text::clone(name));
+                block.details.set(INPUT, name);
+            });
+        }
+    }
+}
+
+/// The text of `volume profile` names no volume, so where there are several, their inputs do.
+/// Inputs that have a brick in common are of one volume.
+fn name_volumes(entries: &mut [Entry]) {
+    let mut bricks: Vec<_> = (entries.iter_mut())
+        .filter(|entry| entry.block.subject.source == source::GLUSTER_PROFILE)
+        .filter(|entry| entry.block.details.get("volume").is_none())
+        .collect();
+    let input_of = |entry: &Entry| {
+        let host = entry.giver.host.as_deref();
+        entry.giver.input.join(host.unwrap_or_default())
+    };
+    let (mut first_of_brick, mut volume_of) = (HashMap::new(), HashMap::<Input, Input>::new());
+    for entry in &bricks {
+        let Some(brick) = &entry.block.subject.target else {
+            continue;
+        };
+        let input = input_of(entry);
+        let first = first_of_brick.entry(brick).or_insert_with(|| input.clone());
+        if *first != input {
+            let volume = volume_of.get(first).unwrap_or(first).clone();
+            volume_of.insert(input, volume);
+        }
+    }
+    let volume = |entry: &Entry| {
+        let input = input_of(entry);
+        volume_of.get(&input).cloned().unwrap_or(input)
+    };
+    let names = names_of(&bricks.iter().map(|entry| volume(entry)).collect());
+    for entry in bricks.iter_mut().filter(|_| names.len() > 1) {
+        if let Some(name) = names.get(&volume(entry)) {
+            entry.block.details.set("volume", name);
+        }
+    }
+}

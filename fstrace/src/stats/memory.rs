@@ -1,0 +1,73 @@
+//! Ends a reading with an error before it runs into `ulimit -v`, where it would abort.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+
+use crate::units;
+
+/// The process's size is looked up once for so much text.
+const CHECK_BYTES: usize = 256 << 10;
+/// However short a line is, it may start a block.
+const LEAST_LINE_BYTES: usize = 64;
+
+#[derive(Debug)]
+pub struct MemoryGuard {
+    limit: u64,
+    size: u64,
+    /// The most that the process grew by between two checks.
+    largest_step: u64,
+    unchecked_bytes: usize,
+    is_full: bool,
+}
+
+impl MemoryGuard {
+    /// `None` where the address space has no limit.
+    pub fn of_process() -> Option<Self> {
+        let (limit, _) = getrlimit(Resource::RLIMIT_AS).ok()?;
+        Some(Self {
+            limit: (limit != RLIM_INFINITY).then_some(limit)?,
+            size: process_size()?,
+            largest_step: 0,
+            unchecked_bytes: 0,
+            is_full: false,
+        })
+    }
+
+    /// Before `length` more bytes of text are taken.
+    pub fn take(&mut self, length: usize) -> Result<()> {
+        self.unchecked_bytes += length.max(LEAST_LINE_BYTES);
+        match self.unchecked_bytes < CHECK_BYTES {
+            true => self.check(),
+            // Tables double as they grow, and are copied once at the end.
+            false => self.ensure_room(self.largest_step.saturating_mul(4)),
+        }
+    }
+
+    pub fn ensure_room(&mut self, bytes: u64) -> Result<()> {
+        let size = process_size().unwrap_or(self.size);
+        self.largest_step = self.largest_step.max(size.saturating_sub(self.size));
+        (self.size, self.unchecked_bytes) = (size, 0);
+        self.is_full |= size.saturating_add(bytes) >= self.limit - self.limit / 16;
+        self.check()
+    }
+
+    /// Fails for good once room was lacking.
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            !self.is_full,
+            "the counters do not fit in the {} of memory that `ulimit -v` allows; raise that \
+             limit, read fewer files at a time, or keep fewer jobs with --top or --job",
+            units::size(self.limit)
+        );
+        Ok(())
+    }
+}
+
+fn process_size() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let size = status.lines().find_map(|it| it.strip_prefix("VmSize:"))?;
+    let kibibytes: u64 = size.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes << 10)
+}

@@ -1,0 +1,133 @@
+//! An MDS's `counter dump`, from Reef on: its own latencies, and what each client told it.
+//!
+//! A client's counters get the names that `ceph fs perf stats` has for them.
+
+use serde_json::Value;
+
+use super::{hit_rate, perf_dump};
+use crate::{
+    model::Counter,
+    stats::{
+        Block,
+        parse::{Context, scan},
+        source,
+    },
+};
+
+/// The file system's name follows.
+const CLIENTS: &str = "mds_client_metrics-";
+const GAUGES: [&str; 4] = [
+    "opened_files",
+    "pinned_icaps",
+    "opened_inodes",
+    "total_inodes",
+];
+const MILLISECOND_NS: u64 = 1_000_000;
+const SECOND_NS: u64 = 1_000_000_000;
+
+pub fn is(document: &Value) -> bool {
+    let mut groups = document.as_object().into_iter().flatten();
+    groups.any(|(name, items)| name.starts_with("mds") && items[0]["counters"].is_object())
+}
+
+pub fn parse(document: &Value, cx: &mut Context) {
+    cx.explain_emptiness("it lists neither an MDS's requests nor clients that pass the filters");
+    let [mds, server] = ["mds", "mds_server"].map(|group| &document[group][0]["counters"]);
+    if mds.is_object() || server.is_object() {
+        perf_dump::parse(mds, server, cx);
+    }
+    let groups = document.as_object().into_iter().flatten();
+    for (fs, clients) in groups.filter_map(|(name, it)| Some((name.strip_prefix(CLIENTS)?, it))) {
+        for client in clients.as_array().into_iter().flatten() {
+            add_client(fs, client, cx);
+        }
+    }
+}
+
+fn add_client(fs: &str, client: &Value, cx: &mut Context) {
+    let Some(name) = client["labels"]["client"].as_str() else {
+        return cx.warn(format_args!(
+            "a client of {fs} has no name, and is left out"
+        ));
+    };
+    let mut block = Block::default();
+    block.subject.source = source::CEPH_COUNTER_DUMP.into();
+    block.subject.target = Some(name.into());
+    block.subject.labels.set("fs", fs);
+    // A client has counters of its own for each rank.
+    if let Some(rank) = client["labels"]["rank"].as_str() {
+        block.subject.labels.set("rank", rank);
+    }
+    if !cx.settings.ceph.admits(Some(name), &block.subject.labels) {
+        return cx.finds += 1;
+    }
+    let figures = &client["counters"];
+    let values = figures.as_object().into_iter().flatten();
+    for (figure, _) in values.filter(|(_, it)| !it.as_f64().is_some_and(|it| it >= 0.0)) {
+        block.partial = true;
+        cx.warn(format_args!(
+            "{name}'s {figure} is not a number, and is left out"
+        ));
+    }
+    block.counters = counters(figures);
+    cx.add(block);
+}
+
+fn counters(figures: &Value) -> Vec<Counter> {
+    let whole = |name: &str| figures[name].as_u64();
+    let mut counters = Vec::new();
+    for (name, hits, misses) in [
+        ("cap_hit", "cap_hits", "cap_miss"),
+        ("dentry_lease", "dentry_lease_hits", "dentry_lease_miss"),
+    ] {
+        let tries = whole(hits).zip(whole(misses));
+        counters.extend(tries.map(|(hits, misses)| hit_rate(name, hits, misses)));
+    }
+    for kind in ["read", "write"] {
+        let Some(count) = whole(&format!("total_{kind}_ops")) else {
+            continue;
+        };
+        let mut latency = Counter {
+            count: Some(count),
+            ..Counter::new(&format!("{kind}_latency"), Some(Counter::NS))
+        };
+        if let Some(mean) = Mean::of(&figures[format!("avg_{kind}_latency")]) {
+            latency.set_mean(mean.ns as f64, mean.step_ns as f64);
+        }
+        counters.push(latency);
+        counters.push(Counter {
+            count: Some(count),
+            sum: whole(&format!("total_{kind}_size")),
+            ..Counter::new(&format!("{kind}_io_sizes"), Some(Counter::BYTES))
+        });
+    }
+    let name = "avg_metadata_latency";
+    let mean = Mean::of(&figures[name]);
+    counters.extend(mean.map(|mean| Counter::gauge(name, Some(Counter::NS), mean.ns)));
+    let gauge = |name: &&str| Some(Counter::gauge(name, None, whole(name)?));
+    counters.extend(GAUGES.iter().filter_map(gauge));
+    counters
+}
+
+struct Mean {
+    ns: u64,
+    /// What it was rounded to.
+    step_ns: u64,
+}
+
+impl Mean {
+    /// The MDS leaves a mean at zero until it knows it. It may also write one with its
+    /// milliseconds in the place of nanoseconds and its seconds times 100, which shows: no request
+    /// takes less than a microsecond.
+    fn of(seconds: &Value) -> Option<Self> {
+        let ns = scan::rounded(seconds.as_f64()? * 1e9).filter(|ns| *ns > 0)?;
+        let (hundreds, rest) = (ns / (100 * SECOND_NS), ns % (100 * SECOND_NS));
+        Some(match rest {
+            ..1000 => Self {
+                ns: hundreds * SECOND_NS + rest * MILLISECOND_NS,
+                step_ns: MILLISECOND_NS,
+            },
+            _ => Self { ns, step_ns: 1 },
+        })
+    }
+}

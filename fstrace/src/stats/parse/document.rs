@@ -1,0 +1,60 @@
+//! The text of a JSON or XML document, which is parsed once it is whole.
+
+use super::Context;
+
+/// For all the documents that are open at once, without their indentation.
+const MOST_BYTES: usize = 64 << 20;
+
+#[derive(Default)]
+pub struct Document {
+    pub text: Vec<u8>,
+    pub first_line: u64,
+    /// The last line's number. Other hosts' lines may stand between two of its own.
+    last_line: u64,
+    /// Where lines were passed over: a line of the document, from 0, and its number in the text.
+    jumps: Vec<(u64, u64)>,
+    lines: u64,
+}
+
+impl Document {
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty()
+    }
+
+    /// Adds a piece of the line at hand.
+    pub fn push(&mut self, piece: &[u8], cx: &mut Context) {
+        let before = self.text.len();
+        if self.text.is_empty() {
+            (self.first_line, self.lines) = (cx.line, 0);
+            self.jumps.clear();
+        } else if cx.line != self.last_line {
+            self.text.push(b'\n');
+            self.lines += 1;
+            if cx.line != self.last_line + 1 {
+                self.jumps.push((self.lines, cx.line));
+            }
+        }
+        self.last_line = cx.line;
+        self.text.extend_from_slice(piece);
+        cx.document_bytes += self.text.len() - before;
+        if cx.document_bytes > MOST_BYTES {
+            cx.exceed(format_args!(
+                "its JSON or XML is larger than the limit of {} MiB",
+                MOST_BYTES >> 20
+            ));
+        }
+    }
+
+    /// The number in the whole text of the document's line `index`, from 0.
+    pub fn line_number(&self, index: u64) -> u64 {
+        let jumps = &self.jumps[..self.jumps.partition_point(|jump| jump.0 <= index)];
+        let (from, number) = jumps.last().copied().unwrap_or((0, self.first_line));
+        number + (index - from)
+    }
+
+    /// Leaves it empty, for the next document.
+    pub fn take(&mut self, cx: &mut Context) -> Self {
+        cx.document_bytes -= self.text.len();
+        std::mem::take(self)
+    }
+}

@@ -1,0 +1,83 @@
+//! Tells whose a JSON document is, and has it read.
+
+use serde_json::{Value, error::Category};
+
+use crate::stats::parse::{Context, ceph, document::Document, gluster, scan};
+
+/// So many damaged lines are left out before the document is given up.
+const MOST_REPAIRS: usize = 8;
+const CAPTURE: &str = "it is a capture, which `fstrace report` reads";
+
+/// For documents that may be too large to keep.
+pub fn refusal_by_head(text: &[u8]) -> Option<&'static str> {
+    let mut strings = text[..text.len().min(32)].split(|byte| *byte == b'"');
+    (strings.nth(1) == Some(b"fstrace") && text.ends_with(b"{")).then_some(CAPTURE)
+}
+
+pub fn parse(mut document: Document, cx: &mut Context) {
+    if gluster::json::is(&document.text) {
+        return gluster::json::parse(&document, cx);
+    }
+    let Some(tree) = tree(&mut document, cx) else {
+        return;
+    };
+    let line = document.first_line;
+    drop(document);
+    if let Some(reason) = why_no_counters(&tree) {
+        cx.refuse(line, reason);
+    } else if ceph::perf_stats::is(&tree) {
+        ceph::perf_stats::parse(&tree, line, cx);
+    } else if ceph::perf_dump::is(&tree) {
+        ceph::perf_dump::parse(&tree["mds"], &tree["mds_server"], cx);
+    } else if ceph::counter_dump::is(&tree) {
+        ceph::counter_dump::parse(&tree, cx);
+    } else {
+        cx.remark(line, "left out: the format of this JSON is not known");
+    }
+}
+
+fn tree(document: &mut Document, cx: &mut Context) -> Option<Value> {
+    let mut first_fault = None;
+    for repairs in 0.. {
+        let error = match serde_json::from_slice(&document.text) {
+            Ok(tree) => return Some(tree),
+            Err(error) => error,
+        };
+        let index = error.line().saturating_sub(1);
+        let line = document.line_number(index as u64);
+        let cause = scan::without_position(&error);
+        // Later faults may be only the result of leaving a line out.
+        let (first_line, first_cause) = first_fault.get_or_insert_with(|| (line, cause.clone()));
+        if error.classify() != Category::Syntax || index == 0 || repairs == MOST_REPAIRS {
+            cx.give_up(
+                *first_line,
+                format_args!("the JSON cannot be read: {first_cause}"),
+            );
+            break;
+        }
+        cx.warn_of_line(line, format_args!("{cause}; the line is left out"));
+        if let Some(damaged) = document.text.split_mut(|byte| *byte == b'\n').nth(index) {
+            damaged.fill(b' ');
+        }
+    }
+    None
+}
+
+fn why_no_counters(tree: &Value) -> Option<&'static str> {
+    let describes = |counters: &Value| counters["reply_latency"]["description"].is_string();
+    Some(if tree[0]["entity"].is_object() {
+        "an MDS's list of sessions holds no latencies; save `ceph fs perf stats`"
+    } else if tree["ops"].is_array() {
+        "an MDS's list of operations holds no counters; save its `perf dump`"
+    } else if describes(&tree["mds"]) || describes(&tree["mds"][0]["counters"]) {
+        "it is the schema of an MDS's counters; save its `perf dump`"
+    } else if tree["osd"]["op_latency"].is_object() || tree["paxos"].is_object() {
+        "it is the `perf dump` of an OSD or a monitor; save that of an MDS"
+    } else if tree["stdout_lines"].is_array() {
+        "it is a result of ansible; take the output from it with `jq -r .stdout`"
+    } else if tree["header"].is_object() || tree["records"].is_array() {
+        CAPTURE
+    } else {
+        return None;
+    })
+}

@@ -1,0 +1,339 @@
+//! Sorts the lines of many hosts, tasks or files by the labels that a tool gave them.
+//!
+//! Tools are run inside one another, as grep is under pdsh, so each label's lines are sorted again.
+
+mod banner;
+mod failures;
+mod hostlist;
+mod label;
+mod prefix;
+
+use std::{collections::BTreeMap, path::Path, rc::Rc};
+
+use anyhow::{Result, ensure};
+
+use self::{
+    banner::{Banners, Step},
+    failures::Failures,
+    hostlist::MOST_HOSTS,
+    label::Label,
+    prefix::{Prefix, Style},
+};
+use super::{
+    Context,
+    context::Place,
+    dispatch::is_kernel_file,
+    lustre,
+    stream::{Format, Stream, is_decoration},
+};
+use crate::model::Text;
+
+/// So many labels may stand inside one another. Any more are part of the text.
+const DEEPEST: usize = 4;
+
+pub struct Splitter {
+    place: Rc<Place>,
+    depth: usize,
+    /// The lines without a label.
+    plain: Stream,
+    banners: Banners,
+    /// The lines under the last banner.
+    section: Option<Box<Branch>>,
+    /// The lines of the file that grep has come to.
+    file: Option<Box<Branch>>,
+    /// grep gave them numbers.
+    is_numbered: bool,
+    /// Hosts, tasks and daemons by their prefix. Their lines may be interleaved.
+    speakers: BTreeMap<Text, Branch>,
+    /// The last to speak, if it is a daemon: only its first line has its name.
+    daemon: Option<Text>,
+    /// Some prefixed lines had a known format, so what looks like a prefix is one.
+    is_prefixed: bool,
+    has_format: bool,
+    /// Files whose lines may have been only a title that looks prefixed.
+    silent_files: Vec<(Text, Option<Text>)>,
+    failures: Failures,
+    first_words: Option<Text>,
+    /// How often counters were found in it.
+    finds: u64,
+}
+
+/// The lines that have one label.
+struct Branch {
+    label: Label,
+    lines: Splitter,
+}
+
+impl Splitter {
+    pub fn new(place: Rc<Place>) -> Self {
+        Self {
+            place,
+            depth: 0,
+            plain: Stream::default(),
+            banners: Banners::default(),
+            section: None,
+            file: None,
+            is_numbered: false,
+            speakers: BTreeMap::new(),
+            daemon: None,
+            is_prefixed: false,
+            has_format: false,
+            silent_files: Vec::new(),
+            failures: Failures::default(),
+            first_words: None,
+            finds: 0,
+        }
+    }
+
+    pub fn has_format(&self) -> bool {
+        self.has_format || self.is_prefixed || self.plain.has_format()
+    }
+
+    pub fn has_text(&self) -> bool {
+        self.first_words.is_some()
+    }
+
+    pub fn has_only_dates(&self) -> bool {
+        !self.has_format() && self.plain.has_only_dates()
+    }
+
+    pub fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<()> {
+        cx.out.before_line(line)?;
+        if self.first_words.is_none() && !line.is_empty() {
+            self.first_words = Some(failures::quote(line));
+        }
+        let finds = cx.finds;
+        let result = self.sort(line, cx);
+        self.finds += cx.finds - finds;
+        result
+    }
+
+    fn sort(&mut self, line: &[u8], cx: &mut Context) -> Result<()> {
+        // Nearly all lines of a large job_stats take this way.
+        let is_body = matches!(line, [b' ', ..] | [b'-', b' ', ..])
+            && self.plain.has_format()
+            && self.section.is_none()
+            && !self.is_prefixed
+            && self.banners.is_idle();
+        if is_body || self.depth == DEEPEST {
+            self.give_to_plain(line, cx);
+            return Ok(());
+        }
+        match self.banners.line(line, cx.line) {
+            Step::Pass => self.deal(line, cx),
+            Step::Held => Ok(()),
+            Step::Release(held) => {
+                self.deal_held(held, cx)?;
+                self.sort(line, cx)
+            }
+            Step::Begin(label, output) => {
+                self.end_section(cx);
+                self.section = Some(Box::new(self.branch(label)));
+                // `ansible -o` spells out the line endings.
+                let output = String::from_utf8_lossy(output);
+                let is_json = output.starts_with('{') && !output.starts_with("{\\n");
+                let mut lines = output.splitn(if is_json { 1 } else { usize::MAX }, "\\n");
+                lines.try_for_each(|line| self.deal(line.trim_end().as_bytes(), cx))
+            }
+        }
+    }
+
+    fn deal_held(&mut self, held: Vec<(u64, Vec<u8>)>, cx: &mut Context) -> Result<()> {
+        let at_hand = cx.line;
+        for (number, line) in held {
+            cx.line = number;
+            self.deal(&line, cx)?;
+        }
+        cx.line = at_hand;
+        Ok(())
+    }
+
+    /// Takes a line that is no banner.
+    fn deal(&mut self, line: &[u8], cx: &mut Context) -> Result<()> {
+        if self.failures.take_report(line) {
+            return Ok(());
+        }
+        if let Some(section) = &mut self.section {
+            section.lines.line(line, cx)?;
+            self.has_format |= section.lines.has_format();
+            return Ok(());
+        }
+        if self.failures.take_error(line, cx.line) {
+            return Ok(());
+        }
+        if let Some(prefix) = Prefix::of(line).filter(|prefix| self.is_label(prefix, line)) {
+            return self.deal_prefixed(&prefix, cx);
+        }
+        let daemon = (self.daemon.as_ref()).and_then(|name| self.speakers.get_mut(name));
+        if let Some(daemon) = daemon.filter(|it| it.lines.plain.is_in_document()) {
+            return daemon.lines.line(line, cx);
+        }
+        self.give_to_plain(line, cx);
+        if self.is_prefixed && !self.plain.has_format() && !is_decoration(line) {
+            cx.warn_of_line(
+                cx.line,
+                "expected a host or file first; the line is left out",
+            );
+        }
+        Ok(())
+    }
+
+    fn give_to_plain(&mut self, line: &[u8], cx: &mut Context) {
+        if !Rc::ptr_eq(&cx.place, &self.place) {
+            cx.place = self.place.clone();
+        }
+        self.plain.line(line, cx);
+    }
+
+    fn is_file_at_hand(&self, name: &str) -> bool {
+        (self.file.as_ref()).is_some_and(|it| matches!(&it.label, Label::File(own) if own == name))
+    }
+
+    /// Whether a tool put `prefix` there. Many lines of counters begin with a name and a colon.
+    fn is_label(&self, prefix: &Prefix, line: &[u8]) -> bool {
+        let speaker = self.speakers.get(prefix.name);
+        if speaker.is_some_and(|it| it.lines.has_format())
+            || (self.is_prefixed && self.is_file_at_hand(prefix.name))
+        {
+            return true;
+        }
+        // Noise may stand before JSON on its line, but a host does so more often.
+        if Format::begun_by(line, &self.place.path).is_some_and(|it| it != Format::Json) {
+            return false;
+        }
+        !self.plain.has_format()
+            || (prefix.style != Style::Task
+                && !self.plain.is_in_document()
+                && Format::surely_begun_by(prefix.text(), Path::new("")).is_some())
+    }
+
+    fn deal_prefixed(&mut self, prefix: &Prefix, cx: &mut Context) -> Result<()> {
+        // Where a file's line begins with a space, its name looks like a host's.
+        let is_file = self.is_file_at_hand(prefix.name)
+            || (prefix.style == Style::File && !self.speakers.contains_key(prefix.name));
+        if is_file {
+            return self.give_to_file(prefix, cx);
+        }
+        let hosts = (prefix.style == Style::Hosts).then(|| hostlist::expand(prefix.name));
+        let Some(hosts) = hosts.flatten() else {
+            return self.give_to_speaker(prefix, cx);
+        };
+        hosts.iter().try_for_each(|name| {
+            let (style, rest) = (Style::Host, prefix.rest);
+            self.give_to_speaker(&Prefix { style, name, rest }, cx)
+        })
+    }
+
+    fn give_to_file(&mut self, prefix: &Prefix, cx: &mut Context) -> Result<()> {
+        let bare = prefix::without_line_number(prefix.rest);
+        if !self.is_file_at_hand(prefix.name) {
+            self.end_file(cx);
+            self.file = Some(Box::new(self.branch(prefix.label())));
+            self.is_numbered = bare.is_some();
+        }
+        if let Some(file) = &mut self.file {
+            let line = bare.filter(|_| self.is_numbered).unwrap_or(prefix.rest);
+            file.lines.line(line, cx)?;
+            self.is_prefixed |= file.lines.has_format() || is_kernel_file(&file.lines.place.path);
+        }
+        Ok(())
+    }
+
+    fn give_to_speaker(&mut self, prefix: &Prefix, cx: &mut Context) -> Result<()> {
+        if !self.speakers.contains_key(prefix.name) {
+            cx.speakers += 1;
+            ensure!(
+                cx.speakers <= MOST_HOSTS,
+                "it has more hosts or tasks than the limit of {MOST_HOSTS}; split it"
+            );
+            let branch = self.branch(prefix.label());
+            self.speakers.insert(prefix.name.into(), branch);
+        }
+        let Some(Branch { label, lines }) = self.speakers.get_mut(prefix.name) else {
+            return Ok(());
+        };
+        if matches!(label, Label::Daemon(_)) && lines.plain.is_in_document() {
+            // A name on every line is that of a host, such as mds.example.org.
+            *label = Label::Host(prefix.name.into());
+            lines.place = Rc::new(label.place_in(&self.place));
+        }
+        self.daemon = matches!(label, Label::Daemon(_)).then(|| prefix.name.into());
+        lines.line(prefix.text(), cx)?;
+        self.is_prefixed |= lines.has_format();
+        Ok(())
+    }
+
+    fn branch(&self, label: Label) -> Branch {
+        let lines = Self {
+            depth: self.depth + 1,
+            ..Self::new(Rc::new(label.place_in(&self.place)))
+        };
+        Branch { label, lines }
+    }
+
+    /// Gives its name and first words, if it should have held counters and did not.
+    fn end(&mut self, mut branch: Branch, cx: &mut Context) -> Option<(Text, Option<Text>)> {
+        let name = Text::from(branch.label.to_string());
+        if branch.lines.finish(cx) {
+            if !matches!(branch.label, Label::File(_)) {
+                self.failures.note_answer(name);
+            }
+            return None;
+        }
+        let is_expected = matches!(&branch.label, Label::File(it) if is_kernel_file(it.as_ref()));
+        (!is_expected).then_some((name, branch.lines.first_words))
+    }
+
+    fn end_section(&mut self, cx: &mut Context) {
+        if let Some((name, said)) = self.section.take().and_then(|it| self.end(*it, cx)) {
+            self.failures.note_silence(name, said);
+        }
+    }
+
+    fn end_file(&mut self, cx: &mut Context) {
+        let silent = self.file.take().and_then(|it| self.end(*it, cx));
+        self.silent_files.extend(silent);
+    }
+
+    /// The text broke off, so what it has last is not whole.
+    pub fn note_damage(&mut self) {
+        self.plain.note_damage();
+        let open = self
+            .section
+            .iter_mut()
+            .chain(&mut self.file)
+            .map(|it| &mut **it);
+        (open.chain(self.speakers.values_mut())).for_each(|it| it.lines.note_damage());
+    }
+
+    /// Tells whether it held counters.
+    pub fn finish(&mut self, cx: &mut Context) -> bool {
+        let finds = cx.finds;
+        let held = self.banners.release();
+        if let Err(error) = self.deal_held(held, cx) {
+            cx.exceed(error);
+        }
+        cx.place = self.place.clone();
+        self.plain.finish(cx);
+        if !self.has_text() {
+            lustre::add_empty_file(cx);
+        }
+        self.end_section(cx);
+        self.end_file(cx);
+        let mut silent = std::mem::take(&mut self.silent_files);
+        for speaker in std::mem::take(&mut self.speakers).into_values() {
+            silent.extend(self.end(speaker, cx));
+        }
+        for (name, said) in silent {
+            // Without real prefixes, one such as `Note:` was only part of a title.
+            if self.is_prefixed || self.failures.is_reported(&name) {
+                self.failures.note_silence(name, said);
+            }
+        }
+        self.finds += cx.finds - finds;
+        if self.finds > 0 {
+            std::mem::take(&mut self.failures).warn(cx);
+        }
+        self.finds > 0
+    }
+}

@@ -1,0 +1,154 @@
+//! mmperfmon's series. A day of them has millions of buckets, so a bucket is only its time and
+//! its number, and becomes a block just when it is shown.
+
+use std::{
+    cmp::Reverse,
+    collections::{BinaryHeap, HashMap},
+    iter,
+    num::NonZeroU64,
+};
+
+use super::{Block, overlap};
+use crate::model::{Counter, Number, Subject, Text, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bucket {
+    pub end_ns: u64,
+    pub length_ns: Option<NonZeroU64>,
+    /// `None` is missing.
+    pub number: Option<Number>,
+}
+
+/// One metric of one subject.
+#[derive(Debug)]
+pub struct Series {
+    pub subject: Subject,
+    pub metric: Text,
+    /// Some bucket had a unit of size.
+    pub has_sizes: bool,
+    pub buckets: Vec<Bucket>,
+}
+
+impl Series {
+    /// Each bucket's counter. What a bucket adds up, as against a level, is also a count or a
+    /// sum, and so has a rate.
+    pub fn counter_maker(&self) -> impl Fn(&Bucket) -> Counter {
+        let name = self.metric.as_str();
+        let moves_bytes = name.contains("bytes") || matches!(name, "net_r" | "net_s");
+        let counts_calls = name.ends_with("_ops") || name.ends_with("_calls");
+        let unit = (moves_bytes || self.has_sizes).then_some(Counter::BYTES);
+        move |bucket| {
+            let amount = bucket.number.and_then(Number::rounded);
+            Counter {
+                value: bucket.number.map(Value::Number),
+                sum: amount.filter(|_| moves_bytes),
+                count: amount.filter(|_| counts_calls),
+                ..Counter::new(name, unit)
+            }
+        }
+    }
+
+    /// Leaves one of the buckets that several queries gave, the last that has a number. Tells
+    /// whether another number gave way.
+    fn drop_repeats(&mut self) -> bool {
+        let mut differs = false;
+        let time = |bucket: &Bucket| (bucket.end_ns, bucket.length_ns);
+        self.buckets.sort_by_key(time);
+        self.buckets.dedup_by(|later, kept| {
+            let is_repeat = time(later) == time(kept);
+            if is_repeat && later.number.is_some() {
+                differs |= kept.number.is_some_and(|it| Some(it) != later.number);
+                kept.number = later.number;
+            }
+            is_repeat
+        });
+        differs
+    }
+}
+
+/// Gathers the columns of many queries into one series for each subject and metric.
+#[derive(Debug, Default)]
+pub struct SeriesSet {
+    /// By subject, in the order they came.
+    subjects: Vec<Vec<Series>>,
+    subject_index: HashMap<Subject, usize>,
+    metric_index: HashMap<(usize, Text), usize>,
+}
+
+impl SeriesSet {
+    pub fn add(&mut self, mut series: Series) {
+        let subject = *(self.subject_index.entry(series.subject.clone())).or_insert_with(|| {
+            self.subjects.push(Vec::new());
+            self.subjects.len() - 1
+        });
+        let metrics = &mut self.subjects[subject];
+        let at = self.metric_index.entry((subject, series.metric.clone()));
+        let at = *at.or_insert(metrics.len());
+        match metrics.get_mut(at) {
+            Some(known) => {
+                known.has_sizes |= series.has_sizes;
+                known.buckets.append(&mut series.buckets);
+            }
+            None => metrics.push(series),
+        }
+    }
+
+    /// Each series in the order of time with no moment in it twice, and a subject's together.
+    pub fn finish(self, warnings: &mut Vec<String>) -> Vec<Series> {
+        let mut all: Vec<_> = self.subjects.into_iter().flatten().collect();
+        let (mut differs, mut overlaps) = (false, false);
+        for series in &mut all {
+            differs |= series.drop_repeats();
+            overlaps |= overlap::count_once(&mut series.buckets);
+        }
+        if differs {
+            let text = "some of mmperfmon's buckets were given more than once with different \
+                        figures; the last one counts";
+            warnings.push(text.to_owned());
+        }
+        if overlaps {
+            let text = "some files tell of the same time in buckets of different lengths; where \
+                        they overlap, only one of them counts";
+            warnings.push(text.to_owned());
+        }
+        all
+    }
+}
+
+/// A block for each subject and bucket, in the order of time.
+pub fn blocks(all: &[Series]) -> impl Iterator<Item = Block> {
+    let counters: Vec<_> = all.iter().map(Series::counter_maker).collect();
+    let place = |series: usize, at: usize| {
+        let bucket: &Bucket = all[series].buckets.get(at)?;
+        Some(Reverse((bucket.end_ns, series, at)))
+    };
+    let mut next: BinaryHeap<_> = (0..all.len()).filter_map(|it| place(it, 0)).collect();
+    iter::from_fn(move || {
+        let mut block: Option<Block> = None;
+        while let Some(&Reverse((end_ns, series, at))) = next.peek() {
+            let (subject, bucket) = (&all[series].subject, &all[series].buckets[at]);
+            let (time_ns, length_ns) = (Some(end_ns), bucket.length_ns.map(u64::from));
+            let block = block.get_or_insert_with(|| Block {
+                time_ns,
+                length_ns,
+                counters: Vec::with_capacity(1),
+                ..Block::new(subject.clone())
+            });
+            if (block.time_ns, block.length_ns, &block.subject) != (time_ns, length_ns, subject) {
+                break;
+            }
+            block.counters.push(counters[series](bucket));
+            next.pop();
+            next.extend(place(series, at + 1));
+        }
+        block
+    })
+}
+
+/// Adds the buckets of `series` to `others`, which stay in the order of time.
+pub fn expand(series: &[Series], others: &mut Vec<Block>) {
+    others.extend(blocks(series));
+    if !others.is_sorted_by_key(|block| block.time_ns) {
+        others.sort_by_key(|block| block.time_ns);
+    }
+}
