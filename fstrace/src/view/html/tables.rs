@@ -203,23 +203,14 @@ fn single_calls(report: &Report, jobs: &Jobs, zone: &TimeZone, several_hosts: bo
         .map(|it| it.slow_ns)
         .min()
         .unwrap_or(0);
-    let mut title = format!("Slow calls, of {} or more", units::duration(threshold));
-    let unsure = report.slow_omitted - report.slow_omitted_at_least;
-    if unsure > 0 {
-        title += &format!(
-            " (up to {} beyond those counted here)",
-            units::count(unsure)
-        );
-    }
+    let title = format!("Slow calls, of {} or more", units::duration(threshold));
     let mut slow = Table::new(
         ("calls", &title, Shown::Narrowed),
         &calls::slow_columns(&report.slow, zone, several_hosts),
         &report.slow,
         |call| scope(&call.caller),
     );
-    slow.omitted = slow
-        .omitted
-        .saturating_add(report.slow_omitted_at_least as usize);
+    slow.omitted = slow.omitted.saturating_add(report.slow_omitted as usize);
     [blocked, slow]
 }
 
