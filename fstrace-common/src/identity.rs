@@ -8,12 +8,18 @@ pub mod owner {
     pub const BACKGROUND: u64 = 2;
     pub const OVERFLOW: u64 = 3;
 
+    /// The kernel's `PID_MAX_LIMIT`.
     const PID_BITS: u32 = 22;
+    /// The two top bits tell the kind of owner.
+    const KIND_SHIFT: u32 = 62;
+    const PROCESS: u64 = 1;
 
-    /// Unique without an atomic counter: no pid is born or execs twice in a microsecond.
+    /// Unique without an atomic counter: no pid is born or execs twice in a microsecond. The time
+    /// starts again every 13 days, and a pid's former owner is forgotten within seconds.
     #[inline(always)]
     pub const fn new(now_ns: u64, pid: u32) -> u64 {
-        (now_ns >> 10) << PID_BITS | pid as u64
+        let time = ((now_ns >> 10) << PID_BITS) & ((1 << KIND_SHIFT) - 1);
+        PROCESS << KIND_SHIFT | time | pid as u64
     }
 
     /// Stands for whoever has the Lustre job id with this hash.
@@ -23,7 +29,7 @@ pub mod owner {
     }
 
     pub const fn pid(owner: u64) -> Option<u32> {
-        if owner >> PID_BITS == 0 || owner >> 63 == 1 {
+        if owner >> KIND_SHIFT != PROCESS {
             return None;
         }
         Some((owner & ((1 << PID_BITS) - 1)) as u32)
@@ -154,5 +160,65 @@ pub mod mount {
     #[inline(always)]
     pub const fn fs(mount: u32) -> u32 {
         mount & 3
+    }
+
+    /// Stands for the Lustre mount whose devices' names end in these digits, its superblock's
+    /// address. A request tells no more of its mount.
+    #[inline(always)]
+    pub const fn of_lustre_device(digits: [u64; 2]) -> u32 {
+        const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
+        let first = digits[0].wrapping_mul(MIX);
+        let hash = (first ^ first >> 32 ^ digits[1]).wrapping_mul(MIX);
+        ((hash >> 34) as u32) << 2 | LUSTRE
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DAY_NS: u64 = 86_400_000_000_000;
+    /// Around each power of two, where a shifted time would wrap, and on the days that matter.
+    fn uptimes() -> impl Iterator<Item = u64> {
+        let powers = (0..64).flat_map(|bit| [(1 << bit) - 1, 1 << bit]);
+        powers.chain([27 * DAY_NS, 400 * DAY_NS, u64::MAX])
+    }
+
+    #[test]
+    fn a_process_keeps_its_pid_at_any_uptime() {
+        for now_ns in uptimes() {
+            for pid in [1, 2, 3, 4_194_303] {
+                let id = owner::new(now_ns, pid);
+                assert_eq!(owner::pid(id), Some(pid), "at {now_ns}");
+                assert_ne!(id, owner::new(now_ns.wrapping_add(1024), pid));
+            }
+        }
+    }
+
+    #[test]
+    fn no_other_owner_has_a_pid() {
+        let jobs = uptimes().map(owner::of_lustre_job);
+        for id in jobs.chain([owner::UNKNOWN, owner::BACKGROUND, owner::OVERFLOW]) {
+            assert_eq!(owner::pid(id), None, "{id:#x}");
+        }
+    }
+
+    #[test]
+    fn an_environments_key_is_never_one_of_the_special_values() {
+        for key in uptimes().map(environment::key) {
+            assert_ne!(key, environment::UNKNOWN);
+            assert_eq!(environment::older_pid(key), None);
+        }
+        let older = environment::of_older(u32::MAX);
+        assert_eq!(environment::older_pid(older), Some(u32::MAX));
+    }
+
+    #[test]
+    fn a_mount_keeps_its_file_system_at_any_uptime() {
+        for now_ns in uptimes() {
+            for fs in [mount::LUSTRE, mount::CEPH, mount::GLUSTER] {
+                assert_eq!(mount::fs(mount::new(now_ns, u64::MAX, fs)), fs);
+            }
+        }
     }
 }
