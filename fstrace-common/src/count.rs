@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::bucket::PER_DOUBLING;
+use crate::bucket::{self, PER_DOUBLING};
 
 /// The layers, as [`Call::layer`] numbers them.
 pub mod layer {
@@ -14,6 +14,7 @@ pub mod layer {
     pub const CEPH_OSD: u8 = 4;
     pub const LUSTRE_RPC: u8 = 5;
     pub const GLUSTER_RPC: u8 = 6;
+    pub const AIO: u8 = 7;
 }
 
 /// In place of an errno: the name that was looked up does not exist.
@@ -54,6 +55,23 @@ pub struct Cell {
     pub buckets: [u32; PER_DOUBLING],
 }
 
+impl Cell {
+    /// The cell of a single call, and its doubling.
+    pub const fn of_one(duration_ns: u64) -> (Self, u8) {
+        let index = bucket::index(duration_ns) as usize;
+        let mut buckets = [0; PER_DOUBLING];
+        buckets[index % PER_DOUBLING] = 1;
+        let cell = Self {
+            total_ns: duration_ns,
+            bytes: 0,
+            min_ns: duration_ns,
+            max_ns: duration_ns,
+            buckets,
+        };
+        (cell, (index / PER_DOUBLING) as u8)
+    }
+}
+
 /// One CPU's count of the calls that entered, and of those that will reach no cell.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -64,7 +82,16 @@ pub struct Books {
     pub cells_full: u64,
     /// Ends without a start. They never entered, so they are not lost.
     pub untimed: u64,
+    /// Asynchronous calls whose completion no probe was there to see.
+    pub unwatched: u64,
+    /// Asynchronous calls, watched or not. With the next it tells whether to watch.
+    pub queued: u64,
+    /// Other file systems' asynchronous calls that have passed the probes of completion.
+    pub bystanders: u64,
 }
+
+/// The kernel's ways to make an asynchronous call: libaio's and io_uring's.
+pub const COMPLETERS: usize = 2;
 
 /// In place of a generation: the probes count nothing.
 pub const PAUSED: u32 = 0;
@@ -83,7 +110,9 @@ pub struct Control {
     /// How many environment variables are being looked for.
     pub variables: u32,
     /// Keeps the fields above, which every call reads, clear of those that are written.
-    pub padding: [u32; 29],
+    pub padding: [u32; 25],
+    /// The addresses of the functions that complete asynchronous calls, while they are probed.
+    pub completers: [u64; COMPLETERS],
     /// By the generation's lowest bit.
     pub slow: [SlowQuota; 2],
 }

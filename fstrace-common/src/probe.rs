@@ -115,6 +115,10 @@ pub struct Probe {
     pub has_path: u8,
     /// It runs as fentry or fexit, where pointers can be followed without a helper.
     pub trampoline: u8,
+    /// The subject is the current `task_struct`, and no argument.
+    pub of_task: u32,
+    /// A wait that counts only outside a `vfs` call, whose own time would hold it.
+    pub outermost: u32,
 }
 
 pub const ENOENT: u16 = 2;
@@ -149,6 +153,9 @@ pub const fn outcome(errno: u16, retry: u16, missing: u16) -> u16 {
         errno
     }
 }
+
+/// `VM_FAULT_RETRY`: the fault let go of the process's memory to wait, and the kernel starts over.
+pub const FAULT_RETRY: u64 = 0x400;
 
 /// The errno that stands for a page fault's result, or zero.
 #[inline(always)]

@@ -25,6 +25,16 @@ pub struct Request {
     pub probe: u32,
 }
 
+/// A page fault that the kernel is about to try again, by its `task_struct` and its page.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct RetriedFault {
+    pub call: Call,
+    /// Of its attempts so far.
+    pub duration_ns: u64,
+    pub end_ns: u64,
+}
+
 /// Routes from a kernel's request to what is known of it.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]

@@ -10,6 +10,8 @@ pub struct Settings {
     pub slow_ns: u64,
     /// Slow calls carry their paths.
     pub paths: u64,
+    /// `O_DIRECT`, which differs between architectures; zero if the `aio` layer is not wanted.
+    pub direct_flag: u64,
     pub offsets: Offsets,
 }
 
@@ -53,4 +55,7 @@ pub struct Offsets {
     pub superblock_namespace: u64,
     pub user_namespace_level: u64,
     pub iter_count: u64,
+    pub file_flags: u64,
+    pub kiocb_complete: u64,
+    pub fault_page: u64,
 }

@@ -7,17 +7,17 @@ use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use fstrace_common::count::{Call, MISSING, NO_TARGET, SHARDS};
 use fstrace_common::identity::mount::{ANY_FS, fs};
 use fstrace_common::probe::{
-    EIOCBQUEUED, ending, errno, fault_errno, mount_by, outcome, variant, word,
+    EIOCBQUEUED, FAULT_RETRY, ending, errno, fault_errno, mount_by, outcome, variant, word,
 };
 use fstrace_common::thread::{Frame, Thread, Verdict};
 
-use crate::count::{count, generation, tally};
+use crate::count::{count, generation, place, tally};
 use crate::maps::PROBE;
 use crate::memory::{
     context_word, control, current_task, follow, kernel, load, locate, member, now_ns, store,
 };
 use crate::slow::{self, Finished};
-use crate::{mount, owner, thread};
+use crate::{aio, mount, owner, retry, thread};
 
 #[kprobe]
 fn call_enter(context: ProbeContext) -> u32 {
@@ -37,12 +37,13 @@ fn enter(context: &ProbeContext) -> Option<()> {
     let task = current_task();
     let mut known = thread::find(task);
     if let Some(thread) = &mut known
-        && is_nested(context, thread)
+        && (is_nested(context, thread)
+            || constant!(PROBE.outermost) != 0 && thread.frames[0].start_ns != 0)
     {
         return None;
     }
     let op = operation(context)?;
-    let Subject { object, may_queue } = subject(context);
+    let Subject { object, completer } = subject(context, task);
     let (thread, mount) = if constant!(PROBE.mount) == mount_by::ENCLOSING {
         let thread = known.filter(|thread| thread.frames[0].start_ns != 0)?;
         let mount = thread.frames[0].mount;
@@ -73,8 +74,8 @@ fn enter(context: &ProbeContext) -> Option<()> {
         constant!(PROBE.guard)
     };
     store(&mut frame.guard, guard);
-    save_arguments(context, frame, may_queue);
-    store(&mut frame.start_ns, now_ns());
+    save_arguments(context, thread, completer);
+    store(&mut frame_of(thread).start_ns, now_ns());
     Some(())
 }
 
@@ -148,25 +149,31 @@ fn operation(context: &ProbeContext) -> Option<u16> {
 
 struct Subject {
     object: u64,
-    /// The call may return before it is done, and then does not say how many bytes it moves.
-    may_queue: bool,
+    /// The function that is to complete an asynchronous read or write, or zero. Such a call may
+    /// return before it is done, and then does not say how many bytes it moves.
+    completer: u64,
 }
 
 #[inline(always)]
-fn subject(context: &ProbeContext) -> Subject {
-    let subject = context_word::<{ word::SUBJECT }>(context);
+fn subject(context: &ProbeContext, task: u64) -> Subject {
+    let subject = if constant!(PROBE.of_task) != 0 {
+        task
+    } else {
+        context_word::<{ word::SUBJECT }>(context)
+    };
     if typed() || constant!(PROBE.usual_kiocb) == 0 {
+        let completer = match constant!(PROBE.ending) {
+            ending::ITER_BYTES => member(subject, offset!(kiocb_complete) as i64, typed()),
+            _ => 0,
+        };
         return Subject {
             object: follow(subject, &PROBE.object, typed()),
-            may_queue: true,
+            completer,
         };
     }
-    // One read for both spares a synchronous call the helper that would read its length.
-    let [file, _, completion]: [u64; 3] = kernel(subject);
-    Subject {
-        object: file,
-        may_queue: completion != 0,
-    }
+    // One read for both spares a synchronous call a second helper.
+    let [object, _, completer]: [u64; 3] = kernel(subject);
+    Subject { object, completer }
 }
 
 #[inline(always)]
@@ -220,11 +227,23 @@ fn settle(
 }
 
 #[inline(always)]
-fn save_arguments(context: &ProbeContext, frame: &mut Frame, may_queue: bool) {
+fn save_arguments(context: &ProbeContext, thread: &mut Thread, completer: u64) {
+    let subject = || context_word::<{ word::SUBJECT }>(context);
+    let frame = frame_of(thread);
     match constant!(PROBE.ending) {
-        ending::ITER_BYTES if may_queue => {
+        ending::ITER_BYTES if completer == 0 => frame.saved[1] = aio::SYNCHRONOUS,
+        ending::ITER_BYTES => {
             let iter = context_word::<{ word::FIRST }>(context);
             frame.saved[0] = member(iter, offset!(iter_count) as i64, typed());
+            let kiocb = launder(thread, subject());
+            thread.frames[0].saved[1] = aio::submit(thread, kiocb, completer);
+        }
+        ending::FAULT => {
+            let index = member(subject(), offset!(fault_page) as i64, typed());
+            let page = retry::page(frame, index);
+            let earlier_ns = retry::resume(thread.task, page);
+            thread.entered -= u64::from(earlier_ns.is_some());
+            frame_of(thread).saved = [page, earlier_ns.unwrap_or(0)];
         }
         ending::ATOMIC_OPEN => {
             frame.saved[0] = context_word::<{ word::FIRST }>(context);
@@ -265,6 +284,8 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         errno: 0,
     };
     let bytes = interpret(value, frame, &mut ended);
+    let is_fault = constant!(PROBE.ending) == ending::FAULT;
+    let [page, earlier_ns] = if is_fault { frame.saved } else { [0; 2] };
     // By way of memory, so that the verifier has one case to follow from here, and not each.
     store(&mut frame.op, ended.op);
     store(&mut frame.saved[0], bytes);
@@ -284,7 +305,15 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         generation,
     };
     let duration_ns = end_ns.wrapping_sub(start_ns);
-    count(&mut call, duration_ns, bytes);
+    let whole_ns = duration_ns + earlier_ns;
+    let is_retried = is_fault && value & FAULT_RETRY != 0;
+    if !(is_retried && retry::suspend(thread.task, page, &call, whole_ns, end_ns)) {
+        count(&mut call, whole_ns, bytes);
+    }
+    if is_fault {
+        // A slow attempt is listed by itself, since no other may follow.
+        place(&mut call, duration_ns);
+    }
     slow::note(
         Finished {
             call: &call,
@@ -317,6 +346,9 @@ fn interpret(value: u64, frame: &Frame, call: &mut Ended) -> u64 {
         _ => {}
     }
     let errno = errno(value, constant!(PROBE.narrow) != 0);
+    if kind == ending::ITER_BYTES && frame.saved[1] != aio::SYNCHRONOUS {
+        aio::submitted(frame.saved[1], errno == EIOCBQUEUED);
+    }
     if errno != 0 {
         if kind == ending::ITER_BYTES && errno == EIOCBQUEUED {
             return frame.saved[0];

@@ -30,11 +30,18 @@ pub fn tally_many(count: u64, entry: impl FnOnce(&mut Books) -> &mut u64) {
     }
 }
 
+/// Sets a call's `doubling`, and gives its bucket.
+#[inline(always)]
+pub fn place(call: &mut Call, duration_ns: u64) -> u64 {
+    let bucket = u64::from(bucket::index(duration_ns));
+    call.doubling = (bucket / PER_DOUBLING as u64) as u8;
+    bucket
+}
+
 /// Counts a call, and sets its `doubling`.
 #[inline(always)]
 pub fn count(call: &mut Call, duration_ns: u64, bytes: u64) {
-    let bucket = u64::from(bucket::index(duration_ns));
-    call.doubling = (bucket / PER_DOUBLING as u64) as u8;
+    let bucket = place(call, duration_ns);
     let Some(cell) = found(CELLS.get_ptr_mut(&*call)).or_else(|| new_cell(call)) else {
         return tally(|books| &mut books.cells_full);
     };

@@ -36,6 +36,7 @@ macro_rules! offset {
     };
 }
 
+mod aio;
 mod brick;
 mod call;
 mod cgroup;
@@ -49,6 +50,7 @@ mod owner;
 mod peek;
 mod process;
 mod request;
+mod retry;
 mod rpc;
 mod slow;
 mod thread;

@@ -10,7 +10,7 @@ use fstrace_common::identity::{
     Variable,
 };
 use fstrace_common::probe::Probe;
-use fstrace_common::request::{Request, RequestKey, TargetName};
+use fstrace_common::request::{Request, RequestKey, RetriedFault, TargetName};
 use fstrace_common::settings::Settings;
 use fstrace_common::thread::{SLOTS, Thread};
 
@@ -36,6 +36,8 @@ pub static THREADS: Array<Thread> = Array::with_max_entries(SLOTS, BPF_F_MMAPABL
 pub static SPILLED: HashMap<u64, Thread> = HashMap::with_max_entries(16384, 0);
 #[map]
 pub static REQUESTS: HashMap<RequestKey, Request> = HashMap::with_max_entries(32768, 0);
+#[map]
+pub static RETRIED: HashMap<RequestKey, RetriedFault> = HashMap::with_max_entries(4096, 0);
 #[map]
 pub static TARGETS: HashMap<u32, TargetName> = HashMap::with_max_entries(16384, 0);
 /// When a Gluster daemon's connection last broke, by the space of its requests.

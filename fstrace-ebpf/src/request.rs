@@ -46,6 +46,17 @@ pub fn take(key: &RequestKey) -> Option<Request> {
 
 #[inline(always)]
 pub fn finish(request: &mut Request, generation: u8, end_ns: u64) {
+    finish_on(request, generation, end_ns, || None);
+}
+
+/// As [`finish`], where `dentry` gives the request's file.
+#[inline(always)]
+pub fn finish_on(
+    request: &mut Request,
+    generation: u8,
+    end_ns: u64,
+    dentry: impl FnOnce() -> Option<u64>,
+) {
     let Request {
         call,
         start_ns,
@@ -63,17 +74,18 @@ pub fn finish(request: &mut Request, generation: u8, end_ns: u64) {
         duration_ns,
         bytes: *bytes,
     };
-    slow::note(finished, || None);
+    slow::note(finished, dentry);
 }
 
 /// The target that stands for a server's name, which is kept for user space.
 #[inline(always)]
 pub fn named_target(name: &TargetName) -> u32 {
-    let target = (hash(name) >> 32) as u32;
-    let known = TARGETS.get_ptr(target).is_some();
-    if name[0] != 0 && (known || TARGETS.insert(target, name, 0).is_ok()) {
-        target
-    } else {
-        NO_TARGET
-    }
+    let whole = hash(name);
+    let target = (whole >> 32) as u32;
+    let is_its = match found(TARGETS.get_ptr_mut(target)) {
+        // Of two names with one short hash, the later is better unknown than taken for the other.
+        Some(known) => hash(known) == whole,
+        None => name[0] != 0 && TARGETS.insert(target, name, 0).is_ok(),
+    };
+    if is_its { target } else { NO_TARGET }
 }

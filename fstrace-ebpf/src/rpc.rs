@@ -4,7 +4,7 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::kprobe;
 use aya_ebpf::programs::ProbeContext;
-use fstrace_common::count::{Call, NO_TARGET};
+use fstrace_common::count::Call;
 use fstrace_common::identity::{self, LustreJob};
 use fstrace_common::probe::{ENOENT, errno, outcome, word};
 use fstrace_common::request::{Request, RequestKey, TargetName, numbered_target};
@@ -53,9 +53,9 @@ fn begin(context: &ProbeContext) -> Option<()> {
     let task = current_task();
     let enclosing = thread::find(task).filter(|thread| thread.frames[0].start_ns != 0);
     let fs = constant!(PROBE.fs);
+    let Server { target, mount } = server(key.id);
     let mount = match enclosing {
-        // The name of the target tells user space the mount.
-        _ if constant!(PROBE.request.named) != 0 => fs,
+        _ if constant!(PROBE.request.named) != 0 => mount,
         Some(thread) if identity::mount::fs(thread.frames[0].mount) == fs => thread.frames[0].mount,
         _ => mount::known(follow(key.id, &PROBE.superblock, false))?,
     };
@@ -69,7 +69,7 @@ fn begin(context: &ProbeContext) -> Option<()> {
         mount,
         op,
         layer,
-        target: target(key.id),
+        target,
         ..zeroed()
     };
     let probe = constant!(PROBE.id).into();
@@ -104,7 +104,7 @@ fn end(context: &ProbeContext, replied: bool) -> Option<()> {
     } else {
         if constant!(PROBE.request.named) == 0 {
             // The server is chosen, and may change, after the request begins.
-            request.call.target = target(key.id);
+            request.call.target = server(key.id).target;
         }
         let status = within_message(locate(key.id, &PROBE.request.result), BODY_STATUS);
         let result: i32 = kernel(status.unwrap_or(0));
@@ -137,18 +137,31 @@ fn bytes(request: u64, op: u16, result: u32) -> u32 {
     }
 }
 
+struct Server {
+    target: u32,
+    /// Where the server has a name. It outlasts the target, which overflow cells do not keep.
+    mount: u32,
+}
+
 #[inline(always)]
-fn target(request: u64) -> u32 {
+fn server(request: u64) -> Server {
+    /// Sixteen digits and a NUL.
+    const SUFFIX_BYTES: i64 = 17;
     let place = locate(request, &PROBE.request.target);
-    if place == 0 {
-        return NO_TARGET;
-    }
     if constant!(PROBE.request.named) == 0 {
-        return numbered_target(kernel(place));
+        let number = if place == 0 { -1 } else { kernel(place) };
+        return Server {
+            target: numbered_target(number),
+            mount: 0,
+        };
     }
     let mut name: TargetName = zeroed();
-    kernel_string(bytemuck::bytes_of_mut(&mut name), place);
-    request::named_target(&name)
+    let length = kernel_string(bytemuck::bytes_of_mut(&mut name), place);
+    let digits = kernel(place.wrapping_add_signed(length - SUFFIX_BYTES));
+    Server {
+        target: request::named_target(&name),
+        mount: identity::mount::of_lustre_device(digits),
+    }
 }
 
 #[inline(always)]

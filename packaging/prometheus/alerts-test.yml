@@ -10,6 +10,8 @@ tests:
         values: 0+60x10
       - series: 'fstrace_blocked_oldest_age_seconds{instance="n2", layer="vfs", mount="/a", operation="lock"}'
         values: 0+60x10
+      - series: 'fstrace_blocked_oldest_age_seconds{instance="n3", layer="wait", mount="/a", operation="revalidate"}'
+        values: 0+60x10
     alert_rule_test:
       - { eval_time: 1m, alertname: FstraceStuckOperations, exp_alerts: [] }
       - eval_time: 4m
@@ -18,6 +20,10 @@ tests:
           - exp_labels: { severity: critical, instance: n1, layer: vfs, mount: /a }
             exp_annotations:
               summary: A call on /a of n1 has been blocked for 4m 0s
+              description: Run `fstrace blocked` on that node to see who waits for what.
+          - exp_labels: { severity: critical, instance: n3, layer: wait, mount: /a }
+            exp_annotations:
+              summary: A call on /a of n3 has been blocked for 4m 0s
               description: Run `fstrace blocked` on that node to see who waits for what.
 
   - name: a slow target alerts, unless it is hardly used or all are as slow

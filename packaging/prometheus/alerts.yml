@@ -5,7 +5,8 @@ groups:
       - alert: FstraceStuckOperations
         expr: >
           max without (operation) (
-            fstrace_blocked_oldest_age_seconds{layer=~"vfs|fop", operation!="lock"}
+            fstrace_blocked_oldest_age_seconds{layer=~"vfs|fop|aio", operation!="lock"}
+            or fstrace_blocked_oldest_age_seconds{layer="wait", operation=~"pending_lookup|revalidate|page"}
           ) > 60
         for: 1m
         labels:

@@ -2,6 +2,8 @@
 //!
 //! A topic is a module whose `tests` lists what it checks. Topics run in the order given here.
 
+mod asynchronous;
+mod blame;
 mod cluster;
 mod counters;
 mod counts;
@@ -10,6 +12,7 @@ mod faults;
 mod filters;
 mod findings;
 mod ground_truth;
+mod hidden_waits;
 mod jobs;
 mod live_views;
 mod load;
@@ -26,6 +29,7 @@ mod slow_calls;
 mod stalls;
 mod support;
 mod untrusted;
+mod uptime;
 
 use std::process::ExitCode;
 
@@ -44,6 +48,8 @@ fn main() -> anyhow::Result<ExitCode> {
         ("delays", delays::tests()),
         ("outage", outage::tests()),
         ("stalls", stalls::tests()),
+        ("hidden_waits", hidden_waits::tests()),
+        ("asynchronous", asynchronous::tests()),
         ("slow_calls", slow_calls::tests()),
         ("requests", requests::tests()),
         ("findings", findings::tests()),
@@ -53,6 +59,9 @@ fn main() -> anyhow::Result<ExitCode> {
         ("faults", faults::tests()),
         ("cluster", cluster::tests()),
         ("lustre", lustre::tests()),
+        ("blame", blame::tests()),
+        // The clock cannot be put back.
+        ("uptime", uptime::tests()),
         // Lockdown lasts until the guest ends, so nothing that needs probes may follow.
         ("refusals", refusals::last_of_all()),
     ])

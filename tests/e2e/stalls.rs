@@ -10,11 +10,11 @@ use fstrace_tests::{
     Call, Capture, Fs, Lab, Ledger, Process, Recording, Report, Shared, Test, Workload, fstrace,
     wait_until,
 };
-use serde::Deserialize;
 
 use crate::outage::{block, parallel_mkdirs};
 use crate::support::{
-    CEPH, IN_KERNEL, MS, daemon_of, direct, own_gluster, stall_metadata, suspend, text,
+    self, Blocked, CEPH, IN_KERNEL, MS, daemon_of, direct, metadata_server, own_gluster,
+    stall_metadata, suspend, text,
 };
 
 const SPREAD: u32 = 17;
@@ -37,12 +37,6 @@ pub fn tests() -> Vec<Test> {
         Test::new("a_path_walk_that_no_probe_sees_is_listed", path_walk)
             .on(&[Fs::Gluster, Fs::Ceph]),
     ]
-}
-
-/// `fstrace blocked --format json`
-#[derive(Deserialize)]
-struct Blocked {
-    in_flight: Vec<Call>,
 }
 
 fn run_blocked(args: &[&str]) -> Result<String> {
@@ -84,16 +78,12 @@ impl Stall {
         let later = Recording::start(lab, "stall-later", &[])?;
         later.wait_for_intervals(1)?;
         let later = later.stop()?;
-        let blocked = serde_json::from_str(&run_blocked(&["--format", "json"])?)?;
+        let blocked = support::blocked(&[])?;
         let stacks = run_blocked(&["--stack"])?;
         stall.undo()?;
 
         Ok(Self {
-            server: if lab.fs == Fs::Ceph {
-                "mds.0"
-            } else {
-                "lustre-MDT0000"
-            },
+            server: metadata_server(lab),
             spread: spread.finish()?,
             crowd: crowd.finish()?,
             whole: whole.stop()?,
@@ -156,7 +146,13 @@ fn ended(stall: &Stall) -> Result<()> {
 
 fn later(stall: &Stall) -> Result<()> {
     let report = stall.later.report(&[])?;
-    assert!(stall.mkdirs(&report.in_flight).iter().all(|c| c.at_least));
+    // The recording that began first has seen them begin.
+    for call in stall.mkdirs(&report.in_flight) {
+        assert!(
+            call.age_ns >= Some(HOLD.as_nanos() as u64) && !call.at_least,
+            "{call:?}"
+        );
+    }
     Ok(())
 }
 
@@ -243,7 +239,7 @@ fn path_walk(lab: &Lab) -> Result<()> {
         let report = Capture::at(&recording.path).report(&[])?;
         Ok(report.in_flight.iter().any(is_it) && stuck(&report).is_ok())
     })?;
-    let blocked: Blocked = serde_json::from_str(&run_blocked(&["--format", "json"])?)?;
+    let blocked = support::blocked(&[])?;
     assert!(blocked.in_flight.iter().any(is_it));
     hung.undo()?;
     stat.wait()?;

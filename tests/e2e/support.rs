@@ -8,10 +8,12 @@ use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use fstrace_tests::{Fs, Guard, Lab, Process, Report, Row, Task, Workload};
+use fstrace_tests::{Call, Fs, Guard, Lab, Process, Report, Row, Task, Workload, fstrace};
 use nix::mount::{MsFlags, mount};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde::Deserialize;
+use serde_json::Value;
 
 pub const GLUSTER: &[Fs] = &[Fs::Gluster];
 pub const CEPH: &[Fs] = &[Fs::Ceph];
@@ -69,6 +71,25 @@ pub fn stall_metadata(lab: &Lab) -> Result<Guard> {
     }
 }
 
+pub fn metadata_server(lab: &Lab) -> &'static str {
+    match lab.fs {
+        Fs::Lustre => "lustre-MDT0000",
+        _ => "mds.0",
+    }
+}
+
+/// `fstrace blocked --format json`
+#[derive(Deserialize)]
+pub struct Blocked {
+    pub in_flight: Vec<Call>,
+    pub servers: Vec<Value>,
+}
+
+pub fn blocked(args: &[&str]) -> Result<Blocked> {
+    let json = Process::output(fstrace().args(["blocked", "--format=json"]).args(args))?;
+    Ok(serde_json::from_str(&json)?)
+}
+
 /// A GlusterFS mount within a guest, whose kernel has probes for the `vfs` layer.
 pub fn local_gluster(lab: &Lab) -> Result<(PathBuf, Guard)> {
     lab.mount_with(&["mount-local-gluster"], &[])
@@ -110,13 +131,27 @@ pub fn suspend(pid: Pid) -> Result<Guard> {
     Ok(Guard::new(move || Ok(kill(pid, Signal::SIGCONT)?)))
 }
 
-/// The groups of fstrace's events in tracefs, which outlive the process that made them.
-pub fn probe_groups(lab: &Lab) -> Result<BTreeSet<String>> {
+/// The events in tracefs, a line for each.
+fn probe_events(lab: &Lab) -> Result<String> {
     let dir = lab.local_dir("tracefs")?;
     let kind = Some("tracefs");
     mount(kind, &dir, kind, MsFlags::empty(), None::<&str>)?;
     let _mounted = Lab::unmounting(&dir);
-    let events = fs::read_to_string(dir.join("dynamic_events"))?;
+    Ok(fs::read_to_string(dir.join("dynamic_events"))?)
+}
+
+/// The functions that have a kprobe of fstrace's, whose events are named after them.
+pub fn probed_functions(lab: &Lab) -> Result<BTreeSet<String>> {
+    let function = |line: &str| {
+        let event = line.split(['/', ' ']).nth(1)?;
+        Some(event.rsplit_once('_')?.0.to_owned())
+    };
+    Ok(probe_events(lab)?.lines().filter_map(function).collect())
+}
+
+/// The groups of fstrace's events in tracefs, which outlive the process that made them.
+pub fn probe_groups(lab: &Lab) -> Result<BTreeSet<String>> {
+    let events = probe_events(lab)?;
     let groups = events
         .lines()
         .filter_map(|line| line.split([':', '/']).nth(1));

@@ -11,6 +11,7 @@ use crate::Tally;
 #[derive(Clone, Debug, Deserialize)]
 pub struct Report {
     pub rows: Vec<Row>,
+    pub waits: Vec<Row>,
     pub lost: Value,
     pub not_traced: Vec<Value>,
     pub in_flight: Vec<Call>,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::{Catalog, Origin};
-use crate::model::{InFlight, Layer, Op, Text, Unattributed};
+use crate::model::{InFlight, Layer, Op, SlowCall, Text, Unattributed};
 
 /// Who made a call that is listed on its own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -50,7 +50,7 @@ pub struct Blocked {
     pub path_shortened: bool,
     pub target: Option<Text>,
     pub age_ns: u64,
-    /// It began before tracing did, so its true age is greater.
+    /// No probe saw it begin, so its true age may be greater.
     pub at_least: bool,
 }
 
@@ -64,6 +64,20 @@ impl Blocked {
             path_shortened: call.path_shortened,
             target: call.target.clone(),
             age_ns: call.age_ns,
+            at_least: call.at_least,
+        }
+    }
+
+    /// A slow call as it was just before it ended.
+    pub fn at_its_end(catalog: &Catalog, call: &SlowCall) -> Self {
+        Self {
+            layer: call.layer,
+            op: call.op.clone(),
+            caller: Caller::new(catalog.origin(call.owner, Some(call.mount)), call.tid),
+            path: call.path.clone(),
+            path_shortened: call.path_shortened,
+            target: call.target.clone(),
+            age_ns: call.duration_ns,
             at_least: call.at_least,
         }
     }

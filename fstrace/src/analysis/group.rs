@@ -139,7 +139,14 @@ pub struct Groups {
 impl Groups {
     /// Passes over a row of a layer that `query` does not show.
     pub fn add(&mut self, query: &Query, origin: Origin, row: &Row) {
-        if row.count == 0 || !query.shows(row.layer, Some(&row.op), origin.top_layer()) {
+        if query.shows(row.layer, Some(&row.op), origin.top_layer()) {
+            self.add_any(query, origin, row);
+        }
+    }
+
+    /// Adds a row of any layer.
+    pub fn add_any(&mut self, query: &Query, origin: Origin, row: &Row) {
+        if row.count == 0 {
             return;
         }
         let key = Key::new(&query.by, origin, row);

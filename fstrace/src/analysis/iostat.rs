@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::moment::{Activity, activity};
 use super::tally::per_second;
-use super::{By, Key, Moment, NotTraced, Query};
-use crate::model::{Mount, Op};
+use super::{By, Choice, Key, Moment, NotTraced, Query};
+use crate::model::{Layer, Mount, Op};
 
 const CLASSES: [&str; 4] = ["read", "write", "metadata", OTHER];
 const OTHER: &str = "other";
@@ -47,6 +47,12 @@ pub struct IostatRow {
 impl Iostat {
     /// Groups by mount, and by the keys of `query`, among which `op` must not be.
     pub fn new(mut moment: Moment, query: &Query) -> Self {
+        // Scripts add these rows up, and asynchronous calls are in the top layer already.
+        if query.filter.layers == Choice::Default {
+            let interval = &mut moment.interval;
+            interval.rows.retain(|row| row.layer != Layer::Aio);
+            interval.in_flight.retain(|call| call.layer != Layer::Aio);
+        }
         for row in &mut moment.interval.rows {
             row.op = class(&row.op);
             // Writeback moves the very bytes that a write did.

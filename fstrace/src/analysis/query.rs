@@ -1,7 +1,7 @@
 //! What a report is asked to show.
 
 use super::{By, Choice, Filter, Period, Sort};
-use crate::model::{Layer, Op};
+use crate::model::{Layer, Op, Row};
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {
@@ -29,7 +29,18 @@ impl Query {
         let is_named_wait = |op: &Op| {
             self.filter.ops.named().contains(op) && !Op::FILE_OPERATIONS.contains(&op.as_str())
         };
-        layer == top || (layer == Layer::Wait && op.is_some_and(is_named_wait))
+        layer == top
+            || (layer, top) == (Layer::Aio, Layer::Vfs)
+            || (layer == Layer::Wait && op.is_some_and(is_named_wait))
+    }
+
+    /// Whether a row is of a wait that the rows shown neither are nor hold, on a mount whose top
+    /// layer they show.
+    pub fn hides_wait(&self, row: &Row, top: Layer) -> bool {
+        row.layer == Layer::Wait
+            && row.op.is_outside_calls()
+            && self.shows(top, None, top)
+            && !self.shows(row.layer, Some(&row.op), top)
     }
 
     /// The filter, but for every layer: findings draw on layers that are not shown.

@@ -19,6 +19,8 @@ pub struct Report {
     pub rows: Vec<Line>,
     /// Those that `--top` cut.
     pub rows_omitted: usize,
+    /// The waits outside the calls in `rows`, whose time adds to theirs.
+    pub waits: Vec<Line>,
     /// A lost call has no owner or operation to filter by.
     #[serde(serialize_with = "with_total")]
     pub lost: Losses,

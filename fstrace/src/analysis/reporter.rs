@@ -38,6 +38,7 @@ pub struct Reporter {
 #[derive(Default)]
 struct Sums {
     groups: Groups,
+    waits: Groups,
     slow: SlowLog,
     evidence: Evidence,
     node_losses: NodeLosses,
@@ -232,6 +233,7 @@ impl Reporter {
             host_durations: self.host_durations(),
             rows: Vec::new(),
             rows_omitted: 0,
+            waits: Vec::new(),
             lost,
             not_traced: gaps.in_rows,
             not_traced_other_layers: gaps.in_other_layers,
@@ -248,6 +250,7 @@ impl Reporter {
             captures: self.sessions().map(Session::describe).collect(),
         };
         report.rows = sums.groups.lines(query, |key| report.duration_of(key));
+        report.waits = sums.waits.lines(query, |key| report.duration_of(key));
         report.rows_omitted = sums.groups.len() - report.rows.len();
         report.warnings.extend(missing.warning());
         report.warnings.extend(sums.groups.warning());
@@ -308,6 +311,9 @@ impl Sums {
         for row in &interval.rows {
             let origin = catalog.origin(row.owner, Some(row.mount));
             self.groups.add(query, origin, row);
+            if query.hides_wait(row, origin.top_layer()) {
+                self.waits.add_any(query, origin, row);
+            }
             if origin.unattributed() == Some(Unattributed::Overflow)
                 && query.shows(row.layer, Some(&row.op), origin.top_layer())
             {

@@ -23,6 +23,8 @@ pub struct Slow {
     pub target: Option<Text>,
     pub start_ns: u64,
     pub duration_ns: u64,
+    /// Only its stack was seen, so it may have taken longer.
+    pub at_least: bool,
     pub bytes: u64,
     pub outcome: Outcome,
 }
@@ -73,6 +75,7 @@ impl SlowLog {
             target: call.target.clone(),
             start_ns: call.start_ns,
             duration_ns: call.duration_ns,
+            at_least: call.at_least,
             bytes: call.bytes,
             outcome: call.outcome.clone(),
         });

@@ -125,7 +125,7 @@ pub fn split_jobs(jobs: &str) -> Vec<Text> {
 }
 
 fn check_op(op: &Op) -> Result<(), clap::Error> {
-    let name = op.as_str();
+    let name = op.stalled_in().unwrap_or(op.as_str());
     let known = || Op::FILE_OPERATIONS.iter().chain(Op::WAITS).copied();
     if known().any(|known| known == name) {
         return Ok(());

@@ -1,5 +1,6 @@
 //! User space's side of the maps.
 
+use std::collections::HashSet;
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
@@ -11,12 +12,12 @@ use aya::maps::lpm_trie::{Key, LpmTrie};
 use aya::maps::{Array, HashMap, IterableMap, Map, MapData, PerCpuArray};
 use aya_obj::generated::{BPF_ANY, BPF_NOEXIST};
 use bytemuck::{Pod, Zeroable};
-use fstrace_common::count::{self, Books, Call, Cell, Peek, SlowCall};
+use fstrace_common::count::{self, Books, COMPLETERS, Call, Cell, Peek, SlowCall, layer};
 use fstrace_common::fuse::Daemon;
 use fstrace_common::identity::{
     Announcement, CgroupPath, Environment, LustreJob, Process, VARIABLE_NAME_BYTES, Variable,
 };
-use fstrace_common::request::{Request, RequestKey, TargetName};
+use fstrace_common::request::{Request, RequestKey, RetriedFault, TargetName};
 use fstrace_common::thread::{Frame, Thread};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 
@@ -28,6 +29,7 @@ pub struct Maps {
     pub overflow: Table<Call, Cell>,
     pub slow: Queue<SlowCall>,
     pub requests: Table<RequestKey, Request>,
+    pub retried: Table<RequestKey, RetriedFault>,
     pub targets: Table<u32, TargetName>,
     pub disconnects: Table<u64, u64>,
     pub mounts: Table<u64, u32>,
@@ -53,6 +55,7 @@ impl Maps {
             overflow: Table::new(open("OVERFLOW")?)?,
             slow: Queue(Map::Queue(open("SLOW")?).try_into()?),
             requests: Table::new(open("REQUESTS")?)?,
+            retried: Table::new(open("RETRIED")?)?,
             targets: Table::new(open("TARGETS")?)?,
             disconnects: Table::new(open("DISCONNECTS")?)?,
             mounts: Table::new(open("MOUNTS")?)?,
@@ -105,19 +108,21 @@ impl Maps {
     /// The threads that are within a call.
     pub fn busy_threads(&self) -> Vec<Thread> {
         let is_open = |frame: &Frame| frame.start_ns != 0;
-        let slots = (0..self.threads.length).filter_map(|index| {
-            let slot = self.threads.item(index)?;
-            // SAFETY: the slot is mapped, and any bytes are a `Thread`. Most slots are unused,
-            // so one word is read before the whole.
-            unsafe {
-                ((&raw const (*slot).task).read_volatile() != 0).then(|| slot.read_volatile())
-            }
-        });
         let spilled = self.spilled.entries().into_iter().map(|(_, thread)| thread);
-        slots
+        (self.threads.threads())
             .chain(spilled)
             .filter(|thread| thread.frames.iter().any(is_open))
             .collect()
+    }
+
+    /// The threads that are in a call, or wait for a FUSE request, that began after `time_ns`.
+    pub fn threads_entered_since(&self, time_ns: u64) -> HashSet<u32> {
+        let is_new = |thread: &Thread| thread.frames.iter().any(|it| it.start_ns > time_ns);
+        let in_calls = self.busy_threads().into_iter().filter(is_new);
+        let requests = self.requests.entries().into_iter().map(|(_, it)| it);
+        let requests = requests.filter(|it| it.call.layer == layer::FOP && it.start_ns > time_ns);
+        let tids = in_calls.map(|thread| thread.tid);
+        tids.chain(requests.map(|request| request.tid)).collect()
     }
 
     /// A thread's slot as it is now.
@@ -182,7 +187,7 @@ impl<T: Pod> Queue<T> {
 pub struct Table<K: Pod, V: Pod>(HashMap<MapData, Plain<K>, Plain<V>>);
 
 impl<K: Pod, V: Pod> Table<K, V> {
-    fn new(map: MapData) -> Result<Self> {
+    pub(super) fn new(map: MapData) -> Result<Self> {
         Ok(Self(Map::HashMap(map).try_into()?))
     }
 
@@ -224,7 +229,7 @@ impl<K: Pod, V: Pod> Table<K, V> {
             .map()
             .info()
             .map_or(0, |info| info.max_entries() as usize);
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let keys = self.0.keys().take(limit).map_while(Result::ok);
         keys.filter(|Plain(key)| seen.insert(bytemuck::bytes_of(key).to_vec()))
             .filter_map(|Plain(key)| Some((key, self.get(&key)?)))
@@ -257,7 +262,7 @@ pub(super) struct Mapped<T> {
 }
 
 impl<T: Pod> Mapped<T> {
-    fn new(map: &MapData) -> Result<Self> {
+    pub fn new(map: &MapData) -> Result<Self> {
         let info = map.info()?;
         let packed =
             size_of::<T>().is_multiple_of(8) && info.value_size() as usize == size_of::<T>();
@@ -290,6 +295,20 @@ impl<T: Pod> Mapped<T> {
 
     pub fn first(&self) -> *mut T {
         self.start.as_ptr().cast()
+    }
+}
+
+impl Mapped<Thread> {
+    /// The slots that are in use.
+    pub fn threads(&self) -> impl Iterator<Item = Thread> {
+        (0..self.length).filter_map(|index| {
+            let slot = self.item(index)?;
+            // SAFETY: the slot is mapped, and any bytes are a `Thread`. Most slots are unused,
+            // so one word is read before the whole.
+            unsafe {
+                ((&raw const (*slot).task).read_volatile() != 0).then(|| slot.read_volatile())
+            }
+        })
     }
 }
 
@@ -357,6 +376,12 @@ impl Control {
         // SAFETY: the values of an array of maps are descriptors.
         unsafe { sys::set_first(self.barrier.as_fd(), &content) }
             .context("cannot wait for the probes")
+    }
+
+    /// Tells the probes which functions' asynchronous calls will be seen to complete.
+    pub fn set_completers(&self, addresses: [u64; COMPLETERS]) {
+        // SAFETY: the place is mapped, and the probes only read it.
+        unsafe { (&raw mut (*self.mapped.first()).completers).write_volatile(addresses) };
     }
 
     /// Makes every thread look its owner and mount up again.

@@ -7,12 +7,14 @@ mod attach;
 #[cfg(test)]
 mod baseline_tests;
 mod btf;
+mod call_sites;
 pub mod heap;
 mod loader;
 mod maps;
 mod module;
 mod object;
 mod offsets;
+pub mod other_runs;
 mod peek;
 mod registers;
 mod spawn;
@@ -24,6 +26,7 @@ pub use attach::{Link, UserFunction};
 #[cfg(test)]
 pub use btf::builder::Builder as BtfBuilder;
 pub use btf::{Btf, Prototype, Shape};
+pub use call_sites::{CallSite, call_sites};
 pub use loader::{Description, Diagnostics, Hook, Loader, Program, Sizes, Words};
 pub use maps::Maps;
 pub use module::ModuleLoad;

@@ -32,6 +32,7 @@ macro_rules! programs {
 }
 
 programs! {
+    AioComplete = "aio_complete",
     BrickReply = "brick_reply",
     BrickRequest = "brick_request",
     CallEnter = "call_enter",

@@ -58,5 +58,8 @@ pub fn offsets(btf: &Btf) -> Result<Offsets> {
         superblock_namespace: of("super_block.s_user_ns")?,
         user_namespace_level: of("user_namespace.level")?,
         iter_count: of("iov_iter.count")?,
+        file_flags: of("file.f_flags")?,
+        kiocb_complete: of("kiocb.ki_complete")?,
+        fault_page: of("vm_fault.pgoff")?,
     })
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
+use std::ops::Range;
 
 use anyhow::{Context, Result};
 
@@ -11,6 +12,8 @@ use anyhow::{Context, Result};
 pub struct Symbols {
     /// By the name in the source, without a compiler's suffix.
     functions: HashMap<&'static str, Vec<Symbol>>,
+    /// Where other functions begin, among them the next after each of those.
+    starts: Vec<u64>,
 }
 
 struct Symbol {
@@ -22,10 +25,10 @@ struct Symbol {
 
 impl Symbol {
     /// `after_name` is such as `.isra.4`, and then a tab and `[module]`. Either may be absent.
-    fn new(address: &str, after_name: &str) -> Self {
+    fn new(address: u64, after_name: &str) -> Self {
         let (suffix, module) = after_name.split_once('\t').unzip();
         Self {
-            address: u64::from_str_radix(address, 16).unwrap_or(0),
+            address,
             module: module.map(|it| it.trim_matches(['[', ']']).to_owned()),
             suffix: suffix
                 .unwrap_or(after_name)
@@ -33,6 +36,12 @@ impl Symbol {
                 .map(str::to_owned),
         }
     }
+}
+
+/// Zero stands for an address that is hidden.
+fn parse_address(digits: &[u8]) -> u64 {
+    let digits = str::from_utf8(digits).unwrap_or_default();
+    u64::from_str_radix(digits, 16).unwrap_or(0)
 }
 
 /// A function that exists in the running kernel.
@@ -43,6 +52,8 @@ pub struct KernelFunction<'a> {
     pub module: Option<&'a str>,
     /// Unless `kptr_restrict` hides it.
     pub address: Option<u64>,
+    /// The address is that of an instruction within it, for which its name cannot stand.
+    pub is_within: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -67,6 +78,7 @@ impl Symbols {
         let mut wanted = Vec::from_iter(wanted.iter().copied());
         wanted.sort_unstable();
         let (mut symbols, mut line) = (Self::default(), Vec::new());
+        let mut follows_wanted = false;
         while {
             line.clear();
             list.read_until(b'\n', &mut line)? > 0
@@ -77,9 +89,14 @@ impl Symbols {
             };
             let (name, rest) =
                 rest.split_at(memchr::memchr3(b'.', b'\t', b'\n', rest).unwrap_or(rest.len()));
+            // The kernel's own are in the order of their addresses, but a module's are not.
+            if std::mem::take(&mut follows_wanted) || rest.ends_with(b"]\n") {
+                symbols.starts.push(parse_address(address));
+            }
             if let Ok(place) = wanted.binary_search_by(|it| it.as_bytes().cmp(name)) {
-                let text = |bytes| str::from_utf8(bytes).unwrap_or_default();
-                let symbol = Symbol::new(text(address), text(rest).trim_end());
+                follows_wanted = true;
+                let rest = str::from_utf8(rest).unwrap_or_default();
+                let symbol = Symbol::new(parse_address(address), rest.trim_end());
                 symbols
                     .functions
                     .entry(wanted[place])
@@ -90,18 +107,31 @@ impl Symbols {
         Ok(symbols)
     }
 
-    /// Looks in `module`, and in the kernel itself, where the module may be built in.
+    /// Those in `module`, and then those in the kernel itself, where the module may be built in.
+    fn named(&self, name: &str, module: &str) -> impl Iterator<Item = &Symbol> {
+        let all = self.functions.get(name).into_iter().flatten();
+        let (in_module, built_in): (Vec<_>, Vec<_>) = all
+            .filter(|it| it.module.as_deref().is_none_or(|its| its == module))
+            .partition(|it| it.module.is_some());
+        in_module.into_iter().chain(built_in)
+    }
+
+    /// The addresses of a function's code, and of the copies and parts that the compiler made.
+    pub fn code(&self, name: &str, module: &str) -> impl Iterator<Item = Range<u64>> {
+        self.named(name, module).filter_map(|symbol| {
+            let later = self.starts.iter().filter(|it| **it > symbol.address);
+            Some(symbol.address..*later.min().filter(|_| symbol.address != 0)?)
+        })
+    }
+
     pub fn find(&self, name: &'static str, module: &str) -> Lookup<'_> {
-        let all = || self.functions.get(name).into_iter().flatten();
-        let candidates = || {
-            let in_module = all().filter(|it| it.module.as_deref() == Some(module));
-            in_module.chain(all().filter(|it| it.module.is_none()))
-        };
+        let candidates = || self.named(name, module);
         if let Some(symbol) = candidates().find(|it| it.suffix.is_none()) {
             return Lookup::Found(KernelFunction {
                 name,
                 module: symbol.module.as_deref(),
                 address: Some(symbol.address).filter(|address| *address != 0),
+                is_within: false,
             });
         }
         // A cold part is a piece of a function, not a copy of it.

@@ -137,11 +137,15 @@ impl Tracefs {
         let add = |place: String| own.command(&format!("{kind}:{group}/{name} {place}"));
         // Older kernels find a name by reading all their symbols, several times for each probe.
         let by_address = function.address.map(|it| add(format!("{it:#x}")));
-        if !matches!(by_address, Some(Ok(()))) {
+        let by_name = || {
             let module = function.module.map(|it| format!("{it}:"));
             add(module.unwrap_or_default() + function.name)
-                .context("the kernel refused the kprobe")?;
+        };
+        match by_address {
+            Some(added) if added.is_ok() || function.is_within => added,
+            _ => by_name(),
         }
+        .context("the kernel refused the kprobe")?;
         Ok(KprobeEvent {
             folder: Arc::clone(&self.0),
             group,

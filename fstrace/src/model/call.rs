@@ -14,7 +14,7 @@ pub struct InFlight {
     pub op: Op,
     pub tid: Option<u32>,
     pub age_ns: u64,
-    /// It began before tracing did, so its true age is greater.
+    /// No probe saw it begin, so its true age may be greater.
     #[serde(default, skip_serializing_if = "is_default")]
     pub at_least: bool,
     /// The server that it waits for.
@@ -38,6 +38,9 @@ pub struct SlowCall {
     /// Wall time of its start, since the Unix epoch.
     pub start_ns: u64,
     pub duration_ns: u64,
+    /// Only its stack was seen, so it may have begun earlier and ended later.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_least: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub bytes: u64,
     #[serde(default, skip_serializing_if = "is_default")]

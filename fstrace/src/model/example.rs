@@ -112,6 +112,7 @@ pub fn slow_call(owner: u32, op: &str, path: &str, duration_ns: u64) -> SlowCall
         tid: Some(owner),
         start_ns: START,
         duration_ns,
+        at_least: false,
         bytes: 0,
         outcome: Outcome::Ok,
         target: None,

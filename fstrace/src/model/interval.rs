@@ -105,6 +105,10 @@ pub enum LossCause {
     CellsFull,
     /// Its daemon, connection or probes went away before it ended.
     Abandoned,
+    /// It was asynchronous, and no probe was there to see it complete.
+    Unwatched,
+    /// Only its stack showed it, and that did not tell on which of several mounts it waited.
+    Unplaced,
     /// The books did not balance at the end, and no other cause says why.
     Unexplained,
     /// The service could not write it to its job's capture.

@@ -28,8 +28,10 @@ pub enum Layer {
     Fop,
     /// A request to one server
     Rpc,
-    /// Time blocked on a lock, an RPC slot or capabilities
+    /// Time blocked on a lock, an RPC slot, capabilities or another thread's call
     Wait,
+    /// An asynchronous read or write, until it completes
+    Aio,
 }
 
 impl Layer {
@@ -39,6 +41,7 @@ impl Layer {
             Self::Fop => "fop",
             Self::Rpc => "rpc",
             Self::Wait => "wait",
+            Self::Aio => "aio",
         }
     }
 }
@@ -66,7 +69,13 @@ impl Op {
     ];
 
     /// The names of the `wait` layer.
-    pub const WAITS: &[&str] = &["dir_lock", "lock", "rpc_slot", "caps"];
+    #[rustfmt::skip]
+    pub const WAITS: &[&str] = &[
+        "dir_lock", "lock", "rpc_slot", "caps", "pending_lookup", "revalidate", "page",
+    ];
+
+    /// Begins the name of a wait that no probe timed, and that lasted at least as long as is told.
+    const STALLED: &str = "stalled_";
 
     pub fn new(name: &str) -> Self {
         Self(name.into())
@@ -74,6 +83,30 @@ impl Op {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// The wait of a thread whose stack showed it in this operation.
+    pub fn stalled(&self) -> Self {
+        Self(format!("{}{self}", Self::STALLED).into())
+    }
+
+    /// The operation that a stack showed, if this is such a wait.
+    pub fn stalled_in(&self) -> Option<&str> {
+        self.0.strip_prefix(Self::STALLED)
+    }
+
+    /// Whether it waits for another program's file lock, in any protocol's words.
+    pub fn is_file_lock(&self) -> bool {
+        matches!(
+            self.stalled_in().unwrap_or(&self.0),
+            "lock" | "lk" | "setfilelock"
+        )
+    }
+
+    /// Whether a wait of this name lies outside every `vfs` call, and so adds to their time.
+    pub fn is_outside_calls(&self) -> bool {
+        self.stalled_in().is_some()
+            || ["dir_lock", "pending_lookup", "revalidate", "page"].contains(&self.as_str())
     }
 }
 

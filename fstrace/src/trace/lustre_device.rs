@@ -1,5 +1,7 @@
 //! The names of a Lustre client's devices, such as `scratch-OST0001-osc-ffff9a0c41d35000`.
 
+use fstrace_common::identity::mount;
+
 #[derive(Debug, PartialEq, Eq)]
 pub struct LustreDevice<'a> {
     pub target: &'a str,
@@ -28,9 +30,23 @@ impl<'a> LustreDevice<'a> {
     }
 }
 
+/// What the probes put for the mount of a request by a device of the `superblock` at this address.
+pub fn stand_in(superblock: u64) -> u32 {
+    let digits = format!("{superblock:016x}");
+    mount::of_lustre_device(bytemuck::pod_read_unaligned(digits.as_bytes()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn neighbouring_superblocks_have_different_stand_ins() {
+        let addresses = (0..1000).map(|index| 0xffff_9a0c_41d3_5000 + 2048 * index);
+        let all: std::collections::HashSet<_> = addresses.map(stand_in).collect();
+        assert_eq!(all.len(), 1000);
+        assert!(all.iter().all(|id| mount::fs(*id) == mount::LUSTRE));
+    }
 
     #[test]
     fn only_a_clients_devices_are_targets() {

@@ -19,6 +19,7 @@ mod probes;
 mod procfs;
 mod protocol;
 mod settings;
+mod silence;
 mod stalled;
 mod tracer;
 mod unseen;

@@ -44,13 +44,14 @@ pub fn layer_of(call: &Call) -> Layer {
         layer::VFS => Layer::Vfs,
         layer::WAIT => Layer::Wait,
         layer::FOP => Layer::Fop,
+        layer::AIO => Layer::Aio,
         _ => Layer::Rpc,
     }
 }
 
 pub fn op_of(call: &Call) -> Op {
     let name = match call.layer {
-        layer::VFS | layer::WAIT => OpCode(call.op).name(),
+        layer::VFS | layer::WAIT | layer::AIO => OpCode(call.op).name(),
         layer::FOP => protocol::fuse(call.op),
         layer::CEPH_MDS => protocol::ceph_mds(call.op),
         layer::CEPH_OSD => protocol::ceph_osd(call.op),

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::lustre_device::LustreDevice;
 use super::{bounded, procfs};
-use crate::model::{FileSystem, Op, Text};
+use crate::model::{FileSystem, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Outstanding {
@@ -21,34 +21,116 @@ pub struct Outstanding {
     /// That of a Lustre import, such as `FULL` or `CONNECTING`.
     pub state: Option<Text>,
     #[serde(skip)]
-    holds_data: bool,
-    /// What changes when the server answers: Ceph's oldest request, or Lustre's count of replies.
+    pub kind: ServerKind,
     #[serde(skip)]
-    headway: Option<u64>,
+    headway: Headway,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ServerKind {
+    Metadata,
+    Data,
+}
+
+impl ServerKind {
+    pub const ALL: [Self; 2] = [Self::Metadata, Self::Data];
+
+    fn ceph_file(self) -> &'static str {
+        match self {
+            Self::Metadata => "mdsc",
+            Self::Data => "osdc",
+        }
+    }
+
+    fn lustre_folder(self) -> &'static str {
+        match self {
+            Self::Metadata => "mdc",
+            Self::Data => "osc",
+        }
+    }
+}
+
+/// What changes when the server answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Headway {
+    /// Nothing waits for it, or nothing tells.
+    Unknown,
+    /// The ids of Ceph's requests, which rise.
+    Requests { oldest: u64, newest: u64 },
+    /// Lustre's count of replies.
+    Replies(u64),
+    /// The time since Lustre's last reply, where that count cannot be read.
+    IdleSeconds(u64),
+    /// Requests wait for Lustre to connect again.
+    Disconnected,
+}
+
+/// In place of the name of a server that Ceph has yet to choose.
+const UNASSIGNED: [&str; 2] = ["no mds", "no osd"];
+
+impl Outstanding {
+    /// Whether it is the server of an `earlier` reading, and has answered nothing since.
+    pub fn is_as_silent_as(&self, earlier: &Self) -> bool {
+        /// The time is in whole seconds, so a busy server may show one.
+        const LEAST_IDLE_SECONDS: u64 = 2;
+        self.is_same(earlier)
+            && match (earlier.headway, self.headway) {
+                (Headway::Unknown, _) => false,
+                (Headway::Requests { oldest: then, .. }, Headway::Requests { oldest, .. }) => {
+                    then == oldest
+                }
+                (Headway::IdleSeconds(then), Headway::IdleSeconds(now)) => {
+                    (LEAST_IDLE_SECONDS..=now).contains(&then)
+                }
+                (then, now) => then == now,
+            }
+    }
+
+    /// Whether Ceph's client still waits for a request that an `earlier` reading had.
+    pub fn holds_request_of(&self, earlier: &Self) -> bool {
+        let (Headway::Requests { newest, .. }, Headway::Requests { oldest, .. }) =
+            (earlier.headway, self.headway)
+        else {
+            return false;
+        };
+        // A request may have moved to another server.
+        (&self.instance, self.kind) == (&earlier.instance, earlier.kind) && oldest <= newest
+    }
+
+    pub fn is_assigned(&self) -> bool {
+        !UNASSIGNED.contains(&&*self.target)
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        (&self.instance, &self.target) == (&other.instance, &other.target)
+    }
+}
+
+const CEPH_ROOT: &str = "/sys/kernel/debug/ceph";
 const LUSTRE_ROOTS: [&str; 2] = ["/proc/fs/lustre", "/sys/kernel/debug/lustre"];
 
-pub fn read() -> Vec<Outstanding> {
-    read_kinds(&["mdsc", "osdc"], &["mdc", "osc"])
+fn folders(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = fs::read_dir(root).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
 }
 
-/// A node has few of these, and may have hundreds of the others.
-pub fn read_metadata() -> Vec<Outstanding> {
-    read_kinds(&["mdsc"], &["mdc"])
+/// The folders of CephFS's clients. Those of RBD lie beside them, and have no metadata servers.
+pub fn ceph_clients() -> Vec<PathBuf> {
+    let all = folders(Path::new(CEPH_ROOT));
+    all.filter(|it| it.join(ServerKind::Metadata.ceph_file()).exists())
+        .collect()
 }
 
-fn read_kinds(of_ceph: &[&str], of_lustre: &[&str]) -> Vec<Outstanding> {
-    let folders = |root: &Path| {
-        let entries = fs::read_dir(root).into_iter().flatten().flatten();
-        entries.map(|entry| entry.path()).collect::<Vec<_>>()
-    };
+pub fn read(kinds: &[ServerKind]) -> Vec<Outstanding> {
+    if kinds.is_empty() {
+        return Vec::new();
+    }
     let mut files: Vec<PathBuf> = Vec::new();
-    for client in folders(Path::new("/sys/kernel/debug/ceph")) {
-        files.extend(of_ceph.iter().map(|name| client.join(name)));
+    for client in ceph_clients() {
+        files.extend(kinds.iter().map(|kind| client.join(kind.ceph_file())));
     }
     for root in LUSTRE_ROOTS.map(Path::new) {
-        let devices = of_lustre.iter().flat_map(|kind| folders(&root.join(kind)));
+        let devices = (kinds.iter()).flat_map(|kind| folders(&root.join(kind.lustre_folder())));
         files.extend(devices.map(|device| device.join("import")));
     }
     let parse = |file: PathBuf| parse(&file, &procfs::read(&file)?);
@@ -58,53 +140,6 @@ fn read_kinds(of_ceph: &[&str], of_lustre: &[&str]) -> Vec<Outstanding> {
         .collect();
     all.sort_by(|a, b| (&a.instance, &a.target).cmp(&(&b.instance, &b.target)));
     all
-}
-
-/// Those of `now` that have made no headway since `before`.
-pub fn stuck<'a>(before: &[Outstanding], now: &'a [Outstanding]) -> Vec<&'a Outstanding> {
-    let is_same = |a: &Outstanding, b: &Outstanding| {
-        (&a.instance, &a.target, a.headway) == (&b.instance, &b.target, b.headway)
-    };
-    let can_tell = |it: &&Outstanding| {
-        it.headway.is_some() || it.state.as_deref().is_some_and(|it| it != "FULL")
-    };
-    now.iter()
-        .filter(can_tell)
-        .filter(|server| before.iter().any(|it| is_same(it, server)))
-        .collect()
-}
-
-/// The server that a blocked call waits for, if only one of the `stuck` ones can be it.
-pub fn culprit(
-    stuck: &[&Outstanding],
-    fs: FileSystem,
-    instance: Option<&str>,
-    op: &Op,
-) -> Option<Text> {
-    // These may wait for either kind of server. The others never wait for one that holds data.
-    const EITHER: [&str; 11] = [
-        "read",
-        "write",
-        "fsync",
-        "fault",
-        "mkwrite",
-        "writeback",
-        "fallocate",
-        "copy_range",
-        "close",
-        "setattr",
-        "getattr",
-    ];
-    let may_be_data = EITHER.contains(&op.as_str());
-    let mut candidates = stuck.iter().filter(|server| {
-        server.fs == fs
-            && instance.is_none_or(|it| it == server.instance)
-            && (may_be_data || !server.holds_data)
-    });
-    let first = candidates.next()?;
-    candidates
-        .all(|other| other.target == first.target)
-        .then(|| first.target.clone())
 }
 
 fn parse(file: &Path, text: &str) -> Option<Vec<Outstanding>> {
@@ -123,13 +158,15 @@ fn parse(file: &Path, text: &str) -> Option<Vec<Outstanding>> {
         }
         name => Some(ceph(
             &format!("client.{}", folder.rsplit_once(".client")?.1),
-            name == "osdc",
+            ServerKind::ALL
+                .into_iter()
+                .find(|it| it.ceph_file() == name)?,
             text,
         )),
     }
 }
 
-fn ceph(instance: &str, holds_data: bool, text: &str) -> Vec<Outstanding> {
+fn ceph(instance: &str, kind: ServerKind, text: &str) -> Vec<Outstanding> {
     let mut servers = BTreeMap::<Text, Vec<Option<u64>>>::new();
     // An unsafe request has been answered, and waits only to be committed.
     let requests = text
@@ -144,9 +181,8 @@ fn ceph(instance: &str, holds_data: bool, text: &str) -> Vec<Outstanding> {
         let numbered = server
             .split_at_checked(3)
             .filter(|(_, number)| number.parse::<u32>().is_ok());
-        let unassigned = if holds_data { "no osd" } else { "no mds" };
-        let target = numbered.map_or(unassigned.into(), |(kind, number)| {
-            format!("{kind}.{number}").into()
+        let target = numbered.map_or(UNASSIGNED[kind as usize].into(), |(word, number)| {
+            format!("{word}.{number}").into()
         });
         // A lock is waited for as long as its holder likes, which tells nothing of the server.
         let id = Some(id).filter(|_| fields.next() != Some("setfilelock"));
@@ -158,8 +194,11 @@ fn ceph(instance: &str, holds_data: bool, text: &str) -> Vec<Outstanding> {
         target,
         requests: ids.len() as u64,
         state: None,
-        holds_data,
-        headway: ids.into_iter().flatten().min(),
+        kind,
+        headway: match (ids.iter().flatten().min(), ids.iter().flatten().max()) {
+            (Some(&oldest), Some(&newest)) => Headway::Requests { oldest, newest },
+            _ => Headway::Unknown,
+        },
     };
     servers.into_iter().map(outstanding).collect()
 }
@@ -170,20 +209,32 @@ fn lustre(device: &str, text: &str, stats: impl FnOnce() -> Option<String>) -> O
         text.lines()
             .find_map(|line| Some(line.trim().strip_prefix(name)?.trim()))
     };
-    let (state, requests) = (
-        value("state:")?,
-        value("inflight:")
-            .and_then(|it| it.parse().ok())
-            .unwrap_or(0),
-    );
-    (requests > 0 || !["FULL", "IDLE"].contains(&state)).then(|| Outstanding {
+    let number = |name| value(name)?.split(' ').next()?.parse::<u64>().ok();
+    let (state, requests) = (value("state:")?, number("inflight:").unwrap_or(0));
+    // Calls on a deactivated target fail at once.
+    let is_deactivated = value("import_flags:").is_some_and(|it| it.contains("deactive"));
+    let is_connected = ["FULL", "IDLE"].contains(&state);
+    if requests == 0 && (is_connected || is_deactivated) {
+        return None;
+    }
+    // The attempt to connect is a request too.
+    let headway = if requests <= u64::from(state == "CONNECTING") {
+        Headway::Unknown
+    } else if !is_connected {
+        Headway::Disconnected
+    } else if let Some(stats) = stats() {
+        Headway::Replies(replies(&stats))
+    } else {
+        number("idle:").map_or(Headway::Unknown, Headway::IdleSeconds)
+    };
+    Some(Outstanding {
         fs: FileSystem::Lustre,
         instance: device.instance().into(),
         target: device.target.into(),
         requests,
         state: Some(state.into()),
-        holds_data: device.holds_data,
-        headway: stats().map(|stats| replies(&stats)),
+        kind: ServerKind::ALL[usize::from(device.holds_data)],
+        headway,
     })
 }
 
@@ -194,10 +245,11 @@ fn replies(stats: &str) -> u64 {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod example {
     use super::*;
 
-    fn servers(osd_request: u64) -> Vec<Outstanding> {
+    /// `mds.1` with two requests, and `osd.2` with one.
+    pub fn ceph_servers(osd_request: u64) -> Vec<Outstanding> {
         let mdsc = "7\tmds0\tmkdir\t(unsafe) #1/a\n8\tmds1\tmkdir\t #1/b\n9\tmds1\tmkdir\t #1/c\n";
         let osdc = format!(
             "REQUESTS 1 homeless 0\n{osd_request}\tosd2\t3.1\nLINGER REQUESTS\n1\tosd5\t3.1\n"
@@ -210,9 +262,27 @@ mod tests {
         .concat()
     }
 
+    pub fn ceph_mds(client: &str, requests: &[u64]) -> Vec<Outstanding> {
+        let line = |id| format!("{id}\tmds0\tmkdir\t #1/a\n");
+        let text: String = requests.iter().map(line).collect();
+        ceph(client, ServerKind::Metadata, &text)
+    }
+
+    /// What a Lustre client's `import` file gives, beside a `stats` file with so many replies.
+    pub fn import(target: &str, text: &str, replies: Option<u32>) -> Vec<Outstanding> {
+        let stats = replies.map(|it| format!("snapshot_time 1\nreq_waittime {it} samples\n"));
+        Vec::from_iter(lustre(&format!("a-{target}-osc-ff00"), text, || stats))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::example::*;
+    use super::*;
+
     #[test]
     fn answered_and_lingering_requests_are_not_outstanding() {
-        let summary: Vec<_> = servers(4)
+        let summary: Vec<_> = ceph_servers(4)
             .iter()
             .map(|it| format!("{} {} {}", it.instance, it.target, it.requests))
             .collect();
@@ -220,37 +290,20 @@ mod tests {
     }
 
     #[test]
-    fn a_server_is_blamed_only_when_no_other_can_be() {
-        let blamed = |later, op| {
-            culprit(
-                &stuck(&servers(4), &servers(later)),
-                FileSystem::Ceph,
-                None,
-                &Op::new(op),
-            )
-        };
-        assert_eq!(blamed(4, "mkdir").unwrap(), "mds.1");
-        assert_eq!(blamed(4, "write"), None);
-        assert_eq!(blamed(5, "write").unwrap(), "mds.1");
-    }
-
-    #[test]
     fn a_wait_for_a_file_lock_is_no_stuck_server() {
-        let servers = ceph("client.41", false, "8\tmds0\tsetfilelock\t #1\n");
+        let servers = ceph(
+            "client.41",
+            ServerKind::Metadata,
+            "8\tmds0\tsetfilelock\t #1\n",
+        );
         assert_eq!(servers[0].requests, 1);
-        assert!(stuck(&servers, &servers).is_empty());
+        assert!(!servers[0].is_as_silent_as(&servers[0]));
     }
 
     #[test]
-    fn a_busy_lustre_server_that_answers_is_not_stuck() {
-        let server = |replies: Option<u32>| {
-            let stats = replies.map(|it| format!("snapshot_time 1\nreq_waittime {it} samples\n"));
-            let import = "state: FULL\ninflight: 3\nlast_checked: 7\n";
-            [lustre("a-OST0001-osc-ff00", import, || stats).unwrap()]
-        };
-        let is_stuck = |before, now| !stuck(&server(before), &server(now)).is_empty();
-        assert!(is_stuck(Some(5), Some(5)));
-        assert!(!is_stuck(Some(5), Some(6)) && !is_stuck(None, None));
+    fn a_deactivated_target_is_not_listed() {
+        let text = "state: NEW\nimport_flags: [ invalid, deactive ]\ninflight: 0\n";
+        assert_eq!(import("OST0001", text, Some(0)), []);
     }
 
     #[test]

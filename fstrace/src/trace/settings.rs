@@ -50,7 +50,7 @@ impl Settings {
     }
 
     pub fn wants_kernel_probes(&self) -> bool {
-        [Layer::Vfs, Layer::Wait, Layer::Rpc]
+        [Layer::Vfs, Layer::Wait, Layer::Rpc, Layer::Aio]
             .into_iter()
             .any(|layer| self.wants(layer))
     }
@@ -69,7 +69,12 @@ impl Settings {
             let wanted = !function.is_hot() || self.filter.ops.asks_for(&op);
             return (!wanted).then(|| format!("it is probed only with --op {op} or --op all"));
         }
-        let wanted = if function.is_hot() {
+        self.why_not_layer(layer, function.is_hot())
+    }
+
+    /// Why a probe of `layer` is not to be attached. A hot one needs its layer to be named.
+    pub fn why_not_layer(&self, layer: Layer, is_hot: bool) -> Option<String> {
+        let wanted = if is_hot {
             self.asks_for(layer)
         } else {
             self.wants(layer)

@@ -4,25 +4,28 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use fstrace_common::count::{Call, PAUSED, layer};
+use fstrace_common::count::{self, Books, Call, PAUSED, layer};
 use fstrace_common::request::Request;
 
 use super::arrivals::{Arrivals, Awaited};
-use super::blocked::Blocked;
+use super::blocked::{BLOCKED_NS, Blocked, CallId};
 use super::clock::Clock;
 use super::detacher::Detacher;
-use super::drain::{Ledger, Namer, Phantoms, Rows, Running, SlowCalls, TargetNames};
+use super::drain::{
+    Ledger, Named, Namer, Phantoms, Rows, Running, SlowCalls, Snapshot, TargetNames,
+    take_left_faults,
+};
 use super::gluster::Daemons;
 use super::identity::{Owners, Resolver};
 use super::journal::Journal;
 use super::mounts::Mounts;
 use super::probes::{Kallsyms, KernelProbes, Means};
-use super::unseen::Unseen;
+use super::unseen::{Ended, Unseen};
 use super::{Settings, base, procfs};
 use crate::kernel::{
     self, Btf, Diagnostics, Link, Loader, Maps, Sizes, Tracefs, access, monotonic_ns,
 };
-use crate::model::{FileSystem, Interval, Layer, Record, Totals};
+use crate::model::{FileSystem, InFlight, Interval, Layer, Outcome, Record, SlowCall, Totals};
 
 /// Within a longer interval the cells are drained this often, so that they do not fill up.
 const DRAIN_EVERY: Duration = Duration::from_millis(1500);
@@ -43,6 +46,7 @@ pub struct Tracer {
     swept: Instant,
     rows: Rows,
     slow: SlowCalls,
+    early_slow: Vec<count::SlowCall>,
     running: Running,
     blocked: Blocked,
     unseen: Unseen,
@@ -59,6 +63,14 @@ struct World {
     targets: TargetNames,
     journal: Journal,
     rpc_by_process: bool,
+}
+
+/// What the probes had when a generation was drained.
+struct Survey {
+    switched_ns: u64,
+    running: Snapshot,
+    books: Books,
+    phantoms: u64,
 }
 
 impl World {
@@ -100,6 +112,10 @@ impl Tracer {
         let constants = fstrace_common::settings::Settings {
             slow_ns,
             paths: settings.paths.into(),
+            direct_flag: match settings.wants(Layer::Aio) {
+                true => libc::O_DIRECT as u64,
+                false => 0,
+            },
             offsets,
         };
         let diagnostics = if log::log_enabled!(log::Level::Debug) {
@@ -139,6 +155,7 @@ impl Tracer {
             swept: Instant::now(),
             rows: Rows::default(),
             slow: SlowCalls::default(),
+            early_slow: Vec::new(),
             blocked: Blocked::default(),
             unseen: Unseen::new(),
             arrivals: Arrivals::default(),
@@ -182,10 +199,9 @@ impl Tracer {
         self.clock = Clock::start();
         self.drained = Instant::now();
         self.arrivals.begin();
-        self.unseen.scan(&mut self.world.namer());
-        if !self.unseen.is_empty() {
-            self.blocked.note_servers();
-        }
+        self.unseen.scan(&[], 0, &mut self.world.namer());
+        // Now, so that the first interval can name a server.
+        (self.blocked).read_servers(!self.unseen.is_empty(), &self.world.mounts);
     }
 
     /// To be called a few times a second: it empties the queues and follows the mounts.
@@ -194,7 +210,7 @@ impl Tracer {
         self.world.owners.collect(&mut self.world.maps);
         self.loader.flush_diagnostics();
         if self.generation != PAUSED && self.drained.elapsed() >= DRAIN_EVERY {
-            self.drain(self.next_generation())?;
+            self.survey(self.next_generation())?;
         }
         Ok(())
     }
@@ -259,8 +275,13 @@ impl Tracer {
             loader: &self.loader,
             tracefs: &self.tracefs,
         };
-        self.probes
-            .follow(&mounts.file_systems(), &means, &mut self.detacher, journal)?;
+        self.probes.follow(
+            &mounts.file_systems(),
+            &means,
+            maps,
+            &mut self.detacher,
+            journal,
+        )?;
         daemons.follow(mounts, maps, &means, &mut self.detacher, journal);
         let by_daemon = |fs| fs == FileSystem::Gluster && !self.probes.traces(fs);
         mounts.record(
@@ -288,7 +309,17 @@ impl Tracer {
         let is_idle = |call: &Call| u32::from(call.generation) == idle;
         let mut cells = maps.cells.drain(is_idle);
         cells.extend(maps.overflow.drain(is_idle));
-        let slow = maps.slow.drain();
+        // Once the probes are paused, no fault will be resumed.
+        let now_ns = if next == PAUSED {
+            u64::MAX
+        } else {
+            switched_ns
+        };
+        cells.extend(take_left_faults(maps, now_ns));
+        // One of the new generation waits, so as to be listed in the interval of its row.
+        self.early_slow.extend(maps.slow.drain());
+        let slow = self.early_slow.extract_if(.., |slow| is_idle(&slow.call));
+        let slow = slow.collect();
         self.ledger.slow += maps.control.slow_calls(idle);
         // After the cells, so that each of their owners and mounts is there to be found.
         self.world.owners.collect(maps);
@@ -296,12 +327,13 @@ impl Tracer {
         let mut namer = self.world.namer();
         let answers = cells.iter().filter(|(call, _)| call.layer == layer::FOP);
         self.unseen
-            .watch(answers.map(|(call, _)| call.mount), &mut namer);
+            .note_answers(answers.map(|(call, _)| call.mount));
         self.ledger.completed += self.rows.add(cells, &mut namer);
         self.slow.add(
             slow,
             self.clock.wall_offset_ns,
             &self.settings.filter,
+            &self.blocked,
             &mut namer,
         );
         if self.swept.elapsed() >= SWEEP_EVERY {
@@ -316,6 +348,20 @@ impl Tracer {
 
     /// With the number of calls that the probes have in flight.
     fn close_interval(&mut self, next: u32) -> Result<(Interval, u64)> {
+        let survey = self.survey(next)?;
+        let mut interval = self.clock.lap(survey.switched_ns, &mut self.world.journal);
+        interval.in_flight = survey.running.calls;
+        interval.rows = self.rows.take();
+        interval.slow = self.slow.take();
+        interval.slow_omitted = self.ledger.new_slow_omitted(interval.slow.len() as u64);
+        interval.lost = self.ledger.new_losses(&survey.books, survey.phantoms);
+        interval.retired = self.world.owners.take_retired();
+        Ok((interval, survey.running.count))
+    }
+
+    /// Drains, and looks at the running calls. Within a long interval too, as a hang may begin and
+    /// end there.
+    fn survey(&mut self, next: u32) -> Result<Survey> {
         // Before the switch: once the probes are paused, every call that returns looks like one.
         let phantoms = Phantoms::find(&self.world.maps);
         let switched_ns = self.drain(next)?;
@@ -325,7 +371,6 @@ impl Tracer {
         let requests = self.live_requests();
         let mut threads = self.world.maps.busy_threads();
         let phantoms = phantoms.remove_from(&mut threads);
-        let mut interval = self.clock.lap(switched_ns, &mut self.world.journal);
         // A call may have begun just after the probes were told to stop.
         let end_ns = if next == PAUSED {
             monotonic_ns()
@@ -336,19 +381,68 @@ impl Tracer {
         let mut running =
             self.running
                 .snapshot(&threads, &requests, end_ns, &self.probes, &mut namer);
-        if self.settings.paths {
-            self.blocked.add_paths(&mut running.calls, end_ns);
+        let (calls, paths) = (&mut running.calls, self.settings.paths);
+        let is_blocked = |call: &InFlight| call.age_ns >= BLOCKED_NS && !call.op.is_file_lock();
+        let has_blocked_calls = calls.iter().any(is_blocked) || !self.unseen.is_empty();
+        self.blocked.read_servers(has_blocked_calls, namer.mounts);
+        if (self.unseen).is_due(self.blocked.has_silent_server(), calls, &namer) {
+            self.unseen.scan(calls, end_ns, &mut namer);
         }
-        self.unseen
-            .add_to(&mut running.calls, self.settings.paths, &mut namer);
-        self.blocked.add_servers(&mut running.calls, &namer);
-        interval.in_flight = running.calls;
-        interval.rows = self.rows.take();
-        interval.slow = self.slow.take();
-        interval.slow_omitted = self.ledger.new_slow_omitted(interval.slow.len() as u64);
-        interval.lost = self.ledger.new_losses(&books, phantoms);
-        interval.retired = self.world.owners.take_retired();
-        Ok((interval, running.count))
+        let ended = self.unseen.add_to(calls, end_ns, paths, &mut namer);
+        ended.into_iter().for_each(|wait| self.count_stalled(wait));
+        (self.blocked).complete(calls, end_ns, paths, &self.world.mounts);
+        Ok(Survey {
+            switched_ns,
+            running,
+            books,
+            phantoms,
+        })
+    }
+
+    /// Counts a wait that only stacks showed in the `wait` layer, and lists it if it is slow.
+    fn count_stalled(
+        &mut self,
+        Ended {
+            call,
+            start_ns,
+            owner,
+        }: Ended,
+    ) {
+        self.ledger.stalled += 1;
+        let (Some(mount), Some(tid)) = (call.mount, call.tid) else {
+            self.ledger.unplaced += 1;
+            return;
+        };
+        self.ledger.completed += 1;
+        let named = Named {
+            owner: call.owner,
+            mount,
+            layer: Layer::Wait,
+            op: call.op.stalled(),
+            target: None,
+        };
+        self.rows.add_one(named.clone(), call.age_ns);
+        if Duration::from_nanos(call.age_ns) < self.settings.slow {
+            return;
+        }
+        self.ledger.slow += 1;
+        let note = self.blocked.note_of(CallId { tid, start_ns });
+        let slow = SlowCall {
+            owner: named.owner,
+            mount,
+            layer: named.layer,
+            op: named.op,
+            tid: call.tid,
+            start_ns: start_ns.wrapping_add(self.clock.wall_offset_ns),
+            duration_ns: call.age_ns,
+            at_least: true,
+            bytes: 0,
+            outcome: Outcome::Ok,
+            target: note.and_then(|note| note.target.clone()),
+            path: call.path,
+            path_shortened: call.path_shortened,
+        };
+        self.slow.add_stalled(&owner, slow, &self.settings.filter);
     }
 
     /// The requests in flight, by their ids, without those that can get no reply any more.
@@ -370,6 +464,7 @@ impl Tracer {
                     };
                     daemons.serves(request.call.mount) && !disconnects.iter().any(is_cut)
                 }
+                layer::AIO => self.probes.sees_completions(),
                 layer::LUSTRE_RPC => mounted.contains(&FileSystem::Lustre),
                 _ => mounted.contains(&FileSystem::Ceph),
             };

@@ -33,10 +33,7 @@ pub fn write_in_flight(out: &mut dyn Write, calls: &[Blocked], most: usize) -> i
 
 pub fn in_flight_columns<'a>(several_hosts: bool) -> Vec<Column<'a, Vec<&'a Blocked>>> {
     type Group<'a> = Vec<&'a Blocked>;
-    let age = |group: &Group| {
-        let sign = if group[0].at_least { ">=" } else { "" };
-        format!("{sign}{}", units::duration(group[0].age_ns))
-    };
+    let age = |group: &Group| time(group[0].age_ns, group[0].at_least);
     let hosts =
         move |group: &Group| first_of(group, |call| several_hosts.then_some(&call.caller.host));
     vec![
@@ -81,7 +78,7 @@ pub fn slow_columns<'a>(
         Column::left("START", |call: &Slow| {
             units::time(call.start_ns, zone, "%H:%M:%S%.3f")
         }),
-        Column::right("TOOK", |call: &Slow| units::duration(call.duration_ns)),
+        Column::right("TOOK", |call: &Slow| time(call.duration_ns, call.at_least)),
         Column::left("LAYER", move |call: &Slow| {
             text(several_layers.then_some(call.layer))
         })
@@ -119,6 +116,11 @@ pub fn write_slow_paths(out: &mut dyn Write, heading: &str, paths: &[SlowPath]) 
         Column::left(heading, |path: &SlowPath| path.path.clone()),
     ];
     table::write(out, &columns, paths)
+}
+
+fn time(time_ns: u64, at_least: bool) -> String {
+    let sign = if at_least { ">=" } else { "" };
+    format!("{sign}{}", units::duration(time_ns))
 }
 
 fn job(caller: &Caller) -> String {

@@ -40,7 +40,7 @@ pub fn text(diagnosis: &Diagnosis) -> String {
                 mount.top_layer
             ));
         }
-        for layer in [Layer::Vfs, Layer::Fop, Layer::Rpc, Layer::Wait] {
+        for layer in [Layer::Vfs, Layer::Aio, Layer::Fop, Layer::Rpc, Layer::Wait] {
             let of_layer: Vec<_> = probes
                 .iter()
                 .filter(|it| it.fs == fs && it.layer == layer)

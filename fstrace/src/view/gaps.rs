@@ -52,6 +52,8 @@ fn losses(lost: &Losses) -> String {
             LossCause::NoRoom => "with no room to note their start",
             LossCause::CellsFull => "with no room to count them",
             LossCause::Abandoned => "whose daemon or probes went away",
+            LossCause::Unwatched => "that were asynchronous, and whose completion was not probed",
+            LossCause::Unplaced => "that only stacks showed, on a mount that is not known",
             LossCause::Unexplained => "for no known reason",
             LossCause::NotWritten => "that the service could not write (its journal tells why)",
             LossCause::MissingFile => "in earlier files, which were removed or not given",

@@ -8,6 +8,7 @@ pub fn layer(layer: Layer) -> &'static str {
         Layer::Vfs => "Calls into the file system (layer vfs)",
         Layer::Fop => "Requests served by the glusterfs daemon (layer fop)",
         Layer::Rpc => "Requests to servers (layer rpc)",
+        Layer::Aio => "Asynchronous calls, until they complete (layer aio)",
         Layer::Wait => "Waits (layer wait)",
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
 
-use super::table::write_paragraph;
+use super::table::{self, write_paragraph};
 use super::{calls, gaps, label, rows};
 use crate::analysis::{NotTraced, Query, Report, Span};
 use crate::units;
@@ -35,6 +35,7 @@ pub fn write(
     summary.write_heading(out)?;
     summary.write_findings(out)?;
     summary.write_rows(out)?;
+    summary.write_waits(out)?;
     summary.write_in_flight(out)?;
     summary.write_slow(out)?;
     super::native::write(out, report, summary.listed, zone)?;
@@ -109,7 +110,7 @@ impl Summary<'_> {
         if report.rows_omitted > 0 {
             let omitted = units::counted(report.rows_omitted as u64, "more row");
             writeln!(out, "and {omitted} beyond --top")?;
-        } else if report.rows.is_empty() && !report.captures.is_empty() {
+        } else if report.rows.is_empty() && report.waits.is_empty() && !report.captures.is_empty() {
             let is_filtered = !self.query.filter.flags().is_empty();
             let matching = if is_filtered {
                 " that matches the filters"
@@ -131,6 +132,28 @@ impl Summary<'_> {
                 )?;
             }
             write_list(out, "Traced: ", traced)?;
+        }
+        Ok(())
+    }
+
+    fn write_waits(&self, out: &mut dyn Write) -> io::Result<()> {
+        let waits = self.first(&self.report.waits);
+        if waits.is_empty() {
+            return Ok(());
+        }
+        writeln!(out, "\nWaits outside those calls (layer wait)")?;
+        let keys = label::shown(&self.query.by, self.hosts.len() > 1);
+        table::write(out, &rows::columns(&keys), waits)?;
+        if let more @ 1.. = self.report.waits.len() - waits.len() {
+            let more = units::counted(more as u64, "more row");
+            writeln!(out, "and {more}; --layer wait shows all")?;
+        }
+        let mut ops = waits.iter().filter_map(|line| line.key.op.as_ref());
+        if ops.any(|op| op.stalled_in().is_some()) {
+            writeln!(
+                out,
+                "Only stacks showed the stalled ones: they took at least this long."
+            )?;
         }
         Ok(())
     }

@@ -12,6 +12,8 @@ mod slurm;
 mod soak;
 mod systemd;
 
+pub use self::server::Server;
+
 use std::path::{Path, PathBuf};
 
 use fstrace_tests::{Fs, Test};

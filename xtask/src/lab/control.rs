@@ -11,7 +11,9 @@ use clap::Parser;
 use super::{
     FileSystem::{Ceph, Gluster, Lustre},
     ceph::{self, Daemon, Request},
-    gluster, lustre,
+    gluster,
+    guest::uptime,
+    lustre,
     plan::Plan,
 };
 
@@ -45,8 +47,12 @@ enum Verb {
     Delay { ms: u32 },
     /// Ceph: delay what the client sends to one OSD; 0 ends it
     DelayOsd { osd: u8, ms: u32 },
+    /// Ceph: add days to the guest's uptime, until the guest ends
+    AddUptime { days: u16 },
     /// Lustre: delay each packet to OST0001; 0 ends it
     DelayOst { ms: u32 },
+    /// Lustre: make a second file system, `other`, with its MDT on one folder, and mount it
+    MountOther { dir: PathBuf, mdt_dir: PathBuf },
     /// Lustre: unmount every client and unload the client's module
     Unload,
     /// Lustre: load the client's module again
@@ -80,7 +86,11 @@ pub fn control() -> Result<()> {
         (Ceph, Verb::Restart { daemon }) => ceph::client::ask_host(&Request::Restart(daemon)),
         (Ceph, Verb::Delay { ms }) => ceph::client::delay(ms),
         (Ceph, Verb::DelayOsd { osd, ms }) => ceph::client::delay_osd(osd, ms),
+        (Ceph, Verb::AddUptime { days }) => uptime::add_days(days, |leap| {
+            ceph::client::ask_host(&Request::AddUptime(leap))
+        }),
         (Lustre, Verb::DelayOst { ms }) => lustre::delay_ost(ms),
+        (Lustre, Verb::MountOther { dir, mdt_dir }) => lustre::mount_other(&dir, &mdt_dir),
         (Lustre, Verb::Unload) => lustre::unload(),
         (Lustre, Verb::Load) => lustre::load(&plan),
         (file_system, _) => {

@@ -6,6 +6,7 @@ use std::fmt;
 use super::faults::{self, Errors, Stall};
 use super::habits::{self, Load};
 use super::outliers::Peers;
+use super::victims::Spent;
 use crate::analysis::tally::{grow, sum};
 use crate::analysis::{Blocked, Catalog, Origin, Tally};
 use crate::model::{FileSystem, Interval, Layer, Op, Outcome, Row, Text, Unattributed};
@@ -76,7 +77,7 @@ pub struct Requests {
 #[derive(Default)]
 pub struct Served {
     pub tally: Tally,
-    pub time_ns: HashMap<Party, u64>,
+    pub by_party: HashMap<Party, Spent>,
 }
 
 #[derive(Default)]
@@ -133,13 +134,18 @@ impl Evidence {
             self.work.entry(work).or_default().add(row);
         }
         self.add_metadata(metadata, interval.length_ns);
-        if let Some(stall) = Stall::among(in_flight)
-            && self
-                .worst_stall
-                .as_ref()
-                .is_none_or(|worst| stall.is_worse_than(worst))
-        {
-            self.worst_stall = Some(stall);
+        // A hang may begin and end within one interval.
+        let long = interval
+            .slow
+            .iter()
+            .filter(|it| it.duration_ns >= faults::STUCK_NS);
+        let ended = long.map(|call| Blocked::at_its_end(catalog, call));
+        for calls in [in_flight, &Vec::from_iter(ended)] {
+            if let Some(stall) = Stall::among(calls)
+                && (self.worst_stall.as_ref()).is_none_or(|worst| stall.is_worse_than(worst))
+            {
+                self.worst_stall = Some(stall);
+            }
         }
     }
 
@@ -155,7 +161,11 @@ impl Evidence {
         };
         let served = self.requests.entry(requests).or_default();
         served.tally.add(row);
-        grow(served.time_ns.entry(party).or_default(), row.total_ns);
+        let spent = served.by_party.entry(party).or_default();
+        spent.add(Spent {
+            count: row.count,
+            total_ns: row.total_ns,
+        });
     }
 
     fn add_metadata(&mut self, by_party: BTreeMap<Party, u64>, length_ns: u64) {

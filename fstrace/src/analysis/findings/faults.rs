@@ -9,7 +9,7 @@ use crate::analysis::tally::{grow, sum};
 use crate::model::{Layer, Op, Row, Text};
 use crate::units;
 
-const STUCK_NS: u64 = 3 * SECOND;
+pub const STUCK_NS: u64 = 3 * SECOND;
 const BURST_ERRORS: u64 = 10;
 /// A burst lies within two of these in a row.
 const SLOT_NS: u64 = 30 * SECOND;
@@ -40,6 +40,8 @@ pub struct Stall {
     ops: Vec<Op>,
     parties: Vec<Party>,
     targets: Vec<Text>,
+    /// The parties whose calls are known to wait for those.
+    tied: Vec<Party>,
     hosts: Vec<Text>,
 }
 
@@ -58,11 +60,20 @@ impl Stall {
         stuck.retain(|call| {
             !is_file_lock(call) && thread(call).is_none_or(|thread| !lockers.contains(&thread))
         });
-        let targets = ranked(
+        let party = |call: &Blocked| {
+            Party::new(
+                &call.caller.job,
+                &call.caller.comm,
+                call.caller.unattributed,
+            )
+        };
+        let named = || {
             stuck
                 .iter()
-                .filter_map(|call| Some((call.target.clone()?, 1))),
-        );
+                .filter_map(|call| Some((call, call.target.clone()?)))
+        };
+        let targets = ranked(named().map(|(_, target)| (target, 1)));
+        let tied = ranked(named().map(|(call, _)| (party(call), 1)));
 
         // One call shows in several layers. The topmost stands for it.
         stuck.sort_by_key(|call| call.layer);
@@ -72,19 +83,13 @@ impl Stall {
             Some(thread) => *layers.entry(thread).or_insert(call.layer) == call.layer,
             None => call.layer == topmost,
         });
-        let party = |call: &Blocked| {
-            Party::new(
-                &call.caller.job,
-                &call.caller.comm,
-                call.caller.unattributed,
-            )
-        };
         Some(Self {
             calls: stuck.len() as u64,
             oldest: (*stuck.iter().max_by_key(|call| call.age_ns)?).clone(),
             ops: ranked(stuck.iter().map(|call| (call.op.clone(), 1))),
             parties: ranked(stuck.iter().map(|call| (party(call), 1))),
             targets,
+            tied,
             hosts: ranked(stuck.iter().map(|call| (call.caller.host.clone(), 1))),
         })
     }
@@ -120,7 +125,14 @@ impl Stall {
         text += &match &self.targets[..] {
             [] if has_ended => ". The slow calls tell when.".to_owned(),
             [] => ". Run `fstrace blocked --stack` there to see what for.".to_owned(),
-            targets => format!(". Look at {}, which had not answered.", names(targets)),
+            targets if self.parties.iter().all(|party| self.tied.contains(party)) => {
+                format!(". Look at {}, which had not answered.", names(targets))
+            }
+            targets => format!(
+                ". Look at {}, which had not answered {}; what the others waited for is not known.",
+                names(targets),
+                names(&self.tied),
+            ),
         };
         let parties: Vec<_> = self.parties.iter().collect();
         Finding {
@@ -136,7 +148,8 @@ impl Stall {
 }
 
 fn is_file_lock(call: &Blocked) -> bool {
-    call.layer != Layer::Wait && matches!(call.op.as_str(), "lock" | "lk" | "setfilelock")
+    // The `wait` layer's own `lock` is Lustre's, which no program chose to wait for.
+    (call.layer != Layer::Wait || call.op.stalled_in().is_some()) && call.op.is_file_lock()
 }
 
 pub fn stuck(case: &Case) -> Vec<Finding> {

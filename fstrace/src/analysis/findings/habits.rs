@@ -6,7 +6,7 @@ use super::evidence::Party;
 use super::{Case, Finding, Kind, MICROSECOND, MILLISECOND, SECOND};
 use crate::analysis::Tally;
 use crate::analysis::tally::{grow, per_second, share, sum};
-use crate::model::{Bucket, Row};
+use crate::model::{Bucket, Op, Row};
 use crate::units;
 
 /// A faster call was answered from the client's cache.
@@ -17,6 +17,7 @@ const NOISY_IN_ALL_PER_SECOND: f64 = 10_000.0;
 pub const NOISY_SHARE: f64 = 0.7;
 pub const NOISY_FOR_NS: u64 = 5 * SECOND;
 
+const LOCKS: [&str; 4] = ["dir_lock", "lock", "rpc_slot", "caps"];
 const CONTENDED_NS: u64 = 5 * SECOND;
 const CONTENDED_SHARE: f64 = 0.5;
 const CONTENDED_MEAN_NS: u64 = 10 * MILLISECOND;
@@ -138,13 +139,13 @@ pub fn find(case: &Case) -> Vec<Finding> {
 }
 
 impl Profile<'_> {
-    /// The directory's lock is taken before the file system is called; other waits lie within.
     fn total_ns(&self) -> u64 {
+        let outside = (self.waits.iter()).filter(|(op, _)| Op::new(op).is_outside_calls());
         sum(self
             .calls
-            .values()
-            .chain(self.waits.get("dir_lock"))
-            .map(|tally| tally.total_ns))
+            .iter()
+            .chain(outside)
+            .map(|(_, tally)| tally.total_ns))
     }
 
     fn finding(&self, kind: Kind, weight: u64, text: String) -> Finding {
@@ -182,7 +183,9 @@ impl Profile<'_> {
     }
 
     fn lock_contention(&self) -> Option<Finding> {
-        let (op, waits) = self.waits.iter().max_by_key(|(_, tally)| tally.total_ns)?;
+        // The other waits are for a server, and not for a lock.
+        let locks = (self.waits.iter()).filter(|(op, _)| LOCKS.contains(op));
+        let (op, waits) = locks.max_by_key(|(_, tally)| tally.total_ns)?;
         let part = share(waits.total_ns, self.total_ns().max(waits.total_ns));
         if waits.total_ns < CONTENDED_NS
             || part < CONTENDED_SHARE

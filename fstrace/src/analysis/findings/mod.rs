@@ -10,6 +10,7 @@ mod native;
 mod outliers;
 #[cfg(test)]
 mod tests;
+mod victims;
 
 use serde::Serialize;
 

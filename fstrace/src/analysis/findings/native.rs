@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::evidence::Party;
 use super::outliers::{self, Pace};
-use super::{Case, Finding, Kind, MILLISECOND, SECOND, habits, names, ranked};
+use super::victims::{self, Spent, Use};
+use super::{Case, Finding, Kind, MILLISECOND, SECOND, habits};
 use crate::analysis::Tally;
 use crate::analysis::tally::grow;
 use crate::model::{Counter, CounterRow, FileSystem, Text};
@@ -106,7 +107,7 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
         }
     }
     let mut findings = Vec::new();
-    for ((source, ..), counters) in &sums {
+    for ((source, _, peers), counters) in &sums {
         for (op, servers) in counters
             .iter()
             .filter(|(name, _)| is_one_kind_of_request(name))
@@ -124,16 +125,13 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
             let paces: Vec<_> = servers.iter().map(pace).collect();
             for outlier in outliers::outliers(&paces, 1) {
                 let target = &outlier.pace.name;
-                let parties = jobs_served_by(target, case.stats);
-                let mut text = format!(
-                    "{target} is slow: by the counters of {source}, the mean of its {} {op} requests took {}. ",
+                let parties = jobs_held_up(target, peers, case.stats);
+                let text = format!(
+                    "{target} is slow: by the counters of {source}, the mean of its {} {op} requests took {}. {}",
                     units::count(outlier.pace.count),
                     outlier.comparison("peer"),
+                    victims::conclusion(&parties),
                 );
-                if !parties.is_empty() {
-                    text += &format!("It holds up {}. ", names(&parties));
-                }
-                text += "Look at that server's disks, load and network.";
                 let finding = Finding::new(
                     Kind::SlowTarget,
                     outlier.delay_ns(),
@@ -166,14 +164,24 @@ fn on_mdt(row: &&CounterRow) -> bool {
         .is_none_or(|target| !target.contains("-OST"))
 }
 
-fn jobs_served_by(target: &Text, stats: &[CounterRow]) -> Vec<Party> {
-    let rows = job_stats(stats).filter(|row| row.target.as_ref() == Some(target) && is_time(row));
-    ranked(rows.filter_map(|row| {
-        Some((
-            Party::Job(row.job.clone()?),
-            row.sum.filter(|sum| *sum > 0)?,
-        ))
-    }))
+/// By job_stats. The names of the suspect's peers begin with `peers`.
+fn jobs_held_up(suspect: &str, peers: &str, stats: &[CounterRow]) -> Vec<Party> {
+    victims::held_up(
+        job_stats(stats)
+            .filter(|row| is_time(row))
+            .filter_map(|row| {
+                let target = row.target.as_ref().filter(|it| it.starts_with(peers))?;
+                Some(Use {
+                    party: Party::Job(row.job.clone()?),
+                    op: &row.name,
+                    is_of_suspect: target == suspect,
+                    spent: Spent {
+                        count: row.count?,
+                        total_ns: row.sum?,
+                    },
+                })
+            }),
+    )
 }
 
 /// On the metadata servers, from job_stats alone.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::evidence::Party;
-use super::{Case, Finding, Kind, MILLISECOND, SECOND, names, ranked};
+use super::victims::{self, Use};
+use super::{Case, Finding, Kind, MILLISECOND, SECOND};
 use crate::analysis::Tally;
 use crate::model::{FileSystem, Mount, Text};
 use crate::units;
@@ -11,7 +12,7 @@ use crate::units;
 /// Fewer calls than this tell nothing of a server or node.
 const ENOUGH_CALLS: u64 = 10;
 const TIMES_SLOWER: u64 = 4;
-const SLOWER_BY_NS: u64 = 5 * MILLISECOND;
+pub const SLOWER_BY_NS: u64 = 5 * MILLISECOND;
 /// A node's calls must have lost this much in all.
 const HOST_DELAY_NS: u64 = SECOND;
 /// Of two nodes, one is often the first to read what the other finds cached on the servers.
@@ -139,22 +140,26 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
             .push(Pace::of(&key.target, &served.tally));
     }
     let mut findings = Vec::new();
-    for ((_, op), paces) in &paces {
+    for ((peers, op), paces) in &paces {
         for outlier in outliers(paces, 1) {
             let target = &outlier.pace.name;
-            let served = requests.iter().filter(|(key, _)| key.target == *target);
-            let parties = ranked(
-                served
-                    .flat_map(|(_, served)| &served.time_ns)
-                    .map(|(party, ns)| (party, *ns)),
-            );
+            let among_peers = (requests.iter())
+                .filter(|(key, _)| key.peers == **peers && !waits_for_others(key.op.as_str()));
+            let parties = victims::held_up(among_peers.flat_map(|(key, served)| {
+                served.by_party.iter().map(move |(party, spent)| Use {
+                    party: party.clone(),
+                    op: key.op.as_str(),
+                    is_of_suspect: key.target == *target,
+                    spent: *spent,
+                })
+            }));
             let text = format!(
-                "{target} is slow: the median of its {} {op} requests took {}. It holds up {}. \
-                 Look at that server's disks, load and network.",
+                "{target} is slow: the median of its {} {op} requests took {}. {}",
                 units::count(outlier.pace.count),
                 outlier.comparison("peer"),
-                names(&parties),
+                victims::conclusion(&parties),
             );
+            let parties = Vec::from_iter(&parties);
             let finding = Finding::new(Kind::SlowTarget, outlier.delay_ns(), &parties, text);
             findings.push(Finding {
                 target: Some(target.clone()),

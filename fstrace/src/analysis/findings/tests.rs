@@ -1,7 +1,9 @@
 use super::*;
 use crate::analysis::{Catalog, Filter, Query, Reporter};
 use crate::model::example::{self, header, in_flight, interval, mount, process, row};
-use crate::model::{FileSystem, InFlight, Interval, Layer, Number, Outcome, Owner, Record, Row};
+use crate::model::{
+    FileSystem, InFlight, Interval, Layer, Number, Outcome, Owner, Record, Row, SlowCall,
+};
 
 const US: u64 = example::MICROSECOND;
 const MS: u64 = MILLISECOND;
@@ -146,6 +148,59 @@ fn stuck_counts_a_call_once_and_names_its_server() {
         "was blocked for a time",
     );
     assert_eq!(found(9, "lock"), []);
+}
+
+#[test]
+fn a_hang_within_one_interval_is_stuck_and_its_server_is_blamed_only_for_its_own_calls() {
+    let found = |slow: &[(u32, &str, Option<&str>)]| {
+        let call = |&(owner, op, target): &(u32, &str, Option<&str>)| SlowCall {
+            target: target.map(Into::into),
+            ..example::slow_call(owner, op, "/scratch/d", 17 * SECOND)
+        };
+        let mut intervals = healthy_and(&[]);
+        intervals[5].slow.extend(slow.iter().map(call));
+        findings_of(Filter::default(), vec![intervals])
+    };
+    let lookup = (2, "lookup", Some("fs-MDT0000"));
+    let words = "for at least 17.0 s on /scratch/d. Look at fs-MDT0000, which had not answered.";
+    let finding = only(found(&[lookup]), Kind::Stuck, "1002", words);
+    assert_eq!(finding.target.unwrap(), "fs-MDT0000");
+    let words = "had not answered job 1002; what the others waited for is not known";
+    only(
+        found(&[(1, "read", None), lookup]),
+        Kind::Stuck,
+        "1001",
+        words,
+    );
+    assert_eq!(found(&[(2, "lock", None)]), []);
+}
+
+#[test]
+fn a_slow_server_holds_up_only_the_jobs_that_are_slower_there() {
+    let victims = |there_ns, elsewhere_ns: Option<u64>| {
+        let write = |target, owner, count, each_ns| {
+            request(
+                target,
+                sized(calls(owner, "ost_write", count, each_ns), 1 << 20),
+            )
+        };
+        let mut rows = vec![
+            write("fs-OST0002", 1, 40, 90 * MS),
+            write("fs-OST0002", 2, 3, there_ns),
+        ];
+        rows.extend(elsewhere_ns.map(|each_ns| write("fs-OST0000", 2, 3, each_ns)));
+        only(
+            found_with(&rows),
+            Kind::SlowTarget,
+            "1001",
+            "It holds up job 1001",
+        )
+        .jobs
+    };
+    assert_eq!(victims(MS, None), ["1001"]);
+    assert_eq!(victims(30 * MS, Some(40 * MS)), ["1001"]);
+    assert_eq!(victims(30 * MS, Some(2 * MS)), ["1001", "1002"]);
+    assert_eq!(victims(30 * MS, None), ["1001", "1002"]);
 }
 
 #[test]
@@ -313,17 +368,14 @@ fn found_in(rows: Vec<Row>, stats: &[CounterRow]) -> Vec<Finding> {
 #[test]
 fn slow_target_falls_back_on_counters_only_without_rpc_rows() {
     let osc = |target, each_ns| counter("lustre.osc", target, None, "ost_write", 50, each_ns);
+    let job =
+        |job, target, each_ns| counter("lustre.job_stats", target, Some(job), "write", 50, each_ns);
     let mut stats = [
         osc("fs-OST0000-osc-ffff", 2 * MS),
         osc("fs-OST0001-osc-ffff", 90 * MS),
-        counter(
-            "lustre.job_stats",
-            "fs-OST0001",
-            Some("1001"),
-            "write",
-            50,
-            MS,
-        ),
+        job("1001", "fs-OST0000", MS),
+        job("1001", "fs-OST0001", 40 * MS),
+        job("1002", "fs-OST0001", MS),
     ];
     let finding = only(
         found_in(vec![], &stats),
@@ -332,6 +384,7 @@ fn slow_target_falls_back_on_counters_only_without_rpc_rows() {
         "90.0 ms, against 2.00 ms on 1 peer",
     );
     assert_eq!(finding.target.unwrap(), "fs-OST0001");
+    assert_eq!(finding.jobs, ["1001"]);
     assert_eq!(
         found_in(
             vec![request("fs-OST0001", calls(1, "ost_write", 50, MS))],

@@ -159,6 +159,8 @@ impl Metrics {
                 LossCause::NoRoom,
                 LossCause::CellsFull,
                 LossCause::Abandoned,
+                LossCause::Unwatched,
+                LossCause::Unplaced,
             ]
             .map(|cause| (word(&cause), 0)),
         );

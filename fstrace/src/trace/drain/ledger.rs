@@ -9,6 +9,9 @@ pub struct Ledger {
     pub completed: u64,
     pub abandoned: u64,
     pub slow: u64,
+    /// Waits that only stacks showed. They enter when they end, and are completed or unplaced.
+    pub stalled: u64,
+    pub unplaced: u64,
     /// What intervals have told of so far.
     told: Losses,
     slow_told: u64,
@@ -22,6 +25,8 @@ impl Ledger {
             (LossCause::MissedReturn, books.missed_return + phantoms),
             (LossCause::NoRoom, books.no_room),
             (LossCause::CellsFull, books.cells_full),
+            (LossCause::Unwatched, books.unwatched),
+            (LossCause::Unplaced, self.unplaced),
             (LossCause::Abandoned, self.abandoned),
         ];
         let mut new = Losses::default();
@@ -46,13 +51,12 @@ impl Ledger {
 
     /// Balances the books of probes that have stopped, and adds to `last` what that takes.
     pub fn close(mut self, books: &Books, in_flight: u64, last: &mut Losses) -> Totals {
-        let unexplained = books
-            .entered
-            .saturating_sub(self.completed + in_flight + self.told.total());
+        let entered = books.entered + self.stalled;
+        let unexplained = entered.saturating_sub(self.completed + in_flight + self.told.total());
         last.add(LossCause::Unexplained, unexplained);
         self.told.add(LossCause::Unexplained, unexplained);
         Totals {
-            entered: books.entered,
+            entered,
             completed: self.completed,
             in_flight,
             lost: self.told,

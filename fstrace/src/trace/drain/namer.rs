@@ -8,7 +8,7 @@ use crate::model::{Layer, MountId, Op, OwnerId, Text};
 use crate::trace::gluster::Daemons;
 use crate::trace::identity::Owners;
 use crate::trace::journal::Journal;
-use crate::trace::lustre_device::LustreDevice;
+use crate::trace::lustre_device::{self, LustreDevice};
 use crate::trace::mounts::Mounts;
 use crate::trace::operation::{layer_of, op_of};
 
@@ -31,8 +31,6 @@ pub struct Named {
     pub layer: Layer,
     pub op: Op,
     pub target: Option<Text>,
-    /// The probes' id of `mount`.
-    pub probed_mount: u32,
 }
 
 impl Namer<'_> {
@@ -52,6 +50,11 @@ impl Namer<'_> {
     fn name(&mut self, call: &Call, by_process: bool) -> Option<Named> {
         let mut probed_mount = call.mount;
         let target = match (call.layer, call.target) {
+            (layer::LUSTRE_RPC, NO_TARGET) => {
+                let is_its = |address| lustre_device::stand_in(address) == call.mount;
+                probed_mount = self.mounts.at_address(is_its)?;
+                None
+            }
             (_, NO_TARGET) => None,
             (layer::CEPH_MDS, number) => Some(format!("mds.{}", number - 1).into()),
             (layer::CEPH_OSD, number) => Some(format!("osd.{}", number - 1).into()),
@@ -60,7 +63,7 @@ impl Namer<'_> {
                 let device = LustreDevice::parse(&name)?;
                 probed_mount = self
                     .mounts
-                    .at_address(device.superblock)
+                    .at_address(|address| address == device.superblock)
                     .unwrap_or(probed_mount);
                 Some(device.target.into())
             }
@@ -80,7 +83,6 @@ impl Namer<'_> {
             layer: layer_of(call),
             op: op_of(call),
             target,
-            probed_mount,
         })
     }
 }

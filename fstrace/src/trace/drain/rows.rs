@@ -54,6 +54,13 @@ impl Rows {
             .sum()
     }
 
+    /// Adds a call that no probe timed.
+    pub fn add_one(&mut self, named: Named, duration_ns: u64) {
+        let (cell, doubling) = Cell::of_one(duration_ns);
+        let sums = self.0.entry((named, Outcome::Ok)).or_insert_with(Sums::new);
+        sums.add(doubling, &cell);
+    }
+
     pub fn take(&mut self) -> Vec<Row> {
         let row = |((named, outcome), sums): ((Named, Outcome), Sums)| {
             let Named {
@@ -62,7 +69,6 @@ impl Rows {
                 layer,
                 op,
                 target,
-                ..
             } = named;
             let Sums {
                 bytes,

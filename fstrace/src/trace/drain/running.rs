@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use fstrace_common::count::{Call, layer};
-use fstrace_common::request::{Request, numbered_target};
+use fstrace_common::probe::Probe;
+use fstrace_common::request::{Request, RequestKey, numbered_target};
 use fstrace_common::settings::Offsets;
-use fstrace_common::thread::{Frame, Thread};
+use fstrace_common::thread::Thread;
 
 use super::namer::{Named, Namer};
 use super::path::{Names, Path};
 use super::phantoms::is_disarmed;
-use crate::kernel::{KernelMemory, Peeker};
+use crate::kernel::{KernelMemory, Maps, Peeker};
 use crate::model::{InFlight, Layer};
 use crate::trace::probes::KernelProbes;
 
@@ -18,7 +19,7 @@ pub struct Running {
     offsets: Offsets,
     /// Calls of this age have their paths read.
     path_age_ns: Option<u64>,
-    /// By thread and start, so that a long wait's path is read once.
+    /// By thread or `kiocb`, and start, so that a long wait's path is read once.
     paths: HashMap<(u64, u64), Option<Path>>,
 }
 
@@ -67,8 +68,8 @@ impl Running {
                     .is_some_and(|age| end_ns - frame.start_ns >= age);
                 if wants_path && !known_paths.contains_key(&key) {
                     // Once the call has ended, its dentry may be another's.
-                    names = self
-                        .names(&memory, frame, probes)
+                    names = (probes.probe(frame.probe))
+                        .and_then(|probe| self.names(&memory, frame.object, probe))
                         .filter(|_| is_still_open() && !is_disarmed(&memory, frame));
                 }
                 let call = Call {
@@ -102,7 +103,7 @@ impl Running {
             // A Ceph request's server is chosen after it begins, and again when one fails.
             if let Some(probe) = probes
                 .probe(request.probe as u16)
-                .filter(|it| it.request.named == 0)
+                .filter(|_| matches!(call.layer, layer::CEPH_MDS | layer::CEPH_OSD))
             {
                 let number = memory
                     .follow(*address, &probe.request.target)
@@ -111,29 +112,44 @@ impl Running {
                     numbered_target(number.filter(|number| *number < 1 << 20).unwrap_or(-1));
             }
             snapshot.count += 1;
+            let (key, age_ns) = ((*address, request.start_ns), end_ns - request.start_ns);
+            let mut path = None;
+            if call.layer == layer::AIO && self.path_age_ns.is_some_and(|age| age_ns >= age) {
+                path = known_paths.remove(&key).unwrap_or_else(|| {
+                    let names =
+                        self.names_of_aio(&memory, *address, request, probes, namer.maps)?;
+                    Some(names.under(&namer.mounts.resolve(call.mount, namer.journal).places))
+                });
+                self.paths.insert(key, path.clone());
+            }
             let named = namer.call(&call);
-            snapshot.calls.extend(
-                named.map(|it| in_flight(it, request.tid, end_ns - request.start_ns, None)),
-            );
+            (snapshot.calls).extend(named.map(|it| in_flight(it, request.tid, age_ns, path)));
         }
         share_within_threads(&mut snapshot.calls);
         snapshot
     }
 
-    fn names(
+    fn names(&self, memory: &impl KernelMemory, object: u64, probe: &Probe) -> Option<Names> {
+        let dentry = (probe.has_path != 0).then(|| memory.follow(object, &probe.dentry))??;
+        Names::of_dentry(memory, dentry, &self.offsets)
+    }
+
+    fn names_of_aio(
         &self,
         memory: &impl KernelMemory,
-        frame: &Frame,
+        kiocb: u64,
+        request: &Request,
         probes: &KernelProbes,
+        maps: &Maps,
     ) -> Option<Names> {
-        let probe = probes
-            .probe(frame.probe)
-            .filter(|probe| probe.has_path != 0)?;
-        Names::of_dentry(
-            memory,
-            memory.follow(frame.object, &probe.dentry)?,
-            &self.offsets,
-        )
+        let probe = probes.probe(request.probe as u16)?;
+        let names = self.names(memory, memory.follow(kiocb, &probe.object)?, probe)?;
+        // Once it has completed, its `kiocb` may be another's.
+        let now = maps.requests.get(&RequestKey {
+            space: 0,
+            id: kiocb,
+        })?;
+        (now.start_ns == request.start_ns).then_some(names)
     }
 }
 
@@ -153,16 +169,18 @@ fn in_flight(named: Named, tid: u32, age_ns: u64, path: Option<Path>) -> InFligh
 }
 
 /// A thread's calls in other layers lie within its outermost one. They take their path from it,
-/// and all take their server from the oldest request among them.
+/// and all take their server from the oldest request among them. An asynchronous call lies
+/// within none.
 fn share_within_threads(calls: &mut [InFlight]) {
+    let thread = |call: &InFlight| call.tid.filter(|_| call.layer != Layer::Aio);
     calls.sort_by_key(|call| {
         (
-            call.tid,
+            thread(call),
             call.layer == Layer::Rpc,
             std::cmp::Reverse(call.age_ns),
         )
     });
-    for of_thread in calls.chunk_by_mut(|a, b| a.tid.is_some() && a.tid == b.tid) {
+    for of_thread in calls.chunk_by_mut(|a, b| thread(a).is_some() && thread(a) == thread(b)) {
         let outer = of_thread
             .iter()
             .find(|call| call.layer == Layer::Vfs)

@@ -8,7 +8,8 @@ use fstrace_common::count::{self, SLOW_PER_DOUBLING};
 use super::namer::Namer;
 use super::path::Names;
 use crate::analysis::{Filter, Verdict};
-use crate::model::{SlowCall, Text};
+use crate::model::{Layer, Op, Owner, SlowCall, Text};
+use crate::trace::blocked::{Blocked, CallId};
 use crate::trace::operation::{layer_of, op_of, outcome_of};
 
 /// As many as the probes are sure to queue.
@@ -27,6 +28,17 @@ struct Claim {
     passes_filter: bool,
 }
 
+impl Claim {
+    fn new(owner: &Owner, layer: Layer, op: &Op, filter: &Filter) -> Self {
+        Self {
+            job: owner.job.clone(),
+            passes_filter: filter.judge_owner(owner) != Verdict::No
+                && filter.layers.admits(&layer)
+                && filter.ops.admits(op),
+        }
+    }
+}
+
 impl SlowCalls {
     /// `wall_offset_ns` is what the wall clock is ahead of the probes'.
     pub fn add(
@@ -34,23 +46,29 @@ impl SlowCalls {
         mut queued: Vec<count::SlowCall>,
         wall_offset_ns: u64,
         filter: &Filter,
+        blocked: &Blocked,
         namer: &mut Namer,
     ) {
         queued.sort_unstable_by_key(|slow| Reverse(slow.duration_ns));
         let mut places = Places::default();
         for slow in &queued {
             let owner = namer.owners.peek(slow.call.owner);
-            let claim = Claim {
-                job: owner.job.clone(),
-                passes_filter: filter.judge_owner(owner) != Verdict::No
-                    && filter.layers.admits(&layer_of(&slow.call))
-                    && filter.ops.admits(&op_of(&slow.call)),
-            };
+            let claim = Claim::new(owner, layer_of(&slow.call), &op_of(&slow.call), filter);
             if places.take(&claim) {
-                let call = describe(slow, wall_offset_ns, namer);
+                let call = describe(slow, wall_offset_ns, blocked, namer);
                 self.0.extend(call.map(|call| (claim, call)));
             }
         }
+        self.trim();
+    }
+
+    /// Adds a wait that only stacks showed.
+    pub fn add_stalled(&mut self, owner: &Owner, call: SlowCall, filter: &Filter) {
+        self.0
+            .push((Claim::new(owner, call.layer, &call.op, filter), call));
+    }
+
+    fn trim(&mut self) {
         self.0.sort_by_key(|(_, slow)| Reverse(slow.duration_ns));
         let mut places = Places::default();
         self.0.retain(|(claim, _)| places.take(claim));
@@ -58,6 +76,7 @@ impl SlowCalls {
 
     /// In the order in which they began.
     pub fn take(&mut self) -> Vec<SlowCall> {
+        self.trim();
         self.0.sort_by_key(|(_, slow)| slow.start_ns);
         self.0.drain(..).map(|(_, slow)| slow).collect()
     }
@@ -90,10 +109,18 @@ impl Places {
     }
 }
 
-fn describe(slow: &count::SlowCall, wall_offset_ns: u64, namer: &mut Namer) -> Option<SlowCall> {
+fn describe(
+    slow: &count::SlowCall,
+    wall_offset_ns: u64,
+    blocked: &Blocked,
+    namer: &mut Namer,
+) -> Option<SlowCall> {
     let named = namer.call(&slow.call)?;
-    let mount = namer.mounts.resolve(named.probed_mount, namer.journal);
-    let path = Names::of_slow_call(slow).map(|names| names.under(&mount.places));
+    let path = Names::of_slow_call(slow)
+        .map(|names| names.under(&namer.mounts.resolve(slow.call.mount, namer.journal).places));
+    let (tid, start_ns) = (slow.tid, slow.start_ns);
+    let note = blocked.note_of(CallId { tid, start_ns }).cloned();
+    let note = note.unwrap_or_default();
     Some(SlowCall {
         owner: named.owner,
         mount: named.mount,
@@ -102,11 +129,12 @@ fn describe(slow: &count::SlowCall, wall_offset_ns: u64, namer: &mut Namer) -> O
         tid: Some(slow.tid).filter(|tid| *tid != 0),
         start_ns: slow.start_ns.wrapping_add(wall_offset_ns),
         duration_ns: slow.duration_ns,
+        at_least: false,
         bytes: slow.bytes,
         outcome: outcome_of(&slow.call),
-        target: named.target,
-        path_shortened: path.as_ref().is_some_and(|path| path.shortened),
-        path: path.map(|path| path.text),
+        target: named.target.or(note.target),
+        path_shortened: note.path.is_none() && path.as_ref().is_some_and(|path| path.shortened),
+        path: note.path.or(path.map(|path| path.text)),
     })
 }
 

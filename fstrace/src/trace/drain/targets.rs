@@ -27,7 +27,7 @@ impl TargetNames {
 
     /// Each Lustre mount has names of its own, so an automounter would fill the table.
     pub fn sweep(&mut self, maps: &mut Maps, mounts: &Mounts) {
-        for hash in self.forget(|superblock| mounts.at_address(superblock).is_none()) {
+        for hash in self.forget(|superblock| mounts.at_address(|it| it == superblock).is_none()) {
             maps.targets.remove(&hash);
         }
     }

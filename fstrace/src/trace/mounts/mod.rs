@@ -232,17 +232,22 @@ impl Mounts {
             .map(|(id, known)| (*id, known))
     }
 
+    /// Where they are seen, in every namespace.
+    pub fn places(&self) -> Vec<Entry> {
+        self.live().flat_map(|(_, it)| it.places.clone()).collect()
+    }
+
     pub fn file_systems(&self) -> BTreeSet<FileSystem> {
         self.live().map(|(_, known)| known.mount.fs).collect()
     }
 
-    /// The probes' id of the mount whose superblock is, or lately was, at `address`.
-    pub fn at_address(&self, address: u64) -> Option<u32> {
+    /// The probes' id of the mount whose superblock is, or lately was, at an address that `is_its`.
+    pub fn at_address(&self, is_its: impl Fn(u64) -> bool) -> Option<u32> {
         let there = |known: &Known| {
             known
                 .superblock
                 .as_ref()
-                .is_some_and(|it| it.address == address)
+                .is_some_and(|it| is_its(it.address))
         };
         let candidates = self.known.iter().filter(|(_, known)| there(known));
         candidates

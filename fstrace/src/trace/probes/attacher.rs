@@ -6,9 +6,10 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail};
 
 use super::describe::Plan;
+use super::table::SlowPath;
 use crate::kernel::{
-    Btf, Context, Description, Hook, KernelFunction, Link, Loader, Lookup, Pool, ProgramName,
-    Symbols, Tracefs,
+    Btf, CallSite, Context, Description, Hook, KernelFunction, Link, Loader, Lookup, Peeker, Pool,
+    ProgramName, Symbols, Tracefs, call_sites,
 };
 use crate::model::Mechanism;
 
@@ -48,6 +49,7 @@ pub struct Attacher<'a> {
     pub loader: &'a Loader,
     pub btf: &'a Arc<Btf>,
     pub symbols: &'a Symbols,
+    pub memory: Peeker<'a>,
     /// Or why there are no kprobes.
     pub tracefs: Result<&'a Tracefs, String>,
     /// Or why fentry is not to be tried.
@@ -94,6 +96,55 @@ impl Attacher<'_> {
             mechanism: Mechanism::Kprobe,
             links,
         })
+    }
+
+    /// Puts the entry program on each call of a slow path, and the return program after it. So it
+    /// needs no pool, and cuts no stack short.
+    pub fn attach_slow_path(&self, path: &SlowPath, plan: &Plan) -> Result<Attached> {
+        let tracefs = self.tracefs.clone().map_err(|reason| anyhow!(reason))?;
+        let sites = self.sites_of(path);
+        if sites.is_empty() {
+            bail!("its slow path cannot be found in this kernel, so only stacks show these waits");
+        }
+        let description = Description {
+            probe: plan.probe,
+            words: plan.words,
+            context: Context::Registers,
+        };
+        let load = |name| self.loader.load(name, Hook::Probe, &description);
+        let (entry, on_return) = (
+            load(ProgramName::CallEnter)?,
+            load(ProgramName::CallReturn)?,
+        );
+        let returns = sites.iter().map(|site| (&on_return, site.after));
+        let probes = returns.chain(sites.iter().map(|site| (&entry, site.call)));
+        let links = probes.map(|(program, address)| {
+            let place = KernelFunction {
+                name: path.callers.names[0],
+                module: None,
+                address: Some(address),
+                is_within: true,
+            };
+            Link::kprobe(program, tracefs, place, None)
+        });
+        Ok(Attached {
+            mechanism: Mechanism::Kprobe,
+            links: links.collect::<Result<_>>()?,
+        })
+    }
+
+    fn sites_of(
+        &self,
+        SlowPath {
+            callers, callees, ..
+        }: &SlowPath,
+    ) -> Vec<CallSite> {
+        let address =
+            |name: &&'static str| locate(self.symbols, &[name], callees.module).ok()??.address;
+        let callees: Vec<_> = callees.names.iter().filter_map(address).collect();
+        let code = (callers.names.iter()).flat_map(|name| self.symbols.code(name, callers.module));
+        code.flat_map(|code| call_sites(&self.memory, code, &callees))
+            .collect()
     }
 
     pub fn by_fentry(

@@ -5,7 +5,8 @@ use fstrace_common::count::layer;
 use fstrace_common::request::RequestLayout;
 
 use super::table::{
-    ATOMIC_OPEN, Layout, Point, Protocol, Table, XATTR_SET, method, point, route, wait,
+    ATOMIC_OPEN, Layout, Point, Protocol, Table, XATTR_SET, functions, method, point, revalidation,
+    route, wait,
 };
 use crate::kernel::Btf;
 use crate::model::FileSystem;
@@ -54,6 +55,10 @@ pub const TABLE: Table = Table {
         method("seek", "file_operations.llseek", &["ceph_dir_llseek"]),
         wait("caps", "ceph", &["ceph_get_caps"]),
     ],
+    slow_paths: &[revalidation(
+        functions("ceph", &["ceph_d_revalidate", "__ceph_do_getattr"]),
+        functions("ceph", &["ceph_mdsc_do_request"]),
+    )],
     protocols: &[MDS, OSD],
 };
 

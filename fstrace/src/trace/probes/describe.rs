@@ -6,7 +6,7 @@ use fstrace_common::probe::{
     EAGAIN, ECHILD, ENODATA, ENOENT, Probe, Route, ending, mount_by, variant,
 };
 
-use super::table::{ATOMIC_OPEN, Function, Role, Table, XATTR_SET, route};
+use super::table::{ATOMIC_OPEN, Awaited, Function, Role, SlowPath, Table, XATTR_SET, route};
 use crate::kernel::{Btf, Prototype, Shape, Words};
 use crate::trace::mounts::fs_code;
 use crate::trace::operation::OpCode;
@@ -70,6 +70,36 @@ pub fn describe(function: &Function, table: Option<&Table>, btf: &Btf) -> Result
         Role::Semaphore => plan.find_directory(btf)?,
     }
     Ok(plan)
+}
+
+/// `table` is nothing for a slow path of every file system.
+pub fn describe_slow_path(path: &SlowPath, table: Option<&Table>, btf: &Btf) -> Result<Plan> {
+    let mut probe = Probe {
+        op: path.op.0,
+        fs: table.map_or(0, |table| fs_code(table.fs)),
+        layer: layer::WAIT.into(),
+        mount: mount_by::KNOWN,
+        ending: ending::NOTHING,
+        has_path: 1,
+        outermost: 1,
+        ..Probe::default()
+    };
+    let mut words = Words::default();
+    match path.subject {
+        Awaited::Walk => {
+            let to_directory = ["task_struct.nameidata", "nameidata.path.dentry"];
+            probe.of_task = 1;
+            probe.object = route(btf, &to_directory, None)?;
+            probe.superblock = route(btf, &["dentry.d_sb"], None)?;
+        }
+        Awaited::Page => {
+            words.subject = Some(0);
+            probe.object = route(btf, &["page.mapping", "address_space.host"], None)?;
+            probe.superblock = route(btf, &["inode.i_sb"], None)?;
+            probe.dentry = first_alias(btf)?;
+        }
+    }
+    Ok(Plan { probe, words })
 }
 
 fn argument(prototype: &Prototype, to: &str) -> Option<usize> {

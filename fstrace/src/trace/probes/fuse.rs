@@ -1,7 +1,10 @@
 //! Where the probes go in the kernel's FUSE client, which serves Gluster's mounts.
 
-use super::table::{ATOMIC_OPEN, Table, XATTR_SET, method};
+use super::table::{
+    ATOMIC_OPEN, Awaited, SlowPath, Table, XATTR_SET, functions, method, revalidation,
+};
 use crate::model::FileSystem;
+use crate::trace::operation::OpCode;
 
 #[rustfmt::skip]
 pub const TABLE: Table = Table {
@@ -50,6 +53,19 @@ pub const TABLE: Table = Table {
         method("permission", "inode_operations.permission", &["fuse_permission"]),
         method("revalidate", "dentry_operations.d_revalidate", &["fuse_dentry_revalidate"]),
         method("seek", "file_operations.llseek", &["fuse_file_llseek"]),
+    ],
+    slow_paths: &[
+        revalidation(
+            functions("fuse", &["fuse_dentry_revalidate", "fuse_do_getattr", "fuse_access", "fuse_permission"]),
+            functions("fuse", &["fuse_simple_request", "__fuse_simple_request"]),
+        ),
+        // FUSE has no function of its own for page faults.
+        SlowPath {
+            op: OpCode::named("page"),
+            callers: functions("", &["filemap_fault", "lock_folio_maybe_drop_mmap", "lock_page_maybe_drop_mmap", "__lock_page_or_retry"]),
+            callees: functions("", &["__folio_lock", "__folio_lock_killable", "folio_wait_bit_common", "__lock_page", "__lock_page_killable"]),
+            subject: Awaited::Page,
+        },
     ],
     protocols: &[],
 };

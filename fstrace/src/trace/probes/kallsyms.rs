@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use anyhow::Result;
 
 use super::attacher::TRAMPOLINES;
-use super::{PER_CPU_POOLS, SAFE_TRAMPOLINES, SUPERBLOCK_BIRTH, TABLES, Table, table};
+use super::{PER_CPU_POOLS, SAFE_TRAMPOLINES, SUPERBLOCK_BIRTH, TABLES, Table, completions, table};
 use crate::kernel::{ModuleLoad, Symbols};
 
 #[derive(Default)]
@@ -59,11 +59,16 @@ pub fn wanted_symbols() -> HashSet<&'static str> {
     let protocols = TABLES.iter().flat_map(|table| table.protocols);
     let points = protocols.flat_map(|it| it.begin.iter().chain([&it.end]).chain(&it.free));
     let names = functions.flat_map(|function| function.names).copied();
+    let slow_paths = TABLES.iter().flat_map(|table| table.slow_paths);
+    let slow_paths = slow_paths.chain([&table::PENDING_LOOKUP]);
+    let within = slow_paths.flat_map(|it| it.callers.names.iter().chain(it.callees.names));
     let fixed = TRAMPOLINES
         .into_iter()
         .chain([SUPERBLOCK_BIRTH, PER_CPU_POOLS, SAFE_TRAMPOLINES]);
     names
         .chain(points.map(|point| point.function))
+        .chain(within.copied())
+        .chain(completions::FUNCTIONS)
         .chain(fixed)
         .collect()
 }

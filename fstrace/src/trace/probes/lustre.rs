@@ -6,7 +6,10 @@ use anyhow::Result;
 use fstrace_common::count::layer;
 use fstrace_common::request::RequestLayout;
 
-use super::table::{ATOMIC_OPEN, Layout, Protocol, Table, XATTR_SET, method, point, route, wait};
+use super::table::{
+    ATOMIC_OPEN, Layout, Protocol, Table, XATTR_SET, functions, method, point, revalidation, route,
+    wait,
+};
 use crate::kernel::Btf;
 use crate::model::FileSystem;
 
@@ -62,6 +65,10 @@ pub const TABLE: Table = Table {
         wait("lock", "ptlrpc", &["ldlm_completion_ast"]),
         wait("rpc_slot", "obdclass", &["obd_get_mod_rpc_slot"]),
     ],
+    slow_paths: &[revalidation(
+        functions("mdc", &["mdc_enqueue_base"]),
+        functions("ptlrpc", &["ldlm_cli_enqueue"]),
+    )],
     protocols: &[RPC],
 };
 

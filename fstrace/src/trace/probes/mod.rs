@@ -3,6 +3,7 @@
 
 mod attacher;
 mod ceph;
+mod completions;
 mod describe;
 mod fuse;
 mod kallsyms;
@@ -16,9 +17,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use fstrace_common::count::layer;
 use fstrace_common::probe::Probe;
 
 use self::attacher::{Attacher, Programs, locate};
+use self::completions::Completions;
 use self::describe::Plan;
 pub use self::kallsyms::Kallsyms;
 use self::set::ProbeSet;
@@ -26,7 +29,7 @@ pub use self::table::{Function, Table};
 use super::detacher::Detacher;
 use super::journal::Journal;
 use super::settings::{ProbeChoice, Settings};
-use crate::kernel::{Btf, Link, Loader, Lookup, Pool, ProgramName, Tracefs, Words};
+use crate::kernel::{Btf, Link, Loader, Lookup, Maps, Peeker, Pool, ProgramName, Tracefs, Words};
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
 
 pub const TABLES: [&Table; 3] = [&lustre::TABLE, &ceph::TABLE, &fuse::TABLE];
@@ -46,6 +49,7 @@ pub struct KernelProbes {
     sets: BTreeMap<FileSystem, ProbeSet>,
     /// The probes that serve every file system, from the first mount on.
     common: Option<Common>,
+    completions: Completions,
 }
 
 struct Common {
@@ -70,6 +74,7 @@ impl KernelProbes {
             kallsyms,
             sets: BTreeMap::new(),
             common: None,
+            completions: Completions::default(),
         }
     }
 
@@ -78,6 +83,7 @@ impl KernelProbes {
         &mut self,
         mounted: &BTreeSet<FileSystem>,
         means: &Means,
+        maps: &Maps,
         detacher: &mut Detacher,
         journal: &mut Journal,
     ) -> Result<()> {
@@ -89,6 +95,14 @@ impl KernelProbes {
             set.note_detached(fs, journal);
             detacher.detach(fs, set.into_links());
         }
+        let has_calls_in_flight = || {
+            let requests = maps.requests.entries();
+            requests.iter().any(|(_, it)| it.call.layer == layer::AIO)
+        };
+        Link::detach_all(self.completions.weigh(maps, has_calls_in_flight));
+        let wants_completions = means.settings.wants(Layer::Aio) && self.completions.is_due();
+        let is_probed = |fs: &FileSystem| self.traces(*fs);
+        let renews_completions = wants_completions && mounted.iter().any(is_probed);
         let is_new = |table: &&Table| {
             mounted.contains(&table.fs)
                 && !self.sets.contains_key(&table.fs)
@@ -96,7 +110,7 @@ impl KernelProbes {
         };
         let new: Vec<_> = TABLES.into_iter().filter(is_new).collect();
         let kallsyms = std::mem::take(&mut self.kallsyms);
-        if new.is_empty() || !means.settings.wants_kernel_probes() {
+        if new.is_empty() && !renews_completions || !means.settings.wants_kernel_probes() {
             return Ok(());
         }
 
@@ -108,6 +122,7 @@ impl KernelProbes {
             loader: means.loader,
             btf: &self.btf,
             symbols,
+            memory: Peeker::new(maps),
             tracefs: match means.tracefs {
                 Ok(tracefs) if tracefs.has_kprobes() => Ok(tracefs),
                 Ok(_) => Err("this kernel has no kprobes".to_owned()),
@@ -125,6 +140,9 @@ impl KernelProbes {
             .common
             .get_or_insert_with(|| Common::attach(&mut attacher, means.settings));
         attacher.fentry = common.fentry.clone();
+        if wants_completions && common.impossible.is_none() {
+            self.completions.attach(&mut attacher, maps);
+        }
         for table in new {
             let set = match &common.impossible {
                 Some(reason) => ProbeSet::impossible(table, reason),
@@ -132,6 +150,9 @@ impl KernelProbes {
             };
             set.note(table.fs, journal);
             common.set.note(table.fs, journal);
+            for state in self.completions.states() {
+                journal.probe(table.fs, state.clone());
+            }
             self.sets
                 .insert(table.fs, set.lasting_for(listing.load_of(table)));
         }
@@ -157,6 +178,11 @@ impl KernelProbes {
     pub fn traces(&self, fs: FileSystem) -> bool {
         let mut states = self.sets.get(&fs).into_iter().flat_map(ProbeSet::states);
         states.any(|it| it.layer == Layer::Vfs && it.status == ProbeStatus::Attached)
+    }
+
+    /// Whether an asynchronous call that is in flight will be seen to complete.
+    pub fn sees_completions(&self) -> bool {
+        self.completions.is_attached()
     }
 
     /// Fails if a mechanism that was asked for by name works for no file system.
@@ -195,7 +221,8 @@ impl KernelProbes {
         let sets = std::mem::take(&mut self.sets)
             .into_values()
             .chain(self.common.take().map(|common| common.set));
-        sets.flat_map(ProbeSet::into_links).collect()
+        let links = sets.flat_map(ProbeSet::into_links);
+        links.chain(self.completions.take_links()).collect()
     }
 }
 

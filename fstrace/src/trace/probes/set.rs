@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use fstrace_common::probe::{Probe, Route};
 
 use super::attacher::{Attached, Attacher, Programs, locate};
-use super::describe::{Plan, describe};
-use super::table::{DIRECTORY_LOCK, Function, Point, Protocol, Table};
+use super::describe::{Plan, describe, describe_slow_path};
+use super::table::{DIRECTORY_LOCK, Function, PENDING_LOOKUP, Point, Protocol, SlowPath, Table};
 use crate::kernel::{Link, ModuleLoad, ProgramName, Words};
 use crate::model::{FileSystem, Layer, Mechanism, Op, ProbeStatus};
 use crate::trace::journal::{Journal, State};
@@ -31,6 +31,9 @@ impl ProbeSet {
         for (function, id) in table.functions.iter().zip(&mut ids) {
             set.add_function(function, Some(table), id, attacher, settings);
         }
+        for (path, id) in table.slow_paths.iter().zip(&mut ids) {
+            set.add_slow_path(path, Some(table), id, attacher, settings);
+        }
         for (protocol, id) in table
             .protocols
             .iter()
@@ -49,7 +52,8 @@ impl ProbeSet {
             links,
             ..Self::default()
         };
-        for (function, id) in DIRECTORY_LOCK.iter().zip(1..) {
+        set.add_slow_path(&PENDING_LOOKUP, None, 1, attacher, settings);
+        for (function, id) in DIRECTORY_LOCK.iter().zip(2..) {
             set.add_function(function, None, id, attacher, settings);
         }
         set
@@ -61,6 +65,10 @@ impl ProbeSet {
             let functions = table.functions.iter().chain(&DIRECTORY_LOCK);
             let wanted = functions.filter(|it| it.layer() == layer && !it.is_hot());
             let mut ops: Vec<Op> = wanted.flat_map(Function::ops).collect();
+            if layer == Layer::Wait {
+                let slow_paths = table.slow_paths.iter().chain([&PENDING_LOOKUP]);
+                ops.extend(slow_paths.map(|path| path.op.op()));
+            }
             ops.sort();
             ops.dedup();
             State::new(layer, table.module, ops).with(ProbeStatus::Unavailable, reason)
@@ -117,6 +125,27 @@ impl ProbeSet {
                 on_return: Some(ProgramName::CallReturn),
             };
             let attached = attacher.attach(site, programs, &plan)?;
+            self.probes.insert(id, plan.probe);
+            Ok(self.keep(attached))
+        });
+        self.states.push(state.after(attached));
+    }
+
+    fn add_slow_path(
+        &mut self,
+        path: &SlowPath,
+        table: Option<&Table>,
+        id: u16,
+        attacher: &Attacher,
+        settings: &Settings,
+    ) {
+        let state = State::new(Layer::Wait, path.callers.names[0], vec![path.op.op()]);
+        if let Some(reason) = settings.why_not_layer(Layer::Wait, false) {
+            return self.states.push(state.with(ProbeStatus::Off, &reason));
+        }
+        let attached = describe_slow_path(path, table, attacher.btf).and_then(|mut plan| {
+            plan.probe.id = id;
+            let attached = attacher.attach_slow_path(path, &plan)?;
             self.probes.insert(id, plan.probe);
             Ok(self.keep(attached))
         });

@@ -14,6 +14,7 @@ pub struct Table {
     /// The functions serve every FUSE file system, so a call's subtype must be checked.
     pub fuse: bool,
     pub functions: &'static [Function],
+    pub slow_paths: &'static [SlowPath],
     pub protocols: &'static [Protocol],
 }
 
@@ -145,6 +146,55 @@ impl Function {
         self.shared || HOT.contains(&self.op)
     }
 }
+
+/// Where a function that is too hot to probe goes to sleep. Only its calls of the functions that
+/// wait are probed, so its fast path costs nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct SlowPath {
+    pub op: OpCode,
+    pub callers: Functions,
+    pub callees: Functions,
+    pub subject: Awaited,
+}
+
+/// Those of these functions that exist.
+#[derive(Clone, Copy, Debug)]
+pub struct Functions {
+    /// Empty for the kernel itself.
+    pub module: &'static str,
+    pub names: &'static [&'static str],
+}
+
+/// What leads from a slow path to its mount.
+#[derive(Clone, Copy, Debug)]
+pub enum Awaited {
+    /// The directory that the thread's path walk has come to.
+    Walk,
+    /// The page that is the callee's first argument.
+    Page,
+}
+
+pub const fn functions(module: &'static str, names: &'static [&'static str]) -> Functions {
+    Functions { module, names }
+}
+
+/// A path walk asks a server whether a name or its permissions still hold.
+pub const fn revalidation(callers: Functions, callees: Functions) -> SlowPath {
+    SlowPath {
+        op: OpCode::named("revalidate"),
+        callers,
+        callees,
+        subject: Awaited::Walk,
+    }
+}
+
+/// Another thread is looking the same name up.
+pub const PENDING_LOOKUP: SlowPath = SlowPath {
+    op: OpCode::named("pending_lookup"),
+    callers: functions("", &["d_alloc_parallel", "d_wait_lookup"]),
+    callees: functions("", &["schedule"]),
+    subject: Awaited::Walk,
+};
 
 /// A kernel client's requests to one kind of server.
 pub struct Protocol {

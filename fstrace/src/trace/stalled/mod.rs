@@ -1,21 +1,24 @@
 //! Threads that are blocked in a file system, found from /proc: no probe saw them enter.
 
+mod age;
 mod links;
 mod stack;
 mod subject;
 mod view;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
-
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+pub use self::age::date;
 pub use self::links::follow as follow_links;
 pub use self::stack::{Stack, Whereabouts};
 pub use self::view::View;
 use super::mounts::mountinfo::Entry;
+use super::silence::Awaits;
 use super::{bounded, procfs};
+use crate::kernel::monotonic_ns;
 use crate::model::{FileSystem, InFlight, OwnerId};
 
 const LIMIT: Duration = Duration::from_millis(300);
@@ -31,21 +34,24 @@ pub struct Stalled {
     pub place: Option<Entry>,
     /// How often it has gone to sleep.
     sleeps: u64,
-    found: Instant,
-    seen: Instant,
+    /// By the monotonic clock. Unless it is exact, the call began no later.
+    pub start_ns: u64,
+    start_is_exact: bool,
+    /// When it was last seen in the call.
+    pub seen_ns: u64,
 }
 
 impl Stalled {
     /// Without its mount and server, which it does not know.
-    pub fn in_flight(&self, owner: OwnerId, with_path: bool) -> InFlight {
+    pub fn in_flight(&self, owner: OwnerId, at_ns: u64, with_path: bool) -> InFlight {
         InFlight {
             owner,
             mount: None,
             layer: self.whereabouts.layer,
             op: self.whereabouts.op.clone(),
             tid: Some(self.tid),
-            age_ns: (self.seen - self.found).as_nanos() as u64,
-            at_least: true,
+            age_ns: at_ns.saturating_sub(self.start_ns),
+            at_least: !self.start_is_exact,
             target: None,
             path: self.path.clone().filter(|_| with_path),
             path_shortened: false,
@@ -53,8 +59,9 @@ impl Stalled {
     }
 }
 
-/// Every thread that is within a file operation now. `mounts` are those of every namespace.
-pub fn scan(mounts: Vec<Entry>) -> Vec<Stalled> {
+/// Every thread that is within a file operation now, but for the `known`. `mounts` are those of
+/// every namespace.
+pub fn scan(mounts: Vec<Entry>, known: HashSet<u32>) -> Vec<Stalled> {
     let threads = procfs::numbers("/proc").into_iter().flat_map(|pid| {
         procfs::numbers(procfs::of_process(pid, "task"))
             .into_iter()
@@ -62,7 +69,9 @@ pub fn scan(mounts: Vec<Entry>) -> Vec<Stalled> {
     });
     let own = std::process::id();
     let within = bounded::map(
-        threads.filter(|(pid, _)| *pid != own).collect(),
+        threads
+            .filter(|(pid, tid)| *pid != own && !known.contains(tid))
+            .collect(),
         LIMIT,
         |(pid, tid)| {
             let stack = stack_of(tid)?;
@@ -72,39 +81,18 @@ pub fn scan(mounts: Vec<Entry>) -> Vec<Stalled> {
                 whereabouts: stack.whereabouts()?,
                 stack,
                 sleeps: sleeps(tid)?,
+                seen_ns: monotonic_ns(),
             })
         },
     );
 
     // Apart from the stacks, since this may block and the thread is to be listed all the same.
-    let views = Mutex::new(HashMap::new());
-    let everywhere = mounts.clone();
     let threads = within.iter().map(|it| (it.pid, it.tid)).collect();
-    let mut files: HashMap<_, _> = bounded::map(threads, LIMIT, move |(pid, tid)| {
-        let mut subject = subject::of(pid, tid)?;
-        let place = match subject.mount_id {
-            Some(id) => everywhere.iter().find(|it| it.id == id).cloned(),
-            None => {
-                let read_view = || {
-                    // The leader may have exited, and then has none.
-                    let text = procfs::read(procfs::of_process(tid, "mountinfo"));
-                    Arc::new(View::new(&text.unwrap_or_default(), &everywhere))
-                };
-                let view = Arc::clone(views.lock().ok()?.entry(pid).or_insert_with(read_view));
-                let root = procfs::of_process(tid, "root");
-                if let Some(path) = links::follow(&root, &subject.path, &view) {
-                    subject.path = path;
-                }
-                view.place_of(&subject.path).cloned()
-            }
-        };
-        Some((
-            tid,
-            (procfs::text(subject.path.as_os_str().as_bytes()), place),
-        ))
-    })
-    .into_iter()
-    .collect();
+    let mut files = files_of(threads, mounts.clone());
+    let is_fault =
+        |it: &&Sleeper| it.whereabouts.fs.is_none() && it.whereabouts.op.as_str() == "fault";
+    let faulting = within.iter().filter(is_fault).map(|it| it.tid).collect();
+    let mut mapped = hung_mappings(faulting, &mounts);
 
     let stalled = |sleeper: Sleeper| {
         let Sleeper {
@@ -113,10 +101,10 @@ pub fn scan(mounts: Vec<Entry>) -> Vec<Stalled> {
             whereabouts,
             stack,
             sleeps,
+            seen_ns,
         } = sleeper;
         let (path, place) = files.remove(&tid).unzip();
-        let place = place
-            .flatten()
+        let place = (place.flatten().or_else(|| mapped.remove(&tid)))
             .filter(|place| whereabouts.fs.is_none_or(|fs| fs == place.fs));
         let fs = whereabouts.fs.or(place.as_ref().map(|place| place.fs))?;
         // The stack of a call into any FUSE file system looks the same.
@@ -135,49 +123,96 @@ pub fn scan(mounts: Vec<Entry>) -> Vec<Stalled> {
             path,
             place,
             sleeps,
-            found: Instant::now(),
-            seen: Instant::now(),
+            start_ns: seen_ns,
+            start_is_exact: false,
+            seen_ns,
         })
     };
     within.into_iter().filter_map(stalled).collect()
 }
 
-/// Those that are not known to have left their call since they were last looked at.
-pub fn still(mut stalled: Vec<Stalled>) -> Vec<Stalled> {
+/// Takes out those that are known to have left their call since they were last looked at.
+pub fn take_ended(stalled: &mut Vec<Stalled>) -> Vec<Stalled> {
     let tids = stalled.iter().map(|thread| thread.tid).collect();
     let look = |tid| {
-        Some((
-            tid,
-            sleeps(tid).zip(stack_of(tid).and_then(|stack| stack.whereabouts())),
-        ))
+        let whereabouts = stack_of(tid).and_then(|stack| stack.whereabouts());
+        Some((tid, sleeps(tid).zip(whereabouts)))
     };
+    let now_ns = monotonic_ns();
     let mut answers: HashMap<_, _> = bounded::map(tids, LIMIT, look).into_iter().collect();
-    stalled.retain_mut(|thread| {
+    let has_ended = |thread: &mut Stalled| {
         let Some(answer) = answers.remove(&thread.tid) else {
-            return true;
-        };
-        let Some((sleeps, whereabouts)) = answer else {
             return false;
         };
+        let Some((sleeps, whereabouts)) = answer else {
+            return true;
+        };
         // Some waits wake up about once a second to look around; a busy thread sleeps far more often.
-        let wakings = 3 + 2 * std::mem::replace(&mut thread.seen, Instant::now())
-            .elapsed()
-            .as_secs();
-        let slept = sleeps.wrapping_sub(std::mem::replace(&mut thread.sleeps, sleeps));
-        slept <= wakings && whereabouts == thread.whereabouts
-    });
-    stalled
+        let wakings = 3 + 2 * Duration::from_nanos(now_ns - thread.seen_ns).as_secs();
+        if sleeps.wrapping_sub(thread.sleeps) > wakings || whereabouts != thread.whereabouts {
+            return true;
+        }
+        (thread.sleeps, thread.seen_ns) = (sleeps, now_ns);
+        false
+    };
+    stalled.extract_if(.., has_ended).collect()
+}
+
+/// What threads wait for, where their stacks tell.
+pub fn awaited(tids: Vec<u32>) -> HashMap<u32, Awaits> {
+    let awaits = |tid| Some((tid, stack_of(tid)?.awaits()?));
+    bounded::map(tids, LIMIT, awaits).into_iter().collect()
 }
 
 /// The paths of the files that threads are waiting for.
-pub fn paths(tids: Vec<u32>) -> HashMap<u32, String> {
-    let path = |tid| {
-        Some((
-            tid,
-            procfs::text(subject::of(tid, tid)?.path.as_os_str().as_bytes()),
-        ))
+pub fn paths(tids: Vec<u32>, mounts: Vec<Entry>) -> HashMap<u32, String> {
+    let files = files_of(tids.into_iter().map(|tid| (tid, tid)).collect(), mounts);
+    let paths = files.into_iter().map(|(tid, (path, _))| (tid, path));
+    paths.collect()
+}
+
+/// The path in each thread's system call, and the mount to which it leads.
+fn files_of(threads: Vec<(u32, u32)>, mounts: Vec<Entry>) -> HashMap<u32, (String, Option<Entry>)> {
+    let views = Mutex::new(HashMap::new());
+    let file = move |(pid, tid)| {
+        let mut subject = subject::of(pid, tid)?;
+        let place = match subject.mount_id {
+            Some(id) => mounts.iter().find(|it| it.id == id).cloned(),
+            None => {
+                let read_view = || {
+                    // The leader may have exited, and then has none.
+                    let text = procfs::read(procfs::of_process(tid, "mountinfo"));
+                    Arc::new(View::new(&text.unwrap_or_default(), &mounts))
+                };
+                let view = Arc::clone(views.lock().ok()?.entry(pid).or_insert_with(read_view));
+                let root = procfs::of_process(tid, "root");
+                if let Some(path) = links::follow(&root, &subject.path, &view) {
+                    subject.path = path;
+                }
+                view.place_of(&subject.path).cloned()
+            }
+        };
+        let path = procfs::text(subject.path.as_os_str().as_bytes());
+        Some((tid, (path, place)))
     };
-    bounded::map(tids, LIMIT, path).into_iter().collect()
+    bounded::map(threads, LIMIT, file).into_iter().collect()
+}
+
+/// A page fault on FUSE has no system call, and only generic code on its stack. It is put down to
+/// a Gluster mount if that is the only one with requests waiting whose files the thread has mapped.
+fn hung_mappings(tids: Vec<u32>, mounts: &[Entry]) -> HashMap<u32, Entry> {
+    if tids.is_empty() {
+        return HashMap::new();
+    }
+    let mut hung = mounts.to_vec();
+    hung.retain(|it| gluster_is_waited_for(std::slice::from_ref(it)));
+    let mapped = move |tid| {
+        let devices = subject::mapped_devices(tid)?;
+        let mut places = hung.iter().filter(|it| devices.contains(&it.device));
+        let first = places.next()?;
+        (places.all(|it| it.device == first.device)).then(|| (tid, first.clone()))
+    };
+    bounded::map(tids, LIMIT, mapped).into_iter().collect()
 }
 
 struct Sleeper {
@@ -186,6 +221,7 @@ struct Sleeper {
     whereabouts: Whereabouts,
     stack: Stack,
     sleeps: u64,
+    seen_ns: u64,
 }
 
 fn stack_of(tid: u32) -> Option<Stack> {

@@ -1,7 +1,9 @@
 //! Tells from a thread's kernel stack whether it is within a file operation.
 
 use crate::model::{FileSystem, Layer, Op};
+use crate::trace::outstanding::ServerKind;
 use crate::trace::probes::TABLES;
+use crate::trace::silence::Awaits;
 
 /// A thread's kernel stack, the innermost function first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,7 +24,7 @@ pub struct Whereabouts {
 }
 
 /// The kernel's callers of the entry points that end in a tail call, and so leave no frame.
-const CALLERS: [(&str, &str); 25] = [
+const CALLERS: [(&str, &str); 27] = [
     ("vfs_read", "read"),
     ("vfs_write", "write"),
     ("do_fsync", "fsync"),
@@ -48,6 +50,8 @@ const CALLERS: [(&str, &str); 25] = [
     ("vfs_listxattr", "listxattr"),
     ("statfs_by_dentry", "statfs"),
     ("__lookup_slow", "lookup"),
+    ("filemap_fault", "fault"),
+    ("file_fdatawait_range", "fsync"),
 ];
 
 /// Those that take a directory's lock.
@@ -88,9 +92,46 @@ impl Stack {
         self.0.iter().map(line).collect()
     }
 
+    fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|frame| frame.function == name)
+    }
+
+    /// The kind of Ceph server that has a request of this very thread.
+    pub fn own_request(&self) -> Option<ServerKind> {
+        if self.has("ceph_mdsc_wait_request") || self.has("ceph_mdsc_do_request") {
+            return Some(ServerKind::Metadata);
+        }
+        let to_osd = ["ceph_osdc_wait_request", "wait_request_timeout"];
+        (to_osd.iter().any(|name| self.has(name))).then_some(ServerKind::Data)
+    }
+
+    /// What the thread waits for, where its functions tell.
+    pub fn awaits(&self) -> Option<Awaits> {
+        let in_module = |name| self.0.iter().any(|it| it.module.as_deref() == Some(name));
+        let has_part = |part| self.0.iter().any(|it| it.function.contains(part));
+        let for_page = [
+            "folio_wait_",
+            "wait_on_page_",
+            "__lock_page",
+            "__folio_lock",
+        ];
+        if has_part("_completion_ast") {
+            // Another client holds a Lustre lock.
+            Some(Awaits::NoServer)
+        } else if let Some(kind) = self.own_request() {
+            Some(Awaits::Only(kind))
+        } else if has_part("ceph_get_caps") || in_module("mdc") {
+            Some(Awaits::Only(ServerKind::Metadata))
+        } else {
+            // Lustre may keep a file's data on its metadata server.
+            let is_cephs = in_module("ceph") && for_page.into_iter().any(has_part);
+            is_cephs.then_some(Awaits::Only(ServerKind::Data))
+        }
+    }
+
     pub fn whereabouts(&self) -> Option<Whereabouts> {
         let outermost_first = || self.0.iter().rev();
-        let has = |name: &str| self.0.iter().any(|frame| frame.function == name);
+        let has = |name| self.has(name);
         let entry_point = outermost_first().find_map(|frame| {
             let mut functions = TABLES
                 .iter()
@@ -107,6 +148,14 @@ impl Stack {
                 op: on_directory.unwrap_or(function.op).op(),
             });
         }
+        let wait = |op| Whereabouts {
+            fs: None,
+            layer: Layer::Wait,
+            op: Op::new(op),
+        };
+        if has("d_alloc_parallel") {
+            return Some(wait("pending_lookup"));
+        }
         // The kernel leaves the lock's own functions out, as it does all of the scheduler's.
         // A return probe on them leaves its trampoline.
         let of_lock = |name: &&str| {
@@ -121,11 +170,7 @@ impl Stack {
         let is_in_lock = self.0.first().is_some_and(|it| of_lock(&&*it.function));
         let is_cut = is_in_lock && functions.next().is_none();
         if is_cut || sleeper.is_some_and(|name| LOCKERS.contains(&name)) {
-            return Some(Whereabouts {
-                fs: None,
-                layer: Layer::Wait,
-                op: Op::new("dir_lock"),
-            });
+            return Some(wait("dir_lock"));
         }
         let (_, op) = outermost_first()
             .find_map(|frame| CALLERS.iter().find(|(name, _)| *name == frame.function))?;
@@ -148,12 +193,38 @@ impl Stack {
 mod tests {
     use super::*;
 
-    fn whereabouts(frames: &str) -> String {
+    fn stack(frames: &str) -> Stack {
         let text: String = frames
             .split(',')
             .map(|it| format!("[<0>] {}\n", it.replace(" [", "+0x1/0x8 [")))
             .collect();
-        let found = Stack::parse(&text).whereabouts();
+        Stack::parse(&text)
+    }
+
+    #[test]
+    fn a_read_waits_for_the_server_that_its_stack_shows() {
+        let (metadata, data) = (ServerKind::Metadata, ServerKind::Data);
+        for (frames, expected) in [
+            (
+                "folio_wait_bit_common,ceph_read_iter [ceph]",
+                Some(Awaits::Only(data)),
+            ),
+            (
+                "ceph_get_caps [ceph],ceph_read_iter [ceph]",
+                Some(Awaits::Only(metadata)),
+            ),
+            (
+                "ldlm_completion_ast [ptlrpc],ll_file_read_iter [lustre]",
+                Some(Awaits::NoServer),
+            ),
+            ("folio_wait_bit_common,ll_file_read_iter [lustre]", None),
+        ] {
+            assert_eq!(stack(frames).awaits(), expected, "{frames}");
+        }
+    }
+
+    fn whereabouts(frames: &str) -> String {
+        let found = stack(frames).whereabouts();
         found.map_or("none".to_owned(), |it| {
             format!("{:?} {} {}", it.fs, it.layer, it.op)
         })
@@ -191,6 +262,14 @@ mod tests {
             (
                 "rwsem_down_write_slowpath,elfcorehdr_read",
                 "None wait dir_lock",
+            ),
+            (
+                "d_alloc_parallel,__lookup_slow,walk_component",
+                "None wait pending_lookup",
+            ),
+            (
+                "d_alloc_parallel,lookup_open,path_openat",
+                "None wait pending_lookup",
             ),
             ("fifo_open,vfs_open,path_openat", "none"),
             (

@@ -1,5 +1,6 @@
 //! The file that a sleeping thread's system call is about, from /proc alone.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -76,6 +77,18 @@ pub fn of(pid: u32, tid: u32) -> Option<Subject> {
         path: base.join(name).components().collect(),
         mount_id: None,
     })
+}
+
+/// The devices of the files that a thread has mapped. It takes the lock of its memory, and so may
+/// block.
+pub fn mapped_devices(tid: u32) -> Option<HashSet<u32>> {
+    let device = |line: &str| {
+        let (major, minor) = line.split(' ').nth(3)?.split_once(':')?;
+        let number = |digits| u32::from_str_radix(digits, 16).ok();
+        Some(number(major)? << 20 | number(minor)?)
+    };
+    let maps = procfs::read(procfs::of_process(tid, "maps"))?;
+    Some(maps.lines().filter_map(device).collect())
 }
 
 fn open_file(tid: u32, fd: c_int) -> Option<Subject> {

@@ -166,6 +166,7 @@ impl Cluster {
                     Ok(status.contains("State:\tT"))
                 })
             }
+            Request::AddUptime(leap) => leap.make(),
             Request::Resume(daemon) => Ok(kill(pid(daemon), Signal::SIGCONT)?),
             Request::Restart(daemon) => {
                 ensure!(

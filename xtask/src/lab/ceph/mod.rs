@@ -6,8 +6,10 @@ pub mod cluster;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use super::guest::uptime::Leap;
+
 const OSDS: u8 = 2;
-/// Where the guest asks the host to act on a daemon.
+/// Where the guest asks the host to act on a daemon, or on the guest's clock.
 const REQUEST_PORT: u16 = 7999;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum, Serialize, Deserialize)]
@@ -22,6 +24,7 @@ pub enum Request {
     Stop(Daemon),
     Resume(Daemon),
     Restart(Daemon),
+    AddUptime(Leap),
 }
 
 type Reply = Result<(), String>;

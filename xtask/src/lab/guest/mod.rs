@@ -5,6 +5,7 @@ mod initramfs;
 pub mod inside;
 mod qemu;
 pub mod shaping;
+pub mod uptime;
 
 use std::{
     fs::File,

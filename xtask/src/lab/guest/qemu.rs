@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{TAP, initramfs};
+use super::{TAP, initramfs, uptime};
 use crate::{
     lab::{FileSystem, plan::Plan},
     setup::{self, cache_dir, kernel::Kernel},
@@ -42,6 +42,8 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
             &format!("tap,id=net,ifname={TAP},script=no,downscript=no"),
         ]);
         qemu.args(["-device", "virtio-net-pci,netdev=net,romfile="]);
+        let memory = format!("tcp:{},server=on,wait=off", uptime::MEMORY_ADDRESS);
+        qemu.args(["-qtest", &memory, "-qtest-log", "none"]);
     }
     let share = "local,security_model=none,multidevs=remap";
     qemu.args(["-m", &plan.machine.memory.to_string()])

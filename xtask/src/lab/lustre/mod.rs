@@ -61,6 +61,7 @@ const NETWORKS: [Network; 2] = [
         address: "192.0.2.11",
     },
 ];
+const FILE_SYSTEM: &str = "lustre";
 const MGS: &str = "192.0.2.10@tcp";
 
 /// What the host has put into the lab's folder.
@@ -120,9 +121,9 @@ pub fn start(plan: &Plan) -> Result<()> {
         }
     }
 
-    mount_target("MDT", 0, None)?;
+    Target::main("MDT", 0, None).mount()?;
     for (index, network) in NETWORKS.iter().enumerate() {
-        mount_target("OST", index, Some(network))?;
+        Target::main("OST", index, Some(network)).mount()?;
     }
     cmd!(sh, "lctl set_param mdt.*.identity_upcall=NONE").capture()?;
     wait_until_connected("osp.*OST*MDT0000.ost_server_uuid")?;
@@ -145,21 +146,57 @@ fn configure_networks() -> Result<()> {
     Ok(())
 }
 
-fn mount_target(kind: &str, index: usize, network: Option<&Network>) -> Result<()> {
+struct Target<'a> {
+    file_system: &'static str,
+    kind: &'static str,
+    index: usize,
+    network: Option<&'a Network>,
+    dir: PathBuf,
+}
+
+impl<'a> Target<'a> {
+    fn main(kind: &'static str, index: usize, network: Option<&'a Network>) -> Self {
+        Self {
+            file_system: FILE_SYSTEM,
+            kind,
+            index,
+            network,
+            dir: format!("/mnt/{}{index}", kind.to_lowercase()).into(),
+        }
+    }
+
+    fn mount(&self) -> Result<()> {
+        let sh = shell()?;
+        let dir = sh.create_dir(&self.dir)?;
+        let options = (self.network).map(|it| ["-o".to_owned(), format!("network={}", it.name)]);
+        let has_mgs = u8::from(self.file_system == FILE_SYSTEM);
+        // Mounted as plain `lustre`, a target would pin the client's module.
+        cmd!(sh, "mount.lustre_tgt")
+            .args(options.into_iter().flatten())
+            .arg("lustre-wbcfs")
+            .arg(dir)
+            .env("OSD_WBC_FSNAME", self.file_system)
+            .env("OSD_WBC_MGS_NID", MGS)
+            .env("OSD_WBC_PRIMARY_MDT", has_mgs.to_string())
+            .env("OSD_WBC_TGT_TYPE", self.kind)
+            .env("OSD_WBC_INDEX", self.index.to_string())
+            .capture()?;
+        Ok(())
+    }
+}
+
+/// Makes the file system `other`, which has only an MDT, and mounts it.
+pub fn mount_other(dir: &Path, mdt_dir: &Path) -> Result<()> {
+    let mdt = Target {
+        file_system: "other",
+        dir: mdt_dir.to_owned(),
+        ..Target::main("MDT", 0, None)
+    };
+    mdt.mount()?;
     let sh = shell()?;
-    let dir = sh.create_dir(format!("/mnt/{}{index}", kind.to_lowercase()))?;
-    let options = network.map(|network| ["-o".to_owned(), format!("network={}", network.name)]);
-    // Mounted as plain `lustre`, a target would pin the client's module.
-    cmd!(sh, "mount.lustre_tgt")
-        .args(options.into_iter().flatten())
-        .arg("lustre-wbcfs")
-        .arg(dir)
-        .env("OSD_WBC_FSNAME", "lustre")
-        .env("OSD_WBC_MGS_NID", MGS)
-        .env("OSD_WBC_PRIMARY_MDT", "1")
-        .env("OSD_WBC_TGT_TYPE", kind)
-        .env("OSD_WBC_INDEX", index.to_string())
-        .capture()?;
+    cmd!(sh, "lctl set_param mdt.other-*.identity_upcall=NONE").capture()?;
+    sh.create_dir(dir)?;
+    cmd!(sh, "mount.lustre {MGS}:/other {dir}").capture()?;
     Ok(())
 }
 
@@ -177,7 +214,7 @@ pub fn mount(dir: &Path, options: Option<&str>) -> Result<()> {
     fs::create_dir_all(dir)?;
     let sh = shell()?;
     let options = options.map(|options| ["-o", options]).into_iter().flatten();
-    cmd!(sh, "mount.lustre {options...} {MGS}:/lustre {dir}").capture()?;
+    cmd!(sh, "mount.lustre {options...} {MGS}:/{FILE_SYSTEM} {dir}").capture()?;
     Ok(())
 }
 
@@ -189,7 +226,7 @@ pub fn unload() -> Result<()> {
     let sh = shell()?;
     let mounts = cmd!(
         sh,
-        "findmnt --list --noheadings --types lustre --source {MGS}:/lustre --output TARGET"
+        "findmnt --list --noheadings --types lustre --source {MGS}:/{FILE_SYSTEM} --output TARGET"
     )
     .ignore_status()
     .read()?;

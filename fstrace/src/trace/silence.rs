@@ -1,0 +1,215 @@
+//! Which servers hold requests and answer none, and which of them a blocked call waits for.
+//!
+//! A wrong name sends someone to restart a healthy server, so in any doubt there is none.
+
+use super::outstanding::{Outstanding, ServerKind};
+use crate::model::{FileSystem, Layer, Op, Text};
+
+/// Two readings that are closer than this show only a request on its way.
+const CONFIRMED_NS: u64 = 400_000_000;
+
+/// The servers as last read, each with how long it has made no headway.
+#[derive(Default)]
+pub struct Silences {
+    servers: Vec<Silence>,
+    /// When the metadata servers, and the data servers, were last read.
+    read_ns: [u64; 2],
+}
+
+struct Silence {
+    server: Outstanding,
+    /// The reading before the first that showed it. It began no earlier.
+    after_ns: u64,
+    first_seen_ns: u64,
+    last_seen_ns: u64,
+}
+
+/// A call that has been blocked from `start_ns` until the last reading.
+pub struct Wait {
+    pub start_ns: u64,
+    pub awaits: Awaits,
+}
+
+/// What can hold a call up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaits {
+    Only(ServerKind),
+    AnyServer,
+    /// Another program or client, or a server whose requests are not listed.
+    NoServer,
+}
+
+impl Awaits {
+    /// As far as the operation tells.
+    pub fn of(fs: FileSystem, layer: Layer, op: &Op) -> Self {
+        match (fs, layer, op.as_str()) {
+            // Ceph asks its monitors for free space.
+            (FileSystem::Gluster, ..) | (_, _, "lock") | (FileSystem::Ceph, _, "statfs") => {
+                Self::NoServer
+            }
+            (FileSystem::Ceph, Layer::Aio, _) => Self::Only(ServerKind::Data),
+            // Lustre asks the data servers for a file's size.
+            (FileSystem::Lustre, _, "getattr" | "statfs")
+            | (
+                _,
+                _,
+                "read" | "write" | "fsync" | "fault" | "mkwrite" | "writeback" | "fallocate"
+                | "copy_range" | "close" | "flush" | "setattr" | "ioctl" | "seek",
+            ) => Self::AnyServer,
+            _ => Self::Only(ServerKind::Metadata),
+        }
+    }
+
+    /// With what a stack tells, if anything.
+    pub fn narrowed(self, by_stack: Option<Self>) -> Self {
+        match self {
+            Self::NoServer => self,
+            _ => by_stack.unwrap_or(self),
+        }
+    }
+
+    fn admits(self, kind: ServerKind) -> bool {
+        self == Self::AnyServer || self == Self::Only(kind)
+    }
+}
+
+impl Silences {
+    /// `reading` has the servers of `kinds`. Those of another kind are forgotten.
+    pub fn observe(&mut self, kinds: &[ServerKind], reading: Vec<Outstanding>, now_ns: u64) {
+        let before = std::mem::take(&mut self.servers);
+        for server in reading {
+            let same = before.iter().find(|it| server.is_as_silent_as(&it.server));
+            self.servers.push(Silence {
+                after_ns: same.map_or(self.read_ns[server.kind as usize], |it| it.after_ns),
+                first_seen_ns: same.map_or(now_ns, |it| it.first_seen_ns),
+                last_seen_ns: now_ns,
+                server,
+            });
+        }
+        for kind in kinds {
+            self.read_ns[*kind as usize] = now_ns;
+        }
+    }
+
+    pub fn any(&self) -> bool {
+        self.servers.iter().any(Silence::is_confirmed)
+    }
+
+    /// Those that have requests outstanding, silent or not.
+    pub fn servers(&self) -> impl Iterator<Item = &Outstanding> {
+        self.servers.iter().map(|it| &it.server)
+    }
+
+    /// The one silent server of the call's mount that it can be waiting for, if that has been
+    /// silent for at least half of the wait.
+    pub fn awaited(&self, wait: &Wait, is_of_mount: impl Fn(&Outstanding) -> bool) -> Option<Text> {
+        let mut silent = self.servers.iter().filter(|it| {
+            it.is_confirmed() && wait.awaits.admits(it.server.kind) && is_of_mount(&it.server)
+        });
+        let first = silent.next()?;
+        let halfway_ns = wait.start_ns.midpoint(first.last_seen_ns);
+        let is_tied = first.after_ns <= halfway_ns
+            && first.server.is_assigned()
+            && silent.all(|other| other.server.target == first.server.target);
+        is_tied.then(|| first.server.target.clone())
+    }
+}
+
+impl Silence {
+    fn is_confirmed(&self) -> bool {
+        self.last_seen_ns - self.first_seen_ns >= CONFIRMED_NS
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::outstanding::example::{ceph_servers, import};
+
+    const SECOND: u64 = 1_000_000_000;
+
+    /// After a reading in each second from the first on.
+    fn silences(readings: impl IntoIterator<Item = Vec<Outstanding>>) -> Silences {
+        let mut silences = Silences::default();
+        for (second, reading) in (1..).zip(readings) {
+            silences.observe(&ServerKind::ALL, reading, second * SECOND);
+        }
+        silences
+    }
+
+    fn blamed(silences: &Silences, fs: FileSystem, op: &str) -> Option<Text> {
+        let awaits = Awaits::of(fs, Layer::Vfs, &Op::new(op));
+        silences.awaited(
+            &Wait {
+                start_ns: 0,
+                awaits,
+            },
+            |_| true,
+        )
+    }
+
+    #[test]
+    fn a_server_is_blamed_only_when_no_other_can_be() {
+        let blamed = |later, op| {
+            let silences = silences([ceph_servers(4), ceph_servers(later)]);
+            blamed(&silences, FileSystem::Ceph, op)
+        };
+        assert_eq!(blamed(4, "mkdir").unwrap(), "mds.1");
+        assert_eq!(blamed(4, "write"), None);
+        assert_eq!(blamed(5, "write").unwrap(), "mds.1");
+        assert_eq!(blamed(4, "lock"), None);
+        assert_eq!(blamed(5, "statfs"), None);
+    }
+
+    #[test]
+    fn a_server_that_fell_silent_late_in_a_wait_is_not_its_cause() {
+        let healthy = vec![Vec::new(); 20];
+        let silences = silences([healthy, vec![ceph_servers(4); 3]].concat());
+        let awaited = |start_ns| {
+            let awaits = Awaits::Only(ServerKind::Metadata);
+            silences.awaited(&Wait { start_ns, awaits }, |_| true)
+        };
+        assert_eq!(awaited(0), None);
+        assert_eq!(awaited(20 * SECOND).unwrap(), "mds.1");
+    }
+
+    #[test]
+    fn a_server_without_a_waiting_request_neither_is_blamed_nor_hides_another() {
+        let hung = || import("OST0001", "state: FULL\ninflight: 3", Some(5));
+        for other in [
+            "state: NEW\nimport_flags: [ invalid, deactive ]\ninflight: 0",
+            "state: DISCONN\ninflight: 0",
+            "state: CONNECTING\ninflight: 1",
+        ] {
+            let other = || import("OST0002", other, Some(0));
+            let both = silences(vec![[other(), hung()].concat(); 2]);
+            let named = blamed(&both, FileSystem::Lustre, "read");
+            assert_eq!(named.unwrap(), "a-OST0001");
+            assert!(!silences([other(), other()]).any());
+        }
+        let down = [
+            "state: CONNECTING\ninflight: 2",
+            "state: DISCONN\ninflight: 1",
+        ];
+        assert!(silences(down.map(|it| import("OST0002", it, None))).any());
+    }
+
+    #[test]
+    fn a_busy_lustre_server_that_answers_is_not_silent() {
+        let server = |replies| import("OST0001", "state: FULL\ninflight: 3", replies);
+        let is_silent = |before, now| silences([server(before), server(now)]).any();
+        assert!(is_silent(Some(5), Some(5)));
+        assert!(!is_silent(Some(5), Some(6)) && !is_silent(None, None));
+    }
+
+    #[test]
+    fn without_its_stats_the_time_since_a_servers_last_reply_tells() {
+        let server = |idle| {
+            let text = format!("state: FULL\nidle: {idle} sec\ninflight: 3");
+            import("OST0001", &text, None)
+        };
+        let is_silent = |before, now| silences([server(before), server(now)]).any();
+        assert!(is_silent(2, 3) && is_silent(40, 41));
+        assert!(!is_silent(0, 1) && !is_silent(40, 0) && !is_silent(40, 2));
+    }
+}
