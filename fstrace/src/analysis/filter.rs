@@ -85,10 +85,7 @@ impl Filter {
             owner.pid == Some(*pid) || owner.ancestors.contains(pid)
         });
         let job_known = !matches!(owner.unattributed, Some(Unknown | Overflow));
-        let job = Verdict::of(&self.jobs, job_known, |job| {
-            let ids = [&owner.job, &owner.sluid, &owner.lustre_job];
-            ids.into_iter().flatten().any(|id| id == job)
-        });
+        let job = Verdict::of(&self.jobs, job_known, |job| is_in_job(owner, job));
         let needs_name = self.users.iter().any(|user| user.parse::<u32>().is_err());
         let user_known = owner.uid.is_some() && (owner.user.is_some() || !needs_name);
         let user = Verdict::of(&self.users, background || user_known, |user| {
@@ -141,6 +138,38 @@ impl Filter {
     }
 }
 
+fn is_in_job(owner: &Owner, wanted: &str) -> bool {
+    // PBS's ids end in the server's name, which its cgroups on v2 lack and users leave out.
+    let is_short_for = |short: &str, long: &str| long.split('.').next() == Some(short);
+    let is_pbs_job = |id: &Text| is_short_for(id, wanted) || is_short_for(wanted, id);
+    let ids = [&owner.job, &owner.sluid, &owner.lustre_job];
+    ids.into_iter().flatten().any(|id| id == wanted)
+        || owner.scheduler.as_deref() == Some("pbs") && owner.job.as_ref().is_some_and(is_pbs_job)
+}
+
 fn any_or_empty<T>(wanted: &[T], matches: impl FnMut(&T) -> bool) -> bool {
     wanted.is_empty() || wanted.iter().any(matches)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::example::process;
+
+    #[test]
+    fn a_pbs_job_answers_with_or_without_its_server() {
+        for (scheduler, job, wanted, expected) in [
+            ("pbs", "417", "417.head.example.org", true),
+            ("pbs", "417[3].head", "417[3]", true),
+            ("pbs", "417.head", "417.other", false),
+            ("pbs", "417", "4170.head", false),
+            ("sge", "417", "417.3", false),
+        ] {
+            let owner = Owner {
+                scheduler: Some(scheduler.into()),
+                ..process(1, job)
+            };
+            assert_eq!(is_in_job(&owner, wanted), expected, "{job} as {wanted}");
+        }
+    }
 }

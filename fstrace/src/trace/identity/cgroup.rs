@@ -31,7 +31,9 @@ pub fn in_path(names: &[&str]) -> Option<CgroupJob> {
     // Below a user's own systemd anybody can make any name.
     let users = names.iter().position(|name| name.starts_with("user@"));
     let (names, users) = names.split_at(users.unwrap_or(names.len()));
-    outermost(names).or_else(|| plain(Scheduler::Flux, flux(users.get(1)?)?))
+    // From version 247 on, systemd puts a user's units in `app.slice`.
+    let unit = users.iter().skip(1).find(|name| !name.ends_with(".slice"));
+    outermost(names).or_else(|| plain(Scheduler::Flux, flux(unit?)?))
 }
 
 fn outermost(names: &[&str]) -> Option<CgroupJob> {
@@ -95,6 +97,9 @@ fn slurm(name: &str, below: &[&str]) -> Option<CgroupJob> {
 
 fn pbs(name: &str, below: &[&str]) -> Option<String> {
     let id = match (name, below) {
+        (_, ["jobs", folder, ..]) if name.contains("pbs") && name.ends_with(".service") => {
+            return pbs_professional(folder);
+        }
         (_, ["jobid", id, ..]) if name.ends_with(".service") => id,
         ("pbspro" | "torque", [id, ..]) => id,
         ("pbspro.slice", [slice, ..]) => slice.strip_prefix("pbspro-")?.strip_suffix(".slice")?,
@@ -113,6 +118,17 @@ fn pbs(name: &str, below: &[&str]) -> Option<String> {
             .iter()
             .fold(id, |id, (escape, plain)| id.replace(escape, plain)),
     )
+}
+
+/// On cgroup v2 the folder has no server's name. `417` and `417.1` are job 417, and from `417.2` on
+/// they are an array's subjobs, from `417[1]` on.
+fn pbs_professional(folder: &str) -> Option<String> {
+    let (id, suffix) = folder.split_once('.').unwrap_or((folder, ""));
+    let id = Some(id).filter(starts_with_digit)?;
+    Some(match suffix.parse::<u64>() {
+        Ok(position @ 2..) if is_number(id) => format!("{id}[{}]", position - 1),
+        _ => id.to_owned(),
+    })
 }
 
 /// An array's elements keep their index, as in `417[3]`.
@@ -201,6 +217,11 @@ mod tests {
         const POD: &str = "kubernetes 0b7e1c52-9d3a-4f6e-8a21-5c4d7e9f0a13";
         for (path, expected) in [
             ("/pbs_jobs.service/jobid/417.head", "pbs 417.head"),
+            ("/pbs_jobs.service/jobs/417", "pbs 417"),
+            ("/pbs_jobs.service/jobs/417.1/1", "pbs 417"),
+            ("/pbs_jobs.service/jobs/417.4/1", "pbs 417[3]"),
+            ("/pbs_jobs.service/jobs", "none"),
+            ("/system.slice/builder.service/jobs/417", "none"),
             ("/pbspro/417[3].head", "pbs 417[3].head"),
             ("/pbspro.slice/pbspro-417.pbs\\x2d1.slice", "pbs 417.pbs-1"),
             ("/torque/417.head", "pbs 417.head"),
@@ -219,6 +240,18 @@ mod tests {
             (
                 "/user.slice/user-9.slice/user@9.service/imp-shell-0-f2Ab3.service",
                 "flux f2Ab3",
+            ),
+            (
+                "/user.slice/user-500.slice/user@500.service/app.slice/imp-shell-0-f2Ab3.service",
+                "flux f2Ab3",
+            ),
+            (
+                "/user.slice/user@9.service/app.slice/shell-12-f2Ab3.service/task",
+                "flux f2Ab3",
+            ),
+            (
+                "/user.slice/user@9.service/app.slice/tmux.service/shell-0-f2Ab3.service",
+                "none",
             ),
             (
                 "/kubepods/burstable/pod0b7e1c52-9d3a-4f6e-8a21-5c4d7e9f0a13/c0ffee",
