@@ -30,6 +30,7 @@ mod stalls;
 mod support;
 mod untrusted;
 mod uptime;
+mod users;
 
 use std::process::ExitCode;
 
@@ -40,6 +41,7 @@ fn main() -> anyhow::Result<ExitCode> {
         ("counts", counts::tests()),
         ("operations", operations::tests()),
         ("jobs", jobs::tests()),
+        ("users", users::tests()),
         ("processes", processes::tests()),
         ("filters", filters::tests()),
         ("record", record::tests()),
@@ -58,6 +60,7 @@ fn main() -> anyhow::Result<ExitCode> {
         ("mounts", mounts::tests()),
         ("faults", faults::tests()),
         ("cluster", cluster::tests()),
+        ("cluster", users::of_packages()),
         ("lustre", lustre::tests()),
         ("blame", blame::tests()),
         // The clock cannot be put back.

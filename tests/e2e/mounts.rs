@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fstrace_tests::{
-    Check, Document, Guard, Lab, Process, Recording, Seen, Task, Test, Workload, check, wait_until,
+    Check, Document, Fs, Guard, Lab, Process, Recording, Seen, Task, Test, Workload, check,
+    wait_until,
 };
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -28,6 +30,7 @@ pub fn tests() -> Vec<Test> {
                 seen.document.totals.check_balance()
             })
         }),
+        Test::new("lazily_unmounted_before_the_start", lazy_before).on_newest_and_oldest(),
         Test::new("the_module_is_unloaded_and_loaded", module).on(CEPH),
         Test::new("the_module_is_replaced_unseen", module_unseen).on(CEPH),
     ]
@@ -93,6 +96,40 @@ fn lazy(lab: &Lab, recording: &Recording) -> Result<Check> {
         assert_eq!(seen.report.of_job("9301", "statfs").count, 19);
         Ok(())
     })
+}
+
+/// No search of /proc can find where it is mounted, so the searches must thin out.
+fn lazy_before(lab: &Lab) -> Result<()> {
+    let (mount, mounted) = lab.mount_again()?;
+    let task = Task::Forks {
+        dir: mount,
+        count: 19,
+        reuse: Vec::new(),
+    };
+    let workload = Workload::new(task).job("9302").prepare()?;
+    mounted.undo()?;
+    // Ceph's source reads mountinfo too.
+    let args = ["--op=statfs", "--no-source=all"];
+    let recording = Recording::start(lab, "lazy-before", &args)?;
+    recording.wait_for_intervals(8)?;
+    // Each search reads this file. Closes are watched too, as like events in a row are merged.
+    let watch = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC)?;
+    let mountinfo = format!("/proc/{}/mountinfo", recording.process.pid());
+    let uses = AddWatchFlags::IN_OPEN | AddWatchFlags::IN_CLOSE;
+    watch.add_watch(mountinfo.as_str(), uses)?;
+    std::fs::read(&mountinfo)?;
+    recording.wait_for_intervals(12)?;
+    let events = std::iter::from_fn(|| watch.read_events().ok()).flatten();
+    let opens = events.filter(|event| event.mask.contains(AddWatchFlags::IN_OPEN));
+    let searches = opens.count().checked_sub(1).context("the watch is deaf")?;
+    assert!(searches < 6, "{searches} searches in 12 intervals");
+    workload.finish()?;
+    let report = recording.stop()?.report(&[])?;
+    // Older kernels tell which daemon serves a mount only by its mount point.
+    if lab.fs != Fs::Gluster {
+        assert_eq!(report.of_job("9302", "statfs").count, 19);
+    }
+    Ok(())
 }
 
 fn namespace(lab: &Lab, recording: &Recording) -> Result<Check> {

@@ -1,6 +1,7 @@
 //! From a running node to the model: what is mounted, who is calling, and what the probes count.
 
 mod arrivals;
+mod backoff;
 mod base;
 mod blocked;
 mod bounded;

@@ -55,6 +55,8 @@ enum Key {
 struct Known {
     owner: Owner,
     recorded: bool,
+    /// More is known of it than its record says.
+    outdated: bool,
     /// It has been used, or its process seen alive, since the sweep before the last.
     wanted: bool,
 }
@@ -82,7 +84,7 @@ impl Owners {
                 // Its first announcement found no room, and it has been recorded without a name.
                 Some(known) if known.owner.comm.is_none() => {
                     owner.id = known.owner.id;
-                    (known.owner, known.recorded) = (owner, false);
+                    (known.owner, known.outdated) = (owner, true);
                 }
                 _ => _ = self.entry(key, || owner),
             }
@@ -160,6 +162,7 @@ impl Owners {
             Known {
                 owner,
                 recorded: false,
+                outdated: false,
                 wanted: true,
             }
         });
@@ -192,6 +195,17 @@ impl Owners {
             stays
         });
         room::give_back(&mut self.known);
+        self.name_users();
+    }
+
+    /// A process may outlive by days the outage that kept its user's name from being looked up.
+    fn name_users(&mut self) {
+        for known in self.known.values_mut() {
+            if let (Some(uid), None) = (known.owner.uid, &known.owner.user) {
+                known.owner.user = self.resolver.user_name(uid);
+                known.outdated |= known.owner.user.is_some();
+            }
+        }
     }
 
     /// The probes now and then miss a process's end, so its record is removed here a sweep later.
@@ -217,7 +231,8 @@ impl Owners {
 
 impl Known {
     fn record(&mut self, journal: &mut Journal) -> OwnerId {
-        if !std::mem::replace(&mut self.recorded, true) {
+        let is_outdated = std::mem::take(&mut self.outdated);
+        if !std::mem::replace(&mut self.recorded, true) || is_outdated {
             journal.add(Record::Owner(self.owner.clone()));
         }
         self.owner.id

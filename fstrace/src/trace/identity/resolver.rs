@@ -1,6 +1,7 @@
 //! Turns what the probes noted of a process, or what /proc tells, into an owner.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use fstrace_common::identity::{
@@ -249,11 +250,15 @@ impl Resolver {
         owner
     }
 
+    pub fn user_name(&mut self, uid: u32) -> Option<Text> {
+        self.users.get(uid, Instant::now())
+    }
+
     fn named(&mut self, comm: &[u8], uid: u32) -> Owner {
         Owner {
             comm: Some(procfs::text(comm).into()),
             uid: Some(uid),
-            user: self.users.get(uid),
+            user: self.user_name(uid),
             ..Owner::default()
         }
     }

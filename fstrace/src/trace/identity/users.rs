@@ -1,26 +1,46 @@
-//! Users' names. A lookup may go to LDAP or a hung file system, so it never holds up a run.
+//! Users' names. A look-up may go to LDAP or a hung file system, so it never holds up a run.
 
 use std::collections::HashMap;
-use std::process::{Command, Stdio};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use nix::unistd::{Uid, User};
-
+use super::Account;
 use crate::model::Text;
+use crate::trace::backoff::Backoff;
+use crate::trace::bounded;
 
+/// How long a new user's name is waited for.
 const LIMIT: Duration = Duration::from_millis(300);
+/// A look-up that takes this long is left behind, so that other users get their turn.
+const GIVEN_UP_AFTER: Duration = Duration::from_secs(30);
+/// LDAP may only have been down for a moment.
+const FIRST_RETRY: Duration = Duration::from_secs(2);
+/// A name is checked this often, since users are renamed and uids are used again.
+const REFRESH: Duration = Duration::from_secs(600);
 
 pub struct UserNames {
-    /// Nothing while a name is unknown or still awaited.
-    names: HashMap<u32, Option<Text>>,
+    users: HashMap<u32, User>,
     awaited: usize,
     questions: Sender<u32>,
     answers: Receiver<(u32, Option<Text>)>,
 }
 
+struct User {
+    /// The last that was found.
+    name: Option<Text>,
+    is_awaited: bool,
+    look_ups: Backoff,
+}
+
 impl UserNames {
     pub fn new() -> Self {
+        Self::asking(|uid| {
+            let account = bounded::run(GIVEN_UP_AFTER, move || Account::of_uid(uid));
+            Some(account??.name.into())
+        })
+    }
+
+    fn asking(mut look_up: impl FnMut(u32) -> Option<Text> + Send + 'static) -> Self {
         let (questions, asked) = mpsc::channel();
         let (answer, answers) = mpsc::channel();
         let serve = move || {
@@ -30,7 +50,7 @@ impl UserNames {
         };
         let _ = std::thread::Builder::new().spawn(serve);
         Self {
-            names: HashMap::new(),
+            users: HashMap::new(),
             awaited: 0,
             questions,
             answers,
@@ -38,49 +58,66 @@ impl UserNames {
     }
 
     /// Waits a moment for a new user's name, unless an earlier one is still awaited.
-    pub fn get(&mut self, uid: u32) -> Option<Text> {
+    pub fn get(&mut self, uid: u32, now: Instant) -> Option<Text> {
         const MOST_USERS: usize = 65536;
-        while self.receive(Duration::ZERO) {}
-        if !self.names.contains_key(&uid)
-            && self.names.len() < MOST_USERS
-            && self.questions.send(uid).is_ok()
-        {
-            self.names.insert(uid, None);
+        while self.receive(Duration::ZERO, now) {}
+        let is_new = !self.users.contains_key(&uid);
+        if is_new && self.users.len() >= MOST_USERS {
+            return None;
+        }
+        let user = self.users.entry(uid).or_insert(User {
+            name: None,
+            is_awaited: false,
+            look_ups: Backoff::new(FIRST_RETRY, REFRESH),
+        });
+        if !user.is_awaited && user.look_ups.take_turn(now) && self.questions.send(uid).is_ok() {
+            user.is_awaited = true;
             self.awaited += 1;
-            if self.awaited == 1 {
-                self.receive(LIMIT);
+            if is_new && self.awaited == 1 {
+                self.receive(LIMIT, now);
             }
         }
-        self.names.get(&uid)?.clone()
+        self.users.get(&uid)?.name.clone()
     }
 
-    fn receive(&mut self, limit: Duration) -> bool {
+    fn receive(&mut self, limit: Duration, now: Instant) -> bool {
         let Some((uid, name)) = (self.awaited > 0)
             .then(|| self.answers.recv_timeout(limit).ok())
             .flatten()
         else {
             return false;
         };
-        self.names.insert(uid, name);
         self.awaited -= 1;
+        if let Some(user) = self.users.get_mut(&uid) {
+            user.is_awaited = false;
+            if name.is_some() {
+                (user.name, user.look_ups) = (name, Backoff::new(REFRESH, REFRESH));
+                user.look_ups.take_turn(now);
+            }
+        }
         true
     }
 }
 
-fn look_up(uid: u32) -> Option<Text> {
-    if let Ok(Some(user)) = User::from_uid(Uid::from_raw(uid)) {
-        return Some(user.name.into());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_look_up_is_tried_again_and_costs_no_known_name() {
+        let mut directory = [None, Some("ann"), None, Some("anne")].into_iter();
+        let mut names = UserNames::asking(move |_| directory.next()?.map(Text::from));
+        let start = Instant::now();
+        let mut name_after = |time: Duration| {
+            names.get(7, start + time);
+            while names.receive(Duration::from_secs(60), start + time) {}
+            names.get(7, start + time)
+        };
+        assert_eq!(name_after(Duration::ZERO), None);
+        assert_eq!(name_after(FIRST_RETRY / 2), None);
+        assert_eq!(name_after(FIRST_RETRY).unwrap(), "ann");
+        assert_eq!(name_after(REFRESH / 2).unwrap(), "ann");
+        assert_eq!(name_after(2 * REFRESH).unwrap(), "ann");
+        assert_eq!(name_after(4 * REFRESH).unwrap(), "anne");
     }
-    // A static binary reads only /etc/passwd, where a cluster's users seldom are.
-    if !cfg!(target_feature = "crt-static") {
-        return None;
-    }
-    let mut getent = Command::new("/usr/bin/getent");
-    let entry = getent
-        .args(["passwd", &uid.to_string()])
-        .stdin(Stdio::null())
-        .output()
-        .ok()?
-        .stdout;
-    Some(String::from_utf8_lossy(&entry).split_once(':')?.0.into())
 }

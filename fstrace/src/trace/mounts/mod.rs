@@ -14,6 +14,7 @@ use fstrace_common::identity::mount;
 use self::mountinfo::Entry;
 pub use self::superblocks::Superblock;
 use self::superblocks::Superblocks;
+use super::backoff::Backoff;
 use super::journal::Journal;
 use crate::analysis::Filter;
 use crate::kernel::{Btf, KernelMemory, Maps, Peeker, monotonic_ns};
@@ -21,6 +22,10 @@ use crate::model::{EventKind, FileSystem, Layer, Mount, MountId, Record};
 
 /// Calls that were counted before a mount went are read well within this time.
 const REMEMBERED_FOR: Duration = Duration::from_secs(30);
+
+/// A mount is on its superblock's list before it is in a namespace, mostly for a moment. One that
+/// `umount -l` has taken out of its namespace stays so, and each search reads all of /proc.
+const SEARCHES: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(60));
 
 pub const fn fs_code(fs: FileSystem) -> u32 {
     match fs {
@@ -45,6 +50,8 @@ pub struct Known {
     pub superblock: Option<Superblock>,
     pub places: Vec<Entry>,
     mount_ids: Option<Vec<u32>>,
+    /// For its places, while it has mounts that no process is seen to have.
+    searches: Backoff,
     /// What was last recorded of it.
     recorded: Option<Mount>,
     /// Its appearance has been told of. A call on it may have had it recorded before that.
@@ -124,7 +131,7 @@ impl Mounts {
         self.find_places(&Peeker::new(maps));
     }
 
-    /// Reads mountinfo only when a superblock's mounts have changed.
+    /// Reads mountinfo only when a superblock's mounts have changed, or have yet to be found.
     fn find_places(&mut self, memory: &impl KernelMemory) {
         let mut everywhere = None;
         for known in self
@@ -136,10 +143,13 @@ impl Mounts {
                 continue;
             };
             let ids = self.superblocks.mount_ids(memory, superblock);
-            // A mount is on its superblock's list a moment before it is in a namespace.
+            let has_changed = ids != known.mount_ids;
+            if has_changed {
+                known.searches = SEARCHES;
+            }
             let unplaced =
                 known.places.is_empty() && ids.as_ref().is_none_or(|ids| !ids.is_empty());
-            if ids != known.mount_ids || unplaced {
+            if (has_changed || unplaced) && known.searches.take_turn(Instant::now()) {
                 let entries: &Vec<Entry> = everywhere.get_or_insert_with(mountinfo::everywhere);
                 let is_its = |entry: &&Entry| {
                     entry.device == superblock.device
@@ -217,6 +227,7 @@ impl Mounts {
                 superblock: None,
                 places: Vec::new(),
                 mount_ids: None,
+                searches: SEARCHES,
                 recorded: None,
                 greeted: false,
                 gone_since,
