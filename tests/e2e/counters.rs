@@ -18,6 +18,9 @@ pub fn tests() -> Vec<Test> {
         Test::new("gluster_profile_is_read_without_a_reset", gluster_profile).on(&[Fs::Gluster]),
         Test::new("gluster_sources_that_reset_say_so", gluster_resetting).on(&[Fs::Gluster]),
         Test::new("ceph_counts_the_workload_everywhere", ceph).on(&[Fs::Ceph]),
+        Test::new("cephs_query_outlives_a_long_interval", ceph_seldom)
+            .on(&[Fs::Ceph])
+            .on_ceph_with("6.1"),
         Test::new("lustre_counts_the_workload_and_shows_an_eviction", lustre).on(&[Fs::Lustre]),
     ]
 }
@@ -235,6 +238,23 @@ fn ceph(lab: &Lab) -> Result<()> {
         mount.to_str()
     );
     Ok(())
+}
+
+/// The manager drops a query that has not been asked for in a minute.
+fn ceph_seldom(lab: &Lab) -> Result<()> {
+    let flags = "--probes none --no-source all --source ceph-perf-stats --stats-interval 90s";
+    let recording = Recording::start(lab, "seldom", &Vec::from_iter(flags.split(' ')))?;
+    recording.wait_for_source("ceph-perf-stats")?;
+    work(&lab.dir("seldom")?)?;
+    let mut written = 0;
+    wait_until("the second reading holds the workload", || {
+        recording.wait_for_intervals(10)?;
+        let rows = Capture::at(&recording.path).report(&[])?.stats;
+        written = total(&rows, "ceph.perf_stats", "write_io_sizes", "sum");
+        Ok(written > 0)
+    })?;
+    assert!(written >= BYTES, "{written}");
+    recording.stop().map(drop)
 }
 
 fn client_id(row: &Value) -> Option<u64> {

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use fstrace_tests::{
-    Capture, Guard, Lab, Prepared, Recording, Report, Task, Test, Workload, act, check,
+    Capture, Guard, Lab, Prepared, Process, Recording, Report, Task, Test, Workload, act, check,
+    fstrace,
 };
 
 use crate::sessions::DEFAULT;
-use crate::support::{GLUSTER, IN_KERNEL, NOBODY, text};
+use crate::support::{GLUSTER, IN_KERNEL, NOBODY, daemon_of, own_gluster, suspend, text};
 
 /// Processes that each differ from the first in one respect.
 struct Cast {
@@ -53,6 +54,7 @@ impl Cast {
             ("--user=nobody".into(), vec!["user"]),
             (format!("--user={NOBODY}"), vec!["user"]),
             (format!("--mount={mount}"), vec!["mount"]),
+            (format!("--mount={mount}/some/folder"), vec!["mount"]),
             ("--op=mkdir".into(), vec!["op"]),
             (format!("--fs={}", lab.fs.name()), EVERYONE.into()),
             (format!("--layer={}", lab.layer()), EVERYONE.into()),
@@ -103,6 +105,8 @@ pub fn tests() -> Vec<Test> {
         }),
         Test::new("each_in_record", each_in_record).on(GLUSTER),
         Test::new("together_in_record", together_in_record).on(IN_KERNEL),
+        Test::new("a_folder_selects_its_mount_while_it_hangs", hung).on(GLUSTER),
+        Test::new("record_names_the_values_that_matched_no_call", unmatched).on(GLUSTER),
     ]
 }
 
@@ -132,5 +136,51 @@ fn together_in_record(lab: &Lab) -> Result<()> {
     assert_eq!(pids.found(&report, lab.layer()), ["plain"]);
     let ops: BTreeSet<_> = report.rows.iter().map(|row| row.op.as_deref()).collect();
     assert_eq!(ops, [Some("statfs")].into());
+    Ok(())
+}
+
+fn hung(lab: &Lab) -> Result<()> {
+    let (mount, _mounted) = own_gluster(lab)?;
+    let dir = lab.local_dir("links")?;
+    std::os::unix::fs::symlink(mount.join("project"), dir.join("scratch"))?;
+    let mut workload = Workload::statfs(&mount, 1).prepare()?;
+    let _stopped = suspend(daemon_of(&mount)?)?;
+    workload.go()?;
+    workload.wait_until_blocked(libc::SYS_statfs, 1)?;
+    let run = |args: &[&str], folder: &str| {
+        let mut command = fstrace();
+        command.args(args).args(["--mount", folder]);
+        Process::run(command.current_dir(&dir))?.success()
+    };
+    let (pid, other) = (workload.pid().to_string(), text(&lab.mount));
+
+    let listed = run(&["blocked"], "scratch/run/7")?.stdout;
+    assert!(listed.contains(&pid), "{listed}");
+    let elsewhere = run(&["blocked"], other)?;
+    assert!(!elsewhere.stdout.contains(&pid), "{elsewhere:?}");
+    assert!(
+        elsewhere.stderr.contains("filters leave out"),
+        "{elsewhere:?}"
+    );
+
+    let doctor = run(&["doctor"], "./scratch/run")?.stdout;
+    assert!(doctor.contains(text(&mount)), "{doctor}");
+    assert!(
+        !doctor.contains(other) && !doctor.contains("lustre"),
+        "{doctor}"
+    );
+
+    let said = run(&["record", "-d", "100ms", "-o", "run.json"], "scratch")?.stderr;
+    let expected = format!("tracing {} (gluster)", mount.display());
+    assert!(said.lines().any(|line| line == expected), "{said}");
+    Ok(())
+}
+
+fn unmatched(lab: &Lab) -> Result<()> {
+    let recording = Recording::start(lab, "unmatched", &["--job=7003,7030"])?;
+    Workload::statfs(&lab.mount, 3).job("7003").run()?;
+    recording.process.signal(nix::sys::signal::Signal::SIGINT)?;
+    let said = recording.process.wait()?.success()?.stderr;
+    assert!(said.contains("no call matches --job=7030\n"), "{said}");
     Ok(())
 }

@@ -6,10 +6,13 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use fstrace_tests::{Lab, Process, Recording, Test, fstrace};
+use fstrace_tests::{Capture, Lab, Process, Recording, Task, Test, Workload, fstrace};
 use nix::mount::{MsFlags, mount};
+use nix::sys::signal::Signal;
+use serde_json::json;
 
-use crate::support::{CEPH, GLUSTER, NOBODY, public_dir, text};
+use crate::counters::total;
+use crate::support::{CEPH, GLUSTER, LUSTRE, NOBODY, public_dir, text};
 
 pub fn tests() -> Vec<Test> {
     let native = [
@@ -17,6 +20,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("a_capability_is_missing", no_capability),
         Test::new("no_btf", no_btf),
         Test::new("nothing_to_trace", nothing_to_trace),
+        Test::new("a_filter_that_can_match_nothing", matches_nothing),
         Test::new("an_unwritable_output", unwritable),
         Test::new("a_wrong_call", wrong_call),
         Test::new("a_command_that_cannot_start", no_command),
@@ -27,7 +31,10 @@ pub fn tests() -> Vec<Test> {
 }
 
 pub fn last_of_all() -> Vec<Test> {
-    vec![Test::new("lockdown", lockdown).on(CEPH)]
+    vec![
+        Test::new("lockdown", lockdown).on(CEPH),
+        Test::new("lockdown_of_lustres_stats", lustre_locked_down).on(LUSTRE),
+    ]
 }
 
 fn mentions(said: &str, words: &[&str]) -> Result<()> {
@@ -112,6 +119,40 @@ fn nothing_to_trace(lab: &Lab) -> Result<()> {
     )
 }
 
+fn matches_nothing(lab: &Lab) -> Result<()> {
+    let dir = lab.local_dir("filters")?;
+    let _mounted = Lab::tmpfs(&dir, "")?;
+    let path = dir.join("run.json");
+    let commands: [&[&str]; 6] = [
+        &["blocked"],
+        &["record", "-d", "1h", "-o", text(&path)],
+        &["top"],
+        &["iostat"],
+        &["serve", "--listen", "0"],
+        &["doctor"],
+    ];
+    let filters = [
+        (["--mount", "/nonexistent"], "no such path"),
+        (["--mount", text(&dir)], "on tmpfs"),
+        (["--host", "other"], "leaves out this node"),
+        (["--pid", "4194305"], "no process"),
+        (["--user", "no-such-user"], "is no user"),
+    ];
+    for command in commands {
+        let count = match command[0] {
+            "doctor" => 2,
+            // It may start before the directory of users.
+            "serve" => 4,
+            _ => filters.len(),
+        };
+        for (filter, cause) in &filters[..count] {
+            refuses(fstrace().args(command).args(filter), 1, &[filter[1], cause])?;
+        }
+    }
+    ensure!(!path.exists(), "it left a file behind");
+    refuses(fstrace().args(["blocked", "--fs=lustre"]), 1, &["--fs"])
+}
+
 fn unwritable(lab: &Lab) -> Result<()> {
     let dir = lab.local_dir("unwritable")?;
     let _mounted = Lab::tmpfs(&dir, "ro")?;
@@ -182,14 +223,76 @@ fn newer_format(lab: &Lab) -> Result<()> {
     refuses(fstrace().arg("report").arg(&path), 1, &words)
 }
 
-/// Ceph's own counters can be read no longer either, as lockdown closes debugfs.
-fn lockdown(lab: &Lab) -> Result<()> {
+fn lock_down(level: &str) -> Result<()> {
     let security = Path::new("/sys/kernel/security");
     if !security.join("lockdown").exists() {
         let kind = Some("securityfs");
         mount(kind, security, kind, MsFlags::empty(), None::<&str>)?;
     }
-    fs::write(security.join("lockdown"), "confidentiality")?;
+    Ok(fs::write(security.join("lockdown"), level)?)
+}
+
+/// As under Secure Boot, probes attach, and Lustre's `stats` files are refused.
+fn lustre_locked_down(lab: &Lab) -> Result<()> {
+    let mkdirs = |count| {
+        let dir = lab.dir("lockdown")?;
+        Workload::new(Task::Mkdirs { dir, count }).prepare()
+    };
+    let (first, second) = (mkdirs(7)?, mkdirs(13)?);
+    let across = Recording::start(lab, "across-lockdown", &["--op=mkdir"])?;
+    lock_down("integrity")?;
+    first.finish()?;
+    across.wait_for_intervals(3)?;
+    let across = across.stop()?.report(&[])?;
+
+    let recording = Recording::start(lab, "lockdown", &["--op=mkdir,create"])?;
+    recording.wait_for_source("lustre-targets")?;
+    let pid = second.finish()?.pid;
+    recording.wait_for_intervals(3)?;
+    recording.process.signal(Signal::SIGINT)?;
+    let recorded = recording.process.wait()?.success()?.stderr;
+    let capture = Capture::at(&recording.path);
+    let report = capture.report(&["--by=pid,op"])?;
+    let stats = Process::run(fstrace().arg("stats"))?.success()?.stderr;
+    for said in [
+        recorded,
+        stats,
+        report.warnings.join("\n"),
+        across.warnings.join("\n"),
+    ] {
+        assert_eq!(said.matches("lockdown").count(), 1, "{said}");
+    }
+
+    assert_eq!(report.of_pid(pid, "mkdir").count, 13);
+    // The client counts a mkdir as a create.
+    assert_eq!(
+        total(&report.stats, "lustre.md_stats", "create", "count"),
+        13
+    );
+    assert_eq!(
+        total(&report.stats, "lustre.md_stats", "mkdir", "count"),
+        13
+    );
+    let text = fs::read_to_string(&capture.path)?;
+    assert!(text.contains("jobid_var"), "the settings in sysfs are lost");
+    assert_eq!(report.other["cross_check"], json!([]));
+    let mut checks = across.other["cross_check"].as_array().into_iter().flatten();
+    assert!(checks.all(|check| check["agreement"] != "differs"));
+
+    let doctor = Process::output(fstrace().arg("doctor"))?;
+    for (source, status) in [
+        ("lustre-client", "unavailable"),
+        ("lustre-targets", "incomplete"),
+    ] {
+        let line = doctor.lines().find(|line| line.contains(source));
+        mentions(line.unwrap_or_default(), &[status, "lockdown"])?;
+    }
+    Ok(())
+}
+
+/// Ceph's own counters can be read no longer either, as lockdown closes debugfs.
+fn lockdown(lab: &Lab) -> Result<()> {
+    lock_down("confidentiality")?;
     refuses_to_record(lab, fstrace(), &["--probes=kprobe"], &["lockdown"])?;
     let said = Process::run(fstrace().arg("doctor"))?.stdout;
     mentions(&said, &["lockdown", "confidentiality"])

@@ -110,7 +110,7 @@ mod tests {
 
     /// The mounts whose records pass, which must be those whose rows do.
     fn selected(wanted: &str) -> Vec<u32> {
-        let mut mounts = vec![
+        let mut mounts = [
             mount(1, FileSystem::Lustre, "/scratch"),
             mount(2, FileSystem::Ceph, "/scratch/ceph"),
             Mount {

@@ -39,6 +39,7 @@ mod tally;
 mod tests;
 mod timeline;
 mod unlisted;
+mod unmatched;
 
 pub use blocked::{Blocked, Caller, alike};
 pub use catalog::{Catalog, Origin};
@@ -70,3 +71,4 @@ pub use span::Span;
 pub use tally::{Figures, Tally};
 pub use timeline::{Cell, JobKey, Lane, Timeline};
 pub use unlisted::{SlowCount, Unlisted};
+pub use unmatched::Unmatched;

@@ -125,6 +125,7 @@ impl IostatArgs {
                 written = written => written??,
             }
         }
+        output::warn(session.unmatched().as_slice());
         Ok(())
     }
 

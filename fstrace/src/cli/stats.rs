@@ -233,7 +233,7 @@ impl StatsArgs {
         zone: &TimeZone,
     ) -> Result<ExitCode> {
         let mut due = Instant::now() + (interval / 3).min(GRACE);
-        let mut watcher = Watcher::new(&settings);
+        let mut watcher = Watcher::default();
         let mut collectors = Collectors::start(settings).await;
         let first = watcher.take(collectors.take_read());
         if !collectors.any_working() {

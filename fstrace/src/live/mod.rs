@@ -12,7 +12,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 pub use self::diagnosis::Diagnosis;
 pub use self::node_filter::{NodeFilter, Waiting};
 use self::probing::Probing;
-use crate::analysis::{ChosenMounts, Filter};
+use crate::analysis::{ChosenMounts, Filter, Unmatched};
 use crate::kernel::heap;
 use crate::model::{Header, Interval, Mount, Record, Totals};
 use crate::stats::{self, Collected, Collectors};
@@ -45,6 +45,7 @@ pub struct Session {
     ticks: tokio::time::Interval,
     /// When free memory is next given back.
     release_due: Instant,
+    unmatched: Unmatched,
 }
 
 /// A session's last records and its books. The probes stay attached until this is dropped, which
@@ -63,8 +64,9 @@ impl Session {
         let slow = settings.trace.slow;
         let only_counters = settings.trace.probes == ProbeChoice::None;
         let (mut probing, readiness) = Probing::start(settings.trace).await?;
-        let collectors = Collectors::start(settings.stats).await;
+        let mut collectors = Collectors::start(settings.stats).await;
         let mut opening = readiness.records;
+        opening.extend(collectors.take_states().announced().records);
         let summary = match (readiness.obstacle, describe(&mounts(&opening, &filter))) {
             (None, mounts) if !mounts.is_empty() => mounts.join(", "),
             (obstacle, mounts) => {
@@ -102,6 +104,8 @@ impl Session {
         let mut ticks =
             tokio::time::interval_at(Instant::now() + settings.interval, settings.interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut unmatched = Unmatched::new(&filter);
+        opening.iter().for_each(|record| unmatched.learn(record));
         Ok(Self {
             header,
             summary,
@@ -110,6 +114,7 @@ impl Session {
             collectors,
             ticks,
             release_due: Instant::now() + RELEASE_EVERY,
+            unmatched,
         })
     }
 
@@ -144,12 +149,14 @@ impl Session {
         if interval.retired.len() >= BURST {
             self.release_due = now;
         }
-        let opening = self.take_opening();
-        Ok([
-            opening,
-            with_counters(records, interval, self.collectors.take()),
-        ]
-        .concat())
+        let records = with_counters(records, interval, self.collectors.take());
+        records.iter().for_each(|it| self.unmatched.learn(it));
+        Ok([self.take_opening(), records].concat())
+    }
+
+    /// For the end of a run: the values of the filters that nothing has answered to.
+    pub fn unmatched(&self) -> Option<String> {
+        self.unmatched.warning()
     }
 
     pub async fn finish(mut self) -> Result<Ending> {
@@ -159,11 +166,12 @@ impl Session {
             self.take_opening()
         };
         let (records, interval, totals) = self.probing.finish().await?;
-        all.extend(with_counters(
-            records,
-            interval,
-            self.collectors.finish(LAST_READING_LIMIT).await,
-        ));
+        let counters = self.collectors.finish(LAST_READING_LIMIT).await;
+        all.extend(with_counters(records, interval, counters));
+        all.iter().for_each(|record| self.unmatched.learn(record));
+        if let Some(text) = self.unmatched.warning() {
+            log::warn!("{text}");
+        }
         Ok(Ending {
             records: all,
             totals,
@@ -173,6 +181,7 @@ impl Session {
 }
 
 fn with_counters(mut records: Vec<Record>, interval: Interval, counters: Collected) -> Vec<Record> {
+    let counters = counters.announced();
     records.extend(counters.records);
     records.push(Record::Interval(Interval {
         stats: counters.readings,

@@ -60,6 +60,7 @@ pub fn text(diagnosis: &Diagnosis) -> String {
         .unwrap_or(0);
     for source in sources {
         let status = match source.status {
+            SourceStatus::Working if source.reason.is_some() => "incomplete",
             SourceStatus::Working => "working",
             SourceStatus::NoData => "no data yet",
             SourceStatus::Unavailable => "unavailable",

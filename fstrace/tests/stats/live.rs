@@ -137,3 +137,89 @@ fn running_rates_count_a_mount_that_appears_from_zero() {
     drop(lines);
     assert!(child.wait().unwrap().success());
 }
+
+/// A client of Lustre 2.15 whose debugfs cannot be read.
+fn client_without_debugfs(desk: &Desk) {
+    let (mdc, osc) = ("mdc/fs-MDT0000-mdc-ff01", "osc/fs-OST0001-osc-ff01");
+    let md_stats = "snapshot_time 1.0 secs.nsecs\ncreate 25 samples [reqs]\n";
+    let rpc_stats = "snapshot_time: 1.0 secs.nsecs\nread RPCs in flight:  0\n\n\
+                     \t\t\tread\t\t\twrite\n\
+                     pages per rpc         rpcs   % cum % |       rpcs   % cum %\n\
+                     1:\t\t         4  23  23   |          0   0   0\n\
+                     2:\t\t        13  76 100   |         19 100 100\n\n\
+                     \t\t\tread\t\t\twrite\n\
+                     rpcs in flight        rpcs   % cum % |       rpcs   % cum %\n\
+                     1:\t\t        17 100 100   |         19 100 100\n";
+    let import = "import:\n    state: FULL\n    rpcs:\n       inflight: 0\n       \
+                  avg_waittime: 1127 usec\n    read_data_averages:\n       \
+                  bytes_per_rpc: 7228\n       usec_per_rpc: 951\n    write_data_averages:\n       \
+                  bytes_per_rpc: 8192\n       usec_per_rpc: 1915\n       MB_per_sec: 4.27\n";
+    for (device, file, text) in [
+        (mdc, "md_stats", md_stats),
+        (osc, "rpc_stats", rpc_stats),
+        (osc, "import", import),
+    ] {
+        desk.write(&format!("root/proc/fs/lustre/{device}/{file}"), text);
+    }
+}
+
+#[test]
+fn procfs_stands_in_for_a_clients_stats_and_the_gap_is_told() {
+    let desk = Desk::new();
+    client_without_debugfs(&desk);
+    let stats = desk.stats(&format!("--root root {ONLY} lustre-targets"));
+    stats.warns("lustre-targets is incomplete: cannot read the counters in mdc/");
+    assert_eq!(
+        stats.pick("create", "source target count"),
+        json!([["lustre.md_stats", "fs-MDT0000-mdc-ff01", 25]])
+    );
+    assert_eq!(
+        stats.pick("ost_read", "source target count"),
+        json!([["lustre.rpc_stats", "fs-OST0001-osc-ff01", 17]])
+    );
+    assert_eq!(stats.total("ost_write", "count"), 19);
+    let means = ["req_waittime", "ost_read", "ost_write", "write_bytes"];
+    assert_eq!(
+        means.map(|name| stats.total(&format!("mean_{name}"), "value")),
+        [1_127_000, 951_000, 1_915_000, 8192]
+    );
+}
+
+#[test]
+fn counters_that_stand_in_from_the_middle_of_a_run_do_not_count_their_past() {
+    let desk = Desk::new();
+    client_without_debugfs(&desk);
+    for device in ["mdc/fs-MDT0000-mdc-ff01", "osc/fs-OST0001-osc-ff01"] {
+        let stats = "snapshot_time 1.0 secs.nsecs\nreq_active 3 samples [reqs]\n";
+        desk.write(
+            &format!("root/sys/kernel/debug/lustre/{device}/stats"),
+            stats,
+        );
+    }
+    let arguments = format!("stats --root root {ONLY} lustre-targets -i 100ms -c 600");
+    let mut command = desk.command(&format!("{arguments} --format json"));
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let mut intervals = lines.map(|line| Stats::parse(&line.unwrap()));
+    intervals.next().unwrap();
+    fs::rename(desk.path("root/sys"), desk.path("closed")).unwrap();
+    let has_means = |stats: &Stats| stats.total("mean_ost_read", "value") > 0;
+    let first = intervals.find(has_means).unwrap();
+    assert_eq!(first.total("ost_read", "count"), 0);
+    assert_eq!(first.total("create", "count"), 0);
+    drop(intervals);
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_live_file_of_an_unknown_format_is_not_dropped_in_silence() {
+    let desk = Desk::new();
+    let folder = "root/sys/kernel/debug/lustre/llite";
+    desk.write(
+        &format!("{folder}/fs-a/stats"),
+        fixture("lustre/llite-2.12.txt"),
+    );
+    desk.write(&format!("{folder}/fs-b/stats"), "open -> 7\n");
+    desk.stats("--root root")
+        .warns("fs-b/stats is in a format that is not known");
+}

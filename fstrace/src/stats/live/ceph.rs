@@ -1,8 +1,8 @@
 //! Ceph's counters: each kernel client's in debugfs, and the cluster's through `ceph`.
 
-use std::{ffi::OsString, fs};
+use std::{ffi::OsString, fs, path::Path};
 
-use super::collector::{Failure, Found, Node};
+use super::collector::{Failure, Found, Node, Unread};
 use crate::stats::collection::Collection;
 
 /// Only these are read, as later kernels keep files beside them that act when touched.
@@ -20,24 +20,19 @@ pub fn clients(node: &Node) -> Result<Found, Failure> {
     let mut has_metrics = false;
     for folder in folders {
         let metrics = folder.join("metrics");
-        let mut files = match fs::metadata(&metrics) {
+        let files = match fs::metadata(&metrics) {
             Ok(entry) if entry.is_dir() => METRICS.map(|name| metrics.join(name)).into(),
             Ok(_) => vec![metrics],
             // A block device's client has none.
             Err(_) => continue,
         };
         has_metrics = true;
-        files.push(folder.join("status"));
         for file in files {
-            if let Err(error) = node.parse_file(&file, &mut out)
-                && file.exists()
-            {
-                return Err(Failure::Unavailable(format!(
-                    "{}: {error:#}",
-                    file.display()
-                )));
-            }
+            let outcome = node.parse_counters(&file, &mut out);
+            unless_gone(outcome, &file)?;
         }
+        let status = folder.join("status");
+        unless_gone(node.parse_file(&status, &mut out).map(drop), &status)?;
     }
     if has_metrics {
         return Ok(out.into());
@@ -53,6 +48,17 @@ pub fn clients(node: &Node) -> Result<Found, Failure> {
             node.debugfs_remedy()
         )),
     })
+}
+
+/// Older kernels lack some of the files, and a client may be unmounted just now.
+fn unless_gone(outcome: Result<(), Unread>, file: &Path) -> Result<(), Failure> {
+    match outcome {
+        Err(unread) if file.exists() => {
+            let reason = format!("{}: {}", file.display(), unread.reason);
+            Err(Unread { reason, ..unread }.into_failure(Found::default()))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn perf_stats(node: &Node) -> Result<Found, Failure> {

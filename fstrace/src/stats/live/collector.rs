@@ -2,9 +2,10 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, File},
+    fs,
     io::{self, BufReader},
     path::Path,
+    time::Duration,
 };
 
 use super::{
@@ -12,7 +13,8 @@ use super::{
     command::{Output, Runner},
     gluster, gpfs,
     imports::Imports,
-    lustre,
+    lockdown::{self, Lockdown},
+    lustre::{self, OpenDevices},
     name::{Kind, Source},
 };
 use crate::{
@@ -32,7 +34,35 @@ pub struct Found {
     pub events: Vec<Event>,
     pub warnings: Vec<String>,
     /// What could not be read, though the rest was.
-    pub shortfall: Option<String>,
+    pub shortfall: Option<Unread>,
+    /// How long the source keeps the counters of a subject that is idle, if not for good.
+    pub retention: Option<Duration>,
+}
+
+/// Why counters that are there were not read.
+pub struct Unread {
+    pub reason: String,
+    pub is_lockdown: bool,
+}
+
+impl Unread {
+    pub fn because(reason: impl Into<String>) -> Self {
+        Self {
+            reason: reason.into(),
+            is_lockdown: false,
+        }
+    }
+
+    /// For a source that has nothing else, or only `rest`, to give.
+    pub fn into_failure(self, rest: Found) -> Failure {
+        match self.is_lockdown {
+            true => Failure::LockedDown {
+                reason: self.reason,
+                rest: Box::new(rest),
+            },
+            false => Failure::Unavailable(self.reason),
+        }
+    }
 }
 
 impl From<Collection> for Found {
@@ -52,6 +82,11 @@ pub enum Failure {
     Absent(String),
     /// There may be counters, but they cannot be read.
     Unavailable(String),
+    /// Kernel lockdown closes the counters. `rest` is what lies elsewhere, such as settings.
+    LockedDown {
+        reason: String,
+        rest: Box<Found>,
+    },
     NoData(String),
     TimedOut(String),
 }
@@ -62,17 +97,39 @@ pub struct Node {
     /// Unknown in a copied tree.
     pub host: Option<Text>,
     pub runner: Runner,
+    lockdown: Lockdown,
 }
 
 impl Node {
-    pub fn parse_file(&self, path: &Path, out: &mut Collection) -> anyhow::Result<Outcome> {
-        let mut text = BufReader::with_capacity(BUFFER, File::open(path)?);
+    pub fn parse_file(&self, path: &Path, out: &mut Collection) -> Result<Outcome, Unread> {
+        let file = self.lockdown.open(path);
+        let file = file.map_err(|error| Unread::because(error.to_string()))?;
+        let file = file.ok_or_else(|| Unread {
+            reason: lockdown::REFUSED.into(),
+            is_lockdown: true,
+        })?;
+        let mut text = BufReader::with_capacity(BUFFER, file);
         let origin = Origin {
             name: path.display().to_string(),
             path: path.into(),
             host: self.host.clone(),
         };
         parse(&mut text, &origin, &self.settings.parse, out)
+            .map_err(|error| Unread::because(format!("{error:#}")))
+    }
+
+    /// Likewise for a file that should hold counters, and warns if none can be made out.
+    pub fn parse_counters(&self, path: &Path, out: &mut Collection) -> Result<(), Unread> {
+        if !matches!(
+            self.parse_file(path, out)?,
+            Outcome::Counters | Outcome::Empty
+        ) {
+            let path = path.display();
+            out.warn(format!(
+                "{path} is in a format that is not known, and is left out"
+            ));
+        }
+        Ok(())
     }
 
     pub fn run(
@@ -131,6 +188,7 @@ pub struct Collector {
     source: Source,
     node: Node,
     imports: Imports,
+    open_devices: OpenDevices,
 }
 
 impl Collector {
@@ -144,8 +202,10 @@ impl Collector {
                 host: host.map(|name| name.to_string_lossy().into()),
                 settings,
                 runner,
+                lockdown: Lockdown::default(),
             },
             imports: Imports::default(),
+            open_devices: OpenDevices::default(),
         }
     }
 
@@ -153,7 +213,7 @@ impl Collector {
         let (node, argument) = (&self.node, self.source.argument.as_str());
         match self.source.kind {
             Kind::LustreClient => lustre::client(node),
-            Kind::LustreTargets => lustre::targets(node),
+            Kind::LustreTargets => lustre::targets(node, &mut self.open_devices),
             Kind::LustreImports => lustre::imports(node, &mut self.imports),
             Kind::LustreJobs => lustre::jobs(node),
             Kind::CephClient => ceph::clients(node),

@@ -2,13 +2,16 @@
 //!
 //! Any reading can hang, so each source has a thread of its own that nobody ever joins.
 
+mod board;
 mod ceph;
 mod collector;
 mod command;
 pub mod gluster;
 mod gpfs;
 mod imports;
+mod lockdown;
 mod lustre;
+mod lustre_rpcs;
 mod name;
 mod watcher;
 mod worker;
@@ -21,13 +24,16 @@ use std::{
 };
 
 use self::{
+    board::{Board, BoardState, Notice, Progress, Telling},
     collector::Collector,
     command::Runner,
     name::{Kind, Source},
-    worker::{Board, BoardState, Progress, Request, Worker, now_ns},
+    worker::{Request, Worker, now_ns},
 };
 use super::{Block, Settings};
-use crate::model::{FileSystem, Reading, Record, SourceState, SourceStatus, Text};
+use crate::model::{
+    Event, EventKind, FileSystem, Reading, Record, SourceState, SourceStatus, Text,
+};
 
 pub use name::SourceName;
 pub use watcher::Watcher;
@@ -46,10 +52,43 @@ pub struct Collected {
     pub readings: Vec<Reading>,
     /// States of sources, and events.
     pub records: Vec<Record>,
-    /// The sources that found nothing to count, as against those that could not read it.
-    absent: Vec<Text>,
+    notices: Vec<Notice>,
     /// In place of `readings`, where each source is read only once.
     whole: Vec<Block>,
+}
+
+impl Collected {
+    /// For a session: logs what went wrong, and adds it to the records, for reports to repeat.
+    pub fn announced(mut self) -> Self {
+        for record in &self.records {
+            match record {
+                Record::Event(it) if it.kind == EventKind::Warning => log::warn!("{}", it.text),
+                _ => {}
+            }
+        }
+        for Notice { status, text } in mem::take(&mut self.notices) {
+            match status {
+                // If that lasts, its worker warns of it.
+                SourceStatus::NoData => {}
+                // A report tells this from the source's state.
+                SourceStatus::TimedOut => log::warn!("{text}"),
+                SourceStatus::Working | SourceStatus::Unavailable => {
+                    log::warn!("{text}");
+                    self.records.push(warning(text));
+                }
+            }
+        }
+        self
+    }
+}
+
+fn warning(text: String) -> Record {
+    Record::Event(Event {
+        time_ns: now_ns(),
+        kind: EventKind::Warning,
+        mount: None,
+        text,
+    })
 }
 
 struct Handle {
@@ -81,21 +120,34 @@ impl Collectors {
         let spawn = |source: &Source| {
             let name = Text::from(source.to_string());
             let runner = Runner::new(read_limit);
-            let collector = Collector::new(source.clone(), settings.clone(), runner.clone());
-            let worker = Worker::new(source, settings.interval, collector, Arc::clone(&board));
+            let named = settings.named.iter().any(|name| name.covers(source));
+            let mut collector = Collector::new(source.clone(), settings.clone(), runner.clone());
+            let collect = Box::new(move || collector.read());
+            let worker = Worker::new(
+                source,
+                named,
+                settings.interval,
+                collect,
+                Arc::clone(&board),
+            );
             let (requests, inbox) = mpsc::channel();
             board.lock().progress(&name);
             let thread = thread::Builder::new().name(source.kind.name().into());
             if let Err(error) = thread.spawn(move || worker.run((!once).then_some(&inbox))) {
                 let reason = format!("no thread could be started to read it: {error}");
                 let mut board = board.lock();
-                board.set_state(&name, SourceStatus::Unavailable, Some(reason));
+                board.set_state(
+                    &name,
+                    SourceStatus::Unavailable,
+                    Some(reason),
+                    Telling::AsItIs,
+                );
                 board.progress(&name).ended = true;
             }
             Handle {
                 name,
                 kind: source.kind,
-                named: settings.named.iter().any(|name| name.covers(source)),
+                named,
                 requests,
                 runner,
             }
@@ -139,7 +191,17 @@ impl Collectors {
         collected
     }
 
-    /// Likewise, but every source keeps to its own time.
+    /// Gives all but the readings, so that what is wrong from the start is told at the start.
+    pub fn take_states(&mut self) -> Collected {
+        let collected = &mut self.board.lock().collected;
+        Collected {
+            records: mem::take(&mut collected.records),
+            notices: mem::take(&mut collected.notices),
+            ..Collected::default()
+        }
+    }
+
+    /// As [`Self::take`], but every source keeps to its own time.
     pub fn take_read(&mut self) -> Collected {
         let mut board = self.board.lock();
         let overdue = |p: &Progress| {
@@ -169,7 +231,13 @@ impl Collectors {
     fn time_out(&self, board: &mut BoardState, is_late: impl Fn(&Progress) -> bool, reason: &str) {
         for handle in &self.handles {
             if is_late(board.progress(&handle.name)) {
-                board.set_state(&handle.name, SourceStatus::TimedOut, Some(reason.into()));
+                let reason = Some(reason.into());
+                board.set_state(
+                    &handle.name,
+                    SourceStatus::TimedOut,
+                    reason,
+                    Telling::AsItIs,
+                );
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The sources that `--source` can name.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, time::Duration};
 
 use crate::model::FileSystem;
 
@@ -84,6 +84,15 @@ impl Kind {
             self,
             Self::GlusterInterval | Self::GlusterMeta | Self::GlusterDump
         )
+    }
+
+    /// How long it may go unasked. Ceph's manager drops a query after a minute, and the first
+    /// answer to a new one is empty.
+    pub const fn longest_silence(self) -> Option<Duration> {
+        match self {
+            Self::CephPerfStats => Some(Duration::from_secs(30)),
+            _ => None,
+        }
     }
 
     /// The program that it runs.

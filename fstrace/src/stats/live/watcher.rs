@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::SystemTime};
 
 use anyhow::{Result, bail};
 
-use super::{Collected, Collectors, START_LIMIT, SourceName, selected};
+use super::{Collected, Collectors, START_LIMIT, board::describe, selected};
 use crate::{
     model::{Record, SourceState, SourceStatus, Text},
     stats::{Accumulator, Settings, Snapshot},
@@ -18,7 +18,7 @@ impl Snapshot {
         let mut collected = collectors.collect_last(limit).await;
         let mut blocks = std::mem::take(&mut collected.whole);
         blocks.sort_by(|a, b| (a.time_ns, &a.subject.source).cmp(&(b.time_ns, &b.subject.source)));
-        let mut watcher = Watcher::new(settings);
+        let mut watcher = Watcher::default();
         let warnings = watcher.take(collected).warnings;
         let answers =
             |s: &SourceState| matches!(s.status, SourceStatus::Working | SourceStatus::NoData);
@@ -35,22 +35,13 @@ impl Snapshot {
 }
 
 /// Turns what collectors give into the change since the last time, and into warnings.
+#[derive(Default)]
 pub struct Watcher {
-    named: Vec<Text>,
     accumulator: Accumulator,
     states: BTreeMap<Text, SourceState>,
 }
 
 impl Watcher {
-    pub fn new(settings: &Settings) -> Self {
-        let named = settings.named.iter().flat_map(SourceName::sources);
-        Self {
-            named: named.map(|source| source.to_string().into()).collect(),
-            accumulator: Accumulator::default(),
-            states: BTreeMap::new(),
-        }
-    }
-
     pub fn take(&mut self, collected: Collected) -> Snapshot {
         collected
             .readings
@@ -59,20 +50,13 @@ impl Watcher {
         let changes = self.accumulator.take().into_iter();
         let mut snapshot = Snapshot {
             blocks: changes.flat_map(|change| change.blocks).collect(),
+            warnings: collected.notices.into_iter().map(|it| it.text).collect(),
             ..Snapshot::default()
         };
         for record in collected.records {
             match record {
                 Record::Event(event) => snapshot.warnings.push(event.text),
-                Record::Source(state) => {
-                    // Most nodes lack most file systems, which is no news.
-                    let is_news = self.named.contains(&state.source)
-                        || !collected.absent.contains(&state.source);
-                    snapshot
-                        .warnings
-                        .extend(describe(&state).filter(|_| is_news));
-                    self.states.insert(state.source.clone(), state);
-                }
+                Record::Source(state) => _ = self.states.insert(state.source.clone(), state),
                 _ => {}
             }
         }
@@ -88,17 +72,4 @@ impl Watcher {
              --source gluster-profile:VOLUME; `fstrace stats --help` lists them."
         )
     }
-}
-
-fn describe(state: &SourceState) -> Option<String> {
-    let status = match state.status {
-        SourceStatus::Unavailable => " is unavailable",
-        SourceStatus::TimedOut => " timed out",
-        SourceStatus::Working | SourceStatus::NoData => "",
-    };
-    Some(format!(
-        "{}{status}: {}",
-        state.source,
-        state.reason.as_ref()?
-    ))
 }

@@ -1,30 +1,31 @@
 //! The thread that reads one source again and again.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc,
         mpsc::{Receiver, RecvTimeoutError},
     },
     time::{Duration, Instant, SystemTime},
 };
 
-use tokio::sync::Notify;
-
 use super::{
-    Collected,
-    collector::{Collector, Failure, Found},
+    board::{Board, Telling},
+    collector::{Failure, Found},
     name::{Kind, Source},
+    warning,
 };
 use crate::{
-    model::{Event, EventKind, Record, SourceState, SourceStatus, Text},
+    model::{Record, SourceStatus, Text},
     stats::changes::Changes,
 };
 
 /// Lustre's per-target files together are read for at most one part in this many of the time.
 const BACK_OFF: u32 = 100;
-/// Counting starts with a source's first data, so one that has none yet is soon asked again.
+/// Counting goes on only with a source's next data, so one that has none is soon asked again.
 const NO_DATA_RETRY: Duration = Duration::from_secs(3);
+/// After so many readings in a row, a lack of data is no passing state.
+const NO_DATA_TRIES: u32 = 10;
 /// A source that keeps finding new things to warn of is heard so many times.
 const MOST_WARNINGS: usize = 100;
 
@@ -33,57 +34,6 @@ pub enum Request {
     Tick,
     /// Read once more, and end.
     Finish,
-}
-
-/// What the workers and their owner share. No lock is held while a source is read.
-#[derive(Default)]
-pub struct Board {
-    state: Mutex<BoardState>,
-    pub changed: Notify,
-}
-
-#[derive(Default)]
-pub struct BoardState {
-    pub collected: Collected,
-    pub sources: HashMap<Text, Progress>,
-}
-
-#[derive(Default)]
-pub struct Progress {
-    pub state: Option<SourceState>,
-    /// When the reading that is under way began.
-    pub busy_since: Option<Instant>,
-    pub ended: bool,
-    /// How long its last reading took, if that counts towards backing off.
-    cost: Duration,
-}
-
-impl Board {
-    pub fn lock(&self) -> MutexGuard<'_, BoardState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl BoardState {
-    pub fn progress(&mut self, source: &Text) -> &mut Progress {
-        self.sources.entry(source.clone()).or_default()
-    }
-
-    /// Records the state of `source` if it is a new one.
-    pub fn set_state(&mut self, source: &Text, status: SourceStatus, reason: Option<String>) {
-        let known = &mut self.progress(source).state;
-        if (known.as_ref()).is_some_and(|known| known.status == status && known.reason == reason) {
-            return;
-        }
-        let state = known.insert(SourceState {
-            time_ns: now_ns(),
-            source: source.clone(),
-            status,
-            reason,
-        });
-        let record = Record::Source(state.clone());
-        self.collected.records.push(record);
-    }
 }
 
 pub fn now_ns() -> u64 {
@@ -100,11 +50,23 @@ fn backed_off(interval: Duration, cost: Duration) -> Duration {
     cost.saturating_mul(BACK_OFF).max(interval)
 }
 
+/// The longest pause of at most `limit` that splits `period` evenly.
+fn even_part(period: Duration, limit: Duration) -> Duration {
+    let parts = period.as_nanos().div_ceil(limit.as_nanos().max(1));
+    period / u32::try_from(parts.max(1)).unwrap_or(u32::MAX)
+}
+
+type Collect = Box<dyn FnMut() -> Result<Found, Failure> + Send>;
+
 pub struct Worker {
     name: Text,
     kind: Kind,
+    /// The user asked for it.
+    named: bool,
     interval: Duration,
-    collector: Collector,
+    /// See [`Kind::longest_silence`].
+    longest_silence: Option<Duration>,
+    collect: Collect,
     changes: Changes,
     board: Arc<Board>,
     /// When the last reading began that was passed on, or else the first that found nothing.
@@ -112,15 +74,17 @@ pub struct Worker {
     has_found: bool,
     warned: HashSet<String>,
     backed_off: bool,
-    awaits_data: bool,
+    /// How many readings in a row have had no data.
+    without_data: u32,
     once: bool,
 }
 
 impl Worker {
     pub fn new(
         source: &Source,
+        named: bool,
         interval: Duration,
-        collector: Collector,
+        collect: Collect,
         board: Arc<Board>,
     ) -> Self {
         let name = Text::from(source.to_string());
@@ -128,14 +92,16 @@ impl Worker {
             changes: Changes::new(name.clone(), source.kind.is_default()),
             name,
             kind: source.kind,
+            named,
             interval,
-            collector,
+            longest_silence: source.kind.longest_silence(),
+            collect,
             board,
             last_read: None,
             has_found: false,
             warned: HashSet::new(),
             backed_off: false,
-            awaits_data: false,
+            without_data: 0,
             once: false,
         }
     }
@@ -152,7 +118,7 @@ impl Worker {
         let mut last = false;
         loop {
             let began = Instant::now();
-            self.read(began);
+            self.read(began, last);
             if last {
                 break;
             }
@@ -168,8 +134,14 @@ impl Worker {
     /// Waits until the next reading is due. `None`: nobody wants another.
     fn wait(&mut self, began: Instant, requests: &Receiver<Request>) -> Option<Request> {
         let every_tick = matches!(self.kind, Kind::LustreClient | Kind::CephClient);
+        // From a command's end, so that one that is slow to start is not run back to back.
+        let mut asked = Instant::now();
         loop {
-            let left = self.period().saturating_sub(began.elapsed());
+            let period = self.period();
+            let silence = period.saturating_sub(asked - began);
+            let pause = self.longest_silence.map(|limit| even_part(silence, limit));
+            let left = period.saturating_sub(began.elapsed());
+            let left = pause.map_or(left, |it| left.min(it.saturating_sub(asked.elapsed())));
             match requests.recv_timeout(left) {
                 Ok(Request::Tick) if !every_tick => {}
                 Ok(Request::Tick) => {
@@ -178,11 +150,23 @@ impl Worker {
                     return finish.or(Some(Request::Tick));
                 }
                 Ok(Request::Finish) => return Some(Request::Finish),
-                Err(RecvTimeoutError::Timeout) if self.period() > began.elapsed() => {}
+                Err(RecvTimeoutError::Timeout) if self.period() > began.elapsed() => {
+                    if pause.is_some_and(|pause| asked.elapsed() >= pause) {
+                        self.keep_alive();
+                        asked = Instant::now();
+                    }
+                }
                 Err(RecvTimeoutError::Timeout) => return Some(Request::Tick),
                 Err(RecvTimeoutError::Disconnected) => return None,
             }
         }
+    }
+
+    /// Asks only so as not to be forgotten. The next reading tells of whatever is wrong.
+    fn keep_alive(&mut self) {
+        self.board.lock().progress(&self.name).busy_since = Some(Instant::now());
+        (self.collect)().ok();
+        self.board.lock().progress(&self.name).busy_since = None;
     }
 
     fn backs_off(&self) -> bool {
@@ -193,7 +177,7 @@ impl Worker {
     }
 
     fn period(&mut self) -> Duration {
-        if self.awaits_data {
+        if (1..NO_DATA_TRIES).contains(&self.without_data) {
             return self.interval.min(NO_DATA_RETRY);
         }
         if !self.backs_off() {
@@ -212,34 +196,53 @@ impl Worker {
         period
     }
 
-    fn read(&mut self, began: Instant) {
+    fn read(&mut self, began: Instant, is_last: bool) {
         self.board.lock().progress(&self.name).busy_since = Some(began);
         let time_ns = now_ns();
-        let outcome = self.collector.read();
+        let outcome = (self.collect)();
         let cost = began.elapsed();
-        let mut is_absent = false;
+        let mut telling = Telling::AsItIs;
         let (status, reason) = match outcome {
-            Ok(found) => {
-                let reason = found.shortfall.clone();
+            Ok(mut found) => {
+                let shortfall = found.shortfall.take();
+                if shortfall.as_ref().is_some_and(|it| it.is_lockdown) {
+                    telling = Telling::AsLockdown;
+                }
                 self.has_found = true;
+                self.check_retention(found.retention);
                 self.pass_on(found, began, time_ns);
-                (SourceStatus::Working, reason)
+                (SourceStatus::Working, shortfall.map(|it| it.reason))
             }
             Err(Failure::Absent(reason)) => {
                 self.pass_on(Found::default(), began, time_ns);
-                is_absent = true;
+                if !self.named {
+                    telling = Telling::Not;
+                }
+                (SourceStatus::Unavailable, Some(reason))
+            }
+            Err(Failure::LockedDown { reason, rest }) => {
+                // After a whole reading, it would say that the closed counters' subjects had gone.
+                if !self.has_found {
+                    self.pass_on(*rest, began, time_ns);
+                }
+                telling = Telling::AsLockdown;
                 (SourceStatus::Unavailable, Some(reason))
             }
             Err(Failure::Unavailable(reason)) => (SourceStatus::Unavailable, Some(reason)),
             Err(Failure::NoData(reason)) => (SourceStatus::NoData, Some(reason)),
             Err(Failure::TimedOut(reason)) => (SourceStatus::TimedOut, Some(reason)),
         };
-        self.awaits_data = status == SourceStatus::NoData && !self.has_found;
-        let mut board = self.board.lock();
-        board.set_state(&self.name, status, reason);
-        if is_absent && !board.collected.absent.contains(&self.name) {
-            board.collected.absent.push(self.name.clone());
+        match reason.as_ref().filter(|_| status == SourceStatus::NoData) {
+            Some(reason) => {
+                self.without_data = self.without_data.saturating_add(1);
+                if is_last || self.without_data == NO_DATA_TRIES {
+                    self.warn(format!("{} is left without data: {reason}", self.name));
+                }
+            }
+            None => self.without_data = 0,
         }
+        let mut board = self.board.lock();
+        board.set_state(&self.name, status, reason, telling);
         let progress = board.progress(&self.name);
         progress.busy_since = None;
         if self.backs_off() && status == SourceStatus::Working {
@@ -247,6 +250,16 @@ impl Worker {
         }
         drop(board);
         self.board.changed.notify_one();
+    }
+
+    fn check_retention(&mut self, retention: Option<Duration>) {
+        if let Some(retention) = retention.filter(|it| !self.once && *it < self.period()) {
+            self.warn(format!(
+                "{} is read less often than Lustre drops idle jobs (job_cleanup_interval, \
+                 {retention:?}), so jobs may go uncounted; read it more often, or raise that",
+                self.name
+            ));
+        }
     }
 
     fn pass_on(&mut self, found: Found, began: Instant, time_ns: u64) {
@@ -269,27 +282,10 @@ impl Worker {
 
     fn warn(&mut self, text: String) {
         if self.warned.len() < MOST_WARNINGS && self.warned.insert(text.clone()) {
-            let event = Record::Event(Event {
-                time_ns: now_ns(),
-                kind: EventKind::Warning,
-                mount: None,
-                text,
-            });
-            self.board.lock().collected.records.push(event);
+            self.board.lock().collected.records.push(warning(text));
         }
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn reading_takes_at_most_a_hundredth_of_the_time() {
-        let seconds = |cost| backed_off(Duration::from_secs(30), Duration::from_millis(cost));
-        assert_eq!(
-            [0, 300, 2500].map(seconds),
-            [30, 30, 250].map(Duration::from_secs)
-        );
-    }
-}
+mod tests;
