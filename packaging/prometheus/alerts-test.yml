@@ -53,6 +53,7 @@ tests:
     input_series:
       - { series: 'fstrace_lost_operations_total{instance="n1", cause="missed_return"}', values: 0 0 0 7x20 }
       - { series: 'fstrace_keep_dropped_operations_total{instance="n1"}', values: 0 0 0 7x20 }
+      - { series: 'fstrace_keep_waiting_operations{instance="n2"}', values: 0 0 0 7x5 0x15 }
     alert_rule_test:
       - eval_time: 5m
         alertname: FstraceLostData
@@ -67,6 +68,10 @@ tests:
           - exp_labels: { severity: warning, instance: n1 }
             exp_annotations:
               summary: fstrace on n1 could not write some jobs' captures
+              description: Check the room in the folder of --keep, and the service's journal.
+          - exp_labels: { severity: warning, instance: n2 }
+            exp_annotations:
+              summary: fstrace on n2 could not write some jobs' captures
               description: Check the room in the folder of --keep, and the service's journal.
       - { eval_time: 20m, alertname: FstraceLostData, exp_alerts: [] }
       - { eval_time: 20m, alertname: FstraceLostCaptures, exp_alerts: [] }

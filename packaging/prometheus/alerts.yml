@@ -46,7 +46,7 @@ groups:
           description: "fstrace_lost_operations_total gives the cause. Raise --max-blocked for missed_return, and --max-cells for cells_full or an overflow."
 
       - alert: FstraceLostCaptures
-        expr: increase(fstrace_keep_dropped_operations_total[10m]) > 0
+        expr: increase(fstrace_keep_dropped_operations_total[10m]) > 0 or fstrace_keep_waiting_operations > 0
         labels:
           severity: warning
         annotations:

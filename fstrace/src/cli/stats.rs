@@ -147,7 +147,8 @@ enum Format {
 }
 
 impl StatsArgs {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(mut self) -> Result<ExitCode> {
+        self.format = self.output.choose(self.format)?;
         self.output.spare(self.paths.iter().chain(&self.since))?;
         let filter = self.filter.to_filter();
         let mut settings = match self.interval {
@@ -273,9 +274,7 @@ impl StatsArgs {
     }
 
     fn format(&self) -> Format {
-        self.format
-            .or_else(|| self.output.format())
-            .unwrap_or(Format::Table)
+        self.format.unwrap_or(Format::Table)
     }
 }
 

@@ -1,17 +1,14 @@
 //! The native counters as a table, JSON or CSV.
 
-mod long_table;
-
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use self::long_table::Field;
 use super::csv::{text_cell, to_io};
 use super::label;
-use super::table::{self, Align, Column};
+use super::table::{self, Column};
 use crate::analysis::Filter;
 use crate::model::{Counter, CounterRow, Number, Value};
 use crate::stats::{
@@ -167,7 +164,7 @@ impl<'a> Counters<'a> {
                     "\n"
                 };
                 writeln!(out, "{gap}{}", super::safe(source))?;
-                long_table::write(out, || labelled_fields(zone), rows)?;
+                table::write_long(out, || labelled_columns(zone), rows)?;
             }
         }
         let idle = tables.iter().filter(|row| row.value == Some(0.into()));
@@ -262,67 +259,66 @@ fn csv_record(row: &CounterRow) -> [String; CSV_COLUMNS.len()] {
 
 /// A table of rows from one source. Columns that none of them fills are left out.
 pub fn write_rows(out: &mut dyn Write, rows: &[CounterRow], zone: &TimeZone) -> io::Result<()> {
-    long_table::write(out, || labelled_fields(zone), || rows.iter().cloned())
+    table::write_long(out, || labelled_columns(zone), || rows.iter())
 }
 
-pub fn columns(zone: &TimeZone) -> Vec<Column<'_, CounterRow>> {
-    let column = |Field {
-                      heading,
-                      align,
-                      cell,
-                  }| {
-        let cell = move |row: &CounterRow| label::text(cell(row));
-        match align {
-            Align::Left => Column::left(heading, cell).optional(),
-            Align::Right => Column::right(heading, cell).optional(),
-        }
-    };
-    fields(zone).into_iter().map(column).collect()
+fn left<'a>(
+    heading: &'a str,
+    cell: impl Fn(&CounterRow) -> Option<String> + 'a,
+) -> Column<'a, CounterRow> {
+    Column::left(heading, move |row| cell(row).unwrap_or_default()).optional()
 }
 
-fn labelled_fields(zone: &TimeZone) -> Vec<Field<'_>> {
+fn right<'a>(
+    heading: &'a str,
+    cell: impl Fn(&CounterRow) -> Option<String> + 'a,
+) -> Column<'a, CounterRow> {
+    Column::right(heading, move |row| cell(row).unwrap_or_default()).optional()
+}
+
+fn labelled_columns(zone: &TimeZone) -> Vec<Column<'_, CounterRow>> {
     // What is the same for a whole subject stands once, beside its first row.
     let last = std::cell::RefCell::new(None);
-    let mut fields = fields(zone);
-    fields.push(Field::left("LABELS", move |row| {
+    let mut columns = columns(zone);
+    columns.push(left("LABELS", move |row| {
         let subject = Some((row.host.clone(), row.target.clone(), row.labels.clone()));
         let is_host = row.labels.get(INPUT) == row.host.as_deref();
         let hidden = [UNATTRIBUTED, REMAINDER, "bricks", "fsid", "fs", INPUT];
         let hidden = &hidden[..hidden.len() - usize::from(!is_host)];
         (last.replace(subject.clone()) != subject).then(|| labels(row, hidden))
     }));
-    fields
+    columns
 }
 
-fn fields(zone: &TimeZone) -> Vec<Field<'_>> {
+pub fn columns(zone: &TimeZone) -> Vec<Column<'_, CounterRow>> {
     let whole = |number: Option<u64>| number.map(Number::Whole);
     let real = |number: Option<f64>| number.map(Number::Real);
     vec![
-        Field::left("TIME", |row| Some(units::time(row.time?, zone, TIME))),
-        Field::left("HOST", |row| {
+        left("TIME", |row| Some(units::time(row.time?, zone, TIME))),
+        left("HOST", |row| {
             row.host
                 .as_deref()
                 .filter(|host| !names_host(row, host))
                 .map(Into::into)
         }),
-        Field::left("TARGET", target),
-        Field::left("WINDOW", |row| Some(row.window?.name().into())),
-        Field::left("JOB", job),
-        Field::left("NAME", |row| Some(row.name.to_string())),
-        Field::right("COUNT", count),
-        Field::right("PER SEC", |row| row.per_second.map(units::rate)),
-        Field::right("SHARE", |row| row.time_share.map(units::percent)),
-        Field::right("MEAN", move |row| quantity(row, real(row.mean))),
-        Field::right("MIN", |row| quantity(row, row.min)),
-        Field::right("MAX", |row| quantity(row, row.max)),
-        Field::right("STDEV", move |row| quantity(row, real(row.stdev))),
-        Field::right("SUM", move |row| {
+        left("TARGET", target),
+        left("WINDOW", |row| Some(row.window?.name().into())),
+        left("JOB", job),
+        left("NAME", |row| Some(row.name.to_string())),
+        right("COUNT", count),
+        right("PER SEC", |row| row.per_second.map(units::rate)),
+        right("SHARE", |row| row.time_share.map(units::percent)),
+        right("MEAN", move |row| quantity(row, real(row.mean))),
+        right("MIN", |row| quantity(row, row.min)),
+        right("MAX", |row| quantity(row, row.max)),
+        right("STDEV", move |row| quantity(row, real(row.stdev))),
+        right("SUM", move |row| {
             quantity(row, whole(row.sum).filter(|_| !is_ratio(row)))
         }),
-        Field::right("BYTES/SEC", |row| {
+        right("BYTES/SEC", |row| {
             Some(units::size(row.bytes_per_second?.round() as u64))
         }),
-        Field::right("VALUE", |row| match row.value.as_ref()? {
+        right("VALUE", |row| match row.value.as_ref()? {
             Value::Number(number) => quantity(row, Some(*number)),
             Value::Text(text) => Some(text.to_string()),
         }),

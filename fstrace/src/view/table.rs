@@ -1,5 +1,6 @@
 //! Text in aligned columns.
 
+use std::borrow::Borrow;
 use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
@@ -74,36 +75,59 @@ pub fn grid<T>(columns: &[Column<T>], items: &[T]) -> Grid {
 }
 
 pub fn write<T>(out: &mut dyn Write, columns: &[Column<T>], items: &[T]) -> io::Result<()> {
-    let mut lines = vec![String::new(); items.len() + 1];
-    for column in columns {
-        let cells = items
-            .iter()
-            .map(|item| safe(&(column.cell)(item)).into_owned());
-        let cells: Vec<_> = [column.heading.to_owned()]
-            .into_iter()
-            .chain(cells)
-            .collect();
-        if column.is_optional && cells[1..].iter().all(String::is_empty) {
-            continue;
-        }
-        let width = cells
-            .iter()
-            .map(|cell| cell.width())
-            .max()
-            .unwrap_or(0)
-            .min(WIDEST);
-        for (line, cell) in lines.iter_mut().zip(&cells) {
-            let cell = if cell.is_empty() { "-" } else { cell };
-            let padding = " ".repeat(width.saturating_sub(cell.width()));
-            match column.align {
-                Align::Left => line.extend([cell, &padding, "  "]),
-                Align::Right => line.extend([&padding, cell, "  "]),
-            }
+    write_lines(out, columns, &widths(columns, items), items)
+}
+
+/// For more items than should be held at once. They are made twice, to be measured and to be
+/// written, and so are the columns, as one may remember the item before.
+pub fn write_long<'a, T, Items: Iterator<Item: Borrow<T>>>(
+    out: &mut dyn Write,
+    columns: impl Fn() -> Vec<Column<'a, T>>,
+    items: impl Fn() -> Items,
+) -> io::Result<()> {
+    write_lines(out, &columns(), &widths(&columns(), items()), items())
+}
+
+/// Nothing for a column that is left out.
+fn widths<T>(
+    columns: &[Column<T>],
+    items: impl IntoIterator<Item: Borrow<T>>,
+) -> Vec<Option<usize>> {
+    let mut widest = vec![0; columns.len()];
+    for item in items {
+        for (column, widest) in columns.iter().zip(&mut widest) {
+            *widest = safe(&(column.cell)(item.borrow())).width().max(*widest);
         }
     }
-    lines
-        .iter()
-        .try_for_each(|line| writeln!(out, "{}", line.trim_end()))
+    let width = |(column, widest): (&Column<T>, usize)| {
+        (widest > 0 || !column.is_optional).then(|| column.heading.width().max(widest).min(WIDEST))
+    };
+    columns.iter().zip(widest).map(width).collect()
+}
+
+fn write_lines<T>(
+    out: &mut dyn Write,
+    columns: &[Column<T>],
+    widths: &[Option<usize>],
+    items: impl IntoIterator<Item: Borrow<T>>,
+) -> io::Result<()> {
+    let mut line = String::new();
+    let mut write_line = |cell_of: &dyn Fn(&Column<T>) -> String| {
+        line.clear();
+        for (column, width) in columns.iter().zip(widths) {
+            let Some(width) = width else { continue };
+            let cell = cell_of(column);
+            let cell = safe(if cell.is_empty() { "-" } else { &cell });
+            let padding = " ".repeat(width.saturating_sub(cell.width()));
+            line.extend(match column.align {
+                Align::Left => [&*cell, &padding, "  "],
+                Align::Right => [&padding, &*cell, "  "],
+            });
+        }
+        writeln!(out, "{}", line.trim_end())
+    };
+    write_line(&|column| column.heading.to_owned())?;
+    (items.into_iter()).try_for_each(|item| write_line(&|column| (column.cell)(item.borrow())))
 }
 
 /// Writes `text` in lines of at most 100 columns, after `lead` and then as far indented.
