@@ -79,7 +79,9 @@ impl Hang {
     /// A mount that has cached nothing of a folder, and that folder.
     fn prepare(lab: &Lab) -> Result<(PathBuf, PathBuf, Guard)> {
         let made = lab.dir("proj")?;
-        fs::write(made.join("a"), "a")?;
+        fs::File::create(made.join("a"))?;
+        // Writeback of earlier tests would hang too.
+        nix::unistd::syncfs(fs::File::open(&made)?)?;
         let (mount, mounted) = lab.mount_again()?;
         // The root's own permissions are cached by a walk through it.
         assert!(!mount.join("nothing").exists());
