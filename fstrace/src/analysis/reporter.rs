@@ -12,7 +12,7 @@ use super::slow::SlowLog;
 use super::tally::grow;
 use super::{
     Blocked, Catalog, Groups, HostEvent, Native, Query, Report, Saved, Selector, Span, Unlisted,
-    mismatch, parts,
+    Unmatched, mismatch, parts,
 };
 use crate::model::{
     Event, EventKind, Header, Interval, LossCause, Losses, Record, Row, SlowCall, SourceStatus,
@@ -32,6 +32,7 @@ pub struct Reporter {
     current: Option<Session>,
     sums: Sums,
     saved: Saved,
+    unmatched: Unmatched,
     warnings: Vec<String>,
 }
 
@@ -53,6 +54,7 @@ struct Sums {
 impl Reporter {
     pub fn new(query: Query) -> Self {
         Self {
+            unmatched: Unmatched::new(&query.filter).with_hosts(&query.filter),
             query,
             ended: Vec::new(),
             current: None,
@@ -70,6 +72,7 @@ impl Reporter {
     /// False if the filter leaves out this host; its records are then passed over.
     pub fn begin(&mut self, file: &str, header: &Header) -> bool {
         self.end(None);
+        self.unmatched.learn_host(&header.host);
         if self.query.filter.admits_host(&header.host) {
             let mut session = Session::new(file, header, &self.query);
             let copies = self.ended.iter().filter(|other| other.is_copy_of(&session));
@@ -90,6 +93,7 @@ impl Reporter {
         mut watch: impl FnMut(&Catalog, &Interval, bool),
     ) {
         if let Some(session) = &mut self.current {
+            self.unmatched.learn(&record);
             for record in session.select(record) {
                 self.add(record, &mut watch);
             }
@@ -256,7 +260,10 @@ impl Reporter {
         report.warnings.extend(sums.groups.warning());
         report.warnings.extend(mismatch::warnings(&report.captures));
         let unmatched = mismatch::unmatched(query, &report.captures);
-        report.warnings.extend(unmatched.map(str::to_owned));
+        // A value may yet match in a session under way, or match saved counters.
+        let is_whole = self.current.is_none() && self.saved.blocks.is_empty();
+        let by_value = || self.unmatched.warning().filter(|_| is_whole);
+        (report.warnings).extend(unmatched.map(str::to_owned).or_else(by_value));
         report
             .warnings
             .extend(mismatch::never_recorded(query, &report.captures));

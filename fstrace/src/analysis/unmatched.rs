@@ -38,6 +38,17 @@ impl Unmatched {
         }
     }
 
+    /// For captures. A live command may rightly be given other nodes' names beside its own.
+    pub fn with_hosts(mut self, filter: &Filter) -> Self {
+        self.left.hosts.clone_from(&filter.hosts);
+        self
+    }
+
+    pub fn learn_host(&mut self, host: &str) {
+        let hosts = &mut self.left.hosts;
+        hosts.retain(|wanted| !only(&|it| it.hosts.push(wanted.clone())).admits_host(host));
+    }
+
     pub fn learn(&mut self, record: &Record) {
         let left = &mut self.left;
         match record {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::input::Captures;
 use super::output::{self, OutputArgs};
-use crate::analysis::{Extract, Period, Query, Redactor};
+use crate::analysis::{Extract, Period, Query, Redactor, Unmatched};
 use crate::capture::{Reader, Writer};
 use crate::model::{Event, EventKind, Record};
 
@@ -20,21 +20,31 @@ pub fn run(mut captures: Captures, query: &Query, redact: bool, output: &OutputA
         .by_ref()
         .filter(|reader| query.filter.admits_host(&reader.header().host));
     let mut count = 0;
+    let mut unmatched = Unmatched::new(&query.filter).with_hosts(&query.filter);
     for reader in wanted {
         count += 1;
+        unmatched.learn_host(&reader.header().host);
         let path = match into_folder {
             true => output
                 .output
                 .join(file_name(&reader, redact.then_some(count))),
             false => output.output.clone(),
         };
-        copy(reader, query, redactor.as_mut(), &path, output.force)
-            .or_else(output::ignore_closed_pipe)?;
+        copy(
+            reader,
+            query,
+            &mut unmatched,
+            redactor.as_mut(),
+            &path,
+            output.force,
+        )
+        .or_else(output::ignore_closed_pipe)?;
     }
     output::warn(&captures.finish()?);
     if count == 0 {
         bail!("no capture is of a host that --host names");
     }
+    output::warn(unmatched.warning().as_slice());
     Ok(())
 }
 
@@ -52,6 +62,7 @@ fn file_name(reader: &Reader, number: Option<usize>) -> PathBuf {
 fn copy(
     mut reader: Reader,
     query: &Query,
+    unmatched: &mut Unmatched,
     mut redactor: Option<&mut Redactor>,
     path: &Path,
     force: bool,
@@ -68,6 +79,7 @@ fn copy(
     while !extract.has_begun()
         && let Some(record) = reader.next()
     {
+        unmatched.learn(&record);
         opening.extend(extract.apply(record));
     }
     let mut header = extract.header();
@@ -79,7 +91,8 @@ fn copy(
         Some(redactor) => writer.write(&redactor.apply(record)),
         None => writer.write(&record),
     };
-    let rest = reader.by_ref().flat_map(|record| extract.apply(record));
+    let rest = reader.by_ref().inspect(|record| unmatched.learn(record));
+    let rest = rest.flat_map(|record| extract.apply(record));
     opening.into_iter().chain(rest).try_for_each(&mut write)?;
 
     // The copy is closed and whole, but must not pass for all that happened.

@@ -1,5 +1,6 @@
 //! `fstrace report`: what one or more captures show.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -16,7 +17,7 @@ use super::progress::Loading;
 use super::query::GroupArgs;
 use super::sources::ParseArgs;
 use super::window::WindowArgs;
-use crate::analysis::{Overview, Query, Saved, Series, Sort};
+use crate::analysis::{Overview, Query, Saved, Series, Sort, Unmatched};
 use crate::stats::{ParseSettings, saved};
 use crate::view;
 
@@ -217,11 +218,17 @@ impl ReportArgs {
             .iter()
             .flat_map(|reader| reader.header().filters.clone())
             .collect();
+        let unmatched = RefCell::new(Unmatched::new(&query.filter).with_hosts(&query.filter));
         let mut series = Series::new(
             query,
-            readers
-                .iter_mut()
-                .map(|reader| (reader.header().clone(), reader)),
+            readers.iter_mut().map(|reader| {
+                let header = reader.header().clone();
+                unmatched.borrow_mut().learn_host(&header.host);
+                (
+                    header,
+                    reader.inspect(|it| unmatched.borrow_mut().learn(it)),
+                )
+            }),
         );
         self.output
             .write(|out| view::csv::write_series(out, &mut series, query))?;
@@ -232,6 +239,7 @@ impl ReportArgs {
                 &series.lost(),
                 &series.not_traced(),
             ));
+            warnings.extend(unmatched.borrow().warning());
             warnings.extend(
                 readers
                     .into_iter()

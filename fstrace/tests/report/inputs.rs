@@ -97,6 +97,12 @@ fn a_filter_that_matches_no_capture_says_so() {
             .contains("--mount")
     );
     assert!(desk.run("report a --from 1h", 0).1.contains("--from"));
+    let typos = "--job 1001,1010 --mount /mnt/dir --mount /mtn --user ann";
+    for format in ["--format csv", "--series", "--format capture"] {
+        let said = desk.run(&format!("report a {typos} {format}"), 0).1;
+        let expected = "no call matches --job=1010, --user=ann and --mount=/mtn\n";
+        assert!(said.contains(expected), "{format}: {said}");
+    }
 }
 
 #[test]
