@@ -22,8 +22,9 @@ pub fn tests() -> Vec<Test> {
             .on(IN_KERNEL)
             .needs(Feature::ModuleBtf),
         Test::new("another_clients_stopped_osd_is_not_named", other_client).on(CEPH),
-        Test::new("a_deactivated_ost_hides_no_hung_one", deactivated).on(LUSTRE),
         Test::new("another_file_systems_server_is_not_named", other_system).on(LUSTRE),
+        // Last, as clients take some seconds to learn that the OST is back.
+        Test::new("a_deactivated_ost_hides_no_hung_one", deactivated).on(LUSTRE),
     ]
 }
 
@@ -98,9 +99,12 @@ fn deactivated(lab: &Lab) -> Result<()> {
     let file = lab.path("on-ost1");
     Process::output(Command::new("lfs").args(["setstripe", "-i", "1", text(&file)]))?;
     direct(&file, 1, 0).run()?;
-    let (mount, _mounted) = lab.mount_with(&["mount"], &["exclude=lustre-OST0000"])?;
+    let set_active = |value| lctl(&["conf_param", &format!("lustre-OST0000.osc.active={value}")]);
+    let _deactivated = Guard::new(move || set_active(1).map(drop));
+    set_active(0)?;
+    let (mount, _mounted) = lab.mount_again()?;
     let imports = lctl(&["get_param", "osc.*OST0000*.import"])?;
-    assert!(imports.contains("deactive"), "{imports}");
+    assert!(imports.contains("state: NEW"), "{imports}");
     assert_eq!(blocked(&[])?.servers, [""; 0]);
 
     let name = file.file_name().context("no name")?;

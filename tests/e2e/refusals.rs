@@ -263,6 +263,9 @@ fn lustre_locked_down(lab: &Lab) -> Result<()> {
         assert_eq!(said.matches("lockdown").count(), 1, "{said}");
     }
 
+    let blocked = Process::run(fstrace().arg("blocked"))?.success()?.stderr;
+    mentions(&blocked, &["no lustre server can be listed", "lockdown"])?;
+
     assert_eq!(report.of_pid(pid, "mkdir").count, 13);
     // The client counts a mkdir as a create.
     assert_eq!(

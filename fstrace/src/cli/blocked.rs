@@ -50,7 +50,9 @@ impl BlockedArgs {
             records,
             stacks,
             mut servers,
+            warnings,
         } = Census::take(&self.job_var, !self.no_paths)?;
+        output::warn(&warnings);
         let unfiltered: usize = records.iter().map(calls_in).sum();
         servers.retain(|it| {
             let is_on_mount = filter.mounts.is_empty() || file_systems.contains(&it.fs);

@@ -10,6 +10,7 @@ mod btf;
 mod call_sites;
 pub mod heap;
 mod loader;
+pub mod lockdown;
 mod maps;
 mod module;
 mod object;

@@ -1,6 +1,6 @@
 //! Who is stuck right now. It loads no probe, so it answers at once and disturbs no other run.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -24,6 +24,8 @@ pub struct Census {
     /// By thread, with the innermost function first.
     pub stacks: HashMap<u32, Vec<String>>,
     pub servers: Vec<Outstanding>,
+    /// Why some file systems' servers are missing.
+    pub warnings: Vec<String>,
 }
 
 impl Census {
@@ -99,6 +101,7 @@ impl Census {
                 ..thread.in_flight(owners.found(&owner, &mut journal), end_ns, with_paths)
             });
         }
+        let mounted = BTreeSet::from_iter(mounts.values().map(|mount| mount.fs));
         let records = mounts
             .into_values()
             .map(Record::Mount)
@@ -112,6 +115,10 @@ impl Census {
             records: records.collect(),
             stacks,
             servers,
+            warnings: mounted
+                .into_iter()
+                .filter_map(outstanding::obstacle)
+                .collect(),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use serde::Serialize;
 
 use super::lustre_device::LustreDevice;
 use super::{bounded, procfs};
+use crate::kernel::lockdown;
 use crate::model::{FileSystem, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -121,19 +123,52 @@ pub fn ceph_clients() -> Vec<PathBuf> {
         .collect()
 }
 
+fn ceph_files(kinds: &[ServerKind]) -> Vec<PathBuf> {
+    let of_client = |client: PathBuf| kinds.iter().map(move |it| client.join(it.ceph_file()));
+    ceph_clients().into_iter().flat_map(of_client).collect()
+}
+
+fn lustre_files(kinds: &[ServerKind]) -> Vec<PathBuf> {
+    let devices = |root| {
+        let of_kind = move |kind: &ServerKind| folders(&Path::new(root).join(kind.lustre_folder()));
+        kinds.iter().flat_map(of_kind)
+    };
+    let devices = LUSTRE_ROOTS.into_iter().flat_map(devices);
+    devices.map(|device| device.join("import")).collect()
+}
+
+fn read_file(path: &Path) -> Option<String> {
+    let mut bytes = Vec::new();
+    lockdown::open(path).ok()??.read_to_end(&mut bytes).ok()?;
+    Some(procfs::text(&bytes))
+}
+
+/// Why no server of a file system that is mounted can be read, with the remedy.
+pub fn obstacle(fs: FileSystem) -> Option<String> {
+    let files = match fs {
+        FileSystem::Ceph => ceph_files(&[ServerKind::Metadata]),
+        FileSystem::Lustre => lustre_files(&[ServerKind::Metadata]),
+        FileSystem::Gluster => return None,
+    };
+    if files
+        .iter()
+        .any(|it| matches!(lockdown::open(it), Ok(Some(_))))
+    {
+        return None;
+    }
+    let cause = match lockdown::was_met() {
+        true => "kernel lockdown closes the client's files in debugfs",
+        false => "the client's files are in debugfs; run `mount -t debugfs none /sys/kernel/debug`",
+    };
+    Some(format!("no {fs} server can be listed or named: {cause}"))
+}
+
 pub fn read(kinds: &[ServerKind]) -> Vec<Outstanding> {
     if kinds.is_empty() {
         return Vec::new();
     }
-    let mut files: Vec<PathBuf> = Vec::new();
-    for client in ceph_clients() {
-        files.extend(kinds.iter().map(|kind| client.join(kind.ceph_file())));
-    }
-    for root in LUSTRE_ROOTS.map(Path::new) {
-        let devices = (kinds.iter()).flat_map(|kind| folders(&root.join(kind.lustre_folder())));
-        files.extend(devices.map(|device| device.join("import")));
-    }
-    let parse = |file: PathBuf| parse(&file, &procfs::read(&file)?);
+    let files = [ceph_files(kinds), lustre_files(kinds)].concat();
+    let parse = |file: PathBuf| parse(&file, &read_file(&file)?);
     let mut all: Vec<_> = bounded::map(files, Duration::from_millis(300), parse)
         .into_iter()
         .flatten()
@@ -152,7 +187,7 @@ fn parse(file: &Path, text: &str) -> Option<Vec<Outstanding>> {
             let stats = || {
                 LUSTRE_ROOTS
                     .into_iter()
-                    .find_map(|it| procfs::read(stats(it)))
+                    .find_map(|it| read_file(&stats(it)))
             };
             lustre(folder, text, stats).map(|it| vec![it])
         }
@@ -212,7 +247,10 @@ fn lustre(device: &str, text: &str, stats: impl FnOnce() -> Option<String>) -> O
     let number = |name| value(name)?.split(' ').next()?.parse::<u64>().ok();
     let (state, requests) = (value("state:")?, number("inflight:").unwrap_or(0));
     // Calls on a deactivated target fail at once.
-    let is_deactivated = value("import_flags:").is_some_and(|it| it.contains("deactive"));
+    let is_deactivated = value("import_flags:").is_some_and(|it| {
+        // Later releases write `IMPF_DEACTIVE`.
+        it.to_lowercase().contains("deactive")
+    });
     let is_connected = ["FULL", "IDLE"].contains(&state);
     if requests == 0 && (is_connected || is_deactivated) {
         return None;
@@ -302,8 +340,10 @@ mod tests {
 
     #[test]
     fn a_deactivated_target_is_not_listed() {
-        let text = "state: NEW\nimport_flags: [ invalid, deactive ]\ninflight: 0\n";
-        assert_eq!(import("OST0001", text, Some(0)), []);
+        for flags in ["invalid, deactive", "IMPF_INVALID, IMPF_DEACTIVE"] {
+            let text = format!("state: NEW\nimport_flags: [ {flags} ]\ninflight: 0\n");
+            assert_eq!(import("OST0001", &text, Some(0)), []);
+        }
     }
 
     #[test]

@@ -48,6 +48,15 @@ fn ceph_is_told_its_identity_cluster_and_ranks() {
 }
 
 #[test]
+fn each_daemon_of_a_wildcard_keeps_its_name() {
+    let desk = Desk::new();
+    desk.stand_in("ceph", "cat ceph/tell-wildcard.txt");
+    let stats = desk.stats(&format!("{ONLY} ceph-mds:*"));
+    let rows = stats.pick("req_lookup_latency", "target count");
+    assert_eq!(rows, json!([["mds.a", 5000], ["mds.b", 20]]));
+}
+
+#[test]
 fn profiling_off_is_an_error_with_its_remedy() {
     let desk = Desk::new();
     desk.stand_in("gluster", "cat gluster/profile-not-started.txt >&2; exit 1");

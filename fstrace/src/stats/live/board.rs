@@ -8,7 +8,8 @@ use std::{
 
 use tokio::sync::Notify;
 
-use super::{Collected, lockdown, worker::now_ns};
+use super::{Collected, worker::now_ns};
+use crate::kernel::lockdown;
 use crate::model::{Record, SourceState, SourceStatus, Text};
 
 #[derive(Default)]

@@ -80,7 +80,11 @@ pub fn perf_dump(node: &Node, mds: &str) -> Result<Found, Failure> {
     let daemon = format!("mds.{}", mds.strip_prefix("mds.").unwrap_or(mds));
     let mut found = run(node, ["tell", &daemon, "perf", "dump"].into_iter())?;
     for block in &mut found.blocks {
-        block.subject.target = Some(daemon.as_str().into());
+        // Asked with a wildcard, `ceph` names each daemon itself.
+        block
+            .subject
+            .target
+            .get_or_insert_with(|| daemon.as_str().into());
     }
     Ok(found)
 }

@@ -13,10 +13,10 @@ use super::{
     command::{Output, Runner},
     gluster, gpfs,
     imports::Imports,
-    lockdown::{self, Lockdown},
     lustre::{self, OpenDevices},
     name::{Kind, Source},
 };
+use crate::kernel::lockdown;
 use crate::{
     model::{Event, Text},
     stats::{
@@ -97,12 +97,11 @@ pub struct Node {
     /// Unknown in a copied tree.
     pub host: Option<Text>,
     pub runner: Runner,
-    lockdown: Lockdown,
 }
 
 impl Node {
     pub fn parse_file(&self, path: &Path, out: &mut Collection) -> Result<Outcome, Unread> {
-        let file = self.lockdown.open(path);
+        let file = lockdown::open(path);
         let file = file.map_err(|error| Unread::because(error.to_string()))?;
         let file = file.ok_or_else(|| Unread {
             reason: lockdown::REFUSED.into(),
@@ -202,7 +201,6 @@ impl Collector {
                 host: host.map(|name| name.to_string_lossy().into()),
                 settings,
                 runner,
-                lockdown: Lockdown::default(),
             },
             imports: Imports::default(),
             open_devices: OpenDevices::default(),

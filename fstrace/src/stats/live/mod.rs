@@ -9,7 +9,6 @@ mod command;
 pub mod gluster;
 mod gpfs;
 mod imports;
-mod lockdown;
 mod lustre;
 mod lustre_rpcs;
 mod name;

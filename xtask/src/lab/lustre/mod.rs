@@ -185,14 +185,16 @@ impl<'a> Target<'a> {
     }
 }
 
-/// Makes the file system `other`, which has only an MDT, and mounts it.
+/// Makes the file system `other`, with an MDT and an OST, and mounts it.
 pub fn mount_other(dir: &Path, mdt_dir: &Path) -> Result<()> {
-    let mdt = Target {
-        file_system: "other",
-        dir: mdt_dir.to_owned(),
-        ..Target::main("MDT", 0, None)
-    };
-    mdt.mount()?;
+    for (kind, dir) in [("MDT", mdt_dir), ("OST", Path::new("/mnt/other-ost0"))] {
+        let target = Target {
+            file_system: "other",
+            dir: dir.to_owned(),
+            ..Target::main(kind, 0, None)
+        };
+        target.mount()?;
+    }
     let sh = shell()?;
     cmd!(sh, "lctl set_param mdt.other-*.identity_upcall=NONE").capture()?;
     sh.create_dir(dir)?;

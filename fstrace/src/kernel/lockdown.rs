@@ -1,0 +1,51 @@
+//! Kernel lockdown, which refuses to open any file of debugfs that could be written to.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+/// Why a file was not read.
+pub const REFUSED: &str = "refused by kernel lockdown";
+
+/// What a run says once for a file system, however many of its files are refused.
+pub fn notice(file_system: &str) -> String {
+    format!(
+        "kernel lockdown, which Secure Boot turns on, closes the {file_system} counters in \
+         debugfs, so they are missing until the node boots without it; those in procfs and sysfs \
+         are still read, and `fstrace doctor` lists what is not"
+    )
+}
+
+/// It lasts until the next boot.
+static WAS_MET: AtomicBool = AtomicBool::new(false);
+
+/// Whether it has refused this process a file.
+pub fn was_met() -> bool {
+    WAS_MET.load(Ordering::Relaxed)
+}
+
+/// Nothing if lockdown closes the file.
+pub fn open(path: &Path) -> io::Result<Option<File>> {
+    if !path.starts_with("/sys/kernel/debug") {
+        return File::open(path).map(Some);
+    }
+    // The kernel logs each refusal, so it is not asked for another.
+    if was_met() && !fs::metadata(path)?.permissions().readonly() {
+        return Ok(None);
+    }
+    match File::open(path) {
+        // A lack of rights gives EACCES. securityfs, which tells the level, may not be mounted.
+        Err(error) if error.raw_os_error() == Some(libc::EPERM) && !is_known_to_be_off() => {
+            WAS_MET.store(true, Ordering::Relaxed);
+            Ok(None)
+        }
+        file => file.map(Some),
+    }
+}
+
+fn is_known_to_be_off() -> bool {
+    fs::read_to_string("/sys/kernel/security/lockdown").is_ok_and(|it| it.contains("[none]"))
+}
