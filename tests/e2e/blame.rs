@@ -6,11 +6,10 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fstrace_tests::{
-    Call, Feature, Guard, Lab, Process, Recording, Row, Task, Test, Workload, wait_until,
-};
+use fstrace_tests::{Call, Feature, Guard, Lab, Process, Recording, Row, Test, wait_until};
 use nix::mount::{MntFlags, umount2};
 
+use crate::outage::parallel_mkdirs;
 use crate::support::{CEPH, IN_KERNEL, LUSTRE, blocked, direct, lctl, pause_lustre, text};
 
 /// Long enough for two readings of the servers.
@@ -121,25 +120,24 @@ fn deactivated(lab: &Lab) -> Result<()> {
     reader.finish().map(drop)
 }
 
-/// One file system's MDT is gone. A call on the other pauses within the client.
+/// One file system's MDT is gone. The other's holds a request.
 fn other_system(lab: &Lab) -> Result<()> {
     let (other, mdt) = (lab.local_dir("other")?, lab.local_dir("mdt")?);
     lab.ctl(&["mount-other", text(&other), text(&mdt)])?;
     let point = other.clone();
     let _mounted = Guard::new(move || Ok(umount2(&point, MntFlags::MNT_FORCE)?));
     let dir = lab.dir("paused")?;
-    let mut paused = Workload::new(Task::Mkdirs { dir, count: 1 }).prepare()?;
+    let mut paused = parallel_mkdirs(dir, 1, true).prepare()?;
     let recording = Recording::start(lab, "other-system", &["--layer=vfs,wait"])?;
     lab.ctl(&["umount", text(&mdt)])?;
     let hung = Process::spawn(Command::new("stat").arg(other.join("name")))?;
-    let pause = Guard::new(|| lctl(&["set_param", "fail_loc=0"]).map(drop));
-    lctl(&["set_param", "fail_val=600", "fail_loc=0x140a"])?;
+    let pause = pause_lustre(600_000)?;
     paused.go()?;
     for calls in both_views(recording)? {
         let of_hung = calls.iter().find(|call| call.pid == Some(hung.pid()));
         let named = of_hung.and_then(|call| call.target.as_deref());
         assert_eq!(named, Some("other-MDT0000"), "{calls:#?}");
-        assert_eq!(server_of(&calls, paused.pid())?, None);
+        assert_eq!(server_of(&calls, paused.pid())?, Some("lustre-MDT0000"));
     }
     pause.undo()?;
     paused.finish().map(drop)

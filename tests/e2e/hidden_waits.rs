@@ -41,6 +41,8 @@ pub fn tests() -> Vec<Test> {
         Test::new("a_path_walk_that_asks_a_server_is_timed", revalidation)
             .on(IN_KERNEL)
             .needs(Feature::Guest),
+        Test::new("a_wait_on_a_fifo_is_none_of_the_file_systems", fifo)
+            .on(&[Fs::Gluster, Fs::Ceph]),
         Test::new("a_fault_on_gluster_is_timed_or_seen", page).on(&[Fs::Gluster, Fs::Ceph]),
     ]
 }
@@ -139,14 +141,25 @@ impl Look {
     fn check(&self, server: &str, are_exact: bool) -> Result<()> {
         let (calls, ops) = (&self.calls, ["lookup", "pending_lookup"]);
         assert_eq!(calls.len(), 2, "{calls:#?}");
-        // The oldest comes first.
-        for (((call, job), op), [least, most]) in calls.iter().zip(JOBS).zip(ops).zip(self.bounds) {
-            assert_eq!((call.job.as_deref(), &*call.op), (Some(job), op));
+        // Lustre wakes the thread whenever its server asks for more time.
+        let first_wakes = !are_exact && server.starts_with("lustre");
+        assert!(
+            first_wakes || calls[0].job.as_deref() == Some(JOBS[0]),
+            "the oldest is first"
+        );
+        for ((job, op), [least, most]) in JOBS.into_iter().zip(ops).zip(self.bounds) {
+            let call = calls.iter().find(|call| call.job.as_deref() == Some(job));
+            let call = call.with_context(|| format!("no job {job}: {calls:#?}"))?;
+            assert_eq!(call.op, op);
             assert_eq!(call.target.as_deref(), Some(server), "{call:?}");
             assert_eq!(call.at_least, !are_exact, "{call:?}");
             let age = Duration::from_nanos(call.age_ns.context("no age")?);
-            // The scheduler's clock stands still while a virtual CPU does not run.
-            let least = if are_exact { least } else { least * 3 / 4 };
+            let least = match are_exact {
+                true => least,
+                false if first_wakes && job == JOBS[0] => Duration::ZERO,
+                // The scheduler's clock stands still while a virtual CPU does not run.
+                false => least * 3 / 4,
+            };
             assert!(
                 (least..=most).contains(&age),
                 "{call:?}: {least:?} to {most:?}"
@@ -240,7 +253,12 @@ fn kept(served: &Served) -> Result<()> {
         1
     );
     assert!(report.findings[0].text.contains(text(&served.folder)));
-    assert!(capture.text(&[])?.contains("pending_lookup"));
+    assert!(capture.text(&[])?.contains("Waits outside those calls"));
+    assert!(
+        capture
+            .text(&["--format=html"])?
+            .contains("Waits outside those calls")
+    );
     Ok(())
 }
 
@@ -254,6 +272,8 @@ struct Unserved {
     blocked: Look,
     later: Look,
     took: Bounds,
+    /// How long the hang went on while it was recorded.
+    recorded: Duration,
     /// Begun during the hang, and ended after it.
     capture: Capture,
 }
@@ -270,9 +290,11 @@ impl Unserved {
             Ok(calls)
         })?;
         let recording = running.context("it is running")?;
-        recording.wait_for_intervals(1)?;
+        let recorded = PAUSE + SLACK;
+        thread::sleep(recorded);
         let took = hang.end()?;
         Ok(Self {
+            recorded,
             server: metadata_server(lab),
             blocked,
             later,
@@ -292,7 +314,12 @@ fn stalled(unserved: &Unserved) -> Result<()> {
     for ((job, op), [least, most]) in JOBS.into_iter().zip(ops).zip(unserved.took) {
         let report = unserved.capture.report(&["--job", job])?;
         let wait = waits(&report, job, op)?;
-        let bounds = (least * 3 / 4).saturating_sub(SLACK)..=most;
+        let wakes = job == JOBS[0] && unserved.server.starts_with("lustre");
+        let least = match wakes {
+            true => unserved.recorded,
+            false => least * 3 / 4,
+        };
+        let bounds = least.saturating_sub(SLACK)..=most;
         assert_eq!(wait.count, 1);
         assert!(
             bounds.contains(&Duration::from_nanos(wait.total_ns)),
@@ -328,6 +355,18 @@ fn revalidation(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
+fn fifo(lab: &Lab) -> Result<()> {
+    let path = lab.path("fifo");
+    nix::unistd::mkfifo(&path, nix::sys::stat::Mode::S_IRWXU)?;
+    let reader = Sleeper::start("405", Command::new("cat").arg(&path), "fifo_open")?;
+    let is_listed = || anyhow::Ok(!blocked(&["--job=405"])?.in_flight.is_empty());
+    assert!(!is_listed()?, "while it opens");
+    let writer = fs::File::options().write(true).open(&path)?;
+    assert!(!is_listed()?, "while it reads");
+    drop(writer);
+    reader.process.wait()?.success().map(drop)
+}
+
 /// With the daemon stopped it reads no request, and FUSE has no function of its own for a fault.
 fn page(lab: &Lab) -> Result<()> {
     let (mount, _mounted) = own_gluster(lab)?;
@@ -349,9 +388,10 @@ fn page(lab: &Lab) -> Result<()> {
     workload.finish()?;
     let most = start.elapsed();
     let report = recording.stop()?.report(&["--job=404"])?;
-    let op = match lab.has(Feature::Guest) {
-        true => "page",
-        false => "stalled_fault",
+    let op = match &*lab.kernel {
+        // The one has no kprobes, and the other's compiler left no call to probe.
+        "host" | "5.10" => "stalled_fault",
+        _ => "page",
     };
     let took = Duration::from_nanos(waits(&report, "404", op)?.total_ns);
     assert!((Duration::from_secs(3)..=most).contains(&took), "{took:?}");

@@ -98,12 +98,18 @@ pub fn activity(
     admits: impl Fn(Origin, &Row) -> bool,
 ) -> Vec<Activity> {
     let length_ns = sum(moments.iter().map(|moment| moment.interval.length_ns));
+    // A job that waits outside its calls must not look idle.
+    let counts = |origin: Origin, row: &Row| {
+        let top = origin.top_layer();
+        (query.shows(row.layer, Some(&row.op), top) || query.hides_wait(row, top))
+            && admits(origin, row)
+    };
     let mut groups = Groups::default();
     for moment in moments {
         for row in &moment.interval.rows {
             let origin = moment.catalog.origin(row.owner, Some(row.mount));
-            if admits(origin, row) {
-                groups.add(query, origin, row);
+            if counts(origin, row) {
+                groups.add_any(query, origin, row);
             }
         }
     }
@@ -126,7 +132,7 @@ pub fn activity(
     if let Some(last) = moments.last() {
         for call in &last.interval.in_flight {
             let (origin, row) = (last.catalog.origin(call.owner, call.mount), as_row(call));
-            if query.shows(call.layer, Some(&call.op), origin.top_layer()) && admits(origin, &row) {
+            if counts(origin, &row) {
                 let key = Key::new(&query.by, origin, &row);
                 let entry = all.entry(key).or_insert_with_key(idle);
                 entry.blocked += 1;

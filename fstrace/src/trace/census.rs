@@ -86,7 +86,12 @@ impl Census {
                 (FileSystem::Ceph, Some((device, _))) => {
                     clients.get(device) == Some(&&server.instance)
                 }
-                (_, Some((_, mount))) => is_lustre_target_of(mount, &server.target),
+                // Two clusters may each have a file system of one name.
+                (_, Some((device, _))) => mounts
+                    .iter()
+                    .filter(|(_, it)| it.fs == server.fs && is_lustre_target_of(it, &server.target))
+                    .map(|(its, _)| its)
+                    .eq([*device]),
                 (_, None) => false,
             };
             let Whereabouts { layer, op, .. } = &thread.whereabouts;
@@ -97,7 +102,7 @@ impl Census {
             let owner = owners.resolver.older(thread.pid);
             interval.in_flight.push(InFlight {
                 mount: only.map(|(_, mount)| mount.id),
-                target: silences.awaited(&wait, serves),
+                target: silences.awaited(&wait, serves).map(|it| it.target),
                 ..thread.in_flight(owners.found(&owner, &mut journal), end_ns, with_paths)
             });
         }

@@ -1,6 +1,6 @@
 //! The servers that have requests outstanding, as the clients' own files tell.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -53,12 +53,12 @@ impl ServerKind {
 }
 
 /// What changes when the server answers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 enum Headway {
     /// Nothing waits for it, or nothing tells.
     Unknown,
-    /// The ids of Ceph's requests, which rise.
-    Requests { oldest: u64, newest: u64 },
+    /// The ids of Ceph's requests.
+    Requests(BTreeSet<u64>),
     /// Lustre's count of replies.
     Replies(u64),
     /// The time since Lustre's last reply, where that count cannot be read.
@@ -76,13 +76,11 @@ impl Outstanding {
         /// The time is in whole seconds, so a busy server may show one.
         const LEAST_IDLE_SECONDS: u64 = 2;
         self.is_same(earlier)
-            && match (earlier.headway, self.headway) {
+            && match (&earlier.headway, &self.headway) {
                 (Headway::Unknown, _) => false,
-                (Headway::Requests { oldest: then, .. }, Headway::Requests { oldest, .. }) => {
-                    then == oldest
-                }
+                (Headway::Requests(then), Headway::Requests(now)) => then.is_subset(now),
                 (Headway::IdleSeconds(then), Headway::IdleSeconds(now)) => {
-                    (LEAST_IDLE_SECONDS..=now).contains(&then)
+                    (LEAST_IDLE_SECONDS..=*now).contains(then)
                 }
                 (then, now) => then == now,
             }
@@ -90,13 +88,12 @@ impl Outstanding {
 
     /// Whether Ceph's client still waits for a request that an `earlier` reading had.
     pub fn holds_request_of(&self, earlier: &Self) -> bool {
-        let (Headway::Requests { newest, .. }, Headway::Requests { oldest, .. }) =
-            (earlier.headway, self.headway)
+        let (Headway::Requests(then), Headway::Requests(now)) = (&earlier.headway, &self.headway)
         else {
             return false;
         };
         // A request may have moved to another server.
-        (&self.instance, self.kind) == (&earlier.instance, earlier.kind) && oldest <= newest
+        (&self.instance, self.kind) == (&earlier.instance, earlier.kind) && !then.is_disjoint(now)
     }
 
     pub fn is_assigned(&self) -> bool {
@@ -230,9 +227,9 @@ fn ceph(instance: &str, kind: ServerKind, text: &str) -> Vec<Outstanding> {
         requests: ids.len() as u64,
         state: None,
         kind,
-        headway: match (ids.iter().flatten().min(), ids.iter().flatten().max()) {
-            (Some(&oldest), Some(&newest)) => Headway::Requests { oldest, newest },
-            _ => Headway::Unknown,
+        headway: match BTreeSet::from_iter(ids.into_iter().flatten()) {
+            ids if ids.is_empty() => Headway::Unknown,
+            ids => Headway::Requests(ids),
         },
     };
     servers.into_iter().map(outstanding).collect()

@@ -30,6 +30,13 @@ pub struct Wait {
     pub awaits: Awaits,
 }
 
+/// The server that a call waits for, and when that was last seen to be silent.
+#[derive(Clone)]
+pub struct Suspect {
+    pub target: Text,
+    silent_ns: u64,
+}
+
 /// What can hold a call up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Awaits {
@@ -95,23 +102,50 @@ impl Silences {
         self.servers.iter().any(Silence::is_confirmed)
     }
 
-    /// Those that have requests outstanding, silent or not.
-    pub fn servers(&self) -> impl Iterator<Item = &Outstanding> {
-        self.servers.iter().map(|it| &it.server)
+    /// The silent servers that a call can be waiting for.
+    fn candidates(
+        &self,
+        wait: &Wait,
+        is_of_mount: impl Fn(&Outstanding) -> bool,
+    ) -> impl Iterator<Item = &Silence> {
+        self.servers.iter().filter(move |it| {
+            it.is_confirmed() && wait.awaits.admits(it.server.kind) && is_of_mount(&it.server)
+        })
+    }
+
+    /// Whether a server that the call has named can still be its cause. A hung one may answer a
+    /// ping now and then, but it must have been silent in the later half of the wait.
+    pub fn renew(
+        &self,
+        mut suspect: Suspect,
+        wait: &Wait,
+        is_of_mount: impl Fn(&Outstanding) -> bool,
+    ) -> Option<Suspect> {
+        let now_ns = self.read_ns.into_iter().max()?;
+        let mut silent = self.candidates(wait, is_of_mount);
+        if silent.any(|it| it.server.target == suspect.target) {
+            suspect.silent_ns = now_ns;
+        }
+        (suspect.silent_ns >= wait.start_ns.midpoint(now_ns)).then_some(suspect)
     }
 
     /// The one silent server of the call's mount that it can be waiting for, if that has been
     /// silent for at least half of the wait.
-    pub fn awaited(&self, wait: &Wait, is_of_mount: impl Fn(&Outstanding) -> bool) -> Option<Text> {
-        let mut silent = self.servers.iter().filter(|it| {
-            it.is_confirmed() && wait.awaits.admits(it.server.kind) && is_of_mount(&it.server)
-        });
+    pub fn awaited(
+        &self,
+        wait: &Wait,
+        is_of_mount: impl Fn(&Outstanding) -> bool,
+    ) -> Option<Suspect> {
+        let mut silent = self.candidates(wait, is_of_mount);
         let first = silent.next()?;
         let halfway_ns = wait.start_ns.midpoint(first.last_seen_ns);
         let is_tied = first.after_ns <= halfway_ns
             && first.server.is_assigned()
             && silent.all(|other| other.server.target == first.server.target);
-        is_tied.then(|| first.server.target.clone())
+        is_tied.then(|| Suspect {
+            target: first.server.target.clone(),
+            silent_ns: first.last_seen_ns,
+        })
     }
 }
 
@@ -124,7 +158,7 @@ impl Silence {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trace::outstanding::example::{ceph_servers, import};
+    use crate::trace::outstanding::example::{ceph_mds, ceph_servers, import};
 
     const SECOND: u64 = 1_000_000_000;
 
@@ -139,13 +173,15 @@ mod tests {
 
     fn blamed(silences: &Silences, fs: FileSystem, op: &str) -> Option<Text> {
         let awaits = Awaits::of(fs, Layer::Vfs, &Op::new(op));
-        silences.awaited(
-            &Wait {
-                start_ns: 0,
-                awaits,
-            },
-            |_| true,
-        )
+        silences
+            .awaited(
+                &Wait {
+                    start_ns: 0,
+                    awaits,
+                },
+                |_| true,
+            )
+            .map(|it| it.target)
     }
 
     #[test]
@@ -167,10 +203,40 @@ mod tests {
         let silences = silences([healthy, vec![ceph_servers(4); 3]].concat());
         let awaited = |start_ns| {
             let awaits = Awaits::Only(ServerKind::Metadata);
-            silences.awaited(&Wait { start_ns, awaits }, |_| true)
+            silences
+                .awaited(&Wait { start_ns, awaits }, |_| true)
+                .map(|it| it.target)
         };
         assert_eq!(awaited(0), None);
         assert_eq!(awaited(20 * SECOND).unwrap(), "mds.1");
+    }
+
+    #[test]
+    fn a_ceph_server_that_holds_one_request_and_answers_others_is_not_silent() {
+        let is_silent =
+            |now| silences([ceph_mds("client.1", &[3, 8]), ceph_mds("client.1", now)]).any();
+        assert!(is_silent(&[3, 8, 9]) && !is_silent(&[3, 9]));
+    }
+
+    #[test]
+    fn a_name_outlasts_a_ping_but_not_the_servers_recovery() {
+        let wait = Wait {
+            start_ns: 0,
+            awaits: Awaits::AnyServer,
+        };
+        let is_named_in_the_end = |replies: fn(u32) -> u32| {
+            let (mut silences, mut suspect) = (Silences::default(), None);
+            for second in 1..100 {
+                let reading = import("OST0001", "state: FULL\ninflight: 3", Some(replies(second)));
+                silences.observe(&ServerKind::ALL, reading, u64::from(second) * SECOND);
+                let renewed = suspect.and_then(|it| silences.renew(it, &wait, |_| true));
+                suspect = renewed.or_else(|| silences.awaited(&wait, |_| true));
+                assert!(second != 3 || suspect.is_some());
+            }
+            suspect.is_some()
+        };
+        assert!(is_named_in_the_end(|second| second / 25));
+        assert!(!is_named_in_the_end(|second| second.saturating_sub(5)));
     }
 
     #[test]

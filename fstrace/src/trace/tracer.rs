@@ -388,9 +388,10 @@ impl Tracer {
         if (self.unseen).is_due(self.blocked.has_silent_server(), calls, &namer) {
             self.unseen.scan(calls, end_ns, &mut namer);
         }
+        let timed = calls.len();
         let ended = self.unseen.add_to(calls, end_ns, paths, &mut namer);
         ended.into_iter().for_each(|wait| self.count_stalled(wait));
-        (self.blocked).complete(calls, end_ns, paths, &self.world.mounts);
+        (self.blocked).complete(calls, timed, end_ns, paths, &self.world.mounts);
         Ok(Survey {
             switched_ns,
             running,

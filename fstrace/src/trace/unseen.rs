@@ -114,9 +114,9 @@ impl Unseen {
         calls.extend(blocked.filter_map(|thread| describe(thread, end_ns)));
         let ended = gone.iter().filter_map(|thread| {
             // A shorter one may be a call that the probes timed meanwhile.
-            let is_long = thread.seen_ns.saturating_sub(thread.start_ns) >= BLOCKED_NS;
+            let is_long = thread.seen_ns().saturating_sub(thread.start_ns) >= BLOCKED_NS;
             Some(Ended {
-                call: is_long.then(|| describe(thread, thread.seen_ns))??,
+                call: is_long.then(|| describe(thread, thread.seen_ns()))??,
                 start_ns: thread.start_ns,
                 owner: self.owners.get(&thread.pid)?.clone(),
             })

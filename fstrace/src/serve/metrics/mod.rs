@@ -150,7 +150,8 @@ impl Metrics {
             let origin = catalog.origin(call.owner, call.mount);
             let key = |item| key(call.layer, origin.mount, item);
             operations.count(key(label(call.op.as_str())), call.age_ns);
-            if call.layer == origin.top_layer() {
+            let is_outside = call.layer == Layer::Wait && call.op.is_outside_calls();
+            if call.layer == origin.top_layer() || is_outside {
                 jobs.count(key(job(origin)), call.age_ns);
             }
             if let Some(target) = &call.target {

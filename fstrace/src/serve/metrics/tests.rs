@@ -142,11 +142,14 @@ fn a_node_with_50_jobs_and_500_targets_stays_under_the_limit_and_sums_the_rest()
             &["fstrace_job_operations_total"],
             &["fstrace_target_operations_total"],
             &["fstrace_blocked_operations", "vfs"],
-            &["fstrace_job_blocked_operations"],
+            &["fstrace_job_blocked_operations", "vfs"],
             &["fstrace_target_blocked_operations"],
         ] {
             assert_eq!(series.sum(parts), Some(2500.0), "{parts:?}");
         }
+        // Of these waits only `revalidate` lies outside a call.
+        let outside = series.sum(&["fstrace_job_blocked_operations", "wait"]);
+        assert_eq!(outside, Some(65.0));
         assert_eq!(series.sum(&["native_events_total"]), Some(15_000.0));
         assert_eq!(series.sum(&["native_job_events_total"]), Some(15_000.0));
         assert!(

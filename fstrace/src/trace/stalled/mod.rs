@@ -32,16 +32,45 @@ pub struct Stalled {
     pub stack: Stack,
     pub path: Option<String>,
     pub place: Option<Entry>,
-    /// How often it has gone to sleep.
-    sleeps: u64,
+    sleeps: Sleeps,
     /// By the monotonic clock. Unless it is exact, the call began no later.
     pub start_ns: u64,
     start_is_exact: bool,
-    /// When it was last seen in the call.
-    pub seen_ns: u64,
+}
+
+/// How often a thread that is asleep has gone to sleep.
+#[derive(Clone, Copy, Debug)]
+pub struct Sleeps {
+    count: u64,
+    seen_ns: u64,
+}
+
+impl Sleeps {
+    /// Nothing for a thread that runs, or is gone.
+    fn of(tid: u32) -> Option<Self> {
+        let status = procfs::Fields::read(procfs::of_process(tid, "status"))?;
+        status
+            .get("State")
+            .filter(|state| !state.starts_with('R'))?;
+        Some(Self {
+            count: status.number("voluntary_ctxt_switches")?,
+            seen_ns: monotonic_ns(),
+        })
+    }
+
+    /// Some waits wake up about once a second to look around; a busy thread sleeps far more often.
+    pub fn is_still_since(self, earlier: Self) -> bool {
+        let seconds = Duration::from_nanos(self.seen_ns.saturating_sub(earlier.seen_ns)).as_secs();
+        self.count.wrapping_sub(earlier.count) <= 3 + 2 * seconds
+    }
 }
 
 impl Stalled {
+    /// When it was last seen in the call.
+    pub fn seen_ns(&self) -> u64 {
+        self.sleeps.seen_ns
+    }
+
     /// Without its mount and server, which it does not know.
     pub fn in_flight(&self, owner: OwnerId, at_ns: u64, with_path: bool) -> InFlight {
         InFlight {
@@ -80,8 +109,7 @@ pub fn scan(mounts: Vec<Entry>, known: HashSet<u32>) -> Vec<Stalled> {
                 tid,
                 whereabouts: stack.whereabouts()?,
                 stack,
-                sleeps: sleeps(tid)?,
-                seen_ns: monotonic_ns(),
+                sleeps: Sleeps::of(tid)?,
             })
         },
     );
@@ -101,7 +129,6 @@ pub fn scan(mounts: Vec<Entry>, known: HashSet<u32>) -> Vec<Stalled> {
             whereabouts,
             stack,
             sleeps,
-            seen_ns,
         } = sleeper;
         let (path, place) = files.remove(&tid).unzip();
         let place = (place.flatten().or_else(|| mapped.remove(&tid)))
@@ -123,9 +150,8 @@ pub fn scan(mounts: Vec<Entry>, known: HashSet<u32>) -> Vec<Stalled> {
             path,
             place,
             sleeps,
-            start_ns: seen_ns,
+            start_ns: sleeps.seen_ns,
             start_is_exact: false,
-            seen_ns,
         })
     };
     within.into_iter().filter_map(stalled).collect()
@@ -136,9 +162,8 @@ pub fn take_ended(stalled: &mut Vec<Stalled>) -> Vec<Stalled> {
     let tids = stalled.iter().map(|thread| thread.tid).collect();
     let look = |tid| {
         let whereabouts = stack_of(tid).and_then(|stack| stack.whereabouts());
-        Some((tid, sleeps(tid).zip(whereabouts)))
+        Some((tid, Sleeps::of(tid).zip(whereabouts)))
     };
-    let now_ns = monotonic_ns();
     let mut answers: HashMap<_, _> = bounded::map(tids, LIMIT, look).into_iter().collect();
     let has_ended = |thread: &mut Stalled| {
         let Some(answer) = answers.remove(&thread.tid) else {
@@ -147,15 +172,19 @@ pub fn take_ended(stalled: &mut Vec<Stalled>) -> Vec<Stalled> {
         let Some((sleeps, whereabouts)) = answer else {
             return true;
         };
-        // Some waits wake up about once a second to look around; a busy thread sleeps far more often.
-        let wakings = 3 + 2 * Duration::from_nanos(now_ns - thread.seen_ns).as_secs();
-        if sleeps.wrapping_sub(thread.sleeps) > wakings || whereabouts != thread.whereabouts {
+        if !sleeps.is_still_since(thread.sleeps) || whereabouts != thread.whereabouts {
             return true;
         }
-        (thread.sleeps, thread.seen_ns) = (sleeps, now_ns);
+        thread.sleeps = sleeps;
         false
     };
     stalled.extract_if(.., has_ended).collect()
+}
+
+/// Of those threads that are asleep.
+pub fn sleeps(tids: Vec<u32>) -> HashMap<u32, Sleeps> {
+    let of = |tid| Some((tid, Sleeps::of(tid)?));
+    bounded::map(tids, LIMIT, of).into_iter().collect()
 }
 
 /// What threads wait for, where their stacks tell.
@@ -220,20 +249,11 @@ struct Sleeper {
     tid: u32,
     whereabouts: Whereabouts,
     stack: Stack,
-    sleeps: u64,
-    seen_ns: u64,
+    sleeps: Sleeps,
 }
 
 fn stack_of(tid: u32) -> Option<Stack> {
     procfs::read(procfs::of_process(tid, "stack")).map(|text| Stack::parse(&text))
-}
-
-fn sleeps(tid: u32) -> Option<u64> {
-    let status = procfs::Fields::read(procfs::of_process(tid, "status"))?;
-    status
-        .get("State")
-        .filter(|state| !state.starts_with('R'))?;
-    status.number("voluntary_ctxt_switches")
 }
 
 /// Also where fusectl is not mounted to tell.

@@ -54,6 +54,9 @@ const CALLERS: [(&str, &str); 27] = [
     ("file_fdatawait_range", "fsync"),
 ];
 
+/// How the names of the functions of special files begin.
+const SPECIAL: [&str; 5] = ["pipe_", "anon_pipe_", "fifo_", "tty_", "chrdev_"];
+
 /// Those that take a directory's lock.
 const LOCKERS: [&str; 10] = [
     "filename_create",
@@ -147,6 +150,11 @@ impl Stack {
                 layer: Layer::Vfs,
                 op: on_directory.unwrap_or(function.op).op(),
             });
+        }
+        // A FIFO or terminal may lie on a traced file system, but it waits for another program.
+        let is_special = |frame: &Frame| SPECIAL.iter().any(|it| frame.function.starts_with(it));
+        if self.0.iter().any(is_special) {
+            return None;
         }
         let wait = |op| Whereabouts {
             fs: None,
@@ -271,7 +279,12 @@ mod tests {
                 "d_alloc_parallel,lookup_open,path_openat",
                 "None wait pending_lookup",
             ),
-            ("fifo_open,vfs_open,path_openat", "none"),
+            (
+                "wait_for_partner,fifo_open,do_dentry_open,path_openat",
+                "none",
+            ),
+            ("pipe_read,vfs_read", "none"),
+            ("anon_pipe_write,fifo_pipe_write,vfs_write", "none"),
             (
                 "rwsem_down_write_slowpath,vm_mmap_pgoff,do_syscall_64",
                 "none",

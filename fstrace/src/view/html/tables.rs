@@ -104,6 +104,7 @@ pub fn all(
 ) -> Vec<Table> {
     let hosts: BTreeSet<_> = report.captures.iter().map(|it| &it.host).collect();
     let several_hosts = hosts.len() > 1;
+    let job_of = |line: &Line| jobs.number(&(line.key.job.clone()?, line.key.unattributed));
     let mut tables = Vec::new();
     let mut add = |what: (&'static str, &str, Shown), by: &[By], lines: &[Line]| {
         let keys = by
@@ -113,12 +114,10 @@ pub fn all(
         let columns = rows::columns(&label::shown(&Vec::from_iter(keys), several_hosts));
         for lines in lines.chunk_by(|a, b| a.key.layer == b.key.layer) {
             tables.push(Table::new(what, &columns, lines, |line| {
-                let job = line
-                    .key
-                    .job
-                    .clone()
-                    .and_then(|job| jobs.number(&(job, line.key.unattributed)));
-                (job, Some(line.key.layer).filter(|_| what.0 != "servers"))
+                (
+                    job_of(line),
+                    Some(line.key.layer).filter(|_| what.0 != "servers"),
+                )
             }));
         }
     };
@@ -165,6 +164,12 @@ pub fn all(
         &report.rows,
     );
 
+    tables.push(Table::new(
+        ("jobs", "Waits outside those calls", shown),
+        &rows::columns(&label::shown(&query.by, several_hosts)),
+        &report.waits,
+        |line| (job_of(line), None),
+    ));
     tables.extend(single_calls(report, jobs, zone, several_hosts));
     tables.extend(counters(report, zone));
     let events = [
