@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use fstrace_tests::{Capture, Lab, Process, Recording, Task, Test, Workload, fstrace};
+use fstrace_tests::{Capture, Lab, Process, Recording, Task, Test, Workload, fstrace, wait_until};
 use nix::mount::{MsFlags, mount};
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -139,17 +139,26 @@ fn matches_nothing(lab: &Lab) -> Result<()> {
         (["--user", "no-such-user"], "is no user"),
     ];
     for command in commands {
-        let count = match command[0] {
-            "doctor" => 2,
-            // It may start before the directory of users.
-            "serve" => 4,
-            _ => filters.len(),
+        let refused = match command[0] {
+            "doctor" => &filters[..2],
+            // It may start before its mount point is made, and before the directory of users.
+            "serve" => &filters[1..4],
+            _ => &filters[..],
         };
-        for (filter, cause) in &filters[..count] {
+        for (filter, cause) in refused {
             refuses(fstrace().args(command).args(filter), 1, &[filter[1], cause])?;
         }
     }
     ensure!(!path.exists(), "it left a file behind");
+    let early = ["serve", "--listen", "0", "--mount", "/nonexistent"];
+    let mut serve = Process::spawn(fstrace().args(early))?;
+    wait_until("it says that it waits", || {
+        Ok(serve.stderr().contains("no such path; waiting for a mount"))
+    })?;
+    serve.wait_for_line("serving")?;
+    ensure!(serve.is_running()?, "it ended:\n{}", serve.stderr());
+    serve.signal(Signal::SIGTERM)?;
+    serve.wait()?;
     refuses(fstrace().args(["blocked", "--fs=lustre"]), 1, &["--fs"])
 }
 

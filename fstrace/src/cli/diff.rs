@@ -39,7 +39,7 @@ pub struct DiffArgs {
 
 impl DiffArgs {
     pub fn run(self) -> Result<ExitCode> {
-        let format = self.output.choose(self.format)?;
+        let format = self.output.choose(self.format, Format::Table);
         let query = self
             .group
             .to_query(self.filter.to_filter()?, Sort::default());
@@ -58,13 +58,10 @@ impl DiffArgs {
             diff.warnings
                 .extend(warnings.map(|warning| format!("{side}: {warning}")));
         }
-        self.output
-            .write(|out| match format.unwrap_or(Format::Table) {
-                Format::Table => {
-                    view::diff::write(out, &diff, &view::label::shown(&query.by, true))
-                }
-                Format::Json => view::json::write(out, &diff),
-            })?;
+        self.output.write(|out| match format {
+            Format::Table => view::diff::write(out, &diff, &view::label::shown(&query.by, true)),
+            Format::Json => view::json::write(out, &diff),
+        })?;
         output::warn(&diff.warnings);
         Ok(ExitCode::SUCCESS)
     }

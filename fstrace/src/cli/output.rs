@@ -39,17 +39,26 @@ impl OutputArgs {
         F::from_str(&self.promised()?, true).ok()
     }
 
-    /// The format that `--format` has `named`, or else the name's. It is a mistake if the name
-    /// promises one that the command lacks.
-    pub fn choose<F: ValueEnum>(&self, named: Option<F>) -> Result<Option<F>, clap::Error> {
-        match (named.or_else(|| self.format()), self.promised().as_deref()) {
-            (None, Some(other @ ("json" | "csv" | "html"))) => Err(clap::Error::raw(
-                clap::error::ErrorKind::ArgumentConflict,
-                format!(
-                    "this command writes no {other}; choose another ending after -o, or give --format\n"
-                ),
-            )),
-            (format, _) => Ok(format),
+    /// The format that `--format` has `named`, or else the name's, or else `usual`.
+    pub fn choose<F: ValueEnum>(&self, named: Option<F>, usual: F) -> F {
+        named.or_else(|| self.format()).unwrap_or_else(|| {
+            self.warn_unless_named_for(&usual);
+            usual
+        })
+    }
+
+    /// Scripts rely on getting `written` whatever the name promises, so this is no error.
+    pub fn warn_unless_named_for(&self, written: &impl ValueEnum) {
+        if let Some(written) = written.to_possible_value()
+            && let Some(other @ ("json" | "csv" | "html")) = self.promised().as_deref()
+            && other != written.get_name()
+        {
+            warn(&[format!(
+                "{} gets the format {}, as this command writes no {other}; choose another ending \
+                 after -o, or give --format",
+                self.output.display(),
+                written.get_name()
+            )]);
         }
     }
 
@@ -58,7 +67,6 @@ impl OutputArgs {
         let name = name.to_string_lossy().to_ascii_lowercase();
         let (_, ending) = name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?;
         let format = match ending {
-            "txt" => "table",
             "htm" => "html",
             other => other,
         };

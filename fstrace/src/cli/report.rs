@@ -97,6 +97,9 @@ impl ReportArgs {
         let format = self.format();
         let settings = self.native.settings();
         self.check_flags(format, &settings)?;
+        if self.series && self.format.is_none() {
+            self.output.warn_unless_named_for(&format);
+        }
         let zone = settings.time_zone.clone().unwrap_or_else(TimeZone::system);
         let filter = match self.stats.is_empty() {
             true => self.filter.to_filter()?,
@@ -180,14 +183,13 @@ impl ReportArgs {
         Ok((Saved { blocks, is_change }, snapshot.warnings))
     }
 
-    /// `--format` decides, then the name after `-o`, then `--series` or `--redact`.
+    /// `--format` decides, then `--series`, then the name after `-o`, then `--redact`.
     fn format(&self) -> Format {
         match (self.format, self.output.format()) {
             (Some(named), _) => named,
+            _ if self.series => Format::Csv,
             // A capture's name ends in `.json` too.
             (_, Some(Format::Json)) if self.redact => Format::Capture,
-            // CSV is plain text as well.
-            (_, None | Some(Format::Table)) if self.series => Format::Csv,
             (_, Some(ending)) => ending,
             (_, None) if self.redact => Format::Capture,
             (_, None) => Format::Table,
@@ -197,7 +199,7 @@ impl ReportArgs {
     fn check_flags(&self, format: Format, settings: &ParseSettings) -> Result<(), clap::Error> {
         let has_stats = !self.stats.is_empty();
         let mistake = if self.series && format != Format::Csv {
-            "--series needs --format csv, or a name after -o that ends in .csv\n"
+            "--series needs --format csv\n"
         } else if has_stats && self.redact {
             "--redact knows only the names in captures; leave out --stats, or record those counters\n"
         } else if has_stats && matches!(format, Format::Csv | Format::Capture) {

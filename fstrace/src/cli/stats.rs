@@ -20,6 +20,7 @@ use crate::model::{Op, Subject, Text};
 use crate::stats::{
     Block, CephFilter, Collectors, Settings, Snapshot, Watcher, gluster, keep_top, saved,
 };
+use crate::units;
 use crate::view::counters::{self, Counters};
 use crate::view::{self, safe};
 
@@ -148,7 +149,7 @@ enum Format {
 
 impl StatsArgs {
     pub fn run(mut self) -> Result<ExitCode> {
-        self.format = self.output.choose(self.format)?;
+        self.format = Some(self.output.choose(self.format, Format::Table));
         self.output.spare(self.paths.iter().chain(&self.since))?;
         let filter = self.filter.to_filter();
         let mut settings = match self.interval {
@@ -176,6 +177,8 @@ impl StatsArgs {
             old = Some(saved::read_compact(&self.since, &settings.parse)?);
         }
         let show = |mut snapshot: Snapshot| {
+            // A value that matches only idle counters is no mistake, so this precedes the change.
+            snapshot.warnings.extend(unmatched(filter, &snapshot));
             if let Some(old) = old {
                 snapshot.subtract(old)?;
                 snapshot.blocks = self.ranked(snapshot.blocks);
@@ -276,6 +279,37 @@ impl StatsArgs {
     fn format(&self) -> Format {
         self.format.unwrap_or(Format::Table)
     }
+}
+
+/// Names each value of `filter` that no counter answers to.
+fn unmatched(filter: &Filter, snapshot: &Snapshot) -> Option<String> {
+    let (blocks, series) = (&snapshot.blocks, &snapshot.series);
+    let subjects =
+        || (blocks.iter().map(|it| &it.subject)).chain(series.iter().map(|it| &it.subject));
+    let counters = || {
+        let counters = blocks.iter().flat_map(|it| &it.counters);
+        (counters.map(|it| &it.name)).chain(series.iter().map(|it| &it.metric))
+    };
+    let only = |fill: &dyn Fn(&mut Filter)| {
+        let mut filter = Filter::default();
+        fill(&mut filter);
+        filter
+    };
+    let misses = |only: Filter| !subjects().any(|it| only.admits_subject(it));
+    let mut left = filter.clone();
+    left.jobs
+        .retain(|job| subjects().all(|it| it.job.as_ref() != Some(job)));
+    left.targets
+        .retain(|target| misses(only(&|it| it.targets.push(target.clone()))));
+    left.hosts
+        .retain(|host| misses(only(&|it| it.hosts.push(host.clone()))));
+    let ops = filter.ops.named().iter().filter(|&op| {
+        let only = only(&|it| it.ops = Choice::Named(vec![op.clone()]));
+        !counters().any(|name| only.admits_counter(name))
+    });
+    left.ops = Choice::Named(ops.cloned().collect());
+    let flags = left.flags();
+    (!flags.is_empty()).then(|| format!("no counter matches {}", units::listed(&flags, 8)))
 }
 
 fn now_ns() -> u64 {

@@ -159,8 +159,9 @@ impl NodeFilter {
                     (Some(why), !is_taken)
                 }
                 Location::StrayLink => (Some("its link leads to no traced mount".into()), true),
+                // systemd makes a mount point only when it mounts.
                 Location::Missing if name.is_absolute() => {
-                    (Some("there is no such path".into()), false)
+                    (Some("there is no such path".into()), true)
                 }
                 Location::Missing => (Some("no traced mount has that source".into()), true),
             };
@@ -249,10 +250,16 @@ mod tests {
     #[test]
     fn a_service_waits_only_for_what_may_yet_be_mounted() {
         let warnings = |wanted, waiting| mounts(wanted, &[], waiting).map(|it| it.warnings.len());
-        for wanted in ["/later", "/auto", "/auto/fs", "b@tcp:/fs"] {
+        for wanted in [
+            "/later",
+            "/lustre/scratch",
+            "/auto",
+            "/auto/fs",
+            "b@tcp:/fs",
+        ] {
             assert_eq!(warnings(wanted, Waiting::IfPlausible).unwrap(), 1);
         }
-        for wanted in ["/scrach", "/home"] {
+        for wanted in ["/ost", "/home"] {
             assert!(warnings(wanted, Waiting::IfPlausible).is_err(), "{wanted}");
             assert_eq!(warnings(wanted, Waiting::Always).unwrap(), 1);
         }

@@ -1,9 +1,13 @@
 //! Gives older counters the names that the same ones have in a newer snapshot.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Block, INPUT};
-use crate::model::Text;
+use super::{
+    Block, INPUT, PART,
+    collection::Scope,
+    input::{Input, is_like_host},
+};
+use crate::model::{Labels, Subject, Text};
 
 /// Warns where the pairs are a guess.
 pub fn align(old: &mut [Block], new: &[Block]) -> Option<String> {
@@ -13,47 +17,240 @@ pub fn align(old: &mut [Block], new: &[Block]) -> Option<String> {
     warning
 }
 
-fn input_of(block: &Block) -> Option<&str> {
+fn has_host_of_file(block: &Block) -> bool {
+    block.details.get(INPUT).is_some()
+}
+
+/// Only a block that had a namesake in another input has one.
+fn name_of(block: &Block) -> Option<&str> {
     (block.subject.labels.get(INPUT)).or(block.details.get(INPUT))
 }
 
-/// In the order they came.
-fn inputs(blocks: &[Block]) -> Vec<Text> {
-    let mut seen = HashSet::new();
-    let names = blocks.iter().filter_map(input_of);
-    names
-        .filter(|it| seen.insert(*it))
-        .map(Text::from)
-        .collect()
+fn part_of(block: &Block) -> usize {
+    let part = block.subject.labels.get(PART);
+    part.and_then(|it| it.parse().ok()).unwrap_or(1)
 }
 
-/// Counters that are named after their files are paired in order, where no file has the same name
-/// on both sides.
-fn align_inputs(old: &mut [Block], new: &[Block]) -> Option<String> {
-    let (then, now) = (inputs(old), inputs(new));
-    let renamed: HashMap<_, _> = then.iter().map(Text::as_str).zip(&now).collect();
-    if then.len() != now.len() || now.iter().any(|name| renamed.contains_key(name.as_str())) {
-        return None;
+fn stated_host(block: &Block) -> Option<&str> {
+    (block.subject.host.as_deref()).filter(|_| !has_host_of_file(block))
+}
+
+fn is_place(label: &(&str, &str)) -> bool {
+    [INPUT, PART].contains(&label.0)
+}
+
+/// For a warning.
+fn described(block: &Block) -> String {
+    let name = (name_of(block).or(stated_host(block)).map(String::from))
+        .or_else(|| block.input.as_ref().map(Input::to_string));
+    let name = name.unwrap_or_else(|| "this node".into());
+    match part_of(block) {
+        1 => name,
+        part => format!("part {part} of {name}"),
     }
-    let are_hosts = new.iter().any(|block| block.details.get(INPUT).is_some());
-    for block in old {
-        let Some(name) = input_of(block).and_then(|name| renamed.get(name)) else {
-            continue;
-        };
-        let subject = &mut block.subject;
-        subject.labels = subject.labels.iter().filter(|it| it.0 != INPUT).collect();
-        subject.host.take_if(|_| block.details.get(INPUT).is_some());
-        match are_hosts {
-            true => subject.host = Some(Text::clone(name)),
-            false => subject.labels.set(INPUT, name),
+}
+
+/// In the order they came.
+fn names(blocks: &[Block]) -> Vec<&str> {
+    let mut seen = HashSet::new();
+    let names = blocks.iter().filter_map(name_of);
+    names.filter(|it| seen.insert(*it)).collect()
+}
+
+/// The blocks of each side that differ only in host, input and part. Jobs follow their table.
+fn namesakes(sides: [&[Block]; 2]) -> BTreeMap<Subject, [Vec<&Block>; 2]> {
+    let mut groups = BTreeMap::<_, [Vec<_>; 2]>::new();
+    for (side, blocks) in sides.into_iter().enumerate() {
+        let mut seen = HashSet::new();
+        let tables = blocks.iter().filter(|it| it.subject.job_table().is_none());
+        for block in tables.filter(|it| seen.insert(&it.subject)) {
+            let labels = block.subject.labels.iter();
+            let key = Subject {
+                host: None,
+                labels: labels.filter(|it| !is_place(it)).collect(),
+                ..block.subject.clone()
+            };
+            groups.entry(key).or_default()[side].push(block);
         }
     }
-    Some(format!(
-        "only their files tell some counters apart, so those are paired in order, such as {} \
-         with {}",
-        now.first()?,
-        then.first()?
-    ))
+    groups
+}
+
+struct Pair<'a> {
+    old: &'a Block,
+    new: &'a Block,
+    is_guess: bool,
+}
+
+/// Each side was named by itself, so one input may be a host, an `input`, a `part` or nameless.
+fn align_inputs(old: &mut [Block], new: &[Block]) -> Option<String> {
+    let (then, now) = (names(old), names(new));
+    let mut in_order: HashMap<_, _> = then.iter().copied().zip(now.iter().copied()).collect();
+    if then.len() != now.len() || now.iter().any(|name| in_order.contains_key(name)) {
+        in_order.clear();
+    }
+    let (mut renamed, mut guess) = (HashMap::new(), None);
+    for (subject, [then, now]) in namesakes([old, new]) {
+        for Pair { old, new, is_guess } in pairs(&subject, &then, &now, &in_order) {
+            if is_guess {
+                guess.get_or_insert_with(|| (described(new), described(old)));
+            }
+            if old.subject != new.subject {
+                renamed.insert(old.subject.clone(), new.subject.clone());
+            }
+        }
+    }
+    for Block { subject, .. } in old.iter_mut().filter(|_| !renamed.is_empty()) {
+        let table = subject.job_table();
+        if let Some(new) = renamed.get(table.as_ref().unwrap_or(subject)) {
+            let own = subject.labels.iter().filter(|it| !is_place(it));
+            let labels = Labels::from_iter(own.chain(new.labels.iter().filter(is_place)));
+            subject.labels = match labels == new.labels {
+                true => new.labels.clone(),
+                false => labels,
+            };
+            subject.host.clone_from(&new.host);
+        }
+    }
+    guess.map(|(new, old)| {
+        format!(
+            "only their files tell some counters apart, so those are paired in order, such as \
+             {new} with {old}"
+        )
+    })
+}
+
+/// `in_order` gives each old name its new one, where the sides share none.
+fn pairs<'a>(
+    subject: &Subject,
+    then: &[&'a Block],
+    now: &[&'a Block],
+    in_order: &HashMap<&str, &str>,
+) -> Vec<Pair<'a>> {
+    let mut pairs = Vec::new();
+    let same: HashMap<_, _> = now.iter().map(|it| (&it.subject, *it)).collect();
+    let mut left = Vec::new();
+    for &old in then {
+        match same.get(&old.subject) {
+            Some(&new) => {
+                let is_guess = are_in_files_of_two_hosts(old, new);
+                pairs.push(Pair { old, new, is_guess });
+            }
+            None => left.push(old),
+        }
+    }
+    let is_named = |side: &[&Block]| side.iter().any(|it| name_of(it).is_some());
+    if !is_named(then) && !is_named(now) {
+        return pairs;
+    }
+    let taken: HashSet<_> = pairs.iter().map(|it| &it.new.subject).collect();
+    let mut free = Vec::from_iter(
+        now.iter()
+            .copied()
+            .filter(|it| !taken.contains(&it.subject)),
+    );
+    for old in left {
+        let renamed = name_of(old).and_then(|name| in_order.get(name).copied());
+        let fits = |new: &&Block| {
+            let is_same =
+                renamed.map_or_else(|| is_same_input(old, new), |it| name_of(new) == Some(it));
+            is_same && part_of(old) == part_of(new) && !state_two_hosts(old, new)
+        };
+        if let Some(at) = free.iter().position(fits) {
+            let (new, is_guess) = (free.remove(at), renamed.is_some());
+            pairs.push(Pair { old, new, is_guess });
+        }
+    }
+    if !pairs.is_empty() {
+        return pairs;
+    }
+    if let (&[old], &[new]) = (then, now)
+        && [old, new].iter().all(|it| is_clusterwide(subject, it))
+    {
+        // A target is the same in whichever file it stands.
+        let is_guess = are_two_hosts(old, new);
+        pairs.push(Pair { old, new, is_guess });
+    } else if !is_named(then) {
+        pairs = by_part(then, now, |old, new, is_guess| Pair { old, new, is_guess });
+    } else if !is_named(now) {
+        pairs = by_part(now, then, |new, old, is_guess| Pair { old, new, is_guess });
+    }
+    pairs.retain(|it| !state_two_hosts(it.old, it.new));
+    pairs
+}
+
+/// Pairs a side that has no names with one that has.
+fn by_part<'a>(
+    nameless: &[&'a Block],
+    named: &[&'a Block],
+    pair: impl Fn(&'a Block, &'a Block, bool) -> Pair<'a>,
+) -> Vec<Pair<'a>> {
+    let Some(&first) = nameless.first() else {
+        return Vec::new();
+    };
+    if nameless
+        .iter()
+        .any(|it| it.subject.host != first.subject.host)
+    {
+        return Vec::new();
+    }
+    if nameless.iter().all(|it| part_of(it) == 1) {
+        // A copy of a node's tree stands for that node, rather than the files saved inside it.
+        let holds_all = |tree: &&&Block| {
+            let holds = |it: &&Block| {
+                (tree.input.as_ref().zip(it.input.as_ref()))
+                    .is_some_and(|(a, b)| a.holds(b) && (a != b || it.subject == tree.subject))
+            };
+            named.iter().all(holds)
+        };
+        let other = named.iter().find(holds_all);
+        let other = other.filter(|it| !are_two_hosts(first, it));
+        return Vec::from_iter(other.map(|it| pair(first, it, true)));
+    }
+    let found = |it: &&'a Block| Some(pair(it, named.get(part_of(it).checked_sub(1)?)?, true));
+    nameless.iter().filter_map(found).collect()
+}
+
+fn is_clusterwide(subject: &Subject, block: &Block) -> bool {
+    let input = block.input.clone().unwrap_or_default();
+    Scope::of(subject, &input.join(name_of(block).unwrap_or_default())) == Scope::Cluster
+}
+
+fn is_same_input(a: &Block, b: &Block) -> bool {
+    let answers = |block: &Block, name: &str| match stated_host(block) {
+        Some(host) => host == name || host.split('.').next() == Some(name),
+        None => block.input.as_ref().is_some_and(|it| it.answers_to(name)),
+    };
+    match (name_of(a), name_of(b)) {
+        (Some(a), Some(b)) => a == b,
+        (Some(name), None) => answers(b, name),
+        (None, Some(name)) => answers(a, name),
+        (None, None) => false,
+    }
+}
+
+fn state_two_hosts(a: &Block, b: &Block) -> bool {
+    (stated_host(a).zip(stated_host(b))).is_some_and(|(a, b)| a != b)
+}
+
+/// Of blocks that no name has paired: whether each has a host, or a file named like one.
+fn are_two_hosts(a: &Block, b: &Block) -> bool {
+    let has_host = |it: &Block| {
+        it.subject.host.is_some() || it.input.as_ref().is_some_and(Input::is_named_like_host)
+    };
+    (has_host_of_file(a) || has_host_of_file(b)) && has_host(a) && has_host(b)
+}
+
+/// As `monday/oss1` and `tuesday/oss2` are, when each is alone. `run1` and `run2` side by side are
+/// two readings.
+fn are_in_files_of_two_hosts(a: &Block, b: &Block) -> bool {
+    let is_bare = a.subject.host.is_none() && name_of(a).is_none();
+    let (true, Some(one), Some(other)) = (is_bare, &a.input, &b.input) else {
+        return false;
+    };
+    let names = Input::distinct_names(&[one, other]);
+    let hosts = names.iter().filter_map(|it| Some(it.rsplit_once('/')?.1));
+    Scope::of(&a.subject, one) != Scope::Cluster && hosts.filter(|it| is_like_host(it)).count() == 2
 }
 
 /// A saved file seldom names its host, whereas a live reading does. So where a source, or what
@@ -67,6 +264,10 @@ fn align_hosts(old: &mut [Block], new: &[Block], within: impl Fn(&Block) -> Opti
             hosts.entry(key(block)).or_default().insert(host);
         }
         hosts.retain(|_, hosts| hosts.len() == 1);
+        // Those are paired already, or are known to differ.
+        for block in blocks.iter().filter(|it| has_host_of_file(it)) {
+            hosts.remove(&key(block));
+        }
         hosts
     };
     let (then, now) = (hosts(old), hosts(new));

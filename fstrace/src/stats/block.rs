@@ -1,5 +1,6 @@
 //! What a parser yields: one subject's counters, whole.
 
+use super::input::Input;
 use crate::model::{Counter, Labels, Subject};
 
 /// The names of the formats that other modules tell apart.
@@ -48,6 +49,8 @@ pub struct Block {
     pub read_ns: Option<u64>,
     /// Some could not be read, so a counter that is absent need not be zero.
     pub partial: bool,
+    /// Where it was saved, by which `--since` finds its counterpart.
+    pub input: Option<Input>,
 }
 
 impl Block {

@@ -60,6 +60,25 @@ impl Input {
         self.0.last().is_some_and(|name| is_like_host(name))
     }
 
+    /// One of `srun` or `mpirun`, and so no file.
+    pub fn is_task(&self) -> bool {
+        self.0.last().is_some_and(|name| name.starts_with("task "))
+    }
+
+    pub fn folder_and_name(&self) -> Option<(&[Text], &Text)> {
+        self.0.split_last().map(|(name, folder)| (folder, name))
+    }
+
+    pub fn holds(&self, other: &Self) -> bool {
+        other.0.starts_with(&self.0)
+    }
+
+    /// Whether [`Self::distinct_names`] could call it `name`, among other inputs.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let name = Self::default().join(name).0;
+        !name.is_empty() && self.0.windows(name.len()).any(|names| *names == *name)
+    }
+
     /// Each of `inputs` without the leading and trailing components that they all share.
     pub fn distinct_names(inputs: &[&Self]) -> Vec<Text> {
         let Some(first) = inputs.first() else {

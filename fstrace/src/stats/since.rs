@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use super::{
     Block, Snapshot,
     alignment::align,
+    collection::KEPT_APART,
     continuity::{Earlier, Start, dips, is_date, start_of},
     series::Series,
 };
@@ -24,6 +25,9 @@ type Clocks = HashMap<Option<Text>, u64>;
 impl Snapshot {
     /// Makes this hold only what changed since `old`.
     pub fn subtract(&mut self, mut old: Self) -> Result<()> {
+        if self.warnings.iter().any(|it| it.starts_with(KEPT_APART)) {
+            old.warnings.retain(|it| !it.starts_with(KEPT_APART));
+        }
         self.warnings.append(&mut old.warnings);
         self.failures.append(&mut old.failures);
         self.warnings.extend(align(&mut old.blocks, &self.blocks));

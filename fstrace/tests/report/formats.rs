@@ -174,3 +174,23 @@ fn a_closed_pipe_ends_it_quietly() {
         );
     }
 }
+
+#[test]
+fn a_name_that_promises_a_format_which_is_not_to_be_had_only_warns() {
+    let desk = Desk::new();
+    desk.capture("a", "1001", 3, 2_000_000);
+    for (command, name) in [
+        ("report a --series", "o.json"),
+        ("report a --series", "o.html"),
+        ("diff a a", "o.csv"),
+        ("diff a a", "o.html"),
+    ] {
+        let said = desk.run(&format!("{command} -o {name}"), 0).1;
+        assert!(said.contains(&format!("warning: {name} gets")), "{said}");
+        assert_eq!(
+            fs::read_to_string(desk.path(name)).unwrap(),
+            desk.text(command)
+        );
+    }
+    assert!(!desk.run("report a --series -o o.csv", 0).1.contains("gets"));
+}

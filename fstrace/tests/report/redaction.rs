@@ -33,7 +33,7 @@ fn the_name_after_o_chooses_the_format_and_none_holds_a_name() {
         ("vendor.HTM", "<!DOCTYPE html>"),
         ("vendor.csv", "layer,"),
         ("series.csv --series", "time,"),
-        ("vendor.txt", "host1: "),
+        ("table.txt --format table", "host1: "),
         ("report.json --format json", "{\n  \"start_ns\""),
     ] {
         let inputs = "secret-damaged.json secret.json secret-missing.json";
@@ -55,7 +55,7 @@ fn the_name_after_o_chooses_the_format_and_none_holds_a_name() {
         );
         assert!(told.contains("secret-missing.json") && told.contains("secret-damaged.json"));
     }
-    for output in ["vendor.json", "vendor"] {
+    for output in ["vendor.json", "vendor.txt", "vendor"] {
         desk.run(&format!("report secret.json --redact -o {output}"), 0);
         let text = fs::read_to_string(desk.path(output)).unwrap();
         assert!(text.starts_with(r#"{"fstrace":1,"#), "{output}");
@@ -86,11 +86,13 @@ fn filters_go_by_the_real_names_and_give_the_same_figures() {
 }
 
 #[test]
-fn no_file_gets_another_format_than_its_name_promises() {
+fn flags_that_contradict_each_other_leave_no_file() {
     let desk = desk();
     for (arguments, remedy) in [
-        ("report secret.json --series -o out.html", "ends in .csv"),
-        ("diff secret.json secret.json -o out.html", "--format"),
+        (
+            "report secret.json --series --format html -o out.html",
+            "--format csv",
+        ),
         (
             "report secret.json --stats secret.json --redact -o out.html",
             "leave out --stats",

@@ -335,3 +335,39 @@ fn utf16_without_its_mark_is_told_how_to_convert_it() {
     );
     assert!(desk.run("stats wide", 1).1.contains("iconv"));
 }
+
+#[test]
+fn a_name_that_promises_html_gets_the_table_and_a_warning() {
+    let (desk, command) = (Desk::new(), "stats lustre/llite-2.15.txt");
+    let said = desk.run(&format!("{command} -o o.html"), 0).1;
+    assert!(said.contains("o.html gets the format table"), "{said}");
+    assert_eq!(
+        fs::read_to_string(desk.path("o.html")).unwrap(),
+        desk.run(command, 0).0
+    );
+}
+
+#[test]
+fn each_value_of_a_filter_that_matches_nothing_is_named() {
+    let file = "lustre/pdsh-dead-hosts.txt";
+    stats(&format!(
+        "{file} --host oss1,nope --target nope --op read,nope --job nope"
+    ))
+    .warns("--job=nope");
+    stats(&format!(
+        "{file} --host oss1,nope --target nope --op read,nope"
+    ))
+    .warns("no counter matches --op=nope, --target=nope and --host=nope");
+    let idle = stats(&format!("{file} --since {file} --host oss1 --op read"));
+    assert!(!idle.warnings().contains("no counter matches"));
+}
+
+#[test]
+fn bricks_that_began_at_different_times_may_be_of_two_volumes() {
+    let text = fixture("gluster/profile-1.txt");
+    let other = text
+        .replace("/state/", "/other/")
+        .replace(": 4 seconds", ": 900 seconds");
+    assert_eq!(stats_of(&text).warnings(), "");
+    stats_of(text + &other).warns("summed as one volume, but have counted for 4 to 900 s");
+}

@@ -64,7 +64,9 @@ fn each_way_to_name_a_host_gives_it_its_own_counters() {
             stats.pick("write_bytes", "host target job"),
             json!([["oss1", "fs-OST0001", "1"], ["oss3", "fs-OST0003", "3"]])
         );
-        assert_eq!(stats.warnings(), "", "{}", all[0]);
+        let is_of_files = stats.pick(WAITS, "input")[0][0].is_string();
+        let told = is_of_files.then(|| kept_apart("as the host (oss1 and oss3)"));
+        assert_eq!(stats.warnings(), told.unwrap_or_default(), "{}", all[0]);
     }
 }
 
@@ -175,7 +177,7 @@ fn a_folder_with_a_file_or_a_tree_for_each_host_names_them() {
     let (desk, right) = (Desk::new(), json!([["oss1", 900], ["oss3", 5]]));
     let stats = desk.stats("lustre/outdir");
     assert_eq!(stats.pick(WAITS, "host count"), right);
-    assert_eq!(stats.warnings(), "");
+    assert_eq!(stats.warnings(), kept_apart("as the host (oss1 and oss3)"));
     for (host, version) in [("oss1", "2.15.5"), ("oss3", "2.16.1")] {
         let bare = service(host).split_once('\n').unwrap().1.to_owned();
         desk.write(

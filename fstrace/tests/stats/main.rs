@@ -8,6 +8,7 @@ mod labels;
 mod live;
 mod lustre;
 mod memory;
+mod pairing;
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -22,6 +23,13 @@ const SECOND: u64 = 1_000_000_000;
 
 fn fixture(name: &str) -> String {
     fs::read_to_string(format!("{FIXTURES}/{name}")).unwrap()
+}
+
+fn kept_apart(how: &str) -> String {
+    format!(
+        "counters with the same name are kept apart by their files' names, {how}; to compare two \
+         readings of one node, name the older with --since"
+    )
 }
 
 /// A working directory for fstrace, with the fixtures' folders in it and first in `PATH`.

@@ -7,7 +7,10 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use self::scope::Scope;
+pub use self::{
+    naming::{KEPT_APART, Naming},
+    scope::Scope,
+};
 use super::{
     Block,
     input::Input,
@@ -78,6 +81,7 @@ pub struct Contents {
     pub blocks: Vec<Block>,
     pub series: Vec<Series>,
     pub warnings: Vec<String>,
+    pub naming: Naming,
 }
 
 impl Collection {
@@ -194,11 +198,12 @@ impl Collection {
             let omitted = self.warnings_omitted;
             self.warnings.push(format!("and {omitted} more warnings"));
         }
-        naming::name_all(&mut self.entries);
+        let naming = naming::name_all(&mut self.entries);
         self.entries.sort_by_key(|entry| entry.block.time_ns);
         let count = self.entries.iter().map(|entry| 1 + entry.jobs.len()).sum();
         let mut blocks = Vec::with_capacity(count);
-        for entry in self.entries {
+        for mut entry in self.entries {
+            entry.block.input = Some(entry.giver.input);
             blocks.push(entry.block);
             blocks.extend(entry.jobs);
         }
@@ -206,12 +211,15 @@ impl Collection {
             blocks,
             series: self.series.finish(&mut self.warnings),
             warnings: self.warnings,
+            naming,
         }
     }
 
     /// The blocks, with one for each bucket of a series, and the warnings.
     pub fn finish(self) -> (Vec<Block>, Vec<String>) {
         let mut contents = self.into_contents();
+        // A live reading is of this node, whatever files it took.
+        contents.blocks.iter_mut().for_each(|it| it.input = None);
         series::expand(&contents.series, &mut contents.blocks);
         (contents.blocks, contents.warnings)
     }

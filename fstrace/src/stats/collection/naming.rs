@@ -10,15 +10,31 @@ use crate::{
         input::{Input, is_like_host},
         source,
     },
+    units,
 };
 
-pub fn name_all(entries: &mut [Entry]) {
-    name_volumes(entries);
-    name_inputs(entries);
+/// How the warning begins that tells of it.
+pub const KEPT_APART: &str = "counters with the same name are kept apart by their files' names";
+/// The bricks of a volume are asked within this time.
+const MOST_BRICK_SKEW_NS: u64 = 5_000_000_000;
+
+/// What was made of the inputs' names.
+#[derive(Default)]
+pub struct Naming {
+    /// The inputs that were taken as hosts.
+    pub hosts: BTreeSet<Input>,
+    pub warnings: Vec<String>,
+}
+
+pub fn name_all(entries: &mut [Entry]) -> Naming {
+    let mut naming = Naming::default();
+    name_volumes(entries, &mut naming);
+    name_inputs(entries, &mut naming);
     for entry in entries.iter_mut().filter(|entry| entry.part > 1) {
         let part = entry.part.to_string();
         entry.relabel(|block| block.subject.labels.set(PART, &part));
     }
+    naming
 }
 
 impl Entry {
@@ -58,7 +74,7 @@ fn names_of(inputs: &BTreeSet<Input>) -> HashMap<Input, Text> {
 
 /// Where several inputs have one subject, each is named after its input. Inputs that are named
 /// like hosts give their name to all that they hold.
-fn name_inputs(entries: &mut [Entry]) {
+fn name_inputs(entries: &mut [Entry], naming: &mut Naming) {
     let mut namesakes = BTreeMap::<Subject, BTreeSet<Input>>::new();
     for entry in entries.iter() {
         if let Some(subject) = entry.namesake() {
@@ -84,6 +100,8 @@ fn name_inputs(entries: &mut [Entry]) {
             labels.insert(subject, names);
         }
     }
+    naming.hosts.extend(hosts.keys().cloned());
+    naming.warnings.extend(kept_apart(&hosts, &labels));
     for entry in entries {
         let input = entry.giver.input.clone();
         let names = entry.namesake().and_then(|subject| labels.get(&subject));
@@ -103,9 +121,31 @@ fn name_inputs(entries: &mut [Entry]) {
     }
 }
 
+fn kept_apart(
+    hosts: &HashMap<Input, Text>,
+    labels: &HashMap<Subject, HashMap<Input, Text>>,
+) -> Option<String> {
+    let files = labels.values().flatten().filter(|it| !it.0.is_task());
+    let ways = [
+        ("the host", BTreeSet::from_iter(hosts.values())),
+        ("the label input", files.map(|it| it.1).collect()),
+    ];
+    let ways = ways.iter().filter(|(_, names)| !names.is_empty());
+    let ways =
+        Vec::from_iter(ways.map(|(way, names)| {
+            format!("as {way} ({})", units::listed(&Vec::from_iter(names), 3))
+        }));
+    (!ways.is_empty()).then(|| {
+        format!(
+            "{KEPT_APART}, {}; to compare two readings of one node, name the older with --since",
+            ways.join(" and ")
+        )
+    })
+}
+
 /// The text of `volume profile` names no volume, so where there are several, their inputs do.
 /// Inputs that have a brick in common are of one volume.
-fn name_volumes(entries: &mut [Entry]) {
+fn name_volumes(entries: &mut [Entry], naming: &mut Naming) {
     let mut bricks: Vec<_> = (entries.iter_mut())
         .filter(|entry| entry.block.subject.source == source::GLUSTER_PROFILE)
         .filter(|entry| entry.block.details.get("volume").is_none())
@@ -130,6 +170,25 @@ fn name_volumes(entries: &mut [Entry]) {
         let input = input_of(entry);
         volume_of.get(&input).cloned().unwrap_or(input)
     };
+    // A volume's bricks begin to count together, which is all that tells where it ends in a text.
+    let mut lengths = BTreeMap::<_, BTreeSet<u64>>::new();
+    for entry in &bricks {
+        let block = &entry.block;
+        let reading = (input_of(entry), block.time_ns, block.subject.window);
+        lengths.entry(reading).or_default().extend(block.length_ns);
+    }
+    let uneven = lengths.iter().find_map(|((input, ..), lengths)| {
+        let (least, most) = (lengths.first()?, lengths.last()?);
+        (most - least > MOST_BRICK_SKEW_NS).then_some((input, [least, most]))
+    });
+    naming.warnings.extend(uneven.map(|(input, lengths)| {
+        let [least, most] = lengths.map(|ns| ns / 1_000_000_000);
+        format!(
+            "{input}: its bricks are summed as one volume, but have counted for {least} to {most} \
+             s; unless some were restarted or added, they are of several volumes, which need a \
+             file each"
+        )
+    }));
     let names = names_of(&bricks.iter().map(|entry| volume(entry)).collect());
     for entry in bricks.iter_mut().filter(|_| names.len() > 1) {
         if let Some(name) = names.get(&volume(entry)) {

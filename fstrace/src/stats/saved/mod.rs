@@ -3,7 +3,7 @@
 mod unpack;
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
@@ -17,17 +17,19 @@ use self::unpack::{Member, unpack};
 use super::{
     Block, ParseSettings,
     collection::Collection,
-    input::is_like_host,
+    input::{Input, is_like_host},
     memory::MemoryGuard,
     parse::{Origin, Outcome, SUPPORTED, is_kernel_file, parse},
     series::{self, Series},
     source,
 };
-use crate::model::{Counter, CounterRow, Subject};
+use crate::model::{Counter, CounterRow, Subject, Text};
 
 const UNKNOWN: &str = "its format is not known";
 const NO_FILE: &str = "it is no regular file, and links to folders are not followed";
 const EMPTY: &str = "it is empty";
+/// Further hosts without counters are only counted.
+const MOST_SILENT: usize = 100;
 /// What a bucket takes as a block, and then as a report's copy of that and its row.
 const REPORT_BUCKET_BYTES: u64 =
     2 * (size_of::<Block>() + size_of::<Counter>() + size_of::<CounterRow>()) as u64;
@@ -103,10 +105,41 @@ fn name_of(path: &Path) -> String {
     }
 }
 
+/// The warnings of those `silent` files that lie among hosts' files: ones that gave their rows a
+/// host, or that differ from them only in a number, as where job_stats needs no host.
+fn silent_hosts(
+    silent: Vec<(Input, String)>,
+    hosts: &BTreeSet<Input>,
+    blocks: &[Block],
+) -> Vec<String> {
+    fn series(input: &Input) -> Option<(&[Text], String)> {
+        let (folder, name) = input.folder_and_name()?;
+        Some((folder, name.replace(|it: char| it.is_ascii_digit(), "")))
+    }
+    let folders: HashSet<_> = hosts.iter().filter_map(series).map(|it| it.0).collect();
+    let givers = blocks.iter().filter_map(|block| block.input.as_ref());
+    let numbered: HashSet<_> = givers
+        .filter(|it| it.is_named_like_host())
+        .filter_map(series)
+        .collect();
+    let is_host = |input: &Input| {
+        series(input).is_some_and(|it| folders.contains(it.0) || numbered.contains(&it))
+    };
+    let silent = silent.into_iter().filter(|it| is_host(&it.0));
+    let mut warnings = Vec::from_iter(silent.map(|it| it.1));
+    if warnings.len() > MOST_SILENT {
+        let more = warnings.drain(MOST_SILENT..).count();
+        warnings.push(format!("and {more} more hosts gave no counters"));
+    }
+    warnings
+}
+
 struct Loader<'a> {
     settings: &'a ParseSettings,
     collection: Collection,
     snapshot: Snapshot,
+    /// Files without counters that are named like hosts, each with its warning.
+    silent: Vec<(Input, String)>,
 }
 
 impl<'a> Loader<'a> {
@@ -115,11 +148,17 @@ impl<'a> Loader<'a> {
             settings,
             collection: Collection::guarded(),
             snapshot: Snapshot::default(),
+            silent: Vec::new(),
         }
     }
 
     fn finish(self) -> Snapshot {
-        let contents = self.collection.into_contents();
+        let mut contents = self.collection.into_contents();
+        let hosts = &contents.naming.hosts;
+        contents
+            .warnings
+            .extend(silent_hosts(self.silent, hosts, &contents.blocks));
+        contents.warnings.append(&mut contents.naming.warnings);
         Snapshot {
             blocks: contents.blocks,
             series: contents.series,
@@ -226,7 +265,7 @@ impl<'a> Loader<'a> {
                 "{} gave no counters, so totals may be too small: {reason}",
                 origin.name
             );
-            self.collection.warn(text);
+            self.silent.push((origin.giver().input, text));
         }
         if is_named {
             self.collection.warn(format!("{}: {reason}", origin.name));
