@@ -8,11 +8,11 @@ use fstrace_common::count::{self, Books, Call, PAUSED, layer};
 use fstrace_common::request::Request;
 
 use super::arrivals::{Arrivals, Awaited};
-use super::blocked::{BLOCKED_NS, Blocked, CallId};
+use super::blocked::{BLOCKED_NS, Blocked};
 use super::clock::Clock;
 use super::detacher::Detacher;
 use super::drain::{
-    Ledger, Named, Namer, Phantoms, Rows, Running, SlowCalls, Snapshot, TargetNames,
+    Ledger, Namer, Phantoms, Rows, Running, SlowCalls, Snapshot, StalledWaits, TargetNames,
     take_left_faults,
 };
 use super::gluster::Daemons;
@@ -20,12 +20,12 @@ use super::identity::{Owners, Resolver};
 use super::journal::Journal;
 use super::mounts::Mounts;
 use super::probes::{Kallsyms, KernelProbes, Means};
-use super::unseen::{Ended, Unseen};
+use super::unseen::Unseen;
 use super::{Settings, base, procfs};
 use crate::kernel::{
     self, Btf, Diagnostics, Link, Loader, Maps, Sizes, Tracefs, access, monotonic_ns,
 };
-use crate::model::{FileSystem, InFlight, Interval, Layer, Outcome, Record, SlowCall, Totals};
+use crate::model::{FileSystem, InFlight, Interval, Layer, Record, Totals};
 
 /// Within a longer interval the cells are drained this often, so that they do not fill up.
 const DRAIN_EVERY: Duration = Duration::from_millis(1500);
@@ -390,7 +390,15 @@ impl Tracer {
         }
         let timed = calls.len();
         let ended = self.unseen.add_to(calls, end_ns, paths, &mut namer);
-        ended.into_iter().for_each(|wait| self.count_stalled(wait));
+        let mut stalled = StalledWaits {
+            rows: &mut self.rows,
+            slow: &mut self.slow,
+            ledger: &mut self.ledger,
+            wall_offset_ns: self.clock.wall_offset_ns,
+        };
+        for wait in ended {
+            stalled.add(wait, &self.blocked, &self.settings);
+        }
         (self.blocked).complete(calls, timed, end_ns, paths, &self.world.mounts);
         Ok(Survey {
             switched_ns,
@@ -398,52 +406,6 @@ impl Tracer {
             books,
             phantoms,
         })
-    }
-
-    /// Counts a wait that only stacks showed in the `wait` layer, and lists it if it is slow.
-    fn count_stalled(
-        &mut self,
-        Ended {
-            call,
-            start_ns,
-            owner,
-        }: Ended,
-    ) {
-        self.ledger.stalled += 1;
-        let (Some(mount), Some(tid)) = (call.mount, call.tid) else {
-            self.ledger.unplaced += 1;
-            return;
-        };
-        self.ledger.completed += 1;
-        let named = Named {
-            owner: call.owner,
-            mount,
-            layer: Layer::Wait,
-            op: call.op.stalled(),
-            target: None,
-        };
-        self.rows.add_one(named.clone(), call.age_ns);
-        if Duration::from_nanos(call.age_ns) < self.settings.slow {
-            return;
-        }
-        self.ledger.slow += 1;
-        let note = self.blocked.note_of(CallId { tid, start_ns });
-        let slow = SlowCall {
-            owner: named.owner,
-            mount,
-            layer: named.layer,
-            op: named.op,
-            tid: call.tid,
-            start_ns: start_ns.wrapping_add(self.clock.wall_offset_ns),
-            duration_ns: call.age_ns,
-            at_least: true,
-            bytes: 0,
-            outcome: Outcome::Ok,
-            target: note.and_then(|note| note.target.clone()),
-            path: call.path,
-            path_shortened: call.path_shortened,
-        };
-        self.slow.add_stalled(&owner, slow, &self.settings.filter);
     }
 
     /// The requests in flight, by their ids, without those that can get no reply any more.
