@@ -32,8 +32,11 @@ pub struct Thread {
     pub frames: [Frame; 2],
     /// The calls of every thread that has had the slot. Here they cost less than in the books.
     pub entered: u64,
+    /// Of the page fault that it is in: what its attempts have in common, and the earlier ones' time.
+    pub fault_page: u64,
+    pub fault_earlier_ns: u64,
     /// Neighbours must not share a cache line.
-    pub padding: [u64; 3],
+    pub padding: u64,
 }
 
 /// The outermost call of one layer.

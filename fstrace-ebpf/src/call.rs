@@ -7,11 +7,11 @@ use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use fstrace_common::count::{Call, MISSING, NO_TARGET, SHARDS};
 use fstrace_common::identity::mount::{ANY_FS, fs};
 use fstrace_common::probe::{
-    EIOCBQUEUED, FAULT_RETRY, ending, errno, fault_errno, mount_by, outcome, variant, word,
+    EIOCBQUEUED, ending, errno, fault_errno, mount_by, outcome, variant, word,
 };
 use fstrace_common::thread::{Frame, Thread, Verdict};
 
-use crate::count::{count, generation, place, tally};
+use crate::count::{count, generation, tally};
 use crate::maps::PROBE;
 use crate::memory::{
     context_word, control, current_task, follow, kernel, load, locate, member, now_ns, store,
@@ -37,8 +37,7 @@ fn enter(context: &ProbeContext) -> Option<()> {
     let task = current_task();
     let mut known = thread::find(task);
     if let Some(thread) = &mut known
-        && (is_nested(context, thread)
-            || constant!(PROBE.outermost) != 0 && thread.frames[0].start_ns != 0)
+        && is_nested(context, thread)
     {
         return None;
     }
@@ -55,7 +54,8 @@ fn enter(context: &ProbeContext) -> Option<()> {
     };
     if constant!(PROBE.mount) == mount_by::KNOWN {
         let wanted = constant!(PROBE.fs);
-        if wanted != ANY_FS && wanted != fs(mount) {
+        let is_held = constant!(PROBE.outermost) != 0 && thread.frames[0].start_ns != 0;
+        if wanted != ANY_FS && wanted != fs(mount) || is_held {
             return None;
         }
     }
@@ -156,24 +156,23 @@ struct Subject {
 
 #[inline(always)]
 fn subject(context: &ProbeContext, task: u64) -> Subject {
-    let subject = if constant!(PROBE.of_task) != 0 {
-        task
-    } else {
-        context_word::<{ word::SUBJECT }>(context)
-    };
-    if typed() || constant!(PROBE.usual_kiocb) == 0 {
-        let completer = match constant!(PROBE.ending) {
-            ending::ITER_BYTES => member(subject, offset!(kiocb_complete) as i64, typed()),
-            _ => 0,
-        };
-        return Subject {
-            object: follow(subject, &PROBE.object, typed()),
-            completer,
-        };
+    let argument = context_word::<{ word::SUBJECT }>(context);
+    let typed = typed();
+    if !typed && constant!(PROBE.usual_kiocb) != 0 {
+        // One read for both spares a synchronous call a second helper.
+        let [object, _, completer]: [u64; 3] = kernel(argument);
+        return Subject { object, completer };
     }
-    // One read for both spares a synchronous call a second helper.
-    let [object, _, completer]: [u64; 3] = kernel(subject);
-    Subject { object, completer }
+    let of_task = !typed && constant!(PROBE.of_task) != 0;
+    let subject = if of_task { task } else { argument };
+    let completer = match constant!(PROBE.ending) {
+        ending::ITER_BYTES => member(subject, offset!(kiocb_complete) as i64, typed),
+        _ => 0,
+    };
+    Subject {
+        object: follow(subject, &PROBE.object, typed),
+        completer,
+    }
 }
 
 #[inline(always)]
@@ -240,10 +239,7 @@ fn save_arguments(context: &ProbeContext, thread: &mut Thread, completer: u64) {
         }
         ending::FAULT => {
             let index = member(subject(), offset!(fault_page) as i64, typed());
-            let page = retry::page(frame, index);
-            let earlier_ns = retry::resume(thread.task, page);
-            thread.entered -= u64::from(earlier_ns.is_some());
-            frame_of(thread).saved = [page, earlier_ns.unwrap_or(0)];
+            retry::begin_attempt(thread, index);
         }
         ending::ATOMIC_OPEN => {
             frame.saved[0] = context_word::<{ word::FIRST }>(context);
@@ -284,8 +280,6 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         errno: 0,
     };
     let bytes = interpret(value, frame, &mut ended);
-    let is_fault = constant!(PROBE.ending) == ending::FAULT;
-    let [page, earlier_ns] = if is_fault { frame.saved } else { [0; 2] };
     // By way of memory, so that the verifier has one case to follow from here, and not each.
     store(&mut frame.op, ended.op);
     store(&mut frame.saved[0], bytes);
@@ -305,14 +299,10 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         generation,
     };
     let duration_ns = end_ns.wrapping_sub(start_ns);
-    let whole_ns = duration_ns + earlier_ns;
-    let is_retried = is_fault && value & FAULT_RETRY != 0;
-    if !(is_retried && retry::suspend(thread.task, page, &call, whole_ns, end_ns)) {
-        count(&mut call, whole_ns, bytes);
-    }
-    if is_fault {
-        // A slow attempt is listed by itself, since no other may follow.
-        place(&mut call, duration_ns);
+    if constant!(PROBE.ending) == ending::FAULT {
+        retry::end_attempt(thread, &mut call, duration_ns, end_ns);
+    } else {
+        count(&mut call, duration_ns, bytes);
     }
     slow::note(
         Finished {

@@ -5,43 +5,55 @@
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use fstrace_common::count::Call;
+use fstrace_common::probe::FAULT_RETRY;
 use fstrace_common::request::{RequestKey, RetriedFault};
-use fstrace_common::thread::Frame;
+use fstrace_common::thread::Thread;
 
+use crate::count::{count, place};
 use crate::maps::RETRIED;
 use crate::memory::{found, hash, load};
 
-/// What the attempts at one fault have in common: the file, the operation and the page's `index`.
+/// The thread's frame is that of a fault at the page `index` of its file.
 #[inline(always)]
-pub fn page(frame: &Frame, index: u64) -> u64 {
-    hash(&[load(&frame.object), frame.op.into(), index])
+pub fn begin_attempt(thread: &mut Thread, index: u64) {
+    let frame = &thread.frames[0];
+    thread.fault_page = hash(&[load(&frame.object), frame.op.into(), index]);
+    thread.fault_earlier_ns = 0;
+    let key = key(thread);
+    if let Some(earlier_ns) = found(RETRIED.get_ptr_mut(&key)).map(|it| it.duration_ns)
+        // Whoever removes it counts it.
+        && RETRIED.remove(&key).is_ok()
+    {
+        thread.fault_earlier_ns = earlier_ns;
+        thread.entered -= 1;
+    }
 }
 
-/// Whether there was room.
+/// Counts the fault, unless it is to be tried again and there is room to note that. The thread's
+/// `laundry` holds what it returned.
 #[inline(always)]
-pub fn suspend(task: u64, page: u64, call: &Call, duration_ns: u64, end_ns: u64) -> bool {
+pub fn end_attempt(thread: &Thread, call: &mut Call, attempt_ns: u64, end_ns: u64) {
     let fault = RetriedFault {
         call: *call,
-        duration_ns,
+        duration_ns: thread.fault_earlier_ns + attempt_ns,
         end_ns,
     };
-    let inserted = RETRIED.insert(&key(task, page), &fault, BPF_NOEXIST.into());
-    inserted.is_ok()
+    let is_retried = load(&thread.laundry) & FAULT_RETRY != 0;
+    if !is_retried
+        || RETRIED
+            .insert(&key(thread), &fault, BPF_NOEXIST.into())
+            .is_err()
+    {
+        count(call, fault.duration_ns, 0);
+    }
+    // A slow attempt is listed by itself, since no other may follow.
+    place(call, attempt_ns);
 }
 
-/// The time of the earlier attempts, if there were any.
 #[inline(always)]
-pub fn resume(task: u64, page: u64) -> Option<u64> {
-    let key = key(task, page);
-    let duration_ns = found(RETRIED.get_ptr_mut(&key))?.duration_ns;
-    // Whoever removes it counts it.
-    RETRIED.remove(&key).ok().map(|()| duration_ns)
-}
-
-#[inline(always)]
-fn key(task: u64, page: u64) -> RequestKey {
+fn key(thread: &Thread) -> RequestKey {
     RequestKey {
-        space: task,
-        id: page,
+        space: thread.task,
+        id: thread.fault_page,
     }
 }
