@@ -10,6 +10,8 @@ pub mod gaps;
 mod grid;
 pub mod html;
 pub mod iostat;
+#[cfg(test)]
+mod iostat_golden_tests;
 pub mod json;
 pub mod label;
 mod native;

@@ -2,6 +2,8 @@
 
 mod blocked;
 mod exposition;
+#[cfg(test)]
+mod golden_tests;
 mod native;
 mod sums;
 mod table;

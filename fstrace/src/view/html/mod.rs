@@ -1,6 +1,7 @@
 //! A report as one page that needs no network. `fstrace/page/` holds its script and style, and
 //! `data.d.ts` there describes what this module hands them.
 
+mod assets;
 mod charts;
 mod tables;
 
@@ -13,12 +14,6 @@ use serde::Serialize;
 use super::{gaps, label, safe};
 use crate::analysis::{By, JobKey, Overview, Query, Report};
 use crate::units;
-
-macro_rules! asset {
-    ($name:literal) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/page/", $name))
-    };
-}
 
 /// The jobs that a page can be narrowed to, the ones that waited longest.
 const MOST_JOBS: usize = 1000;
@@ -112,22 +107,7 @@ pub fn write(
         tables: tables::all(report, &overview, &jobs, query, zone),
         jobs: jobs.names,
     };
-    write!(
-        out,
-        asset!("page.html"),
-        licence = asset!("uplot/LICENSE"),
-        style = [asset!("uplot/uPlot.min.css"), asset!("page.css")].concat(),
-        // Without a `<`, nothing in the data can end its element.
-        data = serde_json::to_string(&page)?.replace('<', "\\u003c"),
-        library = asset!("uplot/uPlot.iife.min.js"),
-        script = [
-            asset!("format.js"),
-            asset!("tables.js"),
-            asset!("charts.js"),
-            asset!("page.js")
-        ]
-        .concat(),
-    )
+    assets::write_page(out, &serde_json::to_string(&page)?)
 }
 
 fn text(text: &str) -> String {
