@@ -6,9 +6,11 @@ use std::io;
 
 use jiff::tz::TimeZone;
 
-use crate::analysis::{By, Filter, Query, Reporter};
+use crate::analysis::{By, Query, Reporter};
 use crate::capture::Reader;
-use crate::stats::{ParseSettings, keep_top, saved};
+use crate::counters::keep_top;
+use crate::model::Filter;
+use crate::stats::{ParseSettings, saved};
 use crate::view::{self, counters::Counters};
 
 pub fn lustre(bytes: &[u8]) {

@@ -3,8 +3,12 @@
 //! Its interface is the command line and the formats in `docs/`; this library only runs it.
 
 mod analysis;
+mod bounded;
 mod capture;
 mod cli;
+mod counters;
+mod escape;
+mod fs;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzzing;

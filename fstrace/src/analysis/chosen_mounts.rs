@@ -1,43 +1,8 @@
 //! The mounts that a [`Filter`] selects, among those that a stream of records names one by one.
 
 use std::collections::HashMap;
-use std::path::{Component, Path};
 
-use super::Filter;
-use crate::model::{Layer, Mount, MountId};
-
-/// How a mount answers to a value of `--mount`. Only the best fit of each value is selected.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fit {
-    /// The value is a path within the mount, whose own path has this many components.
-    Holds(usize),
-    /// The value is its path, one of its aliases or its source.
-    Named,
-}
-
-impl Fit {
-    /// Of a mount at `mount_point`. It goes by the text alone, and asks no file system.
-    pub fn of_path(mount_point: &Path, wanted: &Path) -> Option<Self> {
-        let mut rest = wanted.strip_prefix(mount_point).ok()?.components();
-        match rest.clone().next() {
-            None => Some(Self::Named),
-            Some(_) if rest.any(|it| it == Component::ParentDir) => None,
-            Some(_) => Some(Self::Holds(mount_point.components().count())),
-        }
-    }
-
-    pub fn of(mount: &Mount, wanted: &str) -> Option<Self> {
-        let wanted = Path::new(wanted);
-        if mount.source.iter().any(|it| Path::new(it) == wanted) {
-            return Some(Self::Named);
-        }
-        // A container whose root is the mount does not make it hold every path of the node.
-        let is_telling = |fit: &Self| *fit != Self::Holds(1);
-        let fit = |place| Self::of_path(Path::new(place), wanted);
-        let by_alias = mount.aliases.iter().filter_map(fit).filter(is_telling);
-        by_alias.chain(mount.path.as_ref().and_then(fit)).max()
-    }
-}
+use crate::model::{Filter, Fit, Layer, Mount, MountId};
 
 #[derive(Default)]
 pub struct ChosenMounts {
@@ -106,17 +71,17 @@ mod tests {
     use super::*;
     use crate::analysis::Selector;
     use crate::model::example::*;
-    use crate::model::{FileSystem, Record, Row};
+    use crate::model::{Record, Row};
 
     /// The mounts whose records pass, which must be those whose rows do.
     fn selected(wanted: &str) -> Vec<u32> {
         let mut mounts = [
-            mount(1, FileSystem::Lustre, "/scratch"),
-            mount(2, FileSystem::Ceph, "/scratch/ceph"),
+            mount(1, crate::fs::lustre::LUSTRE, "/scratch"),
+            mount(2, crate::fs::ceph::CEPH, "/scratch/ceph"),
             Mount {
                 aliases: vec!["/".into(), "/data".into()],
                 source: Some("gl0:/tv".into()),
-                ..mount(3, FileSystem::Gluster, "/mnt/tv")
+                ..mount(3, crate::fs::gluster::GLUSTER, "/mnt/tv")
             },
         ];
         let mut pass = || {

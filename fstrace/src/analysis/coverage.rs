@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Choice, Query, Span};
-use crate::model::{FileSystem, Layer, Mechanism, Mount, Op, ProbeState, ProbeStatus, Text};
+use super::{Query, Span};
+use crate::model::{
+    Choice, FileSystem, Layer, Mechanism, Mount, Op, ProbeState, ProbeStatus, Text,
+};
 
 /// For this time, some or all calls of an operation are in no row.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

@@ -1,8 +1,8 @@
 //! The stage of a stream of records that cuts out a part, to stand as a capture of its own.
 
-use super::baseline::Baseline;
-use super::{Filter, Folder, Period, Selector, SteadyClock, Unlisted};
-use crate::model::{EventKind, Header, Interval, Record};
+use super::{Folder, Period, Selector, SteadyClock, Unlisted};
+use crate::counters::Baseline;
+use crate::model::{EventKind, Filter, Header, Interval, Record};
 
 pub struct Extract {
     whole: Header,

@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::moment::{Activity, activity};
 use super::tally::per_second;
-use super::{By, Choice, Key, Moment, NotTraced, Query};
-use crate::model::{Layer, Mount, Op};
+use super::{By, Key, Moment, NotTraced, Query};
+use crate::model::{Choice, Layer, Mount, Op};
 
 const CLASSES: [&str; 4] = ["read", "write", "metadata", OTHER];
 const OTHER: &str = "other";

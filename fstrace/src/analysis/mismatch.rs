@@ -13,7 +13,8 @@ pub fn warnings(captures: &[Capture]) -> Vec<String> {
         .iter()
         .filter(|capture| capture.intervals > 0)
         .collect();
-    let unlike = FileSystem::ALL
+    let unlike = crate::fs::traced()
+        .map(|it| it.id)
         .into_iter()
         .filter_map(|fs| unlike_probes(&captures, fs));
     let others = [apart_in_time(&captures), same_calls(&captures)];

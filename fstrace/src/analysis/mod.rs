@@ -3,16 +3,12 @@
 //! [`Selector`] and [`Folder`] are stages of a stream of records, and [`Reporter`] is its end.
 //! A view that needs other sums builds them from a [`Catalog`], [`Groups`] and [`Tally`].
 
-mod baseline;
 mod blocked;
 mod catalog;
 mod chosen_mounts;
-mod counter_feed;
 mod coverage;
-mod curves;
 mod diff;
 mod extract;
-mod filter;
 mod findings;
 mod folder;
 mod group;
@@ -29,6 +25,7 @@ mod query;
 mod redact;
 mod report;
 mod reporter;
+mod screens;
 mod selector;
 mod series;
 mod session;
@@ -38,31 +35,30 @@ mod tally;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod trends;
 mod unlisted;
 mod unmatched;
 
 pub use blocked::{Blocked, Caller, alike};
 pub use catalog::{Catalog, Origin};
-pub use chosen_mounts::{ChosenMounts, Fit};
-pub use counter_feed::{CounterFeed, JobLoad, LatestCounters, job_loads};
+pub use chosen_mounts::ChosenMounts;
 pub use coverage::{NotTraced, Traced};
-pub use curves::{Chart, Curves, MOST_CURVES, Measure};
 pub use diff::{Change, Diff, ENOUGH_CALLS};
 pub use extract::Extract;
-pub use filter::{Choice, Filter, Verdict};
 pub use findings::Finding;
 pub use folder::{Folder, add_row};
 pub use group::{By, Groups, Key, Line, Sort};
 pub use iostat::{Iostat, IostatRow};
 pub use mismatch::unmatched;
 pub use moment::{Activity, Moment, Moments, activity};
-pub use native::{Agreement, CephClient, Covers, CrossCheck, JobJoin, Native, Saved, Seen, Side};
+pub use native::*;
 pub use overview::Overview;
 pub use period::{Period, SteadyClock};
 pub use query::Query;
 pub use redact::Redactor;
 pub use report::{HostEvent, Report};
 pub use reporter::Reporter;
+pub use screens::*;
 pub use selector::Selector;
 pub use series::{Frame, Series};
 pub use session::Capture;
@@ -70,5 +66,6 @@ pub use slow::{Slow, SlowPath};
 pub use span::Span;
 pub use tally::{Figures, Tally};
 pub use timeline::{Cell, JobKey, Lane, Timeline};
+pub use trends::*;
 pub use unlisted::{SlowCount, Unlisted};
 pub use unmatched::Unmatched;

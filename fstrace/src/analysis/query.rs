@@ -1,7 +1,7 @@
 //! What a report is asked to show.
 
-use super::{By, Choice, Filter, Period, Sort};
-use crate::model::{Layer, Op, Row};
+use super::{By, Period, Sort};
+use crate::model::{Choice, Filter, Layer, Op, Row};
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {

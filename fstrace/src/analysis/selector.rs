@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::filter::Verdict;
-use super::{ChosenMounts, Filter, Unlisted};
+use super::{ChosenMounts, Unlisted};
 use crate::model::{
-    Interval, Layer, MountId, Op, Owner, OwnerId, Record, Row, SlowCall, Subject, Text,
+    Filter, Interval, Layer, MountId, Op, Owner, OwnerId, Record, Row, SlowCall, Subject, Text,
+    Verdict,
 };
 use crate::room;
 
@@ -199,9 +199,9 @@ impl Selector {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::Choice;
+    use crate::model::Choice;
     use crate::model::example::*;
-    use crate::model::{FileSystem, Mount, Unattributed};
+    use crate::model::{Mount, Unattributed};
 
     /// The owners that pass, and what is left of the interval.
     fn select(filter: Filter) -> (Vec<u64>, Interval) {
@@ -216,7 +216,7 @@ mod tests {
         };
         let bound = Mount {
             aliases: vec!["/data".into()],
-            ..mount(2, FileSystem::Lustre, "/scratch")
+            ..mount(2, crate::fs::lustre::LUSTRE, "/scratch")
         };
         let request = Row {
             mount: MountId(2),
@@ -231,7 +231,7 @@ mod tests {
             row(4, "read", &[5, 6]),
         ];
         let records = [
-            Record::Mount(mount(1, FileSystem::Ceph, "/mnt/ceph")),
+            Record::Mount(mount(1, crate::fs::ceph::CEPH, "/mnt/ceph")),
             Record::Mount(bound),
             Record::Owner(Owner {
                 user: None,
@@ -308,7 +308,7 @@ mod tests {
                 ..all()
             },
             Filter {
-                file_systems: vec![FileSystem::Lustre],
+                file_systems: vec![crate::fs::lustre::LUSTRE],
                 ..all()
             },
             Filter {

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Filter, Fit, Verdict};
-use crate::model::{Interval, Op, Record, Text};
+use crate::model::{Filter, Fit, Interval, Op, Record, Text, Verdict};
 use crate::units;
 
 /// It is shown the records before any filter, so each value is judged by itself.
@@ -123,9 +122,9 @@ fn only(fill: &dyn Fn(&mut Filter)) -> Filter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::Choice;
+    use crate::model::Choice;
     use crate::model::example::*;
-    use crate::model::{FileSystem, Reading, Row, Sample, Subject};
+    use crate::model::{Reading, Row, Sample, Subject};
 
     #[test]
     fn each_value_that_nothing_answers_to_is_named() {
@@ -135,7 +134,7 @@ mod tests {
             jobs: texts("1001 1002 100"),
             users: texts("user1 1000 user2"),
             mounts: texts("/scratch/a /scrach"),
-            file_systems: vec![FileSystem::Lustre, FileSystem::Ceph],
+            file_systems: vec![crate::fs::lustre::LUSTRE, crate::fs::ceph::CEPH],
             ops: Choice::Named(["fsync", "ost_write", "ost_wirte"].map(Op::new).into()),
             targets: texts("OST0001 OST0002 OST0010"),
             ..Filter::default()
@@ -158,7 +157,7 @@ mod tests {
             ..Reading::default()
         };
         for record in [
-            Record::Mount(mount(1, FileSystem::Lustre, "/scratch")),
+            Record::Mount(mount(1, crate::fs::lustre::LUSTRE, "/scratch")),
             Record::Owner(process(1, "1001")),
             Record::Interval(Interval {
                 stats: vec![reading],

@@ -8,11 +8,11 @@ use proptest::prelude::*;
 use super::reader::Ending;
 use super::*;
 use crate::model::example::*;
-use crate::model::{FileSystem, Record, Totals};
+use crate::model::{Record, Totals};
 
 fn records() -> Vec<Record> {
     let mut records = vec![
-        Record::Mount(mount(1, FileSystem::Ceph, "/mnt/é")),
+        Record::Mount(mount(1, crate::fs::ceph::CEPH, "/mnt/é")),
         Record::Owner(process(7, "a\"]},\\\n{\"fstrace\":")),
     ];
     let rows = |second| vec![row(7, "read", &[100, 5_000 + second])];

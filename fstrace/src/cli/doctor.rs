@@ -10,8 +10,8 @@ use clap::builder::NonEmptyStringValueParser;
 
 use super::filter::FilterArgs;
 use super::live::{self, LiveArgs};
-use crate::analysis::{Choice, Filter};
-use crate::live::{Diagnosis, Waiting};
+use crate::live::{Waiting, diagnose};
+use crate::model::{Choice, Filter};
 use crate::view;
 
 #[derive(Args)]
@@ -41,7 +41,7 @@ impl DoctorArgs {
             ..checked.filter
         };
         let settings = self.live.settings(everything, Duration::from_secs(1));
-        let diagnosis = live::block_on(Diagnosis::make(settings))?;
+        let diagnosis = live::block_on(diagnose(settings))?;
         // The status tells what a closed pipe did not hear.
         let _ = std::io::stdout().write_all(view::doctor::text(&diagnosis).as_bytes());
         Ok(if diagnosis.is_usable() {

@@ -1,14 +1,16 @@
 //! The flags that choose calls, which most commands share.
 
+use crate::fs;
 use anyhow::Result;
-use clap::builder::{NonEmptyStringValueParser, PossibleValue, PossibleValuesParser};
+use clap::builder::{
+    NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser,
+};
 use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 
 use super::output;
-use crate::analysis::{Choice, Filter};
 use crate::live::{NodeFilter, Waiting};
-use crate::model::{FileSystem, Layer, Op, Text};
+use crate::model::{Choice, FileSystem, Filter, Layer, Op, Text};
 
 const ALL: &str = "all";
 
@@ -28,7 +30,7 @@ pub struct FilterArgs {
     #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
     mount: Vec<String>,
     /// Only these kinds of file system
-    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = file_systems(fs::traced()))]
     fs: Vec<FileSystem>,
     /// Only these operations, such as read,write; `all` adds permission, revalidate and seek
     #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
@@ -85,6 +87,17 @@ impl FilterArgs {
             hosts: texts(&self.host),
         }
     }
+}
+
+/// Takes any name of one of `offered`, and gives its usual one.
+pub fn file_systems(
+    offered: impl Iterator<Item = &'static fs::Description>,
+) -> impl TypedValueParser<Value = FileSystem> {
+    let names = |it: &'static fs::Description| PossibleValue::new(it.id.name()).aliases(it.aliases);
+    PossibleValuesParser::new(offered.map(names)).try_map(move |name| {
+        let found = fs::ALL.iter().find(|it| names(it).matches(&name, true));
+        found.map(|it| it.id).ok_or("no such file system")
+    })
 }
 
 fn layer_names() -> PossibleValuesParser {
@@ -146,7 +159,7 @@ fn check_op(op: &Op) -> Result<(), clap::Error> {
     let text = format!(
         "'{}' is no operation for --op{hint}\n\nThe operations are: {}.\n\
          For a request to a server, such as ost_write, add --layer rpc.\n",
-        crate::view::safe(name),
+        crate::escape::safe(name),
         known().collect::<Vec<_>>().join(", ")
     );
     Err(clap::Error::raw(ErrorKind::InvalidValue, text))

@@ -9,9 +9,9 @@ use fstrace_common::identity::VARIABLE_NAME_BYTES;
 use super::duration;
 use super::filter::FilterArgs;
 use super::sources::SourceArgs;
-use crate::analysis::Filter;
 use crate::kernel::Pool;
 use crate::live::{self, Waiting};
+use crate::model::Filter;
 use crate::trace::{self, HookChoice, ProbeChoice};
 
 #[derive(Args, Clone, Debug)]

@@ -12,6 +12,7 @@ mod iostat;
 mod live;
 mod manual;
 mod output;
+mod parse;
 mod progress;
 mod query;
 mod record;

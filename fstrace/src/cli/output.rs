@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
 use crate::capture::{Output, Reader};
-use crate::view::safe;
+use crate::escape::safe;
 
 /// Of a command that has no others.
 #[derive(Clone, Copy, ValueEnum)]

@@ -2,7 +2,8 @@
 
 use clap::Args;
 
-use crate::analysis::{By, Filter, Query, Sort};
+use crate::analysis::{By, Query, Sort};
+use crate::model::Filter;
 
 #[derive(Args, Clone, Debug)]
 pub struct GroupArgs {

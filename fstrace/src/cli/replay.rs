@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use super::output;
-use crate::analysis::{Choice, Extract, Filter, Period, Query, Redactor};
+use crate::analysis::{Extract, Period, Query, Redactor};
 use crate::capture::{Ending, Reader};
-use crate::model::{Header, Layer, Record};
+use crate::model::{Choice, Filter, Header, Layer, Record};
 
 pub struct Replay {
     name: String,

@@ -15,14 +15,12 @@ use tokio::time::{Instant, sleep_until};
 use super::output::{self, OutputArgs};
 use super::progress::Loading;
 use super::sources::SourceArgs;
-use crate::analysis::{Choice, Filter};
-use crate::model::{Op, Subject, Text};
-use crate::stats::{
-    Block, CephFilter, Collectors, Settings, Snapshot, Watcher, gluster, keep_top, saved,
-};
-use crate::units;
+use crate::counters::{Block, keep_top};
+use crate::escape::safe;
+use crate::model::{Choice, Filter, Op, Subject, Text};
+use crate::stats::{CephFilter, Collectors, Settings, Snapshot, Watcher, gluster, saved};
 use crate::view::counters::{self, Counters};
-use crate::view::{self, safe};
+use crate::{units, view};
 
 const EXAMPLES: &str = "\
 Examples:

@@ -105,7 +105,7 @@ impl TopArgs {
         let history = History::new(&header, &query).with_context(|| {
             format!(
                 "--host leaves out {}, which is the only node here",
-                crate::view::safe(&header.host)
+                crate::escape::safe(&header.host)
             )
         })?;
         let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-use crate::view::safe;
+use crate::escape::safe;
 
 struct StandardError;
 

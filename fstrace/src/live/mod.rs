@@ -9,15 +9,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use tokio::time::{Instant, MissedTickBehavior};
 
-pub use self::diagnosis::Diagnosis;
+pub use self::diagnosis::diagnose;
 pub use self::node_filter::{NodeFilter, Waiting};
 use self::probing::Probing;
-use crate::analysis::{ChosenMounts, Filter, Unmatched};
+use crate::analysis::{ChosenMounts, Unmatched};
+use crate::escape::safe;
 use crate::kernel::heap;
-use crate::model::{Header, Interval, Mount, Record, Totals};
+use crate::model::{Filter, Header, Interval, Mount, Record, Totals};
 use crate::stats::{self, Collected, Collectors};
 use crate::trace::{self, ProbeChoice};
-use crate::view::safe;
 
 /// How long the last reading of the native counters may hold up the end.
 const LAST_READING_LIMIT: Duration = Duration::from_secs(5);

@@ -3,11 +3,10 @@
 
 use anyhow::{Result, bail, ensure};
 
-use crate::analysis::{Filter, Verdict};
-use crate::model::{FileSystem, Text};
+use crate::escape::safe;
+use crate::model::{FileSystem, Filter, Text, Verdict};
 use crate::trace::{self, Location, MountTable};
 use crate::units;
-use crate::view::safe;
 
 /// What a command does about a mount that is not there.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +44,7 @@ impl NodeFilter {
     fn unchecked(filter: Filter) -> Self {
         Self {
             filter,
-            file_systems: FileSystem::ALL.into(),
+            file_systems: crate::fs::traced().map(|it| it.id).collect(),
             warnings: Vec::new(),
         }
     }
@@ -226,8 +225,8 @@ mod tests {
     fn a_folder_stands_for_its_mount() {
         let checked = mounts("/scratch/proj", &[], Waiting::Never).unwrap();
         assert_eq!(checked.filter.mounts, ["/scratch"]);
-        assert_eq!(checked.file_systems, [FileSystem::Lustre]);
-        let ceph = mounts("", &[FileSystem::Ceph], Waiting::Never).unwrap();
+        assert_eq!(checked.file_systems, [crate::fs::lustre::LUSTRE]);
+        let ceph = mounts("", &[crate::fs::ceph::CEPH], Waiting::Never).unwrap();
         assert_eq!(ceph.file_systems, []);
     }
 
@@ -243,7 +242,11 @@ mod tests {
             let said = error(mounts(wanted, &[], Waiting::Never));
             assert!(said.contains(words), "{said}");
         }
-        let said = error(mounts("/scratch", &[FileSystem::Ceph], Waiting::Always));
+        let said = error(mounts(
+            "/scratch",
+            &[crate::fs::ceph::CEPH],
+            Waiting::Always,
+        ));
         assert!(said.contains("is lustre, which --fs leaves out"), "{said}");
     }
 

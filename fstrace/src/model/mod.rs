@@ -5,8 +5,12 @@ mod call;
 mod counter;
 #[cfg(test)]
 pub mod example;
+mod file_system;
+mod filter;
 mod interval;
 mod mount;
+mod mount_fit;
+mod node;
 mod operation;
 mod owner;
 mod reading;
@@ -15,8 +19,12 @@ mod state;
 
 pub use call::{InFlight, SlowCall};
 pub use counter::{Counter, CounterRow, Labels, Number, Subject, Value, Window};
+pub use file_system::FileSystem;
+pub use filter::{Choice, Filter, Verdict};
 pub use interval::{Bucket, Interval, LossCause, Losses, Outcome, Row};
-pub use mount::{FileSystem, Mount, MountId};
+pub use mount::{Mount, MountId};
+pub use mount_fit::Fit;
+pub use node::{Diagnosis, ServerQueue};
 pub use operation::{Layer, Op};
 pub use owner::{JobSource, Owner, OwnerId, Unattributed};
 pub use reading::{Basis, Reading, Sample};

@@ -1,50 +1,8 @@
-//! The file systems that are traced.
-
-use std::fmt;
+//! The mounts that are traced.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Layer, Text};
-
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum FileSystem {
-    Lustre,
-    #[value(alias = "cephfs")]
-    Ceph,
-    #[value(alias = "glusterfs")]
-    Gluster,
-}
-
-impl FileSystem {
-    pub const ALL: [Self; 3] = [Self::Lustre, Self::Ceph, Self::Gluster];
-
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Lustre => "lustre",
-            Self::Ceph => "ceph",
-            Self::Gluster => "gluster",
-        }
-    }
-}
-
-impl fmt::Display for FileSystem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
+use super::{FileSystem, Layer, Text};
 
 /// Names a mount within one session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -18,8 +18,8 @@ use self::keep::Keeper;
 pub use self::keep::Store;
 use self::metrics::Metrics;
 use self::presence::Presence;
-use crate::analysis::{Catalog, Filter, Selector};
-use crate::model::{EventKind, Header, Interval, MountId, Record};
+use crate::analysis::{Catalog, Selector};
+use crate::model::{EventKind, Filter, Header, Interval, MountId, Record};
 
 /// Calls on a mount can still end for a while after it has gone.
 const MOUNT_REMEMBERED_NS: u64 = 3600 * 1_000_000_000;

@@ -2,11 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{
-    Block, INPUT, PART,
-    collection::Scope,
-    input::{Input, is_like_host},
-};
+use super::collection::Scope;
+use crate::counters::input::{Input, is_like_host};
+use crate::counters::{Block, INPUT, PART};
 use crate::model::{Labels, Subject, Text};
 
 /// Warns where the pairs are a guess.

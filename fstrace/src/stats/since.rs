@@ -7,13 +7,12 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{
-    Block, Snapshot,
-    alignment::align,
-    collection::KEPT_APART,
-    continuity::{Earlier, Start, dips, is_date, start_of},
-    series::Series,
-};
+use super::Snapshot;
+use super::alignment::align;
+use super::collection::KEPT_APART;
+use crate::counters::Block;
+use crate::counters::continuity::{Earlier, Start, dips, is_date, start_of};
+use crate::counters::series::Series;
 use crate::model::{Basis, Subject, Text, Window};
 
 /// Files that were written closer together than this were copied, not read, at those times.

@@ -4,7 +4,8 @@ use std::{fs, path::Path, sync::LazyLock};
 
 use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
 
-use super::{changes::Changes, *};
+use crate::counters::changes::Changes;
+use crate::counters::*;
 use crate::{
     fuzzing,
     model::{

@@ -58,7 +58,7 @@ impl Blocked {
         if !has_blocked_calls && now_ns - self.read_ns < READ_EVERY_NS {
             return;
         }
-        let lists_servers = |fs: &FileSystem| *fs != FileSystem::Gluster;
+        let lists_servers = |fs: &FileSystem| *fs != crate::fs::gluster::GLUSTER;
         let kinds: &[_] = match has_blocked_calls {
             _ if !mounts.file_systems().iter().any(lists_servers) => &[],
             true => &ServerKind::ALL,

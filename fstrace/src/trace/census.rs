@@ -13,7 +13,7 @@ use super::silence::{Awaits, Silences, Wait};
 use super::stalled::{self, Whereabouts};
 use super::{procfs, wall_ns};
 use crate::kernel::monotonic_ns;
-use crate::model::{FileSystem, InFlight, Interval, Layer, Mount, MountId, Record, Text};
+use crate::model::{InFlight, Interval, Layer, Mount, MountId, Record, ServerQueue, Text};
 
 /// A thread counts as stuck if it stays in one call for this long.
 const WATCH: Duration = Duration::from_millis(500);
@@ -23,7 +23,7 @@ pub struct Census {
     pub records: Vec<Record>,
     /// By thread, with the innermost function first.
     pub stacks: HashMap<u32, Vec<String>>,
-    pub servers: Vec<Outstanding>,
+    pub servers: Vec<ServerQueue>,
     /// Why some file systems' servers are missing.
     pub warnings: Vec<String>,
 }
@@ -82,8 +82,8 @@ impl Census {
             let only = candidates.first().filter(|_| candidates.len() == 1);
             let serves = |server: &Outstanding| match (server.fs, only) {
                 (fs, _) if fs != thread.fs => false,
-                (FileSystem::Ceph, _) if has_one_client => true,
-                (FileSystem::Ceph, Some((device, _))) => {
+                (crate::fs::ceph::CEPH, _) if has_one_client => true,
+                (crate::fs::ceph::CEPH, Some((device, _))) => {
                     clients.get(device) == Some(&&server.instance)
                 }
                 // Two clusters may each have a file system of one name.
@@ -119,7 +119,7 @@ impl Census {
         Ok(Self {
             records: records.collect(),
             stacks,
-            servers,
+            servers: servers.into_iter().map(Outstanding::into_queue).collect(),
             warnings: mounted
                 .into_iter()
                 .filter_map(outstanding::obstacle)
@@ -195,7 +195,7 @@ mod tests {
     fn a_lustre_mount_has_only_its_own_file_systems_targets() {
         let scratch = Mount {
             source: Some("192.0.2.1@tcp:192.0.2.2@tcp:/scr/a-b".into()),
-            ..mount(1, FileSystem::Lustre, "/scratch")
+            ..mount(1, crate::fs::lustre::LUSTRE, "/scratch")
         };
         assert!(is_lustre_target_of(&scratch, "scr-OST0001"));
         for other in ["home-OST0001", "scr-2-MDT0000", "scratch-MDT0000"] {

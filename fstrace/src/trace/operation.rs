@@ -3,7 +3,6 @@
 use fstrace_common::count::{Call, MISSING, layer};
 use nix::errno::Errno;
 
-use super::protocol;
 use crate::model::{Layer, Op, Outcome, Text};
 
 /// An operation of the `vfs` or `wait` layer, as its place in the model's lists of names.
@@ -52,11 +51,11 @@ pub fn layer_of(call: &Call) -> Layer {
 pub fn op_of(call: &Call) -> Op {
     let name = match call.layer {
         layer::VFS | layer::WAIT | layer::AIO => OpCode(call.op).name(),
-        layer::FOP => protocol::fuse(call.op),
-        layer::CEPH_MDS => protocol::ceph_mds(call.op),
-        layer::CEPH_OSD => protocol::ceph_osd(call.op),
-        layer::LUSTRE_RPC => protocol::lustre(call.op),
-        _ => protocol::gluster(call.op),
+        layer::FOP => crate::fs::fuse::requests::name(call.op),
+        layer::CEPH_MDS => crate::fs::ceph::requests::mds_name(call.op),
+        layer::CEPH_OSD => crate::fs::ceph::requests::osd_name(call.op),
+        layer::LUSTRE_RPC => crate::fs::lustre::requests::name(call.op),
+        _ => crate::fs::gluster::requests::name(call.op),
     };
     name.map_or_else(|| Op::new(&format!("op_{}", call.op)), Op::new)
 }

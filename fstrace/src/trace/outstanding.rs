@@ -9,7 +9,8 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::lustre_device::LustreDevice;
-use super::{bounded, procfs};
+use super::procfs;
+use crate::bounded;
 use crate::kernel::lockdown;
 use crate::model::{FileSystem, Text};
 
@@ -71,6 +72,16 @@ enum Headway {
 const UNASSIGNED: [&str; 2] = ["no mds", "no osd"];
 
 impl Outstanding {
+    pub fn into_queue(self) -> crate::model::ServerQueue {
+        crate::model::ServerQueue {
+            fs: self.fs,
+            instance: self.instance,
+            target: self.target,
+            requests: self.requests,
+            state: self.state,
+        }
+    }
+
     /// Whether it is the server of an `earlier` reading, and has answered nothing since.
     pub fn is_as_silent_as(&self, earlier: &Self) -> bool {
         /// The time is in whole seconds, so a busy server may show one.
@@ -143,9 +154,9 @@ fn read_file(path: &Path) -> Option<String> {
 /// Why no server of a file system that is mounted can be read, with the remedy.
 pub fn obstacle(fs: FileSystem) -> Option<String> {
     let files = match fs {
-        FileSystem::Ceph => ceph_files(&[ServerKind::Metadata]),
-        FileSystem::Lustre => lustre_files(&[ServerKind::Metadata]),
-        FileSystem::Gluster => return None,
+        crate::fs::ceph::CEPH => ceph_files(&[ServerKind::Metadata]),
+        crate::fs::lustre::LUSTRE => lustre_files(&[ServerKind::Metadata]),
+        _ => return None,
     };
     if files
         .iter()
@@ -221,7 +232,7 @@ fn ceph(instance: &str, kind: ServerKind, text: &str) -> Vec<Outstanding> {
         servers.entry(target).or_default().push(id);
     }
     let outstanding = |(target, ids): (Text, Vec<Option<u64>>)| Outstanding {
-        fs: FileSystem::Ceph,
+        fs: crate::fs::ceph::CEPH,
         instance: instance.into(),
         target,
         requests: ids.len() as u64,
@@ -263,7 +274,7 @@ fn lustre(device: &str, text: &str, stats: impl FnOnce() -> Option<String>) -> O
         number("idle:").map_or(Headway::Unknown, Headway::IdleSeconds)
     };
     Some(Outstanding {
-        fs: FileSystem::Lustre,
+        fs: crate::fs::lustre::LUSTRE,
         instance: device.instance().into(),
         target: device.target.into(),
         requests,

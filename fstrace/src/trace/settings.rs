@@ -5,8 +5,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 
 use super::probes::Function;
-use crate::analysis::Filter;
-use crate::model::Layer;
+use crate::model::{Filter, Layer};
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -51,12 +51,12 @@ impl Awaits {
     pub fn of(fs: FileSystem, layer: Layer, op: &Op) -> Self {
         match (fs, layer, op.as_str()) {
             // Ceph asks its monitors for free space.
-            (FileSystem::Gluster, ..) | (_, _, "lock") | (FileSystem::Ceph, _, "statfs") => {
-                Self::NoServer
-            }
-            (FileSystem::Ceph, Layer::Aio, _) => Self::Only(ServerKind::Data),
+            (crate::fs::gluster::GLUSTER, ..)
+            | (_, _, "lock")
+            | (crate::fs::ceph::CEPH, _, "statfs") => Self::NoServer,
+            (crate::fs::ceph::CEPH, Layer::Aio, _) => Self::Only(ServerKind::Data),
             // Lustre asks the data servers for a file's size.
-            (FileSystem::Lustre, _, "getattr" | "statfs")
+            (crate::fs::lustre::LUSTRE, _, "getattr" | "statfs")
             | (
                 _,
                 _,
@@ -188,7 +188,7 @@ mod tests {
     fn a_server_is_blamed_only_when_no_other_can_be() {
         let blamed = |later, op| {
             let silences = silences([ceph_servers(4), ceph_servers(later)]);
-            blamed(&silences, FileSystem::Ceph, op)
+            blamed(&silences, crate::fs::ceph::CEPH, op)
         };
         assert_eq!(blamed(4, "mkdir").unwrap(), "mds.1");
         assert_eq!(blamed(4, "write"), None);
@@ -249,7 +249,7 @@ mod tests {
         ] {
             let other = || import("OST0002", other, Some(0));
             let both = silences(vec![[other(), hung()].concat(); 2]);
-            let named = blamed(&both, FileSystem::Lustre, "read");
+            let named = blamed(&both, crate::fs::lustre::LUSTRE, "read");
             assert_eq!(named.unwrap(), "a-OST0001");
             assert!(!silences([other(), other()]).any());
         }

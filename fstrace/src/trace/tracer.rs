@@ -25,7 +25,7 @@ use super::{Settings, base, procfs};
 use crate::kernel::{
     self, Btf, Diagnostics, Link, Loader, Maps, Sizes, Tracefs, access, monotonic_ns,
 };
-use crate::model::{FileSystem, InFlight, Interval, Layer, Record, Totals};
+use crate::model::{InFlight, Interval, Layer, Record, Totals};
 
 /// Within a longer interval the cells are drained this often, so that they do not fill up.
 const DRAIN_EVERY: Duration = Duration::from_millis(1500);
@@ -180,7 +180,10 @@ impl Tracer {
 
     pub fn traces_anything(&self) -> bool {
         self.world.daemons.traces_any()
-            || FileSystem::ALL.into_iter().any(|fs| self.probes.traces(fs))
+            || crate::fs::traced()
+                .map(|it| it.id)
+                .into_iter()
+                .any(|fs| self.probes.traces(fs))
     }
 
     /// The records that have arisen since the last call: so far, the mounts and probes.
@@ -252,7 +255,7 @@ impl Tracer {
             let layers = self.probes.awaited(fs, &self.settings);
             awaited.extend(layers.into_iter().map(|layer| (fs, layer)));
         }
-        let fs = FileSystem::Gluster;
+        let fs = crate::fs::gluster::GLUSTER;
         for (id, _) in mounts.live().filter(|(_, it)| it.mount.fs == fs) {
             let layers = daemons.awaited(id, &self.settings);
             awaited.extend(layers.into_iter().map(|layer| (fs, layer)));
@@ -283,7 +286,7 @@ impl Tracer {
             journal,
         )?;
         daemons.follow(mounts, maps, &means, &mut self.detacher, journal);
-        let by_daemon = |fs| fs == FileSystem::Gluster && !self.probes.traces(fs);
+        let by_daemon = |fs| fs == crate::fs::gluster::GLUSTER && !self.probes.traces(fs);
         mounts.record(
             |fs| {
                 if by_daemon(fs) {
@@ -428,8 +431,8 @@ impl Tracer {
                     daemons.serves(request.call.mount) && !disconnects.iter().any(is_cut)
                 }
                 layer::AIO => self.probes.sees_completions(),
-                layer::LUSTRE_RPC => mounted.contains(&FileSystem::Lustre),
-                _ => mounted.contains(&FileSystem::Ceph),
+                layer::LUSTRE_RPC => mounted.contains(&crate::fs::lustre::LUSTRE),
+                _ => mounted.contains(&crate::fs::ceph::CEPH),
             };
             if can_be_answered {
                 live.push((key.id, request));

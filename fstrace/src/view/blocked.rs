@@ -7,9 +7,10 @@ use serde::Serialize;
 
 use super::label::text;
 use super::table::{self, Column};
-use super::{calls, json, safe};
+use super::{calls, json};
 use crate::analysis::Blocked;
-use crate::trace::Outstanding;
+use crate::escape::safe;
+use crate::model::ServerQueue;
 use crate::units;
 
 const MOST_GROUPS: usize = 100;
@@ -18,7 +19,7 @@ pub struct Listing {
     pub calls: Vec<Blocked>,
     /// By thread, if they were asked for.
     pub stacks: Option<HashMap<u32, Vec<String>>>,
-    pub servers: Vec<Outstanding>,
+    pub servers: Vec<ServerQueue>,
 }
 
 impl Listing {
@@ -36,10 +37,10 @@ pub fn write(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
     if !listing.servers.is_empty() {
         writeln!(out, "\nServers with requests outstanding")?;
         let columns = [
-            Column::left("TARGET", |it: &Outstanding| it.target.to_string()),
-            Column::right("REQUESTS", |it: &Outstanding| units::count(it.requests)),
-            Column::left("STATE", |it: &Outstanding| text(it.state.as_ref())).optional(),
-            Column::left("CLIENT", |it: &Outstanding| it.instance.to_string()),
+            Column::left("TARGET", |it: &ServerQueue| it.target.to_string()),
+            Column::right("REQUESTS", |it: &ServerQueue| units::count(it.requests)),
+            Column::left("STATE", |it: &ServerQueue| text(it.state.as_ref())).optional(),
+            Column::left("CLIENT", |it: &ServerQueue| it.instance.to_string()),
         ];
         table::write(out, &columns, &listing.servers)?;
     }
@@ -84,7 +85,7 @@ pub fn write_json(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
     #[derive(Serialize)]
     struct Document<'a> {
         in_flight: Vec<Call<'a>>,
-        servers: &'a [Outstanding],
+        servers: &'a [ServerQueue],
     }
     let in_flight = listing
         .calls

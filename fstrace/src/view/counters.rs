@@ -9,12 +9,10 @@ use serde::Serialize;
 use super::csv::{text_cell, to_io};
 use super::label;
 use super::table::{self, Column};
-use crate::analysis::Filter;
-use crate::model::{Counter, CounterRow, Number, Value};
-use crate::stats::{
-    self, Block, INPUT, JOBS_LISTED, REMAINDER, Skipped, UNATTRIBUTED,
-    series::{self, Series},
-};
+use crate::counters::series::{self, Series};
+use crate::counters::{Block, INPUT, JOBS_LISTED, REMAINDER, UNATTRIBUTED};
+use crate::model::{Counter, CounterRow, Filter, Number, Value};
+use crate::stats::{self, Skipped};
 use crate::units;
 
 const TIME: &str = "%Y-%m-%d %H:%M:%S";
@@ -69,7 +67,7 @@ impl Rows<'_> {
         let blocks = self.blocks.iter().filter(move |block| {
             (buckets || block.time_ns.is_none()) && is_wanted(&block.subject.source)
         });
-        let series = match buckets && is_wanted(stats::source::MMPERFMON) {
+        let series = match buckets && is_wanted(crate::counters::source::MMPERFMON) {
             true => self.series,
             false => &[],
         };
@@ -99,7 +97,7 @@ impl<'a> Counters<'a> {
         skipped: &'a [Skipped],
         warnings: &'a [String],
     ) -> Self {
-        let mut summaries = stats::summaries(blocks);
+        let mut summaries = crate::counters::summaries(blocks);
         summaries.retain(|row| row.name == JOBS_LISTED || filter.admits_counter(&row.name));
         Self {
             rows: Rows {
@@ -116,7 +114,7 @@ impl<'a> Counters<'a> {
 
     pub fn with_series(mut self, series: &'a [Series]) -> Self {
         self.rows.series = series;
-        let mut totals = stats::compact_totals(series);
+        let mut totals = crate::counters::compact_totals(series);
         totals.retain(|row| self.rows.filter.admits_counter(&row.name));
         self.summaries.splice(..0, totals);
         self
@@ -137,7 +135,7 @@ impl<'a> Counters<'a> {
         let (tables, mut sums): (Vec<_>, Vec<_>) =
             (self.summaries.iter().cloned()).partition(|row| row.name == JOBS_LISTED);
         if series {
-            let volumes = stats::volume_totals(self.rows.blocks);
+            let volumes = crate::counters::volume_totals(self.rows.blocks);
             sums = volumes.iter().flat_map(Block::rows).collect();
             sums.retain(|row| self.rows.filter.admits_counter(&row.name));
         }
@@ -163,7 +161,7 @@ impl<'a> Counters<'a> {
                 } else {
                     "\n"
                 };
-                writeln!(out, "{gap}{}", super::safe(source))?;
+                writeln!(out, "{gap}{}", crate::escape::safe(source))?;
                 table::write_long(out, || labelled_columns(zone), rows)?;
             }
         }
@@ -193,8 +191,8 @@ impl<'a> Counters<'a> {
             Vec::new()
         } else {
             [
-                stats::series_totals(self.rows.blocks),
-                stats::compact_totals(self.rows.series),
+                crate::counters::series_totals(self.rows.blocks),
+                crate::counters::compact_totals(self.rows.series),
             ]
             .concat()
         };

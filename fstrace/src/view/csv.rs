@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use serde_json::Value;
 
-use super::safe;
 use crate::analysis::{By, Frame, Line, Query};
+use crate::escape::safe;
 use crate::units;
 
 const FIGURES: [&str; 16] = [

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::safe;
-use crate::live::Diagnosis;
-use crate::model::{FileSystem, Layer, ProbeState, ProbeStatus, SourceStatus};
+use crate::escape::safe;
+use crate::model::{Diagnosis, Layer, ProbeState, ProbeStatus, SourceStatus};
 
 pub fn text(diagnosis: &Diagnosis) -> String {
     let Diagnosis {
@@ -23,7 +22,8 @@ pub fn text(diagnosis: &Diagnosis) -> String {
             .iter()
             .flat_map(|why| [String::new(), format!("Cannot trace: {why}")]),
     );
-    for fs in FileSystem::ALL
+    for fs in crate::fs::traced()
+        .map(|it| it.id)
         .into_iter()
         .filter(|fs| mounts.iter().any(|mount| mount.fs == *fs))
     {

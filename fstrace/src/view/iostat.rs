@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
 
+use super::label;
 use super::table::{self, Column};
-use super::{label, safe};
 use crate::analysis::{By, Iostat, IostatRow};
+use crate::escape::safe;
 use crate::units;
 
 pub struct Layout {
@@ -32,7 +33,11 @@ pub fn write(out: &mut dyn Write, iostat: &Iostat, layout: &Layout) -> io::Resul
             .clone()
             .flatten()
             .unwrap_or("(unknown mount)".into());
-        let fs = key.fs.flatten().map_or("unknown", |fs| fs.name());
+        let fs = key
+            .fs
+            .as_ref()
+            .and_then(Option::as_ref)
+            .map_or("unknown", |fs| fs.name());
         writeln!(out, "{} ({fs}, layer {}):", safe(&mount), key.layer)?;
         // A mount always has the same lines; among jobs, empty ones would drown the rest.
         let is_shown = |row: &&IostatRow| layout.by.is_empty() || row.count > 0 || row.blocked > 0;
@@ -108,12 +113,12 @@ mod tests {
             denied,
         ];
         let records = [
-            Record::Mount(mount(1, FileSystem::Ceph, "/busy")),
-            Record::Mount(mount(2, FileSystem::Ceph, "/idle")),
-            Record::Mount(mount(3, FileSystem::Lustre, "/untraced")),
+            Record::Mount(mount(1, crate::fs::ceph::CEPH, "/busy")),
+            Record::Mount(mount(2, crate::fs::ceph::CEPH, "/idle")),
+            Record::Mount(mount(3, crate::fs::lustre::LUSTRE, "/untraced")),
             Record::Probe(ProbeState {
                 time_ns: START,
-                fs: FileSystem::Ceph,
+                fs: crate::fs::ceph::CEPH,
                 layer: Layer::Vfs,
                 function: "ceph_write_iter".into(),
                 ops: vec![Op::new("write")],

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
 
-use super::text::is_unsafe;
+use crate::escape::is_unsafe;
 
 /// Writes `value` with a line for each field and each item of its lists.
 pub fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {

@@ -18,7 +18,4 @@ mod native;
 mod rows;
 pub mod summary;
 pub mod table;
-mod text;
 pub mod top;
-
-pub use text::safe;

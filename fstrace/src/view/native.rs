@@ -7,12 +7,13 @@ use std::io::{self, Write};
 use jiff::tz::TimeZone;
 
 use super::table::{self, Column, write_paragraph};
-use super::{counters, label, safe};
+use super::{counters, label};
 use crate::analysis::{
     Agreement, CephClient, Covers, CrossCheck, JobJoin, Native, Report, Seen, Side,
 };
+use crate::counters::{JOBS_LISTED, source};
+use crate::escape::safe;
 use crate::model::CounterRow;
-use crate::stats::{JOBS_LISTED, source};
 use crate::units;
 
 /// Shows at most `listed` jobs, and about as many counters of each source.

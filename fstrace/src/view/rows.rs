@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use super::label;
 use super::table::{self, Column};
-use super::{label, safe};
 use crate::analysis::{By, Line};
+use crate::escape::safe;
 use crate::units;
 
 const BAR_WIDTH: u128 = 40;

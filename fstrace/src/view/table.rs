@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthStr;
 
 use super::grid::Grid;
-use super::safe;
+use crate::escape::safe;
 
 /// A longer cell pushes its own line out, rather than every line.
 const WIDEST: usize = 48;

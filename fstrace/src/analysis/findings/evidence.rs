@@ -9,7 +9,7 @@ use super::outliers::Peers;
 use super::victims::Spent;
 use crate::analysis::tally::{grow, sum};
 use crate::analysis::{Blocked, Catalog, Origin, Tally};
-use crate::model::{FileSystem, Interval, Layer, Op, Outcome, Row, Text, Unattributed};
+use crate::model::{Interval, Layer, Op, Outcome, Row, Text, Unattributed};
 
 /// Whom a finding names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -122,7 +122,7 @@ impl Evidence {
             }
             let on_lustre = origin
                 .mount
-                .is_some_and(|mount| mount.fs == FileSystem::Lustre);
+                .is_some_and(|mount| mount.fs == crate::fs::lustre::LUSTRE);
             let lustre_job = origin.owner.lustre_job.as_ref().or(party.job());
             let work = Work {
                 lustre_job: lustre_job.filter(|_| on_lustre).cloned(),

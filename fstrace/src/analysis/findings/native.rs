@@ -8,8 +8,8 @@ use super::victims::{self, Spent, Use};
 use super::{Case, Finding, Kind, MILLISECOND, SECOND, habits};
 use crate::analysis::Tally;
 use crate::analysis::tally::grow;
+use crate::counters::source;
 use crate::model::{Counter, CounterRow, FileSystem, Text};
-use crate::stats::source;
 use crate::units;
 
 /// Each is one request to a metadata server, which counts it under the same name.
@@ -68,13 +68,13 @@ fn server(row: &CounterRow) -> Option<(FileSystem, &str, &str)> {
         "lustre.osc" | "lustre.mdc" | "lustre.obdfilter" | "lustre.md_stats" => {
             let kind_ends = target.find("-OST").or_else(|| target.find("-MDT"))? + 4;
             Some((
-                FileSystem::Lustre,
+                crate::fs::lustre::LUSTRE,
                 target.get(..kind_ends + 4)?,
                 &target[..kind_ends],
             ))
         }
         source::GLUSTER_PROFILE => Some((
-            FileSystem::Gluster,
+            crate::fs::gluster::GLUSTER,
             target,
             row.labels.get("volume").unwrap_or(""),
         )),

@@ -31,9 +31,9 @@ impl Peers {
         let name = mount.source.clone().or_else(|| mount.path.clone());
         let (file_system, kind) = match mount.fs {
             // `scratch-OST0001` names its file system and kind before four digits.
-            FileSystem::Lustre => (None, target.get(..target.len().saturating_sub(4))),
-            FileSystem::Ceph => (name, target.split('.').next()),
-            FileSystem::Gluster => (name, None),
+            crate::fs::lustre::LUSTRE => (None, target.get(..target.len().saturating_sub(4))),
+            crate::fs::ceph::CEPH => (name, target.split('.').next()),
+            _ => (name, None),
         };
         Self {
             fs: mount.fs,

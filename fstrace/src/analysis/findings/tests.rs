@@ -1,8 +1,8 @@
 use super::*;
-use crate::analysis::{Catalog, Filter, Query, Reporter};
+use crate::analysis::{Catalog, Query, Reporter};
 use crate::model::example::{self, header, in_flight, interval, mount, process, row};
 use crate::model::{
-    FileSystem, InFlight, Interval, Layer, Number, Outcome, Owner, Record, Row, SlowCall,
+    Filter, InFlight, Interval, Layer, Number, Outcome, Owner, Record, Row, SlowCall,
 };
 
 const US: u64 = example::MICROSECOND;
@@ -16,7 +16,11 @@ fn findings_of(filter: Filter, nodes: Vec<Vec<Interval>>) -> Vec<Finding> {
     });
     for (node, intervals) in nodes.into_iter().enumerate() {
         reporter.begin("run.json", &header(&format!("node{node}")));
-        reporter.push(Record::Mount(mount(1, FileSystem::Lustre, "/scratch")));
+        reporter.push(Record::Mount(mount(
+            1,
+            crate::fs::lustre::LUSTRE,
+            "/scratch",
+        )));
         reporter.push(Record::Owner(process(1, "1001")));
         reporter.push(Record::Owner(process(2, "1002")));
         intervals
@@ -349,7 +353,11 @@ fn counter(
 
 fn found_in(rows: Vec<Row>, stats: &[CounterRow]) -> Vec<Finding> {
     let mut catalog = Catalog::new("node0".into());
-    catalog.learn(&Record::Mount(mount(1, FileSystem::Lustre, "/scratch")));
+    catalog.learn(&Record::Mount(mount(
+        1,
+        crate::fs::lustre::LUSTRE,
+        "/scratch",
+    )));
     catalog.learn(&Record::Owner(Owner {
         lustre_job: Some("1001.app".into()),
         ..process(1, "1001")

@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::analysis::Origin;
 use crate::analysis::tally::grow;
-use crate::model::{FileSystem, Row, Text, Unattributed};
-use crate::stats::Block;
+use crate::counters::Block;
+use crate::model::{Row, Text, Unattributed};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CephClient {
@@ -45,7 +45,7 @@ impl ClientLog {
     pub fn add(&mut self, origin: Origin, row: &Row) {
         let mount = origin
             .mount
-            .filter(|m| m.fs == FileSystem::Ceph && m.top_layer == row.layer);
+            .filter(|m| m.fs == crate::fs::ceph::CEPH && m.top_layer == row.layer);
         let Some((mount, client)) = mount.and_then(|m| Some((m, m.instance.as_ref()?))) else {
             return;
         };

@@ -9,10 +9,8 @@ use serde::Serialize;
 
 use crate::analysis::tally::{grow, sum};
 use crate::analysis::{Catalog, Span};
-use crate::model::{
-    FileSystem, Interval, Layer, Op, Outcome, ProbeState, ProbeStatus, Reading, Text,
-};
-use crate::stats::{Accumulator, Block, source};
+use crate::counters::{Accumulator, Block, source};
+use crate::model::{Interval, Layer, Op, Outcome, ProbeState, ProbeStatus, Reading, Text};
 
 /// Probed operations, and the counters of llite that count the same calls.
 struct Rule {
@@ -205,7 +203,7 @@ impl CrossChecker {
 
     pub fn learn(&mut self, probe: &ProbeState) {
         match probe.status {
-            _ if (probe.fs, probe.layer) != (FileSystem::Lustre, Layer::Vfs) => {}
+            _ if (probe.fs, probe.layer) != (crate::fs::lustre::LUSTRE, Layer::Vfs) => {}
             ProbeStatus::Attached => self.attached_ns = self.attached_ns.max(probe.time_ns),
             ProbeStatus::Unavailable | ProbeStatus::Off => {
                 self.untraced.extend(probe.ops.iter().cloned())
@@ -346,7 +344,7 @@ fn probe_counts(catalog: &Catalog, interval: &Interval) -> Counts<Calls> {
     let mut counts = Counts::<Calls>::new();
     for row in interval.rows.iter().filter(|row| row.layer == Layer::Vfs) {
         let mount = catalog.origin(row.owner, Some(row.mount)).mount;
-        let mount = mount.filter(|mount| mount.fs == FileSystem::Lustre);
+        let mount = mount.filter(|mount| mount.fs == crate::fs::lustre::LUSTRE);
         let Some(instance) = mount.and_then(|mount| mount.instance.as_ref()) else {
             continue;
         };

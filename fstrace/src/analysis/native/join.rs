@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use super::merge::Counted;
 use crate::analysis::tally::grow;
-use crate::analysis::{Filter, Origin, Span};
-use crate::model::{Counter, FileSystem, Layer, Mount, Op, Row, Text, Unattributed};
-use crate::stats::{Block, UNATTRIBUTED, source};
+use crate::analysis::{Origin, Span};
+use crate::counters::{Block, UNATTRIBUTED, source};
+use crate::model::{Counter, Filter, Layer, Mount, Op, Row, Text, Unattributed};
 use crate::units;
 
 /// The client's operations that have a counterpart, and its name in job_stats.
@@ -178,7 +178,9 @@ pub struct ClientSide(BTreeMap<Caller, Sums>);
 
 impl ClientSide {
     pub fn add(&mut self, origin: Origin, row: &Row) {
-        let mount = origin.mount.filter(|mount| mount.fs == FileSystem::Lustre);
+        let mount = origin
+            .mount
+            .filter(|mount| mount.fs == crate::fs::lustre::LUSTRE);
         let Some(mount) = mount.filter(|_| row.layer == Layer::Vfs) else {
             return;
         };
@@ -249,7 +251,7 @@ pub fn join(
     // Calls in `vfs` have no target, so under such a filter there is no client's side.
     if servers.clone().next().is_none()
         || !filter.targets.is_empty()
-        || !filter.admits_file_system(FileSystem::Lustre)
+        || !filter.admits_file_system(crate::fs::lustre::LUSTRE)
     {
         return Vec::new();
     }

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Covers, Saved};
 use crate::analysis::Span;
+use crate::counters::{Block, Change, source};
 use crate::model::Subject;
-use crate::stats::{Block, Change, source};
 use crate::units;
 
 pub struct Counted {

@@ -12,9 +12,10 @@ use serde::Serialize;
 use self::clients::ClientLog;
 use self::cross_check::CrossChecker;
 use self::join::ClientSide;
-use super::{Catalog, Filter, Query, Span};
-use crate::model::{CounterRow, Header, Interval, Labels, Record, Subject};
-use crate::stats::{self, Accumulator, Block, CephFilter, Change, source};
+use super::{Catalog, Query, Span};
+use crate::counters::{Accumulator, Block, Change, source};
+use crate::model::{CounterRow, Filter, Header, Interval, Labels, Record, Subject};
+use crate::stats::{self, CephFilter};
 
 pub use clients::CephClient;
 pub use cross_check::{Agreement, CrossCheck};
@@ -183,7 +184,7 @@ impl Native {
                 .flat_map(Block::rows)
                 .filter(is_shown)
                 .collect(),
-            stats_summaries: stats::summaries(&blocks)
+            stats_summaries: crate::counters::summaries(&blocks)
                 .into_iter()
                 .filter(is_shown)
                 .collect(),

@@ -4,7 +4,7 @@ use super::*;
 use crate::analysis::{By, Report, Reporter, Span};
 use crate::model::example::*;
 use crate::model::*;
-use crate::stats::{LUSTRE_CLIENT, ParseSettings, saved};
+use crate::stats::{LUSTRE_CLIENT, saved};
 
 const INSTANCE: &str = "lustre-ffff0001";
 
@@ -38,7 +38,7 @@ fn traced(fs: FileSystem, instance: &str) -> Record {
 
 /// A process for each job and Lustre id, which writes so many bytes.
 fn client(writers: &[(&str, Option<&str>, u64)]) -> Vec<Record> {
-    let mut records = vec![traced(FileSystem::Lustre, INSTANCE)];
+    let mut records = vec![traced(crate::fs::lustre::LUSTRE, INSTANCE)];
     let mut rows = Vec::new();
     for (pid, &(job, id, bytes)) in (1..).zip(writers) {
         records.push(Record::Owner(Owner {
@@ -114,7 +114,7 @@ fn real_job_stats(when: &str) -> stats::Snapshot {
         "{}/../fixtures/counters/lustre/{when}",
         env!("CARGO_MANIFEST_DIR")
     );
-    saved::read(&[folder.into()], &ParseSettings::default()).unwrap()
+    saved::read(&[folder.into()], &crate::fs::formats::parse_settings()).unwrap()
 }
 
 const SIDES: [&str; 5] = [
@@ -264,7 +264,7 @@ fn filters_and_windows_narrow_the_servers_side_too() {
 fn cross_check(op: &str, name: &str, llite: u64, when: u64) -> Report {
     let probe = ProbeState {
         time_ns: START,
-        fs: FileSystem::Lustre,
+        fs: crate::fs::lustre::LUSTRE,
         layer: Layer::Vfs,
         function: op.into(),
         ops: vec![Op::new(op)],
@@ -287,7 +287,7 @@ fn cross_check(op: &str, name: &str, llite: u64, when: u64) -> Report {
         })
     };
     let records = [
-        traced(FileSystem::Lustre, INSTANCE),
+        traced(crate::fs::lustre::LUSTRE, INSTANCE),
         Record::Owner(process(1, "a")),
         Record::Probe(probe),
     ];
@@ -333,7 +333,7 @@ fn a_ceph_client_leads_to_its_mount_and_jobs() {
     )];
     let rows = vec![row(1, "read", &[100]), row(2, "mkdir", &[SECOND])];
     let records = vec![
-        traced(FileSystem::Ceph, "client.4137"),
+        traced(crate::fs::ceph::CEPH, "client.4137"),
         Record::Owner(process(1, "a")),
         Record::Owner(process(2, "b")),
         Record::Interval(Interval {

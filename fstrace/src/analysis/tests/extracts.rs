@@ -71,13 +71,13 @@ fn an_extract_holds_one_jobs_calls_and_counters_of_its_window() {
     assert_eq!((owner.pid, interval.rows.len()), (Some(1), 1));
     assert_eq!(extract.header().filters, ["--job=a"]);
 
-    let mut accumulator = crate::stats::Accumulator::default();
+    let mut accumulator = crate::counters::Accumulator::default();
     interval
         .stats
         .iter()
         .for_each(|reading| accumulator.add(reading));
     let blocks = accumulator.changes().remove(0).blocks;
-    let writes = |block: &crate::stats::Block| {
+    let writes = |block: &crate::counters::Block| {
         (
             block.subject.job.clone(),
             block.counter("write").unwrap().count,
@@ -102,7 +102,7 @@ fn redaction_leaves_no_name_and_changes_no_figure() {
             source: secret(),
             instance: secret(),
             aliases: vec!["/secret".into()],
-            ..mount(1, FileSystem::Lustre, "/secret")
+            ..mount(1, crate::fs::lustre::LUSTRE, "/secret")
         }),
         Record::Owner(Owner {
             comm: secret(),

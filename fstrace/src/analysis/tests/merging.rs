@@ -90,7 +90,7 @@ fn what_the_captures_of_a_nodes_jobs_share_is_told_once() {
         let mut records = vec![
             Record::Mount(Mount {
                 instance: Some("client.4137".into()),
-                ..mount(1, FileSystem::Ceph, "/mnt")
+                ..mount(1, crate::fs::ceph::CEPH, "/mnt")
             }),
             probe(0, Layer::Vfs, "mkdir", ProbeStatus::Unavailable),
         ];

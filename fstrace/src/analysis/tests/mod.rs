@@ -34,7 +34,7 @@ fn layers(layers: Choice<Layer>) -> Query {
 /// Mount 1, and processes 1 and 2 of job `a` and 3 of job `b`, then `records`.
 fn capture(records: impl IntoIterator<Item = Record>) -> Vec<Record> {
     let owners = [(1, "a"), (2, "a"), (3, "b")].map(|(pid, job)| Record::Owner(process(pid, job)));
-    let mount = Record::Mount(mount(1, FileSystem::Ceph, "/mnt"));
+    let mount = Record::Mount(mount(1, crate::fs::ceph::CEPH, "/mnt"));
     [mount].into_iter().chain(owners).chain(records).collect()
 }
 
@@ -73,7 +73,7 @@ fn pick(items: &impl serde::Serialize, fields: &[&str]) -> Value {
 fn probe(second: u64, layer: Layer, op: &str, status: ProbeStatus) -> Record {
     Record::Probe(ProbeState {
         time_ns: START + second * SECOND,
-        fs: FileSystem::Ceph,
+        fs: crate::fs::ceph::CEPH,
         layer,
         function: op.into(),
         ops: vec![Op::new(op)],

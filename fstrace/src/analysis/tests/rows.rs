@@ -85,7 +85,7 @@ fn rows_without_a_job_say_why_and_overflow_is_told() {
 fn each_mount_shows_its_top_layer_and_layers_are_never_added() {
     let daemon_only = Mount {
         top_layer: Layer::Fop,
-        ..mount(2, FileSystem::Gluster, "/gv")
+        ..mount(2, crate::fs::gluster::GLUSTER, "/gv")
     };
     let call = |mount, layer, ns| Row {
         mount: MountId(mount),

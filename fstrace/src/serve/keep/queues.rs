@@ -141,7 +141,10 @@ impl Queues {
         self.dropped = self.dropped.saturating_add(calls);
         self.files.end_with_loss(serial, &first.chapter);
         if calls > 0 {
-            let (calls, job) = (units::counted(calls, "call"), crate::view::safe(&first.job));
+            let (calls, job) = (
+                units::counted(calls, "call"),
+                crate::escape::safe(&first.job),
+            );
             log::warn!("gave up writing {calls} of job {job}");
         }
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::sums::{Growth, seconds};
 use super::table::{Batch, Key, Sum, Table, label};
+use crate::counters::{Accumulator, Block, source};
 use crate::model::{Counter, Reading, Subject, Text, Value, Window};
-use crate::stats::{Accumulator, Block, source};
 
 pub struct Native {
     accumulator: Accumulator,

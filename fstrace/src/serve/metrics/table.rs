@@ -4,8 +4,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::escape::safe;
 use crate::model::Text;
-use crate::view::safe;
 
 /// The label of a sum of the rest.
 pub const OTHER: &str = "other";

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::example::*;
-use crate::model::{Basis, Counter, FileSystem, MountId, Op, Reading, Sample, Subject, Window};
+use crate::model::{Basis, Counter, MountId, Op, Reading, Sample, Subject, Window};
 
 const EXPIRE: u64 = 300;
 
@@ -55,7 +55,7 @@ impl Node {
 }
 
 fn mount_at(id: u32) -> Mount {
-    mount(id, FileSystem::Lustre, &format!("/m{id}"))
+    mount(id, crate::fs::lustre::LUSTRE, &format!("/m{id}"))
 }
 
 struct Series(BTreeMap<String, f64>);

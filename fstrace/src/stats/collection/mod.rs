@@ -11,13 +11,10 @@ pub use self::{
     naming::{KEPT_APART, Naming},
     scope::Scope,
 };
-use super::{
-    Block,
-    input::Input,
-    memory::MemoryGuard,
-    series::{self, Series, SeriesSet},
-    source,
-};
+use super::memory::MemoryGuard;
+use crate::counters::input::Input;
+use crate::counters::series::{self, Series, SeriesSet};
+use crate::counters::{Block, source};
 use crate::model::{Subject, Text, Window};
 
 /// Later warnings are only counted.
@@ -258,8 +255,9 @@ fn could_be_readings(earlier: &Block, later: &Block) -> bool {
         .any(|then| (later.counter(&then.name)).is_some_and(|now| now.fell_from(then)));
     let ran_on = (earlier.read_ns.zip(later.read_ns))
         .is_none_or(|(then, now)| now.saturating_sub(then) >= LEAST_READING_GAP_NS);
-    let same_start = (earlier.started_ns.zip(later.started_ns))
-        .is_none_or(|(then, now)| then.abs_diff(now) <= super::continuity::START_JITTER_NS);
+    let same_start = (earlier.started_ns.zip(later.started_ns)).is_none_or(|(then, now)| {
+        then.abs_diff(now) <= crate::counters::continuity::START_JITTER_NS
+    });
     !fell && ran_on && same_start && later.subject.window != Some(Window::Interval)
 }
 

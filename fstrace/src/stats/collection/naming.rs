@@ -3,15 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::Entry;
-use crate::{
-    model::{Subject, Text},
-    stats::{
-        Block, INPUT, PART,
-        input::{Input, is_like_host},
-        source,
-    },
-    units,
-};
+use crate::counters::input::{Input, is_like_host};
+use crate::counters::{Block, INPUT, PART, source};
+use crate::model::{Subject, Text};
+use crate::units;
 
 /// How the warning begins that tells of it.
 pub const KEPT_APART: &str = "counters with the same name are kept apart by their files' names";

@@ -1,9 +1,8 @@
 //! How far a subject's name reaches, which tells what it means to meet that name twice.
 
-use crate::{
-    model::Subject,
-    stats::{input::Input, source},
-};
+use crate::counters::input::Input;
+use crate::counters::source;
+use crate::model::Subject;
 
 /// Lustre's services, which have the same names on every server.
 const SERVICES: [&str; 4] = ["lustre.ost", "lustre.mds", "lustre.ldlm", "lustre.mgs"];

@@ -16,15 +16,12 @@ use super::{
     lustre::{self, OpenDevices},
     name::{Kind, Source},
 };
+use crate::counters::Block;
 use crate::kernel::lockdown;
-use crate::{
-    model::{Event, Text},
-    stats::{
-        Block, ParseSettings, Settings,
-        collection::Collection,
-        parse::{Origin, Outcome, parse},
-    },
-};
+use crate::model::{Event, Text};
+use crate::stats::collection::Collection;
+use crate::stats::parse::{Origin, Outcome, parse};
+use crate::stats::{ParseSettings, Settings};
 
 const BUFFER: usize = 128 << 10;
 

@@ -13,11 +13,9 @@ use super::{
     imports::Imports,
     lustre_rpcs,
 };
-use crate::stats::{
-    Block,
-    collection::Collection,
-    parse::lustre::{Content, Param},
-};
+use crate::counters::Block;
+use crate::stats::collection::Collection;
+use crate::stats::parse::lustre::{Content, Param};
 
 const TREES: [&str; 3] = ["sys/kernel/debug/lustre", "proc/fs/lustre", "sys/fs/lustre"];
 const LNET_STATS: [&str; 2] = ["sys/kernel/debug/lnet/stats", "proc/sys/lnet/stats"];

@@ -12,6 +12,7 @@ mod imports;
 mod lustre;
 mod lustre_rpcs;
 mod name;
+mod settings;
 mod watcher;
 mod worker;
 
@@ -29,12 +30,13 @@ use self::{
     name::{Kind, Source},
     worker::{Request, Worker, now_ns},
 };
-use super::{Block, Settings};
+use crate::counters::Block;
 use crate::model::{
     Event, EventKind, FileSystem, Reading, Record, SourceState, SourceStatus, Text,
 };
 
 pub use name::SourceName;
+pub use settings::{CephAccess, Settings};
 pub use watcher::Watcher;
 
 /// The source that reads llite's stats.

@@ -5,10 +5,9 @@ use std::{collections::BTreeMap, time::SystemTime};
 use anyhow::{Result, bail};
 
 use super::{Collected, Collectors, START_LIMIT, board::describe, selected};
-use crate::{
-    model::{Record, SourceState, SourceStatus, Text},
-    stats::{Accumulator, Settings, Snapshot},
-};
+use crate::counters::Accumulator;
+use crate::model::{Record, SourceState, SourceStatus, Text};
+use crate::stats::{Settings, Snapshot};
 
 impl Snapshot {
     /// Reads every source once. It is an error if none has anything to tell.

@@ -15,10 +15,8 @@ use super::{
     name::{Kind, Source},
     warning,
 };
-use crate::{
-    model::{Record, SourceStatus, Text},
-    stats::changes::Changes,
-};
+use crate::counters::changes::Changes;
+use crate::model::{Record, SourceStatus, Text};
 
 /// Lustre's per-target files together are read for at most one part in this many of the time.
 const BACK_OFF: u32 = 100;

@@ -5,15 +5,12 @@ use std::{fmt::Display, path::PathBuf, rc::Rc};
 use jiff::tz::TimeZone;
 
 use super::Outcome;
-use crate::{
-    model::{Subject, Text},
-    stats::{
-        Block, ParseSettings,
-        collection::{Collection, Giver},
-        input::Input,
-        series::Series,
-    },
-};
+use crate::counters::Block;
+use crate::counters::input::Input;
+use crate::counters::series::Series;
+use crate::model::{Subject, Text};
+use crate::stats::ParseSettings;
+use crate::stats::collection::{Collection, Giver};
 
 /// A text keeps so many remarks on its parts without counters.
 const MOST_REMARKS: usize = 1000;

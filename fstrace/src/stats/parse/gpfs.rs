@@ -5,13 +5,9 @@ use std::{collections::BTreeMap, mem, num::NonZeroU64};
 use jiff::{civil::DateTime, tz::TimeZone};
 
 use super::{Context, Damage, LineParser, scan};
-use crate::{
-    model::Number,
-    stats::{
-        series::{Bucket, Series},
-        source,
-    },
-};
+use crate::counters::series::{Bucket, Series};
+use crate::counters::source;
+use crate::model::Number;
 
 const TIME: &str = "%Y-%m-%d-%H:%M:%S";
 /// Each is 1024 times the one before.

@@ -16,6 +16,7 @@ pub mod lustre;
 mod near;
 mod own;
 mod scan;
+pub mod settings;
 mod stream;
 
 pub use context::Origin;

@@ -3,16 +3,11 @@
 use std::{collections::BTreeMap, num::NonZeroU64};
 
 use super::{Context, document::Document, scan};
-use crate::{
-    model::{Counter, CounterRow, Number, Subject, Value},
-    stats::{
-        Block, INPUT, JOBS_LISTED,
-        job_table::JobTable,
-        rows::AMBIGUOUS_UNIT,
-        series::{Bucket, Series},
-        source,
-    },
-};
+use crate::counters::job_table::JobTable;
+use crate::counters::rows::AMBIGUOUS_UNIT;
+use crate::counters::series::{Bucket, Series};
+use crate::counters::{Block, INPUT, JOBS_LISTED, source};
+use crate::model::{Counter, CounterRow, Number, Subject, Value};
 
 /// The labels that describe a subject without naming it. A row does not tell them from the rest.
 const DETAILS: [&str; 7] = [

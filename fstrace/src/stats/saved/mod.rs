@@ -14,15 +14,13 @@ use anyhow::{Context, Result, bail};
 use serde::Serialize;
 
 use self::unpack::{Member, unpack};
-use super::{
-    Block, ParseSettings,
-    collection::Collection,
-    input::{Input, is_like_host},
-    memory::MemoryGuard,
-    parse::{Origin, Outcome, SUPPORTED, is_kernel_file, parse},
-    series::{self, Series},
-    source,
-};
+use super::ParseSettings;
+use super::collection::Collection;
+use super::memory::MemoryGuard;
+use super::parse::{Origin, Outcome, SUPPORTED, is_kernel_file, parse};
+use crate::counters::input::{Input, is_like_host};
+use crate::counters::series::{self, Series};
+use crate::counters::{Block, source};
 use crate::model::{Counter, CounterRow, Subject, Text};
 
 const UNKNOWN: &str = "its format is not known";

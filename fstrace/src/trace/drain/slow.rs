@@ -7,8 +7,7 @@ use fstrace_common::count::{self, SLOW_PER_DOUBLING};
 
 use super::namer::Namer;
 use super::path::Names;
-use crate::analysis::{Filter, Verdict};
-use crate::model::{Layer, Op, Owner, SlowCall, Text};
+use crate::model::{Filter, Layer, Op, Owner, SlowCall, Text, Verdict};
 use crate::trace::blocked::{Blocked, CallId};
 use crate::trace::operation::{layer_of, op_of, outcome_of};
 

@@ -7,8 +7,9 @@ use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::time::Duration;
 
+use crate::bounded;
 use crate::model::Text;
-use crate::trace::{bounded, procfs};
+use crate::trace::procfs;
 
 /// As the `gluster` command spells them: `host:/path`.
 pub fn of_daemon(pid: u32) -> HashMap<Text, Text> {

@@ -5,8 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
+use crate::bounded;
 use crate::trace::mounts::mountinfo;
-use crate::trace::{bounded, procfs};
+use crate::trace::procfs;
 
 /// A process that serves a Gluster mount.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,7 +107,7 @@ fn device_by_arguments(pid: u32) -> Option<u32> {
     };
     let mut mounts = mountinfo::of_process(pid).into_iter().rev();
     mounts
-        .find(|it| it.fs == crate::model::FileSystem::Gluster && is_named(&it.path))
+        .find(|it| it.fs == crate::fs::gluster::GLUSTER && is_named(&it.path))
         .map(|it| it.device)
 }
 

@@ -6,8 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use object::{Object, ObjectSegment, ObjectSymbol, RelocationTarget};
 
+use crate::bounded;
 use crate::kernel::UserFunction;
-use crate::trace::{bounded, procfs};
+use crate::trace::procfs;
 
 pub struct Library {
     pid: u32,

@@ -18,7 +18,7 @@ use super::mounts::{Known, Mounts};
 use super::probes::Means;
 use super::settings::{HookChoice, Settings};
 use crate::kernel::{Link, Maps};
-use crate::model::{EventKind, FileSystem, Layer, Mechanism, Op, ProbeStatus, Text};
+use crate::model::{EventKind, Layer, Mechanism, Op, ProbeStatus, Text};
 
 #[derive(Default)]
 pub struct Daemons {
@@ -49,7 +49,7 @@ impl Daemons {
         let wanted = means.settings.wants(Layer::Fop) || means.settings.asks_for(Layer::Rpc);
         let live: HashMap<_, _> = mounts
             .live()
-            .filter(|(_, it)| wanted && it.mount.fs == FileSystem::Gluster)
+            .filter(|(_, it)| wanted && it.mount.fs == crate::fs::gluster::GLUSTER)
             .collect();
         for (id, served) in &mut self.served {
             let mount = live.get(id);
@@ -69,11 +69,14 @@ impl Daemons {
         for id in live.keys() {
             self.served.entry(*id).or_insert_with(Served::new);
         }
-        if detacher.is_done_with(FileSystem::Gluster) {
+        if detacher.is_done_with(crate::fs::gluster::GLUSTER) {
             self.search(&live, maps, means, journal);
         }
         if self.served.values().all(|served| served.daemon.is_none()) {
-            detacher.detach(FileSystem::Gluster, std::mem::take(&mut self.tracepoints));
+            detacher.detach(
+                crate::fs::gluster::GLUSTER,
+                std::mem::take(&mut self.tracepoints),
+            );
         }
     }
 
@@ -279,7 +282,7 @@ impl Served {
         // These entered `readv` before the tracepoints were there, and will be seen to leave it.
         let waiting = found.clone();
         let readers =
-            super::bounded::run(Duration::from_secs(1), move || waiting.waiting_readers());
+            crate::bounded::run(Duration::from_secs(1), move || waiting.waiting_readers());
         for reader in readers.unwrap_or_default() {
             maps.readers.get_or_insert(reader.tid, reader.vectors);
         }
@@ -295,18 +298,18 @@ impl Served {
         maps.daemons.remove(&daemon.pid);
         maps.readers
             .drain(|tid| !super::procfs::of_process(*tid, "").exists());
-        detacher.detach(FileSystem::Gluster, std::mem::take(&mut self.links));
+        detacher.detach(crate::fs::gluster::GLUSTER, std::mem::take(&mut self.links));
     }
 
     fn change_states(&mut self, status: ProbeStatus, reason: &str, journal: &mut Journal) {
         for state in self.states.drain(..) {
-            journal.probe(FileSystem::Gluster, state.with(status, reason));
+            journal.probe(crate::fs::gluster::GLUSTER, state.with(status, reason));
         }
     }
 
     fn note(&self, journal: &mut Journal) {
         for state in &self.states {
-            journal.probe(FileSystem::Gluster, state.clone());
+            journal.probe(crate::fs::gluster::GLUSTER, state.clone());
         }
     }
 }
@@ -317,7 +320,9 @@ fn function(mount: &Known) -> String {
 }
 
 fn fop_state(mount: &Known) -> State {
-    let mut names: Vec<_> = (0..64).filter_map(super::protocol::fuse).collect();
+    let mut names: Vec<_> = (0..64)
+        .filter_map(crate::fs::fuse::requests::name)
+        .collect();
     names.sort_unstable();
     names.dedup();
     State::new(

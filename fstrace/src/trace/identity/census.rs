@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use super::job::{Evidence, SCHEDULER_VARIABLES, SluidNumbers, Variables};
 use super::{cgroup, older};
+use crate::bounded;
 use crate::model::{Owner, Text};
-use crate::trace::{bounded, procfs};
+use crate::trace::procfs;
 
 const LIMIT: Duration = Duration::from_millis(400);
 /// A hang may hold this many of the threads that the tracer needs too.

@@ -8,8 +8,9 @@ use fstrace_common::identity::{PIECE_BYTES, PIECES_PER_ROUND, ROUNDS, VARIABLE_V
 
 use super::cgroup::{self, CgroupJob};
 use super::job::Variables;
+use crate::bounded;
 use crate::model::Text;
-use crate::trace::{bounded, procfs};
+use crate::trace::procfs;
 
 /// Reading an environment waits for the process's memory lock, which a hung page fault holds.
 const LIMIT: Duration = Duration::from_millis(400);

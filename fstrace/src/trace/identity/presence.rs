@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::{Account, Resolver};
+use crate::bounded;
 use crate::model::Owner;
-use crate::trace::{bounded, procfs};
+use crate::trace::procfs;
 
 /// The process that has a thread with this id. A process's first thread has the process's own.
 pub fn process_of(tid: u32) -> Option<u32> {

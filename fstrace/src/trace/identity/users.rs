@@ -5,9 +5,9 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
 use super::Account;
+use crate::bounded;
 use crate::model::Text;
 use crate::trace::backoff::Backoff;
-use crate::trace::bounded;
 
 /// How long a new user's name is waited for.
 const LIMIT: Duration = Duration::from_millis(300);

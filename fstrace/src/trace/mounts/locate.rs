@@ -3,8 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use super::mountinfo::{self, Entry, Line};
-use crate::analysis::Fit;
-use crate::model::FileSystem;
+use crate::model::{FileSystem, Fit};
 use crate::trace::procfs;
 use crate::trace::stalled::{View, follow_links};
 
@@ -181,11 +180,11 @@ mod tests {
             mount_point: mount_point.into(),
         };
         for (wanted, expected) in [
-            ("/mnt/fs/", traced(FileSystem::Ceph, "/mnt/fs")),
-            ("/mnt/fs/a/b", traced(FileSystem::Ceph, "/mnt/fs")),
-            ("/scratch/a", traced(FileSystem::Ceph, "/mnt/fs")),
-            ("a:/", traced(FileSystem::Ceph, "a:/")),
-            ("/box/a", traced(FileSystem::Gluster, "/box")),
+            ("/mnt/fs/", traced(crate::fs::ceph::CEPH, "/mnt/fs")),
+            ("/mnt/fs/a/b", traced(crate::fs::ceph::CEPH, "/mnt/fs")),
+            ("/scratch/a", traced(crate::fs::ceph::CEPH, "/mnt/fs")),
+            ("a:/", traced(crate::fs::ceph::CEPH, "a:/")),
+            ("/box/a", traced(crate::fs::gluster::GLUSTER, "/box")),
             ("/mnt/fs/tmp/a", untraced("tmpfs", "/mnt/fs/tmp")),
             ("/mnt/fs/../../var", untraced("xfs", "/")),
             ("/home/me", untraced("nfs4", "/home")),

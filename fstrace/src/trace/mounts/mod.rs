@@ -16,9 +16,8 @@ pub use self::superblocks::Superblock;
 use self::superblocks::Superblocks;
 use super::backoff::Backoff;
 use super::journal::Journal;
-use crate::analysis::Filter;
 use crate::kernel::{Btf, KernelMemory, Maps, Peeker, monotonic_ns};
-use crate::model::{EventKind, FileSystem, Layer, Mount, MountId, Record};
+use crate::model::{EventKind, FileSystem, Filter, Layer, Mount, MountId, Record};
 
 /// Calls that were counted before a mount went are read well within this time.
 const REMEMBERED_FOR: Duration = Duration::from_secs(30);
@@ -29,9 +28,9 @@ const SEARCHES: Backoff = Backoff::new(Duration::from_millis(100), Duration::fro
 
 pub const fn fs_code(fs: FileSystem) -> u32 {
     match fs {
-        FileSystem::Lustre => mount::LUSTRE,
-        FileSystem::Ceph => mount::CEPH,
-        FileSystem::Gluster => mount::GLUSTER,
+        crate::fs::lustre::LUSTRE => mount::LUSTRE,
+        crate::fs::ceph::CEPH => mount::CEPH,
+        _ => mount::GLUSTER,
     }
 }
 
@@ -165,11 +164,11 @@ impl Mounts {
                 known.mount_ids = ids;
             }
             known.mount.instance = known.mount.instance.take().or_else(|| match superblock.fs {
-                FileSystem::Lustre => instance::lustre(superblock.address),
-                FileSystem::Ceph => {
+                crate::fs::lustre::LUSTRE => instance::lustre(superblock.address),
+                crate::fs::ceph::CEPH => {
                     instance::ceph(&self.superblocks.backing_name(memory, superblock)?)
                 }
-                FileSystem::Gluster => None,
+                _ => None,
             });
             known.name_after_places();
         }
@@ -210,10 +209,11 @@ impl Mounts {
             let is_its = |fs: &FileSystem| fs_code(*fs) == mount::fs(id);
             let mount = Mount {
                 id: MountId(self.next_id),
-                fs: FileSystem::ALL
+                fs: crate::fs::traced()
+                    .map(|it| it.id)
                     .into_iter()
                     .find(is_its)
-                    .unwrap_or(FileSystem::Gluster),
+                    .unwrap_or(crate::fs::gluster::GLUSTER),
                 path: None,
                 source: None,
                 aliases: Vec::new(),

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use crate::bounded;
 use crate::model::FileSystem;
-use crate::trace::{bounded, procfs};
+use crate::trace::procfs;
 
 const LIMIT: Duration = Duration::from_secs(1);
 
@@ -89,11 +90,11 @@ impl<'a> Line<'a> {
     /// Nothing for a mount that is of no interest.
     pub fn entry(&self) -> Option<Entry> {
         let fs = match self.kind {
-            "ceph" => FileSystem::Ceph,
-            "fuse.glusterfs" => FileSystem::Gluster,
+            "ceph" => crate::fs::ceph::CEPH,
+            "fuse.glusterfs" => crate::fs::gluster::GLUSTER,
             // A server's targets have this type too.
             "lustre" if !self.options.split(',').any(|it| it.starts_with("svname=")) => {
-                FileSystem::Lustre
+                crate::fs::lustre::LUSTRE
             }
             _ => return None,
         };
@@ -143,12 +144,12 @@ mod tests {
             .collect();
         let expected = [
             (
-                FileSystem::Lustre,
+                crate::fs::lustre::LUSTRE,
                 1273 << 20 | 181_606,
                 "/",
                 "/mnt/my lustre",
             ),
-            (FileSystem::Gluster, 45, "/sub", "/mnt/g\\040"),
+            (crate::fs::gluster::GLUSTER, 45, "/sub", "/mnt/g\\040"),
         ];
         assert_eq!(summary, expected);
     }

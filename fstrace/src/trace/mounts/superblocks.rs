@@ -117,9 +117,9 @@ impl Superblocks {
 
     fn kind_at(&self, memory: &impl KernelMemory, kind: u64) -> Option<FileSystem> {
         match &memory.string(memory.pointer(kind, self.kind_name)?, 16)?[..] {
-            b"lustre" => Some(FileSystem::Lustre),
-            b"ceph" => Some(FileSystem::Ceph),
-            b"fuse" => Some(FileSystem::Gluster),
+            b"lustre" => Some(crate::fs::lustre::LUSTRE),
+            b"ceph" => Some(crate::fs::ceph::CEPH),
+            b"fuse" => Some(crate::fs::gluster::GLUSTER),
             _ => None,
         }
     }
@@ -133,12 +133,12 @@ impl Superblocks {
         const LUSTRE_CLIENT: u64 = 0x0bd0_0bd0;
         const BORN: u64 = 1 << 29;
         let is_client = match fs {
-            FileSystem::Lustre => memory.read::<u64>(address, self.magic)? == LUSTRE_CLIENT,
-            FileSystem::Gluster => {
+            crate::fs::lustre::LUSTRE => memory.read::<u64>(address, self.magic)? == LUSTRE_CLIENT,
+            crate::fs::ceph::CEPH => true,
+            _ => {
                 memory.string(memory.pointer(address, self.subtype)?, 16)? == b"glusterfs"
                     && memory.read::<u32>(memory.follow(address, &self.namespace_level)?, 0)? == 0
             }
-            FileSystem::Ceph => true,
         };
         let born = memory.read::<u64>(address, self.flags)? & BORN != 0;
         memory

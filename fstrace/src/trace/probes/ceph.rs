@@ -9,11 +9,10 @@ use super::table::{
     route, wait,
 };
 use crate::kernel::Btf;
-use crate::model::FileSystem;
 
 #[rustfmt::skip]
 pub const TABLE: Table = Table {
-    fs: FileSystem::Ceph,
+    fs: crate::fs::ceph::CEPH,
     module: "ceph",
     fuse: false,
     functions: &[

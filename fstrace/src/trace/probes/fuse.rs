@@ -3,12 +3,11 @@
 use super::table::{
     ATOMIC_OPEN, Awaited, SlowPath, Table, XATTR_SET, functions, method, revalidation,
 };
-use crate::model::FileSystem;
 use crate::trace::operation::OpCode;
 
 #[rustfmt::skip]
 pub const TABLE: Table = Table {
-    fs: FileSystem::Gluster,
+    fs: crate::fs::gluster::GLUSTER,
     module: "fuse",
     fuse: true,
     functions: &[

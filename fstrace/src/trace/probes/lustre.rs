@@ -11,11 +11,10 @@ use super::table::{
     wait,
 };
 use crate::kernel::Btf;
-use crate::model::FileSystem;
 
 #[rustfmt::skip]
 pub const TABLE: Table = Table {
-    fs: FileSystem::Lustre,
+    fs: crate::fs::lustre::LUSTRE,
     module: "lustre",
     fuse: false,
     functions: &[

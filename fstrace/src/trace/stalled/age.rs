@@ -6,10 +6,11 @@ use nix::sched::{CpuSet, sched_setaffinity};
 use nix::unistd::Pid;
 
 use super::{LIMIT, Stalled};
+use crate::bounded;
 use crate::kernel::{monotonic_ns, other_runs};
 use crate::model::{Layer, Op};
 use crate::trace::operation::{layer_of, op_of};
-use crate::trace::{bounded, procfs};
+use crate::trace::procfs;
 
 /// Moves each thread's start back: to the true one where another run's probes saw it, and else to
 /// when the thread last ran.

@@ -16,8 +16,9 @@ pub use self::links::follow as follow_links;
 pub use self::stack::{Stack, Whereabouts};
 pub use self::view::View;
 use super::mounts::mountinfo::Entry;
+use super::procfs;
 use super::silence::Awaits;
-use super::{bounded, procfs};
+use crate::bounded;
 use crate::kernel::monotonic_ns;
 use crate::model::{FileSystem, InFlight, OwnerId};
 
@@ -135,7 +136,7 @@ pub fn scan(mounts: Vec<Entry>, known: HashSet<u32>) -> Vec<Stalled> {
             .filter(|place| whereabouts.fs.is_none_or(|fs| fs == place.fs));
         let fs = whereabouts.fs.or(place.as_ref().map(|place| place.fs))?;
         // The stack of a call into any FUSE file system looks the same.
-        if fs == FileSystem::Gluster
+        if fs == crate::fs::gluster::GLUSTER
             && place.is_none()
             && (path.is_some() || !gluster_is_waited_for(&mounts))
         {
@@ -260,7 +261,7 @@ fn stack_of(tid: u32) -> Option<Stack> {
 pub fn gluster_is_waited_for(mounts: &[Entry]) -> bool {
     mounts
         .iter()
-        .filter(|it| it.fs == FileSystem::Gluster)
+        .filter(|it| it.fs == crate::fs::gluster::GLUSTER)
         .any(|mount| {
             let waiting =
                 procfs::read(format!("/sys/fs/fuse/connections/{}/waiting", mount.device));

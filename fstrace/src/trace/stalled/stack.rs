@@ -188,7 +188,7 @@ impl Stack {
                 .find(|it| !it.fuse && frame.module.as_deref() == Some(it.module))
         };
         let fs = self.0.iter().find_map(module_of).map(|table| table.fs);
-        let fs = fs.or(has("request_wait_answer").then_some(FileSystem::Gluster));
+        let fs = fs.or(has("request_wait_answer").then_some(crate::fs::gluster::GLUSTER));
         Some(Whereabouts {
             fs,
             layer: Layer::Vfs,

@@ -11,8 +11,9 @@ use std::io::{self, Write};
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::{gaps, label, safe};
+use super::{gaps, label};
 use crate::analysis::{By, JobKey, Overview, Query, Report};
+use crate::escape::safe;
 use crate::units;
 
 /// The jobs that a page can be narrowed to, the ones that waited longest.

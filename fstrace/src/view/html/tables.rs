@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::{Jobs, text};
 use crate::analysis::{Blocked, By, Caller, HostEvent, Line, Overview, Query, Report, alike};
+use crate::counters::JOBS_LISTED;
 use crate::model::{CounterRow, Layer};
-use crate::stats::JOBS_LISTED;
 use crate::units;
 use crate::view::grid::magnitude;
 use crate::view::table::{Align, Column, grid};

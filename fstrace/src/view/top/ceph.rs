@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::sheet::Sheet;
 use crate::analysis::LatestCounters;
+use crate::counters::{Block, source};
 use crate::model::{Counter, Value};
-use crate::stats::{Block, source};
 use crate::units;
 use crate::view::label;
 use crate::view::table::{Column, grid};

@@ -9,9 +9,10 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::sheet::Sheet;
 use super::{Pane, Top};
+use crate::escape::safe;
 use crate::units;
 use crate::view::table::Align;
-use crate::view::{gaps, label, safe};
+use crate::view::{gaps, label};
 
 const HELP: &str = "\
 1-8, Tab     Choose a pane

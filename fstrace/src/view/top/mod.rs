@@ -272,8 +272,8 @@ impl Top {
                 .captures
                 .iter()
                 .any(|it| !it.traced.is_empty());
-            let is_server = |block: &crate::stats::Block| {
-                block.subject.source == crate::stats::source::JOB_STATS
+            let is_server = |block: &crate::counters::Block| {
+                block.subject.source == crate::counters::source::JOB_STATS
             };
             match () {
                 () if is_traced || !entry.moment.interval.rows.is_empty() => Pane::Jobs,

@@ -7,14 +7,15 @@ use super::history::Entry;
 use super::sheet::Sheet;
 use super::{Pane, Top, ceph};
 use crate::analysis::{
-    Activity, By, Choice, Figures, JobLoad, Key, Query, Report, activity, alike, job_loads,
+    Activity, By, Figures, JobLoad, Key, Query, Report, activity, alike, job_loads,
 };
-use crate::model::Layer;
-use crate::stats::{self, Block, source};
-use crate::units;
+use crate::counters::{Block, source};
+use crate::escape::safe;
+use crate::model::{Choice, Layer};
 use crate::view::grid::Grid;
 use crate::view::table::{Column, grid};
-use crate::view::{calls, counters, gaps, label, rows, safe};
+use crate::view::{calls, counters, gaps, label, rows};
+use crate::{stats, units};
 
 /// The keys that Enter leads through. Below the last comes the histogram.
 const JOB_LEVELS: [By; 3] = [By::Job, By::Pid, By::Op];
@@ -284,7 +285,7 @@ fn native(top: &Top, entry: &Entry) -> Sheet {
         .blocks()
         .filter(|it| it.subject.source != source::JOB_STATS);
     let blocks: Vec<_> = blocks.cloned().collect();
-    let volumes = stats::volume_totals(&blocks);
+    let volumes = crate::counters::volume_totals(&blocks);
     let rows = volumes.iter().chain(&blocks).flat_map(Block::rows);
     let mut rows: Vec<_> = rows
         .filter(|row| top.history.query.filter.admits_counter(&row.name))

@@ -9,8 +9,8 @@ use super::*;
 use crate::analysis::Query;
 use crate::capture::Reader;
 use crate::model::example::*;
-use crate::model::{self, Basis, FileSystem, Interval, LossCause, Reading, Record, Sample};
-use crate::stats::{ParseSettings, saved};
+use crate::model::{self, Basis, Interval, LossCause, Reading, Record, Sample};
+use crate::stats::saved;
 
 fn fixture(name: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "../fixtures", name]
@@ -37,7 +37,8 @@ fn gluster() -> Top {
 /// A node that has only native counters, read from two files ten seconds apart.
 fn counters(before: &str, after: &str) -> Top {
     let reading = |name, second, basis| {
-        let snapshot = saved::read(&[fixture(name)], &ParseSettings::default()).unwrap();
+        let snapshot =
+            saved::read(&[fixture(name)], &crate::fs::formats::parse_settings()).unwrap();
         let samples = snapshot.blocks.into_iter().map(|block| Sample {
             subject: block.subject,
             basis,
@@ -201,7 +202,7 @@ fn hang(job: &str) -> Top {
     };
     let second = interval(1, vec![row(1, "read", &[SECOND]), row(2, "read", &[1000])]);
     let records = [
-        Record::Mount(mount(1, FileSystem::Ceph, job)),
+        Record::Mount(mount(1, crate::fs::ceph::CEPH, job)),
         Record::Owner(process(1, "busy")),
         Record::Owner(model::Owner {
             comm: Some(job.into()),
@@ -231,7 +232,7 @@ fn users_text_stays_text_on_every_screen() {
     let mut top = hang("\x1b[2J\n\u{202e}<");
     for keys in ["1", "⏎", "⏎", "⏎", "3", "4", "8"] {
         let text = screen(&mut top, keys).replace('\n', "");
-        assert!(!text.contains(crate::view::text::is_unsafe), "{text:?}");
+        assert!(!text.contains(crate::escape::is_unsafe), "{text:?}");
         assert!(text.contains("\\x1b[2J\\n\\u{202e}<"), "{text}");
     }
 }

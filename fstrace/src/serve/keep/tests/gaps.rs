@@ -284,7 +284,7 @@ async fn a_job_that_begins_after_the_clock_stepped_back_knows_what_is_not_traced
     let mut node = Node::new(&folder, 1 << 30).await;
     node.keeper.learn(&Record::Probe(ProbeState {
         time_ns: START + 3600 * SECOND,
-        fs: FileSystem::Ceph,
+        fs: crate::fs::ceph::CEPH,
         layer: Layer::Vfs,
         function: "ceph_mkdir".into(),
         ops: vec![Op::new("mkdir")],

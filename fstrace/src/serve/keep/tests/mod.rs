@@ -8,10 +8,9 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use super::*;
-use crate::analysis::Filter;
 use crate::capture::Reader;
 use crate::model::example::*;
-use crate::model::{FileSystem, Mount, MountId, Reading, Row, SlowCall};
+use crate::model::{Filter, Mount, MountId, Reading, Row, SlowCall};
 
 struct Node {
     keeper: Keeper,
@@ -41,9 +40,9 @@ impl Node {
         };
         node.catalog.learn(&Record::Mount(Mount {
             aliases: vec!["/secret-alias".into()],
-            ..mount(1, FileSystem::Ceph, "/shared")
+            ..mount(1, crate::fs::ceph::CEPH, "/shared")
         }));
-        let private = mount(2, FileSystem::Ceph, "/secret-mount");
+        let private = mount(2, crate::fs::ceph::CEPH, "/secret-mount");
         node.catalog.learn(&Record::Mount(private));
         node
     }

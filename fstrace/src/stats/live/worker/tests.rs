@@ -1,10 +1,9 @@
 use std::{sync::mpsc, thread};
 
 use super::*;
-use crate::{
-    model::Subject,
-    stats::{Block, Collected},
-};
+use crate::counters::Block;
+use crate::model::Subject;
+use crate::stats::Collected;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const MOMENT: Duration = Duration::from_millis(5);

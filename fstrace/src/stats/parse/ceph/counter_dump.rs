@@ -5,14 +5,9 @@
 use serde_json::Value;
 
 use super::{hit_rate, perf_dump};
-use crate::{
-    model::Counter,
-    stats::{
-        Block,
-        parse::{Context, scan},
-        source,
-    },
-};
+use crate::counters::{Block, source};
+use crate::model::Counter;
+use crate::stats::parse::{Context, scan};
 
 /// The file system's name follows.
 const CLIENTS: &str = "mds_client_metrics-";

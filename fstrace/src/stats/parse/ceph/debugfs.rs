@@ -8,14 +8,9 @@
 use std::path::Path;
 
 use super::hit_rate;
-use crate::{
-    model::Counter,
-    stats::{
-        Block,
-        parse::{Context, Damage, LineParser, scan},
-        source,
-    },
-};
+use crate::counters::{Block, source};
+use crate::model::Counter;
+use crate::stats::parse::{Context, Damage, LineParser, scan};
 
 const MICROSECOND_NS: u64 = 1_000;
 

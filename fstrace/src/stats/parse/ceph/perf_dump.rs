@@ -2,14 +2,9 @@
 
 use serde_json::Value;
 
-use crate::{
-    model::Counter,
-    stats::{
-        Block,
-        parse::{Context, scan},
-        source,
-    },
-};
+use crate::counters::{Block, source};
+use crate::model::Counter;
+use crate::stats::parse::{Context, scan};
 
 pub fn is(document: &Value) -> bool {
     document["mds_server"].is_object() || document["mds"]["reply_latency"].is_object()

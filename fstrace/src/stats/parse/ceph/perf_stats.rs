@@ -8,10 +8,10 @@ use std::{
 use serde_json::Value;
 
 use super::hit_rate;
-use crate::{
-    model::{Counter, Subject},
-    stats::{Block, CephFilter, parse::Context, source},
-};
+use crate::counters::{Block, source};
+use crate::model::{Counter, Subject};
+use crate::stats::CephFilter;
+use crate::stats::parse::Context;
 
 pub fn is(document: &Value) -> bool {
     document["global_counters"].is_array()

@@ -5,15 +5,11 @@
 use std::collections::BTreeMap;
 
 use super::{BYTES_READ, BYTES_WRITTEN, Count, Fop, TimeUnit, bytes};
-use crate::{
-    model::{Counter, Window},
-    stats::{
-        Block,
-        parse::{Context, document::Document, scan},
-        source,
-    },
-    units,
-};
+use crate::counters::{Block, source};
+use crate::model::{Counter, Window};
+use crate::stats::parse::document::Document;
+use crate::stats::parse::{Context, scan};
+use crate::units;
 
 pub fn is(text: &[u8]) -> bool {
     let mut first_keys = text.split(|byte| *byte == b'"').take(4);

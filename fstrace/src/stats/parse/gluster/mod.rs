@@ -6,10 +6,9 @@ pub mod text;
 pub mod xml;
 
 use super::{Context, scan};
-use crate::{
-    model::{Counter, Subject, Window},
-    stats::{Block, rows::AMBIGUOUS_UNIT, source},
-};
+use crate::counters::rows::AMBIGUOUS_UNIT;
+use crate::counters::{Block, source};
+use crate::model::{Counter, Subject, Window};
 
 /// Reads the answer of `gluster --version`, or a mount's `.meta/version`.
 pub fn version_in(line: &[u8]) -> Option<u32> {

@@ -4,10 +4,8 @@ use std::collections::HashMap;
 
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
-use crate::stats::{
-    Block,
-    parse::{Context, scan},
-};
+use crate::counters::Block;
+use crate::stats::parse::{Context, scan};
 
 /// `gvp.sh` begins its log with the minute it started in.
 const LOG_START: &str = "%Y-%m-%d-%H-%M";

@@ -6,14 +6,9 @@ use super::{
     BYTES_READ, BYTES_WRITTEN, Count, Fop, LOCKED, TimeUnit, block_size, brick_subject, bytes,
     calls, explain_failure, series::Series, throughput, top_file, version_in,
 };
-use crate::{
-    model::{Counter, Text, Window},
-    stats::{
-        Block,
-        parse::{Context, Damage, LineParser, scan},
-        source,
-    },
-};
+use crate::counters::{Block, source};
+use crate::model::{Counter, Text, Window};
+use crate::stats::parse::{Context, Damage, LineParser, scan};
 
 pub fn begins(line: &[u8]) -> bool {
     str::from_utf8(line).is_ok_and(|line| {

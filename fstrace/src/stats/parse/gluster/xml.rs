@@ -6,14 +6,10 @@ use super::{
     BYTES_READ, BYTES_WRITTEN, Count, Fop, TimeUnit, block_size, brick_subject, bytes, calls,
     explain_failure, throughput, top_file,
 };
-use crate::{
-    model::{Counter, Text, Window},
-    stats::{
-        Block,
-        parse::{Context, Damage, LineParser, document::Document, scan},
-        source,
-    },
-};
+use crate::counters::{Block, source};
+use crate::model::{Counter, Text, Window};
+use crate::stats::parse::document::Document;
+use crate::stats::parse::{Context, Damage, LineParser, scan};
 
 const DEEPEST: usize = 32;
 /// Those of 2,500 bricks.

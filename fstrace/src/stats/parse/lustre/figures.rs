@@ -106,7 +106,7 @@ impl Clock {
     }
 
     /// Notes `value`, such as `1750000060.25 secs.nsecs`, in `block`.
-    pub fn set(self, block: &mut crate::stats::Block, value: &[u8]) -> Result<(), Damage> {
+    pub fn set(self, block: &mut crate::counters::Block, value: &[u8]) -> Result<(), Damage> {
         let time = scan::words(value).next().and_then(scan::seconds_as_ns);
         let time = Some(time.ok_or("the time is not a number of seconds")?);
         match self {

@@ -3,14 +3,10 @@
 use std::mem;
 
 use super::figures::{Clock, Figures};
-use crate::{
-    model::{Subject, Text},
-    stats::{
-        Block, UNATTRIBUTED,
-        job_table::JobTable,
-        parse::{Context, Damage, scan},
-    },
-};
+use crate::counters::job_table::JobTable;
+use crate::counters::{Block, UNATTRIBUTED};
+use crate::model::{Subject, Text};
+use crate::stats::parse::{Context, Damage, scan};
 
 pub struct JobStats {
     /// Stands for the whole file.

@@ -8,10 +8,8 @@ use std::{mem, path::Path};
 
 use self::{figures::Clock, job_stats::JobStats};
 use super::{Context, Damage, LineParser, scan};
-use crate::{
-    model::{Counter, Value},
-    stats::Block,
-};
+use crate::counters::Block;
+use crate::model::{Counter, Value};
 
 pub use param::{Content, Param};
 

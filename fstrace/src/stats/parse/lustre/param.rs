@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use crate::{
-    model::{Subject, Text},
-    stats::{parse::scan, source},
-};
+use crate::counters::source;
+use crate::model::{Subject, Text};
+use crate::stats::parse::scan;
 
 /// The folders at the top of Lustre's trees.
 const MODULES: [&str; 21] = [

@@ -13,7 +13,7 @@ pub struct Filter {
     pub jobs: Vec<Text>,
     /// Names or uids.
     pub users: Vec<Text>,
-    /// A mount's path, alias or source, or a path within it. See [`super::ChosenMounts`].
+    /// A mount's path, alias or source, or a path within it. See [`super::Fit`].
     pub mounts: Vec<Text>,
     pub file_systems: Vec<FileSystem>,
     pub ops: Choice<Op>,

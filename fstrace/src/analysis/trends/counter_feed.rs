@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Filter;
-use super::tally::grow;
-use crate::model::{Basis, Reading, Subject, Text};
-use crate::stats::{Accumulator, Block, Change, UNATTRIBUTED, source};
+use crate::analysis::tally::grow;
+use crate::counters::{Accumulator, Block, Change, UNATTRIBUTED, source};
+use crate::model::{Basis, Filter, Reading, Subject, Text};
 
 /// Sources are read more rarely than intervals end, so many moments share a reading.
 #[derive(Clone, Default)]

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::Filter;
-use crate::model::{Counter, CounterRow, Subject, Text, Value, Window};
-use crate::stats::{self, Block, source};
+use crate::counters::{Block, source};
+use crate::model::{Counter, CounterRow, Filter, Subject, Text, Value, Window};
 
 const MOST_POINTS: usize = 400;
 /// Of a chart: those with the highest peaks. More are held until the end decides.
@@ -114,7 +113,7 @@ impl Readings {
             blocks.retain(|block| block.subject.window != Some(Window::Cumulative));
         }
         blocks.retain(|block| filter.admits_subject(&block.subject));
-        let volumes = stats::volume_totals(&blocks);
+        let volumes = crate::counters::volume_totals(&blocks);
         for block in volumes.iter().chain(&blocks) {
             let slot = self.slot(block.time_ns.unwrap_or(0));
             if block.subject.job_table().is_some() {

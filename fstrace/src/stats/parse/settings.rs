@@ -1,25 +1,11 @@
-//! What to read, and how to understand it.
+//! How to understand the text of native counters.
 
-use std::{net::IpAddr, path::PathBuf, str::FromStr, time::Duration};
+use std::{net::IpAddr, str::FromStr};
 
 use jiff::tz::TimeZone;
 
-use super::{SourceName, source};
+use crate::counters::source;
 use crate::model::{Labels, Text};
-
-/// The sources of a live command.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// Those that were named, which are read beside the default ones.
-    pub named: Vec<SourceName>,
-    pub excluded: Vec<SourceName>,
-    /// The time between readings of the costly sources.
-    pub interval: Duration,
-    /// Where `proc` and `sys` are.
-    pub root: PathBuf,
-    pub ceph: CephAccess,
-    pub parse: ParseSettings,
-}
 
 /// What a text cannot tell of itself, and which parts of it are wanted.
 #[derive(Clone, Debug, Default)]
@@ -61,13 +47,4 @@ impl CephFilter {
         ) && admits(&self.ranks, labels.get("ranks").or(labels.get("rank")))
             && admits(&self.addresses, labels.get("address"))
     }
-}
-
-/// Who the `ceph` command acts as, and on which cluster.
-#[derive(Clone, Debug, Default)]
-pub struct CephAccess {
-    pub id: Option<String>,
-    pub cluster: Option<String>,
-    pub conf: Option<PathBuf>,
-    pub keyring: Option<PathBuf>,
 }

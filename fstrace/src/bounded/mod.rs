@@ -1,19 +1,61 @@
-//! Work that may block on a hung file system, done on threads that can be left behind.
+//! The one way to do work that may hang, as on a dead server: takes a closure, gives its answer.
+//!
+//! The work runs on a thread that is never joined, so the caller can always abandon it. Threads are
+//! counted by the line of code that asked for them, and a hang holds only so many of each.
+//!
+//! - [`run`] and [`map`] wait, for a limited time.
+//! - [`spawn`] returns at once.
+//! - A [`Worker`] keeps a state, such as an open file, and does a series of jobs on it.
+
+mod worker;
 
 use std::collections::BTreeMap;
 use std::panic::Location;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-/// However long a hang lasts, it holds no more threads than this for each caller. So those that
-/// are stuck on one kind of file do not keep others from being read.
+pub use worker::{Worker, WorkerState};
+
+/// For each caller, so that threads stuck on one kind of file do not keep others from being read.
 const MOST_THREADS: usize = 64;
-/// After this long without an answer, a worker is taken to be stuck and another is started.
+/// After this long without an answer, [`map`] takes a thread to be stuck and starts another.
 const PATIENCE: Duration = Duration::from_millis(25);
 
-/// Each worker holds a clone of its caller's token.
+/// Each thread holds a clone of its caller's token, so the token's count is that of the threads.
 static TOKENS: Mutex<BTreeMap<&Location, Arc<()>>> = Mutex::new(BTreeMap::new());
+
+/// It can be awaited, polled, or waited for with a limit. Dropping it abandons the work. It gives
+/// an error if the work could not start, or panicked.
+pub type Answer<T> = oneshot::Receiver<T>;
+
+/// Starts `work`, unless too many threads of this caller are stuck already.
+#[track_caller]
+pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Answer<T> {
+    spawn_for(Location::caller(), work)
+}
+
+fn spawn_for<T: Send + 'static>(
+    caller: &'static Location,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Answer<T> {
+    let (sender, answer) = oneshot::channel();
+    let mut tokens = TOKENS.lock().unwrap_or_else(PoisonError::into_inner);
+    let token = tokens.entry(caller).or_default();
+    if Arc::strong_count(token) > MOST_THREADS {
+        log::debug!("{MOST_THREADS} threads from {caller} are stuck, so no more is started");
+        return answer;
+    }
+    let token = Arc::clone(token);
+    drop(tokens);
+    // Without a thread the sender is dropped, which the answer tells.
+    let _ = std::thread::Builder::new().spawn(move || {
+        let result = work();
+        drop(token);
+        let _ = sender.send(result);
+    });
+    answer
+}
 
 /// What `work` gives within `limit`.
 #[track_caller]
@@ -37,30 +79,22 @@ where
     T: Send + 'static,
 {
     let caller = Location::caller();
-    let token = TOKENS
-        .lock()
-        .map(|mut all| Arc::clone(all.entry(caller).or_default()))
-        .unwrap_or_default();
     let mut awaited = items.len();
     let queue = Arc::new(Mutex::new(items));
     let work = Arc::new(work);
     let (sender, answers) = mpsc::channel();
-    let start_worker = || {
-        if queue.lock().is_ok_and(|queue| queue.is_empty())
-            || Arc::strong_count(&token) > MOST_THREADS
-        {
+    let start_thread = || {
+        if queue.lock().is_ok_and(|queue| queue.is_empty()) {
             return;
         }
         let (queue, work, sender) = (Arc::clone(&queue), Arc::clone(&work), sender.clone());
-        let token = Arc::clone(&token);
-        let _ = std::thread::Builder::new().spawn(move || {
-            let _token = token;
+        spawn_for(caller, move || {
             let next = || queue.lock().ok()?.pop();
             while next().is_some_and(|item| sender.send(work(item)).is_ok()) {}
         });
     };
 
-    start_worker();
+    start_thread();
     let mut results = Vec::new();
     // Counted in waits, not by the clock: a pause of this whole process is no hang.
     let mut silence = Duration::ZERO;
@@ -73,10 +107,13 @@ where
             }
             Err(RecvTimeoutError::Timeout) => {
                 silence += PATIENCE;
-                start_worker();
+                start_thread();
             }
             Err(RecvTimeoutError::Disconnected) => break,
         }
+    }
+    if awaited > 0 {
+        log::debug!("abandoned {awaited} of the jobs from {caller} after {limit:?}");
     }
     results
 }
@@ -105,7 +142,7 @@ mod tests {
         let mut command = std::process::Command::new(std::env::current_exe().unwrap());
         command.args([
             "--exact",
-            "trace::bounded::tests::a_process_that_is_stopped_for_a_while_loses_no_answer",
+            "bounded::tests::a_process_that_is_stopped_for_a_while_loses_no_answer",
         ]);
         command
             .env(IS_CHILD, "1")
@@ -128,5 +165,20 @@ mod tests {
         });
         answers.sort();
         assert_eq!(answers, [1, 2, 3, 5, 6, 7, 9]);
+    }
+
+    #[test]
+    fn a_hang_holds_only_so_many_threads_and_none_of_another_caller() {
+        let (release, hang) = mpsc::channel::<()>();
+        let hang = Arc::new(Mutex::new(hang));
+        let start = || {
+            let hang = Arc::clone(&hang);
+            spawn(move || _ = hang.lock().unwrap().recv())
+        };
+        let held = Vec::from_iter((0..MOST_THREADS).map(|_| start()));
+        assert!(start().recv().is_err());
+        assert_eq!(spawn(|| 7).recv(), Ok(7));
+        drop(release);
+        assert!(held.into_iter().all(|answer| answer.recv().is_ok()));
     }
 }

@@ -1,0 +1,3 @@
+use crate::fs::counters::CounterRules;
+
+pub static COUNTERS: CounterRules = CounterRules;

@@ -1,0 +1,3 @@
+use crate::fs::diagnosis::DiagnosisRules;
+
+pub static DIAGNOSIS: DiagnosisRules = DiagnosisRules;

@@ -1,0 +1,3 @@
+//! All that is known of FUSE, whichever daemon serves a mount.
+
+pub mod requests;

@@ -1,0 +1,3 @@
+use crate::fs::formats::Formats;
+
+pub static FORMATS: Formats = Formats;

@@ -1,0 +1,24 @@
+//! All that is known of GlusterFS.
+
+pub mod counters;
+pub mod diagnosis;
+pub mod formats;
+pub mod requests;
+pub mod sources;
+pub mod tracing;
+
+use super::Description;
+use crate::model::FileSystem;
+
+pub const GLUSTER: FileSystem = FileSystem::new("gluster").unwrap();
+
+pub static DESCRIPTION: Description = Description {
+    id: GLUSTER,
+    title: "GlusterFS",
+    aliases: &["glusterfs"],
+    client: Some(&tracing::CLIENT),
+    formats: &formats::FORMATS,
+    sources: &sources::SOURCES,
+    counters: &counters::COUNTERS,
+    diagnosis: &diagnosis::DIAGNOSIS,
+};

@@ -1,0 +1,3 @@
+use crate::fs::tracing::Client;
+
+pub static CLIENT: Client = Client;

@@ -1,0 +1,3 @@
+use crate::fs::sources::Sources;
+
+pub static SOURCES: Sources = Sources;

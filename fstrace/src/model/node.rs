@@ -1,0 +1,38 @@
+//! What `doctor` and `blocked` find out about this node.
+
+use serde::Serialize;
+
+use super::{FileSystem, Header, Mount, ProbeState, SourceState, SourceStatus, Text};
+
+/// What a session could measure.
+pub struct Diagnosis {
+    pub node: Header,
+    /// Why nothing can be traced.
+    pub obstacle: Option<String>,
+    pub mounts: Vec<Mount>,
+    pub probes: Vec<ProbeState>,
+    pub sources: Vec<SourceState>,
+}
+
+impl Diagnosis {
+    /// Whether anything at all can be traced or read.
+    pub fn is_usable(&self) -> bool {
+        self.obstacle.is_none()
+            || self
+                .sources
+                .iter()
+                .any(|source| source.status == SourceStatus::Working)
+    }
+}
+
+/// The requests that one client has sent to one server, and that are not answered yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ServerQueue {
+    pub fs: FileSystem,
+    /// As in [`Mount::instance`].
+    pub instance: Text,
+    pub target: Text,
+    pub requests: u64,
+    /// The state of the connection, such as `FULL` or `CONNECTING`, where the client tells it.
+    pub state: Option<Text>,
+}
