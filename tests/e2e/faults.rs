@@ -171,6 +171,7 @@ fn any_moment(lab: &Lab) -> Result<()> {
     let timer = Instant::now();
     start("whole.json", "500ms")?.wait()?.success()?;
     let life = timer.elapsed();
+    let mut captures = 0;
     for round in 0..rounds {
         let name = format!("{round}.json{}", ["", ".gz"][round as usize % 2]);
         let process = start(&name, "500ms")?;
@@ -179,8 +180,10 @@ fn any_moment(lab: &Lab) -> Result<()> {
         process.wait()?;
         if dir.join(&name).exists() {
             Capture::at(&dir.join(name)).report(&[])?;
+            captures += 1;
         }
     }
+    assert!(captures > 0, "every run was killed before it made its file");
     start("last.json", "100ms")?.wait()?.success()?;
     assert_eq!(probe_groups(lab)?, [].into());
     Ok(())

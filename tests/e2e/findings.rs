@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use fstrace_tests::{Capture, Feature, Lab, Process, Recording, Test};
+use fstrace_tests::{Capture, Feature, Lab, Process, Recording, Test, wait_until};
 
 use crate::counts::Jobs;
 use crate::support::{CEPH, GLUSTER, LUSTRE, direct, text, volume};
@@ -52,10 +52,15 @@ fn raised(capture: &Capture, kind: &str, words: &[&str]) -> Result<Option<String
 
 fn healthy(lab: &Lab) -> Result<()> {
     let recording = record(lab, "healthy", &lab.mount)?;
+    let mut made = 0;
     for _ in 0..3 {
-        Jobs::run(&lab.mount, "850", false)?;
+        let jobs = Jobs::run(&lab.mount, "850", false)?;
+        made += jobs.total("rename", |_| true).count;
     }
     let report = recording.stop()?.report(&[])?;
+    // A capture that had missed the work would have no findings either.
+    let traced = report.in_layer(lab.layer()).tally("rename", |_| true);
+    assert_eq!(traced.count, made);
     assert!(report.findings.is_empty(), "{:#?}", report.findings);
     // How often costly files are read depends on the machine's speed.
     let mut warnings = report.warnings;
@@ -146,12 +151,20 @@ fn small_io(lab: &Lab) -> Result<()> {
 
 /// The daemon answers these itself, so however many they are, they are no load on a server.
 fn cached_storm(lab: &Lab) -> Result<()> {
+    /// The rate at which a job's calls to the servers make it noisy.
+    const NOISY_PER_SECOND: f64 = 2000.0;
     let dir = lab.dir("cached")?;
-    let recording = record(lab, "cached-storm", &lab.mount)?;
-    let storm = ": >file; timeout 7 sh -c 'while :; do : <file; done' || [ $? = 124 ]";
-    shell(storm, &dir, "8571")?;
-    let report = recording.stop()?.report(&[])?;
-    assert!(report.tally("open", |_| true).count > 0);
-    assert_eq!(report.findings("noisy_job").count(), 0);
-    Ok(())
+    // On a busy machine a storm may be too slow to prove anything.
+    wait_until("a storm is as fast as a noisy job", || {
+        let recording = record(lab, "cached-storm", &lab.mount)?;
+        let storm = ": >file; timeout 7 sh -c 'while :; do : <file; done' || [ $? = 124 ]";
+        shell(storm, &dir, "8571")?;
+        let report = recording.stop()?.report(&["--by=job,op"])?;
+        assert_eq!(report.findings("noisy_job").count(), 0);
+        let rows = report.in_layer(lab.layer()).rows.into_iter();
+        let opens = rows.filter(|row| row.is("open") && row.job.as_deref() == Some("8571"));
+        let per_second: f64 = opens.map(|row| row.per_second).sum();
+        print!("({per_second:.0} opens a second) ");
+        Ok(per_second >= NOISY_PER_SECOND)
+    })
 }

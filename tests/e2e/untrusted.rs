@@ -116,7 +116,8 @@ fn link(lab: &Lab) -> Result<()> {
         for flags in [&[][..], &["--force"]] {
             let mut command = fstrace();
             command.args(["record", "-o"]).arg(plant(target)?);
-            Process::run(command.args(flags).args(["--", "true"]))?;
+            let refused = Process::run(command.args(flags).args(["--", "true"]))?.exited_with(1)?;
+            assert!(refused.stderr.contains("symbolic link"), "{refused:?}");
             assert_eq!(fs::read_to_string(&existing)?, "precious");
             assert!(!absent.exists());
         }
