@@ -27,6 +27,7 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
     let kernel = plan.kernel.as_ref().context("this lab has no guest")?;
     let mut qemu = base_command(kernel, console)?;
     let cpus = plan.machine.cpus.to_string();
+    let mut arguments = format!("{KERNEL_ARGUMENTS} lab={}", plan.dir.display());
     if plan.machine.icount {
         qemu.args(["-accel", "tcg", "-smp", "1", "-icount", "shift=0"]);
     } else if kvm_works(kernel, &plan.dir)? {
@@ -35,6 +36,9 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
         // With a thread for each CPU, QEMU can keep running code that another CPU has just
         // patched, and the guest dies of a stale breakpoint while probes are being attached.
         qemu.args(["-accel", "tcg,thread=single", "-smp", &cpus]);
+        // QEMU translates code again for each address that it runs at. At fixed addresses, a
+        // program that has run before starts in half the time.
+        arguments += " norandmaps";
     }
     if plan.file_system == FileSystem::Ceph {
         qemu.args([
@@ -47,10 +51,7 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
     }
     let share = "local,security_model=none,multidevs=remap";
     qemu.args(["-m", &plan.machine.memory.to_string()])
-        .args([
-            "-append",
-            &format!("{KERNEL_ARGUMENTS} lab={}", plan.dir.display()),
-        ])
+        .args(["-append", &arguments])
         .arg("-initrd")
         .arg(initramfs::build(kernel, &plan.dir)?)
         .args([
