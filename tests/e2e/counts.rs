@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use fstrace_tests::{
-    Act, Check, Counts, Feature, Lab, Ledger, Recording, Report, Seen, Session, Tally, Task, Test,
-    Workload, act, check,
+    Act, Check, Counts, Feature, Lab, Ledger, Promise, Recording, Report, Seen, Session, Tally,
+    Task, Test, Workload, act, check,
 };
 
 use crate::sessions::{DEFAULT, FENTRY, KPROBE, TRACEPOINT, UPROBE};
@@ -41,7 +41,8 @@ pub fn tests() -> Vec<Test> {
         ];
         tests.extend(group.map(|test| test.needs(feature)));
     }
-    tests
+    let proving = |test: Test| test.proves(Promise::ExactCounts);
+    tests.into_iter().map(proving).collect()
 }
 
 /// What the processes of some jobs did, with their job ids.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fstrace_tests::{
-    Capture, Lab, Ledger, Prepared, Recording, Shared, Task, Test, Workload, wait_until,
+    Capture, Lab, Ledger, Prepared, Promise, Recording, Shared, Task, Test, Workload, wait_until,
 };
 use nix::sys::signal::Signal;
 
@@ -23,7 +23,9 @@ static OUTAGE: Shared<Outage> = Shared::new(Outage::run);
 
 pub fn tests() -> Vec<Test> {
     let test = |name, check: fn(&Outage) -> Result<()>| {
-        Test::new(name, move |lab| check(OUTAGE.get(lab)?)).on(IN_KERNEL)
+        Test::new(name, move |lab| check(OUTAGE.get(lab)?))
+            .on(IN_KERNEL)
+            .proves(Promise::BlockedCalls)
     };
     vec![
         test("lustre_waits_for_a_slot", slots).on(LUSTRE),

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fstrace_tests::{
-    Call, Capture, Fs, Lab, Ledger, Process, Recording, Report, Shared, Test, Workload, fstrace,
-    wait_until,
+    Call, Capture, Fs, Lab, Ledger, Process, Promise, Recording, Report, Shared, Test, Workload,
+    fstrace, wait_until,
 };
 
 use crate::outage::{block, parallel_mkdirs};
@@ -26,7 +26,9 @@ static STALL: Shared<Stall> = Shared::new(Stall::run);
 
 pub fn tests() -> Vec<Test> {
     let test = |name, check: fn(&Stall) -> Result<()>| {
-        Test::new(name, move |lab| check(STALL.get(lab)?)).on(IN_KERNEL)
+        Test::new(name, move |lab| check(STALL.get(lab)?))
+            .on(IN_KERNEL)
+            .proves(Promise::BlockedCalls)
     };
     vec![
         test("a_capture_that_ends_meanwhile_lists_them", ended),

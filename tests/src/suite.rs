@@ -1,12 +1,12 @@
 //! Picks the tests that suit the lab, and runs them one at a time, in order.
 
 use std::collections::HashMap;
-use std::fs;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
+use std::{env, fs};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use libtest_mimic::{Arguments, Trial};
 
 use crate::session::{Prepare, without_panic};
@@ -19,12 +19,57 @@ enum Body {
     In(&'static Session, Prepare),
 }
 
+/// The promises that `cargo xtask test` checks in every lab, even without `--full`.
+#[derive(Clone, Copy)]
+pub enum Promise {
+    /// Counts, bytes and errors are exactly the workload's.
+    ExactCounts,
+    /// A call that waits for a stopped server is listed and timed.
+    BlockedCalls,
+}
+
+/// A guest's topics are divided between two boots of about equal length, which can run at once.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Half {
+    First,
+    Second,
+}
+
+/// Which of a lab's tests to run, as `FSTRACE_TEST_SHARE` says.
+#[derive(Clone, Copy)]
+enum Share {
+    All,
+    Promises,
+    Half(Half),
+}
+
+impl Share {
+    fn from_env() -> Result<Self> {
+        Ok(match env::var("FSTRACE_TEST_SHARE").as_deref() {
+            Err(_) | Ok("all") => Self::All,
+            Ok("promises") => Self::Promises,
+            Ok("first-half") => Self::Half(Half::First),
+            Ok("second-half") => Self::Half(Half::Second),
+            Ok(other) => bail!("FSTRACE_TEST_SHARE names an unknown share: {other}"),
+        })
+    }
+
+    fn includes(self, test: &Test, half: Half) -> bool {
+        match self {
+            Self::All => true,
+            Self::Promises => test.promise.is_some(),
+            Self::Half(wanted) => wanted == half,
+        }
+    }
+}
+
 pub struct Test {
     name: String,
     labs: &'static [Fs],
     /// The one Ceph guest that it runs in, if not in all.
     ceph_kernel: Option<&'static str>,
     needs: Vec<Feature>,
+    promise: Option<Promise>,
     body: Body,
 }
 
@@ -62,6 +107,7 @@ impl Test {
             labs: &[Fs::Gluster, Fs::Ceph, Fs::Lustre],
             ceph_kernel: None,
             needs: Vec::new(),
+            promise: None,
             body,
         }
     }
@@ -81,6 +127,12 @@ impl Test {
     /// For what does not depend on the file system: natively, and on the kernel nearest RHEL 8's.
     pub fn on_newest_and_oldest(self) -> Self {
         self.on(&[Fs::Gluster, Fs::Ceph]).on_ceph_with("5.10")
+    }
+
+    /// Has it run in every lab that it suits, even without `--full`.
+    pub fn proves(mut self, promise: Promise) -> Self {
+        self.promise = Some(promise);
+        self
     }
 
     fn suits(&self, lab: &Lab) -> bool {
@@ -119,11 +171,11 @@ impl Group {
     }
 }
 
-/// The `main` of a test binary, given each topic's name and tests.
+/// The `main` of a test binary, given each topic's half, name and tests.
 ///
-/// All run in one boot. So a test that changes its guest for good, by moving the clock or by
+/// Many run in one boot. So a test that changes its guest for good, by moving the clock or by
 /// lockdown, belongs in the last topics, such as `refusals::last_of_all`.
-pub fn run(topics: Vec<(&str, Vec<Test>)>) -> Result<ExitCode> {
+pub fn run(topics: Vec<(Half, &str, Vec<Test>)>) -> Result<ExitCode> {
     let mut arguments = Arguments::from_args();
     // The tests stall servers and trace the whole node.
     arguments.test_threads = Some(1);
@@ -131,10 +183,11 @@ pub fn run(topics: Vec<(&str, Vec<Test>)>) -> Result<ExitCode> {
     if lab.is_none() && !arguments.list {
         eprintln!("No end-to-end test runs outside a lab. Run them with `cargo xtask test`.");
     }
+    let share = Share::from_env()?;
     let mut groups = HashMap::new();
     let mut trials = Vec::new();
-    for (topic, tests) in topics {
-        for test in tests {
+    for (half, topic, tests) in topics {
+        for test in tests.into_iter().filter(|test| share.includes(test, half)) {
             let name = format!("{topic}::{}", test.name);
             let skipped = Trial::test(&name, || Err("this test cannot run here".into()));
             let lab = match &lab {

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::{Cgroup, Ledger, Process, Task, fstrace, wait_until};
+use crate::{Cgroup, Ledger, Process, Task, wait_until};
 
 /// A task, and the surroundings that it will run in. By default it is in no job.
 pub struct Workload {
@@ -42,9 +42,10 @@ impl Workload {
         })
     }
 
-    /// The binary, which lies beside fstrace.
+    /// The binary, which cargo puts one folder above that of the tests.
     pub fn program() -> PathBuf {
-        Path::new(fstrace().get_program()).with_file_name("workload")
+        let tests = std::env::current_exe().expect("/proc is mounted");
+        tests.with_file_name("../workload")
     }
 
     /// Runs a copy of the binary or a link to it, which gives the process its name.

@@ -1,4 +1,4 @@
-//! Release builds, for people and for the other commands.
+//! Builds with cargo, and gives the paths of the executables.
 
 use std::path::PathBuf;
 
@@ -8,13 +8,27 @@ use xshell::cmd;
 
 use crate::{
     setup::toolchain,
-    util::{shell, workspace},
+    util::{setting, shell, workspace},
 };
 
 /// Sets up and builds; returns the binary's path.
 pub fn fstrace() -> Result<PathBuf> {
     toolchain::for_probes()?;
     executable("fstrace", &["build", "--release", "--package", "fstrace"])
+}
+
+/// The binary to test or measure: the one that `FSTRACE_BIN` names, or else a release build.
+pub fn fstrace_unless_named() -> Result<PathBuf> {
+    match setting("FSTRACE_BIN") {
+        Some(named) => Ok(std::path::absolute(named)?),
+        None => fstrace(),
+    }
+}
+
+/// Far quicker to build, and it shares its dependencies with the unit tests.
+pub fn unoptimised_fstrace() -> Result<PathBuf> {
+    toolchain::for_probes()?;
+    executable("fstrace", &["build", "--package", "fstrace"])
 }
 
 /// Runs cargo, and returns where it put the executable of the target `name`.

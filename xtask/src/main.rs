@@ -23,7 +23,7 @@ enum Task {
     Build,
     /// Trace two jobs on a real GlusterFS, and print the report
     Demo,
-    /// Run the unit tests, then the end-to-end tests in every lab
+    /// Run the tests of the units and the views, and the end-to-end tests in the labs
     Test(test::Options),
     /// Make a static binary's tarball, .deb and .rpm under target/dist
     Dist(dist::Options),

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use fstrace_tests::{Lab, Task, Workload, wait_until};
 
 use super::server::{Scrape, Server, captures};
-use crate::load::storm;
+use crate::load::{PER_JOB, storm};
 use crate::support::anonymous_kib;
 
 const USUAL_SECONDS: u64 = 45;
@@ -15,6 +15,9 @@ const PROCESSES_PER_JOB: u32 = 10;
 const JOB_EVERY: Duration = Duration::from_millis(500);
 /// What the allocator's own ways may add.
 const SLACK_KIB: u64 = 1536;
+/// The burst has so many processes that a leak of this much for each is twice the slack.
+const LEAK_BYTES: u64 = 100;
+const BURST_JOBS: u32 = (2 * SLACK_KIB * 1024).div_ceil(LEAK_BYTES * PER_JOB as u64) as u32;
 const MAX_SIZE: u64 = 128 * 1024;
 
 pub fn nothing_grows(lab: &Lab) -> Result<()> {
@@ -116,7 +119,7 @@ pub fn after_a_burst(lab: &Lab) -> Result<()> {
     };
     run(2)?;
     let before = heap_kib()?;
-    let during = run(100 * lab.scale)?;
+    let during = run(BURST_JOBS.max(100 * lab.scale))?;
     let given_back = wait_until("the memory is given back", || {
         Ok(heap_kib()? <= before + SLACK_KIB)
     });

@@ -159,10 +159,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let fstrace = match setting("FSTRACE_BIN") {
-        Some(path) => std::path::absolute(path)?,
-        None => build::fstrace()?,
-    };
+    let fstrace = build::fstrace_unless_named()?;
     // The workloads are in xtask, and a slow one would make every tracer look cheap.
     let xtask = build::executable("xtask", &["build", "--release", "--package", "xtask"])?;
     let chosen = |bench: &&Bench| {

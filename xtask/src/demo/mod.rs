@@ -12,7 +12,7 @@ use crate::{
 
 pub fn run() -> Result<ExitCode> {
     require_root("the demo")?;
-    let fstrace = build::fstrace()?;
+    let fstrace = build::unoptimised_fstrace()?;
     eprintln!("xtask: starting GlusterFS in private namespaces");
     let status = Lab::Gluster
         .command(&[])

@@ -1,27 +1,39 @@
-//! Runs every test: the units here, and the end-to-end binary once in each lab.
+//! Chooses the tests to run, divides them into jobs, and prints the summary.
 
+mod jobs;
 mod needs;
+mod suite;
 mod tally;
 
 use std::{
-    path::{Path, PathBuf},
+    num::NonZero,
     process::{Command, ExitCode},
+    thread,
+    time::Instant,
 };
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
-use xshell::cmd;
 
-use self::tally::Tally;
+use self::{
+    jobs::{Job, Step},
+    suite::{Share, Suite},
+    tally::Tally,
+};
 use crate::{
     build,
-    lab::{LUSTRE_SETTING, Lab, results_folder},
+    lab::{LUSTRE_SETTING, Lab},
     setup::{
         kernel::{self, Series},
         packages, page, toolchain,
     },
-    util::{Capture, require_root, setting, shell, workspace},
+    util::{require_root, setting, workspace},
 };
+
+/// The guest that runs all of its tests even without `--full`. Only it has those of Slurm.
+const MAIN_GUEST: Lab = Lab::Ceph(Series::V6_1);
+/// A lab spends much of its time waiting, for intervals to end and for stalls to last.
+const JOBS_PER_CPU: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
@@ -35,13 +47,20 @@ enum Part {
 
 #[derive(Args)]
 pub struct Options {
+    /// Run every test in every lab. Otherwise Lustre, and Ceph on 5.10 and 6.12, run only the
+    /// tests of exact counts and of blocked calls
+    #[arg(long)]
+    full: bool,
+    /// How many labs and other parts run at once [default: two for each CPU]
+    #[arg(long, short)]
+    jobs: Option<NonZero<usize>>,
     /// Run only these parts
     #[arg(long, value_delimiter = ',')]
     only: Vec<Part>,
     /// Run Ceph's tests only on these kernels
     #[arg(long, value_delimiter = ',')]
     kernel: Vec<Series>,
-    /// Run only the tests whose names contain this
+    /// Run only the tests whose names contain this, in every lab as with --full
     filter: Option<String>,
 }
 
@@ -68,6 +87,23 @@ impl Options {
             .collect()
     }
 
+    /// Each share gets a start of the lab to itself.
+    fn shares(&self, lab: Lab) -> &'static [Share] {
+        if lab == Lab::Gluster {
+            // Two of these labs would see each other's mounts.
+            &[Share::All]
+        } else if self.full || self.filter.is_some() || lab == MAIN_GUEST {
+            &[Share::FirstHalf, Share::SecondHalf]
+        } else {
+            &[Share::Promises]
+        }
+    }
+
+    fn jobs_at_once(&self) -> usize {
+        let cpus = thread::available_parallelism().map_or(1, usize::from);
+        self.jobs.map_or(JOBS_PER_CPU * cpus, usize::from)
+    }
+
     fn cargo_test(&self, targets: &str) -> Command {
         let mut command = Command::new("cargo");
         command
@@ -88,37 +124,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
     toolchain::for_probes()?;
     let mut tally = Tally::default();
-    if options.includes(Part::Units) {
-        packages::install(&[packages::package("jq", "jq")])?;
-        tally.run(
-            "units",
-            options.cargo_test("-p fstrace -p fstrace-common -p xtask"),
-        )?;
-    }
-    if options.includes(Part::Views) {
-        packages::install(&[packages::TMUX, packages::package("chromium", "chromium")])?;
-        page::tools()?;
-        let mut command = options.cargo_test("--release -p fstrace-tests --test views");
-        command.env("FSTRACE_BIN", build::fstrace()?);
-        tally.run("views", command)?;
-    }
+    let mut jobs = vec![without_a_lab(options)?];
     if !labs.is_empty() {
-        packages::install(&[packages::TMUX, packages::package("fio", "fio")])?;
-        let suite = Suite::build(options.filter.as_deref())?;
-        let mut runs = Vec::new();
-        for lab in labs {
-            match obstacle(lab) {
-                Some(reason) => tally.skip(&lab.to_string(), &reason, suite.names(lab)?),
-                None => runs.push((lab.to_string(), suite.command_in(lab)?)),
-            }
-        }
-        // The guests take longest, so they go first.
-        runs.reverse();
-        tally.run_side_by_side(runs)?;
+        jobs.extend(in_labs(options, labs, &mut tally)?);
     }
-    if options.includes(Part::Gluster) {
-        tally.run("the lab itself", options.cargo_test("-p xtask --test lab"))?;
-    }
+    let start = Instant::now();
+    jobs::run(jobs, options.jobs_at_once(), &mut tally)?;
+    println!("[all] took {} s", start.elapsed().as_secs());
     ensure!(
         !tally.is_empty(),
         "no test matches; give part of a test's name"
@@ -131,69 +143,50 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     })
 }
 
-/// The end-to-end tests, built.
-struct Suite<'a> {
-    fstrace: PathBuf,
-    tests: PathBuf,
-    filter: Option<&'a str>,
+fn without_a_lab(options: &Options) -> Result<Job<'_>> {
+    let mut job = Job::new();
+    if options.includes(Part::Units) {
+        packages::install(&[packages::package("jq", "jq")])?;
+        let units = || options.cargo_test("-p fstrace -p fstrace-common -p xtask");
+        job.push(Step::new("units", units));
+    }
+    if options.includes(Part::Views) {
+        packages::install(&[packages::TMUX, packages::package("chromium", "chromium")])?;
+        page::tools()?;
+        let mut command = options.cargo_test("--release -p fstrace-tests --test views");
+        command.env("FSTRACE_BIN", build::fstrace_unless_named()?);
+        job.push(Step::new("views", || command));
+    }
+    Ok(job)
 }
 
-impl<'a> Suite<'a> {
-    fn build(filter: Option<&'a str>) -> Result<Self> {
-        let fstrace = build::fstrace()?;
-        // This also puts the package's `workload` beside fstrace.
-        let arguments = [
-            "test",
-            "--release",
-            "--package",
-            "fstrace-tests",
-            "--test",
-            "e2e",
-            "--no-run",
-        ];
-        Ok(Self {
-            fstrace,
-            tests: build::executable("e2e", &arguments)?,
-            filter,
-        })
+/// Gives the long jobs first, and notes in the tally which tests will not run.
+fn in_labs<'a>(options: &'a Options, labs: Vec<Lab>, tally: &mut Tally) -> Result<Vec<Job<'a>>> {
+    packages::install(&[packages::TMUX, packages::package("fio", "fio")])?;
+    let suite = Suite::build(options.filter.as_deref())?;
+    let (mut long, mut short) = (Vec::new(), Vec::new());
+    for lab in labs {
+        let all = suite.names(lab, Share::All)?;
+        if let Some(reason) = obstacle(lab) {
+            tally.skip(&lab.to_string(), &reason, all);
+            continue;
+        }
+        for &share in options.shares(lab) {
+            let mut job = Job::from_iter(suite.step(lab, share)?);
+            if lab == Lab::Gluster {
+                let of_the_lab = || options.cargo_test("-p xtask --test lab");
+                job.push(Step::new("the lab itself", of_the_lab));
+            }
+            if share == Share::Promises {
+                tally.leave_out(all.len() - suite.names(lab, share)?.len());
+                short.push(job);
+            } else {
+                long.push(job);
+            }
+        }
     }
-
-    fn command_in(&self, lab: Lab) -> Result<Command> {
-        let mut command = lab.command(&[]);
-        needs::provide(&self.names(lab)?, &mut command);
-        command.arg(&self.tests).args(self.filter);
-        command
-            .current_dir(workspace().join("tests"))
-            .env("FSTRACE_BIN", &self.fstrace);
-        let out = results_folder();
-        command.env(
-            "FSTRACE_LAB_OUT",
-            out.join(lab.to_string().replace(' ', "-")),
-        );
-        Ok(command)
-    }
-
-    fn names(&self, lab: Lab) -> Result<Vec<String>> {
-        let (sh, Self { tests, filter, .. }) = (shell()?, self);
-        let kernel = match lab {
-            Lab::Ceph(series) => series,
-            _ => Series::V6_1,
-        };
-        let nowhere = Path::new("/nonexistent");
-        let list = cmd!(sh, "{tests} --list {filter...}")
-            .env("FSTRACE_LAB", lab.file_system().to_string())
-            .env("FSTRACE_LAB_KERNEL", kernel.to_string())
-            .envs(
-                ["FSTRACE_LAB_MOUNT", "FSTRACE_LAB_OUT", "FSTRACE_LAB_CTL"]
-                    .map(|name| (name, nowhere)),
-            )
-            .capture()?;
-        Ok(list
-            .lines()
-            .filter_map(|line| line.strip_suffix(": test"))
-            .map(str::to_owned)
-            .collect())
-    }
+    long.append(&mut short);
+    Ok(long)
 }
 
 /// Why a lab cannot exist on this machine. One that could, and does not start, is a failure.

@@ -1,15 +1,6 @@
-//! Adds up what test binaries print, in libtest's format, while passing it on.
+//! Adds up what test binaries have printed in libtest's format, and gives the run's summary.
 
-use std::{
-    fmt,
-    io::{BufRead, BufReader},
-    process::{Command, Stdio},
-    sync::Mutex,
-    thread,
-    time::Instant,
-};
-
-use anyhow::{Context, Result, anyhow};
+use std::fmt;
 
 #[derive(Debug, Default, PartialEq)]
 struct Counts {
@@ -23,36 +14,13 @@ pub struct Tally {
     counts: Counts,
     skipped: Vec<String>,
     failed: Vec<String>,
+    left_out: usize,
 }
 
 impl Tally {
-    pub fn run(&mut self, part: &str, command: Command) -> Result<()> {
-        self.run_side_by_side(vec![(part.to_owned(), command)])
-    }
-
-    /// Runs as many of the named commands at once as there are CPUs, in the order given.
-    pub fn run_side_by_side(&mut self, parts: Vec<(String, Command)>) -> Result<()> {
-        let lanes = thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(parts.len());
-        let (waiting, tally) = (Mutex::new(parts.into_iter()), Mutex::new(self));
-        let next = || waiting.lock().ok()?.next();
-        let lane = || {
-            while let Some((part, command)) = next() {
-                let (output, succeeded) = relay(&part, command)?;
-                tally
-                    .lock()
-                    .map_err(|_| anyhow!("a lane panicked"))?
-                    .add(&part, &output, succeeded);
-            }
-            Ok(())
-        };
-        thread::scope(|scope| {
-            let lanes: Vec<_> = (0..lanes).map(|_| scope.spawn(lane)).collect();
-            lanes
-                .into_iter()
-                .try_for_each(|lane| lane.join().map_err(|_| anyhow!("a lane panicked"))?)
-        })
+    /// Counts tests that could run here, but only do with `--full`.
+    pub fn leave_out(&mut self, count: usize) {
+        self.left_out += count;
     }
 
     pub fn skip(&mut self, part: &str, reason: &str, names: Vec<String>) {
@@ -65,7 +33,7 @@ impl Tally {
         }
     }
 
-    fn add(&mut self, part: &str, output: &str, succeeded: bool) {
+    pub fn add(&mut self, part: &str, output: &str, succeeded: bool) {
         let failed_before = self.counts.failed;
         let mut concluded = false;
         for line in output.lines() {
@@ -101,25 +69,6 @@ impl Tally {
     }
 }
 
-/// Passes on each line of a part's output under its name. Gives the output, and whether it succeeded.
-fn relay(part: &str, mut command: Command) -> Result<(String, bool)> {
-    let start = Instant::now();
-    let mut child = command
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .spawn()?;
-    let pipe = child.stdout.take().context("the tests have no output")?;
-    let mut output = String::new();
-    for line in BufReader::new(pipe).split(b'\n') {
-        let line = String::from_utf8_lossy(&line?).into_owned();
-        println!("[{part}] {line}");
-        output += &(line + "\n");
-    }
-    let succeeded = child.wait()?.success();
-    println!("[{part}] took {} s", start.elapsed().as_secs());
-    Ok((output, succeeded))
-}
-
 /// Reads `test result: ok. 3 passed; 0 failed; 1 ignored; …`.
 fn conclusion(line: &str) -> Option<Counts> {
     let words: Vec<&str> = line.strip_prefix("test result: ")?.split(' ').collect();
@@ -143,6 +92,9 @@ impl fmt::Display for Tally {
         }
         for name in &self.failed {
             writeln!(f, "FAILED   {name}")?;
+        }
+        if self.left_out > 0 {
+            writeln!(f, "left out {} tests, which --full runs", self.left_out)?;
         }
         let Counts {
             passed,
@@ -172,6 +124,18 @@ mod tests {
             tally.to_string(),
             "\nskipped  ceph 6.1: b\nskipped  lustre: d\nskipped  all of lustre, because there is none\n\
              FAILED   ceph 6.1: c\n7 passed, 1 failed, 2 skipped\n"
+        );
+    }
+
+    #[test]
+    fn tests_that_were_left_out_are_counted_apart() {
+        let mut tally = Tally::default();
+        tally.add("units", PASSED, true);
+        tally.leave_out(3);
+        tally.leave_out(4);
+        assert_eq!(
+            tally.to_string(),
+            "\nleft out 7 tests, which --full runs\n1 passed, 0 failed, 0 skipped\n"
         );
     }
 

@@ -1,0 +1,70 @@
+//! Runs test commands side by side, passes their output on, and adds it to the tally.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+    sync::Mutex,
+    thread,
+    time::Instant,
+};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::tally::Tally;
+
+/// Steps that must not overlap, in order.
+pub type Job<'a> = Vec<Step<'a>>;
+
+pub struct Step<'a> {
+    name: String,
+    /// Called when the step has its turn, so that no other job waits for what it builds.
+    prepare: Box<dyn FnOnce() -> Command + Send + 'a>,
+}
+
+impl<'a> Step<'a> {
+    pub fn new(name: impl Into<String>, prepare: impl FnOnce() -> Command + Send + 'a) -> Self {
+        Self {
+            name: name.into(),
+            prepare: Box::new(prepare),
+        }
+    }
+}
+
+/// Starts the jobs in the order given, and keeps `at_once` of them running.
+pub fn run(jobs: Vec<Job>, at_once: usize, tally: &mut Tally) -> Result<()> {
+    let (waiting, tally) = (Mutex::new(jobs.into_iter()), Mutex::new(tally));
+    let next = || waiting.lock().ok()?.next();
+    let work = || {
+        for Step { name, prepare } in std::iter::from_fn(next).flatten() {
+            let (output, succeeded) = relay(&name, prepare())?;
+            let mut tally = tally.lock().map_err(|_| anyhow!("a job panicked"))?;
+            tally.add(&name, &output, succeeded);
+        }
+        Ok(())
+    };
+    thread::scope(|scope| {
+        let workers: Vec<_> = (0..at_once).map(|_| scope.spawn(work)).collect();
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().map_err(|_| anyhow!("a job panicked"))?)
+    })
+}
+
+/// Passes on each line of a part's output under its name. Gives the output, and whether it succeeded.
+fn relay(part: &str, mut command: Command) -> Result<(String, bool)> {
+    let start = Instant::now();
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let pipe = child.stdout.take().context("the tests have no output")?;
+    let mut output = String::new();
+    for line in BufReader::new(pipe).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        println!("[{part}] {line}");
+        output += &(line + "\n");
+    }
+    let succeeded = child.wait()?.success();
+    println!("[{part}] took {} s", start.elapsed().as_secs());
+    Ok((output, succeeded))
+}

@@ -1,0 +1,105 @@
+//! Builds the end-to-end binary, lists its tests, and gives the steps that run them in a lab.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use xshell::cmd;
+
+use super::{jobs::Step, needs};
+use crate::{
+    build,
+    lab::{Lab, results_folder},
+    setup::kernel::Series,
+    util::{Capture, shell, workspace},
+};
+
+const SHARE_SETTING: &str = "FSTRACE_TEST_SHARE";
+
+/// Which of a lab's tests one start of the lab runs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Share {
+    All,
+    FirstHalf,
+    SecondHalf,
+    /// The tests of exact counts and of blocked calls.
+    Promises,
+}
+
+impl Share {
+    /// As the end-to-end binary spells it.
+    fn name(self) -> &'static str {
+        match self {
+            Self::All => "all",
+            Self::FirstHalf => "first-half",
+            Self::SecondHalf => "second-half",
+            Self::Promises => "promises",
+        }
+    }
+}
+
+pub struct Suite<'a> {
+    fstrace: PathBuf,
+    tests: PathBuf,
+    filter: Option<&'a str>,
+}
+
+impl<'a> Suite<'a> {
+    pub fn build(filter: Option<&'a str>) -> Result<Self> {
+        let fstrace = build::fstrace_unless_named()?;
+        // This also builds the package's `workload`.
+        let arguments = "test --release --package fstrace-tests --test e2e --no-run";
+        Ok(Self {
+            fstrace,
+            tests: build::executable("e2e", &Vec::from_iter(arguments.split(' ')))?,
+            filter,
+        })
+    }
+
+    /// There is no step if the filter leaves the share no test.
+    pub fn step(&self, lab: Lab, share: Share) -> Result<Option<Step<'static>>> {
+        let names = self.names(lab, share)?;
+        if names.is_empty() {
+            return Ok(None);
+        }
+        let title = match share {
+            Share::All => lab.to_string(),
+            _ => format!("{lab} {}", share.name()),
+        };
+        let out = results_folder().join(title.replace(' ', "-"));
+        let mut command = lab.command(&[]);
+        command
+            .arg(&self.tests)
+            .args(self.filter)
+            .current_dir(workspace().join("tests"))
+            .env("FSTRACE_BIN", &self.fstrace)
+            .env("FSTRACE_LAB_OUT", out)
+            .env(SHARE_SETTING, share.name());
+        Ok(Some(Step::new(title, move || {
+            needs::provide(&names, &mut command);
+            command
+        })))
+    }
+
+    pub fn names(&self, lab: Lab, share: Share) -> Result<Vec<String>> {
+        let (sh, Self { tests, filter, .. }) = (shell()?, self);
+        let kernel = match lab {
+            Lab::Ceph(series) => series,
+            _ => Series::V6_1,
+        };
+        let nowhere = Path::new("/nonexistent");
+        let list = cmd!(sh, "{tests} --list {filter...}")
+            .env("FSTRACE_LAB", lab.file_system().to_string())
+            .env("FSTRACE_LAB_KERNEL", kernel.to_string())
+            .env(SHARE_SETTING, share.name())
+            .envs(
+                ["FSTRACE_LAB_MOUNT", "FSTRACE_LAB_OUT", "FSTRACE_LAB_CTL"]
+                    .map(|name| (name, nowhere)),
+            )
+            .capture()?;
+        Ok(list
+            .lines()
+            .filter_map(|line| line.strip_suffix(": test"))
+            .map(str::to_owned)
+            .collect())
+    }
+}
