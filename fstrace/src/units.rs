@@ -86,8 +86,15 @@ pub fn listed(items: &[impl AsRef<str>], most: usize) -> String {
         items.truncate(most);
         items.push(&more);
     }
+    joined(&items, "and")
+}
+
+/// `a, b or c`, where the conjunction is `or`.
+pub fn joined(items: &[&str], conjunction: &str) -> String {
     match items.split_last() {
-        Some((last, rest)) if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        Some((last, rest)) if !rest.is_empty() => {
+            format!("{} {conjunction} {last}", rest.join(", "))
+        }
         _ => items.concat(),
     }
 }

@@ -29,6 +29,9 @@ static TOKENS: Mutex<BTreeMap<&Location, Arc<()>>> = Mutex::new(BTreeMap::new())
 /// an error if the work could not start, or panicked.
 pub type Answer<T> = oneshot::Receiver<T>;
 
+/// An [`Answer`] that can be awaited more than once, as in a `select!` that may cancel the wait.
+pub type PendingAnswer<T> = oneshot::AsyncReceiver<T>;
+
 /// Starts `work`, unless too many threads of this caller are stuck already.
 #[track_caller]
 pub fn spawn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Answer<T> {

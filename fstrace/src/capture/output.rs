@@ -14,10 +14,10 @@ use super::new_file::NewFile;
 /// Where output goes. Its errors name the place and the remedy, and keep their kind.
 pub struct Output {
     name: String,
-    sink: Sink,
+    destination: Destination,
 }
 
-enum Sink {
+enum Destination {
     Stream(Box<dyn Write + Send>),
     File(NewFile),
     Gzip(Box<GzEncoder<NewFile>>),
@@ -53,58 +53,58 @@ impl Output {
             }
         }
         let file = NewFile::create(path).map_err(cannot_create)?;
-        let sink = if path.extension().is_some_and(|ending| ending == "gz") {
-            Sink::Gzip(Box::new(GzEncoder::new(file, Compression::fast())))
+        let destination = if path.extension().is_some_and(|ending| ending == "gz") {
+            Destination::Gzip(Box::new(GzEncoder::new(file, Compression::fast())))
         } else {
-            Sink::File(file)
+            Destination::File(file)
         };
-        Ok(Self { name, sink })
+        Ok(Self { name, destination })
     }
 
     pub fn stream(name: &str, stream: impl Write + Send + 'static) -> Self {
         Self {
             name: name.to_owned(),
-            sink: Sink::Stream(Box::new(stream)),
+            destination: Destination::Stream(Box::new(stream)),
         }
     }
 
     /// Leaves no file behind, even on a disk that is full.
     pub fn discard(self) -> io::Result<()> {
-        match self.sink {
-            Sink::Stream(_) => Ok(()),
-            Sink::File(file) => file.discard(),
-            Sink::Gzip(encoder) => encoder.get_ref().discard(),
+        match self.destination {
+            Destination::Stream(_) => Ok(()),
+            Destination::File(file) => file.discard(),
+            Destination::Gzip(encoder) => encoder.get_ref().discard(),
         }
         .map_err(|error| explain("write", &self.name, &error))
     }
 
     /// Network file systems tell of a full disk or quota only now.
     pub fn close(self) -> io::Result<()> {
-        match self.sink {
-            Sink::Stream(mut stream) => stream.flush(),
-            Sink::File(file) => file.close(),
-            Sink::Gzip(encoder) => encoder.finish().and_then(NewFile::close),
+        match self.destination {
+            Destination::Stream(mut stream) => stream.flush(),
+            Destination::File(file) => file.close(),
+            Destination::Gzip(encoder) => encoder.finish().and_then(NewFile::close),
         }
         .map_err(|error| explain("write", &self.name, &error))
     }
 
-    fn sink(&mut self) -> &mut dyn Write {
-        match &mut self.sink {
-            Sink::Stream(stream) => stream,
-            Sink::File(file) => file,
-            Sink::Gzip(encoder) => encoder,
+    fn destination(&mut self) -> &mut dyn Write {
+        match &mut self.destination {
+            Destination::Stream(stream) => stream,
+            Destination::File(file) => file,
+            Destination::Gzip(encoder) => encoder,
         }
     }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.sink().write(bytes);
+        let written = self.destination().write(bytes);
         written.map_err(|error| explain("write", &self.name, &error))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        let flushed = self.sink().flush();
+        let flushed = self.destination().flush();
         flushed.map_err(|error| explain("write", &self.name, &error))
     }
 }

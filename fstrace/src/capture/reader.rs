@@ -23,10 +23,10 @@ pub struct Reader {
     name: String,
     header: Header,
     scanner: Scanner,
-    layout: Layout,
+    layout: RecordLayout,
     text: Vec<u8>,
     records: u64,
-    damage: Option<Damage>,
+    damage: Option<DamagedRecords>,
     totals: Option<Totals>,
     bad_totals: Option<serde_json::Error>,
     stop: Option<Stop>,
@@ -39,8 +39,8 @@ pub struct Ending {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Layout {
-    /// As it was written, a record a line. Damage costs only its own line.
+enum RecordLayout {
+    /// As it was written, a record a line. DamagedRecords costs only its own line.
     Lines,
     /// Laid out anew by another tool.
     Free,
@@ -54,7 +54,7 @@ enum Stop {
     Garbled,
 }
 
-struct Damage {
+struct DamagedRecords {
     count: u64,
     first_record: u64,
     first_error: serde_json::Error,
@@ -86,12 +86,12 @@ impl Reader {
     }
 
     pub fn new(name: &str, input: impl Read + Send + 'static) -> Result<Self> {
-        let input = unwrap(Box::new(input)).with_context(|| format!("cannot read {name}"))?;
+        let input = decoded(Box::new(input)).with_context(|| format!("cannot read {name}"))?;
         let mut reader = Self {
             name: name.to_owned(),
             header: Header::default(),
             scanner: Scanner::new(BufReader::with_capacity(1 << 15, input)),
-            layout: Layout::Free,
+            layout: RecordLayout::Free,
             text: Vec::new(),
             records: 0,
             damage: None,
@@ -105,7 +105,7 @@ impl Reader {
 
     /// Whether the file begins as a capture of any format does, damaged or not.
     pub fn is_capture(path: &Path) -> bool {
-        let input = File::open(path).and_then(|file| unwrap(Box::new(file)));
+        let input = File::open(path).and_then(|file| decoded(Box::new(file)));
         input.is_ok_and(|input| {
             let mut scanner = Scanner::new(BufReader::new(input));
             let mut key = Vec::new();
@@ -226,7 +226,7 @@ impl Reader {
     }
 
     /// Only the writer follows the bracket with a line break and then, unindented, a record.
-    fn detect_layout(&mut self) -> Layout {
+    fn detect_layout(&mut self) -> RecordLayout {
         if self
             .scanner
             .ahead()
@@ -236,10 +236,10 @@ impl Reader {
             self.scanner.line(&mut self.text, 2);
             let ahead = self.scanner.ahead();
             if ahead.starts_with(b"{\"") || ahead == b"{" {
-                return Layout::Lines;
+                return RecordLayout::Lines;
             }
         }
-        Layout::Free
+        RecordLayout::Free
     }
 
     fn read_key(&mut self) -> Option<Text> {
@@ -286,7 +286,7 @@ impl Reader {
         if self.scanner.eat(b']') {
             return Err(self.read_closing());
         }
-        if self.layout == Layout::Lines {
+        if self.layout == RecordLayout::Lines {
             self.scanner.line(&mut self.text, RECORD_LIMIT);
             // Another capture's ids would be taken for this one's.
             if memchr::memmem::find(&self.text, br#"{"fstrace":"#).is_some() {
@@ -320,7 +320,7 @@ impl Iterator for Reader {
                     self.stop = Some(Stop::Cut);
                 }
                 Err(first_error) => {
-                    let first = Damage {
+                    let first = DamagedRecords {
                         count: 0,
                         first_record: self.records,
                         first_error,
@@ -333,10 +333,10 @@ impl Iterator for Reader {
     }
 }
 
-type Input = Box<dyn Read + Send>;
+type ByteStream = Box<dyn Read + Send>;
 
 /// Takes off gzip, and honours a byte order mark.
-fn unwrap(mut input: Input) -> io::Result<Input> {
+fn decoded(mut input: ByteStream) -> io::Result<ByteStream> {
     let mut start = Vec::new();
     input.by_ref().take(2).read_to_end(&mut start)?;
     let is_gzip = start == b"\x1f\x8b";

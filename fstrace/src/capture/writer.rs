@@ -11,11 +11,51 @@ use crate::model::{Header, Record, Totals};
 /// Owners wait in memory for the interval that names them, up to this many bytes.
 const PENDING_LIMIT: usize = 1 << 16;
 
+/// Turns a session into the text of a capture, in memory.
+pub struct Encoder {
+    text: Vec<u8>,
+    has_records: bool,
+}
+
+impl Encoder {
+    pub fn new(header: &Header) -> Result<Self> {
+        let mut text = format!(r#"{{"fstrace":{FORMAT},"header":"#).into_bytes();
+        serde_json::to_writer(&mut text, header)?;
+        text.extend(b",\"records\":[\n");
+        Ok(Self {
+            text,
+            has_records: false,
+        })
+    }
+
+    pub fn add(&mut self, record: &Record) -> Result<()> {
+        // The comma leads, so that a line is complete before the next record is known.
+        if std::mem::replace(&mut self.has_records, true) {
+            self.text.push(b',');
+        }
+        serde_json::to_writer(&mut self.text, record)?;
+        self.text.push(b'\n');
+        Ok(())
+    }
+
+    /// A capture that is only a part of a session has no totals of its own.
+    pub fn end(&mut self, totals: Option<&Totals>) -> Result<()> {
+        self.text.extend(br#"],"totals":"#);
+        serde_json::to_writer(&mut self.text, &totals)?;
+        self.text.extend(b"}\n");
+        Ok(())
+    }
+
+    /// The text since the last call.
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.text)
+    }
+}
+
 /// Every call may block on the output's file system.
 pub struct Writer {
     output: Output,
-    pending: Vec<u8>,
-    has_records: bool,
+    encoder: Encoder,
 }
 
 impl Writer {
@@ -25,26 +65,15 @@ impl Writer {
     }
 
     pub fn new(output: Output, header: &Header) -> Result<Self> {
-        let mut pending = format!(r#"{{"fstrace":{FORMAT},"header":"#).into_bytes();
-        serde_json::to_writer(&mut pending, header)?;
-        pending.extend(b",\"records\":[\n");
-        let mut writer = Self {
-            output,
-            pending,
-            has_records: false,
-        };
+        let encoder = Encoder::new(header)?;
+        let mut writer = Self { output, encoder };
         writer.flush()?;
         Ok(writer)
     }
 
     pub fn write(&mut self, record: &Record) -> Result<()> {
-        // The comma leads, so that a line is complete before the next record is known.
-        if std::mem::replace(&mut self.has_records, true) {
-            self.pending.push(b',');
-        }
-        serde_json::to_writer(&mut self.pending, record)?;
-        self.pending.push(b'\n');
-        if matches!(record, Record::Owner(_)) && self.pending.len() < PENDING_LIMIT {
+        self.encoder.add(record)?;
+        if matches!(record, Record::Owner(_)) && self.encoder.text.len() < PENDING_LIMIT {
             return Ok(());
         }
         self.flush()
@@ -54,24 +83,19 @@ impl Writer {
         self.close(Some(totals))
     }
 
-    /// Ends a capture that is only a part of a session, and so has no books of its own.
+    /// See [`Encoder::end`].
     pub fn finish_without_totals(self) -> Result<()> {
         self.close(None)
     }
 
     fn close(mut self, totals: Option<&Totals>) -> Result<()> {
-        self.pending.extend(br#"],"totals":"#);
-        serde_json::to_writer(&mut self.pending, &totals)?;
-        self.pending.extend(b"}\n");
+        self.encoder.end(totals)?;
         self.flush()?;
         Ok(self.output.close()?)
     }
 
     fn flush(&mut self) -> Result<()> {
-        let written = self.output.write_all(&self.pending);
-        self.pending.clear();
-        self.pending.shrink_to(PENDING_LIMIT * 16);
-        written?;
+        self.output.write_all(&self.encoder.take())?;
         Ok(self.output.flush()?)
     }
 }

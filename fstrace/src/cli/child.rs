@@ -7,8 +7,8 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, anyhow};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use tokio::sync::oneshot;
 
+use crate::bounded::{self, PendingAnswer};
 use crate::kernel::{Credentials, Gate, hold_before_exec};
 use crate::trace::Account;
 
@@ -17,7 +17,7 @@ use crate::trace::Account;
 pub struct Child {
     pid: Pid,
     gate: Gate,
-    status: oneshot::Receiver<Result<ExitCode>>,
+    status: PendingAnswer<Result<ExitCode>>,
 }
 
 impl Child {
@@ -32,8 +32,7 @@ impl Child {
             .map(|name| become_user(&mut command, name))
             .transpose()?;
         let mut gate = hold_before_exec(&mut command, credentials)?;
-        let (ended, status) = oneshot::channel();
-        std::thread::Builder::new().spawn(move || _ = ended.send(run(command)))?;
+        let status = bounded::spawn(move || run(command)).into_future();
         let pid = gate.wait_for_fork().context("cannot fork the command")?;
         Ok(Some(Self { pid, gate, status }))
     }
@@ -49,11 +48,9 @@ impl Child {
             .unwrap_or_else(|_| Err(anyhow!("the command's status was lost")))
     }
 
-    pub fn terminate(mut self) {
-        if matches!(
-            self.status.try_recv(),
-            Err(oneshot::error::TryRecvError::Empty)
-        ) {
+    pub fn terminate(self) {
+        // Once it has been reaped, its pid may be another's.
+        if !self.status.has_message() {
             let _ = kill(self.pid, Signal::SIGTERM);
         }
     }

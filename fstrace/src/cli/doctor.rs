@@ -9,8 +9,8 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 
 use super::filter::FilterArgs;
-use super::live::{self, LiveArgs};
-use crate::live::{Waiting, diagnose};
+use super::live::LiveArgs;
+use crate::live::{self, Waiting, diagnose};
 use crate::model::{Choice, Filter};
 use crate::view;
 

@@ -1,6 +1,7 @@
 //! `fstrace iostat`: scrolling lines, for those who know nfsiostat.
 
 use std::io::{self, Write};
+use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -9,11 +10,12 @@ use clap::{Args, ValueEnum};
 use jiff::tz::TimeZone;
 
 use super::filter::FilterArgs;
-use super::live::{self, LiveArgs};
+use super::live::{LiveArgs, interval};
 use super::output;
-use super::signals::Signals;
 use crate::analysis::{By, Iostat, Moments, Query};
-use crate::live::{Session, Waiting};
+use crate::bounded::{self, PendingAnswer};
+use crate::live::{self, Session, Signals, Sink, Waiting};
+use crate::model::Record;
 use crate::view::{self, iostat::Layout};
 
 #[derive(Args)]
@@ -25,7 +27,7 @@ Examples:
   fstrace iostat 10 --format json | jq -c '.rows[] | select(.class == \"write\")'")]
 pub struct IostatArgs {
     /// Seconds between reports, or a duration such as 500ms
-    #[arg(default_value = "1", value_parser = live::interval)]
+    #[arg(default_value = "1", value_parser = interval)]
     interval: Duration,
     /// End after so many reports [default: on SIGINT or SIGTERM]
     #[arg(value_parser = clap::value_parser!(u64).range(1..))]
@@ -44,7 +46,7 @@ pub struct IostatArgs {
     by: Vec<Split>,
     /// How each report is written
     #[arg(long, ignore_case = true, default_value = "table")]
-    format: Format,
+    format: IostatFormat,
     #[command(flatten)]
     filter: FilterArgs,
     #[command(flatten)]
@@ -62,10 +64,22 @@ enum Split {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum IostatFormat {
     Table,
     /// An object a line
     Json,
+}
+
+struct IostatPrinter {
+    moments: Moments,
+    query: Query,
+    layout: Layout,
+    format: IostatFormat,
+    /// How many more reports are wanted.
+    left: u64,
+    /// What was last said of the probes that are missing.
+    gaps: Vec<String>,
+    writing: Option<PendingAnswer<io::Result<()>>>,
 }
 
 impl IostatArgs {
@@ -91,40 +105,20 @@ impl IostatArgs {
         settings.stats.named.clear();
         settings.stats.excluded = vec!["all".parse().map_err(anyhow::Error::msg)?];
         let mut session = Session::start(settings).await?;
-        let mut moments = Moments::new(session.header(), &query)
+        let moments = Moments::new(session.header(), &query)
             .context("this node's name has changed to one that --host leaves out")?;
         let _ = writeln!(io::stderr(), "tracing {}", session.summary());
 
-        let mut left = self.count.unwrap_or(u64::MAX);
-        let mut gaps = Vec::new();
-        while left > 0 {
-            let records = tokio::select! {
-                () = signals.next() => break,
-                records = session.next() => records?,
-            };
-            let mut text = Vec::new();
-            for moment in records.into_iter().filter_map(|it| moments.push(it)) {
-                left = left.saturating_sub(1);
-                let report = &moment.report;
-                let untraced = view::gaps::warnings([], &Default::default(), &report.not_traced);
-                if untraced != gaps {
-                    output::warn(&untraced);
-                    gaps = untraced;
-                }
-                output::warn(&view::gaps::warnings([], &report.lost, &[]));
-                let iostat = Iostat::new(moment, &query);
-                match self.format {
-                    Format::Table => view::iostat::write(&mut text, &iostat, &layout)?,
-                    Format::Json => view::json::write_line(&mut text, &iostat)?,
-                }
-            }
-            // A reader that has stopped reading must not keep a signal from ending the run.
-            let written = tokio::task::spawn_blocking(move || io::stdout().write_all(&text));
-            tokio::select! {
-                () = signals.next() => break,
-                written = written => written??,
-            }
-        }
+        let mut printer = IostatPrinter {
+            moments,
+            query,
+            layout,
+            format: self.format,
+            left: self.count.unwrap_or(u64::MAX),
+            gaps: Vec::new(),
+            writing: None,
+        };
+        live::run(&mut session, &mut printer, &mut signals).await?;
         output::warn(session.unmatched().as_slice());
         Ok(())
     }
@@ -144,5 +138,46 @@ impl IostatArgs {
             }
         }
         keys
+    }
+}
+
+impl Sink<Vec<Record>> for IostatPrinter {
+    fn add(&mut self, records: Vec<Record>) -> Result<()> {
+        let mut text = Vec::new();
+        for moment in records.into_iter().filter_map(|it| self.moments.push(it)) {
+            self.left = self.left.saturating_sub(1);
+            let report = &moment.report;
+            let untraced = view::gaps::warnings([], &Default::default(), &report.not_traced);
+            if untraced != self.gaps {
+                output::warn(&untraced);
+                self.gaps = untraced;
+            }
+            output::warn(&view::gaps::warnings([], &report.lost, &[]));
+            let iostat = Iostat::new(moment, &self.query);
+            match self.format {
+                IostatFormat::Table => view::iostat::write(&mut text, &iostat, &self.layout)?,
+                IostatFormat::Json => view::json::write_line(&mut text, &iostat)?,
+            }
+        }
+        // A reader that has stopped reading must not keep a signal from ending the run.
+        let written = bounded::spawn(move || io::stdout().write_all(&text));
+        self.writing = Some(written.into_future());
+        Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        self.writing.is_none()
+    }
+
+    async fn next_event(&mut self) -> Result<ControlFlow<()>> {
+        let Some(writing) = &mut self.writing else {
+            return std::future::pending().await;
+        };
+        writing.await??;
+        self.writing = None;
+        Ok(match self.left {
+            0 => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        })
     }
 }

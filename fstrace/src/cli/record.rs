@@ -2,22 +2,23 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
+use tokio::time::{Instant, sleep_until};
 
 use super::child::Child;
 use super::duration;
 use super::filter::FilterArgs;
-use super::live::{self, LiveArgs};
+use super::live::{LiveArgs, interval};
 use super::progress;
-use super::signals::{self, Signals};
-use super::spool::Spool;
 use crate::analysis::{Folder, Selector};
-use crate::live::{Session, Waiting};
+use crate::capture::Spool;
+use crate::live::{self, Session, Signals, Sink, Waiting};
 use crate::model::Record;
 
 #[derive(Args)]
@@ -37,7 +38,7 @@ pub struct RecordArgs {
     #[arg(short, long, value_parser = duration::positive)]
     duration: Option<Duration>,
     /// The length of an interval
-    #[arg(short, long, value_name = "DURATION", default_value = "1s", value_parser = live::interval)]
+    #[arg(short, long, value_name = "DURATION", default_value = "1s", value_parser = interval)]
     interval: Duration,
     /// Past this many processes in an interval, fold the least busy into their jobs
     #[arg(long, value_name = "N", default_value_t = 2000)]
@@ -54,11 +55,16 @@ pub struct RecordArgs {
     live: LiveArgs,
 }
 
-/// Why recording ended.
-enum End {
-    Told,
-    CommandExited(Result<ExitCode>),
-    Failed(anyhow::Error),
+/// Writes the session's records into the capture, until the time is up or COMMAND exits.
+struct Recorder {
+    selector: Selector,
+    folder: Folder,
+    spool: Spool,
+    child: Option<Child>,
+    /// COMMAND's, once it has exited.
+    status: Option<Result<ExitCode>>,
+    deadline: Option<Instant>,
+    progress: Option<progress::Recording>,
 }
 
 impl RecordArgs {
@@ -68,9 +74,9 @@ impl RecordArgs {
 
     async fn record(self) -> Result<ExitCode> {
         let filter = self.live.filter(&self.filter, Waiting::Never)?;
-        let mut child = Child::fork(&self.command, self.user_to_be.as_deref())?;
+        let child = Child::fork(&self.command, self.user_to_be.as_deref())?;
         let mut signals = Signals::listen()?;
-        signals::exit_if_told_twice()?;
+        live::exit_if_told_twice()?;
         let spool = unless(&mut signals, Spool::open(expand(&self.output)?, self.force)).await?;
         let mut session =
             match Session::start(self.live.settings(filter.clone(), self.interval)).await {
@@ -81,72 +87,78 @@ impl RecordArgs {
                         .and(Err(error));
                 }
             };
-        let mut selector = Selector::new(filter, session.header().slow_ns);
-        let mut folder = Folder::new(self.max_processes);
-        let mut keep = |records: Vec<Record>| {
-            let selected = records
-                .into_iter()
-                .flat_map(|record| selector.apply(record));
-            spool.write(selected.flat_map(|record| folder.apply(record)).collect());
-        };
         spool.begin(session.header().clone()).await;
-        keep(session.take_opening());
+        let mut recorder = Recorder {
+            selector: Selector::new(filter, session.header().slow_ns),
+            folder: Folder::new(self.max_processes),
+            spool,
+            child,
+            status: None,
+            deadline: None,
+            progress: None,
+        };
+        recorder.add(session.take_opening())?;
         let _ = writeln!(std::io::stderr(), "tracing {}", session.summary());
+        recorder.start(self.duration);
+        let ran = live::run(&mut session, &mut recorder, &mut signals).await;
+        recorder.progress = None;
 
-        child.iter_mut().for_each(Child::release);
-        // COMMAND's own output would run into the bar.
-        let mut progress = child
-            .is_none()
-            .then(|| progress::Recording::start(self.duration));
-        // Just before a tick that falls together with it, so that no sliver of an interval follows.
-        let length = self
-            .duration
-            .map(|it| it.saturating_sub(Duration::from_millis(2)));
-        let deadline = async {
-            tokio::time::sleep(length?).await;
-            Some(())
-        };
-        tokio::pin!(deadline);
-        let end = loop {
-            tokio::select! {
-                biased;
-                Some(()) = &mut deadline, if length.is_some() => break End::Told,
-                () = signals.next() => break End::Told,
-                () = spool.broken() => break End::Told,
-                Some(status) = async { Some(child.as_mut()?.wait().await) } => break End::CommandExited(status),
-                Some(records) = async { spool.room().await.ok()?; Some(session.next().await) } => match records {
-                    Ok(records) => {
-                        progress.iter_mut().for_each(|bar| bar.count(&records));
-                        keep(records);
-                    }
-                    Err(error) => break End::Failed(error),
-                },
-            }
-        };
-
-        drop(progress);
-        let mut ending = session.finish().await;
-        if let Ok(ending) = &mut ending {
-            keep(std::mem::take(&mut ending.records));
-        }
-        let totals = ending.as_ref().ok().map(|ending| ending.totals.clone());
-        if let Some(lost) = totals
-            .as_ref()
-            .map(|totals| totals.lost.total())
-            .filter(|lost| *lost > 0)
-        {
+        let end = session.finish(&mut recorder).await;
+        let totals = end.as_ref().ok().map(|end| end.totals.clone());
+        if let Some(lost @ 1..) = totals.as_ref().map(|totals| totals.lost.total()) {
             log::warn!("{lost} calls were not timed; `fstrace report` tells why");
         }
-        if let Some(child) = child.filter(|_| !matches!(end, End::CommandExited(_))) {
+        if let Some(child) = recorder.child {
             child.terminate();
         }
-        unless(&mut signals, spool.close(totals)).await?;
-        ending?;
-        match end {
-            End::Told => Ok(ExitCode::SUCCESS),
-            End::CommandExited(status) => status,
-            End::Failed(error) => Err(error),
+        unless(&mut signals, recorder.spool.close(totals)).await?;
+        end?;
+        ran?;
+        recorder.status.unwrap_or(Ok(ExitCode::SUCCESS))
+    }
+}
+
+impl Recorder {
+    fn start(&mut self, duration: Option<Duration>) {
+        match &mut self.child {
+            Some(child) => child.release(),
+            // COMMAND's own output would run into the bar.
+            None => self.progress = Some(progress::Recording::start(duration)),
         }
+        // Just before a tick that falls together with it, so that no sliver of an interval follows.
+        let length = duration.map(|it| it.saturating_sub(Duration::from_millis(2)));
+        self.deadline = length.map(|length| Instant::now() + length);
+    }
+}
+
+impl Sink<Vec<Record>> for Recorder {
+    fn add(&mut self, records: Vec<Record>) -> Result<()> {
+        if let Some(bar) = &mut self.progress {
+            bar.count(&records);
+        }
+        let selected = records.into_iter().flat_map(|it| self.selector.apply(it));
+        let folded = selected.flat_map(|it| self.folder.apply(it));
+        self.spool.write(folded.collect());
+        Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        self.spool.has_room()
+    }
+
+    async fn next_event(&mut self) -> Result<ControlFlow<()>> {
+        let deadline = self.deadline;
+        tokio::select! {
+            biased;
+            Some(()) = async { sleep_until(deadline?).await; Some(()) } => {}
+            is_written = self.spool.next_written() => if is_written {
+                return Ok(ControlFlow::Continue(()));
+            },
+            Some(status) = async { Some(self.child.as_mut()?.wait().await) } => {
+                (self.child, self.status) = (None, Some(status));
+            }
+        }
+        Ok(ControlFlow::Break(()))
     }
 }
 

@@ -48,9 +48,9 @@ impl Screen {
             EnterAlternateScreen,
             terminal::Clear(terminal::ClearType::All)
         )?;
-        std::thread::Builder::new().spawn(move || {
+        crate::bounded::spawn(move || {
             while event::read().is_ok_and(|event| sender.blocking_send(event).is_ok()) {}
-        })?;
+        });
         Ok(screen)
     }
 

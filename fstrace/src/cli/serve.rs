@@ -11,9 +11,8 @@ use clap::Args;
 
 use super::duration;
 use super::filter::FilterArgs;
-use super::live::{self, LiveArgs};
-use super::signals::Signals;
-use crate::live::{Session, Waiting};
+use super::live::{LiveArgs, interval};
+use crate::live::{self, Session, Signals, Sink, Waiting};
 use crate::serve::{self, Listener, Service, Store};
 
 /// How old the metrics can be.
@@ -39,7 +38,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
     /// The length of an interval in those captures
-    #[arg(short, long, value_name = "DURATION", default_value = "60s", value_parser = live::interval, requires = "keep")]
+    #[arg(short, long, value_name = "DURATION", default_value = "60s", value_parser = interval, requires = "keep")]
     interval: Duration,
     /// Remove the oldest of those captures to stay under this size
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = size, requires = "keep")]
@@ -63,10 +62,13 @@ impl ServeArgs {
         let mut signals = Signals::listen()?;
         let listener = Listener::bind(self.listen).await?;
         let store = match self.keep {
-            Some(folder) => Some(tokio::select! {
-                store = Store::open(folder, self.max_size) => store?,
-                () = signals.next() => return Ok(()),
-            }),
+            Some(folder) => match signals
+                .unless_told(Store::open(folder, self.max_size))
+                .await
+            {
+                Some(store) => Some(store?),
+                None => return Ok(()),
+            },
             None => None,
         };
         let mut tracing = self
@@ -83,7 +85,7 @@ impl ServeArgs {
         };
         let mut session = Session::start(tracing).await?;
         let mut service = Service::new(session.header(), settings, store);
-        service.add(session.take_opening());
+        service.add(session.take_opening())?;
         let _ = writeln!(
             std::io::stderr(),
             "serving http://{}/metrics\ntracing {}",
@@ -92,21 +94,9 @@ impl ServeArgs {
         );
         tokio::spawn(listener.serve(service.page()));
 
-        let end = loop {
-            tokio::select! {
-                biased;
-                () = signals.next() => break Ok(()),
-                records = session.next() => match records {
-                    Ok(records) => service.add(records),
-                    Err(error) => break Err(error),
-                },
-            }
-        };
-        let mut ending = session.finish().await;
-        if let Ok(ending) = &mut ending {
-            service.add(std::mem::take(&mut ending.records));
-        }
-        end.and(service.close().await).and(ending.map(drop))
+        let ran = live::run(&mut session, &mut service, &mut signals).await;
+        let end = session.finish(&mut service).await;
+        ran.and(service.close().await).and(end.map(drop))
     }
 }
 

@@ -1,5 +1,6 @@
 //! `fstrace top`: the full-screen view, live or of a capture.
 
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -9,17 +10,17 @@ use clap::Args;
 use clap::error::ErrorKind;
 use jiff::tz::TimeZone;
 use ratatui::crossterm::event::Event;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::time::MissedTickBehavior;
 
 use super::filter::FilterArgs;
-use super::live::{self, LiveArgs};
+use super::live::{LiveArgs, interval};
 use super::screen::Screen;
-use super::signals::Signals;
 use super::window::WindowArgs;
 use crate::analysis::{Query, SteadyClock};
 use crate::capture::Reader;
-use crate::live::{Session, Waiting};
+use crate::live::{self, Session, Signals, Sink, Waiting};
+use crate::model::{Header, Record};
 use crate::view::top::{History, Top};
 
 /// Someone is watching, so native counters are read more often than for a capture.
@@ -40,7 +41,7 @@ pub struct TopArgs {
     /// A capture to step through [default: trace this node]
     capture: Option<PathBuf>,
     /// The length of an interval; for a capture, how long each is shown while it plays
-    #[arg(short, long, value_name = "DURATION", default_value = "1s", value_parser = live::interval)]
+    #[arg(short, long, value_name = "DURATION", default_value = "1s", value_parser = interval)]
     interval: Duration,
     #[command(flatten)]
     window: WindowArgs,
@@ -50,10 +51,11 @@ pub struct TopArgs {
     live: LiveArgs,
 }
 
-enum Source {
-    Live(Box<Session>),
-    /// None once it has been read to its end.
-    Capture(Option<Box<Reader>>, tokio::time::Interval),
+/// The view on the terminal, and the keys that steer it.
+struct TopScreen {
+    top: Top,
+    screen: Screen,
+    quit: Signal,
 }
 
 impl TopArgs {
@@ -85,85 +87,92 @@ impl TopArgs {
             .clone()
             .unwrap_or_else(TimeZone::system);
         let reader = self.capture.as_deref().map(Reader::open).transpose()?;
-        let (mut signals, mut quit) = (Signals::listen()?, signal(SignalKind::quit())?);
-        let (header, mut source) = match reader {
-            Some(reader) => {
-                let start = SteadyClock::new(reader.header()).reached();
-                query.window = self.window.resolve(start.steady_ns, &zone)?;
-                let mut ticks = tokio::time::interval(self.interval);
-                ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-                (
-                    reader.header().clone(),
-                    Source::Capture(Some(Box::new(reader)), ticks),
-                )
-            }
-            None => {
-                let session = Session::start(settings).await?;
-                (session.header().clone(), Source::Live(Box::new(session)))
-            }
+        let (mut signals, quit) = (Signals::listen()?, signal(SignalKind::quit())?);
+        let Some(reader) = reader else {
+            let mut session = Session::start(settings).await?;
+            let mut screen = self.open(session.header(), &query, zone, quit)?;
+            return live::run(&mut session, &mut screen, &mut signals).await;
         };
-        let history = History::new(&header, &query).with_context(|| {
+        let start = SteadyClock::new(reader.header()).reached();
+        query.window = self.window.resolve(start.steady_ns, &zone)?;
+        let screen = self.open(reader.header(), &query, zone, quit)?;
+        let played = signals.unless_told(screen.play(reader, self.interval));
+        played.await.unwrap_or(Ok(()))
+    }
+
+    fn open(
+        &self,
+        header: &Header,
+        query: &Query,
+        zone: TimeZone,
+        quit: Signal,
+    ) -> Result<TopScreen> {
+        let history = History::new(header, query).with_context(|| {
             format!(
                 "--host leaves out {}, which is the only node here",
                 crate::escape::safe(&header.host)
             )
         })?;
         let has_colour = std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
-        let mut top = Top::new(history, self.capture.is_none(), zone, has_colour);
-        let mut screen = Screen::open()?;
-        loop {
-            screen.draw(|frame| top.draw(frame))?;
-            tokio::select! {
-                biased;
-                () = signals.next() => return Ok(()),
-                _ = quit.recv() => return Ok(()),
-                event = screen.event() => match event {
-                    None => return Ok(()),
-                    Some(Event::Key(key)) if !top.press(key) => return Ok(()),
-                    Some(_) => {}
-                },
-                fed = source.feed(&mut top) => fed?,
-            }
-        }
+        Ok(TopScreen {
+            top: Top::new(history, self.capture.is_none(), zone, has_colour),
+            screen: Screen::open()?,
+            quit,
+        })
     }
 }
 
-impl Source {
-    /// Returns when there is something new to show. Nothing is lost if it is cancelled.
-    async fn feed(&mut self, top: &mut Top) -> Result<()> {
-        match self {
-            Self::Live(session) => {
-                let records = session.next().await?;
-                records
-                    .into_iter()
-                    .for_each(|record| top.history.push(record));
-                top.tick();
-            }
-            Self::Capture(reader, _) if top.wants_more() => {
-                tokio::task::yield_now().await;
-                read(reader, top);
-            }
-            Self::Capture(reader, ticks) => {
-                ticks.tick().await;
-                top.tick();
-                read(reader, top);
-            }
-        }
+impl Sink<Vec<Record>> for TopScreen {
+    fn add(&mut self, records: Vec<Record>) -> Result<()> {
+        records.into_iter().for_each(|it| self.top.history.push(it));
+        self.top.tick();
         Ok(())
     }
+
+    async fn next_event(&mut self) -> Result<ControlFlow<()>> {
+        self.screen.draw(|frame| self.top.draw(frame))?;
+        let goes_on = tokio::select! {
+            biased;
+            _ = self.quit.recv() => false,
+            event = self.screen.event() => match event {
+                Some(Event::Key(key)) => self.top.press(key),
+                other => other.is_some(),
+            },
+        };
+        Ok(match goes_on {
+            true => ControlFlow::Continue(()),
+            false => ControlFlow::Break(()),
+        })
+    }
 }
 
-fn read(reader: &mut Option<Box<Reader>>, top: &mut Top) {
-    let start = Instant::now();
-    while top.wants_more() && start.elapsed() < READING_TURN {
-        match reader.as_mut().and_then(Iterator::next) {
-            Some(record) => top.history.push(record),
-            None => top.end(
-                &reader
-                    .take()
-                    .map(|it| it.finish().warnings)
-                    .unwrap_or_default(),
-            ),
+impl TopScreen {
+    /// Reads a capture only as far as the view has come, and shows each interval for `pace`.
+    async fn play(mut self, reader: Reader, pace: Duration) -> Result<()> {
+        let mut reader = Some(reader);
+        let mut ticks = tokio::time::interval(pace);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let wants_more = self.top.wants_more();
+            tokio::select! {
+                biased;
+                flow = self.next_event() => match flow? {
+                    ControlFlow::Break(()) => return Ok(()),
+                    ControlFlow::Continue(()) => continue,
+                },
+                () = tokio::task::yield_now(), if wants_more => {}
+                _ = ticks.tick(), if !wants_more => self.top.tick(),
+            }
+            let start = Instant::now();
+            while self.top.wants_more() && start.elapsed() < READING_TURN {
+                match reader.as_mut().and_then(Iterator::next) {
+                    Some(record) => self.top.history.push(record),
+                    None => {
+                        let warnings = reader.take().map(|it| it.finish().warnings);
+                        self.top.end(&warnings.unwrap_or_default());
+                    }
+                }
+            }
         }
     }
 }

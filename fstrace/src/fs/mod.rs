@@ -15,6 +15,7 @@ pub mod sources;
 pub mod tracing;
 
 use crate::model::FileSystem;
+use crate::units;
 
 /// In the order in which help and `doctor` list them.
 pub static ALL: &[&Description] = &[
@@ -51,4 +52,10 @@ pub fn describe(fs: FileSystem) -> Option<&'static Description> {
 /// The file systems whose clients are traced.
 pub fn traced() -> impl Iterator<Item = &'static Description> + Clone {
     ALL.iter().copied().filter(|known| known.client.is_some())
+}
+
+/// The traced file systems in a sentence, as `Lustre, CephFS or GlusterFS`.
+pub fn traced_titles(conjunction: &str) -> String {
+    let titles = Vec::from_iter(traced().map(|known| known.title));
+    units::joined(&titles, conjunction)
 }

@@ -3,18 +3,18 @@
 use anyhow::Result;
 
 use super::Settings;
-use super::probing::Probing;
+use super::tracer_thread::TracerThread;
 use crate::model::{Diagnosis, Record};
 use crate::stats;
 
 pub async fn diagnose(settings: Settings) -> Result<Diagnosis> {
     let filter = settings.trace.filter.clone();
     let node = super::header(settings.interval, settings.trace.slow, &filter)?;
-    let (records, obstacle) = match Probing::start(settings.trace).await {
+    let (records, obstacle) = match TracerThread::start(settings.trace).await {
         Ok((_, readiness)) => (readiness.records, readiness.obstacle),
         Err(error) => (Vec::new(), Some(error)),
     };
-    let mounts = super::mounts(&records, &filter);
+    let mounts = super::session::mounts(&records, &filter);
     let probe = |record| match record {
         Record::Probe(probe) => Some(probe),
         _ => None,

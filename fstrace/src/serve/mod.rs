@@ -19,6 +19,7 @@ pub use self::keep::Store;
 use self::metrics::Metrics;
 use self::presence::Presence;
 use crate::analysis::{Catalog, Selector};
+use crate::live::Sink;
 use crate::model::{EventKind, Filter, Header, Interval, MountId, Record};
 
 /// Calls on a mount can still end for a while after it has gone.
@@ -62,25 +63,6 @@ impl Service {
         self.page.clone()
     }
 
-    pub fn add(&mut self, records: Vec<Record>) {
-        let selected = records.into_iter().flat_map(|it| self.selector.apply(it));
-        for record in selected.collect::<Vec<_>>() {
-            self.catalog.learn(&record);
-            self.presence.learn(&record);
-            self.page.update(|metrics| metrics.learn(&record));
-            if let Some(keeper) = &mut self.keeper {
-                keeper.learn(&record);
-            }
-            match record {
-                Record::Interval(interval) => self.count(&interval),
-                Record::Event(event) if event.kind == EventKind::Unmounted => self
-                    .unmounted_ns
-                    .extend(event.mount.map(|id| (id, self.now_ns))),
-                _ => {}
-            }
-        }
-    }
-
     fn count(&mut self, interval: &Interval) {
         self.now_ns = self.now_ns.saturating_add(interval.length_ns);
         self.presence.look();
@@ -104,5 +86,27 @@ impl Service {
             Some(keeper) => keeper.close().await,
             None => Ok(()),
         }
+    }
+}
+
+impl Sink<Vec<Record>> for Service {
+    fn add(&mut self, records: Vec<Record>) -> Result<()> {
+        let selected = records.into_iter().flat_map(|it| self.selector.apply(it));
+        for record in selected.collect::<Vec<_>>() {
+            self.catalog.learn(&record);
+            self.presence.learn(&record);
+            self.page.update(|metrics| metrics.learn(&record));
+            if let Some(keeper) = &mut self.keeper {
+                keeper.learn(&record);
+            }
+            match record {
+                Record::Interval(interval) => self.count(&interval),
+                Record::Event(event) if event.kind == EventKind::Unmounted => self
+                    .unmounted_ns
+                    .extend(event.mount.map(|id| (id, self.now_ns))),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 }

@@ -4,25 +4,20 @@
 //! readable whenever a write has ended.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::io::Write;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use flate2::{Compression, write::GzEncoder};
 
 use super::chapter::Chapter;
-use crate::capture::{Output, Writer};
+use crate::capture;
 use crate::model::{
     Event, EventKind, Header, Interval, Mount, MountId, Owner, OwnerId, ProbeState, Record,
 };
 
-const ENDED: &str = "the capture has ended";
-
 /// Knows what the capture has defined so far.
 pub struct Encoder {
-    /// None once it has ended.
-    writer: Option<Writer>,
-    text: Text,
+    text: capture::Encoder,
     probes: Vec<ProbeState>,
     mounts: BTreeMap<MountId, Mount>,
     owners: HashMap<OwnerId, Owner>,
@@ -30,10 +25,8 @@ pub struct Encoder {
 
 impl Encoder {
     pub fn new(header: &Header) -> Result<Self> {
-        let text = Text::default();
         Ok(Self {
-            writer: Some(Writer::new(Output::stream("memory", text.clone()), header)?),
-            text,
+            text: capture::Encoder::new(header)?,
             probes: Vec::new(),
             mounts: BTreeMap::new(),
             owners: HashMap::new(),
@@ -83,38 +76,14 @@ impl Encoder {
 
     /// The node's books tell of other jobs, so a job's capture has none.
     pub fn end(&mut self) -> Result<Vec<u8>> {
-        self.writer.take().context(ENDED)?.finish_without_totals()?;
-        self.text.compress()
+        self.text.end(None)?;
+        self.encode(Vec::new())
     }
 
     fn encode(&mut self, records: Vec<Record>) -> Result<Vec<u8>> {
-        let writer = self.writer.as_mut().context(ENDED)?;
-        records.iter().try_for_each(|it| writer.write(it))?;
-        self.text.compress()
-    }
-}
-
-#[derive(Clone, Default)]
-struct Text(Arc<Mutex<Vec<u8>>>);
-
-impl Text {
-    fn lock(&self) -> MutexGuard<'_, Vec<u8>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn compress(&self) -> Result<Vec<u8>> {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-        encoder.write_all(&std::mem::take(&mut *self.lock()))?;
-        Ok(encoder.finish()?)
-    }
-}
-
-impl Write for Text {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.lock().write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        records.iter().try_for_each(|it| self.text.add(it))?;
+        let mut member = GzEncoder::new(Vec::new(), Compression::default());
+        member.write_all(&self.text.take())?;
+        Ok(member.finish()?)
     }
 }

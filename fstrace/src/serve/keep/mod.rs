@@ -36,11 +36,15 @@ const MOST_JOBS: usize = 2048;
 /// Users can make up ids in their environments, and must not crowd out the others.
 const MOST_CLAIMED_BY_ONE_USER: usize = 512;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Health {
+    /// The jobs whose captures are open.
     pub jobs: usize,
+    /// What this node's captures take on the disk.
     pub bytes: u64,
+    /// The calls that could not be written yet.
     pub waiting: u64,
+    /// The calls that will never be written.
     pub dropped: u64,
 }
 
@@ -249,11 +253,11 @@ impl Keeper {
     }
 
     pub fn health(&self) -> Health {
+        let stored = self.store.health();
         Health {
             jobs: self.jobs.len(),
-            bytes: self.store.bytes(),
-            waiting: self.store.waiting(),
-            dropped: self.refused.saturating_add(self.store.dropped()),
+            dropped: self.refused.saturating_add(stored.dropped),
+            ..stored
         }
     }
 

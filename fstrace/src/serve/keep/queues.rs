@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use super::Health;
 use super::files::{Files, Progress, TooLarge};
 use super::folder::Folder;
 use super::store::Order;
@@ -40,16 +41,13 @@ impl Queues {
         }
     }
 
-    pub fn bytes(&self) -> u64 {
-        self.files.bytes()
-    }
-
-    pub fn waiting(&self) -> u64 {
-        self.waiting
-    }
-
-    pub fn dropped(&self) -> u64 {
-        self.dropped
+    pub fn health(&self) -> Health {
+        Health {
+            jobs: 0,
+            bytes: self.files.bytes(),
+            waiting: self.waiting,
+            dropped: self.dropped,
+        }
     }
 
     pub fn is_stalled(&self) -> bool {
@@ -76,7 +74,7 @@ impl Queues {
     }
 
     /// `note` is called after each job.
-    pub fn retry(&mut self, now: Instant, note: impl Fn(&Self)) {
+    pub fn retry(&mut self, now: Instant, note: impl Fn(Health)) {
         let stalled = self.jobs.iter().filter(|(_, it)| !it.orders.is_empty());
         for serial in Vec::from_iter(stalled.map(|(serial, _)| *serial)) {
             self.write(serial, now);
@@ -84,17 +82,17 @@ impl Queues {
             if ended.is_some_and(|then| now.duration_since(then) >= LONGEST_WAIT) {
                 self.give_up(serial);
             }
-            note(self);
+            note(self.health());
         }
     }
 
     /// Tries each job a last time. `note` is called after each.
-    pub fn close(mut self, note: impl Fn(&Self)) {
+    pub fn close(mut self, note: impl Fn(Health)) {
         self.files.stop_waiting_for_room();
         while let Some(&serial) = self.jobs.keys().next() {
             self.write(serial, Instant::now());
             self.give_up(serial);
-            note(&self);
+            note(self.health());
         }
     }
 

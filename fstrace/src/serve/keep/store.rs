@@ -1,18 +1,20 @@
 //! Writes the jobs' captures on a thread of its own, since their folder may hang.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::mpsc::RecvTimeoutError;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
+use tokio::time::timeout;
 
+use super::Health;
 use super::chapter::Chapter;
 use super::folder::Folder;
 use super::queues::Queues;
+use crate::bounded::{Worker, WorkerState};
 use crate::model::{Header, Text};
 
 const BACKLOG: usize = 512;
@@ -34,20 +36,15 @@ pub struct Order {
 
 pub struct Store {
     name: String,
-    orders: mpsc::Sender<Order>,
-    shared: Arc<Shared>,
-    ended: oneshot::Receiver<()>,
+    worker: Worker<StoreThread>,
+    /// Sent after every attempt to write, so it also shows that the folder answers.
+    health: watch::Receiver<Health>,
 }
 
-#[derive(Default)]
-struct Shared {
-    /// The orders that the thread has not yet dealt with.
-    backlog: AtomicUsize,
-    /// Rises for as long as the folder answers.
-    attempts: AtomicU64,
-    bytes: AtomicU64,
-    waiting: AtomicU64,
-    dropped: AtomicU64,
+struct StoreThread {
+    queues: Queues,
+    health: watch::Sender<Health>,
+    retried: Instant,
 }
 
 impl Store {
@@ -58,107 +55,74 @@ impl Store {
         }
         let name = path.display().to_string();
         let host = nix::unistd::gethostname()?;
-        let (orders, inbox) = mpsc::channel();
         let (opened, is_open) = oneshot::channel();
-        let (end, ended) = oneshot::channel();
-        let shared = Arc::<Shared>::default();
-        let theirs = Arc::clone(&shared);
-        std::thread::Builder::new().spawn(move || {
+        let (publisher, health) = watch::channel(Health::default());
+        let worker = Worker::start(move || {
             let mut folder = Folder::new(path, &host.to_string_lossy());
-            let outcome = folder.open();
-            let has_failed = outcome.is_err();
-            match opened.send(outcome) {
-                Ok(()) if has_failed => return,
-                // The service has started without it, and each write tries again.
-                Err(Err(error)) => log::warn!("{error:#}"),
-                _ => {}
+            // The service may have started without the folder. Each write then tries again.
+            if let Err(Err(error)) = opened.send(folder.open()) {
+                log::warn!("{error:#}");
             }
-            run(Queues::new(folder, max_bytes), &inbox, &theirs);
-            let _ = end.send(());
-        })?;
-        match tokio::time::timeout(Duration::from_secs(2), is_open).await {
+            let queues = Queues::new(folder, max_bytes);
+            publisher.send_replace(queues.health());
+            StoreThread {
+                queues,
+                health: publisher,
+                retried: Instant::now(),
+            }
+        });
+        match timeout(Duration::from_secs(2), is_open).await {
             Ok(opened) => opened??,
-            // The metrics must not wait for it.
+            // The metrics must not wait for the folder.
             Err(_) => log::warn!("waiting for the file system that holds {name}"),
         }
         Ok(Self {
             name,
-            orders,
-            shared,
-            ended,
+            worker,
+            health,
         })
     }
 
     pub fn has_room(&self) -> bool {
-        self.shared.backlog.load(Relaxed) < BACKLOG
+        self.worker.backlog() < BACKLOG
     }
 
     pub fn send(&self, order: Order) {
-        self.shared.backlog.fetch_add(1, Relaxed);
-        let _ = self.orders.send(order);
+        self.worker.ask(|thread| {
+            thread.queues.add(order, Instant::now());
+            thread.health.send_replace(thread.queues.health());
+        });
     }
 
-    pub fn bytes(&self) -> u64 {
-        self.shared.bytes.load(Relaxed)
-    }
-
-    /// The calls that could not be written yet.
-    pub fn waiting(&self) -> u64 {
-        self.shared.waiting.load(Relaxed)
-    }
-
-    /// The calls that will never be written.
-    pub fn dropped(&self) -> u64 {
-        self.shared.dropped.load(Relaxed)
+    pub fn health(&self) -> Health {
+        *self.health.borrow()
     }
 
     /// Waits for as long as writing gets on.
     pub async fn close(mut self) -> Result<()> {
-        drop(self.orders);
+        self.worker.finish(|StoreThread { queues, health, .. }| {
+            queues.close(|now| _ = health.send_replace(now));
+        });
         loop {
-            let before = self.shared.attempts.load(Relaxed);
-            if tokio::time::timeout(PATIENCE, &mut self.ended)
-                .await
-                .is_ok()
-            {
-                return Ok(());
+            match timeout(PATIENCE, self.health.changed()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(_has_ended)) => return Ok(()),
+                Err(_) => bail!(
+                    "gave up waiting for the file system that holds {}; keep captures on a local disk",
+                    self.name
+                ),
             }
-            ensure!(
-                self.shared.attempts.load(Relaxed) > before,
-                "gave up waiting for the file system that holds {}; keep captures on a local disk",
-                self.name
-            );
         }
     }
 }
 
-fn run(mut queues: Queues, orders: &mpsc::Receiver<Order>, shared: &Shared) {
-    let publish = |queues: &Queues| {
-        shared.bytes.store(queues.bytes(), Relaxed);
-        shared.waiting.store(queues.waiting(), Relaxed);
-        shared.dropped.store(queues.dropped(), Relaxed);
-        shared.attempts.fetch_add(1, Relaxed);
-    };
-    publish(&queues);
-    let mut retried = Instant::now();
-    loop {
-        // With nothing to try again, it sleeps until the next order.
-        let pause = match queues.is_stalled() {
-            true => RETRY_EVERY.saturating_sub(retried.elapsed()),
-            false => Duration::MAX,
-        };
-        match orders.recv_timeout(pause) {
-            Ok(order) => {
-                queues.add(order, Instant::now());
-                publish(&queues);
-                shared.backlog.fetch_sub(1, Relaxed);
-            }
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return queues.close(publish),
-        }
-        if retried.elapsed() >= RETRY_EVERY {
-            queues.retry(Instant::now(), publish);
-            retried = Instant::now();
-        }
+impl WorkerState for StoreThread {
+    fn due(&self) -> Option<Instant> {
+        self.queues.is_stalled().then(|| self.retried + RETRY_EVERY)
+    }
+
+    fn work_when_due(&mut self) {
+        (self.queues).retry(Instant::now(), |now| _ = self.health.send_replace(now));
+        self.retried = Instant::now();
     }
 }

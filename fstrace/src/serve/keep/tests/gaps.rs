@@ -115,9 +115,15 @@ fn ended_jobs_wait_only_so_long_and_so_many() {
     for serial in 1..=2050 {
         queues.add(order(serial, START, minute(1), true), now);
     }
-    assert_eq!((queues.waiting(), queues.dropped()), (13 + 2048, 2));
+    assert_eq!(
+        (queues.health().waiting, queues.health().dropped),
+        (13 + 2048, 2)
+    );
     queues.retry(now + Duration::from_secs(3600), |_| {});
-    assert_eq!((queues.waiting(), queues.dropped()), (13, 2050));
+    assert_eq!(
+        (queues.health().waiting, queues.health().dropped),
+        (13, 2050)
+    );
     fs::remove_file(&folder).unwrap();
     queues.close(|_| {});
     assert_eq!(books(&report(&captures(&folder))), [13, 0, 0]);
@@ -138,7 +144,7 @@ fn a_job_goes_on_in_a_new_file_whatever_befalls_the_open_one() {
         mishap(&captures(&folder)[0]);
         queues.add(order(1, START + 60 * SECOND, minute(17), true), now);
         assert_eq!(books(&report(&captures(&folder))), [17, 0, 11]);
-        assert_eq!((queues.bytes(), queues.dropped()), (4096, 0));
+        assert_eq!((queues.health().bytes, queues.health().dropped), (4096, 0));
     }
 }
 
@@ -222,7 +228,7 @@ fn an_interval_that_can_never_fit_leaves_its_count() {
     queues.add(order(1, START, minute(3), false), now);
     queues.add(order(1, START + 60 * SECOND, large, false), now);
     queues.add(order(1, START + 120 * SECOND, minute(5), true), now);
-    assert_eq!((queues.waiting(), queues.dropped()), (0, 200));
+    assert_eq!((queues.health().waiting, queues.health().dropped), (0, 200));
     assert_eq!(books(&report(&captures(&folder))), [8, 200, 0]);
 }
 

@@ -3,9 +3,13 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+use crate::bounded;
+
+/// The default listens to none.
+#[derive(Default)]
 pub struct Signals(Vec<Signal>);
 
 impl Signals {
@@ -27,20 +31,25 @@ impl Signals {
         })
         .await;
     }
+
+    /// What `work` gives, unless a signal comes first and drops it.
+    pub async fn unless_told<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.next() => None,
+            result = work => Some(result),
+        }
+    }
 }
 
 /// Ends the process if it is told to twice and still does not, as when the kernel holds up the
 /// attaching or detaching of a probe.
 pub fn exit_if_told_twice() -> Result<()> {
     const GRACE: Duration = Duration::from_secs(5);
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let mut signals = {
-        let _entered = runtime.enter();
-        Signals::listen()?
-    };
+    let (listening, is_listening) = std::sync::mpsc::channel();
     let watch = async move {
+        let mut signals = Signals::listen()?;
+        listening.send(())?;
         signals.next().await;
         tokio::time::sleep(GRACE).await;
         // One that came with the first, as from both a terminal and `sudo`, is no second order.
@@ -51,11 +60,12 @@ pub fn exit_if_told_twice() -> Result<()> {
         log::warn!("gave up; the next run removes any kprobes that are left");
         std::process::exit(1)
     };
-    std::thread::Builder::new().spawn(move || runtime.block_on(watch))?;
-    Ok(())
+    // On a thread of its own, as the main one may be what the kernel holds up.
+    bounded::spawn(|| super::block_on::<()>(watch));
+    is_listening.recv().context("cannot listen for signals")
 }
 
-/// As under `nohup`.
+/// Whether the process was started with SIGHUP ignored, as by `nohup`.
 fn ignores_hangup() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status

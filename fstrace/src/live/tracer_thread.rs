@@ -1,0 +1,189 @@
+//! Runs the tracer on a thread of its own, so that signals and timers never wait for it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Error, Result, anyhow};
+
+use crate::bounded::{PendingAnswer, Worker, WorkerState};
+use crate::fs;
+use crate::kernel::monotonic_ns;
+use crate::model::{Interval, Layer, ProbeStatus, Record, Totals};
+use crate::trace::{Clock, Journal, ProbeChoice, Settings, Tracer};
+
+const POLL_EVERY: Duration = Duration::from_millis(250);
+/// Polls that take long, as on a node with thousands of mounts, come this much more seldom.
+const POLL_EVERY_AT_MOST: Duration = Duration::from_secs(1);
+
+const GONE: &str = "the tracer has stopped";
+
+type Tick = (Vec<Record>, Interval);
+
+/// Dropping it waits until the probes are detached.
+pub struct TracerThread {
+    worker: Worker<IntervalSource>,
+    tick: Option<PendingAnswer<Result<Tick>>>,
+    is_attached: bool,
+}
+
+/// The mounts and probes as they are at the start.
+pub struct Readiness {
+    pub records: Vec<Record>,
+    /// Why nothing is traced.
+    pub obstacle: Option<Error>,
+}
+
+enum IntervalSource {
+    Probes {
+        tracer: Box<Tracer>,
+        poll_due: Instant,
+    },
+    /// Without probes there are still intervals, for the native counters.
+    Clock(Clock),
+}
+
+impl TracerThread {
+    /// Fails only if a mechanism that was asked for by name cannot be had.
+    pub async fn start(settings: Settings) -> Result<(Self, Readiness)> {
+        let mut this = Self {
+            worker: Worker::start(|| IntervalSource::Clock(Clock::start())),
+            tick: None,
+            is_attached: false,
+        };
+        let (readiness, is_attached) = (this.worker)
+            .ask(|source| {
+                (
+                    source.attach(settings),
+                    matches!(source, IntervalSource::Probes { .. }),
+                )
+            })
+            .await
+            .context(GONE)?;
+        this.is_attached = is_attached;
+        Ok((this, readiness?))
+    }
+
+    /// Whether mounts that appear will be traced.
+    pub fn is_attached(&self) -> bool {
+        self.is_attached
+    }
+
+    pub async fn begin(&mut self) -> Result<()> {
+        let begun = self.worker.ask(|source| match source {
+            IntervalSource::Probes { tracer, .. } => tracer.begin(),
+            IntervalSource::Clock(clock) => *clock = Clock::start(),
+        });
+        begun.await.context(GONE)
+    }
+
+    /// Whether a call of [`Self::tick`] was cancelled, so that the next takes its answer.
+    pub fn is_ticking(&self) -> bool {
+        self.tick.is_some()
+    }
+
+    pub async fn tick(&mut self) -> Result<Tick> {
+        let ask = || self.worker.ask(IntervalSource::tick).into_future();
+        let answer = self.tick.get_or_insert_with(ask).await;
+        self.tick = None;
+        answer.context(GONE)?
+    }
+
+    pub async fn finish(&mut self) -> Result<(Vec<Record>, Interval, Totals)> {
+        let finished = self.worker.ask(|source| match source {
+            IntervalSource::Probes { tracer, .. } => tracer.finish(),
+            IntervalSource::Clock(_) => source
+                .tick()
+                .map(|(records, interval)| (records, interval, Totals::default())),
+        });
+        finished.await.context(GONE)?
+    }
+}
+
+impl Drop for TracerThread {
+    fn drop(&mut self) {
+        let _ = self.worker.finish(drop).recv();
+    }
+}
+
+impl IntervalSource {
+    fn attach(&mut self, settings: Settings) -> Result<Readiness> {
+        let choice = settings.probes;
+        let tracer = match choice {
+            ProbeChoice::None => Err(anyhow!(
+                "--probes none leaves only the file systems' own counters, and there are none \
+                 here; `fstrace doctor` lists the sources"
+            )),
+            _ => Tracer::attach(settings),
+        };
+        match tracer {
+            Ok(mut tracer) => {
+                tracer.check_choices()?;
+                let records = tracer.take_records();
+                let obstacle = (!tracer.traces_anything()).then(|| obstacle(&records));
+                *self = Self::Probes {
+                    tracer: Box::new(tracer),
+                    poll_due: Instant::now() + POLL_EVERY,
+                };
+                Ok(Readiness { records, obstacle })
+            }
+            Err(error) if matches!(choice, ProbeChoice::Kprobe | ProbeChoice::Fentry) => Err(error),
+            Err(error) => Ok(Readiness {
+                records: Vec::new(),
+                obstacle: Some(error),
+            }),
+        }
+    }
+
+    fn tick(&mut self) -> Result<Tick> {
+        match self {
+            Self::Probes { tracer, .. } => tracer.tick(),
+            Self::Clock(clock) => {
+                let mut journal = Journal::default();
+                let interval = clock.lap(monotonic_ns(), &mut journal);
+                Ok((journal.take(), interval))
+            }
+        }
+    }
+}
+
+impl WorkerState for IntervalSource {
+    fn due(&self) -> Option<Instant> {
+        match self {
+            Self::Probes { poll_due, .. } => Some(*poll_due),
+            Self::Clock(_) => None,
+        }
+    }
+
+    fn work_when_due(&mut self) {
+        if let Self::Probes { tracer, poll_due } = self {
+            let began = Instant::now();
+            if let Err(error) = tracer.poll() {
+                log::warn!("{error:#}");
+            }
+            let pause = (100 * began.elapsed()).clamp(POLL_EVERY, POLL_EVERY_AT_MOST);
+            *poll_due = Instant::now() + pause;
+        }
+    }
+}
+
+fn obstacle(records: &[Record]) -> Error {
+    let reason = records.iter().find_map(|record| match record {
+        Record::Probe(state)
+            if state.status == ProbeStatus::Unavailable && state.layer <= Layer::Fop =>
+        {
+            Some(format!(
+                "{} cannot be traced: {}",
+                state.fs,
+                state.reason.as_ref()?
+            ))
+        }
+        _ => None,
+    });
+    let nothing_mounted = || {
+        format!(
+            "there is nothing to trace: no {} client is mounted, or none that --fs allows; \
+             mount one, or give --wait to start without",
+            fs::traced_titles("or")
+        )
+    };
+    anyhow!(reason.unwrap_or_else(nothing_mounted))
+}
