@@ -13,7 +13,7 @@ use super::duration;
 use super::filter::FilterArgs;
 use super::live::{LiveArgs, interval};
 use crate::live::{self, Session, Signals, Sink, Waiting};
-use crate::serve::{self, Listener, Service, Store};
+use crate::serve::{self, CaptureStore, Listener, Service};
 
 /// How old the metrics can be.
 const REFRESH: Duration = Duration::from_secs(1);
@@ -63,7 +63,7 @@ impl ServeArgs {
         let listener = Listener::bind(self.listen).await?;
         let store = match self.keep {
             Some(folder) => match signals
-                .unless_told(Store::open(folder, self.max_size))
+                .unless_told(CaptureStore::open(folder, self.max_size))
                 .await
             {
                 Some(store) => Some(store?),
@@ -75,7 +75,7 @@ impl ServeArgs {
             .live
             .settings(filter.clone(), self.interval.min(REFRESH));
         tracing.wait = true;
-        let settings = serve::Settings {
+        let settings = serve::ServiceSettings {
             filter,
             job_variables: tracing.trace.job_variables.clone(),
             max_series: self.max_series as usize,

@@ -30,7 +30,7 @@ const MOST_REQUEST_BYTES: usize = 16 * 1024;
 
 /// The metrics, rendered at most once between two updates however many ask.
 #[derive(Clone)]
-pub struct Page(Arc<Mutex<Rendering>>);
+pub struct MetricsPage(Arc<Mutex<Rendering>>);
 
 struct Rendering {
     metrics: Metrics,
@@ -38,7 +38,7 @@ struct Rendering {
     gzipped: Option<Bytes>,
 }
 
-impl Page {
+impl MetricsPage {
     pub fn new(metrics: Metrics) -> Self {
         Self(Arc::new(Mutex::new(Rendering {
             metrics,
@@ -93,7 +93,7 @@ impl Listener {
         self.0.local_addr()
     }
 
-    pub async fn serve(self, page: Page) {
+    pub async fn serve(self, page: MetricsPage) {
         let router = Router::new()
             .route("/", get(async || "fstrace's metrics are at /metrics\n"))
             .route("/metrics", get(metrics))
@@ -127,7 +127,10 @@ impl Listener {
     }
 }
 
-async fn metrics(State(page): State<Page>, headers: HeaderMap) -> Result<Response, StatusCode> {
+async fn metrics(
+    State(page): State<MetricsPage>,
+    headers: HeaderMap,
+) -> Result<Response, StatusCode> {
     let kind = [(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)];
     let encodings = headers.get(ACCEPT_ENCODING).and_then(|it| it.to_str().ok());
     let mut encodings = encodings.unwrap_or_default().split(',');

@@ -1,11 +1,12 @@
 //! The node's service: one session feeds the metrics for Prometheus and a capture for every job.
 //!
-//! Nothing here waits on a file system but the thread behind [`Store`].
+//! Nothing here waits on a file system but the thread behind [`CaptureStore`].
 
 mod http;
-mod keep;
+mod job_captures;
 mod metrics;
 mod presence;
+mod probe_states;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -13,9 +14,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 pub use self::http::Listener;
-use self::http::Page;
-use self::keep::Keeper;
-pub use self::keep::Store;
+use self::http::MetricsPage;
+pub use self::job_captures::CaptureStore;
+use self::job_captures::JobCaptures;
 use self::metrics::Metrics;
 use self::presence::Presence;
 use crate::analysis::{Catalog, Selector};
@@ -25,7 +26,7 @@ use crate::model::{EventKind, Filter, Header, Interval, MountId, Record};
 /// Calls on a mount can still end for a while after it has gone.
 const MOUNT_REMEMBERED_NS: u64 = 3600 * 1_000_000_000;
 
-pub struct Settings {
+pub struct ServiceSettings {
     pub filter: Filter,
     pub job_variables: Vec<String>,
     pub max_series: usize,
@@ -39,19 +40,19 @@ pub struct Service {
     selector: Selector,
     catalog: Catalog,
     presence: Presence,
-    page: Page,
-    keeper: Option<Keeper>,
+    page: MetricsPage,
+    captures: Option<JobCaptures>,
     /// The sum of the intervals so far.
     now_ns: u64,
     unmounted_ns: HashMap<MountId, u64>,
 }
 
 impl Service {
-    pub fn new(header: &Header, settings: Settings, store: Option<Store>) -> Self {
+    pub fn new(header: &Header, settings: ServiceSettings, store: Option<CaptureStore>) -> Self {
         Self {
             catalog: Catalog::new(header.host.clone()),
-            page: Page::new(Metrics::new(header, settings.max_series, settings.expire)),
-            keeper: store.map(|store| Keeper::new(header, &settings, store)),
+            page: MetricsPage::new(Metrics::new(header, settings.max_series, settings.expire)),
+            captures: store.map(|store| JobCaptures::new(header, &settings, store)),
             presence: Presence::new(settings.job_variables),
             selector: Selector::new(settings.filter, header.slow_ns),
             now_ns: 0,
@@ -59,16 +60,16 @@ impl Service {
         }
     }
 
-    pub fn page(&self) -> Page {
+    pub fn page(&self) -> MetricsPage {
         self.page.clone()
     }
 
     fn count(&mut self, interval: &Interval) {
         self.now_ns = self.now_ns.saturating_add(interval.length_ns);
         self.presence.look();
-        let keeping = self.keeper.as_mut().map(|keeper| {
-            keeper.add(&self.catalog, interval, |job| self.presence.has(job));
-            keeper.health()
+        let keeping = self.captures.as_mut().map(|captures| {
+            captures.add(&self.catalog, interval, |job| self.presence.has(job));
+            captures.health()
         });
         self.page.update(|metrics| {
             metrics.add(&self.catalog, interval, &self.presence.names());
@@ -82,8 +83,8 @@ impl Service {
 
     /// Closes the captures of the jobs that are still running.
     pub async fn close(self) -> Result<()> {
-        match self.keeper {
-            Some(keeper) => keeper.close().await,
+        match self.captures {
+            Some(captures) => captures.close().await,
             None => Ok(()),
         }
     }
@@ -96,8 +97,8 @@ impl Sink<Vec<Record>> for Service {
             self.catalog.learn(&record);
             self.presence.learn(&record);
             self.page.update(|metrics| metrics.learn(&record));
-            if let Some(keeper) = &mut self.keeper {
-                keeper.learn(&record);
+            if let Some(captures) = &mut self.captures {
+                captures.learn(&record);
             }
             match record {
                 Record::Interval(interval) => self.count(&interval),

@@ -6,24 +6,24 @@ use std::collections::BTreeMap;
 use super::table::Key;
 
 #[derive(Clone, Copy, Default)]
-pub struct Waiting {
+pub struct BlockedGauge {
     pub calls: u64,
     pub oldest_ns: u64,
 }
 
 #[derive(Default)]
-pub struct Blocked(pub BTreeMap<Key, Waiting>);
+pub struct BlockedGauges(pub BTreeMap<Key, BlockedGauge>);
 
-impl Blocked {
+impl BlockedGauges {
     pub fn count(&mut self, key: Key, age_ns: u64) {
-        let call = Waiting {
+        let call = BlockedGauge {
             calls: 1,
             oldest_ns: age_ns,
         };
         self.add(key, call);
     }
 
-    fn add(&mut self, key: Key, more: Waiting) {
+    fn add(&mut self, key: Key, more: BlockedGauge) {
         let waiting = self.0.entry(key).or_default();
         waiting.calls += more.calls;
         waiting.oldest_ns = waiting.oldest_ns.max(more.oldest_ns);

@@ -9,13 +9,13 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use serde::Serialize;
 
-use super::blocked::{Blocked, Waiting};
-use super::sums::{Calls, Growth, Traffic, seconds};
+use super::blocked::{BlockedGauge, BlockedGauges};
+use super::sums::{CallSums, Growth, Traffic, seconds};
 use super::table::{Key, OTHER, Table};
 use super::{Metrics, key, mount_label, seats};
 use crate::model::{LossCause, ProbeStatus, SourceStatus};
 
-type Labels = Vec<(&'static str, String)>;
+type LabelPairs = Vec<(&'static str, String)>;
 
 /// Prometheus would rename a label called `job`, as it sets one itself.
 const JOB: &str = "jobid";
@@ -23,7 +23,7 @@ const TARGET: &str = "target";
 const OPERATION: &str = "operation";
 
 #[derive(Debug)]
-enum Value {
+enum MetricValue {
     Count(u64),
     Seconds(f64),
     Gauge(f64),
@@ -35,11 +35,11 @@ enum Value {
 
 /// Each metric's name, with its help and series.
 #[derive(Debug, Default)]
-struct Families(BTreeMap<String, (String, Vec<(Labels, Value)>)>);
+struct MetricFamilies(BTreeMap<String, (String, Vec<(LabelPairs, MetricValue)>)>);
 
 impl Metrics {
     pub fn render(&self) -> Result<String, fmt::Error> {
-        let mut families = Families::default();
+        let mut families = MetricFamilies::default();
         self.operations(&mut families);
         families.traffic("job", JOB, &self.jobs);
         families.traffic("target", TARGET, &self.targets);
@@ -54,11 +54,11 @@ impl Metrics {
         Ok(text)
     }
 
-    fn operations(&self, families: &mut Families) {
+    fn operations(&self, families: &mut MetricFamilies) {
         for (key, latency) in self.operations.series() {
             let mut add = |name, help, value| families.add(name, help, call(key, OPERATION), value);
             let calls = latency.calls;
-            let histogram = Value::Histogram {
+            let histogram = MetricValue::Histogram {
                 seconds: seconds(calls.total_ns),
                 buckets: latency.buckets(),
             };
@@ -67,49 +67,58 @@ impl Metrics {
                 "How long calls took.",
                 histogram,
             );
-            add("operations", "Calls that ended.", Value::Count(calls.count));
+            add(
+                "operations",
+                "Calls that ended.",
+                MetricValue::Count(calls.count),
+            );
             if calls.bytes > 0 {
                 add(
                     "bytes",
                     "Bytes that calls moved.",
-                    Value::Count(calls.bytes),
+                    MetricValue::Count(calls.bytes),
                 );
             }
         }
         for (key, count) in self.errors.series() {
             let labels = labels(key, ["layer", "mount", OPERATION, "errno"]);
-            families.add("errors", "Calls that failed.", labels, Value::Count(*count));
+            families.add(
+                "errors",
+                "Calls that failed.",
+                labels,
+                MetricValue::Count(*count),
+            );
         }
     }
 
-    fn blocked(&self, families: &mut Families) {
+    fn blocked(&self, families: &mut MetricFamilies) {
         // A mount with nothing blocked says so, which is not the same as saying nothing.
         let mounts = self.mounts.values().take(seats(self.max_series, 10));
         let mut all: BTreeMap<_, _> = mounts
             .map(|it| {
                 (
                     key(it.top_layer, Some(it), OTHER.into()),
-                    Waiting::default(),
+                    BlockedGauge::default(),
                 )
             })
             .collect();
         all.extend(self.blocked.0.clone());
-        families.blocked("", OPERATION, &Blocked(all));
+        families.blocked("", OPERATION, &BlockedGauges(all));
         families.blocked("job_", JOB, &self.blocked_jobs);
         families.blocked("target_", TARGET, &self.blocked_targets);
     }
 
-    fn native(&self, families: &mut Families) {
+    fn native(&self, families: &mut MetricFamilies) {
         families.growth("native", TARGET, &self.native.by_target);
         families.growth("native_job", JOB, &self.native.by_job);
         for (key, value) in self.native.gauges() {
             let help = "What one of the file system's own gauges stands at.";
             let labels = labels(key, ["source", "name", TARGET, "unit"]);
-            families.add("native_value", help, labels, Value::Gauge(value));
+            families.add("native_value", help, labels, MetricValue::Gauge(value));
         }
     }
 
-    fn probes_and_sources(&self, families: &mut Families) {
+    fn probes_and_sources(&self, families: &mut MetricFamilies) {
         let mut probes = BTreeMap::<_, u32>::new();
         for probe in self.probes.standing() {
             for status in [
@@ -127,13 +136,13 @@ impl Metrics {
         }
         for (labels, count) in probes {
             let help = "Functions and daemons that are probed, cannot be, or are only on request.";
-            families.add("probes", help, labels, Value::Gauge(count.into()));
+            families.add("probes", help, labels, MetricValue::Gauge(count.into()));
         }
         for (source, status) in &self.sources {
             let is_up = matches!(status, SourceStatus::Working | SourceStatus::NoData);
             let help = "Whether a source of native counters answers.";
             let labels = vec![("source", source.to_string())];
-            families.add("source_up", help, labels, Value::Gauge(is_up.into()));
+            families.add("source_up", help, labels, MetricValue::Gauge(is_up.into()));
         }
         let mounts = self
             .mounts
@@ -146,12 +155,12 @@ impl Metrics {
                 "mount_info",
                 "A mount that is traced.",
                 labels,
-                Value::Gauge(1.0),
+                MetricValue::Gauge(1.0),
             );
         }
     }
 
-    fn own_state(&self, families: &mut Families) {
+    fn own_state(&self, families: &mut MetricFamilies) {
         // A series that began with the first loss would show no increase.
         let mut lost = BTreeMap::from(
             [
@@ -171,51 +180,56 @@ impl Metrics {
                 "lost_operations",
                 help,
                 vec![("cause", cause)],
-                Value::Count(count),
+                MetricValue::Count(count),
             );
         }
         let build = vec![
             ("version", self.header.version.to_string()),
             ("kernel", self.header.kernel.to_string()),
         ];
-        families.add("build_info", "What is running.", build, Value::Gauge(1.0));
-        let mut add = |name, help, value| families.add(name, help, Labels::new(), value);
+        families.add(
+            "build_info",
+            "What is running.",
+            build,
+            MetricValue::Gauge(1.0),
+        );
+        let mut add = |name, help, value| families.add(name, help, LabelPairs::new(), value);
         add(
             "overflow_operations",
             "Calls that were timed without their job, as --max-cells was reached.",
-            Value::Count(self.overflowed),
+            MetricValue::Count(self.overflowed),
         );
         add(
             "last_update_timestamp_seconds",
             "When the probes were last read.",
-            Value::Gauge(seconds(self.updated_ns)),
+            MetricValue::Gauge(seconds(self.updated_ns)),
         );
         let Some(keeping) = &self.keeping else { return };
         add(
             "keep_jobs",
             "Jobs whose captures are open.",
-            Value::Gauge(keeping.jobs as f64),
+            MetricValue::Gauge(keeping.jobs as f64),
         );
         add(
             "keep_size_bytes",
             "The size of this node's captures.",
-            Value::Gauge(keeping.bytes as f64),
+            MetricValue::Gauge(keeping.bytes as f64),
         );
         add(
             "keep_waiting_operations",
             "Calls of jobs whose writing has failed, and is being tried again.",
-            Value::Gauge(keeping.waiting as f64),
+            MetricValue::Gauge(keeping.waiting as f64),
         );
         add(
             "keep_dropped_operations",
             "Calls of jobs that could not be written to a capture.",
-            Value::Count(keeping.dropped),
+            MetricValue::Count(keeping.dropped),
         );
     }
 }
 
-impl Families {
-    fn add(&mut self, name: &str, help: &str, labels: Labels, value: Value) {
+impl MetricFamilies {
+    fn add(&mut self, name: &str, help: &str, labels: LabelPairs, value: MetricValue) {
         let family = self.0.entry(name.to_owned());
         let (_, series) = family.or_insert_with(|| (help.to_owned(), Vec::new()));
         series.push((labels, value));
@@ -227,11 +241,11 @@ impl Families {
             self.add(&name, &help, labels, value);
         };
         for (key, traffic) in table.series() {
-            let errors = Value::Count(traffic.errors);
+            let errors = MetricValue::Count(traffic.errors);
             add("errors", "Calls that failed", call(key, label), errors);
             for (
                 kind,
-                Calls {
+                CallSums {
                     count,
                     bytes,
                     total_ns,
@@ -239,12 +253,12 @@ impl Families {
             ) in traffic.kinds()
             {
                 let labels = || [call(key, label), vec![(OPERATION, kind.to_owned())]].concat();
-                let time = Value::Seconds(seconds(total_ns));
+                let time = MetricValue::Seconds(seconds(total_ns));
                 add(
                     "operations",
                     "Calls that ended",
                     labels(),
-                    Value::Count(count),
+                    MetricValue::Count(count),
                 );
                 add("operation_seconds", "Time spent in calls", labels(), time);
                 if kind != OTHER {
@@ -252,37 +266,37 @@ impl Families {
                         "bytes",
                         "Bytes that calls moved",
                         labels(),
-                        Value::Count(bytes),
+                        MetricValue::Count(bytes),
                     );
                 }
             }
         }
     }
 
-    fn blocked(&mut self, prefix: &str, label: &'static str, blocked: &Blocked) {
+    fn blocked(&mut self, prefix: &str, label: &'static str, blocked: &BlockedGauges) {
         for (key, waiting) in &blocked.0 {
             self.add(
                 &format!("{prefix}blocked_operations"),
                 "Calls that have been running for at least --slow.",
                 call(key, label),
-                Value::Gauge(waiting.calls as f64),
+                MetricValue::Gauge(waiting.calls as f64),
             );
             self.add(
                 &format!("{prefix}blocked_oldest_age_seconds"),
                 "How long the oldest blocked call has been running.",
                 call(key, label),
-                Value::Gauge(seconds(waiting.oldest_ns)),
+                MetricValue::Gauge(seconds(waiting.oldest_ns)),
             );
         }
     }
 
     fn growth(&mut self, prefix: &str, label: &'static str, table: &Table<Growth>) {
         for (key, growth) in table.series() {
-            let time = growth.total_ns.map(|ns| Value::Seconds(seconds(ns)));
+            let time = growth.total_ns.map(|ns| MetricValue::Seconds(seconds(ns)));
             for (name, what, value) in [
-                ("events", "Events", growth.events.map(Value::Count)),
+                ("events", "Events", growth.events.map(MetricValue::Count)),
                 ("seconds", "Time", time),
-                ("bytes", "Bytes", growth.bytes.map(Value::Count)),
+                ("bytes", "Bytes", growth.bytes.map(MetricValue::Count)),
             ] {
                 let Some(value) = value else { continue };
                 let help = format!("{what} by one of the file system's own counters.");
@@ -293,13 +307,13 @@ impl Families {
     }
 }
 
-impl Collector for Families {
+impl Collector for MetricFamilies {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         for (name, (help, series)) in &self.0 {
             let kind = match series.first() {
-                Some((_, Value::Count(_) | Value::Seconds(_))) => MetricType::Counter,
-                Some((_, Value::Histogram { .. })) => MetricType::Histogram,
-                Some((_, Value::Gauge(_))) | None => MetricType::Gauge,
+                Some((_, MetricValue::Count(_) | MetricValue::Seconds(_))) => MetricType::Counter,
+                Some((_, MetricValue::Histogram { .. })) => MetricType::Histogram,
+                Some((_, MetricValue::Gauge(_))) | None => MetricType::Gauge,
             };
             let mut family = encoder.encode_descriptor(name, help, None, kind)?;
             for (labels, value) in series {
@@ -313,7 +327,7 @@ impl Collector for Families {
     }
 }
 
-impl Value {
+impl MetricValue {
     fn encode(&self, series: &mut MetricEncoder) -> fmt::Result {
         match self {
             Self::Count(count) => series.encode_counter::<NoLabelSet, _, u64>(count, None),
@@ -327,11 +341,11 @@ impl Value {
     }
 }
 
-fn call(key: &Key, item: &'static str) -> Labels {
+fn call(key: &Key, item: &'static str) -> LabelPairs {
     labels(key, ["layer", "mount", item, ""])
 }
 
-fn labels(key: &Key, names: [&'static str; 4]) -> Labels {
+fn labels(key: &Key, names: [&'static str; 4]) -> LabelPairs {
     let values = [&key.family, &key.group, &key.item, &key.detail];
     let pairs = names.into_iter().zip(values.map(ToString::to_string));
     pairs.filter(|(_, value)| !value.is_empty()).collect()

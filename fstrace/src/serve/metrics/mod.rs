@@ -13,11 +13,12 @@ mod tests;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use self::blocked::Blocked;
+use self::blocked::BlockedGauges;
 use self::native::Native;
 use self::sums::{Latency, Traffic};
 use self::table::{Batch, Key, Sum, Table, label};
-use super::keep::{Health, Probes};
+use super::job_captures::CaptureHealth;
+use super::probe_states::ProbeStates;
 use crate::analysis::{Catalog, Origin};
 use crate::model::{
     EventKind, Header, InFlight, Interval, Layer, Losses, Mount, MountId, Outcome, Record, Row,
@@ -39,16 +40,16 @@ pub struct Metrics {
     errors: Table<u64>,
     jobs: Table<Traffic>,
     targets: Table<Traffic>,
-    blocked: Blocked,
-    blocked_jobs: Blocked,
-    blocked_targets: Blocked,
+    blocked: BlockedGauges,
+    blocked_jobs: BlockedGauges,
+    blocked_targets: BlockedGauges,
     native: Native,
     lost: Losses,
     /// Calls that were counted without their job, for want of cells.
     overflowed: u64,
-    probes: Probes,
+    probes: ProbeStates,
     sources: BTreeMap<Text, SourceStatus>,
-    pub keeping: Option<Health>,
+    pub keeping: Option<CaptureHealth>,
 }
 
 /// How many there is room for, of what has room for `usual` among 2,000 series.
@@ -72,13 +73,13 @@ impl Metrics {
             errors: Table::new(seats(24), seats(4)),
             jobs: Table::new(seats(44), seats(3)),
             targets: Table::new(seats(24), seats(3)),
-            blocked: Blocked::default(),
-            blocked_jobs: Blocked::default(),
-            blocked_targets: Blocked::default(),
+            blocked: BlockedGauges::default(),
+            blocked_jobs: BlockedGauges::default(),
+            blocked_targets: BlockedGauges::default(),
             native: Native::new(seats),
             lost: Losses::default(),
             overflowed: 0,
-            probes: Probes::default(),
+            probes: ProbeStates::default(),
             sources: BTreeMap::new(),
             keeping: None,
         }
@@ -144,7 +145,7 @@ impl Metrics {
     }
 
     fn count_blocked(&mut self, catalog: &Catalog, calls: &[InFlight]) {
-        let [mut operations, mut jobs, mut targets] = <[Blocked; 3]>::default();
+        let [mut operations, mut jobs, mut targets] = <[BlockedGauges; 3]>::default();
         for call in calls {
             if call.age_ns < self.header.slow_ns {
                 continue;

@@ -12,14 +12,14 @@ pub fn seconds(ns: impl Into<u128>) -> f64 {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Calls {
+pub struct CallSums {
     pub count: u64,
     pub bytes: u64,
     /// A thousand blocked threads would fill 64 bits in seven months.
     pub total_ns: u128,
 }
 
-impl Calls {
+impl CallSums {
     pub fn of(row: &Row) -> Self {
         Self {
             count: row.count,
@@ -29,7 +29,7 @@ impl Calls {
     }
 }
 
-impl Sum for Calls {
+impl Sum for CallSums {
     fn add(&mut self, other: &Self) {
         self.count = self.count.saturating_add(other.count);
         self.bytes = self.bytes.saturating_add(other.bytes);
@@ -43,13 +43,13 @@ impl Sum for Calls {
 
 #[derive(Default)]
 pub struct Latency {
-    pub calls: Calls,
+    pub calls: CallSums,
     counts: [u64; BOUNDS.len() + 1],
 }
 
 impl Latency {
     pub fn count(&mut self, row: &Row) {
-        self.calls.add(&Calls::of(row));
+        self.calls.add(&CallSums::of(row));
         for bucket in &row.buckets {
             let at = BOUNDS.partition_point(|power| 1 << power <= bucket.low_ns);
             self.counts[at] = self.counts[at].saturating_add(bucket.count);
@@ -79,21 +79,21 @@ impl Sum for Latency {
 /// A job's or target's calls. There are too many of those to tell every operation apart.
 #[derive(Default)]
 pub struct Traffic {
-    read: Calls,
-    write: Calls,
-    other: Calls,
+    read: CallSums,
+    write: CallSums,
+    other: CallSums,
     pub errors: u64,
 }
 
 impl Traffic {
     pub fn count(&mut self, row: &Row) {
-        self.of_kind(&row.op).add(&Calls::of(row));
+        self.of_kind(&row.op).add(&CallSums::of(row));
         if matches!(row.outcome, Outcome::Error(_)) {
             self.errors = self.errors.saturating_add(row.count);
         }
     }
 
-    fn of_kind(&mut self, op: &Op) -> &mut Calls {
+    fn of_kind(&mut self, op: &Op) -> &mut CallSums {
         match op.as_str() {
             "read" | "sparse_read" | "ost_read" => &mut self.read,
             "write" | "writefull" | "ost_write" => &mut self.write,
@@ -101,7 +101,7 @@ impl Traffic {
         }
     }
 
-    pub fn kinds(&self) -> [(&'static str, Calls); 3] {
+    pub fn kinds(&self) -> [(&'static str, CallSums); 3] {
         [
             ("read", self.read),
             ("write", self.write),
@@ -138,7 +138,7 @@ impl Sum for u64 {
 #[derive(Default)]
 pub struct Growth {
     pub events: Option<u64>,
-    /// As wide as that of [`Calls`], for a server's thousand threads.
+    /// As wide as that of [`CallSums`], for a server's thousand threads.
     pub total_ns: Option<u128>,
     pub bytes: Option<u64>,
 }

@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 
-use super::chapter::Chapter;
-use super::encoder::Encoder;
-use super::folder::{self, Folder, footprint};
+use super::encoder::JobEncoder;
+use super::folder::{self, CaptureFolder, footprint};
+use super::job_interval::JobInterval;
 use crate::model::{Header, Text};
 
 /// Reserved behind each open capture, so that even on a full disk it can tell what it lacks and end.
@@ -19,17 +19,17 @@ pub const END_BYTES: u64 = 512;
 pub struct OpenCapture {
     pub job: Text,
     start_ns: u64,
-    /// Of the last chapter.
+    /// Of the last interval.
     end_ns: u64,
     full_length: u64,
-    encoder: Encoder,
+    encoder: JobEncoder,
     /// None until there is something to write.
     file: Option<NamedFile>,
 }
 
 /// At the end of one of its files.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Job {
+pub enum JobState {
     GoesOn,
     HasEnded,
 }
@@ -50,7 +50,7 @@ impl OpenCapture {
             start_ns: header.start_ns,
             end_ns: header.start_ns,
             full_length,
-            encoder: Encoder::new(&header)?,
+            encoder: JobEncoder::new(&header)?,
             file: None,
         })
     }
@@ -69,18 +69,23 @@ impl OpenCapture {
     }
 
     /// Whether its name still leads to all that was written.
-    pub fn is_in_place(&self, folder: &Folder) -> bool {
+    pub fn is_in_place(&self, folder: &CaptureFolder) -> bool {
         self.file
             .as_ref()
             .is_none_or(|file| file.has_its_name(folder) && !file.is_cut())
     }
 
-    pub fn encode(&mut self, chapter: &Chapter) -> Result<Vec<u8>> {
-        self.encoder.chapter(chapter)
+    pub fn encode(&mut self, job_interval: &JobInterval) -> Result<Vec<u8>> {
+        self.encoder.job_interval(job_interval)
     }
 
-    /// `bytes` are what [`Self::encode`] made of `chapter`.
-    pub fn append(&mut self, folder: &Folder, chapter: &Chapter, bytes: &[u8]) -> Result<()> {
+    /// `bytes` are what [`Self::encode`] made of `job_interval`.
+    pub fn append(
+        &mut self,
+        folder: &CaptureFolder,
+        job_interval: &JobInterval,
+        bytes: &[u8],
+    ) -> Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             None => {
@@ -96,25 +101,27 @@ impl OpenCapture {
         };
         file.reserve(bytes.len() as u64 + END_BYTES)?;
         file.append(bytes)?;
-        self.encoder.note_written(chapter);
-        self.end_ns = chapter.start_ns().saturating_add(chapter.length_ns());
+        self.encoder.note_written(job_interval);
+        self.end_ns = job_interval
+            .start_ns()
+            .saturating_add(job_interval.length_ns());
         Ok(())
     }
 
-    pub fn append_loss(&mut self, chapter: &Chapter) -> Result<()> {
-        let bytes = self.encoder.loss(chapter)?;
+    pub fn append_loss(&mut self, job_interval: &JobInterval) -> Result<()> {
+        let bytes = self.encoder.loss(job_interval)?;
         self.file
             .as_mut()
             .map_or(Ok(()), |file| file.append(&bytes))
     }
 
-    pub fn append_end(&mut self, job: Job) -> Result<()> {
+    pub fn append_end(&mut self, job: JobState) -> Result<()> {
         // One that its owner has cut would get a hole.
         let is_whole = |it: &&mut NamedFile| it.length > 0 && !it.is_cut();
         let Some(file) = self.file.as_mut().filter(is_whole) else {
             return Ok(());
         };
-        if job == Job::GoesOn {
+        if job == JobState::GoesOn {
             file.append(&self.encoder.continuation(self.end_ns)?)?;
         }
         file.append(&self.encoder.end()?)
@@ -130,7 +137,7 @@ impl OpenCapture {
     }
 
     /// Leaves the file to the folder, unless its name has gone or is another's now.
-    pub fn release(self, folder: &mut Folder) {
+    pub fn release(self, folder: &mut CaptureFolder) {
         if let Some(file) = self.file.filter(|file| file.has_its_name(folder)) {
             let left = file.size().filter(|_| file.is_cut());
             folder.close(file.name, left.unwrap_or(file.length));
@@ -140,7 +147,7 @@ impl OpenCapture {
 
 impl NamedFile {
     /// Its count of links would not tell: NFS and FUSE keep one to a removed file that is open.
-    fn has_its_name(&self, folder: &Folder) -> bool {
+    fn has_its_name(&self, folder: &CaptureFolder) -> bool {
         let identity = |file: io::Result<Metadata>| file.ok().map(|it| (it.dev(), it.ino()));
         let named = identity(fs::symlink_metadata(folder.path().join(&self.name)));
         named.is_some() && named == identity(self.file.metadata())

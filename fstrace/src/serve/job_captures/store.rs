@@ -10,10 +10,10 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
-use super::Health;
-use super::chapter::Chapter;
-use super::folder::Folder;
-use super::queues::Queues;
+use super::CaptureHealth;
+use super::folder::CaptureFolder;
+use super::job_interval::JobInterval;
+use super::queues::WriteQueues;
 use crate::bounded::{Worker, WorkerState};
 use crate::model::{Header, Text};
 
@@ -21,33 +21,33 @@ const BACKLOG: usize = 512;
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_EVERY: Duration = Duration::from_secs(2);
 
-pub struct Order {
+pub struct WriteRequest {
     /// Names the job among those of this run.
     pub serial: u64,
     pub job: Text,
     pub reader: Option<u32>,
-    /// For a file that begins with this chapter.
+    /// For a file that begins with this interval.
     pub header: Header,
-    pub chapter: Chapter,
+    pub job_interval: JobInterval,
     pub is_last: bool,
-    /// Set while the job's chapters cannot be written.
+    /// Set while the job's intervals cannot be written.
     pub is_stalled: Arc<AtomicBool>,
 }
 
-pub struct Store {
+pub struct CaptureStore {
     name: String,
     worker: Worker<StoreThread>,
     /// Sent after every attempt to write, so it also shows that the folder answers.
-    health: watch::Receiver<Health>,
+    health: watch::Receiver<CaptureHealth>,
 }
 
 struct StoreThread {
-    queues: Queues,
-    health: watch::Sender<Health>,
+    queues: WriteQueues,
+    health: watch::Sender<CaptureHealth>,
     retried: Instant,
 }
 
-impl Store {
+impl CaptureStore {
     pub async fn open(path: PathBuf, max_bytes: u64) -> Result<Self> {
         // Every job holds a descriptor.
         if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
@@ -56,14 +56,14 @@ impl Store {
         let name = path.display().to_string();
         let host = nix::unistd::gethostname()?;
         let (opened, is_open) = oneshot::channel();
-        let (publisher, health) = watch::channel(Health::default());
+        let (publisher, health) = watch::channel(CaptureHealth::default());
         let worker = Worker::start(move || {
-            let mut folder = Folder::new(path, &host.to_string_lossy());
+            let mut folder = CaptureFolder::new(path, &host.to_string_lossy());
             // The service may have started without the folder. Each write then tries again.
             if let Err(Err(error)) = opened.send(folder.open()) {
                 log::warn!("{error:#}");
             }
-            let queues = Queues::new(folder, max_bytes);
+            let queues = WriteQueues::new(folder, max_bytes);
             publisher.send_replace(queues.health());
             StoreThread {
                 queues,
@@ -87,14 +87,14 @@ impl Store {
         self.worker.backlog() < BACKLOG
     }
 
-    pub fn send(&self, order: Order) {
+    pub fn send(&self, request: WriteRequest) {
         self.worker.ask(|thread| {
-            thread.queues.add(order, Instant::now());
+            thread.queues.add(request, Instant::now());
             thread.health.send_replace(thread.queues.health());
         });
     }
 
-    pub fn health(&self) -> Health {
+    pub fn health(&self) -> CaptureHealth {
         *self.health.borrow()
     }
 

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::chapter::Chapter;
-use super::file::{END_BYTES, Job, OpenCapture};
-use super::folder::{Folder, footprint};
-use super::store::Order;
+use super::file::{END_BYTES, JobState, OpenCapture};
+use super::folder::{CaptureFolder, footprint};
+use super::job_interval::JobInterval;
+use super::store::WriteRequest;
 use crate::model::{Header, Part};
 
 const WARN_EVERY: Duration = Duration::from_secs(600);
@@ -24,15 +24,15 @@ pub struct TooLarge;
 
 /// What a job's next file must tell of its earlier ones.
 #[derive(Default)]
-pub struct Progress {
+pub struct EarlierFiles {
     files: u64,
     calls: u64,
     /// Where the written time would end if the wall clock had never stepped.
     steady_end_ns: Option<u64>,
 }
 
-pub struct Files {
-    folder: Folder,
+pub struct OpenFiles {
+    folder: CaptureFolder,
     max_bytes: u64,
     /// By serial, so the oldest first.
     open: BTreeMap<u64, OpenCapture>,
@@ -42,8 +42,8 @@ pub struct Files {
     warned: Option<Instant>,
 }
 
-impl Files {
-    pub fn new(folder: Folder, max_bytes: u64) -> Self {
+impl OpenFiles {
+    pub fn new(folder: CaptureFolder, max_bytes: u64) -> Self {
         let mut files = Self {
             folder,
             max_bytes,
@@ -66,78 +66,89 @@ impl Files {
         self.grace = Duration::ZERO;
     }
 
-    /// Writes all of the chapter or nothing.
-    pub fn write(&mut self, order: &Order, progress: &mut Progress, now: Instant) -> Result<()> {
-        // The job ended just with its last chapter.
-        if order.chapter.is_empty() {
-            self.end(order.serial);
+    /// Writes all of the interval or nothing.
+    pub fn write(
+        &mut self,
+        request: &WriteRequest,
+        progress: &mut EarlierFiles,
+        now: Instant,
+    ) -> Result<()> {
+        // The job ended just with its last interval.
+        if request.job_interval.is_empty() {
+            self.end(request.serial);
             return Ok(());
         }
-        let mut open = self.open.remove(&order.serial);
+        let mut open = self.open.remove(&request.serial);
         // Someone has removed, moved or emptied it, or the job has a better name for the next.
-        let is_stale = |it: &mut OpenCapture| !it.is_in_place(&self.folder) || it.job != order.job;
+        let is_stale =
+            |it: &mut OpenCapture| !it.is_in_place(&self.folder) || it.job != request.job;
         if let Some(capture) = open.take_if(is_stale) {
-            self.close(capture, Job::GoesOn);
+            self.close(capture, JobState::GoesOn);
         }
         let mut capture = match open {
             Some(capture) => capture,
             None => OpenCapture::new(
-                order.job.clone(),
-                progress.header(order),
+                request.job.clone(),
+                progress.header(request),
                 self.largest_file(),
             )?,
         };
         let is_new = capture.length() == 0;
-        let written = self.append(&mut capture, order, now);
+        let written = self.append(&mut capture, request, now);
         if written.is_ok() {
-            progress.add(&order.chapter, is_new);
+            progress.add(&request.job_interval, is_new);
         }
         match &written {
-            Ok(()) if order.is_last => self.close(capture, Job::HasEnded),
+            Ok(()) if request.is_last => self.close(capture, JobState::HasEnded),
             // Only what is closed can be removed, so a long job goes on in another file.
-            Ok(()) if capture.is_full() => self.close(capture, Job::GoesOn),
-            Err(error) if is_new || error.is::<TooLarge>() => self.close(capture, Job::GoesOn),
-            _ => drop(self.open.insert(order.serial, capture)),
+            Ok(()) if capture.is_full() => self.close(capture, JobState::GoesOn),
+            Err(error) if is_new || error.is::<TooLarge>() => self.close(capture, JobState::GoesOn),
+            _ => drop(self.open.insert(request.serial, capture)),
         }
         match written {
             // It may fit in a file of its own.
-            Err(error) if !is_new && error.is::<TooLarge>() => self.write(order, progress, now),
+            Err(error) if !is_new && error.is::<TooLarge>() => self.write(request, progress, now),
             written => written,
         }
     }
 
     pub fn end(&mut self, serial: u64) {
         if let Some(capture) = self.open.remove(&serial) {
-            self.close(capture, Job::HasEnded);
+            self.close(capture, JobState::HasEnded);
         }
     }
 
-    /// Ends the job's file with the count of what `chapter` lost, in the room that it reserved.
-    pub fn end_with_loss(&mut self, serial: u64, chapter: &Chapter) {
+    /// Ends the job's file with the count of what `job_interval` lost, in the room that it reserved.
+    pub fn end_with_loss(&mut self, serial: u64, job_interval: &JobInterval) {
         if let Some(mut capture) = self.open.remove(&serial) {
-            match capture.append_loss(chapter) {
-                Ok(()) => self.close(capture, Job::HasEnded),
+            match capture.append_loss(job_interval) {
+                Ok(()) => self.close(capture, JobState::HasEnded),
                 // Left without its last line, it is reported as cut short.
                 Err(_) => capture.release(&mut self.folder),
             }
         }
     }
 
-    fn append(&mut self, capture: &mut OpenCapture, order: &Order, now: Instant) -> Result<()> {
-        let bytes = capture.encode(&order.chapter)?;
+    fn append(
+        &mut self,
+        capture: &mut OpenCapture,
+        request: &WriteRequest,
+        now: Instant,
+    ) -> Result<()> {
+        let bytes = capture.encode(&request.job_interval)?;
         let needed = footprint(capture.length() + bytes.len() as u64 + END_BYTES);
         if capture.length() == 0 {
             self.folder.open()?;
         }
         self.shrink_to(self.max_bytes.checked_sub(needed).ok_or(TooLarge)?)?;
         let has_removed = self.make_room_on_disk(capture.bytes(), needed, now)?;
-        let written = capture.append(&self.folder, &order.chapter, &bytes);
+        let written = capture.append(&self.folder, &request.job_interval, &bytes);
         // Where removing frees nothing, as under a snapshot, the rest must not follow at once.
         if has_removed && written.is_err() {
             self.short_since = Some(now);
         }
         written?;
-        if let Err(error) = capture.give_to(order.reader) {
+        if let Err(error) = capture.give_to(request.reader) {
             self.warn(&error);
         }
         Ok(())
@@ -170,7 +181,7 @@ impl Files {
         while self.open_bytes() > bytes
             && let Some((_, oldest)) = self.open.pop_first()
         {
-            self.close(oldest, Job::GoesOn);
+            self.close(oldest, JobState::GoesOn);
         }
         Ok(self.folder.shrink_to(bytes - self.open_bytes())?)
     }
@@ -183,7 +194,7 @@ impl Files {
         (self.max_bytes.min(on_disk) / 4).max(LEAST_FILE_BYTES)
     }
 
-    fn close(&mut self, mut capture: OpenCapture, job: Job) {
+    fn close(&mut self, mut capture: OpenCapture, job: JobState) {
         if let Err(error) = capture.append_end(job) {
             self.warn(&error);
         }
@@ -203,10 +214,10 @@ impl Files {
     }
 }
 
-impl Progress {
-    /// Of a file that begins with `order`.
-    fn header(&self, order: &Order) -> Header {
-        let start_ns = order.header.start_ns;
+impl EarlierFiles {
+    /// Of a file that begins with `request`.
+    fn header(&self, request: &WriteRequest) -> Header {
+        let start_ns = request.header.start_ns;
         let step_ns = self
             .steady_end_ns
             .and_then(|it| start_ns.checked_signed_diff(it));
@@ -216,16 +227,16 @@ impl Progress {
                 calls_before: self.calls,
                 clock_step_ns: step_ns.unwrap_or(0),
             }),
-            ..order.header.clone()
+            ..request.header.clone()
         }
     }
 
-    fn add(&mut self, chapter: &Chapter, is_new_file: bool) {
+    fn add(&mut self, job_interval: &JobInterval, is_new_file: bool) {
         self.files += u64::from(is_new_file);
-        self.calls =
-            (self.calls.saturating_add(chapter.calls())).saturating_add(chapter.not_written());
-        let start_ns = self.steady_end_ns.unwrap_or(chapter.start_ns());
-        self.steady_end_ns = Some(start_ns.saturating_add(chapter.length_ns()));
+        self.calls = (self.calls.saturating_add(job_interval.calls()))
+            .saturating_add(job_interval.not_written());
+        let start_ns = self.steady_end_ns.unwrap_or(job_interval.start_ns());
+        self.steady_end_ns = Some(start_ns.saturating_add(job_interval.length_ns()));
     }
 }
 

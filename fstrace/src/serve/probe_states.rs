@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use crate::model::{FileSystem, Layer, ProbeState, ProbeStatus, Text};
 
 #[derive(Default)]
-pub struct Probes(BTreeMap<(FileSystem, Layer, Text), ProbeState>);
+pub struct ProbeStates(BTreeMap<(FileSystem, Layer, Text), ProbeState>);
 
-impl Probes {
+impl ProbeStates {
     pub fn learn(&mut self, state: &ProbeState) {
         let key = (state.fs, state.layer, state.function.clone());
         match state.status {

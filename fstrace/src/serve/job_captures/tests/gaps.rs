@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use super::super::folder::Folder;
-use super::super::queues::Queues;
+use super::super::folder::CaptureFolder;
+use super::super::queues::WriteQueues;
 use super::*;
 use crate::analysis::{Period, Query, Report, Reporter, Span};
 use crate::model::{Layer, LossCause, Op, ProbeState, ProbeStatus};
@@ -42,19 +42,19 @@ fn minute(calls: usize) -> Interval {
     }
 }
 
-/// Process 1's calls in one minute, as the keeper would hand them over.
-fn order(serial: u64, start_ns: u64, calls: Interval, is_last: bool) -> Order {
+/// Process 1's calls in one minute, as the captures would hand them over.
+fn request(serial: u64, start_ns: u64, calls: Interval, is_last: bool) -> WriteRequest {
     let mut catalog = Catalog::new("node1".into());
     catalog.learn(&Record::Owner(process(1, "7")));
-    let mut chapter = Chapter::new(&Probes::default(), 1);
+    let mut job_interval = JobInterval::new(&ProbeStates::default(), 1);
     for row in &calls.rows {
-        chapter.add_row(catalog.origin(row.owner, None), row);
+        job_interval.add_row(catalog.origin(row.owner, None), row);
     }
     for call in &calls.slow {
-        chapter.add_slow(catalog.origin(call.owner, None), call);
+        job_interval.add_slow(catalog.origin(call.owner, None), call);
     }
-    chapter.extend(&Interval { start_ns, ..calls }, 0, &[]);
-    Order {
+    job_interval.extend(&Interval { start_ns, ..calls }, 0, &[]);
+    WriteRequest {
         serial,
         job: serial.to_string().into(),
         reader: None,
@@ -63,14 +63,17 @@ fn order(serial: u64, start_ns: u64, calls: Interval, is_last: bool) -> Order {
             session: Some("service".into()),
             ..header("node1")
         },
-        chapter,
+        job_interval,
         is_last,
         is_stalled: Arc::default(),
     }
 }
 
-fn queues(folder: &TempDir, max_bytes: u64) -> Queues {
-    Queues::new(Folder::new(folder.path().to_owned(), "node1"), max_bytes)
+fn queues(folder: &TempDir, max_bytes: u64) -> WriteQueues {
+    WriteQueues::new(
+        CaptureFolder::new(folder.path().to_owned(), "node1"),
+        max_bytes,
+    )
 }
 
 /// Puts a file in the folder's place, so that nothing can be written until that is removed.
@@ -86,18 +89,18 @@ async fn what_cannot_be_written_waits_and_nothing_is_lost() {
     obstruct(&folder);
     node.start(1, "job");
     node.tick(minute(3), true);
-    while node.keeper.health().waiting == 0 {
+    while node.captures.health().waiting == 0 {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
     (0..50).for_each(|_| node.tick(minute(2), true));
     node.tick(minute(1), false);
     fs::remove_file(&folder).unwrap();
     // No further order comes, so it must try again by itself.
-    while captures(&folder).is_empty() || node.keeper.health().waiting > 0 {
+    while captures(&folder).is_empty() || node.captures.health().waiting > 0 {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
-    assert_eq!(node.keeper.health().dropped, 0);
-    node.keeper.close().await.unwrap();
+    assert_eq!(node.captures.health().dropped, 0);
+    node.captures.close().await.unwrap();
     let (_, intervals) = read(&captures(&folder)[0]);
     let shape = |it: &Interval| (it.length_ns / (60 * SECOND), calls(it));
     assert_eq!(
@@ -111,9 +114,9 @@ fn ended_jobs_wait_only_so_long_and_so_many() {
     let folder = tempfile::tempdir().unwrap();
     obstruct(&folder);
     let (mut queues, now) = (queues(&folder, 1 << 30), Instant::now());
-    queues.add(order(0, START, minute(13), false), now);
+    queues.add(request(0, START, minute(13), false), now);
     for serial in 1..=2050 {
-        queues.add(order(serial, START, minute(1), true), now);
+        queues.add(request(serial, START, minute(1), true), now);
     }
     assert_eq!(
         (queues.health().waiting, queues.health().dropped),
@@ -140,19 +143,22 @@ fn a_job_goes_on_in_a_new_file_whatever_befalls_the_open_one() {
     for mishap in mishaps {
         let folder = tempfile::tempdir().unwrap();
         let (mut queues, now) = (queues(&folder, 1 << 30), Instant::now());
-        queues.add(order(1, START, minute(11), false), now);
+        queues.add(request(1, START, minute(11), false), now);
         mishap(&captures(&folder)[0]);
-        queues.add(order(1, START + 60 * SECOND, minute(17), true), now);
+        queues.add(request(1, START + 60 * SECOND, minute(17), true), now);
         assert_eq!(books(&report(&captures(&folder))), [17, 0, 11]);
         assert_eq!((queues.health().bytes, queues.health().dropped), (4096, 0));
     }
 }
 
-/// Files of one minute each, which hold 2, 3, 5 and 7 calls.
+/// OpenFiles of one minute each, which hold 2, 3, 5 and 7 calls.
 fn four_files(folder: &TempDir, start_ns: impl Fn(u64) -> u64) -> Vec<PathBuf> {
     let mut queues = queues(folder, 1 << 30);
     let write = |(at, calls)| {
-        queues.add(order(1, start_ns(at), minute(calls), false), Instant::now());
+        queues.add(
+            request(1, start_ns(at), minute(calls), false),
+            Instant::now(),
+        );
         let moved = folder.path().join(at.to_string());
         fs::rename(&captures(folder)[0], &moved).unwrap();
         moved
@@ -183,10 +189,10 @@ fn the_calls_of_missing_files_are_lost_unless_their_time_is_left_out() {
 fn a_job_whose_last_file_is_missing_is_not_taken_to_have_ended() {
     let folder = tempfile::tempdir().unwrap();
     let (mut queues, now) = (queues(&folder, 1 << 30), Instant::now());
-    queues.add(order(1, START, minute(2), false), now);
-    let renamed = Order {
+    queues.add(request(1, START, minute(2), false), now);
+    let renamed = WriteRequest {
         job: "better".into(),
-        ..order(1, START + 60 * SECOND, minute(3), true)
+        ..request(1, START + 60 * SECOND, minute(3), true)
     };
     queues.add(renamed, now);
     let files = captures(&folder);
@@ -225,9 +231,9 @@ fn an_interval_that_can_never_fit_leaves_its_count() {
         slow: Vec::from_iter((0..200).map(|it| slow_call(1, "read", &noise(it), 5))),
         ..minute(200)
     };
-    queues.add(order(1, START, minute(3), false), now);
-    queues.add(order(1, START + 60 * SECOND, large, false), now);
-    queues.add(order(1, START + 120 * SECOND, minute(5), true), now);
+    queues.add(request(1, START, minute(3), false), now);
+    queues.add(request(1, START + 60 * SECOND, large, false), now);
+    queues.add(request(1, START + 120 * SECOND, minute(5), true), now);
     assert_eq!((queues.health().waiting, queues.health().dropped), (0, 200));
     assert_eq!(books(&report(&captures(&folder))), [8, 200, 0]);
 }
@@ -244,9 +250,9 @@ async fn a_job_that_had_to_wait_for_a_capture_counts_its_first_calls() {
     node.start(1, "late");
     let late = JobKey::of(node.catalog.origin(OwnerId(1), None).owner);
     let first = interval(1, minute(19).rows);
-    (node.keeper).add(&node.catalog, &first, |job| Some(job) == late.as_ref());
+    (node.captures).add(&node.catalog, &first, |job| Some(job) == late.as_ref());
     node.tick(interval(0, minute(23).rows), true);
-    node.keeper.close().await.unwrap();
+    node.captures.close().await.unwrap();
     let mut files = captures(&folder);
     files.retain(|it| it.to_string_lossy().contains("/late."));
     assert_eq!(books(&report(&files)), [23, 19, 0]);
@@ -272,7 +278,7 @@ async fn each_job_counts_its_own_unlisted_slow_calls() {
         };
         node.tick(flood, true);
     }
-    node.keeper.close().await.unwrap();
+    node.captures.close().await.unwrap();
     let counts = |files: &[PathBuf]| {
         let report = report(files);
         assert_eq!(report.slow_omitted_at_least, report.slow_omitted);
@@ -288,7 +294,7 @@ async fn each_job_counts_its_own_unlisted_slow_calls() {
 async fn a_job_that_begins_after_the_clock_stepped_back_knows_what_is_not_traced() {
     let folder = tempfile::tempdir().unwrap();
     let mut node = Node::new(&folder, 1 << 30).await;
-    node.keeper.learn(&Record::Probe(ProbeState {
+    node.captures.learn(&Record::Probe(ProbeState {
         time_ns: START + 3600 * SECOND,
         fs: crate::fs::ceph::CEPH,
         layer: Layer::Vfs,
@@ -301,7 +307,7 @@ async fn a_job_that_begins_after_the_clock_stepped_back_knows_what_is_not_traced
     node.tick(interval(0, Vec::new()), true);
     node.start(1, "job");
     node.tick(minute(1), false);
-    node.keeper.close().await.unwrap();
+    node.captures.close().await.unwrap();
     let gaps = report(&captures(&folder)).not_traced;
     assert_eq!(
         Vec::from_iter(gaps.iter().map(|it| it.end_ns - it.start_ns)),
@@ -327,7 +333,7 @@ async fn a_service_that_has_run_for_400_days_cuts_intervals_as_on_its_first() {
     };
     node.tick(calls(DAYS_400 * SECOND, u64::from(u32::MAX) + 7), true);
     (0..120).for_each(|_| node.tick(calls(SECOND, 1), true));
-    node.keeper.close().await.unwrap();
+    node.captures.close().await.unwrap();
     let files = captures(&folder);
     let lengths = read(&files[0])
         .1

@@ -1,14 +1,13 @@
-//! A capture for every job.
+//! A capture for every job: takes the node's records, and writes each job's share to its own file.
 //!
-//! The [`Keeper`] deals the node's short intervals out to the jobs, where they add up to a
-//! [`Chapter`] each. The [`Store`] appends those to files, on a thread of its own.
+//! [`JobCaptures`] sums the node's short intervals into a longer [`JobInterval`] for each job. The
+//! [`CaptureStore`] appends those to files, on a thread of its own.
 
-mod chapter;
 mod encoder;
 mod file;
-mod files;
 mod folder;
-mod probes;
+mod job_interval;
+mod open_files;
 mod queues;
 mod store;
 #[cfg(test)]
@@ -21,12 +20,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Result;
 
-use self::chapter::Chapter;
-pub use self::probes::Probes;
-use self::store::Order;
-pub use self::store::Store;
-use super::Settings;
+use self::job_interval::JobInterval;
+pub use self::store::CaptureStore;
+use self::store::WriteRequest;
+use super::ServiceSettings;
 use super::presence::JobKey;
+use super::probe_states::ProbeStates;
 use crate::analysis::{Catalog, SlowCount, Unlisted};
 use crate::model::{Event, EventKind, Header, Interval, JobSource, Owner, OwnerId, Record, Text};
 use crate::room;
@@ -37,7 +36,7 @@ const MOST_JOBS: usize = 2048;
 const MOST_CLAIMED_BY_ONE_USER: usize = 512;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Health {
+pub struct CaptureHealth {
     /// The jobs whose captures are open.
     pub jobs: usize,
     /// What this node's captures take on the disk.
@@ -48,14 +47,14 @@ pub struct Health {
     pub dropped: u64,
 }
 
-pub struct Keeper {
+pub struct JobCaptures {
     header: Header,
     max_processes: usize,
-    store: Store,
-    probes: Probes,
+    store: CaptureStore,
+    probes: ProbeStates,
     /// Since the last interval.
     events: Vec<Event>,
-    jobs: HashMap<JobKey, Job>,
+    jobs: HashMap<JobKey, JobCapture>,
     /// How many of `jobs` each user claims.
     claims: HashMap<u32, usize>,
     serial: u64,
@@ -64,17 +63,17 @@ pub struct Keeper {
     refused_by_job: HashMap<JobKey, u64>,
 }
 
-struct Job {
+struct JobCapture {
     serial: u64,
     name: Text,
     /// Who may read its capture, besides root.
     reader: Option<u32>,
-    chapter: Chapter,
+    job_interval: JobInterval,
     is_stalled: Arc<AtomicBool>,
 }
 
-impl Keeper {
-    pub fn new(header: &Header, settings: &Settings, store: Store) -> Self {
+impl JobCaptures {
+    pub fn new(header: &Header, settings: &ServiceSettings, store: CaptureStore) -> Self {
         Self {
             header: Header {
                 interval_ns: settings.interval.as_nanos() as u64,
@@ -82,7 +81,7 @@ impl Keeper {
             },
             max_processes: settings.max_processes,
             store,
-            probes: Probes::default(),
+            probes: ProbeStates::default(),
             events: Vec::new(),
             jobs: HashMap::new(),
             claims: HashMap::new(),
@@ -97,7 +96,7 @@ impl Keeper {
             Record::Probe(state) => {
                 self.probes.learn(state);
                 for job in self.jobs.values_mut() {
-                    job.chapter.probes.push(state.clone());
+                    job.job_interval.probes.push(state.clone());
                 }
             }
             // What else happens to the node may tell of other jobs.
@@ -118,26 +117,26 @@ impl Keeper {
         is_present: impl Fn(&JobKey) -> bool,
     ) {
         for job in self.jobs.values_mut() {
-            job.chapter.in_flight.clear();
+            job.job_interval.in_flight.clear();
         }
         for row in &interval.rows {
             let origin = catalog.origin(row.owner, Some(row.mount));
-            match self.chapter(origin.owner) {
-                Some(chapter) => chapter.add_row(origin, row),
+            match self.job_interval(origin.owner) {
+                Some(job_interval) => job_interval.add_row(origin, row),
                 None if row.layer == origin.top_layer() => self.refuse(origin.owner, row.count),
                 None => {}
             }
         }
         for call in &interval.in_flight {
             let origin = catalog.origin(call.owner, call.mount);
-            if let Some(chapter) = self.chapter(origin.owner) {
-                chapter.add_in_flight(origin, call);
+            if let Some(job_interval) = self.job_interval(origin.owner) {
+                job_interval.add_in_flight(origin, call);
             }
         }
         for call in &interval.slow {
             let origin = catalog.origin(call.owner, Some(call.mount));
-            if let Some(chapter) = self.chapter(origin.owner) {
-                chapter.add_slow(origin, call);
+            if let Some(job_interval) = self.job_interval(origin.owner) {
+                job_interval.add_slow(origin, call);
             }
         }
         self.share_unlisted(catalog, interval);
@@ -145,7 +144,7 @@ impl Keeper {
         let undecided = undecided(catalog, interval);
         let events = std::mem::take(&mut self.events);
         for job in self.jobs.values_mut() {
-            job.chapter.extend(interval, undecided, &events);
+            job.job_interval.extend(interval, undecided, &events);
         }
         self.hand_over(is_present);
     }
@@ -181,12 +180,12 @@ impl Keeper {
         let (unlisted, whole) = (Unlisted::of(interval), SlowCount::of(interval, slow_ns));
         for (key, count) in counts {
             if let Some(job) = key.and_then(|key| self.jobs.get_mut(&key)) {
-                job.chapter.add_unlisted(unlisted.share(count, whole));
+                job.job_interval.add_unlisted(unlisted.share(count, whole));
             }
         }
     }
 
-    fn chapter(&mut self, owner: &Owner) -> Option<&mut Chapter> {
+    fn job_interval(&mut self, owner: &Owner) -> Option<&mut JobInterval> {
         let key = key_of(owner)?;
         let is_full = self.jobs.len() >= MOST_JOBS;
         let job = match self.jobs.entry(key) {
@@ -201,13 +200,13 @@ impl Keeper {
                     *claims += 1;
                 }
                 self.serial += 1;
-                let mut chapter = Chapter::new(&self.probes, self.max_processes);
-                chapter.add_not_written(self.refused_by_job.remove(place.key()).unwrap_or(0));
-                place.insert(Job {
+                let mut job_interval = JobInterval::new(&self.probes, self.max_processes);
+                job_interval.add_not_written(self.refused_by_job.remove(place.key()).unwrap_or(0));
+                place.insert(JobCapture {
                     serial: self.serial,
                     name: owner.job.clone()?,
                     reader: None,
-                    chapter,
+                    job_interval,
                     is_stalled: Arc::default(),
                 })
             }
@@ -218,29 +217,30 @@ impl Keeper {
         }
         // A scheduler's own helpers run in the job too, as root.
         job.reader = job.reader.or(owner.uid.filter(|uid| *uid != 0));
-        Some(&mut job.chapter)
+        Some(&mut job.job_interval)
     }
 
     fn retire(&mut self, catalog: &Catalog, owners: &[OwnerId]) {
         for &id in owners {
             let key = key_of(catalog.origin(id, None).owner);
             if let Some(job) = key.and_then(|key| self.jobs.get_mut(&key)) {
-                job.chapter.retire(id);
+                job.job_interval.retire(id);
             }
         }
     }
 
-    /// While the store lags, or cannot write a job's file, chapters grow longer instead.
+    /// While the store lags, or cannot write a job's file, intervals grow longer instead.
     fn hand_over(&mut self, is_present: impl Fn(&JobKey) -> bool) {
         self.jobs.retain(|key, job| {
             let is_last = !is_present(key);
             let is_due = is_last
-                || job.chapter.is_due(self.header.interval_ns) && !job.is_stalled.load(Relaxed);
+                || job.job_interval.is_due(self.header.interval_ns)
+                    && !job.is_stalled.load(Relaxed);
             if !is_due || !self.store.has_room() {
                 return true;
             }
             self.store
-                .send(job.order(key, &self.header, &self.probes, is_last));
+                .send(job.request(key, &self.header, &self.probes, is_last));
             if let Some(uid) = key.claimed_by.filter(|_| is_last) {
                 self.claims.entry(uid).and_modify(|claims| *claims -= 1);
             }
@@ -252,9 +252,9 @@ impl Keeper {
         room::give_back(&mut self.refused_by_job);
     }
 
-    pub fn health(&self) -> Health {
+    pub fn health(&self) -> CaptureHealth {
         let stored = self.store.health();
-        Health {
+        CaptureHealth {
             jobs: self.jobs.len(),
             dropped: self.refused.saturating_add(stored.dropped),
             ..stored
@@ -264,28 +264,34 @@ impl Keeper {
     pub async fn close(mut self) -> Result<()> {
         for (key, job) in &mut self.jobs {
             self.store
-                .send(job.order(key, &self.header, &self.probes, true));
+                .send(job.request(key, &self.header, &self.probes, true));
         }
         self.store.close().await
     }
 }
 
-impl Job {
-    fn order(&mut self, key: &JobKey, session: &Header, probes: &Probes, is_last: bool) -> Order {
-        let chapter = self.chapter.take(probes);
+impl JobCapture {
+    fn request(
+        &mut self,
+        key: &JobKey,
+        session: &Header,
+        probes: &ProbeStates,
+        is_last: bool,
+    ) -> WriteRequest {
+        let job_interval = self.job_interval.take(probes);
         let mut header = session.clone();
         header.id = format!("{}-{}", session.id, self.serial).into();
         header.session = Some(session.id.clone());
-        header.start_ns = chapter.start_ns();
+        header.start_ns = job_interval.start_ns();
         header.filters.push(format!("--job={}", self.name));
         let user = key.claimed_by.map(|uid| format!("--user={uid}"));
         header.filters.extend(user);
-        Order {
+        WriteRequest {
             serial: self.serial,
             job: self.name.clone(),
             reader: self.reader,
             header,
-            chapter,
+            job_interval,
             is_last,
             is_stalled: Arc::clone(&self.is_stalled),
         }

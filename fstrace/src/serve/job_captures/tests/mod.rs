@@ -13,7 +13,7 @@ use crate::model::example::*;
 use crate::model::{Filter, Mount, MountId, Reading, Row, SlowCall};
 
 struct Node {
-    keeper: Keeper,
+    captures: JobCaptures,
     catalog: Catalog,
     second: u64,
 }
@@ -24,7 +24,7 @@ impl Node {
     }
 
     async fn with_processes(folder: &TempDir, max_bytes: u64, max_processes: usize) -> Self {
-        let settings = Settings {
+        let settings = ServiceSettings {
             filter: Filter::default(),
             job_variables: Vec::new(),
             max_series: 2000,
@@ -32,9 +32,9 @@ impl Node {
             interval: Duration::from_secs(60),
             max_processes,
         };
-        let store = Store::open(folder.path().to_owned(), max_bytes).await;
+        let store = CaptureStore::open(folder.path().to_owned(), max_bytes).await;
         let mut node = Self {
-            keeper: Keeper::new(&header("node1"), &settings, store.unwrap()),
+            captures: JobCaptures::new(&header("node1"), &settings, store.unwrap()),
             catalog: Catalog::new("node1".into()),
             second: 0,
         };
@@ -62,7 +62,7 @@ impl Node {
         };
         self.second += interval.length_ns / SECOND;
         self.catalog.learn(&Record::Interval(interval.clone()));
-        self.keeper.add(&self.catalog, &interval, |_| jobs_stay);
+        self.captures.add(&self.catalog, &interval, |_| jobs_stay);
     }
 }
 
@@ -125,7 +125,7 @@ async fn a_capture_holds_its_own_job_in_long_intervals_and_nothing_of_another() 
             source: "secret-counters".into(),
             ..Reading::default()
         };
-        node.keeper.learn(&Record::Event(Event {
+        node.captures.learn(&Record::Event(Event {
             time_ns: START,
             kind: EventKind::Mounted,
             mount: Some(MountId(2)),
@@ -138,7 +138,7 @@ async fn a_capture_holds_its_own_job_in_long_intervals_and_nothing_of_another() 
         };
         node.tick(interval, true);
     }
-    node.keeper.close().await.unwrap();
+    node.captures.close().await.unwrap();
     let [mine, _] = &captures(&folder)[..] else {
         panic!("each job has one capture");
     };
@@ -171,7 +171,7 @@ async fn a_storm_of_processes_is_folded_and_stays_exact() {
         };
         node.tick(interval, true);
     }
-    node.keeper.close().await.unwrap();
+    node.captures.close().await.unwrap();
     let (records, intervals) = read(&captures(&folder)[0]);
     assert!(records.len() < 420, "{} records", records.len());
     for (interval, count) in intervals.iter().zip([3000, 2000]) {
@@ -193,7 +193,7 @@ async fn the_oldest_captures_make_room_and_other_files_are_left() {
             node.start(job, &job.to_string());
             node.tick(interval(0, vec![row(job.into(), "read", &[5])]), false);
         }
-        node.keeper.close().await.unwrap();
+        node.captures.close().await.unwrap();
     }
     let mut kept = captures(&folder);
     assert_eq!(kept.extract_if(.., |it| foreign.contains(it)).count(), 2);
@@ -216,7 +216,7 @@ async fn a_job_larger_than_the_folder_keeps_its_latest_part() {
         };
         node.tick(interval, true);
     }
-    node.keeper.close().await.unwrap();
+    node.captures.close().await.unwrap();
     let kept = captures(&folder);
     assert!(
         kept.iter()
@@ -248,7 +248,7 @@ async fn one_user_cannot_make_up_jobs_without_end() {
     }));
     let rows = pids.chain([9000]).map(|pid| row(pid.into(), "read", &[5]));
     node.tick(interval(0, rows.collect()), true);
-    let health = node.keeper.health();
+    let health = node.captures.health();
     assert_eq!(
         (health.jobs, health.dropped),
         (MOST_CLAIMED_BY_ONE_USER + 1, 5)
@@ -263,7 +263,7 @@ async fn a_stop_just_after_a_chapter_adds_no_empty_interval() {
     for _ in 0..60 {
         node.tick(interval(0, vec![row(1, "read", &[5])]), true);
     }
-    node.keeper.close().await.unwrap();
+    node.captures.close().await.unwrap();
     let (_, intervals) = read(&captures(&folder)[0]);
     let starts: Vec<_> = intervals.iter().map(|it| it.start_ns).collect();
     assert_eq!(starts, [START]);
@@ -283,7 +283,7 @@ async fn a_job_under_a_sluid_is_named_by_its_number_once_that_is_known() {
         }));
         node.tick(interval(0, vec![row(pid.into(), "read", &[5])]), true);
     }
-    node.keeper.close().await.unwrap();
+    node.captures.close().await.unwrap();
     let [capture] = &captures(&folder)[..] else {
         panic!("the job has one capture");
     };

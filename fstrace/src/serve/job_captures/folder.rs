@@ -37,30 +37,30 @@ fn noted_length(capture: &Path) -> Option<u64> {
     Some(u64::from_le_bytes(bytes))
 }
 
-pub struct Folder {
+pub struct CaptureFolder {
     path: PathBuf,
     host: String,
     /// The oldest first.
-    closed: VecDeque<Closed>,
+    closed: VecDeque<ClosedCapture>,
     closed_bytes: u64,
     counted: Instant,
     /// None until the folder could be opened.
     lock: Option<File>,
 }
 
-struct Closed {
+struct ClosedCapture {
     name: String,
     bytes: u64,
 }
 
 /// The file system that holds the folder.
-pub struct Disk {
+pub struct DiskSpace {
     pub bytes: u64,
     available_bytes: u64,
     pub has_inodes: bool,
 }
 
-impl Disk {
+impl DiskSpace {
     /// What captures may take without starving whatever else writes there.
     pub fn spare_bytes(&self) -> u64 {
         let kept_free = (self.bytes / 20).min(64 << 20);
@@ -68,7 +68,7 @@ impl Disk {
     }
 }
 
-impl Folder {
+impl CaptureFolder {
     pub fn new(path: PathBuf, host: &str) -> Self {
         Self {
             path,
@@ -133,9 +133,9 @@ impl Folder {
     }
 
     /// None where the file system does not tell its size.
-    pub fn disk(&self) -> Option<Disk> {
+    pub fn disk(&self) -> Option<DiskSpace> {
         let found = statvfs(&self.path).ok().filter(|it| it.f_blocks > 0)?;
-        Some(Disk {
+        Some(DiskSpace {
             bytes: found.f_blocks.saturating_mul(found.f_frsize),
             available_bytes: found.f_bavail.saturating_mul(found.f_frsize),
             // Those that make inodes as needed give 0 for their number.
@@ -171,7 +171,7 @@ impl Folder {
         }
         let bytes = footprint(bytes);
         self.closed_bytes = self.closed_bytes.saturating_add(bytes);
-        self.closed.push_back(Closed { name, bytes });
+        self.closed.push_back(ClosedCapture { name, bytes });
     }
 
     pub fn closed_bytes(&self) -> u64 {

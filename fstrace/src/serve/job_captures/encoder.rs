@@ -1,6 +1,6 @@
-//! Turns a job's chapters into the bytes of its capture.
+//! Turns a job's intervals into the bytes of its capture.
 //!
-//! Each chapter is a gzip member of its own, so that an open capture holds no compressor and is
+//! Each interval is a gzip member of its own, so that an open capture holds no compressor and is
 //! readable whenever a write has ended.
 
 use std::collections::{BTreeMap, HashMap};
@@ -9,21 +9,21 @@ use std::io::Write;
 use anyhow::Result;
 use flate2::{Compression, write::GzEncoder};
 
-use super::chapter::Chapter;
+use super::job_interval::JobInterval;
 use crate::capture;
 use crate::model::{
     Event, EventKind, Header, Interval, Mount, MountId, Owner, OwnerId, ProbeState, Record,
 };
 
 /// Knows what the capture has defined so far.
-pub struct Encoder {
+pub struct JobEncoder {
     text: capture::Encoder,
     probes: Vec<ProbeState>,
     mounts: BTreeMap<MountId, Mount>,
     owners: HashMap<OwnerId, Owner>,
 }
 
-impl Encoder {
+impl JobEncoder {
     pub fn new(header: &Header) -> Result<Self> {
         Ok(Self {
             text: capture::Encoder::new(header)?,
@@ -33,35 +33,39 @@ impl Encoder {
         })
     }
 
-    /// Any but the first chapter can be encoded again, if its bytes could not be written.
-    pub fn chapter(&mut self, chapter: &Chapter) -> Result<Vec<u8>> {
-        let mounts = (chapter.mounts.values()).filter(|it| self.mounts.get(&it.id) != Some(it));
-        let probes = chapter.probes.iter().filter(|it| !self.probes.contains(it));
-        let owners = (chapter.owners()).filter(|it| self.owners.get(&it.id) != Some(it));
-        let mut interval = chapter.interval();
-        (interval.retired).retain(|id| self.owners.contains_key(id) || chapter.names(*id));
+    /// Any but the first interval can be encoded again, if its bytes could not be written.
+    pub fn job_interval(&mut self, job_interval: &JobInterval) -> Result<Vec<u8>> {
+        let mounts =
+            (job_interval.mounts.values()).filter(|it| self.mounts.get(&it.id) != Some(it));
+        let probes = job_interval
+            .probes
+            .iter()
+            .filter(|it| !self.probes.contains(it));
+        let owners = (job_interval.owners()).filter(|it| self.owners.get(&it.id) != Some(it));
+        let mut interval = job_interval.interval();
+        (interval.retired).retain(|id| self.owners.contains_key(id) || job_interval.names(*id));
         let records = (mounts.cloned().map(Record::Mount))
             .chain(probes.cloned().map(Record::Probe))
-            .chain(chapter.events().map(Record::Event))
+            .chain(job_interval.events().map(Record::Event))
             .chain(owners.cloned().map(Record::Owner))
             .chain([Record::Interval(interval)]);
         self.encode(records.collect())
     }
 
-    pub fn note_written(&mut self, chapter: &Chapter) {
-        self.mounts.clone_from(&chapter.mounts);
-        self.probes.clone_from(&chapter.probes);
-        (self.owners).extend(chapter.owners().map(|owner| (owner.id, owner.clone())));
-        for id in chapter.retired() {
+    pub fn note_written(&mut self, job_interval: &JobInterval) {
+        self.mounts.clone_from(&job_interval.mounts);
+        self.probes.clone_from(&job_interval.probes);
+        (self.owners).extend(job_interval.owners().map(|owner| (owner.id, owner.clone())));
+        for id in job_interval.retired() {
             self.owners.remove(id);
         }
     }
 
-    /// Only the chapter's time and its losses, which take little room.
-    pub fn loss(&mut self, chapter: &Chapter) -> Result<Vec<u8>> {
+    /// Only the interval's time and its losses, which take little room.
+    pub fn loss(&mut self, job_interval: &JobInterval) -> Result<Vec<u8>> {
         self.encode(vec![Record::Interval(Interval {
             retired: Vec::new(),
-            ..chapter.interval()
+            ..job_interval.interval()
         })])
     }
 

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::Probes;
 use crate::analysis::{Origin, Unlisted, add_row};
 use crate::model::{
     Event, EventKind, InFlight, Interval, Layer, LossCause, Mount, MountId, Op, Outcome, Owner,
     OwnerId, ProbeState, Row, SlowCall, Text,
 };
+use crate::serve::probe_states::ProbeStates;
 use crate::units;
 
 const MOST_SLOW_CALLS: usize = 200;
@@ -20,7 +20,7 @@ const MOST_STAND_INS: usize = 64;
 type RowKey = (OwnerId, MountId, Layer, Op, Option<Text>, Outcome);
 
 #[derive(Default)]
-pub struct Chapter {
+pub struct JobInterval {
     /// As they stood at its start, and each change since.
     pub probes: Vec<ProbeState>,
     /// Only those that the job has ever used.
@@ -32,15 +32,15 @@ pub struct Chapter {
     rows: BTreeMap<RowKey, Row>,
     /// All but the rows and the calls in flight.
     interval: Interval,
-    /// The owners that earlier chapters named, and that have not retired.
+    /// The owners that earlier intervals named, and that have not retired.
     named_before: HashSet<OwnerId>,
     /// Lustre's job id of each owner that stands for folded processes.
     stand_ins: Vec<Option<Text>>,
     max_processes: usize,
 }
 
-impl Chapter {
-    pub fn new(probes: &Probes, max_processes: usize) -> Self {
+impl JobInterval {
+    pub fn new(probes: &ProbeStates, max_processes: usize) -> Self {
         Self {
             probes: probes.standing().cloned().collect(),
             max_processes,
@@ -105,7 +105,7 @@ impl Chapter {
         }
     }
 
-    /// Chapters end on whole multiples of the wall clock, and so together on every node.
+    /// Intervals end on whole multiples of the wall clock, and so together on every node.
     pub fn is_due(&self, length_ns: u64) -> bool {
         (self.start_ns() % length_ns).saturating_add(self.interval.length_ns) >= length_ns
     }
@@ -131,7 +131,7 @@ impl Chapter {
         had_any
     }
 
-    /// Takes on the time of the `next` chapter, and counts its calls as not written.
+    /// Takes on the time of the `next` interval, and counts its calls as not written.
     pub fn absorb_lost(&mut self, mut next: Self) {
         next.drop_calls();
         let (own, next) = (&mut self.interval, next.interval);
@@ -140,8 +140,8 @@ impl Chapter {
         own.lost.merge(&next.lost);
     }
 
-    /// Leaves the next chapter in its place.
-    pub fn take(&mut self, probes: &Probes) -> Self {
+    /// Leaves the next interval in its place.
+    pub fn take(&mut self, probes: &ProbeStates) -> Self {
         self.fold();
         let mut named_before = std::mem::take(&mut self.named_before);
         named_before.extend(self.owners.keys());

@@ -1,48 +1,48 @@
-//! Each job's chapters on their way to its files. One that cannot be written waits and is tried
+//! Each job's intervals on their way to its files. One that cannot be written waits and is tried
 //! again; one that is given up is counted, in the job's own capture if that is at all possible.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::Health;
-use super::files::{Files, Progress, TooLarge};
-use super::folder::Folder;
-use super::store::Order;
+use super::CaptureHealth;
+use super::folder::CaptureFolder;
+use super::open_files::{EarlierFiles, OpenFiles, TooLarge};
+use super::store::WriteRequest;
 use crate::units;
 
 /// These bound the memory of the jobs that end while nothing can be written.
 const MOST_ENDED_JOBS: usize = 2048;
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
-pub struct Queues {
-    files: Files,
+pub struct WriteQueues {
+    files: OpenFiles,
     /// By serial, so the oldest first.
-    jobs: BTreeMap<u64, Queue>,
+    jobs: BTreeMap<u64, JobQueue>,
     waiting: u64,
     dropped: u64,
 }
 
 #[derive(Default)]
-struct Queue {
-    orders: VecDeque<Order>,
-    progress: Progress,
-    /// When its last order came.
+struct JobQueue {
+    requests: VecDeque<WriteRequest>,
+    progress: EarlierFiles,
+    /// When its last request came.
     ended: Option<Instant>,
 }
 
-impl Queues {
-    pub fn new(folder: Folder, max_bytes: u64) -> Self {
+impl WriteQueues {
+    pub fn new(folder: CaptureFolder, max_bytes: u64) -> Self {
         Self {
-            files: Files::new(folder, max_bytes),
+            files: OpenFiles::new(folder, max_bytes),
             jobs: BTreeMap::new(),
             waiting: 0,
             dropped: 0,
         }
     }
 
-    pub fn health(&self) -> Health {
-        Health {
+    pub fn health(&self) -> CaptureHealth {
+        CaptureHealth {
             jobs: 0,
             bytes: self.files.bytes(),
             waiting: self.waiting,
@@ -51,15 +51,15 @@ impl Queues {
     }
 
     pub fn is_stalled(&self) -> bool {
-        self.jobs.values().any(|queue| !queue.orders.is_empty())
+        self.jobs.values().any(|queue| !queue.requests.is_empty())
     }
 
-    pub fn add(&mut self, order: Order, now: Instant) {
-        let serial = order.serial;
-        self.waiting = self.waiting.saturating_add(order.chapter.calls());
+    pub fn add(&mut self, request: WriteRequest, now: Instant) {
+        let serial = request.serial;
+        self.waiting = self.waiting.saturating_add(request.job_interval.calls());
         let queue = self.jobs.entry(serial).or_default();
-        queue.ended = order.is_last.then_some(now);
-        queue.orders.push_back(order);
+        queue.ended = request.is_last.then_some(now);
+        queue.requests.push_back(request);
         self.write(serial, now);
         let ended = || {
             self.jobs
@@ -74,8 +74,8 @@ impl Queues {
     }
 
     /// `note` is called after each job.
-    pub fn retry(&mut self, now: Instant, note: impl Fn(Health)) {
-        let stalled = self.jobs.iter().filter(|(_, it)| !it.orders.is_empty());
+    pub fn retry(&mut self, now: Instant, note: impl Fn(CaptureHealth)) {
+        let stalled = self.jobs.iter().filter(|(_, it)| !it.requests.is_empty());
         for serial in Vec::from_iter(stalled.map(|(serial, _)| *serial)) {
             self.write(serial, now);
             let ended = self.jobs.get(&serial).and_then(|queue| queue.ended);
@@ -87,7 +87,7 @@ impl Queues {
     }
 
     /// Tries each job a last time. `note` is called after each.
-    pub fn close(mut self, note: impl Fn(Health)) {
+    pub fn close(mut self, note: impl Fn(CaptureHealth)) {
         self.files.stop_waiting_for_room();
         while let Some(&serial) = self.jobs.keys().next() {
             self.write(serial, Instant::now());
@@ -96,20 +96,20 @@ impl Queues {
         }
     }
 
-    /// Writes the job's chapters in their order, until one fails.
+    /// Writes the job's intervals in their order, until one fails.
     fn write(&mut self, serial: u64, now: Instant) {
         let Some(queue) = self.jobs.get_mut(&serial) else {
             return;
         };
-        while let Some(order) = queue.orders.front_mut() {
-            let calls = order.chapter.calls();
-            let written = self.files.write(order, &mut queue.progress, now);
-            order.is_stalled.store(written.is_err(), Relaxed);
+        while let Some(request) = queue.requests.front_mut() {
+            let calls = request.job_interval.calls();
+            let written = self.files.write(request, &mut queue.progress, now);
+            request.is_stalled.store(written.is_err(), Relaxed);
             match written {
-                Ok(()) => drop(queue.orders.pop_front()),
+                Ok(()) => drop(queue.requests.pop_front()),
                 Err(error) => {
                     self.files.warn(&error);
-                    if !error.is::<TooLarge>() || !order.chapter.drop_calls() {
+                    if !error.is::<TooLarge>() || !request.job_interval.drop_calls() {
                         return;
                     }
                     self.dropped = self.dropped.saturating_add(calls);
@@ -126,18 +126,18 @@ impl Queues {
         let Some(mut queue) = self.jobs.remove(&serial) else {
             return;
         };
-        let Some(mut first) = queue.orders.pop_front() else {
+        let Some(mut first) = queue.requests.pop_front() else {
             return self.files.end(serial);
         };
-        let mut calls = first.chapter.calls();
-        first.chapter.drop_calls();
-        for later in queue.orders {
-            calls = calls.saturating_add(later.chapter.calls());
-            first.chapter.absorb_lost(later.chapter);
+        let mut calls = first.job_interval.calls();
+        first.job_interval.drop_calls();
+        for later in queue.requests {
+            calls = calls.saturating_add(later.job_interval.calls());
+            first.job_interval.absorb_lost(later.job_interval);
         }
         self.waiting = self.waiting.saturating_sub(calls);
         self.dropped = self.dropped.saturating_add(calls);
-        self.files.end_with_loss(serial, &first.chapter);
+        self.files.end_with_loss(serial, &first.job_interval);
         if calls > 0 {
             let (calls, job) = (
                 units::counted(calls, "call"),
