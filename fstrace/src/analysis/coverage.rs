@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Query, Span};
+use super::Query;
 use crate::model::{
-    Choice, FileSystem, Layer, Mechanism, Mount, Op, ProbeState, ProbeStatus, Text,
+    Choice, FileSystem, Layer, Mechanism, Mount, Op, ProbeState, ProbeStatus, Span, Text,
 };
 
 /// For this time, some or all calls of an operation are in no row.

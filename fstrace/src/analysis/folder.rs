@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::model::{Bucket, Interval, Owner, OwnerId, Record, Row, Text, Unattributed};
+use crate::model::{Interval, Owner, OwnerId, Record, Row, RowKey, Text, Unattributed, grow};
 use crate::room;
 
 /// The first id of the owners that stand for folded processes.
-const FIRST_ID: u64 = 1 << 40;
+pub const FIRST_STAND_IN: u64 = 1 << 40;
 
 /// Folds the processes that spent the least time in calls into one owner for each job and user.
 ///
@@ -39,7 +39,7 @@ impl Folder {
             max_processes,
             owners: HashMap::new(),
             groups: BTreeMap::new(),
-            next_id: FIRST_ID,
+            next_id: FIRST_STAND_IN,
         }
     }
 
@@ -71,19 +71,15 @@ impl Folder {
             .into_iter()
             .filter_map(|id| Some((id, self.stand_in(id)?)))
             .collect();
-        let mut folded = BTreeMap::new();
-        for mut row in interval
+        let mut folded = MergedRows::default();
+        for row in interval
             .rows
             .extract_if(.., |row| stand_ins.contains_key(&row.owner))
         {
-            row.owner = stand_ins[&row.owner];
-            let names = (row.op.clone(), row.target.clone(), row.outcome.clone());
-            folded
-                .entry((row.owner, row.mount, row.layer, names))
-                .and_modify(|sum| add_row(sum, &row))
-                .or_insert(row);
+            folded.add(row);
         }
-        interval.rows.extend(folded.into_values());
+        folded.fold(&stand_ins);
+        interval.rows.extend(folded.iter().cloned());
 
         let used: HashSet<_> = stand_ins.into_values().collect();
         let idle = self.groups.extract_if(.., |_, id| !used.contains(id));
@@ -94,24 +90,9 @@ impl Folder {
         if rows.len() <= self.max_processes {
             return Vec::new();
         }
-        let mut busy_ns = HashMap::<OwnerId, u64>::new();
-        for row in rows {
-            if self
-                .owners
-                .get(&row.owner)
-                .is_some_and(|held| held.owner.pid.is_some())
-            {
-                let sum = busy_ns.entry(row.owner).or_default();
-                *sum = sum.saturating_add(row.total_ns);
-            }
-        }
-        let mut ranked: Vec<_> = busy_ns.into_iter().collect();
-        ranked.sort_unstable_by_key(|&(id, busy_ns)| (Reverse(busy_ns), id));
-        ranked
-            .into_iter()
-            .skip(self.max_processes)
-            .map(|(id, _)| id)
-            .collect()
+        least_busy_processes(rows, self.max_processes, |id| {
+            Some(&self.owners.get(&id)?.owner)
+        })
     }
 
     fn stand_in(&mut self, process: OwnerId) -> Option<OwnerId> {
@@ -144,11 +125,8 @@ impl Folder {
 
     /// The owners that `interval` is the first to name.
     fn introduce(&mut self, interval: &Interval) -> Vec<Record> {
-        let rows = interval.rows.iter().map(|row| row.owner);
-        let in_flight = interval.in_flight.iter().map(|call| call.owner);
-        let slow = interval.slow.iter().map(|call| call.owner);
-        rows.chain(in_flight)
-            .chain(slow)
+        interval
+            .owners()
             .filter_map(|id| {
                 let held = self.owners.get_mut(&id).filter(|held| !held.passed_on)?;
                 held.passed_on = true;
@@ -165,22 +143,53 @@ impl Folder {
     }
 }
 
-/// Makes `sum` the row of both sets of calls.
+// SHIM
 pub fn add_row(sum: &mut Row, row: &Row) {
-    sum.count = sum.count.saturating_add(row.count);
-    sum.bytes = sum.bytes.saturating_add(row.bytes);
-    sum.total_ns = sum.total_ns.saturating_add(row.total_ns);
-    sum.min_ns = sum.min_ns.min(row.min_ns);
-    sum.max_ns = sum.max_ns.max(row.max_ns);
-    for &Bucket { low_ns, count } in &row.buckets {
-        match sum
-            .buckets
-            .binary_search_by_key(&low_ns, |bucket| bucket.low_ns)
-        {
-            Ok(at) => sum.buckets[at].count = sum.buckets[at].count.saturating_add(count),
-            Err(at) => sum.buckets.insert(at, Bucket { low_ns, count }),
+    sum.merge(row);
+}
+
+/// Rows of which those with the same key are merged.
+#[derive(Default)]
+pub struct MergedRows(BTreeMap<RowKey, Row>);
+
+impl MergedRows {
+    pub fn add(&mut self, row: Row) {
+        let entry = self.0.entry(row.key());
+        entry.and_modify(|sum| sum.merge(&row)).or_insert(row);
+    }
+
+    /// In the order of their keys.
+    pub fn iter(&self) -> impl Iterator<Item = &Row> {
+        self.0.values()
+    }
+
+    /// Gives the rows of each process in `stand_ins` to the owner that stands for it.
+    pub fn fold(&mut self, stand_ins: &HashMap<OwnerId, OwnerId>) {
+        let folded = self
+            .0
+            .extract_if(.., |_, row| stand_ins.contains_key(&row.owner));
+        for (_, row) in folded.collect::<Vec<_>>() {
+            let owner = stand_ins[&row.owner];
+            self.add(Row { owner, ..row });
         }
     }
+}
+
+/// The processes in `rows` but the `keep` that spent the most time in calls.
+pub fn least_busy_processes<'a>(
+    rows: impl IntoIterator<Item = &'a Row>,
+    keep: usize,
+    owner_of: impl Fn(OwnerId) -> Option<&'a Owner>,
+) -> Vec<OwnerId> {
+    let mut busy_ns = HashMap::<OwnerId, u64>::new();
+    for row in rows {
+        if owner_of(row.owner).is_some_and(|owner| owner.pid.is_some()) {
+            grow(busy_ns.entry(row.owner).or_default(), row.total_ns);
+        }
+    }
+    let mut ranked: Vec<_> = busy_ns.into_iter().collect();
+    ranked.sort_unstable_by_key(|&(id, busy_ns)| (Reverse(busy_ns), id));
+    ranked.into_iter().skip(keep).map(|(id, _)| id).collect()
 }
 
 #[cfg(test)]
@@ -208,7 +217,7 @@ mod tests {
             comm: None,
             ..process(0, job)
         };
-        let (a, b) = (FIRST_ID, FIRST_ID + 1);
+        let (a, b) = (FIRST_STAND_IN, FIRST_STAND_IN + 1);
         let folded = vec![
             busiest,
             row(a, "read", &[50, 100, 100, 700]),

@@ -3,19 +3,12 @@
 use serde::Serialize;
 
 use super::moment::{Activity, activity};
-use super::tally::per_second;
 use super::{By, Key, Moment, NotTraced, Query};
-use crate::model::{Choice, Layer, Mount, Op};
+use crate::model::{Choice, Direction, Layer, Mount, Op, OpClass, Operation, per_second};
 
 const CLASSES: [&str; 4] = ["read", "write", "metadata", OTHER];
 const OTHER: &str = "other";
 const TOTAL: &str = "total";
-
-/// They handle data, but are neither a read nor a write.
-#[rustfmt::skip]
-const OTHER_OPS: [&str; 8] = [
-    "fsync", "flush", "mmap", "fault", "mkwrite", "fallocate", "copy_range", "writeback",
-];
 
 /// Serialised, it is a line of `iostat --format json`.
 #[derive(Serialize)]
@@ -165,11 +158,15 @@ fn idle_mounts(moment: &Moment, query: &Query, busy: &[Key]) -> Vec<Key> {
     keys
 }
 
-/// Requests to servers are named like `ost_read`.
+/// Scripts rely on these classes, in which a request counts by the last word of its name, as in
+/// `ost_read`, and is otherwise metadata unless a file operation has its name.
 fn class(op: &Op) -> Op {
-    Op::new(match op.as_str().rsplit('_').next() {
-        Some(direction @ ("read" | "write")) => direction,
-        _ if OTHER_OPS.contains(&op.as_str()) => OTHER,
-        _ => "metadata",
+    let is_data = || Operation::named(op.as_str()).is_some_and(|it| it.class == OpClass::Data);
+    let last_word = op.as_str().rsplit('_').next().and_then(Operation::named);
+    Op::new(match last_word.and_then(Operation::direction) {
+        Some(Direction::Read) => "read",
+        Some(Direction::Write) => "write",
+        None if is_data() => OTHER,
+        None => "metadata",
     })
 }

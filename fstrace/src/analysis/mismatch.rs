@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Capture, Period, Query, Span};
-use crate::model::FileSystem;
+use super::{Capture, Period, Query};
+use crate::model::{FileSystem, Span};
 
 /// Captures of one node that follow each other may overlap by this much without a warning.
 const SLACK_NS: u64 = 100_000_000;

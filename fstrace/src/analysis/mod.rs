@@ -12,7 +12,7 @@ mod extract;
 mod findings;
 mod folder;
 mod group;
-mod histogram;
+
 mod iostat;
 mod mismatch;
 mod moment;
@@ -30,7 +30,7 @@ mod selector;
 mod series;
 mod session;
 mod slow;
-mod span;
+
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -46,7 +46,7 @@ pub use coverage::{NotTraced, Traced};
 pub use diff::{Change, Diff, ENOUGH_CALLS};
 pub use extract::Extract;
 pub use findings::Finding;
-pub use folder::{Folder, add_row};
+pub use folder::{FIRST_STAND_IN, Folder, MergedRows, add_row, least_busy_processes};
 pub use group::{By, Groups, Key, Line, Sort};
 pub use iostat::{Iostat, IostatRow};
 pub use mismatch::unmatched;
@@ -63,7 +63,8 @@ pub use selector::Selector;
 pub use series::{Frame, Series};
 pub use session::Capture;
 pub use slow::{Slow, SlowPath};
-pub use span::Span;
+// SHIM
+pub use crate::model::Span;
 pub use tally::{Figures, Tally};
 pub use timeline::{Cell, JobKey, Lane, Timeline};
 pub use trends::*;

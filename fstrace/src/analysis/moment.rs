@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::tally::{grow, sum};
 use super::{Blocked, Catalog, Groups, Key, Line, Origin, Query, Report, Reporter};
-use crate::model::{Header, InFlight, Interval, Outcome, Record, Row};
+use crate::model::{Header, InFlight, Interval, Outcome, Record, Row, grow, sum};
 
 /// One interval, after the filter.
 pub struct Moment {

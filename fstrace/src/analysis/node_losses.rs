@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Span;
-use crate::model::{Header, Interval, LossCause, Losses, Text};
+use crate::model::{Header, Interval, LossCause, Losses, Span, Text};
 
 /// What has been counted, by session.
 #[derive(Default)]

@@ -1,8 +1,8 @@
 //! What a page shows beyond a [`Report`], gathered in the same pass.
 
-use super::{By, Catalog, Curves, Groups, Line, Query, Report, Span, Timeline};
+use super::{By, Catalog, Curves, Groups, Line, Query, Report, Timeline};
 use crate::counters::Accumulator;
-use crate::model::{Choice, Header, Interval, Layer};
+use crate::model::{Choice, Header, Interval, Layer, Span};
 
 /// The keys of the tables of a page.
 const TABLES: [&[By]; 6] = [

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Period;
 use super::session::Session;
-use super::tally::{grow, sum};
-use crate::model::{EventKind, Layer, LossCause, MountId, Record};
+use crate::model::{EventKind, Layer, LossCause, MountId, Record, grow, sum};
 use crate::units;
 
 /// What a file holds, as the service counted it and before any filter.

@@ -2,8 +2,7 @@
 //!
 //! A capture's *steady clock* is its wall clock as it would have run without any step.
 
-use super::Span;
-use crate::model::{EventKind, Header, Interval, Record};
+use crate::model::{EventKind, Header, Interval, Record, Span};
 
 /// Intervals follow each other exactly, and no step under half a second is recorded.
 const LEAST_STEP_NS: u64 = 100_000_000;

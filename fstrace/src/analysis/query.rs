@@ -1,7 +1,7 @@
 //! What a report is asked to show.
 
 use super::{By, Period, Sort};
-use crate::model::{Choice, Filter, Layer, Op, Row};
+use crate::model::{Choice, Filter, Layer, Op, OpClass, Operation, Row};
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {
@@ -27,7 +27,9 @@ impl Query {
             return layer == Layer::Rpc;
         }
         let is_named_wait = |op: &Op| {
-            self.filter.ops.named().contains(op) && !Op::FILE_OPERATIONS.contains(&op.as_str())
+            let is_no_call = |known: Operation| known.class == OpClass::Wait;
+            self.filter.ops.named().contains(op)
+                && Operation::named(op.as_str()).is_none_or(is_no_call)
         };
         layer == top
             || (layer, top) == (Layer::Aio, Layer::Vfs)

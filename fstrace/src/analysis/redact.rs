@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use compact_str::format_compact;
 
+use crate::fs;
 use crate::model::{
     Counter, Event, EventKind, Header, InFlight, Interval, Labels, Mount, Owner, ProbeState,
     Reading, Record, Row, Sample, SlowCall, SourceState, Subject, Text, Value,
@@ -273,37 +274,13 @@ impl Redactor {
         parts.collect::<Vec<Text>>().join("/")
     }
 
-    /// Keeps what tells its kind and number.
+    /// Keeps what tells its kind and number, where a file system knows the shape of the name.
     fn target(&mut self, target: &str) -> Text {
-        if let Some((kind @ ("osd" | "mds" | "client"), id)) = target.split_once('.') {
-            // Ceph's numbers are decimal. Anything else, such as `db01`, is a name that a site chose.
-            return match id
-                .parse::<u64>()
-                .is_ok_and(|number| number.to_string() == id)
-            {
-                true => target.into(),
-                false => format_compact!("{kind}.{}", self.name("target", target)),
-            };
-        }
-        // As `--target` may be given.
-        if is_lustre_index(target) {
-            return target.into();
-        }
-        let parts: Vec<_> = target.split('-').collect();
-        let at = parts.iter().position(|part| is_lustre_index(part));
-        // A brick's host or path may look like a device.
-        let Some(at) = at.filter(|at| *at > 0 && !target.contains([':', '/'])) else {
-            return self.name("target", target);
-        };
-        let device = format_compact!("{}-{}", self.name("fs", &parts[..at].join("-")), parts[at]);
-        // A client's device goes on with its kind and its mount's address.
-        match &parts[at + 1..] {
-            [] => device,
-            [kind @ ("osc" | "mdc"), rest @ ..] => {
-                format_compact!("{device}-{kind}-{}", self.name("", &rest.join("-")))
-            }
-            rest => format_compact!("{device}-{}", self.name("", &rest.join("-"))),
-        }
+        let mut pseudonym = |kind: &'static str, name: &str| self.name(kind, name);
+        // A name such as `osd.x-OST0001` fits two, and has always been taken as the later one's.
+        let mut known = fs::ALL.iter().rev();
+        let shaped = known.find_map(|it| (it.diagnosis.redact_target)(target, &mut pseudonym));
+        shaped.unwrap_or_else(|| self.name("target", target))
     }
 
     fn uid(&mut self, uid: u32) -> u32 {
@@ -331,14 +308,6 @@ impl Redactor {
         let next = numbers.len() as u32 + 1;
         *numbers.entry(name.into()).or_insert(next)
     }
-}
-
-/// Such as `OST00a1`: always four digits, in lower case.
-fn is_lustre_index(text: &str) -> bool {
-    let index = text.strip_prefix("OST").or(text.strip_prefix("MDT"));
-    index.is_some_and(|it| {
-        it.len() == 4 && it.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
-    })
 }
 
 /// Free text may name anything, so only the kind is told.

@@ -9,14 +9,13 @@ use super::node_losses::NodeLosses;
 use super::period::Time;
 use super::session::{Counted, Session};
 use super::slow::SlowLog;
-use super::tally::grow;
 use super::{
-    Blocked, Catalog, Groups, HostEvent, Native, Query, Report, Saved, Selector, Span, Unlisted,
+    Blocked, Catalog, Groups, HostEvent, Native, Query, Report, Saved, Selector, Unlisted,
     Unmatched, mismatch, parts,
 };
 use crate::model::{
     Event, EventKind, Header, Interval, LossCause, Losses, Record, Row, SlowCall, SourceStatus,
-    Text, Totals, Unattributed,
+    Span, Text, Totals, Unattributed, grow,
 };
 
 /// The most events that are listed, and the most warnings that are taken from events.

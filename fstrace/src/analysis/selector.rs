@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{ChosenMounts, Unlisted};
+use crate::fs::diagnosis::is_id_of_job;
 use crate::model::{
     Filter, Interval, Layer, MountId, Op, Owner, OwnerId, Record, Row, SlowCall, Subject, Text,
     Verdict,
@@ -169,16 +170,9 @@ impl Selector {
     }
 
     /// By the id alone, as a reading makes sense only after all earlier ones of its subject.
-    /// Lustre's `1001.dd` is of job `1001`.
     fn admits_counters(&self, subject: &Subject) -> bool {
-        subject.job.as_ref().is_none_or(|id| {
-            let mut rests = self
-                .filter
-                .jobs
-                .iter()
-                .filter_map(|job| id.strip_prefix(job.as_str()));
-            rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
-        })
+        let is_wanted = |id: &Text| self.filter.jobs.iter().any(|job| is_id_of_job(id, job));
+        subject.job.as_ref().is_none_or(is_wanted)
     }
 
     /// What is on no known mount may be on a wanted one.

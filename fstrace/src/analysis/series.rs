@@ -5,9 +5,8 @@ use std::collections::HashMap;
 use super::coverage::Gaps;
 use super::node_losses::NodeLosses;
 use super::session::Session;
-use super::tally::grow;
-use super::{Groups, Line, NotTraced, Period, Query, Span, parts};
-use crate::model::{Header, Interval, LossCause, Losses, Record};
+use super::{Groups, Line, NotTraced, Period, Query, parts};
+use crate::model::{Header, Interval, LossCause, Losses, Record, Span, grow};
 
 /// One interval of each capture, or several of a capture whose intervals are shorter.
 pub struct Frame {

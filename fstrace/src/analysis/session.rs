@@ -8,10 +8,9 @@ use super::coverage::{Coverage, Gaps};
 use super::native::NativeLog;
 use super::parts::PartContents;
 use super::period::Time;
-use super::tally::{grow, sum};
-use super::{Blocked, Catalog, Period, Query, Selector, Span, SteadyClock, Traced, Unlisted};
+use super::{Blocked, Catalog, Period, Query, Selector, SteadyClock, Traced, Unlisted};
 use crate::model::{
-    Header, Interval, Losses, Mount, ProbeState, Record, SourceState, Text, Totals,
+    Header, Interval, Losses, Mount, ProbeState, Record, SourceState, Span, Text, Totals, grow, sum,
 };
 
 /// More than a tool that holds times as floats can move them by.

@@ -5,9 +5,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::tally::grow;
 use super::{Caller, Origin, Unlisted};
-use crate::model::{Layer, Op, Outcome, SlowCall, Text};
+use crate::model::{Layer, Op, Outcome, SlowCall, Text, grow};
 
 /// How many calls, files and directories are listed, so that memory does not grow with time.
 const LISTED: usize = 10_000;

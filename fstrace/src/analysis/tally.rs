@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::histogram::{Histogram, high_ns};
-use crate::model::{Outcome, Row, Text};
+use crate::model::{Histogram, Outcome, Row, Text, per_second};
+// SHIM
+pub use crate::model::{grow, sum};
 
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
@@ -43,30 +44,8 @@ pub struct Figures {
     pub max_ns: u64,
 }
 
-/// Adds without overflow, which a damaged capture could cause.
-pub fn grow(sum: &mut u64, amount: u64) {
-    *sum = sum.saturating_add(amount);
-}
-
-pub fn sum(amounts: impl IntoIterator<Item = u64>) -> u64 {
-    amounts.into_iter().fold(0, u64::saturating_add)
-}
-
 fn narrowed(sum: u128) -> u64 {
     sum.try_into().unwrap_or(u64::MAX)
-}
-
-/// `part` as a fraction of `whole`, or 0 of nothing.
-pub fn share(part: u64, whole: u64) -> f64 {
-    if whole == 0 {
-        0.0
-    } else {
-        part as f64 / whole as f64
-    }
-}
-
-pub fn per_second(count: u64, duration_ns: u64) -> Option<f64> {
-    (duration_ns > 0).then(|| count as f64 * 1e9 / duration_ns as f64)
 }
 
 impl Tally {
@@ -79,9 +58,7 @@ impl Tally {
         self.add_calls(row.count, row.min_ns, row.max_ns);
         grow(&mut self.bytes, row.bytes);
         self.add_time(row.total_ns.into());
-        row.buckets
-            .iter()
-            .for_each(|bucket| self.histogram.add(*bucket));
+        self.histogram.extend(row.buckets.iter().copied());
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -92,11 +69,7 @@ impl Tally {
         grow(&mut self.missing, other.missing);
         grow(&mut self.bytes, other.bytes);
         self.add_time(other.wide_total_ns);
-        other
-            .histogram
-            .buckets()
-            .into_iter()
-            .for_each(|bucket| self.histogram.add(bucket));
+        self.histogram.extend(other.histogram.buckets());
     }
 
     fn add_calls(&mut self, count: u64, min_ns: u64, max_ns: u64) {
@@ -148,7 +121,7 @@ impl Tally {
         let buckets = self.histogram.buckets();
         buckets
             .iter()
-            .map(|bucket| [bucket.low_ns, high_ns(bucket), bucket.count])
+            .map(|bucket| [bucket.low_ns, bucket.high_ns(), bucket.count])
             .collect()
     }
 

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::tally::{grow, per_second};
-use super::{Catalog, Query, Span, Tally};
-use crate::model::{Header, Interval, Layer, Op, Text, Unattributed};
+use super::{Catalog, Query, Tally};
+use crate::model::{Header, Interval, Layer, Op, Span, Text, Unattributed, grow, per_second};
 
 const MOST_SLOTS: i64 = 600;
 /// To stay within [`MOST_CELLS`], slots merge down to about this many; then jobs are dropped.

@@ -5,8 +5,7 @@
 
 use fstrace_common::bucket;
 
-use super::tally::grow;
-use crate::model::{Header, Interval, Row, SlowCall};
+use crate::model::{Header, Interval, Row, SlowCall, grow};
 
 /// The number of slow calls that are only in the rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

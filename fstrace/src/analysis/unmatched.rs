@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Filter, Fit, Interval, Op, Record, Text, Verdict};
+use crate::fs::diagnosis::is_id_of_job;
+use crate::model::{Filter, Fit, Interval, Op, Operation, Record, Text, Verdict};
 use crate::units;
 
 /// It is shown the records before any filter, so each value is judged by itself.
@@ -15,11 +16,7 @@ pub struct Unmatched {
 impl Unmatched {
     pub fn new(filter: &Filter) -> Self {
         // That no fsync was made is an answer. The names of requests have not been checked.
-        let is_known = |op: &&Op| {
-            [Op::FILE_OPERATIONS, Op::WAITS]
-                .concat()
-                .contains(&op.as_str())
-        };
+        let is_known = |op: &&Op| Operation::named(op.as_str()).is_some();
         Self {
             ops: (filter
                 .ops
@@ -92,15 +89,9 @@ impl Unmatched {
                 .retain(|fs| misses(&|it| it.file_systems.push(*fs)));
             left.targets
                 .retain(|target| misses(&|it| it.targets.push(target.clone())));
-            // Lustre's `1001.dd` is of job `1001`.
-            let is_its = |job: &Text| {
-                let rest = subject
-                    .job
-                    .as_ref()
-                    .and_then(|id| id.strip_prefix(job.as_str()));
-                rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-            };
-            left.jobs.retain(|job| !is_its(job));
+            if let Some(id) = &subject.job {
+                left.jobs.retain(|job| !is_id_of_job(id, job));
+            }
             (self.ops).retain(|op| sample.counters.iter().all(|it| it.name != op.as_str()));
         }
     }

@@ -1,16 +1,16 @@
 //! The flags that choose calls, which most commands share.
 
-use crate::fs;
 use anyhow::Result;
+use clap::Args;
 use clap::builder::{
     NonEmptyStringValueParser, PossibleValue, PossibleValuesParser, TypedValueParser,
 };
 use clap::error::ErrorKind;
-use clap::{Args, ValueEnum};
 
 use super::output;
+use crate::fs;
 use crate::live::{NodeFilter, Waiting};
-use crate::model::{Choice, FileSystem, Filter, Layer, Op, Text};
+use crate::model::{Choice, FileSystem, Filter, Layer, Op, Operation, Text};
 
 const ALL: &str = "all";
 
@@ -82,7 +82,9 @@ impl FilterArgs {
             mounts: texts(&self.mount),
             file_systems: self.fs.clone(),
             ops: choice(&self.op, |name| Some(Op::new(name))),
-            layers: choice(&self.layer, |name| Layer::from_str(name, true).ok()),
+            layers: choice(&self.layer, |name| {
+                Layer::ALL.into_iter().find(|layer| layer.name() == name)
+            }),
             targets: texts(&self.target),
             hosts: texts(&self.host),
         }
@@ -101,9 +103,17 @@ pub fn file_systems(
 }
 
 fn layer_names() -> PossibleValuesParser {
-    let layers = Layer::value_variants()
-        .iter()
-        .filter_map(Layer::to_possible_value);
+    let layers = Layer::ALL.into_iter().map(|layer| {
+        PossibleValue::new(layer.name()).help(match layer {
+            Layer::Vfs => "A call into the client's kernel entry points",
+            Layer::Fop => "A request as the glusterfs daemon serves it",
+            Layer::Rpc => "A request to one server",
+            Layer::Wait => {
+                "Time blocked on a lock, an RPC slot, capabilities or another thread's call"
+            }
+            Layer::Aio => "An asynchronous read or write, until it completes",
+        })
+    });
     let all = PossibleValue::new(ALL).help("Every layer, side by side");
     PossibleValuesParser::new(layers.chain([all]))
 }
@@ -139,8 +149,8 @@ pub fn split_jobs(jobs: &str) -> Vec<Text> {
 
 fn check_op(op: &Op) -> Result<(), clap::Error> {
     let name = op.stalled_in().unwrap_or(op.as_str());
-    let known = || Op::FILE_OPERATIONS.iter().chain(Op::WAITS).copied();
-    if known().any(|known| known == name) {
+    let known = || Operation::all().map(|known| known.name);
+    if Operation::named(name).is_some() {
         return Ok(());
     }
     let meant = match name {

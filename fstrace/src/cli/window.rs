@@ -9,7 +9,8 @@ use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan, civil};
 
 use super::duration;
-use crate::analysis::{Period, Span};
+use crate::analysis::Period;
+use crate::model::Span;
 use crate::units;
 
 #[derive(Args, Clone, Debug, Default)]

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{InFlight, Layer, MountId, Op, OwnerId, Reading, SlowCall, Text, is_default};
+use super::{
+    Bucket, InFlight, Layer, MountId, Op, OwnerId, Reading, SlowCall, Text, grow, is_default, sum,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Interval {
@@ -38,6 +40,16 @@ pub struct Interval {
     pub retired: Vec<OwnerId>,
 }
 
+impl Interval {
+    /// The owner of each row, call in flight and slow call.
+    pub fn owners(&self) -> impl Iterator<Item = OwnerId> {
+        let rows = self.rows.iter().map(|row| row.owner);
+        let in_flight = self.in_flight.iter().map(|call| call.owner);
+        let slow = self.slow.iter().map(|call| call.owner);
+        rows.chain(in_flight).chain(slow)
+    }
+}
+
 /// The calls of one owner, mount, layer, operation, target and outcome.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
@@ -60,23 +72,25 @@ pub struct Row {
     pub buckets: Vec<Bucket>,
 }
 
-/// One of the buckets of [`fstrace_common::bucket`], written as `[low_ns, count]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "[u64; 2]", into = "[u64; 2]")]
-pub struct Bucket {
-    pub low_ns: u64,
-    pub count: u64,
-}
+/// What tells the rows of one interval apart.
+pub type RowKey = (OwnerId, MountId, Layer, Op, Option<Text>, Outcome);
 
-impl From<[u64; 2]> for Bucket {
-    fn from([low_ns, count]: [u64; 2]) -> Self {
-        Self { low_ns, count }
+impl Row {
+    pub fn key(&self) -> RowKey {
+        let (op, target, outcome) = (self.op.clone(), self.target.clone(), self.outcome.clone());
+        (self.owner, self.mount, self.layer, op, target, outcome)
     }
-}
 
-impl From<Bucket> for [u64; 2] {
-    fn from(bucket: Bucket) -> Self {
-        [bucket.low_ns, bucket.count]
+    /// Adds the calls of `other`, whatever its key. Both must hold at least one call.
+    pub fn merge(&mut self, other: &Self) {
+        grow(&mut self.count, other.count);
+        grow(&mut self.bytes, other.bytes);
+        grow(&mut self.total_ns, other.total_ns);
+        self.min_ns = self.min_ns.min(other.min_ns);
+        self.max_ns = self.max_ns.max(other.max_ns);
+        for bucket in &other.buckets {
+            bucket.add_to(&mut self.buckets);
+        }
     }
 }
 
@@ -135,8 +149,7 @@ pub struct Losses(BTreeMap<LossCause, u64>);
 impl Losses {
     pub fn add(&mut self, cause: LossCause, count: u64) {
         if count > 0 {
-            let sum = self.0.entry(cause).or_default();
-            *sum = sum.saturating_add(count);
+            grow(self.0.entry(cause).or_default(), count);
         }
     }
 
@@ -153,7 +166,7 @@ impl Losses {
         });
     }
 
-    /// Moves out those whose cause `is_taken`.
+    /// Moves out the losses whose cause `is_taken`.
     pub fn take(&mut self, is_taken: impl Fn(&LossCause) -> bool) -> Self {
         Self(self.0.extract_if(.., |cause, _| is_taken(cause)).collect())
     }
@@ -167,6 +180,6 @@ impl Losses {
     }
 
     pub fn total(&self) -> u64 {
-        self.0.values().copied().fold(0, u64::saturating_add)
+        sum(self.0.values().copied())
     }
 }

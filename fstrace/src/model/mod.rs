@@ -1,13 +1,16 @@
 //! Plain data. A live session yields a [`Header`], then [`Record`]s, then [`Totals`]; a capture,
 //! read back, yields the same. The serialised form of these types is the capture format.
 
+mod arithmetic;
 mod call;
 mod counter;
 #[cfg(test)]
 pub mod example;
 mod file_system;
 mod filter;
+mod histogram;
 mod interval;
+mod layer;
 mod mount;
 mod mount_fit;
 mod node;
@@ -15,20 +18,25 @@ mod operation;
 mod owner;
 mod reading;
 mod record;
+mod span;
 mod state;
 
+pub use arithmetic::{grow, per_second, share, sum};
 pub use call::{InFlight, SlowCall};
 pub use counter::{Counter, CounterRow, Labels, Number, Subject, Value, Window};
 pub use file_system::FileSystem;
 pub use filter::{Choice, Filter, Verdict};
-pub use interval::{Bucket, Interval, LossCause, Losses, Outcome, Row};
+pub use histogram::{Bucket, Histogram};
+pub use interval::{Interval, LossCause, Losses, Outcome, Row, RowKey};
+pub use layer::Layer;
 pub use mount::{Mount, MountId};
 pub use mount_fit::Fit;
 pub use node::{Diagnosis, ServerQueue};
-pub use operation::{Layer, Op};
+pub use operation::{Direction, Op, OpClass, OpRole, Operation};
 pub use owner::{JobSource, Owner, OwnerId, Unattributed};
 pub use reading::{Basis, Reading, Sample};
 pub use record::{Header, Part, Record, Totals};
+pub use span::Span;
 pub use state::{Event, EventKind, Mechanism, ProbeState, ProbeStatus, SourceState, SourceStatus};
 
 /// Short text that is cloned often. Much of it is users' own, and must be escaped where shown.

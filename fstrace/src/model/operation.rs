@@ -1,4 +1,4 @@
-//! What is measured, and where.
+//! Operations: the name that a row carries, and the one table of what each name means.
 
 use std::fmt;
 
@@ -6,50 +6,150 @@ use serde::{Deserialize, Serialize};
 
 use super::Text;
 
-/// A place where calls are timed. Layers stand side by side and are never added together.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    PartialOrd,
-    Ord,
-    Serialize,
-    Deserialize,
-    clap::ValueEnum,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum Layer {
-    /// A call into the client's kernel entry points
-    Vfs,
-    /// A request as the glusterfs daemon serves it
-    Fop,
-    /// A request to one server
-    Rpc,
-    /// Time blocked on a lock, an RPC slot, capabilities or another thread's call
+/// What an operation works on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpClass {
+    Data,
+    Metadata,
+    /// Time blocked, which is no work of its own.
     Wait,
-    /// An asynchronous read or write, until it completes
-    Aio,
 }
 
-impl Layer {
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Vfs => "vfs",
-            Self::Fop => "fop",
-            Self::Rpc => "rpc",
-            Self::Wait => "wait",
-            Self::Aio => "aio",
+/// Which way the bytes of a program's own reads and writes go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+/// What sets an operation apart from the others of its class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OpRole {
+    Plain,
+    /// Moves a program's bytes.
+    Transfer(Direction),
+    /// Looks a name up, which may turn out not to exist.
+    Lookup,
+    /// Makes a name, which it first looks up and rightly finds missing.
+    Creation,
+    /// Steers an open file, so it is no load on a metadata server.
+    Control,
+    /// Takes a program's file lock, and so waits by choice.
+    FileLock,
+    /// Takes one of the file system's own locks.
+    ProtocolLock,
+    /// A wait that lies outside every `vfs` call, and so adds to their time.
+    OutsideCalls,
+}
+
+/// A file operation, a wait, or a protocol's request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Operation {
+    pub name: &'static str,
+    pub class: OpClass,
+    pub role: OpRole,
+}
+
+impl Operation {
+    /// What the `vfs` and `fop` layers share. The probes' codes are the places in this table,
+    /// and then in [`Self::WAITS`].
+    #[rustfmt::skip]
+    pub const ON_FILES: &[Self] = {
+        use {Operation as O, OpRole::*};
+        &[
+            O::reading("read"), O::writing("write"), O::metadata("open").with(Lookup),
+            O::metadata("create").with(Creation), O::metadata("close"), O::data("flush"),
+            O::data("fsync"), O::metadata("lookup").with(Lookup), O::metadata("getattr"),
+            O::metadata("setattr"), O::metadata("access"), O::metadata("opendir"),
+            O::metadata("readdir"), O::metadata("mkdir").with(Creation), O::metadata("rmdir"),
+            O::metadata("unlink"), O::metadata("rename").with(Creation),
+            O::metadata("link").with(Creation), O::metadata("symlink").with(Creation),
+            O::metadata("readlink"), O::metadata("mknod").with(Creation), O::metadata("getxattr"),
+            O::metadata("setxattr"), O::metadata("listxattr"), O::metadata("removexattr"),
+            O::metadata("statfs"), O::metadata("lock").with(FileLock), O::data("mmap"),
+            O::data("fault"), O::data("mkwrite"), O::data("fallocate"),
+            O::metadata("ioctl").with(Control), O::data("copy_range"), O::metadata("poll"),
+            O::data("writeback"), O::metadata("permission"), O::metadata("revalidate"),
+            O::metadata("seek").with(Control),
+        ]
+    };
+
+    /// Those of the `wait` layer. Its `lock` and `revalidate` are not the file operations.
+    pub const WAITS: &[Self] = &[
+        Self::wait("dir_lock").with(OpRole::OutsideCalls),
+        Self::wait("lock"),
+        Self::wait("rpc_slot"),
+        Self::wait("caps"),
+        Self::wait("pending_lookup").with(OpRole::OutsideCalls),
+        Self::wait("revalidate").with(OpRole::OutsideCalls),
+        Self::wait("page").with(OpRole::OutsideCalls),
+    ];
+
+    pub const fn metadata(name: &'static str) -> Self {
+        Self {
+            name,
+            class: OpClass::Metadata,
+            role: OpRole::Plain,
         }
     }
+
+    pub const fn data(name: &'static str) -> Self {
+        Self {
+            class: OpClass::Data,
+            ..Self::metadata(name)
+        }
+    }
+
+    pub const fn reading(name: &'static str) -> Self {
+        Self::data(name).with(OpRole::Transfer(Direction::Read))
+    }
+
+    pub const fn writing(name: &'static str) -> Self {
+        Self::data(name).with(OpRole::Transfer(Direction::Write))
+    }
+
+    const fn wait(name: &'static str) -> Self {
+        Self {
+            class: OpClass::Wait,
+            ..Self::metadata(name)
+        }
+    }
+
+    pub const fn with(self, role: OpRole) -> Self {
+        Self { role, ..self }
+    }
+
+    /// The file operations, then the waits.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::ON_FILES.iter().chain(Self::WAITS).copied()
+    }
+
+    /// A file operation, or else a wait. `fs::diagnosis::operation` knows requests too.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|known| known.name == name)
+    }
+
+    pub fn direction(self) -> Option<Direction> {
+        match self.role {
+            OpRole::Transfer(direction) => Some(direction),
+            _ => None,
+        }
+    }
+
+    /// A lock takes as long as its holder likes, so its time tells nothing of a server or node.
+    pub fn may_block(self) -> bool {
+        matches!(self.role, OpRole::FileLock | OpRole::ProtocolLock)
+    }
 }
 
-impl fmt::Display for Layer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
+// SHIM
+const fn names<const N: usize>(table: &[Operation]) -> [&'static str; N] {
+    let (mut names, mut at) = ([""; N], 0);
+    while at < N {
+        names[at] = table[at].name;
+        at += 1;
     }
+    names
 }
 
 /// An operation's lower-case name. The set is open, as `rpc` uses each protocol's own names.
@@ -58,21 +158,11 @@ impl fmt::Display for Layer {
 pub struct Op(Text);
 
 impl Op {
-    /// The names that the `vfs` and `fop` layers share.
-    #[rustfmt::skip]
-    pub const FILE_OPERATIONS: &[&str] = &[
-        "read", "write", "open", "create", "close", "flush", "fsync", "lookup", "getattr",
-        "setattr", "access", "opendir", "readdir", "mkdir", "rmdir", "unlink", "rename", "link",
-        "symlink", "readlink", "mknod", "getxattr", "setxattr", "listxattr", "removexattr",
-        "statfs", "lock", "mmap", "fault", "mkwrite", "fallocate", "ioctl", "copy_range",
-        "poll", "writeback", "permission", "revalidate", "seek",
-    ];
-
-    /// The names of the `wait` layer.
-    #[rustfmt::skip]
-    pub const WAITS: &[&str] = &[
-        "dir_lock", "lock", "rpc_slot", "caps", "pending_lookup", "revalidate", "page",
-    ];
+    // SHIM
+    pub const FILE_OPERATIONS: &[&str] =
+        &names::<{ Operation::ON_FILES.len() }>(Operation::ON_FILES);
+    // SHIM
+    pub const WAITS: &[&str] = &names::<{ Operation::WAITS.len() }>(Operation::WAITS);
 
     /// Begins the name of a wait that no probe timed, and that lasted at least as long as is told.
     const STALLED: &str = "stalled_";
@@ -95,7 +185,7 @@ impl Op {
         self.0.strip_prefix(Self::STALLED)
     }
 
-    /// Whether it waits for another program's file lock, in any protocol's words.
+    // SHIM for `fs::diagnosis::is_file_lock`, which `trace` has to be handed.
     pub fn is_file_lock(&self) -> bool {
         matches!(
             self.stalled_in().unwrap_or(&self.0),
@@ -105,8 +195,8 @@ impl Op {
 
     /// Whether a wait of this name lies outside every `vfs` call, and so adds to their time.
     pub fn is_outside_calls(&self) -> bool {
-        self.stalled_in().is_some()
-            || ["dir_lock", "pending_lookup", "revalidate", "page"].contains(&self.as_str())
+        let is_it = |wait: &Operation| wait.role == OpRole::OutsideCalls && self.0 == wait.name;
+        self.stalled_in().is_some() || Operation::WAITS.iter().any(is_it)
     }
 }
 

@@ -7,9 +7,9 @@ use super::faults::{self, Errors, Stall};
 use super::habits::{self, Load};
 use super::outliers::Peers;
 use super::victims::Spent;
-use crate::analysis::tally::{grow, sum};
 use crate::analysis::{Blocked, Catalog, Origin, Tally};
-use crate::model::{Interval, Layer, Op, Outcome, Row, Text, Unattributed};
+use crate::fs::diagnosis;
+use crate::model::{Interval, Layer, Op, Outcome, Row, Text, Unattributed, grow, sum};
 
 /// Whom a finding names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -62,7 +62,7 @@ pub struct Work {
     pub host: Text,
     pub op: Op,
     pub is_wait: bool,
-    /// On a Lustre mount, the id that its servers count this under.
+    /// The id that the servers count this under, if they count by job.
     pub lustre_job: Option<Text>,
 }
 
@@ -120,12 +120,11 @@ impl Evidence {
             } else if !is_wait {
                 continue;
             }
-            let on_lustre = origin
-                .mount
-                .is_some_and(|mount| mount.fs == crate::fs::lustre::LUSTRE);
+            let rules = origin.mount.map(|mount| diagnosis::rules(mount.fs));
+            let is_counted_by_job = rules.is_some_and(|rules| rules.servers_count_jobs);
             let lustre_job = origin.owner.lustre_job.as_ref().or(party.job());
             let work = Work {
-                lustre_job: lustre_job.filter(|_| on_lustre).cloned(),
+                lustre_job: lustre_job.filter(|_| is_counted_by_job).cloned(),
                 party,
                 host: origin.host.clone(),
                 op: row.op.clone(),

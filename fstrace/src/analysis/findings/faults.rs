@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use super::evidence::Party;
 use super::{Case, Finding, Kind, SECOND, names, ranked};
 use crate::analysis::Blocked;
-use crate::analysis::tally::{grow, sum};
-use crate::model::{Layer, Op, Row, Text};
+use crate::fs::diagnosis;
+use crate::model::{Layer, Op, Row, Text, grow, sum};
 use crate::units;
 
 pub const STUCK_NS: u64 = 3 * SECOND;
@@ -148,8 +148,9 @@ impl Stall {
 }
 
 fn is_file_lock(call: &Blocked) -> bool {
-    // The `wait` layer's own `lock` is Lustre's, which no program chose to wait for.
-    (call.layer != Layer::Wait || call.op.stalled_in().is_some()) && call.op.is_file_lock()
+    // The `wait` layer's own `lock` is the file system's, which no program chose to wait for.
+    (call.layer != Layer::Wait || call.op.stalled_in().is_some())
+        && diagnosis::is_file_lock(&call.op)
 }
 
 pub fn stuck(case: &Case) -> Vec<Finding> {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::evidence::Party;
 use super::{Case, Finding, Kind, MICROSECOND, MILLISECOND, SECOND};
 use crate::analysis::Tally;
-use crate::analysis::tally::{grow, per_second, share, sum};
-use crate::model::{Bucket, Op, Row};
+use crate::fs::diagnosis::{self, WaitRemedy};
+use crate::model::{Bucket, Op, OpClass, OpRole, Operation, Row, grow, per_second, share, sum};
 use crate::units;
 
 /// A faster call was answered from the client's cache.
@@ -17,7 +17,13 @@ const NOISY_IN_ALL_PER_SECOND: f64 = 10_000.0;
 pub const NOISY_SHARE: f64 = 0.7;
 pub const NOISY_FOR_NS: u64 = 5 * SECOND;
 
-const LOCKS: [&str; 4] = ["dir_lock", "lock", "rpc_slot", "caps"];
+/// The one contended wait that is the kernel's own, on any file system.
+const DIRECTORY_LOCK: WaitRemedy = WaitRemedy {
+    wait: "dir_lock",
+    waits_for: "the kernel's lock of a directory",
+    advice: "One slow call there holds up all others: look at the metadata server, \
+             or spread the files over more directories.",
+};
 const CONTENDED_NS: u64 = 5 * SECOND;
 const CONTENDED_SHARE: f64 = 0.5;
 const CONTENDED_MEAN_NS: u64 = 10 * MILLISECOND;
@@ -30,9 +36,6 @@ const SMALL_SHARE: f64 = 0.5;
 const STORM_MISSES: u64 = 5_000;
 const STORM_SHARE: f64 = 0.6;
 const STORM_NS: u64 = SECOND;
-
-/// Each of these looks its new name up first, and rightly finds it missing.
-const CREATIONS: [&str; 6] = ["create", "mkdir", "mknod", "symlink", "link", "rename"];
 
 /// A party's metadata calls among everyone's.
 #[derive(Clone, Copy, Default)]
@@ -63,23 +66,10 @@ impl Load {
     }
 }
 
+/// Whether an operation of the top layer is work for a metadata server.
 fn is_metadata(op: &str) -> bool {
-    !matches!(
-        op,
-        "read"
-            | "write"
-            | "flush"
-            | "fsync"
-            | "mmap"
-            | "fault"
-            | "mkwrite"
-            | "fallocate"
-            | "ioctl"
-            | "copy_range"
-            | "writeback"
-            | "seek"
-            | "lock"
-    )
+    let Operation { class, role, .. } = diagnosis::operation(op);
+    class != OpClass::Data && !matches!(role, OpRole::Control | OpRole::FileLock)
 }
 
 pub fn served_metadata_calls(row: &Row) -> u64 {
@@ -183,9 +173,12 @@ impl Profile<'_> {
     }
 
     fn lock_contention(&self) -> Option<Finding> {
-        // The other waits are for a server, and not for a lock.
-        let locks = (self.waits.iter()).filter(|(op, _)| LOCKS.contains(op));
-        let (op, waits) = locks.max_by_key(|(_, tally)| tally.total_ns)?;
+        let locks = self.waits.iter().filter_map(|(op, waits)| {
+            let known = diagnosis::all_rules().flat_map(|rules| rules.contended_waits);
+            let remedy = known.chain([&DIRECTORY_LOCK]).find(|it| it.wait == *op)?;
+            Some((remedy, waits))
+        });
+        let (remedy, waits) = locks.max_by_key(|(_, tally)| tally.total_ns)?;
         let part = share(waits.total_ns, self.total_ns().max(waits.total_ns));
         if waits.total_ns < CONTENDED_NS
             || part < CONTENDED_SHARE
@@ -193,25 +186,7 @@ impl Profile<'_> {
         {
             return None;
         }
-        let (what, advice) = match *op {
-            "dir_lock" => (
-                "the kernel's lock of a directory",
-                "One slow call there holds up all others: look at the metadata server, \
-                 or spread the files over more directories.",
-            ),
-            "rpc_slot" => (
-                "a free slot for a metadata request",
-                "Look at the metadata server's load, and at max_mod_rpcs_in_flight.",
-            ),
-            "caps" => (
-                "capabilities",
-                "Look for other clients that use the same files.",
-            ),
-            _ => (
-                "locks",
-                "Look for other nodes that write the same files or directories.",
-            ),
-        };
+        let (what, advice) = (remedy.waits_for, remedy.advice);
         let text = format!(
             "{} waits for {what} took {}, which is {} of the file system time of {}. {advice}",
             units::count(waits.count),
@@ -245,14 +220,17 @@ impl Profile<'_> {
     }
 
     fn lookup_storm(&self) -> Option<Finding> {
-        let of = |ops: &[&str], value: fn(&Tally) -> u64| {
-            sum(ops.iter().filter_map(|op| self.calls.get(op)).map(value))
+        let of = |role: OpRole, value: fn(&Tally) -> u64| {
+            let calls = self
+                .calls
+                .iter()
+                .filter(|(op, _)| diagnosis::operation(op).role == role);
+            sum(calls.map(|(_, tally)| value(tally)))
         };
-        let lookups = ["lookup", "open"];
-        let in_vain =
-            of(&lookups, |tally| tally.missing).saturating_sub(of(&CREATIONS, |tally| tally.count));
-        let part = share(in_vain, of(&lookups, |tally| tally.count));
-        let total_ns = of(&lookups, |tally| tally.total_ns);
+        let in_vain = of(OpRole::Lookup, |tally| tally.missing)
+            .saturating_sub(of(OpRole::Creation, |tally| tally.count));
+        let part = share(in_vain, of(OpRole::Lookup, |tally| tally.count));
+        let total_ns = of(OpRole::Lookup, |tally| tally.total_ns);
         (in_vain >= STORM_MISSES && part >= STORM_SHARE && total_ns >= STORM_NS).then(|| {
             let text = format!(
                 "{} lookups and opens by {} were for names that do not exist, which is {} of \

@@ -137,7 +137,7 @@ pub fn find(case: &Case) -> Vec<Finding> {
 fn ranked<K: Ord>(amounts: impl IntoIterator<Item = (K, u64)>) -> Vec<K> {
     let mut sums = std::collections::BTreeMap::<K, u64>::new();
     for (key, amount) in amounts {
-        super::tally::grow(sums.entry(key).or_default(), amount);
+        crate::model::grow(sums.entry(key).or_default(), amount);
     }
     let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_by_key(|(_, sum)| std::cmp::Reverse(*sum));

@@ -6,6 +6,7 @@ use super::evidence::Party;
 use super::victims::{self, Use};
 use super::{Case, Finding, Kind, MILLISECOND, SECOND};
 use crate::analysis::Tally;
+use crate::fs::diagnosis::{self, PeerGroup};
 use crate::model::{FileSystem, Mount, Text};
 use crate::units;
 
@@ -29,16 +30,14 @@ pub struct Peers {
 impl Peers {
     pub fn of(mount: &Mount, target: &str) -> Self {
         let name = mount.source.clone().or_else(|| mount.path.clone());
-        let (file_system, kind) = match mount.fs {
-            // `scratch-OST0001` names its file system and kind before four digits.
-            crate::fs::lustre::LUSTRE => (None, target.get(..target.len().saturating_sub(4))),
-            crate::fs::ceph::CEPH => (name, target.split('.').next()),
-            _ => (name, None),
+        let (file_system, kind) = match (diagnosis::rules(mount.fs).peers)(target) {
+            PeerGroup::OnMount(kind) => (name, kind),
+            PeerGroup::Named(prefix) => (None, prefix),
         };
         Self {
             fs: mount.fs,
             file_system,
-            kind: kind.unwrap_or("").into(),
+            kind: kind.into(),
         }
     }
 }
@@ -122,9 +121,11 @@ pub fn outliers(paces: &[Pace], least_peers: usize) -> Vec<Outlier<'_>> {
         .collect()
 }
 
-/// A request for a lock takes as long as its holder likes, and is sent to one server first.
-pub fn waits_for_others(op: &str) -> bool {
-    op.ends_with("lk") || op.ends_with("lock") || op.starts_with("ldlm_")
+/// Whether an operation or a native counter is of a lock. Such a request takes as long as its
+/// holder likes, and is sent to one server first.
+pub fn waits_for_others(name: &str) -> bool {
+    diagnosis::operation(name).may_block()
+        || diagnosis::all_rules().any(|rules| (rules.is_lock_counter)(name))
 }
 
 pub fn slow_target(case: &Case) -> Vec<Finding> {

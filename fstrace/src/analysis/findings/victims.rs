@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::evidence::Party;
 use super::outliers::SLOWER_BY_NS;
 use super::{names, ranked};
-use crate::analysis::tally::grow;
+use crate::model::grow;
 
 const TIMES_SLOWER: u64 = 2;
 

@@ -1,3 +1,5 @@
+//! The client of GPFS is not traced, so findings need no rules of its own.
+
 use crate::fs::diagnosis::DiagnosisRules;
 
-pub static DIAGNOSIS: DiagnosisRules = DiagnosisRules;
+pub static DIAGNOSIS: DiagnosisRules = DiagnosisRules::DEFAULT;

@@ -1,3 +1,61 @@
-use crate::fs::diagnosis::DiagnosisRules;
+//! What Lustre's names of targets and jobs mean, and what to do about its waits.
 
-pub static DIAGNOSIS: DiagnosisRules = DiagnosisRules;
+use compact_str::format_compact;
+
+use super::requests;
+use crate::fs::diagnosis::{DiagnosisRules, PeerGroup, Pseudonym, WaitRemedy};
+use crate::model::Text;
+
+pub static DIAGNOSIS: DiagnosisRules = DiagnosisRules {
+    protocols: &[&requests::REQUESTS],
+    // `scratch-OST0001` names its file system and kind before four digits.
+    peers: |target| PeerGroup::Named(target.get(..target.len().saturating_sub(4)).unwrap_or("")),
+    redact_target,
+    contended_waits: &[
+        WaitRemedy {
+            wait: "lock",
+            waits_for: "locks",
+            advice: "Look for other nodes that write the same files or directories.",
+        },
+        WaitRemedy {
+            wait: "rpc_slot",
+            waits_for: "a free slot for a metadata request",
+            advice: "Look at the metadata server's load, and at max_mod_rpcs_in_flight.",
+        },
+    ],
+    servers_count_jobs: true,
+    // `1001.dd` is of job `1001`.
+    is_id_of_job: |id, job| {
+        id.strip_prefix(job)
+            .is_some_and(|rest| rest.starts_with('.'))
+    },
+    is_lock_counter: |name| name.starts_with("ldlm_") || name.ends_with("lock"),
+};
+
+fn redact_target(target: &str, pseudonym: &mut Pseudonym) -> Option<Text> {
+    // As `--target` may be given.
+    if is_index(target) {
+        return Some(target.into());
+    }
+    let parts: Vec<_> = target.split('-').collect();
+    let at = parts.iter().position(|part| is_index(part));
+    // Another file system's host or path may look like a device.
+    let at = at.filter(|at| *at > 0 && !target.contains([':', '/']))?;
+    let device = format_compact!("{}-{}", pseudonym("fs", &parts[..at].join("-")), parts[at]);
+    // A client's device goes on with its kind and its mount's address.
+    Some(match &parts[at + 1..] {
+        [] => device,
+        [kind @ ("osc" | "mdc"), rest @ ..] => {
+            format_compact!("{device}-{kind}-{}", pseudonym("", &rest.join("-")))
+        }
+        rest => format_compact!("{device}-{}", pseudonym("", &rest.join("-"))),
+    })
+}
+
+/// Such as `OST00a1`: always four digits, in lower case.
+fn is_index(text: &str) -> bool {
+    let index = text.strip_prefix("OST").or(text.strip_prefix("MDT"));
+    index.is_some_and(|it| {
+        it.len() == 4 && it.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+    })
+}

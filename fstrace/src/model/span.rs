@@ -1,6 +1,6 @@
 //! Stretches of wall time.
 
-use crate::model::Interval;
+use super::Interval;
 
 /// From `start_ns` up to, but without, `end_ns`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,7 +44,7 @@ impl Span {
         (self.start_ns..self.end_ns).contains(&time_ns)
     }
 
-    /// Whether its middle lies in here.
+    /// Whether the middle of `interval` lies in this span.
     pub fn holds(self, interval: &Interval) -> bool {
         self.contains(Self::of(interval).middle_ns())
     }
