@@ -2,13 +2,14 @@
 //!
 //! Each function goes on to what is done with the result, and must not panic on any input.
 
-use std::io;
+use std::{io, sync::Arc};
 
 use jiff::tz::TimeZone;
 
 use crate::analysis::{By, Query, Reporter};
 use crate::capture::Reader;
 use crate::counters::keep_top;
+use crate::fs::{self, gluster::formats::GlusterRelease};
 use crate::model::Filter;
 use crate::stats::{ParseSettings, saved};
 use crate::view::{self, counters::Counters};
@@ -41,11 +42,12 @@ fn lead(bytes: &[u8], line: &'static [u8]) -> &'static [u8] {
 /// Reads saved counters of any format, takes their change since their own first half, and shows
 /// that in every way. Their length chooses the flags.
 pub fn saved(bytes: &[u8]) {
+    let release = GlusterRelease([None, Some(9), Some(11)][bytes.len() % 3]);
     let settings = ParseSettings {
-        gluster_version: [None, Some(9), Some(11)][bytes.len() % 3],
+        options: vec![Arc::new(release)],
         time_zone: Some(TimeZone::UTC),
         top: bytes.len().is_multiple_of(5).then_some(1),
-        ..ParseSettings::default()
+        ..fs::formats::parse_settings()
     };
     let Ok(mut snapshot) = saved::read_bytes("input", bytes, &settings) else {
         return;

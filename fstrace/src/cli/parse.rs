@@ -1,11 +1,12 @@
 //! The flags that say how to understand the text of native counters.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
 use clap::Args;
 use jiff::tz::TimeZone;
 
-use crate::stats::{CephFilter, ParseSettings};
+use crate::fs::{self, ceph::formats::CephFilter, gluster::formats::GlusterRelease};
+use crate::stats::ParseSettings;
 
 /// What the text of native counters cannot tell of itself, saved or live.
 #[derive(Args, Clone, Debug)]
@@ -34,15 +35,19 @@ pub struct ParseArgs {
 
 impl ParseArgs {
     pub fn settings(&self) -> ParseSettings {
+        let clients = CephFilter {
+            ranks: self.mds_rank.clone(),
+            clients: self.client_id.clone(),
+            addresses: self.client_ip.clone(),
+        };
         ParseSettings {
-            gluster_version: self.gluster_version,
+            ceph: clients.clone(), // SHIM
+            options: vec![
+                Arc::new(clients),
+                Arc::new(GlusterRelease(self.gluster_version)),
+            ],
             time_zone: self.tz.clone(),
-            ceph: CephFilter {
-                ranks: self.mds_rank.clone(),
-                clients: self.client_id.clone(),
-                addresses: self.client_ip.clone(),
-            },
-            ..ParseSettings::default()
+            ..fs::formats::parse_settings()
         }
     }
 }

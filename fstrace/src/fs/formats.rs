@@ -1,5 +1,12 @@
-pub struct Formats;
+//! Hands every file system's formats to the reader of texts.
 
-pub fn parse_settings() -> crate::stats::ParseSettings {
-    crate::stats::ParseSettings::default()
+pub use crate::stats::parse::Formats;
+use crate::stats::parse::ParseSettings;
+
+/// Settings that know all formats, and have no option set.
+pub fn parse_settings() -> ParseSettings {
+    ParseSettings {
+        formats: super::ALL.iter().map(|fs| fs.formats).collect(),
+        ..ParseSettings::default()
+    }
 }

@@ -4,7 +4,7 @@ use std::{fmt::Display, path::PathBuf, rc::Rc};
 
 use jiff::tz::TimeZone;
 
-use super::Outcome;
+use super::ParseOutcome;
 use crate::counters::Block;
 use crate::counters::input::Input;
 use crate::counters::series::Series;
@@ -20,7 +20,7 @@ const MOST_COUNTERS: usize = 2000;
 
 /// Where a text came from.
 #[derive(Clone, Debug, Default)]
-pub struct Origin {
+pub struct TextOrigin {
     /// As messages call it.
     pub name: String,
     /// The kernel's files do not name their target; their path does.
@@ -28,24 +28,24 @@ pub struct Origin {
     pub host: Option<Text>,
 }
 
-impl Origin {
+impl TextOrigin {
     pub fn giver(&self) -> Giver {
-        Place::of(self).giver
+        LineOrigin::of(self).giver
     }
 }
 
 /// Where some lines came from: their text's origin, and what the labels on them add to that.
 #[derive(Clone)]
-pub struct Place {
+pub struct LineOrigin {
     pub path: PathBuf,
     pub input: Input,
     pub giver: Giver,
-    /// The Ceph daemon that answered.
+    /// The daemon that answered.
     pub daemon: Option<Text>,
 }
 
-impl Place {
-    pub fn of(origin: &Origin) -> Self {
+impl LineOrigin {
+    pub fn of(origin: &TextOrigin) -> Self {
         let input = Input::default().join(&origin.name);
         Self {
             path: origin.path.clone(),
@@ -59,19 +59,19 @@ impl Place {
     }
 }
 
-pub struct Context<'a> {
+pub struct ParseContext<'a> {
     pub out: &'a mut Collection,
     pub settings: &'a ParseSettings,
     /// The text's name in messages.
     pub name: &'a str,
     /// Of the line at hand.
-    pub place: Rc<Place>,
+    pub place: Rc<LineOrigin>,
     /// Its number, from 1.
     pub line: u64,
-    /// From the flag, or else from the text itself.
-    pub gluster_version: Option<u32>,
+    /// The major release of its file system that the text last named.
+    pub release: Option<u32>,
     /// What to make of the text, in case it gives no counters.
-    pub verdict: Option<Outcome>,
+    pub verdict: Option<ParseOutcome>,
     /// Warnings of its parts without counters, in case others give some.
     pub remarks: Vec<String>,
     /// How often counters were found, even if a filter left them out.
@@ -84,15 +84,19 @@ pub struct Context<'a> {
     pub excess: Option<String>,
 }
 
-impl<'a> Context<'a> {
-    pub fn new(origin: &'a Origin, settings: &'a ParseSettings, out: &'a mut Collection) -> Self {
+impl<'a> ParseContext<'a> {
+    pub fn new(
+        origin: &'a TextOrigin,
+        settings: &'a ParseSettings,
+        out: &'a mut Collection,
+    ) -> Self {
         Self {
             out,
             settings,
             name: &origin.name,
-            place: Rc::new(Place::of(origin)),
+            place: Rc::new(LineOrigin::of(origin)),
             line: 0,
-            gluster_version: settings.gluster_version,
+            release: None,
             verdict: None,
             remarks: Vec::new(),
             finds: 0,
@@ -138,7 +142,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn explain_emptiness(&mut self, reason: impl Into<String>) {
-        self.verdict = Some(Outcome::NoCounters(reason.into()));
+        self.verdict = Some(ParseOutcome::NoCounters(reason.into()));
     }
 
     /// A warning that is given only if the text holds counters elsewhere.
@@ -157,7 +161,7 @@ impl<'a> Context<'a> {
     /// The rest of a document is lost from `line` on.
     pub fn give_up(&mut self, line: u64, cause: impl Display) {
         self.warn_of_line(line, &cause);
-        self.verdict = Some(Outcome::Damaged(format!("line {line}: {cause}")));
+        self.verdict = Some(ParseOutcome::Damaged(format!("line {line}: {cause}")));
     }
 
     pub fn exceed(&mut self, limit: impl Display) {

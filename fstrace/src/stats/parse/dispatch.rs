@@ -1,30 +1,21 @@
 //! Reads one text, and says what came of it.
 
-use std::{io::BufRead, ops::ControlFlow, path::Path};
+use std::{io::BufRead, ops::ControlFlow};
 
 use anyhow::{Result, bail};
 
-use super::{Context, Origin, ceph, labelled::Splitter, lines, lustre};
+use super::{ParseContext, TextOrigin, labelled::LabelSplitter, lines};
 use crate::stats::{ParseSettings, collection::Collection};
-
-pub const SUPPORTED: &str =
-    "  Lustre: stats, md_stats and job_stats files, LNet's stats, and `lctl get_param` output
-  Ceph: a client's debugfs metrics, `ceph fs perf stats`, and an MDS's `perf dump` or `counter dump`
-  Gluster: `volume profile` and `volume top` as text or XML, io-stats dumps as text or JSON, \
-.meta profiles, and the logs of gvp.sh and gvp-client.sh
-  GPFS: `mmperfmon query` output
-  fstrace: the output of `stats --format json`
-  and folders, .gz files and tar archives of these";
 
 /// A text that shows no known format within so many lines has none.
 const LONGEST_PREAMBLE: u64 = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum ParseOutcome {
     Counters,
     /// The format is known, but there is nothing to count, for this reason.
     NoCounters(String),
-    /// There is nothing in it at all, as in a job_stats file without jobs.
+    /// There is nothing in it at all, as in a table of jobs that lists none.
     Empty,
     /// It begins as JSON or XML, but cannot be read, for this reason.
     Damaged(String),
@@ -34,13 +25,13 @@ pub enum Outcome {
 /// Adds the counters in a text to `out`. After an error, what came before it has been added.
 pub fn parse(
     reader: &mut dyn BufRead,
-    origin: &Origin,
+    origin: &TextOrigin,
     settings: &ParseSettings,
     out: &mut Collection,
-) -> Result<Outcome> {
+) -> Result<ParseOutcome> {
     let added_before = out.added();
-    let mut cx = Context::new(origin, settings, out);
-    let (mut splitter, mut scratch) = (Splitter::new(cx.place.clone()), Vec::new());
+    let mut cx = ParseContext::new(origin, settings, out);
+    let (mut splitter, mut scratch) = (LabelSplitter::new(cx.place.clone()), Vec::new());
     let result = lines::for_each_line(reader, |line, number| {
         cx.line = number;
         splitter.line(lines::clean(line, &mut scratch), &mut cx)?;
@@ -56,7 +47,7 @@ pub fn parse(
     if result.is_err() {
         splitter.note_damage();
     }
-    let (has_text, only_dates) = (splitter.has_text(), splitter.has_only_dates());
+    let (has_text, titles) = (splitter.has_text(), splitter.titles());
     splitter.finish(&mut cx);
     result.and(cx.out.check_room())?;
     if let Some(limit) = &cx.excess {
@@ -64,27 +55,18 @@ pub fn parse(
     }
     if cx.out.added() > added_before {
         cx.remarks.into_iter().for_each(|text| cx.out.warn(text));
-        return Ok(Outcome::Counters);
+        return Ok(ParseOutcome::Counters);
     }
-    Ok(match cx.verdict {
-        _ if !has_text => Outcome::Empty,
-        Some(verdict) => verdict,
-        None if only_dates => Outcome::NoCounters(
-            "it holds only dates, as gvp-client.sh leaves when it looks for the dump anywhere \
-             but in /run/gluster"
-                .into(),
+    if !has_text {
+        return Ok(ParseOutcome::Empty);
+    }
+    let reason = (settings.formats.iter()).find_map(|fs| (fs.explain_titles)(&titles, &cx));
+    Ok(match (cx.verdict, reason) {
+        (Some(verdict), _) => verdict,
+        (None, Some(reason)) => ParseOutcome::NoCounters(reason.into()),
+        (None, None) if settings.is_kernel_file(&origin.path) => ParseOutcome::NoCounters(
+            "it is one of the file system's files that hold no counters".into(),
         ),
-        None if cx.gluster_version != settings.gluster_version => {
-            Outcome::NoCounters("it names a release of Gluster, and holds no counters".into())
-        }
-        None if is_kernel_file(&origin.path) => {
-            Outcome::NoCounters("it is one of the file system's files that hold no counters".into())
-        }
-        None => Outcome::Unknown,
+        (None, None) => ParseOutcome::Unknown,
     })
-}
-
-/// Whether it lies among the files that Lustre or Ceph show, most of which are not counters.
-pub fn is_kernel_file(path: &Path) -> bool {
-    ceph::debugfs::client_of(path).is_some() || lustre::Param::at_path(path).is_lustres()
 }

@@ -1,12 +1,12 @@
 //! The text of a JSON or XML document, which is parsed once it is whole.
 
-use super::Context;
+use super::ParseContext;
 
 /// For all the documents that are open at once, without their indentation.
 const MOST_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
-pub struct Document {
+pub struct DocumentText {
     pub text: Vec<u8>,
     pub first_line: u64,
     /// The last line's number. Other hosts' lines may stand between two of its own.
@@ -16,13 +16,13 @@ pub struct Document {
     lines: u64,
 }
 
-impl Document {
+impl DocumentText {
     pub fn is_empty(&self) -> bool {
         self.text.is_empty()
     }
 
     /// Adds a piece of the line at hand.
-    pub fn push(&mut self, piece: &[u8], cx: &mut Context) {
+    pub fn push(&mut self, piece: &[u8], cx: &mut ParseContext) {
         let before = self.text.len();
         if self.text.is_empty() {
             (self.first_line, self.lines) = (cx.line, 0);
@@ -53,7 +53,7 @@ impl Document {
     }
 
     /// Leaves it empty, for the next document.
-    pub fn take(&mut self, cx: &mut Context) -> Self {
+    pub fn take(&mut self, cx: &mut ParseContext) -> Self {
         cx.document_bytes -= self.text.len();
         std::mem::take(self)
     }

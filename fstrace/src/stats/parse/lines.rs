@@ -5,7 +5,7 @@ use std::{io::BufRead, ops::ControlFlow};
 use anyhow::{Result, ensure};
 use bytes::BytesMut;
 
-/// A cluster's `ceph fs perf stats` is a single line, of about 1 kB for each client.
+/// A cluster's JSON may be a single line, of about 1 kB for each client.
 pub const LONGEST_LINE: usize = 32 << 20;
 
 /// Calls `each` with every line and its number, until that says to stop.

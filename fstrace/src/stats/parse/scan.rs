@@ -17,6 +17,12 @@ pub fn contains(text: &[u8], part: &str) -> bool {
     memchr::memmem::find(text, part.as_bytes()).is_some()
 }
 
+pub fn starts_with_any(line: &[u8], starts: &[&str]) -> bool {
+    starts
+        .iter()
+        .any(|start| line.starts_with(start.as_bytes()))
+}
+
 pub fn text(bytes: &[u8]) -> Text {
     match str::from_utf8(bytes) {
         Ok(text) => text.into(),

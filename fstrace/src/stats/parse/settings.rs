@@ -1,50 +1,71 @@
-//! How to understand the text of native counters.
+//! How to understand the text of native counters: the known formats, and the user's options.
 
-use std::{net::IpAddr, str::FromStr};
+use std::{any::Any, path::Path, sync::Arc};
 
 use jiff::tz::TimeZone;
 
-use crate::counters::source;
-use crate::model::{Labels, Text};
+use super::Formats;
+pub use crate::fs::ceph::formats::CephFilter; // SHIM
+use crate::model::Text;
 
 /// What a text cannot tell of itself, and which parts of it are wanted.
 #[derive(Clone, Debug, Default)]
 pub struct ParseSettings {
-    pub gluster_version: Option<u32>,
+    pub formats: Vec<&'static Formats>,
+    /// Options that only one file system knows. Its parsers find them by their type.
+    pub options: Vec<Arc<dyn Any + Send + Sync>>,
     /// The zone of times that name none. Absent: this machine's.
     pub time_zone: Option<TimeZone>,
-    pub ceph: CephFilter,
-    /// Of job_stats, only these jobs. Empty: all.
+    pub ceph: CephFilter, // SHIM: now `admits`, or `CephFilter::of(settings)`
+    /// Of a table of jobs, only these. Empty: all.
     pub jobs: Vec<Text>,
-    /// Of each target's job_stats, only so many of the busiest jobs, and the sum of the rest.
+    /// Of each table of jobs, only so many of the busiest, and the sum of the rest.
     pub top: Option<usize>,
 }
 
-/// Each list that is not empty must hold a client's value.
-#[derive(Clone, Debug, Default)]
-pub struct CephFilter {
-    pub ranks: Vec<u32>,
-    pub clients: Vec<u64>,
-    pub addresses: Vec<IpAddr>,
-}
-
-impl CephFilter {
-    /// Only a Ceph client's can fail.
-    pub fn admits_counters(&self, source: &str, target: Option<&str>, labels: &Labels) -> bool {
-        ![source::CEPH_PERF_STATS, source::CEPH_DEBUGFS].contains(&source)
-            || self.admits(target, labels)
+impl ParseSettings {
+    pub fn option<T: Any>(&self) -> Option<&T> {
+        self.options.iter().find_map(|option| option.downcast_ref())
     }
 
-    /// Whether `client.N` with these labels passes, as far as they tell.
-    pub fn admits(&self, client: Option<&str>, labels: &Labels) -> bool {
-        fn admits<T: FromStr + PartialEq>(wanted: &[T], own: Option<&str>) -> bool {
-            let is_wanted = |own: &str| own.parse().is_ok_and(|own| wanted.contains(&own));
-            wanted.is_empty() || own.is_none_or(|own| own.split(',').any(is_wanted))
-        }
-        admits(
-            &self.clients,
-            client.and_then(|name| name.strip_prefix("client.")),
-        ) && admits(&self.ranks, labels.get("ranks").or(labels.get("rank")))
-            && admits(&self.addresses, labels.get("address"))
+    /// Whether counters pass the options of their file system.
+    #[allow(dead_code)] // SHIM: until the callers of `ceph.admits_counters` use it
+    pub fn admits(
+        &self,
+        source: &str,
+        target: Option<&str>,
+        labels: &crate::model::Labels,
+    ) -> bool {
+        (self.formats.iter()).all(|fs| (fs.admits)(self, source, target, labels))
+    }
+
+    pub fn admits_job(&self, job: Option<&Text>) -> bool {
+        self.jobs.is_empty() || job.is_some_and(|job| self.jobs.contains(job))
+    }
+
+    /// The list of what can be read, for messages.
+    pub fn supported(&self) -> String {
+        let summaries = self.formats.iter().map(|fs| fs.summary);
+        let mut lines: Vec<_> = summaries.filter(|line| !line.is_empty()).collect();
+        lines.push("fstrace: the output of `stats --format json`");
+        lines.push("and folders, .gz files and tar archives of these");
+        format!("  {}", lines.join("\n  "))
+    }
+
+    /// Whether `path` lies among the files that a file system shows, most of them not counters.
+    pub fn is_kernel_file(&self, path: &Path) -> bool {
+        self.formats.iter().any(|fs| (fs.is_kernel_file)(path))
+    }
+
+    /// One list of all file systems, joined.
+    pub(super) fn all<T>(
+        &self,
+        list: fn(&Formats) -> &'static [T],
+    ) -> impl Iterator<Item = &'static T> {
+        self.formats.iter().flat_map(move |fs| list(fs))
+    }
+
+    pub(super) fn release_in(&self, line: &[u8]) -> Option<u32> {
+        self.formats.iter().find_map(|fs| (fs.release_in)(line))
     }
 }

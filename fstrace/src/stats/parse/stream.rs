@@ -3,70 +3,66 @@
 
 use std::{collections::VecDeque, path::Path};
 
-use super::{Context, LineParser, ceph, gluster, gpfs, json, lustre, near, scan};
+use super::json::{self, JsonParser};
+use super::near_miss::{self, NearMissParser};
+use super::{LineFormat, LineParser, ParseContext, ParseSettings, scan};
 
-/// So many lines above a Gluster profile are searched for its date and its volume.
+/// So many lines above a format's first are kept for its parser, as they may hold a date or a name.
 const TITLE_LINES: usize = 4;
 const LONGEST_TITLE: usize = 200;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Lustre,
-    Ceph,
-    Gluster,
-    Gpfs,
+#[derive(Clone, Copy)]
+pub enum TextFormat {
     Json,
-    Xml,
-    /// One that is not read, but could be taken for one that is.
-    Near,
+    Lines(&'static LineFormat),
+    NearMiss,
 }
 
-impl Format {
-    pub fn begun_by(line: &[u8], path: &Path) -> Option<Self> {
-        let line = line.trim_ascii_start();
-        let formats = [
-            (Self::Json, json::start_in(line).is_some()),
-            (Self::Xml, gluster::xml::begins(line)),
-            (Self::Gpfs, gpfs::begins(line)),
-            (Self::Gluster, gluster::text::begins(line)),
-            (Self::Ceph, ceph::debugfs::begins(line)),
-            (Self::Lustre, lustre::begins(line, path)),
-            (Self::Near, near::begins(line)),
-        ];
-        formats.into_iter().find(|f| f.1).map(|f| f.0)
-    }
-
-    /// The same, amid lines that may hold anything: so only where `line` leaves no doubt.
-    pub fn surely_begun_by(line: &[u8], path: &Path) -> Option<Self> {
-        Self::begun_by(line, path).filter(|format| match format {
-            Self::Near => false,
-            Self::Json => !line.trim_ascii_start().starts_with(b"["),
-            _ => true,
-        })
-    }
-
-    fn parser(self, cx: &Context) -> Box<dyn LineParser> {
-        match self {
-            Self::Lustre => Box::new(lustre::Parser::new(cx)),
-            Self::Ceph => Box::<ceph::debugfs::Parser>::default(),
-            Self::Gluster => Box::<gluster::text::Parser>::default(),
-            Self::Gpfs => Box::new(gpfs::Parser::new(cx)),
-            Self::Json => Box::<json::Parser>::default(),
-            Self::Xml => Box::<gluster::xml::Parser>::default(),
-            Self::Near => Box::<near::Parser>::default(),
+impl PartialEq for TextFormat {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Lines(own), Self::Lines(other)) => std::ptr::eq(*own, *other),
+            _ => matches!(
+                (self, other),
+                (Self::Json, Self::Json) | (Self::NearMiss, Self::NearMiss)
+            ),
         }
     }
 }
 
+impl TextFormat {
+    pub fn begun_by(line: &[u8], path: &Path, settings: &ParseSettings) -> Option<Self> {
+        let line = line.trim_ascii_start();
+        if json::start_in(line, settings).is_some() {
+            return Some(Self::Json);
+        }
+        // The first file system is asked last, as it may take any line for its path's sake.
+        let mut formats = settings.formats.iter().rev().flat_map(|fs| fs.lines);
+        match formats.find(|format| (format.begins)(line, path)) {
+            Some(format) => Some(Self::Lines(format)),
+            None => near_miss::begun_by(line, settings).map(|_| Self::NearMiss),
+        }
+    }
+
+    /// The same, amid lines that may hold anything: so only where `line` leaves no doubt.
+    pub fn surely_begun_by(line: &[u8], path: &Path, settings: &ParseSettings) -> Option<Self> {
+        Self::begun_by(line, path, settings).filter(|format| match format {
+            Self::Json => !line.trim_ascii_start().starts_with(b"["),
+            Self::Lines(_) => true,
+            Self::NearMiss => false,
+        })
+    }
+}
+
 #[derive(Default)]
-pub struct Stream {
-    parser: Option<(Format, Box<dyn LineParser>)>,
+pub struct LineStream {
+    parser: Option<(TextFormat, Box<dyn LineParser>)>,
     titles: VecDeque<Vec<u8>>,
     /// Some line that was passed over looked like counters.
     has_strays: bool,
 }
 
-impl Stream {
+impl LineStream {
     pub fn has_format(&self) -> bool {
         self.parser.is_some()
     }
@@ -75,22 +71,22 @@ impl Stream {
         (self.parser.as_ref()).is_some_and(|(_, parser)| parser.is_in_document())
     }
 
-    pub fn has_only_dates(&self) -> bool {
-        !self.titles.is_empty() && self.titles.iter().all(|it| gluster::text::is_date(it))
+    pub fn titles(&self) -> Vec<Vec<u8>> {
+        self.titles.clone().into()
     }
 
-    pub fn line(&mut self, line: &[u8], cx: &mut Context) {
+    pub fn line(&mut self, line: &[u8], cx: &mut ParseContext) {
         if line.is_empty() {
             return;
         }
         let Some((format, parser)) = &mut self.parser else {
-            return match Format::begun_by(line, &cx.place.path) {
+            return match TextFormat::begun_by(line, &cx.place.path, cx.settings) {
                 Some(format) => self.begin(format, line, cx),
                 None => self.pass_over(line, cx),
             };
         };
         if parser.is_skipping()
-            && let Some(other) = Format::surely_begun_by(line, &cx.place.path)
+            && let Some(other) = TextFormat::surely_begun_by(line, &cx.place.path, cx.settings)
             && other != *format
         {
             return self.begin(other, line, cx);
@@ -98,9 +94,11 @@ impl Stream {
         let Err(damage) = parser.line(line, cx) else {
             return;
         };
-        match Format::begun_by(line, &cx.place.path).filter(|other| other != format) {
+        match TextFormat::begun_by(line, &cx.place.path, cx.settings)
+            .filter(|other| other != format)
+        {
             Some(other) => self.begin(other, line, cx),
-            None if is_decoration(line) => self.keep_title(line, cx),
+            None if is_decoration(line, cx.settings) => self.keep_title(line, cx),
             None => {
                 parser.note_damage();
                 cx.warn_of_line(cx.line, format_args!("{damage}; the line is left out"));
@@ -108,8 +106,8 @@ impl Stream {
         }
     }
 
-    fn pass_over(&mut self, line: &[u8], cx: &mut Context) {
-        if !self.has_strays && is_like_counters(line) {
+    fn pass_over(&mut self, line: &[u8], cx: &mut ParseContext) {
+        if !self.has_strays && is_like_counters(line, cx.settings) {
             self.has_strays = true;
             let text = "figures with no heading above them are left out, as where a file's top \
                         is cut off";
@@ -118,10 +116,8 @@ impl Stream {
         self.keep_title(line, cx);
     }
 
-    fn keep_title(&mut self, line: &[u8], cx: &mut Context) {
-        if let Some(version) = gluster::version_in(line) {
-            cx.gluster_version = cx.settings.gluster_version.or(Some(version));
-        }
+    fn keep_title(&mut self, line: &[u8], cx: &mut ParseContext) {
+        cx.release = cx.settings.release_in(line).or(cx.release);
         if line.len() <= LONGEST_TITLE {
             if self.titles.len() == TITLE_LINES {
                 self.titles.pop_front();
@@ -130,14 +126,15 @@ impl Stream {
         }
     }
 
-    fn begin(&mut self, format: Format, line: &[u8], cx: &mut Context) {
+    fn begin(&mut self, format: TextFormat, line: &[u8], cx: &mut ParseContext) {
         self.finish(cx);
-        let mut parser = format.parser(cx);
-        for title in std::mem::take(&mut self.titles) {
-            if format == Format::Gluster {
-                // Above the first counters, what is not understood is a title or a prompt.
-                parser.line(&title, cx).ok();
-            }
+        let mut parser = match format {
+            TextFormat::Json => Box::<JsonParser>::default(),
+            TextFormat::Lines(format) => (format.parser)(cx),
+            TextFormat::NearMiss => Box::<NearMissParser>::default(),
+        };
+        for title in self.titles.drain(..) {
+            parser.title(&title, cx);
         }
         self.parser = Some((format, parser));
         self.line(line, cx);
@@ -149,7 +146,7 @@ impl Stream {
         }
     }
 
-    pub fn finish(&mut self, cx: &mut Context) {
+    pub fn finish(&mut self, cx: &mut ParseContext) {
         if let Some((_, parser)) = self.parser.take() {
             parser.finish(cx);
         }
@@ -157,23 +154,20 @@ impl Stream {
 }
 
 /// Whether it is what a session or a script puts between outputs, and holds no counters.
-pub fn is_decoration(line: &[u8]) -> bool {
+pub fn is_decoration(line: &[u8], settings: &ParseSettings) -> bool {
     let is_log_line = |line: &[u8]| {
         let time = scan::words(line).next().map(scan::text);
         time.is_some_and(|time| time.parse::<jiff::Timestamp>().is_ok())
     };
-    ((scan::is_prompt(line) || is_log_line(line)) && !is_like_counters(line))
+    ((scan::is_prompt(line) || is_log_line(line)) && !is_like_counters(line, settings))
         || scan::is_rule(line)
-        || gluster::version_in(line).is_some()
-        || (line.contains(&b':') && gluster::text::is_date(line))
+        || settings.release_in(line).is_some()
+        || (line.contains(&b':') && settings.formats.iter().any(|fs| (fs.is_date)(line)))
 }
 
-fn is_like_counters(line: &[u8]) -> bool {
-    let is_command = line.starts_with(b"[") || line.starts_with(b"$") || line.starts_with(b"#");
+fn is_like_counters(line: &[u8], settings: &ParseSettings) -> bool {
+    let is_command = scan::starts_with_any(line, &["[", "$", "#"]);
     let mut numbers = scan::words(line).filter(|word| scan::real(word).is_some());
-    !is_command
-        && (scan::contains(line, "{ samples:")
-            || scan::contains(line, " samples [")
-            || scan::contains(line, "\"avgcount\":")
-            || numbers.nth(3).is_some())
+    let mut marks = settings.all(|fs| fs.counter_marks);
+    !is_command && (marks.any(|mark| scan::contains(line, mark)) || numbers.nth(3).is_some())
 }

@@ -1,3 +1,290 @@
-use crate::fs::formats::Formats;
+//! `mmperfmon query`: a legend, then tables that each hold the next few of its columns.
 
-pub static FORMATS: Formats = Formats;
+use std::{collections::BTreeMap, mem, num::NonZeroU64};
+
+use jiff::{civil::DateTime, tz::TimeZone};
+
+use crate::counters::series::{Bucket, Series};
+use crate::counters::source;
+use crate::model::Number;
+use crate::stats::parse::{
+    Formats, LineError, LineFormat, LineParser, NearMiss, NearMissEnd, ParseContext, scan,
+};
+
+const TIME: &str = "%Y-%m-%d-%H:%M:%S";
+/// Each is 1024 times the one before.
+const SIZES: [&str; 6] = ["B", "kB", "MB", "GB", "TB", "PB"];
+
+pub static FORMATS: Formats = Formats {
+    summary: "GPFS: `mmperfmon query` output",
+    lines: &[LineFormat {
+        begins: |line, _| line == b"Legend:",
+        parser: |cx| Box::new(MmperfmonParser::new(cx)),
+    }],
+    near_misses: &[
+        NearMiss {
+            begins: |line| scan::starts_with_any(line, &["mmpmon node ", "_fs_io_s_ ", "_io_s_ "]),
+            end: NearMissEnd::NextFormat,
+            advice: "it is mmpmon's output; save that of `mmperfmon query`",
+        },
+        NearMiss {
+            begins: |line| line.starts_with(b"Row,Timestamp"),
+            end: NearMissEnd::NextFormat,
+            advice: "it is mmperfmon's CSV; repeat the query without --csv",
+        },
+    ],
+    series_sources: &[source::MMPERFMON],
+    ..Formats::NONE
+};
+
+struct QueryRow {
+    line: u64,
+    number: u64,
+    time_ns: u64,
+    cells: Vec<QueryCell>,
+}
+
+pub struct MmperfmonParser {
+    zone: TimeZone,
+    /// By their number in the legend.
+    columns: BTreeMap<u64, Series>,
+    /// How many of them the earlier tables held.
+    passed: u64,
+    /// The line and width of the heading of the table at hand.
+    heading: Option<(u64, usize)>,
+    rows: Vec<QueryRow>,
+    /// The least time between two rows, which is a bucket's length.
+    bucket_ns: Option<u64>,
+}
+
+impl MmperfmonParser {
+    pub fn new(cx: &ParseContext) -> Self {
+        Self {
+            zone: cx.time_zone(),
+            columns: BTreeMap::new(),
+            passed: 0,
+            heading: None,
+            rows: Vec::new(),
+            bucket_ns: None,
+        }
+    }
+
+    /// When the clocks go back, an hour comes twice.
+    fn time_ns(&self, word: &str) -> Option<u64> {
+        let time = self
+            .zone
+            .to_ambiguous_timestamp(DateTime::strptime(TIME, word).ok()?);
+        let ns = |time: Result<jiff::Timestamp, _>| u64::try_from(time.ok()?.as_nanosecond()).ok();
+        let first = ns(time.compatible())?;
+        match self.rows.last() {
+            Some(last) if first <= last.time_ns => ns(time.later()),
+            _ => Some(first),
+        }
+    }
+
+    fn row(&mut self, number: u64, words: &[&str], cx: &mut ParseContext) -> Result<(), LineError> {
+        let (time, words) = words.split_first().ok_or("the row is cut short")?;
+        let cells = cells(words).ok_or("a cell is neither a number nor null")?;
+        // Rows are numbered afresh in each table, which shows where a heading was lost.
+        if number == 1 && !self.rows.is_empty() {
+            self.end_table(cx);
+        }
+        let time_ns = self
+            .time_ns(time)
+            .ok_or("the time is not YYYY-MM-DD-hh:mm:ss")?;
+        if let Some(last) = (self.rows.last()).filter(|last| last.number == number.wrapping_sub(1))
+        {
+            let step = time_ns.checked_sub(last.time_ns).filter(|step| *step > 0);
+            self.bucket_ns = self.bucket_ns.into_iter().chain(step).min();
+        }
+        self.rows.push(QueryRow {
+            line: cx.line,
+            number,
+            time_ns,
+            cells,
+        });
+        Ok(())
+    }
+
+    /// The width that most lines have. A wrong one would move every later table's figures to
+    /// other columns, so the heading decides only a tie.
+    fn width(&self) -> usize {
+        let heading = self.heading.map(|(_, width)| width);
+        let mut votes = BTreeMap::<usize, usize>::new();
+        for width in self.rows.iter().map(|row| row.cells.len()).chain(heading) {
+            *votes.entry(width).or_default() += 1;
+        }
+        let best =
+            (votes.into_iter()).max_by_key(|&(width, votes)| (votes, Some(width) == heading));
+        best.map_or(0, |(width, _)| width)
+    }
+
+    fn end_table(&mut self, cx: &mut ParseContext) {
+        let width = self.width();
+        if let Some((line, _)) = self.heading.take().filter(|(_, own)| *own != width) {
+            cx.warn_of_line(
+                line,
+                "the heading does not fit its rows; the line is left out",
+            );
+        }
+        let numbers = self.passed + 1..=self.passed + width as u64;
+        let listed = numbers.clone().filter(|it| self.columns.contains_key(it));
+        if let Some(row) = self.rows.first().filter(|_| listed.count() < width) {
+            cx.warn_of_line(
+                row.line,
+                "columns that the legend does not list are left out",
+            );
+        }
+        let cells = self.rows.len().saturating_mul(width);
+        if let Err(error) = cx
+            .out
+            .ensure_room(cells.saturating_mul(size_of::<Bucket>()))
+        {
+            self.rows.clear();
+            cx.exceed(error);
+        }
+        for (_, column) in self.columns.range_mut(self.passed + 1..).take(width) {
+            column.buckets.reserve_exact(self.rows.len());
+        }
+        for row in mem::take(&mut self.rows) {
+            if row.cells.len() != width {
+                let text = "the row has more or fewer cells than its heading; the line is left out";
+                cx.warn_of_line(row.line, text);
+                continue;
+            }
+            for (number, cell) in numbers.clone().zip(row.cells) {
+                if let Some(column) = self.columns.get_mut(&number) {
+                    column.has_sizes |= matches!(cell, QueryCell::Size(_));
+                    column.buckets.push(Bucket {
+                        end_ns: row.time_ns,
+                        length_ns: None,
+                        number: cell.number(),
+                    });
+                }
+            }
+        }
+        self.passed += width as u64;
+    }
+
+    fn end_query(&mut self, cx: &mut ParseContext) {
+        self.end_table(cx);
+        if self.passed > 0 && self.columns.keys().any(|number| *number > self.passed) {
+            cx.warn("the legend lists columns that no table holds, as where a file is cut short");
+        }
+        let length_ns = self.bucket_ns.and_then(NonZeroU64::new);
+        for mut column in mem::take(&mut self.columns).into_values() {
+            (column.buckets.iter_mut()).for_each(|bucket| bucket.length_ns = length_ns);
+            if !column.buckets.is_empty() {
+                cx.add_series(column);
+            }
+        }
+        (self.passed, self.bucket_ns) = (0, None);
+    }
+}
+
+impl LineParser for MmperfmonParser {
+    fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError> {
+        const SHAPE: LineError = "expected a line of mmperfmon's legend or table";
+        let line = String::from_utf8_lossy(line);
+        let words: Vec<_> = line.split_whitespace().collect();
+        match &words[..] {
+            ["Legend:"] => {
+                self.end_query(cx);
+                cx.explain_emptiness("mmperfmon's query has no rows");
+            }
+            ["Row", "Timestamp", metrics @ ..] => {
+                self.end_table(cx);
+                self.heading = Some((cx.line, metrics.len()));
+            }
+            [first, rest @ ..] => match first.strip_suffix(':') {
+                Some(number) => {
+                    let number = number.parse().or(Err(SHAPE))?;
+                    let column = column(&rest.join(" "), cx).ok_or(SHAPE)?;
+                    // A number that comes again is of the next query, whose first line was lost.
+                    if self.columns.contains_key(&number) {
+                        self.end_query(cx);
+                    }
+                    self.columns.insert(number, column);
+                }
+                None => self.row(first.parse().or(Err(SHAPE))?, rest, cx)?,
+            },
+            [] => {}
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>, cx: &mut ParseContext) {
+        self.end_query(cx);
+    }
+}
+
+/// `key` is `host|subsystem|…|device|metric`, or a bare metric where hosts were added up.
+fn column(key: &str, cx: &ParseContext) -> Option<Series> {
+    let parts: Vec<_> = key.split('|').collect();
+    let (metric, parts) = parts
+        .split_last()
+        .filter(|(metric, _)| !metric.is_empty())?;
+    let mut subject = cx.subject(source::MMPERFMON);
+    if let [host, subsystem, path @ ..] = parts {
+        subject.host = Some((*host).into());
+        subject.labels.set("subsystem", subsystem);
+        subject.target = path.last().map(|device| (*device).into());
+        match path {
+            [] | [_] => {}
+            [cluster, fs, rest @ ..] if subsystem.starts_with("GPFS") && rest.len() < 2 => {
+                subject.labels.set("cluster", cluster);
+                subject.labels.set("fs", fs);
+            }
+            [above @ .., _] => subject.labels.set("path", &above.join("|")),
+        }
+    } else if let [host] = parts {
+        subject.host = Some((*host).into());
+    }
+    Some(Series {
+        subject,
+        metric: (*metric).into(),
+        has_sizes: false,
+        buckets: Vec::new(),
+    })
+}
+
+#[derive(Clone, Copy)]
+enum QueryCell {
+    Missing,
+    Plain(Number),
+    /// In bytes.
+    Size(u64),
+}
+
+impl QueryCell {
+    fn number(self) -> Option<Number> {
+        match self {
+            Self::Missing => None,
+            Self::Plain(number) => Some(number),
+            Self::Size(bytes) => Some(Number::Whole(bytes)),
+        }
+    }
+}
+
+fn cells(words: &[&str]) -> Option<Vec<QueryCell>> {
+    let mut cells = Vec::with_capacity(words.len());
+    for word in words {
+        if let Ok(whole) = word.parse() {
+            cells.push(QueryCell::Plain(Number::Whole(whole)));
+        } else if *word == "null" {
+            cells.push(QueryCell::Missing);
+        } else if let Some(power) = SIZES.iter().position(|it| it.eq_ignore_ascii_case(word)) {
+            let scale = 1u64 << (10 * power);
+            let bytes = match cells.pop()? {
+                QueryCell::Plain(Number::Whole(number)) => number.checked_mul(scale)?,
+                QueryCell::Plain(Number::Real(number)) => scan::rounded(number * scale as f64)?,
+                QueryCell::Missing | QueryCell::Size(_) => return None,
+            };
+            cells.push(QueryCell::Size(bytes));
+        } else {
+            cells.push(QueryCell::Plain(Number::Real(scan::real(word.as_bytes())?)));
+        }
+    }
+    cells.shrink_to_fit();
+    Some(cells)
+}

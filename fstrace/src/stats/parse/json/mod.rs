@@ -2,23 +2,24 @@
 //! large; the others whole.
 
 mod outline;
+mod own;
 mod whole;
 
 use std::mem;
 
 use memchr::memmem;
 
-use self::outline::Outline;
-use super::{Context, Damage, LineParser, document::Document, own, scan};
+use self::outline::JsonOutline;
+use super::{DocumentText, LineError, LineParser, ParseContext, ParseSettings, scan};
 
 const DEEPEST: usize = 128;
-/// Those of 30,000 Ceph clients, which take some 400 MB as a tree.
+/// As many as the counters of 30,000 clients have, which take some 400 MB as a tree.
 const MOST_VALUES: usize = 4_000_000;
 /// The rows of fstrace's own documents stand in a list in an object.
 const LIST_DEPTH: usize = 2;
 
 /// Where a document begins in `line`. A prompt or a log line may begin with a bracket too.
-pub fn start_in(line: &[u8]) -> Option<usize> {
+pub fn start_in(line: &[u8], settings: &ParseSettings) -> Option<usize> {
     let begins = match line.trim_ascii_start() {
         [b'{', rest @ ..] => matches!(rest.trim_ascii_start(), [] | [b'"' | b'}', ..]),
         [b'[', rest @ ..] => {
@@ -29,25 +30,26 @@ pub fn start_in(line: &[u8]) -> Option<usize> {
         }
         _ => false,
     };
-    (begins.then_some(0)).or_else(|| memmem::find(line, b"{\"version\""))
+    let mut openings = settings.all(|fs| fs.json_openings);
+    (begins.then_some(0)).or_else(|| openings.find_map(|it| memmem::find(line, it.as_bytes())))
 }
 
 #[derive(Default)]
-pub struct Parser {
-    outline: Outline,
-    document: Document,
+pub struct JsonParser {
+    outline: JsonOutline,
+    document: DocumentText,
     /// Inside a list that may be one of fstrace's own.
-    list: Option<own::List>,
+    list: Option<own::OwnList>,
     /// The item of that list which is at hand.
-    item: Document,
-    own: Option<own::Rows>,
+    item: DocumentText,
+    own: Option<own::OwnRows>,
     /// The document was refused by its first words, and is not kept.
     is_refused: bool,
 }
 
-impl Parser {
+impl JsonParser {
     /// Takes the text up to the next bracket. The outline has passed it, and was at `depth`.
-    fn piece(&mut self, piece: &[u8], depth: usize, cx: &mut Context) {
+    fn piece(&mut self, piece: &[u8], depth: usize, cx: &mut ParseContext) {
         let now = self.outline.depth();
         match self.list {
             _ if self.is_refused => self.outline.values = 0,
@@ -72,7 +74,7 @@ impl Parser {
             None => {
                 self.document.push(piece, cx);
                 if (depth, now) == (1, LIST_DEPTH) {
-                    self.list = own::List::opened_by(piece);
+                    self.list = own::OwnList::opened_by(piece);
                     if self.list.is_some() {
                         self.rows();
                     } else if let Some(reason) = whole::refusal_by_head(&self.document.text) {
@@ -84,11 +86,11 @@ impl Parser {
         }
     }
 
-    fn rows(&mut self) -> &mut own::Rows {
+    fn rows(&mut self) -> &mut own::OwnRows {
         self.own.get_or_insert_default()
     }
 
-    fn end_item(&mut self, cx: &mut Context) {
+    fn end_item(&mut self, cx: &mut ParseContext) {
         let item = self.item.take(cx);
         if let Some(list) = self.list.filter(|_| !item.is_empty()) {
             self.rows().add(list, &item, cx);
@@ -96,7 +98,7 @@ impl Parser {
         }
     }
 
-    fn end_document(&mut self, cx: &mut Context) {
+    fn end_document(&mut self, cx: &mut ParseContext) {
         self.end_item(cx);
         let document = self.document.take(cx);
         let is_whole = self.outline.depth() == 0;
@@ -112,22 +114,23 @@ impl Parser {
     }
 }
 
-impl LineParser for Parser {
-    fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
+impl LineParser for JsonParser {
+    fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError> {
         let mut rest = line.trim_ascii_start();
         if rest.starts_with(b"{") && !self.outline.expects_value() {
             // What came before has lost its end.
             if self.list.is_some() && rest.starts_with(b"{\"source\"") {
                 self.outline.close_to(LIST_DEPTH);
                 self.end_item(cx);
-            } else if start_in(rest).is_some() {
+            } else if start_in(rest, cx.settings).is_some() {
                 self.end_document(cx);
             }
         }
         while !rest.is_empty() && cx.excess.is_none() {
             let depth = self.outline.depth();
             if depth == 0 {
-                rest = rest[start_in(rest).ok_or("expected JSON")?..].trim_ascii_start();
+                rest =
+                    rest[start_in(rest, cx.settings).ok_or("expected JSON")?..].trim_ascii_start();
             }
             let piece;
             (piece, rest) = rest.split_at(self.outline.advance(rest));
@@ -152,7 +155,7 @@ impl LineParser for Parser {
         self.outline.depth() > 0
     }
 
-    fn finish(mut self: Box<Self>, cx: &mut Context) {
+    fn finish(mut self: Box<Self>, cx: &mut ParseContext) {
         self.end_document(cx);
     }
 }

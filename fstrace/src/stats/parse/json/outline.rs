@@ -5,7 +5,7 @@
 const OBJECT_VALUES: usize = 8;
 
 #[derive(Default)]
-pub struct Outline {
+pub struct JsonOutline {
     /// The brackets that are open.
     open: Vec<u8>,
     /// The last byte outside a string, other than white space.
@@ -14,7 +14,7 @@ pub struct Outline {
     pub values: usize,
 }
 
-impl Outline {
+impl JsonOutline {
     pub fn depth(&self) -> usize {
         self.open.len()
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, error::Category};
 
-use crate::stats::parse::{Context, ceph, document::Document, gluster, scan};
+use crate::stats::parse::{DocumentText, ParseContext, scan};
 
 /// So many damaged lines are left out before the document is given up.
 const MOST_REPAIRS: usize = 8;
@@ -14,9 +14,10 @@ pub fn refusal_by_head(text: &[u8]) -> Option<&'static str> {
     (strings.nth(1) == Some(b"fstrace") && text.ends_with(b"{")).then_some(CAPTURE)
 }
 
-pub fn parse(mut document: Document, cx: &mut Context) {
-    if gluster::json::is(&document.text) {
-        return gluster::json::parse(&document, cx);
+pub fn parse(mut document: DocumentText, cx: &mut ParseContext) {
+    let formats = &cx.settings.formats;
+    if formats.iter().any(|fs| (fs.read_loose_json)(&document, cx)) {
+        return;
     }
     let Some(tree) = tree(&mut document, cx) else {
         return;
@@ -25,18 +26,12 @@ pub fn parse(mut document: Document, cx: &mut Context) {
     drop(document);
     if let Some(reason) = why_no_counters(&tree) {
         cx.refuse(line, reason);
-    } else if ceph::perf_stats::is(&tree) {
-        ceph::perf_stats::parse(&tree, line, cx);
-    } else if ceph::perf_dump::is(&tree) {
-        ceph::perf_dump::parse(&tree["mds"], &tree["mds_server"], cx);
-    } else if ceph::counter_dump::is(&tree) {
-        ceph::counter_dump::parse(&tree, cx);
-    } else {
+    } else if !formats.iter().any(|fs| (fs.read_json)(&tree, line, cx)) {
         cx.remark(line, "left out: the format of this JSON is not known");
     }
 }
 
-fn tree(document: &mut Document, cx: &mut Context) -> Option<Value> {
+fn tree(document: &mut DocumentText, cx: &mut ParseContext) -> Option<Value> {
     let mut first_fault = None;
     for repairs in 0.. {
         let error = match serde_json::from_slice(&document.text) {
@@ -64,16 +59,7 @@ fn tree(document: &mut Document, cx: &mut Context) -> Option<Value> {
 }
 
 fn why_no_counters(tree: &Value) -> Option<&'static str> {
-    let describes = |counters: &Value| counters["reply_latency"]["description"].is_string();
-    Some(if tree[0]["entity"].is_object() {
-        "an MDS's list of sessions holds no latencies; save `ceph fs perf stats`"
-    } else if tree["ops"].is_array() {
-        "an MDS's list of operations holds no counters; save its `perf dump`"
-    } else if describes(&tree["mds"]) || describes(&tree["mds"][0]["counters"]) {
-        "it is the schema of an MDS's counters; save its `perf dump`"
-    } else if tree["osd"]["op_latency"].is_object() || tree["paxos"].is_object() {
-        "it is the `perf dump` of an OSD or a monitor; save that of an MDS"
-    } else if tree["stdout_lines"].is_array() {
+    Some(if tree["stdout_lines"].is_array() {
         "it is a result of ansible; take the output from it with `jq -r .stdout`"
     } else if tree["header"].is_object() || tree["records"].is_array() {
         CAPTURE

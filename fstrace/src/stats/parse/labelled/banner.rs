@@ -8,33 +8,33 @@
 //!
 //! They are those of `clush -b` and dshbak; of more; and of head and tail, ansible and pssh.
 
-use super::label::Label;
+use super::label::LineLabel;
 use crate::stats::parse::scan;
 
 const ANSIBLE_STATES: [&str; 4] = ["CHANGED", "SUCCESS", "FAILED", "UNREACHABLE"];
 
 /// Banners of one kind follow each other, and those of the other may stand inside them.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum BannerKind {
     Host,
     File,
 }
 
 #[derive(Default)]
 pub struct Banners {
-    kind: Option<Kind>,
+    kind: Option<BannerKind>,
     /// The lines so far of what may be one, with their numbers.
     held: Vec<(u64, Vec<u8>)>,
 }
 
-pub enum Step<'a> {
+pub enum BannerStep<'a> {
     /// The line is no part of a banner.
     Pass,
     /// These earlier lines were no banner after all, and the line must be offered again.
     Release(Vec<(u64, Vec<u8>)>),
     Held,
     /// With the output that `ansible -o` puts on the same line.
-    Begin(Label, &'a [u8]),
+    Begin(LineLabel, &'a [u8]),
 }
 
 impl Banners {
@@ -46,9 +46,9 @@ impl Banners {
         std::mem::take(&mut self.held)
     }
 
-    pub fn line<'a>(&mut self, whole: &'a [u8], number: u64) -> Step<'a> {
+    pub fn line<'a>(&mut self, whole: &'a [u8], number: u64) -> BannerStep<'a> {
         let line = whole.trim_ascii_start();
-        let allows = |kind: &Kind| self.kind.is_none_or(|own| own == *kind);
+        let allows = |kind: &BannerKind| self.kind.is_none_or(|own| own == *kind);
         let held_rule = self
             .held
             .first()
@@ -59,42 +59,42 @@ impl Banners {
                 None if rule(line).is_some_and(|kind| allows(&kind)) => {
                     return self.hold(whole, number);
                 }
-                None => return Step::Pass,
+                None => return BannerStep::Pass,
             },
             ([_], Some(kind)) if title(kind, line).is_some() => return self.hold(whole, number),
             ([_, (_, middle)], Some(kind)) if rule(line) == Some(kind) => {
                 let name = title(kind, middle.trim_ascii_start());
                 (kind, name.unwrap_or_default(), &b""[..])
             }
-            _ => return Step::Release(self.release()),
+            _ => return BannerStep::Release(self.release()),
         };
         let label = match kind {
-            Kind::Host => Label::Host(scan::text(name)),
-            Kind::File => Label::File(scan::text(name)),
+            BannerKind::Host => LineLabel::Host(scan::text(name)),
+            BannerKind::File => LineLabel::File(scan::text(name)),
         };
         self.kind = Some(kind);
         self.held.clear();
-        Step::Begin(label, output)
+        BannerStep::Begin(label, output)
     }
 
-    fn hold(&mut self, line: &[u8], number: u64) -> Step<'static> {
+    fn hold(&mut self, line: &[u8], number: u64) -> BannerStep<'static> {
         self.held.push((number, line.into()));
-        Step::Held
+        BannerStep::Held
     }
 }
 
 /// clush draws 15 dashes, and dshbak 16.
-fn rule(line: &[u8]) -> Option<Kind> {
+fn rule(line: &[u8]) -> Option<BannerKind> {
     match line {
-        b"---------------" | b"----------------" => Some(Kind::Host),
-        b"::::::::::::::" => Some(Kind::File),
+        b"---------------" | b"----------------" => Some(BannerKind::Host),
+        b"::::::::::::::" => Some(BannerKind::File),
         _ => None,
     }
 }
 
 /// The name between two rules.
-fn title(kind: Kind, line: &[u8]) -> Option<&[u8]> {
-    if kind == Kind::File {
+fn title(kind: BannerKind, line: &[u8]) -> Option<&[u8]> {
+    if kind == BannerKind::File {
         return (!line.is_empty() && rule(line).is_none()).then_some(line);
     }
     let mut words = scan::words(line);
@@ -108,14 +108,14 @@ fn is_hosts(word: &[u8]) -> bool {
     word.first().is_some_and(u8::is_ascii_alphanumeric) && word.iter().all(in_name)
 }
 
-fn one_line(line: &[u8]) -> Option<(Kind, &[u8], &[u8])> {
+fn one_line(line: &[u8]) -> Option<(BannerKind, &[u8], &[u8])> {
     if let Some(path) = line.strip_prefix(b"==> ") {
-        return Some((Kind::File, path.strip_suffix(b" <==")?, b""));
+        return Some((BannerKind::File, path.strip_suffix(b" <==")?, b""));
     }
     let mut words = scan::words(line);
     let (first, second, state) = (words.next()?, words.next()?, words.next()?);
     if first.starts_with(b"[") && matches!(state, b"[SUCCESS]" | b"[FAILURE]") {
-        return Some((Kind::Host, words.next()?, b""));
+        return Some((BannerKind::Host, words.next()?, b""));
     }
     let is_state = |known: &&str| state.starts_with(known.as_bytes());
     if second != b"|" || !is_hosts(first) || !ANSIBLE_STATES.iter().any(is_state) {
@@ -128,5 +128,5 @@ fn one_line(line: &[u8]) -> Option<(Kind, &[u8], &[u8])> {
         _ => b"",
     };
     let end = find(output, " (stderr) ").unwrap_or(output.len());
-    Some((Kind::Host, first, &output[..end]))
+    Some((BannerKind::Host, first, &output[..end]))
 }

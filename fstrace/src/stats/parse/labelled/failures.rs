@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use crate::{
     model::Text,
-    stats::parse::{Context, scan},
+    stats::parse::{ParseContext, scan},
     units,
 };
 
@@ -32,7 +32,7 @@ pub fn quote(line: &[u8]) -> Text {
 }
 
 #[derive(Default)]
-pub struct Failures {
+pub struct HostFailures {
     /// Those that gave no counters, with the first thing that each said.
     silent: BTreeMap<Text, Option<Text>>,
     /// What pdsh, clush or srun said of each host.
@@ -43,7 +43,7 @@ pub struct Failures {
     errors: u64,
 }
 
-impl Failures {
+impl HostFailures {
     /// Takes `line` if the tool that asked the hosts says in it that one failed.
     pub fn take_report(&mut self, line: &[u8]) -> bool {
         let rest = match line.starts_with(b"pdsh@") {
@@ -90,7 +90,7 @@ impl Failures {
     }
 
     /// For a text that does hold counters, which these failures leave incomplete.
-    pub fn warn(mut self, cx: &mut Context) {
+    pub fn warn(mut self, cx: &mut ParseContext) {
         let mut cut_short = BTreeMap::new();
         for (host, cause) in std::mem::take(&mut self.reported) {
             match self.answered.contains(&host) {
@@ -108,7 +108,7 @@ impl Failures {
     }
 }
 
-fn warn_of(all: &BTreeMap<Text, Option<Text>>, what: &str, cx: &mut Context) {
+fn warn_of(all: &BTreeMap<Text, Option<Text>>, what: &str, cx: &mut ParseContext) {
     if all.is_empty() {
         return;
     }

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use crate::{model::Text, stats::parse::context::Place};
+use crate::{model::Text, stats::parse::context::LineOrigin};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Label {
+pub enum LineLabel {
     Host(Text),
     File(Text),
     /// A rank of srun or mpirun, which seldom tell its host.
@@ -13,13 +13,13 @@ pub enum Label {
         rank: Text,
         host: Option<Text>,
     },
-    /// One of several that `ceph tell` asked.
+    /// One of several daemons that a single command asked.
     Daemon(Text),
 }
 
-impl Label {
+impl LineLabel {
     /// The place of lines that have this label, inside a text from `outer`.
-    pub fn place_in(&self, outer: &Place) -> Place {
+    pub fn place_in(&self, outer: &LineOrigin) -> LineOrigin {
         let mut place = outer.clone();
         match self {
             Self::Host(host) => place.giver.host = Some(host.clone()),
@@ -38,7 +38,7 @@ impl Label {
     }
 }
 
-impl fmt::Display for Label {
+impl fmt::Display for LineLabel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Host(name) | Self::File(name) | Self::Daemon(name) => f.write_str(name),

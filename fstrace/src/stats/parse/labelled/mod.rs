@@ -13,38 +13,36 @@ use std::{collections::BTreeMap, path::Path, rc::Rc};
 use anyhow::{Result, ensure};
 
 use self::{
-    banner::{Banners, Step},
-    failures::Failures,
+    banner::{BannerStep, Banners},
+    failures::HostFailures,
     hostlist::MOST_HOSTS,
-    label::Label,
-    prefix::{Prefix, Style},
+    label::LineLabel,
+    prefix::{LinePrefix, PrefixStyle},
 };
 use super::{
-    Context,
-    context::Place,
-    dispatch::is_kernel_file,
-    lustre,
-    stream::{Format, Stream, is_decoration},
+    ParseContext, ParseSettings,
+    context::LineOrigin,
+    stream::{LineStream, TextFormat, is_decoration},
 };
 use crate::model::Text;
 
 /// So many labels may stand inside one another. Any more are part of the text.
 const DEEPEST: usize = 4;
 
-pub struct Splitter {
-    place: Rc<Place>,
+pub struct LabelSplitter {
+    place: Rc<LineOrigin>,
     depth: usize,
     /// The lines without a label.
-    plain: Stream,
+    plain: LineStream,
     banners: Banners,
     /// The lines under the last banner.
-    section: Option<Box<Branch>>,
+    section: Option<Box<LabelledLines>>,
     /// The lines of the file that grep has come to.
-    file: Option<Box<Branch>>,
+    file: Option<Box<LabelledLines>>,
     /// grep gave them numbers.
     is_numbered: bool,
     /// Hosts, tasks and daemons by their prefix. Their lines may be interleaved.
-    speakers: BTreeMap<Text, Branch>,
+    speakers: BTreeMap<Text, LabelledLines>,
     /// The last to speak, if it is a daemon: only its first line has its name.
     daemon: Option<Text>,
     /// Some prefixed lines had a known format, so what looks like a prefix is one.
@@ -52,24 +50,24 @@ pub struct Splitter {
     has_format: bool,
     /// Files whose lines may have been only a title that looks prefixed.
     silent_files: Vec<(Text, Option<Text>)>,
-    failures: Failures,
+    failures: HostFailures,
     first_words: Option<Text>,
     /// How often counters were found in it.
     finds: u64,
 }
 
 /// The lines that have one label.
-struct Branch {
-    label: Label,
-    lines: Splitter,
+struct LabelledLines {
+    label: LineLabel,
+    lines: LabelSplitter,
 }
 
-impl Splitter {
-    pub fn new(place: Rc<Place>) -> Self {
+impl LabelSplitter {
+    pub fn new(place: Rc<LineOrigin>) -> Self {
         Self {
             place,
             depth: 0,
-            plain: Stream::default(),
+            plain: LineStream::default(),
             banners: Banners::default(),
             section: None,
             file: None,
@@ -79,7 +77,7 @@ impl Splitter {
             is_prefixed: false,
             has_format: false,
             silent_files: Vec::new(),
-            failures: Failures::default(),
+            failures: HostFailures::default(),
             first_words: None,
             finds: 0,
         }
@@ -93,11 +91,15 @@ impl Splitter {
         self.first_words.is_some()
     }
 
-    pub fn has_only_dates(&self) -> bool {
-        !self.has_format() && self.plain.has_only_dates()
+    /// The last few lines of a text that has no known format.
+    pub fn titles(&self) -> Vec<Vec<u8>> {
+        match self.has_format() {
+            true => Vec::new(),
+            false => self.plain.titles(),
+        }
     }
 
-    pub fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<()> {
+    pub fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<()> {
         cx.out.before_line(line)?;
         if self.first_words.is_none() && !line.is_empty() {
             self.first_words = Some(failures::quote(line));
@@ -108,8 +110,8 @@ impl Splitter {
         result
     }
 
-    fn sort(&mut self, line: &[u8], cx: &mut Context) -> Result<()> {
-        // Nearly all lines of a large job_stats take this way.
+    fn sort(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<()> {
+        // Nearly all lines of a large table of jobs take this way.
         let is_body = matches!(line, [b' ', ..] | [b'-', b' ', ..])
             && self.plain.has_format()
             && self.section.is_none()
@@ -120,13 +122,13 @@ impl Splitter {
             return Ok(());
         }
         match self.banners.line(line, cx.line) {
-            Step::Pass => self.deal(line, cx),
-            Step::Held => Ok(()),
-            Step::Release(held) => {
+            BannerStep::Pass => self.deal(line, cx),
+            BannerStep::Held => Ok(()),
+            BannerStep::Release(held) => {
                 self.deal_held(held, cx)?;
                 self.sort(line, cx)
             }
-            Step::Begin(label, output) => {
+            BannerStep::Begin(label, output) => {
                 self.end_section(cx);
                 self.section = Some(Box::new(self.branch(label)));
                 // `ansible -o` spells out the line endings.
@@ -138,7 +140,7 @@ impl Splitter {
         }
     }
 
-    fn deal_held(&mut self, held: Vec<(u64, Vec<u8>)>, cx: &mut Context) -> Result<()> {
+    fn deal_held(&mut self, held: Vec<(u64, Vec<u8>)>, cx: &mut ParseContext) -> Result<()> {
         let at_hand = cx.line;
         for (number, line) in held {
             cx.line = number;
@@ -149,7 +151,7 @@ impl Splitter {
     }
 
     /// Takes a line that is no banner.
-    fn deal(&mut self, line: &[u8], cx: &mut Context) -> Result<()> {
+    fn deal(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<()> {
         if self.failures.take_report(line) {
             return Ok(());
         }
@@ -161,7 +163,9 @@ impl Splitter {
         if self.failures.take_error(line, cx.line) {
             return Ok(());
         }
-        if let Some(prefix) = Prefix::of(line).filter(|prefix| self.is_label(prefix, line)) {
+        if let Some(prefix) =
+            LinePrefix::of(line).filter(|prefix| self.is_label(prefix, line, cx.settings))
+        {
             return self.deal_prefixed(&prefix, cx);
         }
         let daemon = (self.daemon.as_ref()).and_then(|name| self.speakers.get_mut(name));
@@ -169,7 +173,7 @@ impl Splitter {
             return daemon.lines.line(line, cx);
         }
         self.give_to_plain(line, cx);
-        if self.is_prefixed && !self.plain.has_format() && !is_decoration(line) {
+        if self.is_prefixed && !self.plain.has_format() && !is_decoration(line, cx.settings) {
             cx.warn_of_line(
                 cx.line,
                 "expected a host or file first; the line is left out",
@@ -178,7 +182,7 @@ impl Splitter {
         Ok(())
     }
 
-    fn give_to_plain(&mut self, line: &[u8], cx: &mut Context) {
+    fn give_to_plain(&mut self, line: &[u8], cx: &mut ParseContext) {
         if !Rc::ptr_eq(&cx.place, &self.place) {
             cx.place = self.place.clone();
         }
@@ -186,11 +190,12 @@ impl Splitter {
     }
 
     fn is_file_at_hand(&self, name: &str) -> bool {
-        (self.file.as_ref()).is_some_and(|it| matches!(&it.label, Label::File(own) if own == name))
+        (self.file.as_ref())
+            .is_some_and(|it| matches!(&it.label, LineLabel::File(own) if own == name))
     }
 
     /// Whether a tool put `prefix` there. Many lines of counters begin with a name and a colon.
-    fn is_label(&self, prefix: &Prefix, line: &[u8]) -> bool {
+    fn is_label(&self, prefix: &LinePrefix, line: &[u8], settings: &ParseSettings) -> bool {
         let speaker = self.speakers.get(prefix.name);
         if speaker.is_some_and(|it| it.lines.has_format())
             || (self.is_prefixed && self.is_file_at_hand(prefix.name))
@@ -198,99 +203,107 @@ impl Splitter {
             return true;
         }
         // Noise may stand before JSON on its line, but a host does so more often.
-        if Format::begun_by(line, &self.place.path).is_some_and(|it| it != Format::Json) {
+        if TextFormat::begun_by(line, &self.place.path, settings)
+            .is_some_and(|it| it != TextFormat::Json)
+        {
             return false;
         }
         !self.plain.has_format()
-            || (prefix.style != Style::Task
+            || (prefix.style != PrefixStyle::Task
                 && !self.plain.is_in_document()
-                && Format::surely_begun_by(prefix.text(), Path::new("")).is_some())
+                && TextFormat::surely_begun_by(prefix.text(), Path::new(""), settings).is_some())
     }
 
-    fn deal_prefixed(&mut self, prefix: &Prefix, cx: &mut Context) -> Result<()> {
+    fn deal_prefixed(&mut self, prefix: &LinePrefix, cx: &mut ParseContext) -> Result<()> {
         // Where a file's line begins with a space, its name looks like a host's.
         let is_file = self.is_file_at_hand(prefix.name)
-            || (prefix.style == Style::File && !self.speakers.contains_key(prefix.name));
+            || (prefix.style == PrefixStyle::File && !self.speakers.contains_key(prefix.name));
         if is_file {
             return self.give_to_file(prefix, cx);
         }
-        let hosts = (prefix.style == Style::Hosts).then(|| hostlist::expand(prefix.name));
+        let hosts = (prefix.style == PrefixStyle::Hosts).then(|| hostlist::expand(prefix.name));
         let Some(hosts) = hosts.flatten() else {
             return self.give_to_speaker(prefix, cx);
         };
         hosts.iter().try_for_each(|name| {
-            let (style, rest) = (Style::Host, prefix.rest);
-            self.give_to_speaker(&Prefix { style, name, rest }, cx)
+            let (style, rest) = (PrefixStyle::Host, prefix.rest);
+            self.give_to_speaker(&LinePrefix { style, name, rest }, cx)
         })
     }
 
-    fn give_to_file(&mut self, prefix: &Prefix, cx: &mut Context) -> Result<()> {
+    fn give_to_file(&mut self, prefix: &LinePrefix, cx: &mut ParseContext) -> Result<()> {
         let bare = prefix::without_line_number(prefix.rest);
         if !self.is_file_at_hand(prefix.name) {
             self.end_file(cx);
-            self.file = Some(Box::new(self.branch(prefix.label())));
+            self.file = Some(Box::new(self.branch(prefix.label(cx.settings))));
             self.is_numbered = bare.is_some();
         }
         if let Some(file) = &mut self.file {
             let line = bare.filter(|_| self.is_numbered).unwrap_or(prefix.rest);
             file.lines.line(line, cx)?;
-            self.is_prefixed |= file.lines.has_format() || is_kernel_file(&file.lines.place.path);
+            self.is_prefixed |=
+                file.lines.has_format() || cx.settings.is_kernel_file(&file.lines.place.path);
         }
         Ok(())
     }
 
-    fn give_to_speaker(&mut self, prefix: &Prefix, cx: &mut Context) -> Result<()> {
+    fn give_to_speaker(&mut self, prefix: &LinePrefix, cx: &mut ParseContext) -> Result<()> {
         if !self.speakers.contains_key(prefix.name) {
             cx.speakers += 1;
             ensure!(
                 cx.speakers <= MOST_HOSTS,
                 "it has more hosts or tasks than the limit of {MOST_HOSTS}; split it"
             );
-            let branch = self.branch(prefix.label());
+            let branch = self.branch(prefix.label(cx.settings));
             self.speakers.insert(prefix.name.into(), branch);
         }
-        let Some(Branch { label, lines }) = self.speakers.get_mut(prefix.name) else {
+        let Some(LabelledLines { label, lines }) = self.speakers.get_mut(prefix.name) else {
             return Ok(());
         };
-        if matches!(label, Label::Daemon(_)) && lines.plain.is_in_document() {
+        if matches!(label, LineLabel::Daemon(_)) && lines.plain.is_in_document() {
             // A name on every line is that of a host, such as mds.example.org.
-            *label = Label::Host(prefix.name.into());
+            *label = LineLabel::Host(prefix.name.into());
             lines.place = Rc::new(label.place_in(&self.place));
         }
-        self.daemon = matches!(label, Label::Daemon(_)).then(|| prefix.name.into());
+        self.daemon = matches!(label, LineLabel::Daemon(_)).then(|| prefix.name.into());
         lines.line(prefix.text(), cx)?;
         self.is_prefixed |= lines.has_format();
         Ok(())
     }
 
-    fn branch(&self, label: Label) -> Branch {
+    fn branch(&self, label: LineLabel) -> LabelledLines {
         let lines = Self {
             depth: self.depth + 1,
             ..Self::new(Rc::new(label.place_in(&self.place)))
         };
-        Branch { label, lines }
+        LabelledLines { label, lines }
     }
 
     /// Gives its name and first words, if it should have held counters and did not.
-    fn end(&mut self, mut branch: Branch, cx: &mut Context) -> Option<(Text, Option<Text>)> {
+    fn end(
+        &mut self,
+        mut branch: LabelledLines,
+        cx: &mut ParseContext,
+    ) -> Option<(Text, Option<Text>)> {
         let name = Text::from(branch.label.to_string());
         if branch.lines.finish(cx) {
-            if !matches!(branch.label, Label::File(_)) {
+            if !matches!(branch.label, LineLabel::File(_)) {
                 self.failures.note_answer(name);
             }
             return None;
         }
-        let is_expected = matches!(&branch.label, Label::File(it) if is_kernel_file(it.as_ref()));
+        let is_expected =
+            matches!(&branch.label, LineLabel::File(it) if cx.settings.is_kernel_file(it.as_ref()));
         (!is_expected).then_some((name, branch.lines.first_words))
     }
 
-    fn end_section(&mut self, cx: &mut Context) {
+    fn end_section(&mut self, cx: &mut ParseContext) {
         if let Some((name, said)) = self.section.take().and_then(|it| self.end(*it, cx)) {
             self.failures.note_silence(name, said);
         }
     }
 
-    fn end_file(&mut self, cx: &mut Context) {
+    fn end_file(&mut self, cx: &mut ParseContext) {
         let silent = self.file.take().and_then(|it| self.end(*it, cx));
         self.silent_files.extend(silent);
     }
@@ -307,7 +320,7 @@ impl Splitter {
     }
 
     /// Tells whether it held counters.
-    pub fn finish(&mut self, cx: &mut Context) -> bool {
+    pub fn finish(&mut self, cx: &mut ParseContext) -> bool {
         let finds = cx.finds;
         let held = self.banners.release();
         if let Err(error) = self.deal_held(held, cx) {
@@ -316,7 +329,10 @@ impl Splitter {
         cx.place = self.place.clone();
         self.plain.finish(cx);
         if !self.has_text() {
-            lustre::add_empty_file(cx);
+            cx.settings
+                .formats
+                .iter()
+                .for_each(|fs| (fs.read_empty_file)(cx));
         }
         self.end_section(cx);
         self.end_file(cx);

@@ -1,14 +1,13 @@
 //! The labels that tools put before each line.
 
-use super::label::Label;
-use crate::stats::parse::scan;
+use super::label::LineLabel;
+use crate::stats::parse::{ParseSettings, scan};
 
-const DAEMONS: [&str; 4] = ["mds.", "osd.", "mon.", "mgr."];
 const LONGEST_NAME: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Style {
-    /// `oss1: text` from pdsh and clush, or `mds.a: {` from `ceph tell`.
+pub enum PrefixStyle {
+    /// `oss1: text` from pdsh and clush, or `daemon: {` from a tool that asks many daemons.
     Host,
     /// `oss[1-3]: text` from `clush -bL`.
     Hosts,
@@ -18,14 +17,14 @@ pub enum Style {
     Task,
 }
 
-pub struct Prefix<'a> {
-    pub style: Style,
+pub struct LinePrefix<'a> {
+    pub style: PrefixStyle,
     pub name: &'a str,
     /// With the space that most tools add.
     pub rest: &'a [u8],
 }
 
-impl<'a> Prefix<'a> {
+impl<'a> LinePrefix<'a> {
     pub fn of(line: &'a [u8]) -> Option<Self> {
         let line = line.trim_ascii_start();
         if line.starts_with(b"[") {
@@ -41,13 +40,13 @@ impl<'a> Prefix<'a> {
         };
         let first = name.chars().next()?;
         let style = if name.bytes().all(|byte| byte.is_ascii_digit()) {
-            is_spaced.then_some(Style::Task)?
+            is_spaced.then_some(PrefixStyle::Task)?
         } else if is_spaced && first.is_ascii_alphanumeric() && is_of(b".-_") {
-            Style::Host
+            PrefixStyle::Host
         } else if is_spaced && name.contains(['[', ',']) && is_of(b".-_[],/") {
-            Style::Hosts
+            PrefixStyle::Hosts
         } else if name.contains('/') || (first.is_ascii_alphabetic() && is_of(b".-_")) {
-            Style::File
+            PrefixStyle::File
         } else {
             return None;
         };
@@ -68,7 +67,7 @@ impl<'a> Prefix<'a> {
             }
         };
         Some(Self {
-            style: Style::Task,
+            style: PrefixStyle::Task,
             name: str::from_utf8(name).ok()?,
             rest,
         })
@@ -79,18 +78,20 @@ impl<'a> Prefix<'a> {
         self.rest.strip_prefix(b" ").unwrap_or(self.rest)
     }
 
-    pub fn label(&self) -> Label {
-        let is_daemon = DAEMONS.iter().any(|kind| self.name.starts_with(kind));
+    pub fn label(&self, settings: &ParseSettings) -> LineLabel {
+        let is_daemon = settings
+            .all(|fs| fs.daemon_prefixes)
+            .any(|kind| self.name.starts_with(kind));
         match self.style {
-            Style::File => Label::File(self.name.into()),
-            Style::Host if is_daemon && matches!(self.text(), [b'{' | b'[', ..]) => {
-                Label::Daemon(self.name.into())
+            PrefixStyle::File => LineLabel::File(self.name.into()),
+            PrefixStyle::Host if is_daemon && matches!(self.text(), [b'{' | b'[', ..]) => {
+                LineLabel::Daemon(self.name.into())
             }
-            Style::Host | Style::Hosts => Label::Host(self.name.into()),
+            PrefixStyle::Host | PrefixStyle::Hosts => LineLabel::Host(self.name.into()),
             // In detail, Open MPI writes `[job,rank][host:pid]`.
-            Style::Task => {
+            PrefixStyle::Task => {
                 let (task, process) = self.name.split_once("][").unwrap_or((self.name, ""));
-                Label::Task {
+                LineLabel::Task {
                     rank: task.rsplit(',').next().unwrap_or(task).into(),
                     host: process.rsplit_once(':').map(|(host, _)| host.into()),
                 }

@@ -7,15 +7,15 @@
 
 use std::path::Path;
 
-use super::hit_rate;
+use super::{CephFilter, hit_rate};
 use crate::counters::{Block, source};
 use crate::model::Counter;
-use crate::stats::parse::{Context, Damage, LineParser, scan};
+use crate::stats::parse::{LineError, LineParser, ParseContext, scan};
 
 const MICROSECOND_NS: u64 = 1_000;
 
 #[derive(Clone, Copy)]
-enum Table {
+enum MetricsTable {
     Files,
     Latency,
     Size,
@@ -24,18 +24,18 @@ enum Table {
     Status,
 }
 
-const TABLES: usize = Table::Status as usize + 1;
+const TABLES: usize = MetricsTable::Status as usize + 1;
 
-fn table_under(line: &[u8]) -> Option<Table> {
+fn table_under(line: &[u8]) -> Option<MetricsTable> {
     let mut words = scan::words(line);
     if (words.next()?, words.next()?) != (b"item", b"total") {
         return None;
     }
     match words.next() {
-        None => Some(Table::Files),
-        Some(b"avg_lat(us)") => Some(Table::Latency),
-        Some(b"avg_sz(bytes)") => Some(Table::Size),
-        Some(b"miss") => Some(Table::Hits),
+        None => Some(MetricsTable::Files),
+        Some(b"avg_lat(us)") => Some(MetricsTable::Latency),
+        Some(b"avg_sz(bytes)") => Some(MetricsTable::Size),
+        Some(b"miss") => Some(MetricsTable::Hits),
         Some(_) => None,
     }
 }
@@ -53,32 +53,32 @@ pub fn client_of(path: &Path) -> Option<(&str, u64)> {
 }
 
 #[derive(Default)]
-pub struct Parser {
-    clients: Vec<Client>,
+pub struct DebugfsParser {
+    clients: Vec<DebugfsClient>,
     /// How many tables of each kind there were.
     counts: [usize; TABLES],
     /// The table at hand, and whose it is.
-    table: Option<(Table, usize)>,
+    table: Option<(MetricsTable, usize)>,
 }
 
-impl Parser {
-    fn open(&mut self, table: Table) {
+impl DebugfsParser {
+    fn open(&mut self, table: MetricsTable) {
         let client = self.counts[table as usize];
         self.counts[table as usize] += 1;
         if client == self.clients.len() {
-            self.clients.push(Client::default());
+            self.clients.push(DebugfsClient::default());
         }
         self.table = Some((table, client));
     }
 }
 
 #[derive(Default)]
-struct Client {
+struct DebugfsClient {
     block: Block,
     id: Option<u64>,
 }
 
-impl Client {
+impl DebugfsClient {
     /// The `status` file.
     fn status(&mut self, name: &[u8], value: &[u8]) -> Option<()> {
         match name {
@@ -103,7 +103,7 @@ impl Client {
         Some(())
     }
 
-    fn row(&mut self, table: Table, line: &[u8]) -> Option<()> {
+    fn row(&mut self, table: MetricsTable, line: &[u8]) -> Option<()> {
         let (name, figures) = line.split_at(line.iter().position(u8::is_ascii_digit)?);
         let figures = scan::words(figures).filter(|word| *word != b"/");
         let figures: Vec<_> = figures.map(scan::whole).collect::<Option<_>>()?;
@@ -116,7 +116,7 @@ impl Client {
             return None;
         }
         match (table, &figures[..]) {
-            (Table::Files, &[number] | &[number, _]) => {
+            (MetricsTable::Files, &[number] | &[number, _]) => {
                 self.put(Counter::gauge(
                     &name.replace("i_caps", "icaps"),
                     None,
@@ -129,7 +129,7 @@ impl Client {
                 }
             }
             // The kernel's deviation overflows after a stall of a few seconds, so it is not kept.
-            (Table::Latency, &[count, mean, min, max, _]) => {
+            (MetricsTable::Latency, &[count, mean, min, max, _]) => {
                 let ns = |us: u64| us.checked_mul(MICROSECOND_NS).filter(|_| count > 0);
                 let mut counter = Counter {
                     count: Some(count),
@@ -140,14 +140,14 @@ impl Client {
                 counter.set_mean(mean as f64 * MICROSECOND_NS as f64, MICROSECOND_NS as f64);
                 self.put(counter)?;
             }
-            (Table::Size, &[count, _, min, max, sum]) => self.put(Counter {
+            (MetricsTable::Size, &[count, _, min, max, sum]) => self.put(Counter {
                 count: Some(count),
                 min: (count > 0).then_some(min),
                 max: (count > 0).then_some(max),
                 sum: Some(sum),
                 ..Counter::new(&format!("{name}_io_sizes"), Some(Counter::BYTES))
             })?,
-            (Table::Hits, &[total, misses, hits]) => {
+            (MetricsTable::Hits, &[total, misses, hits]) => {
                 let (rate, held) = match name.as_str() {
                     "d_lease" => ("dentry_lease", "total_dentries"),
                     "caps" => ("cap_hit", "total_caps"),
@@ -168,8 +168,8 @@ impl Client {
     }
 }
 
-impl LineParser for Parser {
-    fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
+impl LineParser for DebugfsParser {
+    fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError> {
         if let Some(table) = table_under(line) {
             self.open(table);
             return Ok(());
@@ -186,7 +186,7 @@ impl LineParser for Parser {
         }
         let field = scan::split_at(line, b':');
         if field.is_some_and(|(name, _)| name == b"instance") {
-            self.open(Table::Status);
+            self.open(MetricsTable::Status);
         }
         let read = self.table.and_then(|(table, client)| match field {
             Some((name, value)) => self.clients[client].status(name, value),
@@ -202,7 +202,7 @@ impl LineParser for Parser {
         }
     }
 
-    fn finish(self: Box<Self>, cx: &mut Context) {
+    fn finish(self: Box<Self>, cx: &mut ParseContext) {
         let clients = self.clients.len();
         if self
             .counts
@@ -216,9 +216,9 @@ impl LineParser for Parser {
         }
         let place = cx.place.clone();
         let folder = client_of(&place.path);
-        for Client { mut block, id } in self.clients {
+        for DebugfsClient { mut block, id } in self.clients {
             let id = id.or(folder.map(|(_, id)| id));
-            let wanted = &cx.settings.ceph.clients;
+            let wanted = &CephFilter::of(cx.settings).clients;
             if !wanted.is_empty() && id.is_some_and(|id| !wanted.contains(&id)) {
                 cx.explain_emptiness("--client-id names another client");
                 cx.finds += 1;

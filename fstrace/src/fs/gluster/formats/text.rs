@@ -3,12 +3,12 @@
 use jiff::tz::TimeZone;
 
 use super::{
-    BYTES_READ, BYTES_WRITTEN, Count, Fop, LOCKED, TimeUnit, block_size, brick_subject, bytes,
-    calls, explain_failure, series::Series, throughput, top_file, version_in,
+    BYTES_READ, BYTES_WRITTEN, CallCount, Fop, LOCKED, TimeUnit, block_size, brick_subject, bytes,
+    calls, explain_failure, sample_log::SampleLog, throughput, top_file, version_in,
 };
 use crate::counters::{Block, source};
 use crate::model::{Counter, Text, Window};
-use crate::stats::parse::{Context, Damage, LineParser, scan};
+use crate::stats::parse::{LineError, LineParser, ParseContext, scan};
 
 pub fn begins(line: &[u8]) -> bool {
     str::from_utf8(line).is_ok_and(|line| {
@@ -37,7 +37,7 @@ fn volume_asked(line: &str) -> Option<&str> {
 }
 
 pub fn is_date(line: &[u8]) -> bool {
-    Series::default().line(line, || TimeZone::UTC)
+    SampleLog::default().line(line, || TimeZone::UTC)
 }
 
 /// `Cumulative Stats:` in a profile, or `=== Interval 3 stats ===` in a dump.
@@ -59,7 +59,7 @@ fn translator(line: &str) -> Option<&str> {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum List {
+enum FileList {
     #[default]
     None,
     Calls,
@@ -69,7 +69,7 @@ enum List {
 }
 
 #[derive(Default)]
-pub struct Parser {
+pub struct ProfileParser {
     volume: Option<Text>,
     brick: Option<Text>,
     /// The windows that `brick` has had. One that comes again shows that a brick's name was lost.
@@ -77,21 +77,21 @@ pub struct Parser {
     block: Option<Block>,
     /// The sizes that head the columns of block counts.
     sizes: Vec<u64>,
-    list: List,
+    list: FileList,
     /// Only `top open` shows what it lists, by a line on open descriptors.
     lists_opens: bool,
-    series: Series,
+    sample_log: SampleLog,
 }
 
-impl Parser {
+impl ProfileParser {
     fn close(&mut self) {
         if let Some(block) = self.block.take() {
-            self.series.add(block);
+            self.sample_log.add(block);
         }
-        self.list = List::None;
+        self.list = FileList::None;
     }
 
-    fn open(&mut self, source: &str, window: Window, cx: &mut Context) {
+    fn open(&mut self, source: &str, window: Window, cx: &mut ParseContext) {
         self.close();
         if source == source::GLUSTER_PROFILE && self.windows.contains(&window) {
             self.brick = None;
@@ -117,7 +117,7 @@ impl Parser {
     }
 
     /// Takes `line` if it begins something.
-    fn structure(&mut self, line: &str, cx: &mut Context) -> bool {
+    fn structure(&mut self, line: &str, cx: &mut ParseContext) -> bool {
         if let Some(brick) = brick(line) {
             self.close();
             self.brick = Some(brick.into());
@@ -135,13 +135,13 @@ impl Parser {
         } else if let Some(volume) = volume_asked(line) {
             self.volume = Some(volume.into());
         } else if line.starts_with("======") && line.contains(' ') {
-            self.list = List::Skipped;
+            self.list = FileList::Skipped;
         } else if line.starts_with("Count") && line.ends_with("filename") {
-            self.list = List::Calls;
+            self.list = FileList::Calls;
         } else if line.starts_with("MBps") {
-            self.list = List::Throughput;
+            self.list = FileList::Throughput;
         } else if let Some(version) = version_in(line.as_bytes()) {
-            cx.gluster_version = cx.settings.gluster_version.or(Some(version));
+            cx.release = Some(version);
         } else {
             let known = ["%-latency", "Fop ", "Cleared stats", "Throughput "];
             return known.iter().any(|start| line.starts_with(start))
@@ -164,7 +164,7 @@ impl Parser {
             return Some(());
         }
         self.lists_opens = true;
-        self.series.add(Block {
+        self.sample_log.add(Block {
             counters: gauges.into(),
             ..Block::new(brick_subject(
                 source::GLUSTER_TOP,
@@ -178,7 +178,7 @@ impl Parser {
     fn listed_file(&mut self, line: &str) -> Option<()> {
         let (number, rest) = line.split_once(char::is_whitespace)?;
         let mut file = rest.trim_start();
-        let counter = if self.list == List::Throughput {
+        let counter = if self.list == FileList::Throughput {
             file = file
                 .rsplit_once(" 20")
                 .map_or(file, |(file, _date)| file.trim_end());
@@ -189,7 +189,7 @@ impl Parser {
                 number.parse().ok()?,
             )
         };
-        self.series
+        self.sample_log
             .add(top_file(self.brick.as_ref()?, file, counter));
         Some(())
     }
@@ -246,7 +246,7 @@ impl Parser {
         Some(())
     }
 
-    fn fop(&mut self, line: &str, cx: &mut Context) -> Option<()> {
+    fn fop(&mut self, line: &str, cx: &mut ParseContext) -> Option<()> {
         let words: Vec<_> = line.split_whitespace().take(10).collect();
         let (name, count, [mean, min, max], unit) = match words[..] {
             [_share, mean, unit, min, _, max, _, count, name] => {
@@ -268,7 +268,7 @@ impl Parser {
         let real = |word: &str| scan::real(word.as_bytes());
         let fop = Fop {
             name: Some(name).filter(|name| scan::is_name(name.as_bytes()))?,
-            count: Count::Exact(count.parse().ok()?),
+            count: CallCount::Exact(count.parse().ok()?),
             mean: real(mean)?,
             min: Some(real(min)?),
             max: Some(real(max)?),
@@ -300,8 +300,13 @@ impl Parser {
     }
 }
 
-impl LineParser for Parser {
-    fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
+impl LineParser for ProfileParser {
+    fn title(&mut self, line: &[u8], cx: &mut ParseContext) {
+        // Above the first counters, a line that is not understood does no harm.
+        self.line(line, cx).ok();
+    }
+
+    fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError> {
         let line = String::from_utf8_lossy(line);
         let line = line.trim();
         self.block.iter().for_each(|block| cx.check_size(block));
@@ -309,29 +314,29 @@ impl LineParser for Parser {
             return Ok(());
         }
         let read = match self.list {
-            List::Skipped => None,
-            List::Calls | List::Throughput => self.listed_file(line),
-            List::None if line.starts_with("Current open fd") => self.descriptors(line),
-            List::None => match (line.split_once('='), line.split_once(':')) {
+            FileList::Skipped => None,
+            FileList::Calls | FileList::Throughput => self.listed_file(line),
+            FileList::None if line.starts_with("Current open fd") => self.descriptors(line),
+            FileList::None => match (line.split_once('='), line.split_once(':')) {
                 (Some((key, figures)), _) => self.meta_fop(key.trim(), figures.trim()),
                 (_, Some((label, values))) => self.labelled(label.trim(), values),
                 _ => self.fop(line, cx),
             },
         };
-        if read.is_some() || (self.list == List::Skipped && line.contains('/')) {
+        if read.is_some() || (self.list == FileList::Skipped && line.contains('/')) {
             return Ok(());
         }
         // The block at hand was read at the date above it, not at this one.
         if is_date(line.as_bytes()) {
             self.close();
-            self.series.line(line.as_bytes(), || cx.time_zone());
+            self.sample_log.line(line.as_bytes(), || cx.time_zone());
             return Ok(());
         }
         if scan::is_prompt(line.as_bytes()) {
             self.volume = None;
         }
         match self.list {
-            List::Skipped => Ok(()),
+            FileList::Skipped => Ok(()),
             _ => Err("expected a line of a Gluster profile"),
         }
     }
@@ -343,11 +348,11 @@ impl LineParser for Parser {
     }
 
     fn is_skipping(&self) -> bool {
-        self.list == List::Skipped
+        self.list == FileList::Skipped
     }
 
-    fn finish(mut self: Box<Self>, cx: &mut Context) {
+    fn finish(mut self: Box<Self>, cx: &mut ParseContext) {
         self.close();
-        self.series.finish(cx);
+        self.sample_log.finish(cx);
     }
 }

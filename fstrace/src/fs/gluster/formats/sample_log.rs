@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 use crate::counters::Block;
-use crate::stats::parse::{Context, scan};
+use crate::stats::parse::{ParseContext, scan};
 
 /// `gvp.sh` begins its log with the minute it started in.
 const LOG_START: &str = "%Y-%m-%d-%H-%M";
@@ -19,7 +19,7 @@ const DATES: [&str; 5] = [
 ];
 
 #[derive(Default)]
-pub struct Series {
+pub struct SampleLog {
     start_ns: Option<u64>,
     step_ns: Option<u64>,
     /// The date that stood last.
@@ -28,7 +28,7 @@ pub struct Series {
     blocks: Vec<Block>,
 }
 
-impl Series {
+impl SampleLog {
     /// Takes `line` if it tells a time.
     pub fn line(&mut self, line: &[u8], zone: impl Fn() -> TimeZone) -> bool {
         let numbers: Option<Vec<_>> = scan::words(line).take(3).map(scan::whole).collect();
@@ -53,7 +53,7 @@ impl Series {
     }
 
     /// One date above one profile is a title, and makes no series.
-    pub fn finish(self, cx: &mut Context) {
+    pub fn finish(self, cx: &mut ParseContext) {
         let mut seen = HashMap::new();
         for mut block in self.blocks {
             if self.dates < 2 {

@@ -2,36 +2,25 @@
 
 use std::{collections::BTreeMap, num::NonZeroU64};
 
-use super::{Context, document::Document, scan};
 use crate::counters::job_table::JobTable;
 use crate::counters::rows::AMBIGUOUS_UNIT;
 use crate::counters::series::{Bucket, Series};
-use crate::counters::{Block, INPUT, JOBS_LISTED, source};
+use crate::counters::{Block, INPUT, JOBS_LISTED};
 use crate::model::{Counter, CounterRow, Number, Subject, Value};
-
-/// The labels that describe a subject without naming it. A row does not tell them from the rest.
-const DETAILS: [&str; 7] = [
-    "address",
-    "root",
-    "mount_point",
-    "kernel",
-    "ranks",
-    "unconfirmed",
-    "volume",
-];
+use crate::stats::parse::{DocumentText, ParseContext, scan};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum List {
-    Rows,
+pub enum OwnList {
+    OwnRows,
     Summaries,
 }
 
-impl List {
+impl OwnList {
     /// The list whose name and opening bracket end `text`.
     pub fn opened_by(text: &[u8]) -> Option<Self> {
         let name = text.strip_suffix(b"[")?.trim_ascii_end();
         let name = name.strip_suffix(b":")?.trim_ascii_end();
-        [Self::Rows, Self::Summaries].into_iter().find(|list| {
+        [Self::OwnRows, Self::Summaries].into_iter().find(|list| {
             let quoted = format!("\"{}\"", list.name());
             name.ends_with(quoted.as_bytes())
         })
@@ -39,33 +28,33 @@ impl List {
 
     fn name(self) -> &'static str {
         match self {
-            Self::Rows => "rows",
+            Self::OwnRows => "rows",
             Self::Summaries => "summaries",
         }
     }
 }
 
 #[derive(Default)]
-pub struct Rows {
+pub struct OwnRows {
     /// How many items each list has had.
     counts: [usize; 2],
     /// Some item had the fields that every row has, so the document is fstrace's.
     is_own: bool,
     /// The block that the next row may belong to.
     block: Option<Block>,
-    tables: BTreeMap<Subject, Table>,
+    tables: BTreeMap<Subject, ListedJobs>,
     /// A row was lost, which may be of this block or of the next.
     lost_row: bool,
     has_lost_rows: bool,
 }
 
-struct Table {
+struct ListedJobs {
     read_ns: Option<u64>,
     jobs: JobTable,
 }
 
-impl Rows {
-    pub fn add(&mut self, list: List, item: &Document, cx: &mut Context) {
+impl OwnRows {
+    pub fn add(&mut self, list: OwnList, item: &DocumentText, cx: &mut ParseContext) {
         let index = self.counts[list as usize];
         self.counts[list as usize] += 1;
         let error = match serde_json::from_slice::<CounterRow>(&item.text) {
@@ -100,7 +89,7 @@ impl Rows {
     }
 
     /// Something other than an object stands in a list.
-    pub fn stray(&mut self, cx: &mut Context) {
+    pub fn stray(&mut self, cx: &mut ParseContext) {
         if self.is_own {
             cx.warn_of_line(cx.line, "expected a row; the line is left out");
         }
@@ -112,15 +101,16 @@ impl Rows {
         self.block.iter_mut().for_each(|block| block.partial = true);
     }
 
-    fn add_row(&mut self, list: List, row: CounterRow, cx: &mut Context) {
+    fn add_row(&mut self, list: OwnList, row: CounterRow, cx: &mut ParseContext) {
         self.is_own = true;
         let mut block = block_of(&row, cx);
-        if list == List::Summaries {
+        let is_series = (cx.settings.all(|fs| fs.series_sources)).any(|it| row.source == it);
+        if list == OwnList::Summaries {
             // A target without jobs has no rows, yet a job that it lists later is known to be new.
             if row.name == JOBS_LISTED {
                 self.table(block.subject, cx);
             }
-        } else if let Some(end_ns) = row.time.filter(|_| row.source == source::MMPERFMON) {
+        } else if let Some(end_ns) = row.time.filter(|_| is_series) {
             cx.add_series(series_of(row, block.subject, end_ns));
         } else if let Some(last) = (self.block.as_mut())
             .filter(|last| (&last.subject, last.time_ns) == (&block.subject, block.time_ns))
@@ -137,14 +127,14 @@ impl Rows {
         self.lost_row = false;
     }
 
-    fn table(&mut self, subject: Subject, cx: &Context) -> &mut Table {
-        self.tables.entry(subject).or_insert_with(|| Table {
+    fn table(&mut self, subject: Subject, cx: &ParseContext) -> &mut ListedJobs {
+        self.tables.entry(subject).or_insert_with(|| ListedJobs {
             read_ns: None,
             jobs: JobTable::new(cx.settings.top),
         })
     }
 
-    fn end_block(&mut self, cx: &mut Context) {
+    fn end_block(&mut self, cx: &mut ParseContext) {
         let Some(block) = self.block.take() else {
             return;
         };
@@ -153,14 +143,13 @@ impl Rows {
         };
         let table = self.table(subject, cx);
         table.read_ns = block.read_ns.max(table.read_ns);
-        let (wanted, job) = (&cx.settings.jobs, block.subject.job.as_ref());
-        if wanted.is_empty() || job.is_some_and(|job| wanted.contains(job)) {
+        if cx.settings.admits_job(block.subject.job.as_ref()) {
             table.jobs.add(block);
         }
     }
 
     /// The document began at `line`.
-    pub fn finish(mut self, line: u64, is_whole: bool, cx: &mut Context) {
+    pub fn finish(mut self, line: u64, is_whole: bool, cx: &mut ParseContext) {
         if !self.is_own && self.has_lost_rows {
             return cx.refuse(
                 line,
@@ -206,9 +195,10 @@ fn series_of(row: CounterRow, subject: Subject, end_ns: u64) -> Series {
     }
 }
 
-fn block_of(row: &CounterRow, cx: &Context) -> Block {
+fn block_of(row: &CounterRow, cx: &ParseContext) -> Block {
     let is_detail = |name, value| {
-        DETAILS.contains(&name) || (name == INPUT && row.host.as_deref() == Some(value))
+        cx.settings.all(|fs| fs.detail_labels).any(|it| *it == name)
+            || (name == INPUT && row.host.as_deref() == Some(value))
     };
     let labels = |details| {
         let labels = row.labels.iter();

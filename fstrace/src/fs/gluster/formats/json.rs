@@ -4,14 +4,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{BYTES_READ, BYTES_WRITTEN, Count, Fop, TimeUnit, bytes};
+use super::{BYTES_READ, BYTES_WRITTEN, CallCount, Fop, TimeUnit, bytes};
 use crate::counters::{Block, source};
 use crate::model::{Counter, Window};
-use crate::stats::parse::document::Document;
-use crate::stats::parse::{Context, scan};
+use crate::stats::parse::DocumentText;
+use crate::stats::parse::{ParseContext, scan};
 use crate::units;
 
-pub fn is(text: &[u8]) -> bool {
+fn is_dump(text: &[u8]) -> bool {
     let mut first_keys = text.split(|byte| *byte == b'"').take(4);
     first_keys.any(|key| scan::contains(key, ".aggr.") || scan::contains(key, ".inter."))
 }
@@ -20,7 +20,7 @@ pub fn is(text: &[u8]) -> bool {
 const RATE_ERROR: f64 = 0.005;
 
 /// The pairs of one object.
-struct Dump<'a> {
+struct JsonDump<'a> {
     /// A volume, or a brick's path with dots.
     id: &'a str,
     window: Window,
@@ -30,9 +30,13 @@ struct Dump<'a> {
     partial: bool,
 }
 
-pub fn parse(document: &Document, cx: &mut Context) {
+/// Tells whether `document` is a dump.
+pub fn read(document: &DocumentText, cx: &mut ParseContext) -> bool {
+    if !is_dump(&document.text) {
+        return false;
+    }
     let text = String::from_utf8_lossy(&document.text);
-    let mut dumps: Vec<Dump> = Vec::new();
+    let mut dumps: Vec<JsonDump> = Vec::new();
     let numbers = (0..).map(|index| document.line_number(index));
     for (line, number) in text.lines().zip(numbers) {
         for pair in line.split([',', '{', '}']).map(str::trim) {
@@ -56,10 +60,11 @@ pub fn parse(document: &Document, cx: &mut Context) {
         }
         super::add(dump.block(cx), cx);
     }
+    true
 }
 
 /// A pair of another volume or window begins a new dump.
-fn add_pair<'a>(pair: &'a str, dumps: &mut Vec<Dump<'a>>) -> Option<()> {
+fn add_pair<'a>(pair: &'a str, dumps: &mut Vec<JsonDump<'a>>) -> Option<()> {
     let (key, value) = pair.strip_prefix('"')?.split_once('"')?;
     let value = value.trim_start().strip_prefix(':')?.trim_start();
     let number = value.trim_matches('"');
@@ -69,9 +74,9 @@ fn add_pair<'a>(pair: &'a str, dumps: &mut Vec<Dump<'a>>) -> Option<()> {
     let ((front, name), window) = (key.rsplit_once(".aggr.").zip(Some(Window::Cumulative)))
         .or(key.rsplit_once(".inter.").zip(Some(Window::Interval)))?;
     let id = front.split_once("gluster.").map_or(front, |(_, id)| id);
-    let continues = |d: &Dump| (d.id, d.window) == (id, window);
+    let continues = |d: &JsonDump| (d.id, d.window) == (id, window);
     if !dumps.last().is_some_and(continues) {
-        dumps.push(Dump {
+        dumps.push(JsonDump {
             id,
             window,
             numbers: BTreeMap::new(),
@@ -83,7 +88,7 @@ fn add_pair<'a>(pair: &'a str, dumps: &mut Vec<Dump<'a>>) -> Option<()> {
     Some(())
 }
 
-impl Dump<'_> {
+impl JsonDump<'_> {
     fn real(&self, name: &str) -> Option<f64> {
         scan::real(self.numbers.get(name)?.as_bytes())
     }
@@ -99,18 +104,18 @@ impl Dump<'_> {
     }
 
     /// A FOP with latencies was called, even if too rarely for its rate to show.
-    fn fop_count(&self, key: &str, is_timed: bool) -> Option<Count> {
+    fn fop_count(&self, key: &str, is_timed: bool) -> Option<CallCount> {
         match self.amount(key)? {
             (0, 0) => None,
             (0, _) => {
                 let most = (RATE_ERROR * self.real("sample_interval_sec")?).ceil() as u64;
-                is_timed.then_some(Count::AtMost(most.saturating_sub(1).max(1)))
+                is_timed.then_some(CallCount::AtMost(most.saturating_sub(1).max(1)))
             }
-            (count, error) => Some(Count::About { count, error }),
+            (count, error) => Some(CallCount::About { count, error }),
         }
     }
 
-    fn block(&self, cx: &mut Context) -> Block {
+    fn block(&self, cx: &mut ParseContext) -> Block {
         let mut block = Block::new(cx.subject(source::GLUSTER_DUMP));
         block.subject.target = Some(self.id.into());
         block.subject.window = Some(self.window);
@@ -131,7 +136,7 @@ impl Dump<'_> {
         block
     }
 
-    fn counter(&self, key: &str, cx: &mut Context) -> Option<Counter> {
+    fn counter(&self, key: &str, cx: &mut ParseContext) -> Option<Counter> {
         if let Some(rest) = key.strip_prefix("fop.") {
             let (name, "count" | "per_sec") = rest.split_once('.')? else {
                 return None;
@@ -149,13 +154,13 @@ impl Dump<'_> {
                 mean,
                 min: latency("min"),
                 max: latency("max"),
-                unit: if self.quoted && cx.gluster_version.is_none() {
+                unit: if self.quoted && super::release(cx).is_none() {
                     TimeUnit::Microseconds
                 } else {
                     TimeUnit::OfRelease
                 },
             };
-            if let Count::AtMost(most) = fop.count {
+            if let CallCount::AtMost(most) = fop.count {
                 cx.warn(format_args!(
                     "{} was called too rarely for its rate to show, {} at most, so its count \
                      and the shares of time are unknown",
@@ -175,7 +180,7 @@ impl Dump<'_> {
             "fds.max_open_count" => Some(Counter::gauge("max_open_fds", None, amount)),
             name if name.starts_with("read_") || name.starts_with("write_") => {
                 (amount > 0).then(|| {
-                    Count::About {
+                    CallCount::About {
                         count: amount,
                         error,
                     }

@@ -3,13 +3,13 @@
 use quick_xml::{Reader, escape::resolve_predefined_entity, events::Event};
 
 use super::{
-    BYTES_READ, BYTES_WRITTEN, Count, Fop, TimeUnit, block_size, brick_subject, bytes, calls,
+    BYTES_READ, BYTES_WRITTEN, CallCount, Fop, TimeUnit, block_size, brick_subject, bytes, calls,
     explain_failure, throughput, top_file,
 };
 use crate::counters::{Block, source};
 use crate::model::{Counter, Text, Window};
-use crate::stats::parse::document::Document;
-use crate::stats::parse::{Context, Damage, LineParser, scan};
+use crate::stats::parse::DocumentText;
+use crate::stats::parse::{LineError, LineParser, ParseContext, scan};
 
 const DEEPEST: usize = 32;
 /// Those of 2,500 bricks.
@@ -25,10 +25,10 @@ pub fn begins(line: &[u8]) -> bool {
 
 /// Gathers each document's lines.
 #[derive(Default)]
-pub struct Parser(Document);
+pub struct XmlParser(DocumentText);
 
-impl LineParser for Parser {
-    fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
+impl LineParser for XmlParser {
+    fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError> {
         let line = line.trim_ascii_start();
         if line.starts_with(b"<?xml") {
             parse(&self.0.take(cx), cx);
@@ -46,21 +46,21 @@ impl LineParser for Parser {
         !self.0.is_empty()
     }
 
-    fn finish(mut self: Box<Self>, cx: &mut Context) {
+    fn finish(mut self: Box<Self>, cx: &mut ParseContext) {
         parse(&self.0.take(cx), cx);
     }
 }
 
 #[derive(Default)]
-struct Element {
+struct XmlElement {
     name: Text,
     text: String,
-    children: Vec<Element>,
+    children: Vec<XmlElement>,
     /// Where in the document its opening tag ends.
     offset: usize,
 }
 
-impl Element {
+impl XmlElement {
     fn all(&self, name: &str) -> impl Iterator<Item = &Self> {
         self.children.iter().filter(move |child| child.name == name)
     }
@@ -79,13 +79,13 @@ impl Element {
 }
 
 /// Finds the line of an offset. Offsets come in rising order, mostly.
-struct Lines<'a> {
+struct LineFinder<'a> {
     text: &'a [u8],
-    document: &'a Document,
+    document: &'a DocumentText,
     known: (usize, u64),
 }
 
-impl Lines<'_> {
+impl LineFinder<'_> {
     fn at(&mut self, offset: usize) -> u64 {
         let offset = offset.min(self.text.len());
         let (from, line) = Some(self.known).filter(|k| k.0 <= offset).unwrap_or((0, 0));
@@ -95,12 +95,12 @@ impl Lines<'_> {
     }
 }
 
-fn parse(document: &Document, cx: &mut Context) {
+fn parse(document: &DocumentText, cx: &mut ParseContext) {
     if cx.excess.is_some() {
         return;
     }
     let text = String::from_utf8_lossy(&document.text);
-    let mut lines = Lines {
+    let mut lines = LineFinder {
         text: text.as_bytes(),
         document,
         known: (0, 0),
@@ -128,12 +128,12 @@ fn parse(document: &Document, cx: &mut Context) {
 }
 
 /// An element whose closing tag is wrong or missing is left out, and the rest are kept.
-fn tree(text: &str, lines: &mut Lines, cx: &mut Context) -> Element {
+fn tree(text: &str, lines: &mut LineFinder, cx: &mut ParseContext) -> XmlElement {
     let mut reader = Reader::from_str(text);
     let config = reader.config_mut();
     (config.check_end_names, config.allow_unmatched_ends) = (false, true);
     config.allow_dangling_amp = true;
-    let (mut open, mut elements) = (vec![Element::default()], 0);
+    let (mut open, mut elements) = (vec![XmlElement::default()], 0);
     loop {
         let event = reader.read_event();
         let offset = reader.buffer_position() as usize;
@@ -143,17 +143,17 @@ fn tree(text: &str, lines: &mut Lines, cx: &mut Context) -> Element {
         match event {
             _ if elements > MOST_ELEMENTS => {
                 cx.exceed("its XML has more elements than the limit of 1 million");
-                return Element::default();
+                return XmlElement::default();
             }
-            Ok(Event::Start(tag)) if depth <= DEEPEST => open.push(Element {
+            Ok(Event::Start(tag)) if depth <= DEEPEST => open.push(XmlElement {
                 name: scan::text(tag.name().as_ref().as_ref()),
                 offset,
-                ..Element::default()
+                ..XmlElement::default()
             }),
             Ok(Event::Start(_)) => {
                 let text = format_args!("the XML is nested past the limit of {DEEPEST}");
                 cx.give_up(lines.at(offset), text);
-                return Element::default();
+                return XmlElement::default();
             }
             Ok(Event::End(tag)) => {
                 let name = scan::text(tag.name().as_ref().as_ref());
@@ -204,14 +204,14 @@ fn tree(text: &str, lines: &mut Lines, cx: &mut Context) -> Element {
 }
 
 /// Ends the element at depth `at`, without those that are still open inside it.
-fn close(open: &mut Vec<Element>, at: usize) {
+fn close(open: &mut Vec<XmlElement>, at: usize) {
     open.truncate(at + 1);
     if let (Some(element), Some(parent)) = (open.pop(), open.last_mut()) {
         parent.children.push(element);
     }
 }
 
-fn brick(brick: &Element, volume: Option<&str>, lines: &mut Lines, cx: &mut Context) {
+fn brick(brick: &XmlElement, volume: Option<&str>, lines: &mut LineFinder, cx: &mut ParseContext) {
     let Some(name) = brick.text("brickName") else {
         return cx.warn_of_line(
             lines.at(brick.offset),
@@ -254,7 +254,7 @@ fn brick(brick: &Element, volume: Option<&str>, lines: &mut Lines, cx: &mut Cont
     }
 }
 
-fn add_element(element: &Element, block: &mut Block, cx: &mut Context) -> Option<()> {
+fn add_element(element: &XmlElement, block: &mut Block, cx: &mut ParseContext) -> Option<()> {
     if element.name == "block" {
         let size = element.whole("size")?;
         let reads = block_size("read", size, element.whole("reads")?);
@@ -267,7 +267,7 @@ fn add_element(element: &Element, block: &mut Block, cx: &mut Context) -> Option
     }
     let fop = Fop {
         name: element.text("name")?,
-        count: Count::Exact(element.whole("hits")?),
+        count: CallCount::Exact(element.whole("hits")?),
         mean: element.real("avgLatency")?,
         min: element.real("minLatency"),
         max: element.real("maxLatency"),
@@ -277,7 +277,7 @@ fn add_element(element: &Element, block: &mut Block, cx: &mut Context) -> Option
     Some(())
 }
 
-fn top(list: &Element, cx: &mut Context) {
+fn top(list: &XmlElement, cx: &mut ParseContext) {
     let op = list
         .whole("topOp")
         .and_then(|op| TOP_NAMES.get(op.checked_sub(1)? as usize));

@@ -2,11 +2,11 @@
 
 use std::mem;
 
-use super::figures::{Clock, Figures};
+use super::figures::{PrintedCounter, TimeField};
 use crate::counters::job_table::JobTable;
 use crate::counters::{Block, UNATTRIBUTED};
 use crate::model::{Subject, Text};
-use crate::stats::parse::{Context, Damage, scan};
+use crate::stats::parse::{LineError, ParseContext, scan};
 
 pub struct JobStats {
     /// Stands for the whole file.
@@ -21,7 +21,7 @@ pub struct JobStats {
 }
 
 impl JobStats {
-    pub fn new(subject: Subject, cx: &Context) -> Self {
+    pub fn new(subject: Subject, cx: &ParseContext) -> Self {
         Self {
             table: JobTable::new(cx.settings.top),
             file: Block::new(subject),
@@ -37,7 +37,7 @@ impl JobStats {
         self.has_heading || self.entry.is_some()
     }
 
-    pub fn line(&mut self, line: &[u8], cx: &mut Context) -> Result<(), Damage> {
+    pub fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError> {
         if let Some((start, _)) = &mut self.unfinished {
             if line.ends_with(b"}") && !scan::contains(line, "samples") {
                 let whole = [start, line].concat();
@@ -54,9 +54,9 @@ impl JobStats {
                 Some(fields) => self.counter(name, fields, cx)?,
                 None => self.unfinished = Some((line.into(), cx.line)),
             }
-        } else if let Some(clock) = Clock::named(name) {
+        } else if let Some(clock) = TimeField::named(name) {
             let begun = |entry: &Block| entry.read_ns.is_some() || !entry.counters.is_empty();
-            let entry = self.entry_unless(|entry| clock == Clock::Snapshot && begun(entry), cx);
+            let entry = self.entry_unless(|entry| clock == TimeField::Snapshot && begun(entry), cx);
             clock.set(entry, value)?;
         } else if name == b"job_stats" {
             self.has_heading = true;
@@ -66,14 +66,19 @@ impl JobStats {
         Ok(())
     }
 
-    fn drop_unfinished(&mut self, cx: &mut Context) {
+    fn drop_unfinished(&mut self, cx: &mut ParseContext) {
         if let Some((_, line)) = self.unfinished.take() {
             cx.warn_of_line(line, "the counter is cut short; the line is left out");
             self.note_damage();
         }
     }
 
-    fn counter(&mut self, name: &[u8], fields: &[u8], cx: &mut Context) -> Result<(), Damage> {
+    fn counter(
+        &mut self,
+        name: &[u8],
+        fields: &[u8],
+        cx: &mut ParseContext,
+    ) -> Result<(), LineError> {
         let (samples, mut fields) = next_field(fields);
         let count = samples
             .strip_prefix(b"samples:")
@@ -85,9 +90,9 @@ impl JobStats {
         if count == 0 {
             return Ok(());
         }
-        let mut figures = Figures {
+        let mut figures = PrintedCounter {
             count,
-            ..Figures::default()
+            ..PrintedCounter::default()
         };
         let mut histogram = Vec::new();
         while !fields.is_empty() {
@@ -119,7 +124,11 @@ impl JobStats {
 
     /// The entry at hand. If a line cannot be part of it, the next job's id was lost, and its
     /// counters must not go to this job.
-    fn entry_unless(&mut self, is_over: impl Fn(&Block) -> bool, cx: &mut Context) -> &mut Block {
+    fn entry_unless(
+        &mut self,
+        is_over: impl Fn(&Block) -> bool,
+        cx: &mut ParseContext,
+    ) -> &mut Block {
         if self.entry.as_ref().is_none_or(is_over) {
             cx.warn_of_line(
                 cx.line,
@@ -131,7 +140,7 @@ impl JobStats {
         self.entry.get_or_insert_default()
     }
 
-    fn begin(&mut self, id: Option<Text>, cx: &mut Context) {
+    fn begin(&mut self, id: Option<Text>, cx: &mut ParseContext) {
         self.close_entry(cx);
         let mut subject = self.file.subject.clone();
         match &id {
@@ -147,13 +156,12 @@ impl JobStats {
         self.entry_line = cx.line;
     }
 
-    fn close_entry(&mut self, cx: &mut Context) {
+    fn close_entry(&mut self, cx: &mut ParseContext) {
         let Some(entry) = self.entry.take() else {
             return;
         };
         self.file.read_ns = self.file.read_ns.max(entry.read_ns);
-        let (wanted, job) = (&cx.settings.jobs, entry.subject.job.as_ref());
-        if !wanted.is_empty() && !job.is_some_and(|job| wanted.contains(job)) {
+        if !cx.settings.admits_job(entry.subject.job.as_ref()) {
             return;
         }
         if let Some(job) = self.table.add(entry) {
@@ -169,7 +177,7 @@ impl JobStats {
         }
     }
 
-    pub fn finish(mut self, cx: &mut Context) {
+    pub fn finish(mut self, cx: &mut ParseContext) {
         self.drop_unfinished(cx);
         self.close_entry(cx);
         let jobs = self.table.finish(&self.file.subject);

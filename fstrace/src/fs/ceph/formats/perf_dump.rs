@@ -4,14 +4,14 @@ use serde_json::Value;
 
 use crate::counters::{Block, source};
 use crate::model::Counter;
-use crate::stats::parse::{Context, scan};
+use crate::stats::parse::{ParseContext, scan};
 
 pub fn is(document: &Value) -> bool {
     document["mds_server"].is_object() || document["mds"]["reply_latency"].is_object()
 }
 
 /// `mds` and `server` are the counters of the groups `mds` and `mds_server`.
-pub fn parse(mds: &Value, server: &Value, cx: &mut Context) {
+pub fn parse(mds: &Value, server: &Value, cx: &mut ParseContext) {
     let mut block = Block::new(cx.subject(source::CEPH_PERF_DUMP));
     block.subject.target.clone_from(&cx.place.daemon);
     let requests = server.as_object().into_iter().flatten();

@@ -7,18 +7,18 @@ use std::{
 
 use serde_json::Value;
 
-use super::hit_rate;
+use super::{CephFilter, hit_rate};
 use crate::counters::{Block, source};
 use crate::model::{Counter, Subject};
-use crate::stats::CephFilter;
-use crate::stats::parse::Context;
+
+use crate::stats::parse::ParseContext;
 
 pub fn is(document: &Value) -> bool {
     document["global_counters"].is_array()
 }
 
 /// The document began at `line`.
-pub fn parse(document: &Value, line: u64, cx: &mut Context) {
+pub fn parse(document: &Value, line: u64, cx: &mut ParseContext) {
     let version = document["version"].as_u64();
     if !matches!(version, Some(1 | 2)) {
         let version = &document["version"];
@@ -48,7 +48,7 @@ pub fn parse(document: &Value, line: u64, cx: &mut Context) {
     let names = document["global_counters"].as_array().into_iter().flatten();
     let names: Vec<_> = names.map(Value::as_str).collect();
     for key in keys {
-        let client = Client {
+        let client = PerfStatsClient {
             fs: key.0,
             name: key.1,
             metadata: metadata.get(key).copied().unwrap_or(&Value::Null),
@@ -56,7 +56,7 @@ pub fn parse(document: &Value, line: u64, cx: &mut Context) {
             names: &names,
             ranks: ranks_of(key.1, &document["metrics"]),
         };
-        if client.passes(&cx.settings.ceph) {
+        if client.passes(CephFilter::of(cx.settings)) {
             let is_pair = |pair: &Value| pair[0].is_u64() && pair[1].is_u64();
             if !client.pairs.as_array().into_iter().flatten().all(is_pair) {
                 cx.warn(format_args!(
@@ -90,7 +90,7 @@ fn ranks_of(client: &str, metrics: &Value) -> Vec<u32> {
     (ranks.filter_map(|(name, _)| name.strip_prefix("mds.")?.parse().ok())).collect()
 }
 
-struct Client<'a> {
+struct PerfStatsClient<'a> {
     fs: Option<&'a str>,
     name: &'a str,
     metadata: &'a Value,
@@ -100,7 +100,7 @@ struct Client<'a> {
     ranks: Vec<u32>,
 }
 
-impl Client<'_> {
+impl PerfStatsClient<'_> {
     fn text(&self, key: &str) -> Option<&str> {
         self.metadata[key].as_str().filter(|text| *text != "N/A")
     }

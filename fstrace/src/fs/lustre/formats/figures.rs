@@ -2,12 +2,12 @@
 
 use crate::{
     model::Counter,
-    stats::parse::{Context, Damage, scan},
+    stats::parse::{LineError, ParseContext, scan},
 };
 
 /// A counter's words as they were printed.
 #[derive(Default)]
-pub struct Figures<'a> {
+pub struct PrintedCounter<'a> {
     pub count: u64,
     pub unit: &'a [u8],
     pub min: Option<&'a [u8]>,
@@ -16,8 +16,8 @@ pub struct Figures<'a> {
     pub squares: Option<&'a [u8]>,
 }
 
-impl Figures<'_> {
-    pub fn counter(&self, name: &[u8], cx: &mut Context) -> Result<Counter, Damage> {
+impl PrintedCounter<'_> {
+    pub fn counter(&self, name: &[u8], cx: &mut ParseContext) -> Result<Counter, LineError> {
         let (unit, scale): (&[u8], u64) = match self.unit {
             b"usecs" | b"usec" => (Counter::NS.as_bytes(), 1_000),
             b"msecs" | b"msec" => (Counter::NS.as_bytes(), 1_000_000),
@@ -25,7 +25,7 @@ impl Figures<'_> {
             b"regs" => (b"reqs", 1),
             unit => (unit, 1),
         };
-        let scaled = |word| Ok::<_, Damage>(figure(word)?.and_then(|n| n.checked_mul(scale)));
+        let scaled = |word| Ok::<_, LineError>(figure(word)?.and_then(|n| n.checked_mul(scale)));
         let max = scaled(self.max)?;
         // No sum lies below the largest of its terms, unless it wrapped round or was cut off.
         let sum = scaled(self.sum)?.filter(|sum| max.is_none_or(|max| *sum >= max));
@@ -49,7 +49,7 @@ impl Figures<'_> {
 }
 
 /// Lustre prints its sums signed, so one that overflowed is negative: a number, but of no use.
-fn figure(word: Option<&[u8]>) -> Result<Option<u64>, Damage> {
+fn figure(word: Option<&[u8]>) -> Result<Option<u64>, LineError> {
     let Some(word) = word else { return Ok(None) };
     let digits = word.strip_prefix(b"-").unwrap_or(word);
     match scan::whole(word) {
@@ -60,8 +60,8 @@ fn figure(word: Option<&[u8]>) -> Result<Option<u64>, Damage> {
 }
 
 /// Reads `name count samples [unit]`, which `min max sum` and then `sumsq` may follow.
-pub fn stats_line(line: &[u8]) -> Result<(&[u8], Figures<'_>), Damage> {
-    const SHAPE: Damage = "expected NAME COUNT samples [UNIT], then MIN MAX SUM or nothing";
+pub fn stats_line(line: &[u8]) -> Result<(&[u8], PrintedCounter<'_>), LineError> {
+    const SHAPE: LineError = "expected NAME COUNT samples [UNIT], then MIN MAX SUM or nothing";
     let (front, rest) = scan::split_at(line, b'[').ok_or(SHAPE)?;
     let (unit, rest) = scan::split_at(rest, b']').ok_or(SHAPE)?;
     let front = front
@@ -72,7 +72,7 @@ pub fn stats_line(line: &[u8]) -> Result<(&[u8], Figures<'_>), Damage> {
     // Before 2.12, names such as `read but discarded` have spaces in them.
     let name = front[..front.len() - count.len()].trim_ascii_end();
     let mut rest = scan::words(rest);
-    let figures = Figures {
+    let figures = PrintedCounter {
         count: scan::whole(count).ok_or("the count is not a number")?,
         unit,
         min: rest.next(),
@@ -89,13 +89,13 @@ pub fn stats_line(line: &[u8]) -> Result<(&[u8], Figures<'_>), Damage> {
 
 /// The times above a stats file or a job.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Clock {
+pub enum TimeField {
     Snapshot,
     Start,
     Elapsed,
 }
 
-impl Clock {
+impl TimeField {
     pub fn named(name: &[u8]) -> Option<Self> {
         match name {
             b"snapshot_time" => Some(Self::Snapshot),
@@ -106,7 +106,7 @@ impl Clock {
     }
 
     /// Notes `value`, such as `1750000060.25 secs.nsecs`, in `block`.
-    pub fn set(self, block: &mut crate::counters::Block, value: &[u8]) -> Result<(), Damage> {
+    pub fn set(self, block: &mut crate::counters::Block, value: &[u8]) -> Result<(), LineError> {
         let time = scan::words(value).next().and_then(scan::seconds_as_ns);
         let time = Some(time.ok_or("the time is not a number of seconds")?);
         match self {

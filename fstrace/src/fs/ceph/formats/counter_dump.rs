@@ -4,10 +4,10 @@
 
 use serde_json::Value;
 
-use super::{hit_rate, perf_dump};
+use super::{CephFilter, hit_rate, perf_dump};
 use crate::counters::{Block, source};
 use crate::model::Counter;
-use crate::stats::parse::{Context, scan};
+use crate::stats::parse::{ParseContext, scan};
 
 /// The file system's name follows.
 const CLIENTS: &str = "mds_client_metrics-";
@@ -25,7 +25,7 @@ pub fn is(document: &Value) -> bool {
     groups.any(|(name, items)| name.starts_with("mds") && items[0]["counters"].is_object())
 }
 
-pub fn parse(document: &Value, cx: &mut Context) {
+pub fn parse(document: &Value, cx: &mut ParseContext) {
     cx.explain_emptiness("it lists neither an MDS's requests nor clients that pass the filters");
     let [mds, server] = ["mds", "mds_server"].map(|group| &document[group][0]["counters"]);
     if mds.is_object() || server.is_object() {
@@ -39,7 +39,7 @@ pub fn parse(document: &Value, cx: &mut Context) {
     }
 }
 
-fn add_client(fs: &str, client: &Value, cx: &mut Context) {
+fn add_client(fs: &str, client: &Value, cx: &mut ParseContext) {
     let Some(name) = client["labels"]["client"].as_str() else {
         return cx.warn(format_args!(
             "a client of {fs} has no name, and is left out"
@@ -53,7 +53,7 @@ fn add_client(fs: &str, client: &Value, cx: &mut Context) {
     if let Some(rank) = client["labels"]["rank"].as_str() {
         block.subject.labels.set("rank", rank);
     }
-    if !cx.settings.ceph.admits(Some(name), &block.subject.labels) {
+    if !CephFilter::of(cx.settings).admits(Some(name), &block.subject.labels) {
         return cx.finds += 1;
     }
     let figures = &client["counters"];
@@ -86,7 +86,7 @@ fn counters(figures: &Value) -> Vec<Counter> {
             count: Some(count),
             ..Counter::new(&format!("{kind}_latency"), Some(Counter::NS))
         };
-        if let Some(mean) = Mean::of(&figures[format!("avg_{kind}_latency")]) {
+        if let Some(mean) = MeanLatency::of(&figures[format!("avg_{kind}_latency")]) {
             latency.set_mean(mean.ns as f64, mean.step_ns as f64);
         }
         counters.push(latency);
@@ -97,20 +97,20 @@ fn counters(figures: &Value) -> Vec<Counter> {
         });
     }
     let name = "avg_metadata_latency";
-    let mean = Mean::of(&figures[name]);
+    let mean = MeanLatency::of(&figures[name]);
     counters.extend(mean.map(|mean| Counter::gauge(name, Some(Counter::NS), mean.ns)));
     let gauge = |name: &&str| Some(Counter::gauge(name, None, whole(name)?));
     counters.extend(GAUGES.iter().filter_map(gauge));
     counters
 }
 
-struct Mean {
+struct MeanLatency {
     ns: u64,
     /// What it was rounded to.
     step_ns: u64,
 }
 
-impl Mean {
+impl MeanLatency {
     /// The MDS leaves a mean at zero until it knows it. It may also write one with its
     /// milliseconds in the place of nanoseconds and its seconds times 100, which shows: no request
     /// takes less than a microsecond.

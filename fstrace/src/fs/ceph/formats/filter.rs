@@ -1,0 +1,45 @@
+//! The options that choose Ceph clients: by MDS rank, id and address.
+
+use std::{net::IpAddr, str::FromStr};
+
+use crate::counters::source;
+use crate::model::Labels;
+use crate::stats::ParseSettings;
+
+/// Each list that is not empty must hold a client's value.
+#[derive(Clone, Debug, Default)]
+pub struct CephFilter {
+    pub ranks: Vec<u32>,
+    pub clients: Vec<u64>,
+    pub addresses: Vec<IpAddr>,
+}
+
+impl CephFilter {
+    pub fn of(settings: &ParseSettings) -> &Self {
+        static ANY_CLIENT: CephFilter = CephFilter {
+            ranks: Vec::new(),
+            clients: Vec::new(),
+            addresses: Vec::new(),
+        };
+        settings.option().unwrap_or(&ANY_CLIENT)
+    }
+
+    /// Counters that are not a Ceph client's always pass.
+    pub fn admits_counters(&self, source: &str, target: Option<&str>, labels: &Labels) -> bool {
+        ![source::CEPH_PERF_STATS, source::CEPH_DEBUGFS].contains(&source)
+            || self.admits(target, labels)
+    }
+
+    /// Whether `client.N` with these labels passes, as far as they tell.
+    pub fn admits(&self, client: Option<&str>, labels: &Labels) -> bool {
+        fn admits<T: FromStr + PartialEq>(wanted: &[T], own: Option<&str>) -> bool {
+            let is_wanted = |own: &str| own.parse().is_ok_and(|own| wanted.contains(&own));
+            wanted.is_empty() || own.is_none_or(|own| own.split(',').any(is_wanted))
+        }
+        admits(
+            &self.clients,
+            client.and_then(|name| name.strip_prefix("client.")),
+        ) && admits(&self.ranks, labels.get("ranks").or(labels.get("rank")))
+            && admits(&self.addresses, labels.get("address"))
+    }
+}

@@ -1,0 +1,104 @@
+//! What a file system tells of the texts that hold its counters, and what its parsers implement.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::{DocumentText, NearMiss, ParseContext, ParseSettings};
+use crate::model::Labels;
+
+/// The formats of one file system. Take what does not apply from [`Formats::NONE`].
+#[derive(Debug)]
+pub struct Formats {
+    /// Its line in the list of what can be read, which begins with its name.
+    pub summary: &'static str,
+    /// The formats that are read line by line.
+    pub lines: &'static [LineFormat],
+    pub near_misses: &'static [NearMiss],
+    /// Words that only its lines of counters have. They show that a heading is missing.
+    pub counter_marks: &'static [&'static str],
+
+    /// Reads a JSON document that began at the given line, and tells whether it knew it.
+    pub read_json: fn(&Value, u64, &mut ParseContext) -> bool,
+    /// The same for documents that need not be valid JSON. It is asked first.
+    pub read_loose_json: fn(&DocumentText, &mut ParseContext) -> bool,
+    /// How those documents begin that may follow other output on their line.
+    pub json_openings: &'static [&'static str],
+    /// How the names of daemons begin, where a tool puts `name: ` before each one's JSON.
+    pub daemon_prefixes: &'static [&'static str],
+
+    /// Whether a path lies among the files that its kernel modules show, counters or not.
+    pub is_kernel_file: fn(&Path) -> bool,
+    /// Adds what an empty file tells by its path alone.
+    pub read_empty_file: fn(&mut ParseContext),
+
+    /// The major release that a line between outputs names, for [`ParseContext::release`].
+    pub release_in: fn(&[u8]) -> Option<u32>,
+    /// Whether a line is a date, as its sampling scripts put between outputs.
+    pub is_date: fn(&[u8]) -> bool,
+    /// Why a text of no known format has no counters, given its last few lines.
+    pub explain_titles: fn(&[Vec<u8>], &ParseContext) -> Option<&'static str>,
+
+    /// Whether counters of this source and target, with these labels, pass its own options.
+    pub admits: fn(&ParseSettings, &str, Option<&str>, &Labels) -> bool,
+    /// The labels that its parsers put in a block's details. fstrace's own JSON does not tell
+    /// those from the labels that name a subject.
+    pub detail_labels: &'static [&'static str],
+    /// The sources whose parsers give series, not blocks.
+    pub series_sources: &'static [&'static str],
+}
+
+impl Formats {
+    pub const NONE: Self = Self {
+        summary: "",
+        lines: &[],
+        near_misses: &[],
+        counter_marks: &[],
+        read_json: |_, _, _| false,
+        read_loose_json: |_, _| false,
+        json_openings: &[],
+        daemon_prefixes: &[],
+        is_kernel_file: |_| false,
+        read_empty_file: |_| {},
+        release_in: |_| None,
+        is_date: |_| false,
+        explain_titles: |_, _| None,
+        admits: |_, _, _, _| true,
+        detail_labels: &[],
+        series_sources: &[],
+    };
+}
+
+#[derive(Debug)]
+pub struct LineFormat {
+    /// Whether a line, without its indentation, begins this format in the file at a path.
+    pub begins: fn(&[u8], &Path) -> bool,
+    pub parser: fn(&ParseContext) -> Box<dyn LineParser>,
+}
+
+/// Why a line is of no use.
+pub type LineError = &'static str;
+
+/// A parser that is handed a text line by line, as pdsh interleaves the lines of many hosts.
+pub trait LineParser {
+    /// One of the last few lines above the format's first.
+    fn title(&mut self, _line: &[u8], _cx: &mut ParseContext) {}
+
+    /// `line` has no line ending, and no white space before that.
+    fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError>;
+
+    /// The last line was damaged, and not the start of another format.
+    fn note_damage(&mut self) {}
+
+    /// Whether it would pass over any line now, even the start of another format.
+    fn is_skipping(&self) -> bool {
+        false
+    }
+
+    /// Whether it is inside a JSON or XML document.
+    fn is_in_document(&self) -> bool {
+        false
+    }
+
+    fn finish(self: Box<Self>, _cx: &mut ParseContext) {}
+}
