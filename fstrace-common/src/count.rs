@@ -4,17 +4,17 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::bucket::{self, PER_DOUBLING};
 
-/// The layers, as [`Call::layer`] numbers them.
+/// The layers, as [`Call::layer`] numbers them. Runs of different releases read each other's maps,
+/// so these numbers stay, and any other number is of the `rpc` layer.
 pub mod layer {
     pub const VFS: u8 = 0;
     pub const WAIT: u8 = 1;
     pub const FOP: u8 = 2;
-    /// The `rpc` layer has a number for each protocol, as their operations' numbers overlap.
-    pub const CEPH_MDS: u8 = 3;
-    pub const CEPH_OSD: u8 = 4;
-    pub const LUSTRE_RPC: u8 = 5;
-    pub const GLUSTER_RPC: u8 = 6;
+    /// A FUSE daemon's requests to its servers.
+    pub const DAEMON_RPC: u8 = 6;
     pub const AIO: u8 = 7;
+    /// A kernel client's first protocol. Each has a number, as their operations' numbers overlap.
+    pub const FIRST_PROTOCOL: u8 = 8;
 }
 
 /// In place of an errno: the name that was looked up does not exist.
@@ -84,9 +84,10 @@ pub struct Books {
     pub untimed: u64,
     /// Asynchronous calls whose completion no probe was there to see.
     pub unwatched: u64,
-    /// Asynchronous calls, watched or not. With the next it tells whether to watch.
+    /// Asynchronous calls, watched or not. With `bystanders` it tells whether watching is worth its
+    /// cost.
     pub queued: u64,
-    /// Other file systems' asynchronous calls that have passed the probes of completion.
+    /// Other file systems' asynchronous calls that have passed the probes on completion.
     pub bystanders: u64,
 }
 

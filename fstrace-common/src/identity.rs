@@ -22,9 +22,9 @@ pub mod owner {
         PROCESS << KIND_SHIFT | time | pid as u64
     }
 
-    /// Stands for whoever has the Lustre job id with this hash.
+    /// Stands for whoever has the job id with this hash, which a request has carried.
     #[inline(always)]
-    pub const fn of_lustre_job(hash: u64) -> u64 {
+    pub const fn of_request_job(hash: u64) -> u64 {
         hash | 1 << 63
     }
 
@@ -93,7 +93,7 @@ pub struct Announcement {
     pub process: Process,
     pub born_ns: u64,
     pub comm: [u8; 16],
-    /// Of the thread that made the call, as Lustre's job ids use these and not the process's.
+    /// Of the thread that made the call, as a client may make its job ids from these.
     pub thread_comm: [u8; 16],
     pub tid: u32,
     pub uid: u32,
@@ -133,8 +133,8 @@ pub struct Environment {
     pub values: [[u8; VARIABLE_VALUE_BYTES]; VARIABLES],
 }
 
-/// A job id as a Lustre request carries it, ending in NUL.
-pub type LustreJob = [u64; 4];
+/// A job id as a request carries it, ending in NUL.
+pub type RequestJob = [u64; 4];
 
 pub const CGROUP_DEPTH: usize = 16;
 
@@ -145,31 +145,33 @@ pub struct CgroupPath {
     pub names: [[u8; 80]; CGROUP_DEPTH],
 }
 
-/// A mount's id names its file system too, for the mount that is gone before user space looks.
+/// A mount's id holds its kind, for the mount that is gone before user space looks. A kind is an
+/// index into the loader's table of clients.
 pub mod mount {
-    pub const ANY_FS: u32 = 0;
-    pub const LUSTRE: u32 = 1;
-    pub const CEPH: u32 = 2;
-    pub const GLUSTER: u32 = 3;
+    const KIND_BITS: u32 = 5;
+    /// How many clients the loader's table may have.
+    pub const KINDS: u32 = 1 << KIND_BITS;
+    /// In place of a kind, for a probe that serves every file system.
+    pub const ANY_KIND: u32 = u32::MAX;
 
     #[inline(always)]
-    pub const fn new(now_ns: u64, superblock: u64, fs: u32) -> u32 {
-        ((now_ns ^ superblock >> 8) as u32) << 2 | fs
+    pub const fn new(now_ns: u64, superblock: u64, kind: u32) -> u32 {
+        ((now_ns ^ superblock >> 8) as u32) << KIND_BITS | kind
     }
 
     #[inline(always)]
-    pub const fn fs(mount: u32) -> u32 {
-        mount & 3
+    pub const fn kind(mount: u32) -> u32 {
+        mount % KINDS
     }
 
-    /// Stands for the Lustre mount whose devices' names end in these digits, its superblock's
-    /// address. A request tells no more of its mount.
+    /// Stands for the mount whose superblock's address is written in these hex digits. A request
+    /// whose server's name ends in them tells no more of its mount.
     #[inline(always)]
-    pub const fn of_lustre_device(digits: [u64; 2]) -> u32 {
+    pub const fn of_address_digits(digits: [u64; 2], kind: u32) -> u32 {
         const MIX: u64 = 0x9e37_79b9_7f4a_7c15;
         let first = digits[0].wrapping_mul(MIX);
         let hash = (first ^ first >> 32 ^ digits[1]).wrapping_mul(MIX);
-        ((hash >> 34) as u32) << 2 | LUSTRE
+        ((hash >> (32 + KIND_BITS)) as u32) << KIND_BITS | kind
     }
 }
 
@@ -197,7 +199,7 @@ mod tests {
 
     #[test]
     fn no_other_owner_has_a_pid() {
-        let jobs = uptimes().map(owner::of_lustre_job);
+        let jobs = uptimes().map(owner::of_request_job);
         for id in jobs.chain([owner::UNKNOWN, owner::BACKGROUND, owner::OVERFLOW]) {
             assert_eq!(owner::pid(id), None, "{id:#x}");
         }
@@ -216,8 +218,12 @@ mod tests {
     #[test]
     fn a_mount_keeps_its_file_system_at_any_uptime() {
         for now_ns in uptimes() {
-            for fs in [mount::LUSTRE, mount::CEPH, mount::GLUSTER] {
-                assert_eq!(mount::fs(mount::new(now_ns, u64::MAX, fs)), fs);
+            for kind in 0..mount::KINDS {
+                assert_eq!(mount::kind(mount::new(now_ns, u64::MAX, kind)), kind);
+                assert_eq!(
+                    mount::kind(mount::of_address_digits([now_ns; 2], kind)),
+                    kind
+                );
             }
         }
     }

@@ -40,7 +40,7 @@ pub struct Route {
 pub mod mount_by {
     /// Every superblock that reaches this function is traced.
     pub const SUPERBLOCK: u32 = 0;
-    /// So is every one whose FUSE subtype is `glusterfs`.
+    /// Every superblock whose subtype is [`super::Probe::subtype`] is traced.
     pub const SUBTYPE: u32 = 1;
     /// The function serves any file system, so only superblocks already known are traced.
     pub const KNOWN: u32 = 2;
@@ -89,6 +89,8 @@ pub struct Probe {
     pub request: RequestLayout,
     /// The kretprobe trampoline's address, where a stack holds it in place of a return address.
     pub guard: u64,
+    /// For [`mount_by::SUBTYPE`], padded with NULs.
+    pub subtype: [u64; 2],
     pub id: u16,
     pub op: u16,
     pub other_op: u16,
@@ -99,7 +101,8 @@ pub struct Probe {
     /// An errno that means [`MISSING`].
     pub missing_errno: u16,
     pub layer: u32,
-    pub fs: u32,
+    /// The kind of the mounts that it traces: see [`crate::identity::mount`].
+    pub mount_kind: u32,
     pub mount: u32,
     pub variant: u32,
     pub ending: u32,

@@ -41,7 +41,8 @@ pub struct RetriedFault {
 pub struct RequestLayout {
     /// To a number whose low 16 bits are the operation.
     pub op: Route,
-    /// To the server's 32-bit number, or to its name if `named`.
+    /// To the server's 32-bit number, or if `named` to a name that ends in the sixteen hex
+    /// digits of the superblock's address.
     pub target: Route,
     /// To a 32-bit status.
     pub result: Route,
@@ -51,8 +52,8 @@ pub struct RequestLayout {
     pub has_bytes: u16,
     /// A positive result is the bytes that were read.
     pub result_is_bytes: u16,
-    /// `op` and `result` lead to Lustre messages, which hold them.
-    pub in_messages: u16,
+    /// The protocol is PtlRPC, so `op` and `result` lead to the messages that hold them.
+    pub is_ptlrpc: u16,
 }
 
 /// A server's name, under its hash.

@@ -27,12 +27,12 @@ pub struct Thread {
     pub superblock: u64,
     pub owner: u64,
     /// A value that passes through here is a plain number to the verifier, whatever it was.
-    pub laundry: u64,
+    pub scalar: u64,
     /// One for the `vfs` layer and one for `wait`.
     pub frames: [Frame; 2],
     /// The calls of every thread that has had the slot. Here they cost less than in the books.
     pub entered: u64,
-    /// Of the page fault that it is in: what its attempts have in common, and the earlier ones' time.
+    /// In a page fault: a hash that all its attempts share, and the time of the earlier attempts.
     pub fault_page: u64,
     pub fault_earlier_ns: u64,
     /// Neighbours must not share a cache line.

@@ -57,6 +57,7 @@ pub fn submitted(kiocb: u64, is_queued: bool) {
     if is_queued {
         tally(|books| &mut books.queued);
         if kiocb == UNWATCHED {
+            diagnose!("lost an asynchronous call: no probe watches its completion");
             tally(|books| &mut books.entered);
             tally(|books| &mut books.unwatched);
         }

@@ -95,7 +95,7 @@ fn begin(context: &ProbeContext) -> Option<()> {
         mount: daemon.mount,
         target: request::named_target(&name),
         op: u32::from_be(header.procedure) as u16,
-        layer: layer::GLUSTER_RPC,
+        layer: layer::DAEMON_RPC,
         ..zeroed()
     };
     let key = RequestKey {

@@ -5,7 +5,7 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{kprobe, kretprobe};
 use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use fstrace_common::count::{Call, MISSING, NO_TARGET, SHARDS};
-use fstrace_common::identity::mount::{ANY_FS, fs};
+use fstrace_common::identity::mount::{ANY_KIND, kind};
 use fstrace_common::probe::{
     EIOCBQUEUED, ending, errno, fault_errno, mount_by, outcome, variant, word,
 };
@@ -53,9 +53,9 @@ fn enter(context: &ProbeContext) -> Option<()> {
         (thread, mount)
     };
     if constant!(PROBE.mount) == mount_by::KNOWN {
-        let wanted = constant!(PROBE.fs);
+        let wanted = constant!(PROBE.mount_kind);
         let is_held = constant!(PROBE.outermost) != 0 && thread.frames[0].start_ns != 0;
-        if wanted != ANY_FS && wanted != fs(mount) || is_held {
+        if wanted != ANY_KIND && wanted != kind(mount) || is_held {
             return None;
         }
     }
@@ -105,9 +105,9 @@ fn position(context: &impl EbpfContext) -> u64 {
 
 /// Makes a plain number of what the verifier may know as a pointer.
 #[inline(always)]
-fn launder(thread: &mut Thread, value: u64) -> u64 {
-    store(&mut thread.laundry, value);
-    load(&thread.laundry)
+fn to_scalar(thread: &mut Thread, value: u64) -> u64 {
+    store(&mut thread.scalar, value);
+    load(&thread.scalar)
 }
 
 /// Whether the thread is within another call of this layer. If not, its frame is free afterwards.
@@ -116,13 +116,13 @@ fn is_nested(context: &ProbeContext, thread: &mut Thread) -> bool {
     if frame_of(thread).start_ns == 0 {
         return false;
     }
-    let position = launder(thread, position(context));
+    let position = to_scalar(thread, position(context));
     let frame = frame_of(thread);
     let armed = || kernel::<u64>(frame.position) == frame.guard;
     if frame.on_entry(constant!(PROBE.id), position, armed) == Verdict::Nested {
         return true;
     }
-    diagnose!(context, "probe {} missed a return", frame.probe);
+
     thread::write_off(frame);
     false
 }
@@ -208,7 +208,7 @@ fn settle(
     // The slot is found anew, so that the verifier goes through this once, and not for each kind.
     let (owner, is_told) = owner::of_task_if_told(task);
     let Some(thread) = thread::find(task).or_else(|| thread::claim(task)) else {
-        diagnose!(context, "no room for thread {}", context.pid());
+        diagnose!("lost a call: no room for thread {}", context.pid());
         tally(|books| &mut books.entered);
         tally(|books| &mut books.no_room);
         return None;
@@ -234,7 +234,7 @@ fn save_arguments(context: &ProbeContext, thread: &mut Thread, completer: u64) {
         ending::ITER_BYTES => {
             let iter = context_word::<{ word::FIRST }>(context);
             frame.saved[0] = member(iter, offset!(iter_count) as i64, typed());
-            let kiocb = launder(thread, subject());
+            let kiocb = to_scalar(thread, subject());
             thread.frames[0].saved[1] = aio::submit(thread, kiocb, completer);
         }
         ending::FAULT => {
@@ -261,7 +261,7 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         }
         return None;
     };
-    let position = launder(thread, position(context));
+    let position = to_scalar(thread, position(context));
     match frame_of(thread).on_return(constant!(PROBE.id), position) {
         Verdict::Completes => {}
         Verdict::Nested => return None,
@@ -271,7 +271,7 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         }
     }
     let end_ns = now_ns();
-    let value = launder(thread, context_word::<{ word::RETURN }>(context));
+    let value = to_scalar(thread, context_word::<{ word::RETURN }>(context));
     let frame = frame_of(thread);
     let start_ns = frame.start_ns;
     store(&mut frame.start_ns, 0);

@@ -60,6 +60,9 @@ fn note_one(group: u64, draft: &mut CgroupPath) -> u64 {
     }
     match CGROUPS.insert(key, &*draft, BPF_ANY.into()) {
         Ok(()) => key,
-        Err(_) => cgroup::UNKNOWN,
+        Err(_) => {
+            diagnose!("a cgroup is unknown: the table of cgroups is full");
+            cgroup::UNKNOWN
+        }
     }
 }

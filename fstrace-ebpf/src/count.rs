@@ -43,6 +43,7 @@ pub fn place(call: &mut Call, duration_ns: u64) -> u64 {
 pub fn count(call: &mut Call, duration_ns: u64, bytes: u64) {
     let bucket = place(call, duration_ns);
     let Some(cell) = found(CELLS.get_ptr_mut(&*call)).or_else(|| new_cell(call)) else {
+        diagnose!("lost a call: the cells and their overflow are full");
         return tally(|books| &mut books.cells_full);
     };
     atomic_add_u32(&mut cell.buckets[opaque(bucket) as usize % PER_DOUBLING], 1);

@@ -69,6 +69,7 @@ pub fn advance() -> Progress {
     } else if cursor < scan.end && scan.rounds < ROUNDS {
         Progress::Unfinished
     } else {
+        diagnose!("an environment is unknown: it is unreadable, or too large");
         Progress::Finished(environment::UNKNOWN)
     }
 }
@@ -105,6 +106,7 @@ fn publish(variables: &Environment) -> u64 {
     if known || ENVIRONMENTS.insert(key, variables, BPF_ANY.into()).is_ok() {
         key
     } else {
+        diagnose!("an environment is unknown: the table of environments is full");
         environment::UNKNOWN
     }
 }

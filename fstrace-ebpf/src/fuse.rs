@@ -71,7 +71,11 @@ fn read_return(context: &ProbeContext) -> Option<()> {
     generation()?;
     let daemon = current_daemon()?;
     let header: RequestHeader = user(user(vectors));
-    if header.opcode == 0 || !fuse::is_timed(header.opcode) {
+    if header.opcode == 0 {
+        diagnose!("a FUSE request is not timed: its header is unreadable");
+        return None;
+    }
+    if !fuse::is_timed(header.opcode) {
         return None;
     }
     let namespaced = daemon.namespaced != 0;

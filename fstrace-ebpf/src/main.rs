@@ -11,13 +11,12 @@
     reason = "a value passed to a map would be copied to the stack, which has 512 bytes"
 )]
 
-/// Tells of a rare fault under `-vv`. The baseline object has no trace of it.
+/// Tells under `-vv` why a call was lost or a read failed. The normal object has no trace of it.
 macro_rules! diagnose {
-    ($context:expr, $($message:tt)+) => {{
+    ($($message:tt)+) => {{
+        // aya-log asks for a program's context, and makes no use of it.
         #[cfg(feature = "diagnostics")]
-        aya_log_ebpf::warn!($context, $($message)+);
-        #[cfg(not(feature = "diagnostics"))]
-        let _ = $context;
+        aya_log_ebpf::warn!((), $($message)+);
     }};
 }
 
@@ -49,6 +48,7 @@ mod mount;
 mod owner;
 mod peek;
 mod process;
+mod ptlrpc;
 mod request;
 mod retry;
 mod rpc;

@@ -6,7 +6,7 @@ use aya_ebpf::maps::{Array, HashMap, LpmTrie, PerCpuArray, ProgramArray, Queue};
 use fstrace_common::count::{Books, Call, Cell, Control, Peek, SlowCall};
 use fstrace_common::fuse::Daemon;
 use fstrace_common::identity::{
-    Announcement, CgroupPath, Environment, LustreJob, Process, VARIABLE_NAME_BYTES, VARIABLES,
+    Announcement, CgroupPath, Environment, Process, RequestJob, VARIABLE_NAME_BYTES, VARIABLES,
     Variable,
 };
 use fstrace_common::probe::Probe;
@@ -40,7 +40,7 @@ pub static REQUESTS: HashMap<RequestKey, Request> = HashMap::with_max_entries(32
 pub static RETRIED: HashMap<RequestKey, RetriedFault> = HashMap::with_max_entries(4096, 0);
 #[map]
 pub static TARGETS: HashMap<u32, TargetName> = HashMap::with_max_entries(16384, 0);
-/// When a Gluster daemon's connection last broke, by the space of its requests.
+/// When a daemon's connection to a server last broke, by the space of its requests.
 #[map]
 pub static DISCONNECTS: HashMap<u64, u64> = HashMap::with_max_entries(1024, 0);
 
@@ -73,9 +73,9 @@ pub static ANNOUNCEMENTS: Queue<Announcement> = Queue::with_max_entries(16384, 0
 pub static ENVIRONMENTS: HashMap<u64, Environment> = HashMap::with_max_entries(2048, 0);
 #[map]
 pub static CGROUPS: HashMap<u64, CgroupPath> = HashMap::with_max_entries(2048, 0);
-/// By the owner that stands for each.
+/// The job ids that requests have carried, by the owner that stands for each.
 #[map]
-pub static LUSTRE_JOBS: HashMap<u64, LustreJob> = HashMap::with_max_entries(4096, 0);
+pub static REQUEST_JOBS: HashMap<u64, RequestJob> = HashMap::with_max_entries(4096, 0);
 /// By `NAME=`, so that one lookup tells whether a variable is wanted.
 #[map]
 pub static WANTED: LpmTrie<[u8; VARIABLE_NAME_BYTES], Variable> =

@@ -26,32 +26,34 @@ pub fn admit(superblock: u64) -> Option<u32> {
     let superblock: u64 = kernel(&raw const superblock as u64);
     let traced = match constant!(PROBE.mount) {
         mount_by::SUPERBLOCK => superblock != 0,
-        mount_by::SUBTYPE => is_gluster(superblock),
+        mount_by::SUBTYPE => has_subtype(superblock),
         _ => false,
     };
     if !traced {
         return None;
     }
-    let id = mount::new(now_ns(), superblock, constant!(PROBE.fs));
+    let id = mount::new(now_ns(), superblock, constant!(PROBE.mount_kind));
     let _ = MOUNTS.insert(superblock, id, BPF_NOEXIST.into());
-    known(superblock)
+    let id = known(superblock);
+    if id.is_none() {
+        diagnose!("a mount is not traced: the table of mounts is full");
+    }
+    id
 }
 
 #[inline(always)]
-fn is_gluster(superblock: u64) -> bool {
-    const GLUSTER: [u64; 2] = [
-        u64::from_ne_bytes(*b"glusterf"),
-        u64::from_ne_bytes(*b"s\0\0\0\0\0\0\0"),
-    ];
+fn has_subtype(superblock: u64) -> bool {
     let mut subtype = [0_u64; 2];
     let name = kernel(superblock + offset!(superblock_subtype));
     kernel_string(bytemuck::bytes_of_mut(&mut subtype), name);
-    load(&subtype[0]) == GLUSTER[0] && load(&subtype[1]) == GLUSTER[1] && is_the_nodes(superblock)
+    load(&subtype[0]) == constant!(PROBE.subtype[0])
+        && load(&subtype[1]) == constant!(PROBE.subtype[1])
+        && is_in_first_user_namespace(superblock)
 }
 
 /// In a user namespace anybody can mount as many file systems of any name as they like.
 #[inline(always)]
-fn is_the_nodes(superblock: u64) -> bool {
+fn is_in_first_user_namespace(superblock: u64) -> bool {
     let namespace: u64 = kernel(superblock + offset!(superblock_namespace));
     kernel::<u32>(namespace + offset!(user_namespace_level)) == 0
 }

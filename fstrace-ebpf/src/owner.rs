@@ -28,7 +28,10 @@ pub fn of_task(task: u64) -> u64 {
 pub fn of_task_if_told(task: u64) -> (u64, bool) {
     match process_of(task) {
         Some(process) => (announce(process, task), load(&process.announced) != 0),
-        None => (owner::UNKNOWN, false),
+        None => {
+            diagnose!("an owner is unknown: the table of processes is full");
+            (owner::UNKNOWN, false)
+        }
     }
 }
 
@@ -40,7 +43,10 @@ pub fn of_tid(tid: u32, namespaced: bool) -> u64 {
         return announce(process, process.leader);
     }
     match find_task(tid) {
-        0 => owner::UNKNOWN,
+        0 => {
+            diagnose!("an owner is unknown: thread {} has gone", tid);
+            owner::UNKNOWN
+        }
         task => of_task(task),
     }
 }
@@ -74,6 +80,8 @@ fn announce(process: &mut Process, task: u64) -> u64 {
         copy(&mut announcement.process, process);
         if ANNOUNCEMENTS.push(&announcement, 0).is_ok() {
             store(&mut process.announced, 1);
+        } else {
+            diagnose!("an owner has no name yet: the queue of announcements is full");
         }
     }
     process.owner

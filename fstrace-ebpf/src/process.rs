@@ -33,7 +33,7 @@ fn process_fork(context: RawTracePointContext) -> u32 {
             process.ancestors[index] = load(&parent.ancestors[index - 1]);
         }
     }
-    renew(&context, &mut process, child, Occasion::Fork);
+    renew(&mut process, child, Occasion::Fork);
     0
 }
 
@@ -53,7 +53,7 @@ fn scan_environment(context: RawTracePointContext) -> u32 {
     let task = current_task();
     let mut process = record_of(task);
     process.environment = variables;
-    renew(&context, &mut process, task, Occasion::Exec);
+    renew(&mut process, task, Occasion::Exec);
     if let Some(thread) = thread::find(task) {
         thread::invalidate(thread);
     }
@@ -65,7 +65,7 @@ fn scan_environment(context: RawTracePointContext) -> u32 {
 fn process_move(context: RawTracePointContext) -> u32 {
     let task = tracepoint_argument::<2>(&context);
     if task == kernel::<u64>(task + offset!(task_group_leader)) {
-        renew(&context, &mut record_of(task), task, Occasion::Move);
+        renew(&mut record_of(task), task, Occasion::Move);
         atomic_add_u32(&mut control().epoch, 1);
     }
     0
@@ -105,13 +105,13 @@ fn record_of(leader: u64) -> Process {
 
 /// Stores `process` as a new owner.
 #[inline(always)]
-fn renew(context: &RawTracePointContext, process: &mut Process, leader: u64, occasion: Occasion) {
+fn renew(process: &mut Process, leader: u64, occasion: Occasion) {
     let pid = pid_of(leader);
     process.owner = owner::new(now_ns(), pid);
     process.leader = leader;
     process.announced = 0;
     cgroup::note(leader, occasion, &mut process.cgroups);
     if PROCESSES.insert(pid, &*process, BPF_ANY.into()).is_err() {
-        diagnose!(context, "no room for process {}", pid);
+        diagnose!("no room for process {}", pid);
     }
 }

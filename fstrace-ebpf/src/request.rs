@@ -27,10 +27,12 @@ pub fn begin(key: &RequestKey, request: &mut Request, again: Again) {
         if again == Again::SameRequest {
             return;
         }
+        diagnose!("lost a request: its end was missed, and its id is in use again");
         tally(|books| &mut books.missed_return);
         result = REQUESTS.insert(key, &*request, BPF_ANY.into());
     }
     if result.is_err() {
+        diagnose!("lost a request: the table of requests is full");
         tally(|books| &mut books.no_room);
     }
     tally(|books| &mut books.entered);
@@ -87,5 +89,9 @@ pub fn named_target(name: &TargetName) -> u32 {
         Some(known) => hash(known) == whole,
         None => name[0] != 0 && TARGETS.insert(target, name, 0).is_ok(),
     };
-    if is_its { target } else { NO_TARGET }
+    if !is_its {
+        diagnose!("a server is unknown: its name is unreadable, or has no room");
+        return NO_TARGET;
+    }
+    target
 }

@@ -30,7 +30,7 @@ pub fn begin_attempt(thread: &mut Thread, index: u64) {
 }
 
 /// Counts the fault, unless it is to be tried again and there is room to note that. The thread's
-/// `laundry` holds what it returned.
+/// `scalar` holds what it returned.
 #[inline(always)]
 pub fn end_attempt(thread: &Thread, call: &mut Call, attempt_ns: u64, end_ns: u64) {
     let fault = RetriedFault {
@@ -38,7 +38,7 @@ pub fn end_attempt(thread: &Thread, call: &mut Call, attempt_ns: u64, end_ns: u6
         duration_ns: thread.fault_earlier_ns + attempt_ns,
         end_ns,
     };
-    let is_retried = load(&thread.laundry) & FAULT_RETRY != 0;
+    let is_retried = load(&thread.scalar) & FAULT_RETRY != 0;
     if !is_retried
         || RETRIED
             .insert(&key(thread), &fault, BPF_NOEXIST.into())

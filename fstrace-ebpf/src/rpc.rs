@@ -5,17 +5,17 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::kprobe;
 use aya_ebpf::programs::ProbeContext;
 use fstrace_common::count::Call;
-use fstrace_common::identity::{self, LustreJob};
+use fstrace_common::identity;
 use fstrace_common::probe::{ENOENT, errno, outcome, word};
 use fstrace_common::request::{Request, RequestKey, TargetName, numbered_target};
 
 use crate::count::generation;
-use crate::maps::{LUSTRE_JOBS, PROBE};
+use crate::maps::PROBE;
 use crate::memory::{
-    context_word, current_task, follow, hash, kernel, kernel_string, locate, now_ns, zeroed,
+    context_word, current_task, follow, kernel, kernel_string, locate, now_ns, zeroed,
 };
 use crate::request::Again;
-use crate::{mount, owner, request, thread};
+use crate::{mount, owner, ptlrpc, request, thread};
 
 #[kprobe]
 fn rpc_begin(context: ProbeContext) -> u32 {
@@ -52,20 +52,22 @@ fn begin(context: &ProbeContext) -> Option<()> {
     let key = key(context);
     let task = current_task();
     let enclosing = thread::find(task).filter(|thread| thread.frames[0].start_ns != 0);
-    let fs = constant!(PROBE.fs);
+    let kind = constant!(PROBE.mount_kind);
     let Server { target, mount } = server(key.id);
     let mount = match enclosing {
         _ if constant!(PROBE.request.named) != 0 => mount,
-        Some(thread) if identity::mount::fs(thread.frames[0].mount) == fs => thread.frames[0].mount,
+        Some(thread) if identity::mount::kind(thread.frames[0].mount) == kind => {
+            thread.frames[0].mount
+        }
         _ => mount::known(follow(key.id, &PROBE.superblock, false))?,
     };
-    let op = kernel(within_message(
+    let op = kernel(ptlrpc::field(
         locate(key.id, &PROBE.request.op),
-        BODY_OPCODE,
+        ptlrpc::BODY_OPCODE,
     )?);
     let layer = constant!(PROBE.layer) as u8;
     let call = Call {
-        owner: bulk_owner(key.id, op).unwrap_or_else(|| owner::of_task(task)),
+        owner: ptlrpc::bulk_owner(key.id, op).unwrap_or_else(|| owner::of_task(task)),
         mount,
         op,
         layer,
@@ -73,8 +75,8 @@ fn begin(context: &ProbeContext) -> Option<()> {
         ..zeroed()
     };
     let probe = constant!(PROBE.id).into();
-    // Lustre's requests pass several of its probes.
-    let again = if is_lustre() {
+    // A PtlRPC request passes several of the probes that begin one.
+    let again = if ptlrpc::is_used() {
         Again::SameRequest
     } else {
         Again::MissedEnd
@@ -106,7 +108,7 @@ fn end(context: &ProbeContext, replied: bool) -> Option<()> {
             // The server is chosen, and may change, after the request begins.
             request.call.target = server(key.id).target;
         }
-        let status = within_message(locate(key.id, &PROBE.request.result), BODY_STATUS);
+        let status = ptlrpc::field(locate(key.id, &PROBE.request.result), ptlrpc::BODY_STATUS);
         let result: i32 = kernel(status.unwrap_or(0));
         request.call.errno = outcome(errno(result as u64, true), 0, ENOENT);
         if let Ok(result) = u32::try_from(result) {
@@ -120,19 +122,14 @@ fn end(context: &ProbeContext, replied: bool) -> Option<()> {
 /// What a request that succeeded has moved.
 #[inline(always)]
 fn bytes(request: u64, op: u16, result: u32) -> u32 {
-    /// Where a write's header holds the length of its sixth buffer, which is for short I/O.
-    const SHORT_IO_LENGTH: u64 = HEADER_BYTES + 5 * 4;
-    if is_lustre() && op == READ || result > 0 && constant!(PROBE.request.result_is_bytes) != 0 {
+    if ptlrpc::is_read(op) || result > 0 && constant!(PROBE.request.result_is_bytes) != 0 {
         return result;
     }
     if constant!(PROBE.request.has_bytes) == 0 {
         return 0;
     }
     match locate(request, &PROBE.request.bytes) {
-        // Up to 16 KiB go within the message, and not in bulk.
-        0 if is_lustre() && op == WRITE => {
-            kernel(locate(request, &PROBE.request.op) + SHORT_IO_LENGTH)
-        }
+        0 if ptlrpc::is_write(op) => ptlrpc::short_io_bytes(request),
         place => kernel(place),
     }
 }
@@ -160,46 +157,6 @@ fn server(request: u64) -> Server {
     let digits = kernel(place.wrapping_add_signed(length - SUFFIX_BYTES));
     Server {
         target: request::named_target(&name),
-        mount: identity::mount::of_lustre_device(digits),
+        mount: identity::mount::of_address_digits(digits, constant!(PROBE.mount_kind)),
     }
-}
-
-#[inline(always)]
-fn is_lustre() -> bool {
-    constant!(PROBE.request.in_messages) != 0
-}
-
-/// Any thread may send file data that is ready, so the job is the one that the request names.
-#[inline(always)]
-fn bulk_owner(request: u64, op: u16) -> Option<u64> {
-    if !is_lustre() || !matches!(op, READ | WRITE) {
-        return None;
-    }
-    let mut id: LustreJob = zeroed();
-    let place = within_message(locate(request, &PROBE.request.op), BODY_JOB)?;
-    if kernel_string(bytemuck::bytes_of_mut(&mut id), place) <= 1 {
-        return None;
-    }
-    let owner = identity::owner::of_lustre_job(hash(&id));
-    (LUSTRE_JOBS.get_ptr(owner).is_some() || LUSTRE_JOBS.insert(owner, id, 0).is_ok())
-        .then_some(owner)
-}
-
-const READ: u16 = 3;
-const WRITE: u16 = 4;
-const HEADER_BYTES: u64 = 32;
-const BODY_JOB: u64 = 152;
-const BODY_OPCODE: u64 = 16;
-const BODY_STATUS: u64 = 20;
-
-/// Where a field lies: at `place`, or `offset` into the body of the Lustre message there.
-/// Messages have the same layout in every release, as they go on the wire.
-#[inline(always)]
-fn within_message(place: u64, offset: u64) -> Option<u64> {
-    const MAGIC: u32 = 0x0bd0_0bd3;
-    if !is_lustre() {
-        return Some(place);
-    }
-    let [buffers, _, magic]: [u32; 3] = kernel(place);
-    (magic == MAGIC).then(|| place + ((HEADER_BYTES + 4 * u64::from(buffers) + 7) & !7) + offset)
 }

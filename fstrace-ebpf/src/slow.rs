@@ -52,7 +52,9 @@ pub fn note(finished: Finished, dentry: impl FnOnce() -> Option<u64>) {
         {
             walk(slow, dentry);
         }
-        let _ = SLOW.push(&*slow, 0);
+        if SLOW.push(&*slow, 0).is_err() {
+            diagnose!("a slow call is not listed: their queue is full");
+        }
     }
     atomic_add_u32(&mut draft.claims, -1);
 }

@@ -64,6 +64,7 @@ pub fn forget(task: u64) {
 pub fn write_off(frame: &mut Frame) {
     if frame.start_ns != 0 {
         store(&mut frame.start_ns, 0);
+        diagnose!("lost a call: probe {} missed its return", frame.probe);
         tally(|books| &mut books.missed_return);
     }
 }

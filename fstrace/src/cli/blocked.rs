@@ -13,7 +13,7 @@ use super::output::{self, Format};
 use crate::analysis::{Query, Reporter};
 use crate::live::{NodeFilter, Waiting};
 use crate::model::Record;
-use crate::trace::Census;
+use crate::trace::BlockedSnapshot;
 use crate::units;
 use crate::view::{self, blocked::Listing};
 
@@ -46,12 +46,12 @@ impl BlockedArgs {
             file_systems,
             ..
         } = self.filter.on_this_node(&self.job_var, Waiting::Never)?;
-        let Census {
+        let BlockedSnapshot {
             records,
             stacks,
             mut servers,
             warnings,
-        } = Census::take(&self.job_var, !self.no_paths)?;
+        } = BlockedSnapshot::take(&self.job_var, !self.no_paths, crate::fs::tracing::clients())?;
         output::warn(&warnings);
         let unfiltered: usize = records.iter().map(calls_in).sum();
         servers.retain(|it| {

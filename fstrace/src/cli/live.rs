@@ -66,10 +66,11 @@ impl LiveArgs {
     }
 
     pub fn settings(&self, filter: Filter, interval: Duration) -> live::Settings {
-        let trace = trace::Settings {
+        let trace = trace::TraceSettings {
+            clients: crate::fs::tracing::clients(),
             filter,
             probes: self.probes,
-            gluster_hook: self.gluster_hook,
+            daemon_hook: self.gluster_hook,
             job_variables: self.job_var.clone(),
             slow: self.slow,
             paths: !self.no_paths,

@@ -5,6 +5,8 @@ use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Result, ensure};
 
+use super::procfs;
+
 const READ_ANY_FILE: u64 = 1 << 1 | 1 << 2;
 const SYS_PTRACE: u64 = 1 << 19;
 const SYS_ADMIN: u64 = 1 << 21;
@@ -70,9 +72,9 @@ pub fn shortfalls() -> Vec<String> {
 }
 
 fn capabilities() -> u64 {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    let status = procfs::Fields::read("/proc/self/status");
+    let effective = status.as_ref().and_then(|it| it.get("CapEff"));
     effective
-        .and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok())
+        .and_then(|hex| u64::from_str_radix(hex, 16).ok())
         .unwrap_or(0)
 }

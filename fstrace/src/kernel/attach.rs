@@ -57,7 +57,7 @@ impl Link {
         ))
     }
 
-    /// With a pool, a return probe.
+    /// With a pool it is a return probe, and without one a probe at the entry.
     pub fn kprobe(
         program: &Program,
         tracefs: &Tracefs,

@@ -1,10 +1,12 @@
 //! The probes must load on a kernel with no more than the verifier and helpers of Linux 5.5.
 
-use aya_obj::generated::bpf_func_id::{self, *};
-use aya_obj::generated::bpf_map_type::{self, *};
+use aya_obj::generated::bpf_func_id::*;
+use aya_obj::generated::bpf_func_id::{self};
+use aya_obj::generated::bpf_map_type::*;
+use aya_obj::generated::bpf_map_type::{self};
 use aya_obj::generated::{BPF_F_NO_PREALLOC, bpf_insn};
 
-use super::object::{LOAD_WIDE_IMMEDIATE, Object, ProgramName, named_map};
+use super::object::{LOAD_WIDE_IMMEDIATE, ProbeObject, ProgramName, named_map};
 
 const HELPERS: [bpf_func_id; 13] = [
     BPF_FUNC_map_lookup_elem,
@@ -57,7 +59,7 @@ fn objection(instruction: &bpf_insn) -> Option<&'static str> {
     }
 }
 
-fn objections(object: &Object) -> Vec<String> {
+fn objections(object: &ProbeObject) -> Vec<String> {
     let mut found = Vec::new();
     for name in ProgramName::ALL {
         for instruction in object.instructions(*name).unwrap() {
@@ -78,12 +80,12 @@ fn objections(object: &Object) -> Vec<String> {
 
 #[test]
 fn the_probes_keep_to_the_baseline() {
-    assert_eq!(objections(&Object::new(false).unwrap()), [""; 0]);
+    assert_eq!(objections(&ProbeObject::new(false).unwrap()), [""; 0]);
 }
 
 #[test]
 fn the_check_notices_the_ring_buffer_of_the_diagnostics() {
-    let found = objections(&Object::new(true).unwrap());
+    let found = objections(&ProbeObject::new(true).unwrap());
     assert!(
         found.contains(&"AYA_LOGS: a newer type of map".to_owned()),
         "{found:?}"
@@ -96,7 +98,7 @@ fn the_check_notices_the_ring_buffer_of_the_diagnostics() {
 
 #[test]
 fn every_map_is_used() {
-    let object = Object::new(false).unwrap();
+    let object = ProbeObject::new(false).unwrap();
     let programs = ProgramName::ALL
         .iter()
         .map(|name| object.instructions(*name).unwrap());

@@ -61,7 +61,7 @@ pub struct Prototype {
 }
 
 #[derive(Clone, Copy)]
-struct Type<'a> {
+struct BtfType<'a> {
     name: u32,
     kind: u32,
     has_bit_fields: bool,
@@ -70,7 +70,7 @@ struct Type<'a> {
     tail: &'a [u32],
 }
 
-struct Member {
+struct BtfMember {
     offset: u64,
     type_id: u32,
 }
@@ -159,13 +159,13 @@ impl Btf {
         })
     }
 
-    fn locate(&self, path: &str) -> Result<Member> {
+    fn locate(&self, path: &str) -> Result<BtfMember> {
         let missing = || format!("this kernel's BTF has no {path}");
         let mut steps = path.split('.');
         let outer = steps
             .next()
             .and_then(|names| names.split('|').find_map(|it| self.find(it)));
-        let mut at = Member {
+        let mut at = BtfMember {
             offset: 0,
             type_id: outer.with_context(missing)?,
         };
@@ -174,7 +174,7 @@ impl Btf {
                 .split('|')
                 .find_map(|name| self.member(at.type_id, name, 0));
             let inner = inner.with_context(missing)?;
-            at = Member {
+            at = BtfMember {
                 offset: at.offset + inner.offset,
                 ..inner
             };
@@ -183,7 +183,7 @@ impl Btf {
     }
 
     /// Looks within anonymous members too, and within the first element of an array.
-    fn member(&self, id: u32, name: &str, depth: u32) -> Option<Member> {
+    fn member(&self, id: u32, name: &str, depth: u32) -> Option<BtfMember> {
         let outer = self.resolve(id).filter(|_| depth < 16)?;
         match outer.kind {
             kind::ARRAY => return self.member(*outer.tail.first()?, name, depth + 1),
@@ -203,10 +203,10 @@ impl Btf {
                 }) / 8;
                 if its_name != 0 {
                     return (self.string(its_name) == name.as_bytes())
-                        .then_some(Member { offset, type_id });
+                        .then_some(BtfMember { offset, type_id });
                 }
                 let inner = self.member(type_id, name, depth + 1)?;
-                Some(Member {
+                Some(BtfMember {
                     offset: offset + inner.offset,
                     ..inner
                 })
@@ -226,14 +226,14 @@ impl Btf {
 
     fn shape(&self, id: u32) -> Shape {
         match self.resolve(id) {
-            Some(Type {
+            Some(BtfType {
                 kind: kind::INT | kind::ENUM,
                 size_or_type,
                 ..
             }) => Shape::Integer {
                 bytes: size_or_type,
             },
-            Some(Type {
+            Some(BtfType {
                 kind: kind::POINTER,
                 size_or_type,
                 ..
@@ -248,7 +248,7 @@ impl Btf {
     }
 
     /// Sees through typedefs and qualifiers.
-    fn resolve(&self, mut id: u32) -> Option<Type<'_>> {
+    fn resolve(&self, mut id: u32) -> Option<BtfType<'_>> {
         for _ in 0..32 {
             let found = self.get(id)?;
             match found.kind {
@@ -276,7 +276,7 @@ impl Btf {
         self.first_id() + self.starts.len() as u32
     }
 
-    fn get(&self, id: u32) -> Option<Type<'_>> {
+    fn get(&self, id: u32) -> Option<BtfType<'_>> {
         match id.checked_sub(self.first_id()) {
             Some(index) => self
                 .type_at(*self.starts.get(index as usize)? as usize)
@@ -285,7 +285,7 @@ impl Btf {
         }
     }
 
-    fn type_at(&self, start: usize) -> Result<Type<'_>> {
+    fn type_at(&self, start: usize) -> Result<BtfType<'_>> {
         let Some(&[name, info, size_or_type]) = self.words.get(start..start + 3) else {
             bail!("a type is cut short");
         };
@@ -302,7 +302,7 @@ impl Btf {
             .words
             .get(start + 3..start + 3 + tail_words)
             .context("a type is cut short")?;
-        Ok(Type {
+        Ok(BtfType {
             name,
             kind,
             has_bit_fields: info >> 31 == 1,

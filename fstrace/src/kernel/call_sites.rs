@@ -36,8 +36,8 @@ pub fn call_sites(
     find(&code, function.start, callees)
 }
 
-/// It tries every byte. Four that lead just to a callee are no accident, and the kernel refuses a
-/// probe within an instruction.
+/// Tries every byte as a call. Four bytes that lead exactly to a callee are no accident, and the
+/// kernel refuses a probe within an instruction.
 fn in_x86(code: &[u8], start: u64, callees: &[u64]) -> Vec<CallSite> {
     const CALL: u8 = 0xe8;
     /// What another run's probe has put in place of the first byte.

@@ -9,41 +9,13 @@ use fstrace_common::probe::{Probe, word};
 use fstrace_common::settings::Settings;
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
-use super::object::{NamedMap, Object, ProgramName, named_map, named_word};
-use super::registers::Context;
-use super::{Maps, sys};
+use super::hook::Hook;
+use super::object::{NamedMap, ProbeObject, ProgramName, named_map, named_word};
+use super::{Maps, procfs, sys};
 
 const SETTINGS: &str = ".rodata.settings";
 const PROBE: &str = ".rodata.probe";
 pub(super) const CONTROL: &str = ".data.control";
-
-#[derive(Clone, Copy, Debug)]
-pub struct Sizes {
-    pub cells: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Diagnostics {
-    Off,
-    On,
-}
-
-/// What a program is loaded to be attached to.
-#[derive(Clone, Copy, Debug)]
-pub enum Hook<'a> {
-    /// A kprobe or uprobe, at entry or return.
-    Probe,
-    Syscall,
-    RawTracepoint,
-    Fentry {
-        module: Option<&'a str>,
-        function: u32,
-    },
-    Fexit {
-        module: Option<&'a str>,
-        function: u32,
-    },
-}
 
 /// Which arguments a program reads as its subject, anchor, first and second words.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,25 +27,23 @@ pub struct Words {
 }
 
 /// What is patched into a program.
-#[derive(Clone, Copy, Debug)]
-pub struct Description {
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ProgramSpec {
     pub probe: Probe,
     pub words: Words,
-    pub context: Context,
 }
 
-impl Description {
+impl ProgramSpec {
     /// For a program that reads no more than some arguments.
-    pub fn of_words(words: Words, context: Context) -> Self {
+    pub fn of_words(words: Words) -> Self {
         Self {
-            probe: Probe::default(),
             words,
-            context,
+            ..Self::default()
         }
     }
 
     /// Byte offsets in the context. A word that is not used is read on no path that can run.
-    fn offsets(&self) -> Result<[i16; word::COUNT]> {
+    fn offsets(&self, hook: Hook) -> Result<[i16; word::COUNT]> {
         let mut places = [0; word::COUNT];
         let Words {
             subject,
@@ -89,12 +59,12 @@ impl Description {
         ];
         for (word, index) in arguments {
             let Some(index) = index else { continue };
-            let place = self.context.argument(index);
+            let place = hook.argument(index);
             places[word] =
                 place.with_context(|| format!("argument {index} is not in a register"))?;
         }
-        places[word::RETURN] = self.context.result();
-        places[word::STACK] = self.context.stack();
+        places[word::RETURN] = hook.result();
+        places[word::STACK] = hook.stack();
         Ok(places.map(|place| 8 * place as i16))
     }
 }
@@ -108,23 +78,25 @@ impl AsFd for Program {
 }
 
 pub struct Loader {
-    object: Object,
-    /// In the order of the object's.
+    object: ProbeObject,
+    /// In the order of the object's maps.
     maps: Vec<MapData>,
     module_btfs: std::cell::RefCell<Vec<(String, OwnedFd)>>,
-    diagnostics: Diagnostics,
+    diagnostics: bool,
     logger: std::cell::RefCell<Option<aya_log::EbpfLogger<&'static dyn log::Log>>>,
 }
 
 impl Loader {
-    pub fn new(settings: &Settings, sizes: Sizes, diagnostics: Diagnostics) -> Result<Self> {
+    /// Under `-vv` it takes the build of the probes that has diagnostics.
+    pub fn new(settings: &Settings, max_cells: u32) -> Result<Self> {
+        let diagnostics = log::log_enabled!(log::Level::Debug);
         // Before Linux 5.11 maps count against this limit. If it stays low, creating one says so.
         let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
-        let mut object = Object::new(diagnostics == Diagnostics::On)?;
+        let mut object = ProbeObject::new(diagnostics)?;
         let mut maps = Vec::new();
         for map in &mut object.maps {
             match (map.name.as_str(), &mut map.definition) {
-                ("CELLS", definition) => definition.set_max_entries(sizes.cells),
+                ("CELLS", definition) => definition.set_max_entries(max_cells),
                 (CONTROL, aya_obj::Map::Legacy(control)) => control.def.map_flags |= BPF_F_MMAPABLE,
                 _ => {}
             }
@@ -164,13 +136,8 @@ impl Loader {
         unsafe { sys::set_first(self.map("SCANNER")?, &fd) }.context("cannot set the scanner")
     }
 
-    pub fn load(
-        &self,
-        name: ProgramName,
-        hook: Hook,
-        description: &Description,
-    ) -> Result<Program> {
-        let offsets = description.offsets()?;
+    pub fn load(&self, name: ProgramName, hook: Hook, spec: &ProgramSpec) -> Result<Program> {
+        let offsets = spec.offsets(hook)?;
         let mut instructions = self.object.instructions(name)?.to_vec();
         let mut own_probe = None;
         for instruction in &mut instructions {
@@ -183,29 +150,20 @@ impl Loader {
             let map = match (&self.object.maps[place], &mut own_probe) {
                 (map, _) if map.name != PROBE => &self.maps[place],
                 (_, Some(created)) => created,
-                (map, none) => none.insert(create(map, bytemuck::bytes_of(&description.probe))?),
+                (map, none) => none.insert(create(map, bytemuck::bytes_of(&spec.probe))?),
             };
             instruction.imm = map.fd().as_fd().as_raw_fd();
         }
 
         use {bpf_attach_type::*, bpf_prog_type::*};
-        let (kind, attach_type, module, attach_btf_id) = match hook {
-            Hook::Probe => (BPF_PROG_TYPE_KPROBE, 0, None, 0),
-            Hook::Syscall => (BPF_PROG_TYPE_TRACEPOINT, 0, None, 0),
-            Hook::RawTracepoint => (BPF_PROG_TYPE_RAW_TRACEPOINT, 0, None, 0),
-            Hook::Fentry { module, function } => (
-                BPF_PROG_TYPE_TRACING,
-                BPF_TRACE_FENTRY as u32,
-                module,
-                function,
-            ),
-            Hook::Fexit { module, function } => (
-                BPF_PROG_TYPE_TRACING,
-                BPF_TRACE_FEXIT as u32,
-                module,
-                function,
-            ),
+        let (kind, attach_type, target) = match hook {
+            Hook::Probe => (BPF_PROG_TYPE_KPROBE, 0, None),
+            Hook::Syscall => (BPF_PROG_TYPE_TRACEPOINT, 0, None),
+            Hook::RawTracepoint => (BPF_PROG_TYPE_RAW_TRACEPOINT, 0, None),
+            Hook::Fentry(target) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY as u32, Some(target)),
+            Hook::Fexit(target) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT as u32, Some(target)),
         };
+        let module = target.and_then(|it| it.module);
         let module_btf = module.map(|module| self.module_btf(module)).transpose()?;
         let load = sys::ProgramLoad {
             name: name.symbol(),
@@ -213,12 +171,12 @@ impl Loader {
             instructions: &instructions,
             license: self.object.license(),
             attach_type,
-            attach_btf_id,
+            attach_btf_id: target.map_or(0, |it| it.id),
             attach_btf: module_btf.as_ref().map(AsFd::as_fd),
         };
         let program = sys::load_program(&load, &mut []).map_err(|error| explain(&load, error))?;
-        if log::log_enabled!(log::Level::Debug) {
-            let steps = fdinfo(&program, "verified_insns:").unwrap_or(0);
+        if self.diagnostics {
+            let steps = fdinfo(&program, "verified_insns").unwrap_or(0);
             log::debug!("{} took the verifier {steps} steps", name.symbol());
         }
         self.start_logger(&program);
@@ -243,8 +201,8 @@ impl Loader {
     /// aya-log finds its map through a program that uses it.
     fn start_logger(&self, program: &OwnedFd) {
         let mut logger = self.logger.borrow_mut();
-        if self.diagnostics == Diagnostics::On && logger.is_none() {
-            let id = fdinfo(program, "prog_id:");
+        if self.diagnostics && logger.is_none() {
+            let id = fdinfo(program, "prog_id");
             *logger = id.and_then(|id| aya_log::EbpfLogger::init_from_id(id).ok());
         }
     }
@@ -258,10 +216,7 @@ impl Loader {
 }
 
 fn fdinfo(program: &OwnedFd, field: &str) -> Option<u32> {
-    let info =
-        std::fs::read_to_string(format!("/proc/self/fdinfo/{}", program.as_raw_fd())).ok()?;
-    info.lines()
-        .find_map(|line| line.strip_prefix(field)?.trim().parse().ok())
+    procfs::Fields::read(format!("/proc/self/fdinfo/{}", program.as_raw_fd()))?.number(field)
 }
 
 fn create(map: &NamedMap, contents: &[u8]) -> Result<MapData> {
@@ -287,7 +242,7 @@ fn create(map: &NamedMap, contents: &[u8]) -> Result<MapData> {
 fn explain(load: &sys::ProgramLoad, error: std::io::Error) -> anyhow::Error {
     let mut log = vec![0; 4 << 20];
     let _ = sys::load_program(load, &mut log);
-    let log = String::from_utf8_lossy(&log[..memchr::memchr(0, &log).unwrap_or(0)]);
+    let log = String::from_utf8_lossy(procfs::until_nul(&log));
     let lines: Vec<_> = log
         .lines()
         .filter(|line| !line.starts_with("processed "))

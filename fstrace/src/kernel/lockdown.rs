@@ -1,11 +1,9 @@
 //! Kernel lockdown, which refuses to open any file of debugfs that could be written to.
 
-use std::{
-    fs::{self, File},
-    io,
-    path::Path,
-    sync::atomic::{AtomicBool, Ordering},
-};
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Why a file was not read.
 pub const REFUSED: &str = "refused by kernel lockdown";
@@ -19,7 +17,7 @@ pub fn notice(file_system: &str) -> String {
     )
 }
 
-/// It lasts until the next boot.
+/// Lockdown lasts until the next boot, so one refusal is remembered.
 static WAS_MET: AtomicBool = AtomicBool::new(false);
 
 /// Whether it has refused this process a file.

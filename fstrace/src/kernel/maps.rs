@@ -15,7 +15,7 @@ use bytemuck::{Pod, Zeroable};
 use fstrace_common::count::{self, Books, COMPLETERS, Call, Cell, Peek, SlowCall, layer};
 use fstrace_common::fuse::Daemon;
 use fstrace_common::identity::{
-    Announcement, CgroupPath, Environment, LustreJob, Process, VARIABLE_NAME_BYTES, Variable,
+    Announcement, CgroupPath, Environment, Process, RequestJob, VARIABLE_NAME_BYTES, Variable,
 };
 use fstrace_common::request::{Request, RequestKey, RetriedFault, TargetName};
 use fstrace_common::thread::{Frame, Thread};
@@ -24,25 +24,25 @@ use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use super::{loader, sys};
 
 pub struct Maps {
-    pub control: Control,
-    pub cells: Table<Call, Cell>,
-    pub overflow: Table<Call, Cell>,
-    pub slow: Queue<SlowCall>,
-    pub requests: Table<RequestKey, Request>,
-    pub retried: Table<RequestKey, RetriedFault>,
-    pub targets: Table<u32, TargetName>,
-    pub disconnects: Table<u64, u64>,
-    pub mounts: Table<u64, u32>,
-    pub daemons: Table<u32, Daemon>,
-    pub readers: Table<u32, u64>,
-    pub processes: Table<u32, Process>,
-    pub announcements: Queue<Announcement>,
-    pub environments: Table<u64, Environment>,
-    pub cgroups: Table<u64, CgroupPath>,
-    pub lustre_jobs: Table<u64, LustreJob>,
-    pub(super) peek: Mapped<Peek>,
-    threads: Mapped<Thread>,
-    spilled: Table<u64, Thread>,
+    pub control: ControlMap,
+    pub cells: HashTable<Call, Cell>,
+    pub overflow: HashTable<Call, Cell>,
+    pub slow: QueueMap<SlowCall>,
+    pub requests: HashTable<RequestKey, Request>,
+    pub retried: HashTable<RequestKey, RetriedFault>,
+    pub targets: HashTable<u32, TargetName>,
+    pub disconnects: HashTable<u64, u64>,
+    pub mounts: HashTable<u64, u32>,
+    pub daemons: HashTable<u32, Daemon>,
+    pub readers: HashTable<u32, u64>,
+    pub processes: HashTable<u32, Process>,
+    pub announcements: QueueMap<Announcement>,
+    pub environments: HashTable<u64, Environment>,
+    pub cgroups: HashTable<u64, CgroupPath>,
+    pub request_jobs: HashTable<u64, RequestJob>,
+    pub(super) peek: MappedArray<Peek>,
+    threads: MappedArray<Thread>,
+    spilled: HashTable<u64, Thread>,
     books: PerCpuArray<MapData, Plain<Books>>,
     wanted: LpmTrie<MapData, [u8; VARIABLE_NAME_BYTES], Plain<Variable>>,
 }
@@ -50,25 +50,25 @@ pub struct Maps {
 impl Maps {
     pub(super) fn new(open: &dyn Fn(&str) -> Result<MapData>) -> Result<Self> {
         Ok(Self {
-            control: Control::new(open(loader::CONTROL)?)?,
-            cells: Table::new(open("CELLS")?)?,
-            overflow: Table::new(open("OVERFLOW")?)?,
-            slow: Queue(Map::Queue(open("SLOW")?).try_into()?),
-            requests: Table::new(open("REQUESTS")?)?,
-            retried: Table::new(open("RETRIED")?)?,
-            targets: Table::new(open("TARGETS")?)?,
-            disconnects: Table::new(open("DISCONNECTS")?)?,
-            mounts: Table::new(open("MOUNTS")?)?,
-            daemons: Table::new(open("DAEMONS")?)?,
-            readers: Table::new(open("READERS")?)?,
-            processes: Table::new(open("PROCESSES")?)?,
-            announcements: Queue(Map::Queue(open("ANNOUNCEMENTS")?).try_into()?),
-            environments: Table::new(open("ENVIRONMENTS")?)?,
-            cgroups: Table::new(open("CGROUPS")?)?,
-            lustre_jobs: Table::new(open("LUSTRE_JOBS")?)?,
-            peek: Mapped::new(&open("PEEK")?)?,
-            threads: Mapped::new(&open("THREADS")?)?,
-            spilled: Table::new(open("SPILLED")?)?,
+            control: ControlMap::new(open(loader::CONTROL)?)?,
+            cells: HashTable::new(open("CELLS")?)?,
+            overflow: HashTable::new(open("OVERFLOW")?)?,
+            slow: QueueMap(Map::Queue(open("SLOW")?).try_into()?),
+            requests: HashTable::new(open("REQUESTS")?)?,
+            retried: HashTable::new(open("RETRIED")?)?,
+            targets: HashTable::new(open("TARGETS")?)?,
+            disconnects: HashTable::new(open("DISCONNECTS")?)?,
+            mounts: HashTable::new(open("MOUNTS")?)?,
+            daemons: HashTable::new(open("DAEMONS")?)?,
+            readers: HashTable::new(open("READERS")?)?,
+            processes: HashTable::new(open("PROCESSES")?)?,
+            announcements: QueueMap(Map::Queue(open("ANNOUNCEMENTS")?).try_into()?),
+            environments: HashTable::new(open("ENVIRONMENTS")?)?,
+            cgroups: HashTable::new(open("CGROUPS")?)?,
+            request_jobs: HashTable::new(open("LUSTRE_JOBS")?)?,
+            peek: MappedArray::new(&open("PEEK")?)?,
+            threads: MappedArray::new(&open("THREADS")?)?,
+            spilled: HashTable::new(open("SPILLED")?)?,
             books: Map::PerCpuArray(open("BOOKS")?).try_into()?,
             wanted: Map::LpmTrie(open("WANTED")?).try_into()?,
         })
@@ -170,9 +170,9 @@ struct Plain<T>(T);
 // SAFETY: bytemuck's `Pod` promises all that aya's does.
 unsafe impl<T: Pod> aya::Pod for Plain<T> {}
 
-pub struct Queue<T: Pod>(aya::maps::Queue<MapData, Plain<T>>);
+pub struct QueueMap<T: Pod>(aya::maps::Queue<MapData, Plain<T>>);
 
-impl<T: Pod> Queue<T> {
+impl<T: Pod> QueueMap<T> {
     /// Takes what it holds, but no more than fits in it, however fast the probes refill it.
     pub fn drain(&mut self) -> Vec<T> {
         let capacity = self.0.capacity() as usize;
@@ -184,9 +184,9 @@ impl<T: Pod> Queue<T> {
 }
 
 /// A hash map.
-pub struct Table<K: Pod, V: Pod>(HashMap<MapData, Plain<K>, Plain<V>>);
+pub struct HashTable<K: Pod, V: Pod>(HashMap<MapData, Plain<K>, Plain<V>>);
 
-impl<K: Pod, V: Pod> Table<K, V> {
+impl<K: Pod, V: Pod> HashTable<K, V> {
     pub(super) fn new(map: MapData) -> Result<Self> {
         Ok(Self(Map::HashMap(map).try_into()?))
     }
@@ -255,13 +255,13 @@ impl<K: Pod, V: Pod> Table<K, V> {
 }
 
 /// An array that is mapped into this process.
-pub(super) struct Mapped<T> {
+pub(super) struct MappedArray<T> {
     start: NonNull<libc::c_void>,
     length: usize,
     item: PhantomData<T>,
 }
 
-impl<T: Pod> Mapped<T> {
+impl<T: Pod> MappedArray<T> {
     pub fn new(map: &MapData) -> Result<Self> {
         let info = map.info()?;
         let packed =
@@ -298,7 +298,7 @@ impl<T: Pod> Mapped<T> {
     }
 }
 
-impl Mapped<Thread> {
+impl MappedArray<Thread> {
     /// The slots that are in use.
     pub fn threads(&self) -> impl Iterator<Item = Thread> {
         (0..self.length).filter_map(|index| {
@@ -312,7 +312,7 @@ impl Mapped<Thread> {
     }
 }
 
-impl<T> Drop for Mapped<T> {
+impl<T> Drop for MappedArray<T> {
     fn drop(&mut self) {
         // SAFETY: `new` made this mapping, and no pointer into it outlives `self`.
         let _ = unsafe { munmap(self.start, self.length * size_of::<T>()) };
@@ -320,19 +320,19 @@ impl<T> Drop for Mapped<T> {
 }
 
 /// The probes' shared variables.
-pub struct Control {
-    mapped: Mapped<count::Control>,
+pub struct ControlMap {
+    mapped: MappedArray<count::Control>,
     /// Updating a map of maps waits until every running program has ended.
     barrier: OwnedFd,
     barrier_content: Array<MapData, u32>,
 }
 
-impl Control {
+impl ControlMap {
     fn new(map: MapData) -> Result<Self> {
         let barrier_content = Array::create(1, 0)?;
         let barrier = sys::create_array_of_maps(barrier_content.map().fd().as_fd())?;
         Ok(Self {
-            mapped: Mapped::new(&map)?,
+            mapped: MappedArray::new(&map)?,
             barrier,
             barrier_content,
         })

@@ -52,7 +52,7 @@ programs! {
     SuperblockBorn = "superblock_born",
 }
 
-pub struct Object {
+pub struct ProbeObject {
     parsed: aya_obj::Object,
     /// Instructions name a map by its place here.
     pub maps: Vec<NamedMap>,
@@ -63,7 +63,7 @@ pub struct NamedMap {
     pub definition: aya_obj::Map,
 }
 
-impl Object {
+impl ProbeObject {
     pub fn new(diagnostics: bool) -> Result<Self> {
         let mut parsed = aya_obj::Object::parse(if diagnostics {
             WITH_DIAGNOSTICS
@@ -101,7 +101,7 @@ impl Object {
     }
 }
 
-/// The place in [`Object::maps`] of the map that an instruction names.
+/// The place in [`ProbeObject::maps`] of the map that an instruction names.
 pub fn named_map(instruction: &bpf_insn) -> Option<usize> {
     let source = u32::from(instruction.src_reg());
     let names_map = matches!(source, BPF_PSEUDO_MAP_FD | BPF_PSEUDO_MAP_VALUE);

@@ -5,7 +5,7 @@ use fstrace_common::count::Call;
 use fstrace_common::request::{Request, RequestKey};
 use fstrace_common::thread::Thread;
 
-use super::maps::{Mapped, Table};
+use super::maps::{HashTable, MappedArray};
 
 /// A call that has begun and not ended.
 #[derive(Clone, Copy, Debug)]
@@ -24,18 +24,18 @@ pub fn open_calls() -> Vec<OpenCall> {
         let open = || MapData::from_id(info.id()).ok();
         match info.name_as_str() {
             Some("THREADS") => {
-                let slots = open().and_then(|map| Mapped::<Thread>::new(&map).ok());
-                let threads = slots.iter().flat_map(Mapped::threads);
+                let slots = open().and_then(|map| MappedArray::<Thread>::new(&map).ok());
+                let threads = slots.iter().flat_map(MappedArray::threads);
                 calls.extend(threads.flat_map(of_thread));
             }
             Some("SPILLED") => {
-                let table = open().and_then(|map| Table::<u64, Thread>::new(map).ok());
-                let entries = table.iter().flat_map(Table::entries);
+                let table = open().and_then(|map| HashTable::<u64, Thread>::new(map).ok());
+                let entries = table.iter().flat_map(HashTable::entries);
                 calls.extend(entries.flat_map(|(_, thread)| of_thread(thread)));
             }
             Some("REQUESTS") => {
-                let table = open().and_then(|map| Table::<RequestKey, Request>::new(map).ok());
-                let entries = table.iter().flat_map(Table::entries);
+                let table = open().and_then(|map| HashTable::<RequestKey, Request>::new(map).ok());
+                let entries = table.iter().flat_map(HashTable::entries);
                 calls.extend(entries.map(|(_, request)| OpenCall {
                     tid: request.tid,
                     call: request.call,

@@ -48,9 +48,9 @@ fn parse_address(digits: &[u8]) -> u64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KernelFunction<'a> {
     pub name: &'static str,
-    /// Unless it is built in.
+    /// Nothing if it is built in.
     pub module: Option<&'a str>,
-    /// Unless `kptr_restrict` hides it.
+    /// Nothing if `kptr_restrict` hides it.
     pub address: Option<u64>,
     /// The address is that of an instruction within it, for which its name cannot stand.
     pub is_within: bool,
@@ -107,7 +107,8 @@ impl Symbols {
         Ok(symbols)
     }
 
-    /// Those in `module`, and then those in the kernel itself, where the module may be built in.
+    /// The symbols of this name in `module`, and then in the kernel itself, where the module may be
+    /// built in.
     fn named(&self, name: &str, module: &str) -> impl Iterator<Item = &Symbol> {
         let all = self.functions.get(name).into_iter().flatten();
         let (in_module, built_in): (Vec<_>, Vec<_>) = all

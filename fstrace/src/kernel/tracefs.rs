@@ -45,25 +45,25 @@ impl Pool {
     }
 }
 
-pub struct Tracefs(Arc<Folder>);
+pub struct Tracefs(Arc<TracefsFolder>);
 
-struct Folder {
+struct TracefsFolder {
     path: PathBuf,
     /// Keeps a private mount alive.
     _mount: Option<OwnedFd>,
-    /// This run's, where the kernel has kprobes.
-    group: Option<Group>,
+    /// This run's group, where the kernel has kprobes.
+    group: Option<KprobeGroup>,
     next_event: AtomicU32,
 }
 
 /// The lock is on one byte of `kprobe_events`, which is the same file in every container.
-struct Group {
+struct KprobeGroup {
     number: u32,
     events: File,
 }
 
 pub struct KprobeEvent {
-    folder: Arc<Folder>,
+    folder: Arc<TracefsFolder>,
     group: String,
     name: String,
 }
@@ -85,12 +85,12 @@ impl Tracefs {
                 )
             }
         };
-        let group = match Group::claim(&path.join("kprobe_events")) {
+        let group = match KprobeGroup::claim(&path.join("kprobe_events")) {
             Ok(group) => Some(group),
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             Err(error) => return Err(error).context("cannot open tracefs's kprobe_events"),
         };
-        Ok(Self(Arc::new(Folder {
+        Ok(Self(Arc::new(TracefsFolder {
             path,
             _mount: mount,
             group,
@@ -154,14 +154,14 @@ impl Tracefs {
     }
 }
 
-impl Folder {
+impl TracefsFolder {
     fn event_id(&self, group: &str, name: &str) -> Result<u64> {
         let path = self.path.join("events").join(group).join(name).join("id");
         Ok(fs::read_to_string(path)?.trim().parse()?)
     }
 }
 
-impl Group {
+impl KprobeGroup {
     fn claim(path: &Path) -> io::Result<Self> {
         // Opening it to truncate would remove everybody's probes.
         let events = File::options().append(true).open(path)?;

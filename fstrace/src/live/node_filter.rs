@@ -4,6 +4,7 @@
 use anyhow::{Result, bail, ensure};
 
 use crate::escape::safe;
+use crate::fs::tracing::clients;
 use crate::model::{FileSystem, Filter, Text, Verdict};
 use crate::trace::{self, Location, MountTable};
 use crate::units;
@@ -35,7 +36,7 @@ impl NodeFilter {
         this.check_pids()?;
         this.check_users(waiting)?;
         if this.filter.selects_mounts() {
-            this.check_mounts(&MountTable::read(), waiting)?;
+            this.check_mounts(&MountTable::read(clients()), waiting)?;
         }
         this.check_jobs(job_variables);
         Ok(this)
@@ -109,7 +110,7 @@ impl NodeFilter {
         if self.filter.jobs.is_empty() {
             return;
         }
-        let owners = trace::running_owners(job_variables);
+        let owners = trace::running_owners(job_variables, clients());
         let is_absent = |job: &&Text| {
             let only = Filter {
                 jobs: vec![(*job).clone()],
@@ -126,7 +127,7 @@ impl NodeFilter {
     }
 
     fn check_mounts(&mut self, table: &MountTable, waiting: Waiting) -> Result<()> {
-        let is_mounted = |fs: &FileSystem| table.traced().iter().any(|it| it.fs == *fs);
+        let is_mounted = |fs: &FileSystem| table.traced().iter().any(|it| it.client.fs == *fs);
         let mut selected = Vec::new();
         for wanted in std::mem::take(&mut self.filter.mounts) {
             let mut name = table.resolve(&wanted);
@@ -146,10 +147,7 @@ impl NodeFilter {
                 }
                 Location::Untraced { kind, mount_point } => {
                     let is_taken = mount_point == name && kind != "autofs";
-                    let kind = match kind.as_str() {
-                        "lustre" | "lustre_tgt" => "a Lustre server's target",
-                        kind => kind,
-                    };
+
                     let why = format!(
                         "it is on {kind} (mounted at {}), which is not supported: only client \
                          mounts of Lustre, CephFS and GlusterFS are traced",
@@ -213,7 +211,7 @@ mod tests {
             file_systems: only.into(),
             ..Filter::default()
         });
-        checked.check_mounts(&MountTable::of(root.path(), mountinfo), waiting)?;
+        checked.check_mounts(&MountTable::of(root.path(), mountinfo, clients()), waiting)?;
         Ok(checked)
     }
 

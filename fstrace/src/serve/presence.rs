@@ -1,20 +1,23 @@
 //! Which jobs are on the node.
 //!
 //! The probes know only the processes that use a traced file system. When a job has none of those
-//! left, a census of /proc tells whether it is computing or has ended.
+//! left, a scan of /proc tells whether it is computing or has ended.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::mpsc::{self, Receiver, TryRecvError};
+
 use std::time::{Duration, Instant};
 
+use oneshot::TryRecvError;
+
+use crate::bounded::{self, Answer};
 use crate::model::{Owner, OwnerId, Record, Text};
 use crate::room;
-use crate::trace::census;
+use crate::trace::job_processes;
 
-const CENSUS_EVERY: Duration = Duration::from_secs(3);
-/// A witness's pid may have been reused, or it may have left the job.
-const WITNESS_TRUSTED: Duration = Duration::from_secs(120);
+const SCAN_EVERY: Duration = Duration::from_secs(3);
+/// After this a member's pid may have been reused, or the process may have left the job.
+const MEMBER_TRUSTED_FOR: Duration = Duration::from_secs(120);
 
 /// Anybody can put another's job id in the environment, so that makes a job of its own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -36,27 +39,27 @@ impl JobKey {
 pub struct Presence {
     job_variables: Vec<String>,
     owners: HashMap<OwnerId, JobKey>,
-    jobs: HashMap<JobKey, Job>,
+    jobs: HashMap<JobKey, PresentJob>,
     asked: Option<Instant>,
-    answer: Option<Receiver<Vec<Owner>>>,
+    answer: Option<Answer<Vec<Owner>>>,
 }
 
 #[derive(Default)]
-struct Job {
+struct PresentJob {
     name: Text,
     owners: usize,
-    /// A process that a census found in it, and when.
-    witness: Option<(u32, Instant)>,
-    /// It has had no owner since the census under way began.
+    /// A process that a scan found in it, and when.
+    member: Option<(u32, Instant)>,
+    /// It has had no owner since the scan under way began.
     is_doubted: bool,
 }
 
-impl Job {
+impl PresentJob {
     fn is_seen(&self) -> bool {
         let lives = |(pid, found): (u32, Instant)| {
-            found.elapsed() < WITNESS_TRUSTED && Path::new(&format!("/proc/{pid}")).exists()
+            found.elapsed() < MEMBER_TRUSTED_FOR && Path::new(&format!("/proc/{pid}")).exists()
         };
-        self.owners > 0 || self.witness.is_some_and(lives)
+        self.owners > 0 || self.member.is_some_and(lives)
     }
 }
 
@@ -98,15 +101,15 @@ impl Presence {
         }
     }
 
-    /// Takes in a census that has ended, or starts one if any job is in doubt. It does not wait.
+    /// Takes in a scan that has ended, or starts one if any job is in doubt. It does not wait.
     pub fn look(&mut self) {
-        match self.answer.as_ref().map(Receiver::try_recv) {
+        match self.answer.as_ref().map(Answer::try_recv) {
             Some(Ok(processes)) => self.settle(&processes),
             Some(Err(TryRecvError::Empty)) => return,
             Some(Err(TryRecvError::Disconnected)) | None => {}
         }
         self.answer = None;
-        if self.asked.is_none_or(|then| then.elapsed() >= CENSUS_EVERY) {
+        if self.asked.is_none_or(|then| then.elapsed() >= SCAN_EVERY) {
             self.ask();
         }
     }
@@ -126,16 +129,15 @@ impl Presence {
         }
         let needs_environments = doubted.any(|(key, _)| key.claimed_by.is_some());
         let variables = needs_environments.then(|| self.job_variables.clone());
-        let (sender, answer) = mpsc::channel();
+
         // Without a thread there is no answer, and it is asked again.
-        let _ = std::thread::Builder::new().spawn(move || sender.send(census(variables)));
-        self.answer = Some(answer);
+        self.answer = Some(bounded::spawn(move || job_processes(variables)));
     }
 
     fn settle(&mut self, processes: &[Owner]) {
         for process in processes {
             if let Some(job) = JobKey::of(process).and_then(|key| self.jobs.get_mut(&key)) {
-                job.witness = process.pid.map(|pid| (pid, Instant::now()));
+                job.member = process.pid.map(|pid| (pid, Instant::now()));
                 job.is_doubted = false;
             }
         }

@@ -3,11 +3,11 @@
 
 use anyhow::Result;
 
-use crate::kernel::{Context, Description, Hook, Link, Loader, ProgramName, Words};
+use crate::kernel::{Hook, Link, Loader, ProgramName, ProgramSpec};
 
 pub fn attach(loader: &Loader) -> Result<Vec<Link>> {
-    let description = Description::of_words(Words::default(), Context::Registers);
-    let load = |name| loader.load(name, Hook::RawTracepoint, &description);
+    let spec = ProgramSpec::default();
+    let load = |name| loader.load(name, Hook::RawTracepoint, &spec);
     loader.set_scanner(&load(ProgramName::ScanEnvironment)?)?;
     // What frees a process's record comes before anything that makes one.
     let hooks = [

@@ -1,21 +1,20 @@
 //! Detaches probes beside the tracer, as that takes the kernel seconds.
 
-use std::thread::JoinHandle;
-
+use crate::bounded::{self, Answer};
 use crate::kernel::Link;
 use crate::model::FileSystem;
 
 /// Dropping it waits until everything is detached.
 #[derive(Default)]
-pub struct Detacher(Vec<(FileSystem, JoinHandle<()>)>);
+pub struct Detacher(Vec<(FileSystem, Answer<()>)>);
 
 impl Detacher {
     pub fn detach(&mut self, fs: FileSystem, links: Vec<Link>) {
-        self.0.retain(|(_, thread)| !thread.is_finished());
+        self.0.retain(|(_, answer)| is_pending(answer));
         if !links.is_empty() {
             // If no thread can be had, the links are dropped here.
-            let thread = std::thread::Builder::new().spawn(|| Link::detach_all(links));
-            self.0.extend(thread.map(|thread| (fs, thread)));
+            self.0
+                .push((fs, bounded::spawn(|| Link::detach_all(links))));
         }
     }
 
@@ -23,14 +22,18 @@ impl Detacher {
     pub fn is_done_with(&self, fs: FileSystem) -> bool {
         self.0
             .iter()
-            .all(|(its, thread)| *its != fs || thread.is_finished())
+            .all(|(its, answer)| *its != fs || !is_pending(answer))
     }
 }
 
 impl Drop for Detacher {
     fn drop(&mut self) {
-        for (_, thread) in self.0.drain(..) {
-            let _ = thread.join();
+        for (_, answer) in self.0.drain(..) {
+            let _ = answer.recv();
         }
     }
+}
+
+fn is_pending(answer: &Answer<()>) -> bool {
+    answer.try_recv() == Err(oneshot::TryRecvError::Empty)
 }

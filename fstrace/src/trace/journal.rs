@@ -19,7 +19,7 @@ pub struct Journal(Vec<Record>);
 
 /// A [`ProbeState`] without its time and file system.
 #[derive(Clone, Debug)]
-pub struct State {
+pub struct ProbeReport {
     pub layer: Layer,
     pub function: Text,
     pub ops: Vec<Op>,
@@ -28,7 +28,7 @@ pub struct State {
     pub reason: Option<String>,
 }
 
-impl State {
+impl ProbeReport {
     pub fn new(layer: Layer, function: &str, ops: Vec<Op>) -> Self {
         let (function, status) = (function.into(), ProbeStatus::Attached);
         Self {
@@ -67,28 +67,22 @@ impl Journal {
         self.0.push(record);
     }
 
-    pub fn probe(&mut self, fs: FileSystem, state: State) {
-        self.probe_since(wall_ns(), fs, state);
+    pub fn probes(&mut self, fs: FileSystem, states: impl IntoIterator<Item = ProbeReport>) {
+        for state in states {
+            self.probe_since(wall_ns(), fs, state);
+        }
     }
 
-    pub fn probe_since(&mut self, time_ns: u64, fs: FileSystem, state: State) {
-        let State {
-            layer,
-            function,
-            ops,
-            status,
-            mechanism,
-            reason,
-        } = state;
+    pub fn probe_since(&mut self, time_ns: u64, fs: FileSystem, state: ProbeReport) {
         self.add(Record::Probe(ProbeState {
             time_ns,
             fs,
-            layer,
-            function,
-            ops,
-            status,
-            mechanism,
-            reason,
+            layer: state.layer,
+            function: state.function,
+            ops: state.ops,
+            status: state.status,
+            mechanism: state.mechanism,
+            reason: state.reason,
         }));
     }
 

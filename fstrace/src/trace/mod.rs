@@ -1,32 +1,35 @@
-//! From a running node to the model: what is mounted, who is calling, and what the probes count.
+//! From a running node to the model: what is mounted, who is calling, and what the probes count. It
+//! is handed a [`client::Client`] for each file system, and knows none by name.
 
-mod arrivals;
+mod attach_gaps;
 mod backoff;
 mod base;
-mod blocked;
-mod census;
+pub mod blocked;
+
+pub mod client;
 mod clock;
+pub mod daemons;
 mod detacher;
 mod drain;
-mod gluster;
-mod identity;
-mod journal;
-mod lustre_device;
-mod mounts;
-mod operation;
-mod outstanding;
-mod probes;
-mod procfs;
-mod settings;
-mod silence;
-mod stalled;
-mod tracer;
-mod unseen;
 
-pub use census::Census;
+pub mod identity;
+mod journal;
+
+pub mod mounts;
+pub mod operation;
+
+pub mod probes;
+
+pub mod settings;
+
+pub mod stalled;
+mod tracer;
+
+pub use blocked::snapshot::BlockedSnapshot;
 pub use clock::Clock;
-pub use identity::{Account, census, process_of, running_owners, user_exists};
+pub use identity::{Account, job_processes, process_of, running_owners, user_exists};
 pub use journal::{Journal, wall_ns};
 pub use mounts::locate::{Location, MountTable};
-pub use settings::{HookChoice, ProbeChoice, Settings};
-pub use tracer::Tracer;
+pub use settings::TraceSettings as Settings;
+pub use settings::{HookChoice, ProbeChoice, TraceSettings};
+pub use tracer::Tracer; // SHIM

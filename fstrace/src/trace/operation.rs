@@ -3,6 +3,7 @@
 use fstrace_common::count::{Call, MISSING, layer};
 use nix::errno::Errno;
 
+use super::client::Client;
 use crate::model::{Layer, Op, Outcome, Text};
 
 /// An operation of the `vfs` or `wait` layer, as its place in the model's lists of names.
@@ -48,14 +49,17 @@ pub fn layer_of(call: &Call) -> Layer {
     }
 }
 
-pub fn op_of(call: &Call) -> Op {
+/// `client` is that of the call's mount.
+pub fn op_of(call: &Call, client: &Client) -> Op {
     let name = match call.layer {
         layer::VFS | layer::WAIT | layer::AIO => OpCode(call.op).name(),
-        layer::FOP => crate::fs::fuse::requests::name(call.op),
-        layer::CEPH_MDS => crate::fs::ceph::requests::mds_name(call.op),
-        layer::CEPH_OSD => crate::fs::ceph::requests::osd_name(call.op),
-        layer::LUSTRE_RPC => crate::fs::lustre::requests::name(call.op),
-        _ => crate::fs::gluster::requests::name(call.op),
+        layer::FOP => client.daemon.and_then(|it| it.request_name(call.op)),
+        layer::DAEMON_RPC => client
+            .daemon
+            .and_then(|it| (it.protocol()?.request_name)(call.op)),
+        other => client
+            .protocol(other)
+            .and_then(|it| (it.request_name)(call.op)),
     };
     name.map_or_else(|| Op::new(&format!("op_{}", call.op)), Op::new)
 }
@@ -82,6 +86,7 @@ pub fn outcome_of(call: &Call) -> Outcome {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fs::{ceph::CEPH, gluster::GLUSTER, tracing::client};
 
     #[test]
     fn errors_and_operations_have_names_even_when_unknown() {
@@ -94,19 +99,25 @@ mod tests {
         assert_eq!(outcome(122), Outcome::Error("EDQUOT".into()));
         assert_eq!(outcome(4000), Outcome::Error("E4000".into()));
         assert_eq!(outcome(MISSING), Outcome::Missing);
-        let op = |layer, op| {
-            op_of(&Call {
+        let op = |fs, layer, op| {
+            let call = Call {
                 layer,
                 op,
                 ..Call::default()
-            })
-            .to_string()
+            };
+            op_of(&call, &client(fs)).to_string()
         };
-        assert_eq!(op(layer::WAIT, OpCode::named("dir_lock").0), "dir_lock");
         assert_eq!(
-            [op(layer::CEPH_MDS, 0x1201), op(layer::CEPH_OSD, 0x1201)],
+            op(CEPH, layer::WAIT, OpCode::named("dir_lock").0),
+            "dir_lock"
+        );
+        assert_eq!(
+            [
+                op(CEPH, layer::FIRST_PROTOCOL, 0x1201),
+                op(CEPH, layer::FIRST_PROTOCOL + 1, 0x1201)
+            ],
             ["mknod", "read"]
         );
-        assert_eq!(op(layer::FOP, 900), "op_900");
+        assert_eq!(op(GLUSTER, layer::FOP, 900), "op_900");
     }
 }

@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 
-use super::probes::Function;
+use super::client::Clients;
+use super::probes::table::Function;
 use crate::model::{Filter, Layer};
 
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct TraceSettings {
+    pub clients: Clients,
     /// Decides what is probed. Rows that it rejects are still given.
     pub filter: Filter,
     pub probes: ProbeChoice,
-    pub gluster_hook: HookChoice,
+    pub daemon_hook: HookChoice,
     /// Variables that name a job, before the schedulers' own.
     pub job_variables: Vec<String>,
     pub slow: Duration,
@@ -43,7 +45,7 @@ pub enum HookChoice {
     Tracepoint,
 }
 
-impl Settings {
+impl TraceSettings {
     pub fn wants(&self, layer: Layer) -> bool {
         self.filter.layers.admits(&layer)
     }

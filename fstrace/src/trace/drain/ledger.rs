@@ -9,20 +9,24 @@ pub struct Ledger {
     pub completed: u64,
     pub abandoned: u64,
     pub slow: u64,
-    /// Waits that only stacks showed. They enter when they end, and are completed or unplaced.
+    /// Waits that only stacks showed. Each is entered in the books when it ends, and is then either
+    /// completed or, if its mount is unknown, unplaced.
     pub stalled: u64,
     pub unplaced: u64,
-    /// What intervals have told of so far.
+    /// The losses that intervals have reported so far.
     told: Losses,
     slow_told: u64,
 }
 
 impl Ledger {
-    /// The losses since the last call. The probes count a phantom only when they next meet its
-    /// thread, by which time it has been told of here.
-    pub fn new_losses(&mut self, books: &Books, phantoms: u64) -> Losses {
+    /// The losses since the last call. `missed_returns` are those that only user space has noticed.
+    /// The probes count each when they next meet its thread, and it is not reported twice.
+    pub fn new_losses(&mut self, books: &Books, missed_returns: u64) -> Losses {
         let so_far = [
-            (LossCause::MissedReturn, books.missed_return + phantoms),
+            (
+                LossCause::MissedReturn,
+                books.missed_return + missed_returns,
+            ),
             (LossCause::NoRoom, books.no_room),
             (LossCause::CellsFull, books.cells_full),
             (LossCause::Unwatched, books.unwatched),

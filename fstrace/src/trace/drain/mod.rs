@@ -1,9 +1,9 @@
 //! From the probes' maps to the parts of an interval.
 
 mod ledger;
-mod namer;
+mod missed_returns;
+mod node;
 mod path;
-mod phantoms;
 mod retried;
 mod rows;
 mod running;
@@ -12,12 +12,12 @@ mod stalled;
 mod targets;
 
 pub use ledger::Ledger;
-use namer::Named;
-pub use namer::Namer;
-pub use phantoms::Phantoms;
+
+pub use missed_returns::MissedReturns;
+pub use node::NodeState;
 pub use retried::take_left_faults;
-pub use rows::Rows;
-pub use running::{Running, Snapshot};
+pub use rows::RowCollector;
+pub use running::{RunningCallReader, RunningCalls};
 pub use slow::SlowCalls;
 pub use stalled::StalledWaits;
 pub use targets::TargetNames;

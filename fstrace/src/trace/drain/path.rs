@@ -3,23 +3,22 @@
 use fstrace_common::count::{PATH_BYTES, SlowCall};
 use fstrace_common::settings::Offsets;
 
-use crate::kernel::KernelMemory;
-use crate::trace::mounts::mountinfo::Entry;
-use crate::trace::procfs;
+use crate::kernel::{KernelMemory, procfs};
+use crate::trace::mounts::mountinfo::MountPlace;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Path {
+pub struct FilePath {
     pub text: String,
     pub shortened: bool,
 }
 
 /// The names of a dentry and its parents, from the leaf upwards.
-pub struct Names {
+pub struct DentryNames {
     names: Vec<String>,
     reaches_root: bool,
 }
 
-impl Names {
+impl DentryNames {
     pub fn of_slow_call(call: &SlowCall) -> Option<Self> {
         let bytes = &call.path[..(call.path_length as usize).min(PATH_BYTES - 1)];
         let whole = bytes
@@ -65,7 +64,7 @@ impl Names {
     }
 
     /// The path under the first of `places` that shows the file.
-    pub fn under(&self, places: &[Entry]) -> Path {
+    pub fn under(&self, places: &[MountPlace]) -> FilePath {
         let within: String = self
             .names
             .iter()
@@ -81,7 +80,7 @@ impl Names {
                     .then(|| format!("{}{rest}", place.path.trim_end_matches('/')))
             });
         if let Some(text) = shown {
-            return Path {
+            return FilePath {
                 text: if text.is_empty() {
                     "/".to_owned()
                 } else {
@@ -94,7 +93,7 @@ impl Names {
             .first()
             .filter(|_| !self.reaches_root)
             .map(|it| it.path.trim_end_matches('/'));
-        Path {
+        FilePath {
             text: format!(
                 "{}…{within}",
                 top.map(|top| format!("{top}/")).unwrap_or_default()
@@ -107,14 +106,17 @@ impl Names {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fs::tracing::clients;
     use crate::trace::mounts::mountinfo;
 
     #[test]
     fn a_path_is_whole_or_marked() {
-        let places =
-            mountinfo::parse("1 0 0:9 /a /bound rw - ceph x rw\n2 0 0:9 / /mnt rw - ceph x rw");
-        let path = |names: &[&str], reaches_root, places: &[Entry]| {
-            let Path { text, shortened } = Names {
+        let places = mountinfo::parse(
+            "1 0 0:9 /a /bound rw - ceph x rw\n2 0 0:9 / /mnt rw - ceph x rw",
+            clients(),
+        );
+        let path = |names: &[&str], reaches_root, places: &[MountPlace]| {
+            let FilePath { text, shortened } = DentryNames {
                 names: names.iter().map(|it| (*it).into()).collect(),
                 reaches_root,
             }

@@ -7,7 +7,7 @@ use crate::kernel::Maps;
 /// The kernel tries again at once, unless the thread has to wait for a CPU.
 const PATIENCE_NS: u64 = 200_000_000;
 
-/// Takes from the probes those that have waited long enough by `now_ns`, each as a cell.
+/// Takes from the probes the faults that have waited long enough by `now_ns`, each as a cell.
 pub fn take_left_faults(maps: &mut Maps, now_ns: u64) -> Vec<(Call, Cell)> {
     let mut faults = maps.retried.entries();
     faults.retain(|(key, fault)| {

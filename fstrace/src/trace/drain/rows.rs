@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use fstrace_common::bucket::{self, PER_DOUBLING};
 use fstrace_common::count::{Call, Cell};
 
-use super::namer::{Named, Namer};
+use super::NodeState;
+use super::node::NamedCall;
 use crate::model::{Bucket, Outcome, Row};
 use crate::trace::operation::outcome_of;
 
@@ -13,7 +14,7 @@ use crate::trace::operation::outcome_of;
 const MOST_ROWS: usize = 200_000;
 
 #[derive(Default)]
-pub struct Rows(HashMap<(Named, Outcome), Sums>);
+pub struct RowCollector(HashMap<(NamedCall, Outcome), Sums>);
 
 #[derive(Debug, PartialEq, Eq)]
 struct Sums {
@@ -24,9 +25,9 @@ struct Sums {
     buckets: Vec<Bucket>,
 }
 
-impl Rows {
+impl RowCollector {
     /// Gives the number of calls in `cells`.
-    pub fn add(&mut self, mut cells: Vec<(Call, Cell)>, namer: &mut Namer) -> u64 {
+    pub fn add(&mut self, mut cells: Vec<(Call, Cell)>, node: &mut NodeState) -> u64 {
         let kind = |call: &Call| Call {
             doubling: 0,
             shard: 0,
@@ -36,7 +37,7 @@ impl Rows {
         cells.sort_unstable_by_key(|(call, _)| *call);
         for alike in cells.chunk_by(|(a, _), (b, _)| kind(a) == kind(b)) {
             let (call, _) = &alike[0];
-            let Some(named) = namer.row(call, self.0.len() >= MOST_ROWS) else {
+            let Some(named) = node.row(call, self.0.len() >= MOST_ROWS) else {
                 continue;
             };
             let sums = self
@@ -55,15 +56,15 @@ impl Rows {
     }
 
     /// Adds a call that no probe timed.
-    pub fn add_one(&mut self, named: Named, duration_ns: u64) {
+    pub fn add_one(&mut self, named: NamedCall, duration_ns: u64) {
         let (cell, doubling) = Cell::of_one(duration_ns);
         let sums = self.0.entry((named, Outcome::Ok)).or_insert_with(Sums::new);
         sums.add(doubling, &cell);
     }
 
     pub fn take(&mut self) -> Vec<Row> {
-        let row = |((named, outcome), sums): ((Named, Outcome), Sums)| {
-            let Named {
+        let row = |((named, outcome), sums): ((NamedCall, Outcome), Sums)| {
+            let NamedCall {
                 owner,
                 mount,
                 layer,

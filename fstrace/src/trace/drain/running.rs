@@ -8,29 +8,30 @@ use fstrace_common::request::{Request, RequestKey, numbered_target};
 use fstrace_common::settings::Offsets;
 use fstrace_common::thread::Thread;
 
-use super::namer::{Named, Namer};
-use super::path::{Names, Path};
-use super::phantoms::is_disarmed;
-use crate::kernel::{KernelMemory, Maps, Peeker};
+use super::NodeState;
+use super::missed_returns::is_disarmed;
+use super::node::NamedCall;
+use super::path::{DentryNames, FilePath};
+use crate::kernel::{KernelMemory, KernelReader, Maps};
 use crate::model::{InFlight, Layer};
 use crate::trace::probes::KernelProbes;
 
-pub struct Running {
+pub struct RunningCallReader {
     offsets: Offsets,
     /// Calls of this age have their paths read.
     path_age_ns: Option<u64>,
     /// By thread or `kiocb`, and start, so that a long wait's path is read once.
-    paths: HashMap<(u64, u64), Option<Path>>,
+    paths: HashMap<(u64, u64), Option<FilePath>>,
 }
 
 #[derive(Default)]
-pub struct Snapshot {
+pub struct RunningCalls {
     pub calls: Vec<InFlight>,
-    /// With those that are not listed, as no client mount made them.
+    /// Includes the requests that are left out of `calls` because no client mount made them.
     pub count: u64,
 }
 
-impl Running {
+impl RunningCallReader {
     pub fn new(offsets: Offsets, path_age_ns: Option<u64>) -> Self {
         Self {
             offsets,
@@ -46,23 +47,21 @@ impl Running {
         requests: &[(u64, Request)],
         end_ns: u64,
         probes: &KernelProbes,
-        namer: &mut Namer,
-    ) -> Snapshot {
-        let memory = Peeker::new(namer.maps);
-        let mut snapshot = Snapshot::default();
+        node: &mut NodeState,
+    ) -> RunningCalls {
+        let mut snapshot = RunningCalls::default();
         let mut known_paths = std::mem::take(&mut self.paths);
         for thread in threads {
             let frames = [layer::VFS, layer::WAIT].into_iter().zip(&thread.frames);
             for (layer, frame) in frames.filter(|(_, frame)| (1..=end_ns).contains(&frame.start_ns))
             {
                 let is_still_open = || {
-                    namer
-                        .maps
+                    node.maps
                         .thread(thread.task)
                         .is_some_and(|now| now.frames[usize::from(layer)] == *frame)
                 };
                 let key = (thread.task, frame.start_ns);
-                let mut names = None;
+                let (memory, mut names) = (KernelReader::new(&node.maps), None);
                 let wants_path = self
                     .path_age_ns
                     .is_some_and(|age| end_ns - frame.start_ns >= age);
@@ -80,13 +79,13 @@ impl Running {
                     ..Call::default()
                 };
                 snapshot.count += 1;
-                let Some(named) = namer.call(&call) else {
+                let Some(named) = node.call(&call) else {
                     continue;
                 };
-                let places = &namer.mounts.resolve(frame.mount, namer.journal).places;
+
                 let path = known_paths
                     .remove(&key)
-                    .unwrap_or_else(|| names.map(|names| names.under(places)));
+                    .unwrap_or_else(|| names.map(|names| node.path(&names, frame.mount)));
                 if wants_path {
                     self.paths.insert(key, path.clone());
                 }
@@ -100,11 +99,13 @@ impl Running {
             .filter(|(_, request)| request.start_ns <= end_ns)
         {
             let mut call = request.call;
-            // A Ceph request's server is chosen after it begins, and again when one fails.
+            // A numbered server is chosen after the request begins, and again when one fails.
             if let Some(probe) = probes
                 .probe(request.probe as u16)
-                .filter(|_| matches!(call.layer, layer::CEPH_MDS | layer::CEPH_OSD))
+                .filter(|_| call.layer >= layer::FIRST_PROTOCOL)
+                && probe.request.named == 0
             {
+                let memory = KernelReader::new(&node.maps);
                 let number = memory
                     .follow(*address, &probe.request.target)
                     .and_then(|at| memory.read(at, 0));
@@ -116,33 +117,34 @@ impl Running {
             let mut path = None;
             if call.layer == layer::AIO && self.path_age_ns.is_some_and(|age| age_ns >= age) {
                 path = known_paths.remove(&key).unwrap_or_else(|| {
-                    let names =
-                        self.names_of_aio(&memory, *address, request, probes, namer.maps)?;
-                    Some(names.under(&namer.mounts.resolve(call.mount, namer.journal).places))
+                    let names = self.names_of_aio(*address, request, probes, &node.maps)?;
+                    Some(node.path(&names, call.mount))
                 });
                 self.paths.insert(key, path.clone());
             }
-            let named = namer.call(&call);
+            let named = node.call(&call);
             (snapshot.calls).extend(named.map(|it| in_flight(it, request.tid, age_ns, path)));
         }
         share_within_threads(&mut snapshot.calls);
         snapshot
     }
 
-    fn names(&self, memory: &impl KernelMemory, object: u64, probe: &Probe) -> Option<Names> {
+    fn names(&self, memory: &impl KernelMemory, object: u64, probe: &Probe) -> Option<DentryNames> {
         let dentry = (probe.has_path != 0).then(|| memory.follow(object, &probe.dentry))??;
-        Names::of_dentry(memory, dentry, &self.offsets)
+        DentryNames::of_dentry(memory, dentry, &self.offsets)
     }
 
     fn names_of_aio(
         &self,
-        memory: &impl KernelMemory,
         kiocb: u64,
         request: &Request,
         probes: &KernelProbes,
         maps: &Maps,
-    ) -> Option<Names> {
-        let probe = probes.probe(request.probe as u16)?;
+    ) -> Option<DentryNames> {
+        let (probe, memory) = (
+            probes.probe(request.probe as u16)?,
+            &KernelReader::new(maps),
+        );
         let names = self.names(memory, memory.follow(kiocb, &probe.object)?, probe)?;
         // Once it has completed, its `kiocb` may be another's.
         let now = maps.requests.get(&RequestKey {
@@ -153,7 +155,7 @@ impl Running {
     }
 }
 
-fn in_flight(named: Named, tid: u32, age_ns: u64, path: Option<Path>) -> InFlight {
+fn in_flight(named: NamedCall, tid: u32, age_ns: u64, path: Option<FilePath>) -> InFlight {
     InFlight {
         owner: named.owner,
         mount: Some(named.mount),

@@ -5,29 +5,29 @@ use std::collections::HashMap;
 
 use fstrace_common::count::{self, SLOW_PER_DOUBLING};
 
-use super::namer::Namer;
-use super::path::Names;
+use super::NodeState;
+use super::path::DentryNames;
 use crate::model::{Filter, Layer, Op, Owner, SlowCall, Text, Verdict};
-use crate::trace::blocked::{Blocked, CallId};
-use crate::trace::operation::{layer_of, op_of, outcome_of};
+use crate::trace::blocked::{BlockedCallNotes, CallId};
+use crate::trace::operation::{layer_of, outcome_of};
 
-/// As many as the probes are sure to queue.
+/// The probes are sure to queue this many of the slowest calls.
 const MOST_PER_INTERVAL: usize = SLOW_PER_DOUBLING as usize;
 /// Each job keeps this many, however much slower the others are.
 const PER_JOB: usize = 8;
 const MOST_JOBS: usize = 128;
 
 #[derive(Default)]
-pub struct SlowCalls(Vec<(Claim, SlowCall)>);
+pub struct SlowCalls(Vec<(SlowCallTraits, SlowCall)>);
 
-/// What may earn a call a place that its duration alone does not.
+/// What may get a call listed when its duration alone does not.
 #[derive(Clone, Debug, PartialEq)]
-struct Claim {
+struct SlowCallTraits {
     job: Option<Text>,
     passes_filter: bool,
 }
 
-impl Claim {
+impl SlowCallTraits {
     fn new(owner: &Owner, layer: Layer, op: &Op, filter: &Filter) -> Self {
         Self {
             job: owner.job.clone(),
@@ -45,17 +45,18 @@ impl SlowCalls {
         mut queued: Vec<count::SlowCall>,
         wall_offset_ns: u64,
         filter: &Filter,
-        blocked: &Blocked,
-        namer: &mut Namer,
+        blocked: &BlockedCallNotes,
+        node: &mut NodeState,
     ) {
         queued.sort_unstable_by_key(|slow| Reverse(slow.duration_ns));
-        let mut places = Places::default();
+        let mut quotas = SlowCallQuotas::default();
         for slow in &queued {
-            let owner = namer.owners.peek(slow.call.owner);
-            let claim = Claim::new(owner, layer_of(&slow.call), &op_of(&slow.call), filter);
-            if places.take(&claim) {
-                let call = describe(slow, wall_offset_ns, blocked, namer);
-                self.0.extend(call.map(|call| (claim, call)));
+            let op = node.op_of(&slow.call);
+            let owner = node.owners.peek(slow.call.owner);
+            let traits = SlowCallTraits::new(owner, layer_of(&slow.call), &op, filter);
+            if quotas.take(&traits) {
+                let call = describe(slow, wall_offset_ns, blocked, node);
+                self.0.extend(call.map(|call| (traits, call)));
             }
         }
         self.trim();
@@ -63,14 +64,16 @@ impl SlowCalls {
 
     /// Adds a wait that only stacks showed.
     pub fn add_stalled(&mut self, owner: &Owner, call: SlowCall, filter: &Filter) {
-        self.0
-            .push((Claim::new(owner, call.layer, &call.op, filter), call));
+        self.0.push((
+            SlowCallTraits::new(owner, call.layer, &call.op, filter),
+            call,
+        ));
     }
 
     fn trim(&mut self) {
         self.0.sort_by_key(|(_, slow)| Reverse(slow.duration_ns));
-        let mut places = Places::default();
-        self.0.retain(|(claim, _)| places.take(claim));
+        let mut quotas = SlowCallQuotas::default();
+        self.0.retain(|(traits, _)| quotas.take(traits));
     }
 
     /// In the order in which they began.
@@ -81,20 +84,20 @@ impl SlowCalls {
     }
 }
 
-/// Calls ask for a place in turn, the slowest first.
+/// Decides which slow calls are listed. They must be offered in turn, the slowest first.
 #[derive(Default)]
-struct Places {
+struct SlowCallQuotas {
     asked: usize,
     passed_filter: usize,
     by_job: HashMap<Text, usize>,
 }
 
-impl Places {
-    fn take(&mut self, claim: &Claim) -> bool {
+impl SlowCallQuotas {
+    fn take(&mut self, traits: &SlowCallTraits) -> bool {
         self.asked += 1;
-        self.passed_filter += usize::from(claim.passes_filter);
+        self.passed_filter += usize::from(traits.passes_filter);
         let has_room = self.by_job.len() < MOST_JOBS;
-        let job = (claim.job.clone()).filter(|job| has_room || self.by_job.contains_key(job));
+        let job = (traits.job.clone()).filter(|job| has_room || self.by_job.contains_key(job));
         let of_job = job.map(|job| {
             *self
                 .by_job
@@ -103,7 +106,7 @@ impl Places {
                 .or_insert(1)
         });
         self.asked <= MOST_PER_INTERVAL
-            || claim.passes_filter && self.passed_filter <= MOST_PER_INTERVAL
+            || traits.passes_filter && self.passed_filter <= MOST_PER_INTERVAL
             || of_job.is_some_and(|count| count <= PER_JOB)
     }
 }
@@ -111,12 +114,11 @@ impl Places {
 fn describe(
     slow: &count::SlowCall,
     wall_offset_ns: u64,
-    blocked: &Blocked,
-    namer: &mut Namer,
+    blocked: &BlockedCallNotes,
+    node: &mut NodeState,
 ) -> Option<SlowCall> {
-    let named = namer.call(&slow.call)?;
-    let path = Names::of_slow_call(slow)
-        .map(|names| names.under(&namer.mounts.resolve(slow.call.mount, namer.journal).places));
+    let named = node.call(&slow.call)?;
+    let path = DentryNames::of_slow_call(slow).map(|names| node.path(&names, slow.call.mount));
     let (tid, start_ns) = (slow.tid, slow.start_ns);
     let note = blocked.note_of(CallId { tid, start_ns }).cloned();
     let note = note.unwrap_or_default();
@@ -143,13 +145,13 @@ mod tests {
 
     #[test]
     fn a_slower_job_takes_no_place_from_another_or_from_the_filter() {
-        let mut places = Places::default();
+        let mut quotas = SlowCallQuotas::default();
         let mut kept = |job: &str, passes_filter| {
-            let claim = Claim {
+            let traits = SlowCallTraits {
                 job: Some(job.into()),
                 passes_filter,
             };
-            (0..500).filter(|_| places.take(&claim)).count()
+            (0..500).filter(|_| quotas.take(&traits)).count()
         };
         assert_eq!(kept("slowest", false), MOST_PER_INTERVAL);
         assert_eq!(kept("other", false), PER_JOB);

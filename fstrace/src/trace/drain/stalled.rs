@@ -1,14 +1,15 @@
 //! Counts the waits that only stacks showed, in the `wait` layer.
 
-use super::{Ledger, Named, Rows, SlowCalls};
+use super::node::NamedCall;
+use super::{Ledger, RowCollector, SlowCalls};
 use crate::model::{Layer, Outcome, SlowCall};
-use crate::trace::Settings;
-use crate::trace::blocked::{Blocked, CallId};
-use crate::trace::unseen::Ended;
+use crate::trace::blocked::unprobed::EndedWait;
+use crate::trace::blocked::{BlockedCallNotes, CallId};
+use crate::trace::settings::TraceSettings;
 
-/// Where such a wait goes.
+/// The parts of an interval that such a wait is added to.
 pub struct StalledWaits<'a> {
-    pub rows: &'a mut Rows,
+    pub rows: &'a mut RowCollector,
     pub slow: &'a mut SlowCalls,
     pub ledger: &'a mut Ledger,
     /// What the wall clock is ahead of the monotonic one.
@@ -16,8 +17,8 @@ pub struct StalledWaits<'a> {
 }
 
 impl StalledWaits<'_> {
-    pub fn add(&mut self, ended: Ended, blocked: &Blocked, settings: &Settings) {
-        let Ended {
+    pub fn add(&mut self, ended: EndedWait, blocked: &BlockedCallNotes, settings: &TraceSettings) {
+        let EndedWait {
             call,
             start_ns,
             owner,
@@ -28,7 +29,7 @@ impl StalledWaits<'_> {
             return;
         };
         self.ledger.completed += 1;
-        let named = Named {
+        let named = NamedCall {
             owner: call.owner,
             mount,
             layer: Layer::Wait,

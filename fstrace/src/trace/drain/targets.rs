@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use crate::kernel::Maps;
+use crate::kernel::{Maps, procfs};
 use crate::model::Text;
-use crate::trace::lustre_device::LustreDevice;
+use crate::trace::client::Clients;
 use crate::trace::mounts::Mounts;
-use crate::trace::procfs;
+use crate::trace::probes::table::ServerNames;
 
 /// A quarter of what the probes' table holds.
 const CROWDED: usize = 4096;
@@ -25,19 +25,26 @@ impl TargetNames {
         self.0.get(&hash).cloned()
     }
 
-    /// Each Lustre mount has names of its own, so an automounter would fill the table.
+    /// Each mount has devices of its own, so an automounter would fill the table.
     pub fn sweep(&mut self, maps: &mut Maps, mounts: &Mounts) {
-        for hash in self.forget(|superblock| mounts.at_address(|it| it == superblock).is_none()) {
+        for hash in self.forget(mounts.clients, |superblock| {
+            mounts.at_address(|it| it == superblock).is_none()
+        }) {
             maps.targets.remove(&hash);
         }
     }
 
-    fn forget(&mut self, is_gone: impl Fn(u64) -> bool) -> Vec<u32> {
+    fn forget(&mut self, clients: Clients, is_gone: impl Fn(u64) -> bool) -> Vec<u32> {
         if self.0.len() < CROWDED {
             return Vec::new();
         }
-        let is_stale =
-            |name: &str| LustreDevice::parse(name).is_some_and(|it| is_gone(it.superblock));
+        let protocols = || clients.iter().flat_map(|it| it.probes.protocols);
+        let is_stale = |name: &str| {
+            protocols().any(|protocol| match protocol.servers {
+                ServerNames::ByDevice(parse) => parse(name).is_some_and(|(_, it)| is_gone(it)),
+                ServerNames::Numbered(_) => false,
+            })
+        };
         let stale = self.0.extract_if(|_, name| is_stale(name));
         stale.map(|(hash, _)| hash).collect()
     }
@@ -52,7 +59,12 @@ mod tests {
         let name = |mount: u32| (mount, format!("a-OST0000-osc-{mount:x}").into());
         let mut names = TargetNames((1..=CROWDED as u32).map(name).collect());
         names.0.insert(0, "home-client-2".into());
-        assert_eq!(names.forget(|mount| mount != 7).len(), CROWDED - 1);
+        assert_eq!(
+            names
+                .forget(crate::fs::tracing::clients(), |mount| mount != 7)
+                .len(),
+            CROWDED - 1
+        );
         assert!(names.0.contains_key(&0) && names.0.contains_key(&7));
     }
 }

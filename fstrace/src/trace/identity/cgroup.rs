@@ -1,12 +1,12 @@
 //! The job that a cgroup's path names.
 
-use super::job::{Job, Scheduler};
+use super::job::{Scheduler, SchedulerJob};
 use crate::model::Text;
 
 /// What a cgroup tells of a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CgroupJob {
-    pub job: Job,
+    pub job: SchedulerJob,
     pub step: Option<Text>,
     /// `job.id` is Slurm's unique id, from which the job's number cannot be worked out.
     pub is_sluid: bool,
@@ -49,7 +49,7 @@ fn outermost(names: &[&str]) -> Option<CgroupJob> {
 
 fn plain(scheduler: Scheduler, id: &str) -> Option<CgroupJob> {
     Some(CgroupJob {
-        job: Job::new(scheduler, id),
+        job: SchedulerJob::new(scheduler, id),
         step: None,
         is_sluid: false,
     })
@@ -89,7 +89,7 @@ fn slurm(name: &str, below: &[&str]) -> Option<CgroupJob> {
         .and_then(|step| step.strip_prefix("step_"))
         .map(Text::from);
     Some(CgroupJob {
-        job: Job::new(Scheduler::Slurm, id),
+        job: SchedulerJob::new(Scheduler::Slurm, id),
         step,
         is_sluid,
     })

@@ -4,7 +4,7 @@ use super::cgroup::CgroupJob;
 use crate::model::{JobSource, Owner, Text, Unattributed};
 
 /// The schedulers' own variables. Nothing else of an environment is kept, but for those that
-/// `--job-var` and Lustre's `jobid_var` name.
+/// `--job-var` and a client's own job ids name.
 pub const SCHEDULER_VARIABLES: [&str; 8] = [
     "SLURM_JOB_ID",
     "SLURM_JOBID",
@@ -42,12 +42,12 @@ impl Scheduler {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Job {
+pub struct SchedulerJob {
     pub scheduler: Scheduler,
     pub id: Text,
 }
 
-impl Job {
+impl SchedulerJob {
     /// Spells an id one way, whether it came from a cgroup or a variable.
     pub fn new(scheduler: Scheduler, id: &str) -> Self {
         let id = match scheduler {
@@ -61,13 +61,13 @@ impl Job {
 
 /// The job variables that a process has, of those that were being looked for at its exec.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Variables {
+pub struct JobVariables {
     /// How many of the run's variables were being looked for.
     pub known: usize,
     pub values: Vec<(Text, Vec<u8>)>,
 }
 
-impl Variables {
+impl JobVariables {
     /// An empty value counts as none.
     pub fn bytes(&self, name: &str) -> Option<&[u8]> {
         let (_, value) = self.values.iter().find(|(it, _)| it == name)?;
@@ -75,7 +75,7 @@ impl Variables {
     }
 
     fn text(&self, name: &str) -> Option<String> {
-        self.bytes(name).map(crate::trace::procfs::text)
+        self.bytes(name).map(crate::kernel::procfs::text)
     }
 
     fn slurm_job(&self) -> Option<String> {
@@ -83,9 +83,9 @@ impl Variables {
             .or_else(|| self.text("SLURM_JOBID"))
     }
 
-    fn job(&self, named: &[String]) -> Option<Job> {
+    fn job(&self, named: &[String]) -> Option<SchedulerJob> {
         let by_name = |name: &String| {
-            Some(Job::new(
+            Some(SchedulerJob::new(
                 Scheduler::Variable(name.into()),
                 &self.text(name)?,
             ))
@@ -112,17 +112,17 @@ impl Variables {
         ];
         let schedulers = by_scheduler
             .into_iter()
-            .filter_map(|(scheduler, id)| Some(Job::new(scheduler, &id?)));
+            .filter_map(|(scheduler, id)| Some(SchedulerJob::new(scheduler, &id?)));
         named.iter().filter_map(by_name).chain(schedulers).next()
     }
 }
 
 /// What is known of a process's job. Either half may have been unreadable.
 #[derive(Clone, Debug, Default)]
-pub struct Evidence {
+pub struct JobEvidence {
     pub cgroup: Option<CgroupJob>,
     pub cgroup_unknown: bool,
-    pub variables: Option<Variables>,
+    pub variables: Option<JobVariables>,
 }
 
 /// The numbers of the Slurm jobs whose cgroups are named by SLUID. The first that a job shows is
@@ -143,7 +143,7 @@ impl SluidNumbers {
     }
 }
 
-impl Evidence {
+impl JobEvidence {
     /// Fills in the owner's job, or why it has none. `named` are those of `--job-var`.
     pub fn attribute(&self, owner: &mut Owner, named: &[String], sluids: &mut SluidNumbers) {
         let variables = self.variables.as_ref();
@@ -191,11 +191,11 @@ mod tests {
                 .map(|(a, b)| (a.into(), b.into()))
                 .collect()
         };
-        let variables = environment.map(|text| Variables {
+        let variables = environment.map(|text| JobVariables {
             known: 0,
             values: pairs(text),
         });
-        let evidence = Evidence {
+        let evidence = JobEvidence {
             cgroup: cgroup::in_proc_file(cgroup),
             cgroup_unknown: false,
             variables,

@@ -1,14 +1,13 @@
 //! Who made each call: a session's owners, from when they are first needed until they retire.
 
 mod accounts;
-mod census;
+
 mod cgroup;
+pub mod client_job;
 mod job;
-mod lustre;
-mod lustre_owner;
 mod older;
-mod presence;
 mod resolver;
+mod running;
 mod users;
 
 use std::collections::{HashMap, HashSet};
@@ -19,26 +18,26 @@ use nix::sys::signal::kill;
 use nix::unistd::Pid;
 
 pub use self::accounts::Account;
-pub use self::census::census;
-pub use self::presence::{process_of, running_owners, user_exists};
-pub use self::resolver::Resolver;
 use super::journal::Journal;
-use super::procfs;
-use crate::kernel::Maps;
+use crate::kernel::{Maps, procfs};
 use crate::model::{Owner, OwnerId, Record, Text, Unattributed};
 use crate::room;
 
+pub use self::resolver::OwnerResolver;
+pub use self::running::{job_processes, process_of, running_owners, user_exists};
+
 pub struct Owners {
-    pub resolver: Resolver,
-    known: HashMap<Key, Known>,
+    pub resolver: OwnerResolver,
+    known: HashMap<OwnerKey, KnownOwner>,
     next_id: u64,
     retired: Vec<OwnerId>,
-    /// The probes' ids of the processes that had a record but no pid at the last sweep.
+    /// The probes' ids of the processes that still had a record at the last sweep, but no longer
+    /// existed.
     ended: HashSet<u64>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Key {
+enum OwnerKey {
     /// The probes' id.
     Probed(u64),
     /// The pid of a process that was found blocked.
@@ -52,7 +51,7 @@ enum Key {
     },
 }
 
-struct Known {
+struct KnownOwner {
     owner: Owner,
     recorded: bool,
     /// More is known of it than its record says.
@@ -62,7 +61,7 @@ struct Known {
 }
 
 impl Owners {
-    pub fn new(resolver: Resolver) -> Self {
+    pub fn new(resolver: OwnerResolver) -> Self {
         Self {
             resolver,
             known: HashMap::new(),
@@ -78,10 +77,11 @@ impl Owners {
         let announcements = maps.announcements.drain();
         self.resolver.collect(maps);
         for announcement in announcements {
-            let key = Key::Probed(announcement.process.owner);
+            let key = OwnerKey::Probed(announcement.process.owner);
             let mut owner = self.resolver.announced(&announcement);
             match self.known.get_mut(&key) {
-                // Its first announcement found no room, and it has been recorded without a name.
+                // The process's first announcement found no room, so it was recorded without a
+                // name.
                 Some(known) if known.owner.comm.is_none() => {
                     owner.id = known.owner.id;
                     (known.owner, known.outdated) = (owner, true);
@@ -89,32 +89,33 @@ impl Owners {
                 _ => _ = self.entry(key, || owner),
             }
         }
-        self.collect_lustre_jobs(maps);
+        self.collect_request_jobs(maps);
     }
 
-    /// Takes in the Lustre job ids that requests have carried, each as the job of the processes
+    /// Takes in the job ids that requests have carried, each as the job of the processes
     /// that have it.
-    fn collect_lustre_jobs(&mut self, maps: &mut Maps) {
-        for (id, name) in maps.lustre_jobs.drain(|_| true) {
+    fn collect_request_jobs(&mut self, maps: &mut Maps) {
+        for (id, name) in maps.request_jobs.drain(|_| true) {
             let name = procfs::text(procfs::until_nul(bytemuck::bytes_of(&name))).into();
             let all = self.known.values().map(|known| &known.owner);
-            let shared = lustre_owner::of_processes(&name, all);
-            let key = Key::Probed(id);
-            // Another owner, since rows that are already written keep the job that they had.
+            let shared = client_job::of_processes(&name, all);
+            let key = OwnerKey::Probed(id);
+            // The id becomes a new owner, since rows that are already written keep the job that
+            // they had.
             if let (Some(shared), Some(known)) = (&shared, self.known.get(&key))
-                && !lustre_owner::is_same_job(shared, &known.owner)
+                && !client_job::is_same_job(shared, &known.owner)
             {
                 self.retired
                     .extend(known.recorded.then_some(known.owner.id));
                 self.known.remove(&key);
             }
-            self.entry(key, || shared.unwrap_or_else(|| lustre_owner::alone(&name)));
+            self.entry(key, || shared.unwrap_or_else(|| client_job::alone(&name)));
         }
     }
 
     /// The owner that a probe has named, recorded before this returns.
     pub fn probed(&mut self, id: u64, journal: &mut Journal) -> OwnerId {
-        self.entry(Key::Probed(id), || unannounced(id))
+        self.entry(OwnerKey::Probed(id), || unannounced(id))
             .record(journal)
     }
 
@@ -130,7 +131,7 @@ impl Owners {
         } = process.clone();
 
         self.entry(
-            Key::Job {
+            OwnerKey::Job {
                 job,
                 lustre_job,
                 why_not: unattributed,
@@ -143,23 +144,23 @@ impl Owners {
 
     /// The owner of a process that was found in /proc, recorded before this returns.
     pub fn found(&mut self, owner: &Owner, journal: &mut Journal) -> OwnerId {
-        self.entry(Key::Found(owner.pid), || owner.clone())
+        self.entry(OwnerKey::Found(owner.pid), || owner.clone())
             .record(journal)
     }
 
     /// The owner that a probe has named, without recording it.
     pub fn peek(&mut self, id: u64) -> &Owner {
-        &self.entry(Key::Probed(id), || unannounced(id)).owner
+        &self.entry(OwnerKey::Probed(id), || unannounced(id)).owner
     }
 
-    fn entry(&mut self, key: Key, describe: impl FnOnce() -> Owner) -> &mut Known {
+    fn entry(&mut self, key: OwnerKey, describe: impl FnOnce() -> Owner) -> &mut KnownOwner {
         let known = self.known.entry(key).or_insert_with(|| {
             let owner = Owner {
                 id: OwnerId(self.next_id),
                 ..describe()
             };
             self.next_id += 1;
-            Known {
+            KnownOwner {
                 owner,
                 recorded: false,
                 outdated: false,
@@ -180,14 +181,14 @@ impl Owners {
             .chain(requests.map(|(_, request)| request.call.owner))
             .collect();
         let jobs_alive: HashSet<Option<Text>> = (self.known.iter())
-            .filter(|(key, _)| matches!(key, Key::Probed(id) if alive.contains(id)))
+            .filter(|(key, _)| matches!(key, OwnerKey::Probed(id) if alive.contains(id)))
             .map(|(_, known)| known.owner.job.clone())
             .collect();
         self.known.retain(|key, known| {
             let is_alive = match key {
-                Key::Probed(id) => alive.contains(id),
-                Key::Job { job, .. } => jobs_alive.contains(job),
-                Key::Found(_) => false,
+                OwnerKey::Probed(id) => alive.contains(id),
+                OwnerKey::Job { job, .. } => jobs_alive.contains(job),
+                OwnerKey::Found(_) => false,
             };
             let stays = std::mem::replace(&mut known.wanted, is_alive) || is_alive;
             self.retired
@@ -229,7 +230,7 @@ impl Owners {
     }
 }
 
-impl Known {
+impl KnownOwner {
     fn record(&mut self, journal: &mut Journal) -> OwnerId {
         let is_outdated = std::mem::take(&mut self.outdated);
         if !std::mem::replace(&mut self.recorded, true) || is_outdated {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use fstrace_common::identity::{PIECE_BYTES, PIECES_PER_ROUND, ROUNDS, VARIABLE_VALUE_BYTES};
 
 use super::cgroup::{self, CgroupJob};
-use super::job::Variables;
+use super::job::JobVariables;
 use crate::bounded;
+use crate::kernel::procfs;
 use crate::model::Text;
-use crate::trace::procfs;
 
 /// Reading an environment waits for the process's memory lock, which a hung page fault holds.
 const LIMIT: Duration = Duration::from_millis(400);
@@ -25,7 +25,7 @@ pub struct OlderProcess {
     pub cgroup: Option<CgroupJob>,
     /// The job's number, if this is a `slurmstepd`.
     pub stepd_job: Option<Text>,
-    pub variables: Option<Variables>,
+    pub variables: Option<JobVariables>,
 }
 
 /// Reads the processes, keeping only the variables `names` of each one's environment.
@@ -82,7 +82,7 @@ fn stepd_job(pid: u32) -> Option<Text> {
     job.parse::<u64>().is_ok().then(|| job.into())
 }
 
-pub fn variables(pid: u32, names: &[Text]) -> Option<Variables> {
+pub fn variables(pid: u32, names: &[Text]) -> Option<JobVariables> {
     pick(
         std::fs::File::open(procfs::of_process(pid, "environ")).ok()?,
         names,
@@ -90,10 +90,10 @@ pub fn variables(pid: u32, names: &[Text]) -> Option<Variables> {
 }
 
 /// Nothing for an environment that is larger than the probes would read.
-fn pick(environment: impl Read, names: &[Text]) -> Option<Variables> {
+fn pick(environment: impl Read, names: &[Text]) -> Option<JobVariables> {
     const MOST_BYTES: u64 = PIECE_BYTES as u64 * PIECES_PER_ROUND as u64 * ROUNDS;
     let mut reader = BufReader::with_capacity(64 * 1024, environment.take(MOST_BYTES));
-    let mut variables = Variables {
+    let mut variables = JobVariables {
         known: names.len(),
         values: Vec::new(),
     };

@@ -10,48 +10,50 @@ use fstrace_common::identity::{
 };
 
 use super::cgroup::CgroupJob;
-use super::job::{Evidence, SCHEDULER_VARIABLES, SluidNumbers, Variables};
-use super::lustre::{Caller, JobId, JobIdSettings, Lookup, Mode};
+use super::client_job::{CallingThread, JobId, JobIdRule, JobVariable};
+use super::job::{JobEvidence, JobVariables, SCHEDULER_VARIABLES, SluidNumbers};
 use super::older::{self, OlderProcess};
 use super::users::UserNames;
+use crate::kernel::procfs::{self, until_nul};
 use crate::kernel::{Maps, monotonic_ns};
 use crate::model::{JobSource, Owner, Text, Unattributed};
 use crate::room;
+use crate::trace::client::Clients;
 use crate::trace::journal::Journal;
-use crate::trace::procfs::{self, until_nul};
 
-pub struct Resolver {
+pub struct OwnerResolver {
     /// The variables that are looked for, in the order of their slots.
     names: Vec<Text>,
-    /// Those of `--job-var`.
+    /// The variables that `--job-var` names.
     job_variables: Vec<String>,
-    lustre: Option<JobIdSettings>,
+    /// An owner has room for one client's id.
+    client_ids: Option<Box<dyn JobIdRule>>,
     older: HashMap<u32, OlderProcess>,
     older_read_ns: u64,
-    environments: Recent<Variables>,
-    /// Only those that name a job.
-    cgroups: Recent<CgroupJob>,
+    environments: RecentlyUsed<JobVariables>,
+    /// Only the cgroups that name a job.
+    cgroups: RecentlyUsed<CgroupJob>,
     sluids: SluidNumbers,
     users: UserNames,
 }
 
-impl Resolver {
-    pub fn new(job_variables: &[String]) -> Self {
+impl OwnerResolver {
+    pub fn new(job_variables: &[String], clients: Clients) -> Self {
         let mut resolver = Self {
             names: Vec::new(),
             job_variables: job_variables.to_vec(),
-            lustre: JobIdSettings::read(),
+            client_ids: clients.iter().find_map(|it| it.job_ids).map(|read| read()),
             older: HashMap::new(),
             older_read_ns: 0,
-            environments: Recent::default(),
-            cgroups: Recent::default(),
+            environments: RecentlyUsed::default(),
+            cgroups: RecentlyUsed::default(),
             sluids: SluidNumbers::default(),
             users: UserNames::new(),
         };
-        let lustre = resolver.lustre_variable().map(str::to_owned);
+        let of_client = resolver.client_variable().map(str::to_owned);
         for name in SCHEDULER_VARIABLES
             .into_iter()
-            .chain(job_variables.iter().chain(&lustre).map(String::as_str))
+            .chain(job_variables.iter().chain(&of_client).map(String::as_str))
         {
             if resolver.slot(name).is_none() {
                 resolver.names.push(name.into());
@@ -85,16 +87,13 @@ impl Resolver {
         }
     }
 
-    /// Notices when Lustre is loaded, or its job ids are set up anew.
-    pub fn follow_lustre(&mut self, maps: &mut Maps, journal: &mut Journal) {
-        let now = JobIdSettings::read();
-        if now.is_some() && self.lustre.is_some() && now != self.lustre {
-            let text = "Lustre's job id settings changed; processes that were seen before keep their old id";
-            journal.warn(text.to_owned());
+    /// Notices when a client is loaded, or its job ids are set up anew.
+    pub fn follow_client_ids(&mut self, maps: &mut Maps, journal: &mut Journal) {
+        if let Some(warning) = self.client_ids.as_mut().and_then(|it| it.refresh()) {
+            journal.warn(warning.to_owned());
         }
-        self.lustre = now;
         if let Some(name) = self
-            .lustre_variable()
+            .client_variable()
             .filter(|name| self.slot(name).is_none())
             .map(Text::from)
             && self.names.len() < VARIABLES
@@ -158,7 +157,7 @@ impl Resolver {
         };
         let evidence = if process.cgroups[0] == cgroup::NONE {
             let older = pid.and_then(older);
-            Evidence {
+            JobEvidence {
                 cgroup: older.and_then(|it| it.cgroup.clone()),
                 cgroup_unknown: older.is_none(),
                 variables,
@@ -169,15 +168,14 @@ impl Resolver {
                 .iter()
                 .find_map(|key| self.cgroups.get(*key))
                 .cloned();
-            Evidence {
+            JobEvidence {
                 cgroup,
                 cgroup_unknown: process.cgroups.contains(&cgroup::UNKNOWN),
                 variables,
             }
         };
         owner.ancestors = ancestors(process);
-        self.add_older_ancestors(&mut owner);
-        evidence.attribute(&mut owner, &self.job_variables, &mut self.sluids);
+
         let Announcement {
             thread_comm,
             tid,
@@ -185,18 +183,17 @@ impl Resolver {
             fsgid,
             ..
         } = *announcement;
-        let caller = Caller {
+        let caller = CallingThread {
             comm: until_nul(&thread_comm),
             tid,
             fsuid,
             fsgid,
-            variable: Lookup::Unknown,
+            variable: JobVariable::Unknown,
         };
-        self.add_lustre_job(&mut owner, caller, evidence.variables.as_ref());
-        owner
+        self.attributed(owner, &evidence, caller)
     }
 
-    /// The owner of a process that [`Resolver::read_older`] has read.
+    /// The owner of a process that [`OwnerResolver::read_older`] has read.
     pub fn older(&mut self, pid: u32) -> Owner {
         self.of_proc(pid, self.older.get(&pid).cloned(), Vec::new())
     }
@@ -220,7 +217,7 @@ impl Resolver {
                 ..Owner::default()
             };
         };
-        let mut owner = Owner {
+        let owner = Owner {
             pid: Some(pid),
             ancestors,
             ..self.named(&process.comm, process.uid)
@@ -231,22 +228,33 @@ impl Resolver {
                 ..owner
             };
         }
-        self.add_older_ancestors(&mut owner);
-        let evidence = Evidence {
+        let evidence = JobEvidence {
             cgroup: process.cgroup,
             cgroup_unknown: false,
             variables: process.variables,
         };
-        evidence.attribute(&mut owner, &self.job_variables, &mut self.sluids);
+
         let (fsuid, fsgid) = (process.uid, process.gid);
-        let caller = Caller {
+        let caller = CallingThread {
             comm: &process.comm,
             tid: pid,
             fsuid,
             fsgid,
-            variable: Lookup::Unknown,
+            variable: JobVariable::Unknown,
         };
-        self.add_lustre_job(&mut owner, caller, evidence.variables.as_ref());
+        self.attributed(owner, &evidence, caller)
+    }
+
+    /// Completes the owner of a user's process with its older ancestors and its job.
+    fn attributed(
+        &mut self,
+        mut owner: Owner,
+        evidence: &JobEvidence,
+        caller: CallingThread,
+    ) -> Owner {
+        self.add_older_ancestors(&mut owner);
+        evidence.attribute(&mut owner, &self.job_variables, &mut self.sluids);
+        self.add_client_job(&mut owner, caller, evidence.variables.as_ref());
         owner
     }
 
@@ -264,7 +272,8 @@ impl Resolver {
     }
 
     fn add_older_ancestors(&self, owner: &mut Owner) {
-        // A full chain has lost its older end.
+        // A chain that is full has already lost its oldest ancestors, so nothing can be joined to
+        // it.
         let Some(oldest) = owner
             .ancestors
             .last()
@@ -285,21 +294,24 @@ impl Resolver {
             .extend(std::iter::successors(parent(&oldest), parent).take(ANCESTORS));
     }
 
-    fn add_lustre_job(&self, owner: &mut Owner, caller: Caller, variables: Option<&Variables>) {
-        let Some(settings) = &self.lustre else { return };
-        let variable =
-            self.lustre_variable()
-                .zip(variables)
-                .map_or(Lookup::Unknown, |(name, variables)| {
-                    match variables.bytes(name) {
-                        Some(value) => Lookup::Set(value),
-                        None if self.slot(name).is_some_and(|slot| slot < variables.known) => {
-                            Lookup::Unset
-                        }
-                        None => Lookup::Unknown,
-                    }
-                });
-        let id = settings.job_id(&Caller { variable, ..caller });
+    fn add_client_job(
+        &self,
+        owner: &mut Owner,
+        caller: CallingThread,
+        variables: Option<&JobVariables>,
+    ) {
+        let Some(rule) = &self.client_ids else { return };
+        let variable = self.client_variable().zip(variables).map_or(
+            JobVariable::Unknown,
+            |(name, variables)| match variables.bytes(name) {
+                Some(value) => JobVariable::Set(value),
+                None if self.slot(name).is_some_and(|slot| slot < variables.known) => {
+                    JobVariable::Unset
+                }
+                None => JobVariable::Unknown,
+            },
+        );
+        let id = rule.job_id(&CallingThread { variable, ..caller });
         if let JobId::Known(id) = &id {
             owner.lustre_job = Some(procfs::text(id).into());
         }
@@ -313,18 +325,15 @@ impl Resolver {
         }
     }
 
-    fn lustre_variable(&self) -> Option<&str> {
-        let Mode::Variable(name) = &self.lustre.as_ref()?.mode else {
-            return None;
-        };
-        Some(name)
+    fn client_variable(&self) -> Option<&str> {
+        self.client_ids.as_ref()?.variable()
     }
 
     fn slot(&self, name: &str) -> Option<usize> {
         self.names.iter().position(|it| it == name)
     }
 
-    fn variables(&self, environment: &Environment) -> Variables {
+    fn variables(&self, environment: &Environment) -> JobVariables {
         let values = self
             .names
             .iter()
@@ -333,7 +342,7 @@ impl Resolver {
         let values = values
             .map(|(name, value)| (name.clone(), until_nul(value).to_vec()))
             .collect();
-        Variables {
+        JobVariables {
             known: environment.known as usize,
             values,
         }
@@ -357,15 +366,15 @@ fn job_of(path: &CgroupPath) -> Option<CgroupJob> {
 
 /// A table whose entries go when two sweeps in a row find them unused. One would not do: a
 /// process may have exited while its announcement is still queued.
-struct Recent<T>(HashMap<u64, (T, bool)>);
+struct RecentlyUsed<T>(HashMap<u64, (T, bool)>);
 
-impl<T> Default for Recent<T> {
+impl<T> Default for RecentlyUsed<T> {
     fn default() -> Self {
         Self(HashMap::new())
     }
 }
 
-impl<T> Recent<T> {
+impl<T> RecentlyUsed<T> {
     fn insert(&mut self, key: u64, value: T) {
         self.0.insert(key, (value, true));
     }

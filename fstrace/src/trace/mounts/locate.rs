@@ -2,10 +2,12 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::mountinfo::{self, Entry, Line};
+use super::mountinfo::{self, MountLine, MountPlace};
+use crate::kernel::procfs;
 use crate::model::{FileSystem, Fit};
-use crate::trace::procfs;
-use crate::trace::stalled::{View, follow_links};
+use crate::trace::client::Clients;
+use crate::trace::stalled::follow_links;
+use crate::trace::stalled::view::MountView;
 
 /// Where a value of `--mount` leads.
 #[derive(Debug, PartialEq, Eq)]
@@ -15,7 +17,8 @@ pub enum Location {
         /// The mount point, or the source if that was given.
         name: PathBuf,
     },
-    /// It is on a mount of a type that is not traced, such as `nfs4`.
+    /// It is on a mount that is not traced. `kind` is its type, such as `nfs4`, or says that it is
+    /// a server's.
     Untraced {
         kind: String,
         mount_point: PathBuf,
@@ -26,37 +29,44 @@ pub enum Location {
 }
 
 pub struct MountTable {
-    /// Below which paths are looked up.
+    /// The folder below which paths are looked up.
     root: PathBuf,
     /// This process's mountinfo.
     own: String,
-    view: View,
+    view: MountView,
+    clients: Clients,
     /// The traced mounts of every namespace.
-    traced: Vec<Entry>,
+    traced: Vec<MountPlace>,
 }
 
 impl MountTable {
-    pub fn read() -> Self {
+    pub fn read(clients: Clients) -> Self {
         let own = procfs::read("/proc/self/mountinfo").unwrap_or_default();
-        Self::new("/".into(), own, mountinfo::everywhere())
+        Self::new("/".into(), own, mountinfo::everywhere(clients), clients)
     }
 
-    /// Of a node with one namespace, whose local files lie below `root`.
+    /// The table of a node with one namespace, whose local files lie below `root`.
     #[cfg(test)]
-    pub fn of(root: &Path, mountinfo: &str) -> Self {
-        Self::new(root.into(), mountinfo.into(), mountinfo::parse(mountinfo))
+    pub fn of(root: &Path, mountinfo: &str, clients: Clients) -> Self {
+        Self::new(
+            root.into(),
+            mountinfo.into(),
+            mountinfo::parse(mountinfo, clients),
+            clients,
+        )
     }
 
-    fn new(root: PathBuf, own: String, traced: Vec<Entry>) -> Self {
+    fn new(root: PathBuf, own: String, traced: Vec<MountPlace>, clients: Clients) -> Self {
         Self {
-            view: View::new(&own, &traced),
+            view: MountView::new(&own, &traced, clients),
+            clients,
             root,
             own,
             traced,
         }
     }
 
-    pub fn traced(&self) -> &[Entry] {
+    pub fn traced(&self) -> &[MountPlace] {
         &self.traced
     }
 
@@ -81,8 +91,8 @@ impl MountTable {
 
     /// `path` is as [`Self::resolve`] gives it.
     pub fn locate(&self, path: &Path) -> Location {
-        let traced = |entry: &Entry, name: &str| Location::Traced {
-            fs: entry.fs,
+        let traced = |entry: &MountPlace, name: &str| Location::Traced {
+            fs: entry.client.fs,
             name: name.into(),
         };
         if let Some(entry) = self.by_source(path) {
@@ -90,17 +100,17 @@ impl MountTable {
         }
         let fit = |mount_point: &str| Fit::of_path(Path::new(mount_point), path);
         // Of several mounts on one point, the last hides the others.
-        let lines = self.own.lines().filter_map(Line::parse);
+        let lines = self.own.lines().filter_map(MountLine::parse);
         let own = lines
             .filter_map(|line| Some((fit(&line.path())?, line)))
             .max_by_key(|(fit, _)| *fit);
         let own_fit = own.as_ref().map(|(fit, _)| *fit);
-        // One that is hidden here, or is only in another namespace, can be named all the same.
+        // A mount that is hidden here, or is only in another namespace, can be named all the same.
         let unseen = (self.traced.iter())
             .filter_map(|entry| Some((fit(&entry.path)?, entry)))
             .filter(|(fit, _)| *fit == Fit::Named || Some(*fit) > own_fit)
             .max_by_key(|(fit, _)| *fit);
-        let seen = own.as_ref().and_then(|(_, line)| line.entry());
+        let seen = own.as_ref().and_then(|(_, line)| line.entry(self.clients));
         let seen = seen.filter(|_| unseen.is_none_or(|(fit, _)| Some(fit) <= own_fit));
         if let Some(entry) = seen.as_ref().or(unseen.map(|(_, entry)| entry)) {
             return traced(entry, &entry.path);
@@ -108,13 +118,18 @@ impl MountTable {
         let Some((_, line)) = own else {
             return Location::Missing;
         };
+        let mut servers = self
+            .clients
+            .iter()
+            .filter_map(|it| it.server_mounts.as_ref());
+        let server = servers.find(|it| it.types.contains(&line.kind));
         self.dead_end(path).unwrap_or_else(|| Location::Untraced {
-            kind: line.kind.to_owned(),
+            kind: server.map_or(line.kind, |it| it.title).to_owned(),
             mount_point: line.path().into(),
         })
     }
 
-    fn by_source(&self, wanted: &Path) -> Option<&Entry> {
+    fn by_source(&self, wanted: &Path) -> Option<&MountPlace> {
         let mut entries = self.traced.iter();
         entries.find(|entry| Path::new(&entry.source) == wanted)
     }
@@ -142,6 +157,8 @@ impl MountTable {
 
 #[cfg(test)]
 mod tests {
+    use crate::fs::tracing::clients;
+    use crate::fs::{ceph::CEPH, gluster::GLUSTER};
     use std::fs;
     use std::os::unix::fs::symlink;
 
@@ -169,8 +186,8 @@ mod tests {
         ] {
             symlink(target, root.path().join(link)).unwrap();
         }
-        let traced = mountinfo::parse(&format!("{own}{elsewhere}"));
-        let table = MountTable::new(root.path().into(), own.into(), traced);
+        let traced = mountinfo::parse(&format!("{own}{elsewhere}"), clients());
+        let table = MountTable::new(root.path().into(), own.into(), traced, clients());
         let traced = |fs, name: &str| Location::Traced {
             fs,
             name: name.into(),
@@ -180,11 +197,11 @@ mod tests {
             mount_point: mount_point.into(),
         };
         for (wanted, expected) in [
-            ("/mnt/fs/", traced(crate::fs::ceph::CEPH, "/mnt/fs")),
-            ("/mnt/fs/a/b", traced(crate::fs::ceph::CEPH, "/mnt/fs")),
-            ("/scratch/a", traced(crate::fs::ceph::CEPH, "/mnt/fs")),
-            ("a:/", traced(crate::fs::ceph::CEPH, "a:/")),
-            ("/box/a", traced(crate::fs::gluster::GLUSTER, "/box")),
+            ("/mnt/fs/", traced(CEPH, "/mnt/fs")),
+            ("/mnt/fs/a/b", traced(CEPH, "/mnt/fs")),
+            ("/scratch/a", traced(CEPH, "/mnt/fs")),
+            ("a:/", traced(CEPH, "a:/")),
+            ("/box/a", traced(GLUSTER, "/box")),
             ("/mnt/fs/tmp/a", untraced("tmpfs", "/mnt/fs/tmp")),
             ("/mnt/fs/../../var", untraced("xfs", "/")),
             ("/home/me", untraced("nfs4", "/home")),

@@ -1,67 +1,62 @@
 //! Follows the mounts of every namespace as they come and go.
 
-mod instance;
 pub mod locate;
 pub mod mountinfo;
-mod superblocks;
+pub mod superblocks;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fstrace_common::identity::mount;
 
-use self::mountinfo::Entry;
-pub use self::superblocks::Superblock;
-use self::superblocks::Superblocks;
+use self::mountinfo::MountPlace;
+use self::superblocks::{Superblock, Superblocks};
 use super::backoff::Backoff;
+use super::client::{ClientRef, Clients};
 use super::journal::Journal;
-use crate::kernel::{Btf, KernelMemory, Maps, Peeker, monotonic_ns};
-use crate::model::{EventKind, FileSystem, Filter, Layer, Mount, MountId, Record};
+use crate::kernel::{Btf, KernelMemory, KernelReader, Maps, monotonic_ns};
+use crate::model::{EventKind, Filter, Layer, Mount, MountId, Record};
 
-/// Calls that were counted before a mount went are read well within this time.
+/// A mount that has gone is kept this long, for the calls that were counted before it went.
 const REMEMBERED_FOR: Duration = Duration::from_secs(30);
 
 /// A mount is on its superblock's list before it is in a namespace, mostly for a moment. One that
 /// `umount -l` has taken out of its namespace stays so, and each search reads all of /proc.
 const SEARCHES: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(60));
 
-pub const fn fs_code(fs: FileSystem) -> u32 {
-    match fs {
-        crate::fs::lustre::LUSTRE => mount::LUSTRE,
-        crate::fs::ceph::CEPH => mount::CEPH,
-        _ => mount::GLUSTER,
-    }
-}
-
 pub struct Mounts {
+    pub clients: Clients,
     superblocks: Superblocks,
     /// By the probes' id.
-    known: HashMap<u32, Known>,
+    known: HashMap<u32, KnownMount>,
     next_id: u32,
     /// Mounts that are found from now on are new, and not just new to this run.
     started: bool,
 }
 
-pub struct Known {
+pub struct KnownMount {
     pub mount: Mount,
+    pub client: ClientRef,
     /// Nothing for a mount that was gone before it could be looked at.
     pub superblock: Option<Superblock>,
-    pub places: Vec<Entry>,
+    pub places: Vec<MountPlace>,
     mount_ids: Option<Vec<u32>>,
-    /// For its places, while it has mounts that no process is seen to have.
+    /// Paces the search for its places, while it has mounts that no process is seen to have.
     searches: Backoff,
     /// What was last recorded of it.
     recorded: Option<Mount>,
-    /// Its appearance has been told of. A call on it may have had it recorded before that.
+    /// Its `mounted` event has been given. A call on the mount may have had it recorded before
+    /// that.
     greeted: bool,
     gone_since: Option<Instant>,
 }
 
 impl Mounts {
-    pub fn new(btf: &Btf) -> Result<Self> {
+    pub fn new(btf: &Btf, clients: Clients) -> Result<Self> {
         Ok(Self {
-            superblocks: Superblocks::new(btf)?,
+            clients,
+            superblocks: Superblocks::new(btf, clients)?,
             known: HashMap::new(),
             next_id: 1,
             started: false,
@@ -72,7 +67,7 @@ impl Mounts {
     pub fn follow(&mut self, maps: &mut Maps, filter: &Filter, journal: &mut Journal) {
         // Read first, so that an entry that a probe adds during the walk is not taken for stale.
         let registered = maps.mounts.entries();
-        let memory = Peeker::new(maps);
+        let memory = KernelReader::new(maps);
         let listing = memory
             .current_task()
             .and_then(|task| (0..3).find_map(|_| self.superblocks.list(&memory, task)));
@@ -119,15 +114,19 @@ impl Mounts {
         for superblock in listing
             .clients
             .into_iter()
-            .filter(|it| filter.admits_file_system(it.fs))
+            .filter(|it| filter.admits_file_system(it.client.fs))
         {
-            let new_id = mount::new(monotonic_ns(), superblock.address, fs_code(superblock.fs));
+            let draw_id = || mount::new(monotonic_ns(), superblock.address, superblock.client.kind);
+            let mut new_id = draw_id();
+            while self.known.contains_key(&new_id) {
+                new_id = draw_id();
+            }
             if let Some(id) = maps.mounts.get_or_insert(superblock.address, new_id) {
                 let known = self.entry(id);
                 (known.superblock, known.gone_since) = (Some(superblock), None);
             }
         }
-        self.find_places(&Peeker::new(maps));
+        self.find_places(&KernelReader::new(maps));
     }
 
     /// Reads mountinfo only when a superblock's mounts have changed, or have yet to be found.
@@ -149,33 +148,31 @@ impl Mounts {
             let unplaced =
                 known.places.is_empty() && ids.as_ref().is_none_or(|ids| !ids.is_empty());
             if (has_changed || unplaced) && known.searches.take_turn(Instant::now()) {
-                let entries: &Vec<Entry> = everywhere.get_or_insert_with(mountinfo::everywhere);
-                let is_its = |entry: &&Entry| {
+                let entries: &Vec<MountPlace> =
+                    everywhere.get_or_insert_with(|| mountinfo::everywhere(self.clients));
+                let is_its = |entry: &&MountPlace| {
                     entry.device == superblock.device
                         && ids
                             .as_ref()
                             .is_none_or(|ids| ids.binary_search(&entry.id).is_ok())
                 };
                 let places: Vec<_> = entries.iter().filter(is_its).cloned().collect();
-                // One that is lazily unmounted keeps the name that it had.
+                // A mount that is lazily unmounted keeps the name that it had.
                 if !places.is_empty() {
                     known.places = places;
                 }
                 known.mount_ids = ids;
             }
-            known.mount.instance = known.mount.instance.take().or_else(|| match superblock.fs {
-                crate::fs::lustre::LUSTRE => instance::lustre(superblock.address),
-                crate::fs::ceph::CEPH => {
-                    instance::ceph(&self.superblocks.backing_name(memory, superblock)?)
-                }
-                _ => None,
-            });
+            if let (None, Some(find)) = (&known.mount.instance, known.client.instance) {
+                let backing_name = self.superblocks.backing_name(memory, superblock);
+                known.mount.instance = find(superblock.address, backing_name.as_deref());
+            }
             known.name_after_places();
         }
     }
 
     /// Records the mounts that are new or better known. `top_layer` tells a file system's.
-    pub fn record(&mut self, top_layer: impl Fn(FileSystem) -> Layer, journal: &mut Journal) {
+    pub fn record(&mut self, top_layer: impl Fn(ClientRef) -> Layer, journal: &mut Journal) {
         let mut live: Vec<_> = self
             .known
             .values_mut()
@@ -183,7 +180,7 @@ impl Mounts {
             .collect();
         live.sort_by_key(|known| known.mount.id);
         for known in live {
-            known.mount.top_layer = top_layer(known.mount.fs);
+            known.mount.top_layer = top_layer(known.client);
             let is_new = !std::mem::replace(&mut known.greeted, true) && self.started;
             known.record(journal);
             if is_new {
@@ -198,22 +195,18 @@ impl Mounts {
     }
 
     /// The mount that a probe has named, recorded before this returns.
-    pub fn resolve(&mut self, id: u32, journal: &mut Journal) -> &Known {
+    pub fn resolve(&mut self, id: u32, journal: &mut Journal) -> &KnownMount {
         let known = self.entry(id);
         known.record(journal);
         known
     }
 
-    fn entry(&mut self, id: u32) -> &mut Known {
+    fn entry(&mut self, id: u32) -> &mut KnownMount {
         self.known.entry(id).or_insert_with(|| {
-            let is_its = |fs: &FileSystem| fs_code(*fs) == mount::fs(id);
+            let client = ClientRef::of_mount(self.clients, id);
             let mount = Mount {
                 id: MountId(self.next_id),
-                fs: crate::fs::traced()
-                    .map(|it| it.id)
-                    .into_iter()
-                    .find(is_its)
-                    .unwrap_or(crate::fs::gluster::GLUSTER),
+                fs: client.fs,
                 path: None,
                 source: None,
                 aliases: Vec::new(),
@@ -222,8 +215,9 @@ impl Mounts {
             };
             self.next_id += 1;
             let gone_since = Some(Instant::now());
-            Known {
+            KnownMount {
                 mount,
+                client,
                 superblock: None,
                 places: Vec::new(),
                 mount_ids: None,
@@ -236,7 +230,7 @@ impl Mounts {
     }
 
     /// With the probes' id of each.
-    pub fn live(&self) -> impl Iterator<Item = (u32, &Known)> {
+    pub fn live(&self) -> impl Iterator<Item = (u32, &KnownMount)> {
         self.known
             .iter()
             .filter(|(_, known)| known.gone_since.is_none())
@@ -244,17 +238,19 @@ impl Mounts {
     }
 
     /// Where they are seen, in every namespace.
-    pub fn places(&self) -> Vec<Entry> {
+    pub fn places(&self) -> Vec<MountPlace> {
         self.live().flat_map(|(_, it)| it.places.clone()).collect()
     }
 
-    pub fn file_systems(&self) -> BTreeSet<FileSystem> {
-        self.live().map(|(_, known)| known.mount.fs).collect()
+    /// The clients that have a mount now.
+    pub fn mounted_clients(&self) -> Vec<ClientRef> {
+        let is_mounted = |client: &ClientRef| self.live().any(|(_, it)| it.client == *client);
+        self.clients.iter().copied().filter(is_mounted).collect()
     }
 
     /// The probes' id of the mount whose superblock is, or lately was, at an address that `is_its`.
     pub fn at_address(&self, is_its: impl Fn(u64) -> bool) -> Option<u32> {
-        let there = |known: &Known| {
+        let there = |known: &KnownMount| {
             known
                 .superblock
                 .as_ref()
@@ -267,7 +263,7 @@ impl Mounts {
     }
 }
 
-impl Known {
+impl KnownMount {
     pub fn name(&self) -> String {
         self.mount.path.as_ref().map_or_else(
             || format!("a {} file system", self.mount.fs),

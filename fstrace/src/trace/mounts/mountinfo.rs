@@ -4,32 +4,32 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use crate::bounded;
-use crate::model::FileSystem;
-use crate::trace::procfs;
+use crate::kernel::procfs;
+use crate::trace::client::{ClientRef, Clients};
 
 const LIMIT: Duration = Duration::from_secs(1);
 
 /// One place where a file system of interest is mounted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
+#[derive(Clone, Debug)]
+pub struct MountPlace {
     pub id: u32,
     /// As the kernel encodes it.
     pub device: u32,
     /// The folder of the file system that is seen there.
     pub root: String,
     pub path: String,
-    pub fs: FileSystem,
+    pub client: ClientRef,
     pub source: String,
 }
 
-pub fn of_process(pid: u32) -> Vec<Entry> {
+pub fn of_process(pid: u32, clients: &[ClientRef]) -> Vec<MountPlace> {
     procfs::read(procfs::of_process(pid, "mountinfo"))
-        .map(|text| parse(&text))
+        .map(|text| parse(&text, clients))
         .unwrap_or_default()
 }
 
 /// This process's view first, and then the others in the order of their oldest processes.
-pub fn everywhere() -> Vec<Entry> {
+pub fn everywhere(clients: Clients) -> Vec<MountPlace> {
     let mut pids = procfs::numbers("/proc");
     pids.sort_unstable();
     pids.insert(0, std::process::id());
@@ -40,20 +40,20 @@ pub fn everywhere() -> Vec<Entry> {
     let mut views = bounded::map(
         pids.into_iter().enumerate().collect(),
         LIMIT,
-        |(rank, pid)| Some((rank, of_process(pid))),
+        move |(rank, pid)| Some((rank, of_process(pid, clients))),
     );
     views.sort_by_key(|(rank, _)| *rank);
     views.into_iter().flat_map(|(_, entries)| entries).collect()
 }
 
-pub fn parse(text: &str) -> Vec<Entry> {
+pub fn parse(text: &str, clients: &[ClientRef]) -> Vec<MountPlace> {
     text.lines()
-        .filter_map(|line| Line::parse(line)?.entry())
+        .filter_map(|line| MountLine::parse(line)?.entry(clients))
         .collect()
 }
 
 /// A mount of any type. Its fields are still escaped.
-pub struct Line<'a> {
+pub struct MountLine<'a> {
     id: &'a str,
     device: &'a str,
     root: &'a str,
@@ -63,7 +63,7 @@ pub struct Line<'a> {
     pub options: &'a str,
 }
 
-impl<'a> Line<'a> {
+impl<'a> MountLine<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         let (place, what) = line.split_once(" - ")?;
         let [id, _, device, root, path, ..] = place.split(' ').collect::<Vec<_>>()[..] else {
@@ -88,23 +88,15 @@ impl<'a> Line<'a> {
     }
 
     /// Nothing for a mount that is of no interest.
-    pub fn entry(&self) -> Option<Entry> {
-        let fs = match self.kind {
-            "ceph" => crate::fs::ceph::CEPH,
-            "fuse.glusterfs" => crate::fs::gluster::GLUSTER,
-            // A server's targets have this type too.
-            "lustre" if !self.options.split(',').any(|it| it.starts_with("svname=")) => {
-                crate::fs::lustre::LUSTRE
-            }
-            _ => return None,
-        };
+    pub fn entry(&self, clients: &[ClientRef]) -> Option<MountPlace> {
+        let client = *clients.iter().find(|it| it.is_mounted_as(self))?;
         let (major, minor) = self.device.split_once(':')?;
-        Some(Entry {
+        Some(MountPlace {
             id: self.id.parse().ok()?,
             device: major.parse::<u32>().ok()? << 20 | minor.parse::<u32>().ok()?,
             root: unescape(self.root),
             path: self.path(),
-            fs,
+            client,
             source: unescape(self.source),
         })
     }
@@ -128,6 +120,7 @@ fn unescape(field: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fs::{gluster::GLUSTER, lustre::LUSTRE, tracing::clients};
 
     #[test]
     fn only_client_mounts_are_listed() {
@@ -137,19 +130,15 @@ mod tests {
              80 52 0:44 / /mnt/ssh rw - fuse.sshfs host: rw\n\
              81 52 0:45 /sub /mnt/g\\134040 rw - fuse.glusterfs gl0:/tv rw,user_id=0\n\
              nonsense",
+            clients(),
         );
         let summary: Vec<_> = entries
             .iter()
-            .map(|it| (it.fs, it.device, &*it.root, &*it.path))
+            .map(|it| (it.client.fs, it.device, &*it.root, &*it.path))
             .collect();
         let expected = [
-            (
-                crate::fs::lustre::LUSTRE,
-                1273 << 20 | 181_606,
-                "/",
-                "/mnt/my lustre",
-            ),
-            (crate::fs::gluster::GLUSTER, 45, "/sub", "/mnt/g\\040"),
+            (LUSTRE, 1273 << 20 | 181_606, "/", "/mnt/my lustre"),
+            (GLUSTER, 45, "/sub", "/mnt/g\\040"),
         ];
         assert_eq!(summary, expected);
     }

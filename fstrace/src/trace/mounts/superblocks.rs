@@ -6,35 +6,36 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 use fstrace_common::probe::Route;
 
-use crate::kernel::{Btf, KernelMemory};
-use crate::model::FileSystem;
-use crate::trace::procfs;
+use crate::kernel::{Btf, KernelMemory, procfs};
+use crate::trace::client::{ClientRef, Clients};
+use crate::trace::probes::table::route;
 
 /// A client's superblock. The same address with other members is another superblock.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Superblock {
     pub address: u64,
-    pub fs: FileSystem,
+    pub client: ClientRef,
     pub device: u32,
     /// The id of its backing device, which is never used again, where the kernel has one.
     pub serial: Option<u64>,
 }
 
 #[derive(Default)]
-pub struct Listing {
+pub struct SuperblockListing {
     pub addresses: HashSet<u64>,
-    /// Those that are fully mounted.
+    /// The superblocks of clients that are fully mounted.
     pub clients: Vec<Superblock>,
 }
 
 pub struct Superblocks {
+    clients: Clients,
     /// From a task to the superblock of its root.
     start: Route,
     list: u64,
     kind: u64,
     kind_name: u64,
     subtype: u64,
-    /// To the depth of its user namespace.
+    /// From a superblock to the depth of its user namespace.
     namespace_level: Route,
     magic: u64,
     device: u64,
@@ -56,29 +57,26 @@ const MOST_ITEMS: usize = 200_000;
 const MOST_MOUNTS: usize = 4096;
 
 impl Superblocks {
-    pub fn new(btf: &Btf) -> Result<Self> {
+    pub fn new(btf: &Btf, clients: Clients) -> Result<Self> {
         let of = |path| btf.offset(path);
-        let hops = [
-            of("task_struct.fs")?,
-            of("fs_struct.root.mnt")?,
-            of("vfsmount.mnt_sb")?,
-        ];
+
         let direct = of("mount.mnt_next_for_sb").map(|link| (link, true));
         Ok(Self {
-            start: Route {
-                offsets: hops.map(|hop| hop as i64),
-                hops: 3,
-                bias: 0,
-            },
+            clients,
+            start: route(
+                btf,
+                &["task_struct.fs", "fs_struct.root.mnt", "vfsmount.mnt_sb"],
+                None,
+            )?,
             list: of("super_block.s_list")?,
             kind: of("super_block.s_type")?,
             kind_name: of("file_system_type.name")?,
             subtype: of("super_block.s_subtype")?,
-            namespace_level: Route {
-                offsets: [of("super_block.s_user_ns")? as i64, 0, 0],
-                hops: 1,
-                bias: of("user_namespace.level")? as i64,
-            },
+            namespace_level: route(
+                btf,
+                &["super_block.s_user_ns"],
+                Some("user_namespace.level"),
+            )?,
             magic: of("super_block.s_magic")?,
             device: of("super_block.s_dev")?,
             root: of("super_block.s_root")?,
@@ -95,51 +93,52 @@ impl Superblocks {
     }
 
     /// Nothing if the list changed in a way that broke the walk.
-    pub fn list(&self, memory: &impl KernelMemory, task: u64) -> Option<Listing> {
+    pub fn list(&self, memory: &impl KernelMemory, task: u64) -> Option<SuperblockListing> {
         let first = memory.follow(task, &self.start)?;
-        let mut listing = Listing::default();
+        let mut listing = SuperblockListing::default();
         let mut kinds = HashMap::new();
         let mut address = first;
         // The list's head is passed like a superblock, and is found to be of no kind.
         while listing.addresses.len() < MOST_ITEMS && listing.addresses.insert(address) {
-            let kind = memory.pointer(address, self.kind).and_then(|kind| {
-                *kinds
+            if let Some(kind) = memory.pointer(address, self.kind) {
+                let candidates = kinds
                     .entry(kind)
-                    .or_insert_with(|| self.kind_at(memory, kind))
-            });
-            listing
-                .clients
-                .extend(kind.and_then(|fs| self.client(memory, address, fs)));
+                    .or_insert_with(|| self.clients_of_type(memory, kind));
+                let found = candidates
+                    .iter()
+                    .find_map(|client| self.client(memory, address, *client));
+                listing.clients.extend(found);
+            }
             address = memory.pointer(address, self.list)?.wrapping_sub(self.list);
         }
         (address == first).then_some(listing)
     }
 
-    fn kind_at(&self, memory: &impl KernelMemory, kind: u64) -> Option<FileSystem> {
-        match &memory.string(memory.pointer(kind, self.kind_name)?, 16)?[..] {
-            b"lustre" => Some(crate::fs::lustre::LUSTRE),
-            b"ceph" => Some(crate::fs::ceph::CEPH),
-            b"fuse" => Some(crate::fs::gluster::GLUSTER),
-            _ => None,
-        }
+    /// The clients whose superblocks have the `file_system_type` at `kind`.
+    fn clients_of_type(&self, memory: &impl KernelMemory, kind: u64) -> Vec<ClientRef> {
+        let name = memory
+            .pointer(kind, self.kind_name)
+            .and_then(|name| memory.string(name, 16));
+        let has_type = |it: &ClientRef| name.as_deref() == Some(it.fs_type.as_bytes());
+        self.clients.iter().copied().filter(has_type).collect()
     }
 
     fn client(
         &self,
         memory: &impl KernelMemory,
         address: u64,
-        fs: FileSystem,
+        client: ClientRef,
     ) -> Option<Superblock> {
-        const LUSTRE_CLIENT: u64 = 0x0bd0_0bd0;
         const BORN: u64 = 1 << 29;
-        let is_client = match fs {
-            crate::fs::lustre::LUSTRE => memory.read::<u64>(address, self.magic)? == LUSTRE_CLIENT,
-            crate::fs::ceph::CEPH => true,
-            _ => {
-                memory.string(memory.pointer(address, self.subtype)?, 16)? == b"glusterfs"
-                    && memory.read::<u32>(memory.follow(address, &self.namespace_level)?, 0)? == 0
-            }
-        };
+        let mut is_client = client
+            .magic
+            .is_none_or(|magic| memory.read(address, self.magic) == Some(magic));
+        if let Some(subtype) = client.subtype {
+            // In a user namespace anybody can mount a file system of any subtype.
+            is_client &= memory.string(memory.pointer(address, self.subtype)?, 16)?
+                == subtype.as_bytes()
+                && memory.read::<u32>(memory.follow(address, &self.namespace_level)?, 0)? == 0;
+        }
         let born = memory.read::<u64>(address, self.flags)? & BORN != 0;
         memory
             .pointer(address, self.root)
@@ -149,7 +148,7 @@ impl Superblocks {
             .and_then(|id| memory.read(memory.pointer(address, self.backing)?, id));
         Some(Superblock {
             address,
-            fs,
+            client,
             device: memory.read(address, self.device)?,
             serial,
         })
@@ -178,7 +177,7 @@ impl Superblocks {
         Some(ids)
     }
 
-    /// Such as `ceph-1`.
+    /// The name of the superblock's backing device, such as `ceph-1`.
     pub fn backing_name(
         &self,
         memory: &impl KernelMemory,

@@ -5,11 +5,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::describe::Plan;
-use super::table::SlowPath;
+use super::table::SleepSite;
 use crate::kernel::{
-    Btf, CallSite, Context, Description, Hook, KernelFunction, Link, Loader, Lookup, Peeker, Pool,
-    ProgramName, Symbols, Tracefs, call_sites,
+    Btf, BtfFunction, CallSite, Hook, KernelFunction, KernelReader, Link, Loader, Lookup, Pool,
+    ProgramName, ProgramSpec, Symbols, Tracefs, call_sites,
 };
 use crate::model::Mechanism;
 
@@ -40,24 +39,40 @@ pub fn locate<'a>(
 
 /// The programs for one function.
 #[derive(Clone, Copy)]
-pub struct Programs {
-    pub entry: ProgramName,
-    pub on_return: Option<ProgramName>,
+pub enum Programs {
+    /// The pair that times a call, at its entry and its return.
+    Call,
+    AtEntry(ProgramName),
+}
+
+impl Programs {
+    /// Each with whether it runs at the return. That one is attached first, so that no call is seen
+    /// to enter and not to return.
+    fn in_order(self) -> Vec<(ProgramName, bool)> {
+        match self {
+            Self::Call => vec![
+                (ProgramName::CallReturn, true),
+                (ProgramName::CallEnter, false),
+            ],
+            Self::AtEntry(name) => vec![(name, false)],
+        }
+    }
 }
 
 pub struct Attacher<'a> {
     pub loader: &'a Loader,
     pub btf: &'a Arc<Btf>,
     pub symbols: &'a Symbols,
-    pub memory: Peeker<'a>,
-    /// Or why there are no kprobes.
+    pub memory: KernelReader<'a>,
+    /// The error says why there are no kprobes.
     pub tracefs: Result<&'a Tracefs, String>,
-    /// Or why fentry is not to be tried.
+    /// The error says why fentry is not to be tried.
     pub fentry: Result<(), String>,
     pub pool: Pool,
     pub module_btfs: HashMap<String, Option<Arc<Btf>>>,
 }
 
+/// Probes that stay attached until their links are dropped.
 pub struct Attached {
     pub mechanism: Mechanism,
     pub links: Vec<Link>,
@@ -79,39 +94,27 @@ impl Attacher<'_> {
         &mut self,
         site: KernelFunction,
         programs: Programs,
-        plan: &Plan,
+        plan: &ProgramSpec,
     ) -> Result<Attached> {
-        let no_fentry = match self.by_fentry(site, programs, plan) {
-            Ok(links) => {
-                return Ok(Attached {
-                    mechanism: Mechanism::Fentry,
-                    links,
-                });
+        let (mechanism, links) = match self.by_fentry(site, programs, plan) {
+            Ok(links) => (Mechanism::Fentry, links),
+            Err(no_fentry) => {
+                log::info!("{}: using kprobes, as {no_fentry:#}", site.name);
+                (Mechanism::Kprobe, self.by_kprobe(site, programs, plan)?)
             }
-            Err(error) => error,
         };
-        log::info!("{}: using kprobes, as {no_fentry:#}", site.name);
-        let links = self.by_kprobe(site, programs, plan)?;
-        Ok(Attached {
-            mechanism: Mechanism::Kprobe,
-            links,
-        })
+        Ok(Attached { mechanism, links })
     }
 
     /// Puts the entry program on each call of a slow path, and the return program after it. So it
     /// needs no pool, and cuts no stack short.
-    pub fn attach_slow_path(&self, path: &SlowPath, plan: &Plan) -> Result<Attached> {
+    pub fn attach_slow_path(&self, path: &SleepSite, plan: &ProgramSpec) -> Result<Attached> {
         let tracefs = self.tracefs.clone().map_err(|reason| anyhow!(reason))?;
         let sites = self.sites_of(path);
         if sites.is_empty() {
             bail!("its slow path cannot be found in this kernel, so only stacks show these waits");
         }
-        let description = Description {
-            probe: plan.probe,
-            words: plan.words,
-            context: Context::Registers,
-        };
-        let load = |name| self.loader.load(name, Hook::Probe, &description);
+        let load = |name| self.loader.load(name, Hook::Probe, plan);
         let (entry, on_return) = (
             load(ProgramName::CallEnter)?,
             load(ProgramName::CallReturn)?,
@@ -135,9 +138,9 @@ impl Attacher<'_> {
 
     fn sites_of(
         &self,
-        SlowPath {
+        SleepSite {
             callers, callees, ..
-        }: &SlowPath,
+        }: &SleepSite,
     ) -> Vec<CallSite> {
         let address =
             |name: &&'static str| locate(self.symbols, &[name], callees.module).ok()??.address;
@@ -151,7 +154,7 @@ impl Attacher<'_> {
         &mut self,
         site: KernelFunction,
         programs: Programs,
-        plan: &Plan,
+        plan: &ProgramSpec,
     ) -> Result<Vec<Link>> {
         self.fentry.clone().map_err(|reason| anyhow!(reason))?;
         let module = site.module;
@@ -160,54 +163,40 @@ impl Attacher<'_> {
         else {
             bail!("it has no BTF");
         };
-        let context = Context::Trampoline {
+        let function = BtfFunction {
+            module,
+            id: function,
             arguments: prototype.arguments.len(),
         };
-        let mut description = Description {
-            probe: plan.probe,
-            words: plan.words,
-            context,
+        let mut plan = *plan;
+        plan.probe.trampoline = 1;
+        let attach = |(name, at_return)| {
+            let hook = if at_return { Hook::Fexit } else { Hook::Fentry };
+            Link::trampoline(&self.loader.load(name, hook(function), &plan)?)
         };
-        description.probe.trampoline = 1;
-        let on_return = programs
-            .on_return
-            .map(|name| (name, Hook::Fexit { module, function }));
-        // The return comes first, so that no call is seen to enter and not to return.
-        let hooks = on_return
-            .into_iter()
-            .chain([(programs.entry, Hook::Fentry { module, function })]);
-        hooks
-            .map(|(name, hook)| Link::trampoline(&self.loader.load(name, hook, &description)?))
-            .collect()
+        programs.in_order().into_iter().map(attach).collect()
     }
 
     pub fn by_kprobe(
         &self,
         site: KernelFunction,
         programs: Programs,
-        plan: &Plan,
+        plan: &ProgramSpec,
     ) -> Result<Vec<Link>> {
         let tracefs = self.tracefs.clone().map_err(|reason| anyhow!(reason))?;
-        let mut description = Description {
-            probe: plan.probe,
-            words: plan.words,
-            context: Context::Registers,
-        };
+        let mut plan = *plan;
         // Elsewhere the return address is in a register, not at the stack pointer.
         if cfg!(target_arch = "x86_64") {
-            description.probe.guard = TRAMPOLINES
+            plan.probe.guard = TRAMPOLINES
                 .iter()
                 .find_map(|it| locate(self.symbols, &[it], "").ok()??.address)
                 .unwrap_or(0);
         }
         // The later probe also runs first, and so sees the stack before a return probe alters it.
-        let on_return = programs.on_return.map(|name| (name, Some(self.pool)));
-        let probes = on_return.into_iter().chain([(programs.entry, None)]);
-        probes
-            .map(|(name, pool)| {
-                let program = self.loader.load(name, Hook::Probe, &description)?;
-                Link::kprobe(&program, tracefs, site, pool)
-            })
-            .collect()
+        let attach = |(name, at_return): (_, bool)| {
+            let program = self.loader.load(name, Hook::Probe, &plan)?;
+            Link::kprobe(&program, tracefs, site, at_return.then_some(self.pool))
+        };
+        programs.in_order().into_iter().map(attach).collect()
     }
 }

@@ -8,31 +8,30 @@ use fstrace_common::count::{Books, COMPLETERS};
 use fstrace_common::probe::Probe;
 
 use super::attacher::{Attacher, Programs, locate};
-use super::describe::Plan;
 use super::table::route;
-use crate::kernel::{Link, Maps, ProgramName, Words};
+use crate::kernel::{Link, Maps, ProgramName, ProgramSpec, Words};
 use crate::model::{Layer, Op};
-use crate::trace::journal::State;
+use crate::trace::journal::ProbeReport;
 
-/// libaio's and io_uring's. A kernel may be built without either.
+/// The functions that complete libaio's and io_uring's calls. A kernel may be built without either.
 pub const FUNCTIONS: [&str; COMPLETERS] = ["aio_complete_rw", "io_complete_rw"];
 
-/// They give way to so many of other file systems' calls in one period.
+/// The probes are detached when this many of other file systems' calls pass them in one period.
 const BYSTANDERS: u64 = 1000;
 const PERIOD: Duration = Duration::from_secs(1);
-/// But not for this long after a traced file system has had such a call.
+/// The probes stay for this long after a traced file system has had an asynchronous call.
 const KEPT_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
-pub struct Completions {
+pub struct AioCompletions {
     links: Vec<Link>,
-    demand: Demand,
+    demand: AioDemand,
     /// Set by the last attempt to attach, until they give way.
-    tried: Option<Vec<State>>,
+    tried: Option<Vec<ProbeReport>>,
 }
 
-impl Completions {
-    /// Whether they are wanted, and not tried yet.
+impl AioCompletions {
+    /// Whether the probes are wanted, and have not been tried yet.
     pub fn is_due(&self) -> bool {
         self.tried.is_none() && !self.demand.has_given_way
     }
@@ -41,7 +40,7 @@ impl Completions {
         !self.links.is_empty()
     }
 
-    pub fn states(&self) -> &[State] {
+    pub fn states(&self) -> &[ProbeReport] {
         self.tried.as_deref().unwrap_or_default()
     }
 
@@ -57,17 +56,14 @@ impl Completions {
                     "kptr_restrict hides the kernel's addresses; set it to 1 to time asynchronous \
                      calls to their completion",
                 )?;
-                let programs = Programs {
-                    entry: ProgramName::AioComplete,
-                    on_return: None,
-                };
+                let programs = Programs::AtEntry(ProgramName::AioComplete);
                 let attached = attacher.attach(site, programs, &plan(attacher)?)?;
                 self.links.extend(attached.links);
                 *address = found;
                 Ok(attached.mechanism)
             });
             let ops = ["read", "write"].map(Op::new).into();
-            states.push(State::new(Layer::Aio, name, ops).after(attached));
+            states.push(ProbeReport::new(Layer::Aio, name, ops).after(attached));
         }
         maps.control.set_completers(addresses);
         self.tried = Some(states);
@@ -91,9 +87,9 @@ impl Completions {
     }
 }
 
-fn plan(attacher: &Attacher) -> Result<Plan> {
+fn plan(attacher: &Attacher) -> Result<ProgramSpec> {
     let btf = attacher.btf;
-    Ok(Plan {
+    Ok(ProgramSpec {
         probe: Probe {
             object: route(btf, &["kiocb.ki_filp"], None)?,
             superblock: route(btf, &["file.f_inode", "inode.i_sb"], None)?,
@@ -110,15 +106,15 @@ fn plan(attacher: &Attacher) -> Result<Plan> {
 
 /// Whose asynchronous calls the node has lately had.
 #[derive(Default)]
-struct Demand {
+struct AioDemand {
     has_given_way: bool,
     queued: u64,
     last_queued: Option<Instant>,
-    /// When the period began, and the bystanders until then.
+    /// When the period began, and the count of other file systems' calls until then.
     period: Option<(Instant, u64)>,
 }
 
-impl Demand {
+impl AioDemand {
     fn should_give_way(&mut self, books: &Books, now: Instant) -> bool {
         if std::mem::replace(&mut self.queued, books.queued) != books.queued {
             (self.last_queued, self.has_given_way) = (Some(now), false);
@@ -138,7 +134,7 @@ mod tests {
 
     #[test]
     fn they_give_way_only_to_a_heavy_load_that_is_all_others() {
-        let (mut demand, start) = (Demand::default(), Instant::now());
+        let (mut demand, start) = (AioDemand::default(), Instant::now());
         let mut gives_way = |second, queued, bystanders| {
             let books = Books {
                 queued,

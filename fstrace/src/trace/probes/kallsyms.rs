@@ -2,64 +2,64 @@
 //! so that runs beside the rest.
 
 use std::collections::HashSet;
-use std::thread::JoinHandle;
 
 use anyhow::Result;
 
 use super::attacher::TRAMPOLINES;
-use super::{PER_CPU_POOLS, SAFE_TRAMPOLINES, SUPERBLOCK_BIRTH, TABLES, Table, completions, table};
+use super::{PER_CPU_POOLS, SAFE_TRAMPOLINES, SUPERBLOCK_BIRTH, completions, table};
+use crate::bounded::{self, Answer};
 use crate::kernel::{ModuleLoad, Symbols};
+use crate::trace::client::{ClientRef, Clients};
 
 #[derive(Default)]
-pub struct Kallsyms(Option<JoinHandle<Result<Listing>>>);
+pub struct Kallsyms(Option<Answer<Result<SymbolListing>>>);
 
-pub struct Listing {
+pub struct SymbolListing {
     pub symbols: Symbols,
-    /// The modules that they are of, in the order of [`TABLES`].
-    loads: [ModuleLoad; TABLES.len()],
+    /// The loads of the modules that they are from, by the kind of each client.
+    loads: Vec<ModuleLoad>,
 }
 
 impl Kallsyms {
-    pub fn read_ahead() -> Self {
-        Self(std::thread::Builder::new().spawn(Listing::read).ok())
+    pub fn read_ahead(clients: Clients) -> Self {
+        Self(Some(bounded::spawn(move || SymbolListing::read(clients))))
     }
 
     /// A list of the modules that are loaded now.
-    pub fn current(self) -> Result<Listing> {
-        let early = self.0.and_then(|thread| thread.join().ok()?.ok());
-        let early = early.filter(|listing| listing.loads == loads());
-        early.map_or_else(Listing::read, Ok)
+    pub fn current(self, clients: Clients) -> Result<SymbolListing> {
+        let early = self.0.and_then(|answer| answer.recv().ok()?.ok());
+        let early = early.filter(|listing| listing.loads == loads(clients));
+        early.map_or_else(|| SymbolListing::read(clients), Ok)
     }
 }
 
-impl Listing {
-    fn read() -> Result<Self> {
+impl SymbolListing {
+    fn read(clients: Clients) -> Result<Self> {
         // First, so that a module that changes meanwhile is noticed.
-        let loads = loads();
-        let symbols = Symbols::read(&wanted_symbols())?;
+        let loads = loads(clients);
+        let symbols = Symbols::read(&wanted_symbols(clients))?;
         Ok(Self { symbols, loads })
     }
 
-    pub fn load_of(&self, table: &Table) -> Option<ModuleLoad> {
-        let mut loads = TABLES.iter().zip(self.loads);
-        let found = loads.find(|(it, _)| it.fs == table.fs);
-        found.map(|(_, load)| load)
+    pub fn load_of(&self, client: ClientRef) -> Option<ModuleLoad> {
+        self.loads.get(client.kind as usize).copied()
     }
 }
 
-fn loads() -> [ModuleLoad; TABLES.len()] {
-    TABLES.map(|table| ModuleLoad::current(table.module))
+fn loads(clients: Clients) -> Vec<ModuleLoad> {
+    let modules = clients.iter().map(|it| it.probes.module);
+    modules.map(ModuleLoad::current).collect()
 }
 
-pub fn wanted_symbols() -> HashSet<&'static str> {
-    let functions = TABLES
-        .iter()
+pub fn wanted_symbols(clients: Clients) -> HashSet<&'static str> {
+    let tables = || clients.iter().map(|it| it.probes);
+    let functions = tables()
         .flat_map(|table| table.functions)
         .chain(&table::DIRECTORY_LOCK);
-    let protocols = TABLES.iter().flat_map(|table| table.protocols);
+    let protocols = tables().flat_map(|table| table.protocols);
     let points = protocols.flat_map(|it| it.begin.iter().chain([&it.end]).chain(&it.free));
     let names = functions.flat_map(|function| function.names).copied();
-    let slow_paths = TABLES.iter().flat_map(|table| table.slow_paths);
+    let slow_paths = tables().flat_map(|table| table.slow_paths);
     let slow_paths = slow_paths.chain([&table::PENDING_LOOKUP]);
     let within = slow_paths.flat_map(|it| it.callers.names.iter().chain(it.callees.names));
     let fixed = TRAMPOLINES

@@ -2,37 +2,37 @@
 //! module can be unloaded afterwards.
 
 mod attacher;
-mod ceph;
+
 mod completions;
 mod describe;
-mod fuse;
+
 mod kallsyms;
-mod lustre;
+
 mod set;
-mod table;
+pub mod table;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use fstrace_common::count::layer;
 use fstrace_common::probe::Probe;
 
+pub use self::attacher::Attached;
 use self::attacher::{Attacher, Programs, locate};
-use self::completions::Completions;
-use self::describe::Plan;
+use self::completions::AioCompletions;
 pub use self::kallsyms::Kallsyms;
 use self::set::ProbeSet;
-pub use self::table::{Function, Table};
+use super::client::ClientRef;
 use super::detacher::Detacher;
 use super::journal::Journal;
-use super::settings::{ProbeChoice, Settings};
-use crate::kernel::{Btf, Link, Loader, Lookup, Maps, Peeker, Pool, ProgramName, Tracefs, Words};
+use super::settings::{ProbeChoice, TraceSettings};
+use crate::kernel::{
+    Btf, KernelReader, Link, Loader, Lookup, Maps, Pool, ProgramName, ProgramSpec, Tracefs, Words,
+};
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
-
-pub const TABLES: [&Table; 3] = [&lustre::TABLE, &ceph::TABLE, &fuse::TABLE];
 
 /// Every new superblock passes here, before anything is done with it.
 const SUPERBLOCK_BIRTH: &str = "security_sb_alloc";
@@ -44,25 +44,25 @@ const SAFE_TRAMPOLINES: &str = "__bpf_tramp_enter";
 
 pub struct KernelProbes {
     btf: Arc<Btf>,
-    /// For the first look at the mounts.
+    /// Read ahead, for the first look at the mounts.
     kallsyms: Kallsyms,
     sets: BTreeMap<FileSystem, ProbeSet>,
     /// The probes that serve every file system, from the first mount on.
-    common: Option<Common>,
-    completions: Completions,
+    common: Option<CommonProbes>,
+    completions: AioCompletions,
 }
 
-struct Common {
+struct CommonProbes {
     set: ProbeSet,
-    /// Or why it is not to be tried.
+    /// The error says why fentry is not to be tried.
     fentry: Result<(), String>,
     /// Why no function at all can be probed.
     impossible: Option<String>,
 }
 
-/// What attaching takes from the tracer.
-pub struct Means<'a> {
-    pub settings: &'a Settings,
+/// What attaching probes needs from the tracer.
+pub struct ProbeTools<'a> {
+    pub settings: &'a TraceSettings,
     pub loader: &'a Loader,
     pub tracefs: &'a Result<Tracefs>,
 }
@@ -74,20 +74,22 @@ impl KernelProbes {
             kallsyms,
             sets: BTreeMap::new(),
             common: None,
-            completions: Completions::default(),
+            completions: AioCompletions::default(),
         }
     }
 
     /// Attaches to the file systems that are `mounted`, and detaches from the others.
     pub fn follow(
         &mut self,
-        mounted: &BTreeSet<FileSystem>,
-        means: &Means,
+        mounted: &[ClientRef],
+        tools: &ProbeTools,
         maps: &Maps,
         detacher: &mut Detacher,
         journal: &mut Journal,
     ) -> Result<()> {
-        let has_gone = |fs: &FileSystem, it: &mut ProbeSet| !mounted.contains(fs) || it.is_stale();
+        let has_gone = |fs: &FileSystem, it: &mut ProbeSet| {
+            mounted.iter().all(|client| client.fs != *fs) || it.is_stale()
+        };
         for (fs, set) in self.sets.extract_if(.., has_gone) {
             if let Some(common) = &self.common {
                 common.set.note_detached(fs, journal);
@@ -100,36 +102,33 @@ impl KernelProbes {
             requests.iter().any(|(_, it)| it.call.layer == layer::AIO)
         };
         Link::detach_all(self.completions.weigh(maps, has_calls_in_flight));
-        let wants_completions = means.settings.wants(Layer::Aio) && self.completions.is_due();
-        let is_probed = |fs: &FileSystem| self.traces(*fs);
+        let wants_completions = tools.settings.wants(Layer::Aio) && self.completions.is_due();
+        let is_probed = |client: &ClientRef| self.traces(client.fs);
         let renews_completions = wants_completions && mounted.iter().any(is_probed);
-        let is_new = |table: &&Table| {
-            mounted.contains(&table.fs)
-                && !self.sets.contains_key(&table.fs)
-                && detacher.is_done_with(table.fs)
-        };
-        let new: Vec<_> = TABLES.into_iter().filter(is_new).collect();
+        let is_new =
+            |it: &&ClientRef| !self.sets.contains_key(&it.fs) && detacher.is_done_with(it.fs);
+        let new: Vec<_> = mounted.iter().filter(is_new).copied().collect();
         let kallsyms = std::mem::take(&mut self.kallsyms);
-        if new.is_empty() && !renews_completions || !means.settings.wants_kernel_probes() {
+        if new.is_empty() && !renews_completions || !tools.settings.wants_kernel_probes() {
             return Ok(());
         }
 
-        let listing = kallsyms.current()?;
+        let listing = kallsyms.current(tools.settings.clients)?;
         let symbols = &listing.symbols;
         let per_cpu = symbols.find(PER_CPU_POOLS, "") != Lookup::Absent;
         let cpus = aya::util::nr_cpus().map_or(1, |cpus| cpus as u32);
         let mut attacher = Attacher {
-            loader: means.loader,
+            loader: tools.loader,
             btf: &self.btf,
             symbols,
-            memory: Peeker::new(maps),
-            tracefs: match means.tracefs {
+            memory: KernelReader::new(maps),
+            tracefs: match tools.tracefs {
                 Ok(tracefs) if tracefs.has_kprobes() => Ok(tracefs),
                 Ok(_) => Err("this kernel has no kprobes".to_owned()),
                 Err(error) => Err(format!("{error:#}")),
             },
             fentry: Ok(()),
-            pool: means
+            pool: tools
                 .settings
                 .max_blocked
                 .map_or(Pool::within_budget(cpus, per_cpu), Pool::new),
@@ -138,36 +137,33 @@ impl KernelProbes {
         log::info!("return probes have pools of {}", attacher.pool.calls());
         let common = self
             .common
-            .get_or_insert_with(|| Common::attach(&mut attacher, means.settings));
+            .get_or_insert_with(|| CommonProbes::attach(&mut attacher, tools.settings));
         attacher.fentry = common.fentry.clone();
         if wants_completions && common.impossible.is_none() {
             self.completions.attach(&mut attacher, maps);
         }
-        for table in new {
+        for client in new {
             let set = match &common.impossible {
-                Some(reason) => ProbeSet::impossible(table, reason),
-                None => ProbeSet::attach(table, &mut attacher, means.settings),
+                Some(reason) => ProbeSet::impossible(client.probes, reason),
+                None => ProbeSet::attach(client, &mut attacher, tools.settings),
             };
-            set.note(table.fs, journal);
-            common.set.note(table.fs, journal);
-            for state in self.completions.states() {
-                journal.probe(table.fs, state.clone());
-            }
+            let states = [set.states(), common.set.states(), self.completions.states()];
+            journal.probes(client.fs, states.concat());
             self.sets
-                .insert(table.fs, set.lasting_for(listing.load_of(table)));
+                .insert(client.fs, set.lasting_for(listing.load_of(client)));
         }
-        means.loader.forget_modules();
+        tools.loader.forget_modules();
         Ok(())
     }
 
     /// The layers that [`KernelProbes::follow`] has yet to try, of a file system that is mounted.
-    pub fn awaited(&self, fs: FileSystem, settings: &Settings) -> Vec<Layer> {
-        if !settings.wants_kernel_probes() || self.sets.get(&fs).is_some_and(|it| !it.is_stale()) {
+    pub fn awaited(&self, client: ClientRef, settings: &TraceSettings) -> Vec<Layer> {
+        if !settings.wants_kernel_probes()
+            || self.sets.get(&client.fs).is_some_and(|it| !it.is_stale())
+        {
             return Vec::new();
         }
-        let has_requests = TABLES
-            .iter()
-            .any(|it| it.fs == fs && !it.protocols.is_empty());
+        let has_requests = !client.probes.protocols.is_empty();
         let mut layers = vec![Layer::Vfs];
         layers.extend(settings.wants(Layer::Wait).then_some(Layer::Wait));
         layers.extend((has_requests && settings.wants(Layer::Rpc)).then_some(Layer::Rpc));
@@ -226,9 +222,9 @@ impl KernelProbes {
     }
 }
 
-impl Common {
+impl CommonProbes {
     /// The probe on new superblocks is also the trial of whether fentry works at all.
-    fn attach(attacher: &mut Attacher, settings: &Settings) -> Self {
+    fn attach(attacher: &mut Attacher, settings: &TraceSettings) -> Self {
         if settings.probes == ProbeChoice::Kprobe {
             attacher.fentry = Err("--probes kprobe was given".to_owned());
         } else if attacher.symbols.find(SAFE_TRAMPOLINES, "") == Lookup::Absent {
@@ -249,17 +245,11 @@ impl Common {
         }
         let mut links = Vec::new();
         if let Ok(Some(site)) = locate(attacher.symbols, &[SUPERBLOCK_BIRTH], "") {
-            let programs = Programs {
-                entry: ProgramName::SuperblockBorn,
-                on_return: None,
-            };
-            let plan = Plan {
-                words: Words {
-                    subject: Some(0),
-                    ..Words::default()
-                },
-                ..Plan::default()
-            };
+            let programs = Programs::AtEntry(ProgramName::SuperblockBorn);
+            let plan = ProgramSpec::of_words(Words {
+                subject: Some(0),
+                ..Words::default()
+            });
             links = attacher
                 .by_fentry(site, programs, &plan)
                 .unwrap_or_else(|error| {

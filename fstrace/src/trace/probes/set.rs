@@ -3,51 +3,65 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
+use fstrace_common::count::layer;
 use fstrace_common::probe::{Probe, Route};
 
-use super::attacher::{Attached, Attacher, Programs, locate};
-use super::describe::{Plan, describe, describe_slow_path};
-use super::table::{DIRECTORY_LOCK, Function, PENDING_LOOKUP, Point, Protocol, SlowPath, Table};
-use crate::kernel::{Link, ModuleLoad, ProgramName, Words};
+use super::Attached;
+use super::attacher::{Attacher, Programs, locate};
+use super::describe::{describe, describe_slow_path};
+use super::table::{
+    DIRECTORY_LOCK, Function, PENDING_LOOKUP, ProbeTable, Protocol, RequestPoint, SleepSite,
+};
+use crate::kernel::{Link, ModuleLoad, ProgramName, ProgramSpec, Words};
 use crate::model::{FileSystem, Layer, Mechanism, Op, ProbeStatus};
-use crate::trace::journal::{Journal, State};
-use crate::trace::mounts::fs_code;
-use crate::trace::settings::Settings;
+use crate::trace::client::ClientRef;
+use crate::trace::journal::{Journal, ProbeReport};
+use crate::trace::settings::TraceSettings;
 
 #[derive(Default)]
 pub struct ProbeSet {
     links: Vec<Link>,
-    states: Vec<State>,
+    states: Vec<ProbeReport>,
     probes: HashMap<u16, Probe>,
     /// Nothing for probes on the kernel itself.
     module: Option<ModuleLoad>,
 }
 
 impl ProbeSet {
-    pub fn attach(table: &Table, attacher: &mut Attacher, settings: &Settings) -> Self {
-        let mut set = Self::default();
-        // Each file system has ids of its own, the same each time that it is attached.
-        let mut ids = (fs_code(table.fs) as u16) << 8..;
+    pub fn attach(client: ClientRef, attacher: &mut Attacher, settings: &TraceSettings) -> Self {
+        let (mut set, table) = (Self::default(), client.probes);
+        // Each client has ids of its own, the same each time that it is attached. The lowest are
+        // those of the common set.
+        let mut ids = (client.kind as u16 + 1) << 8..;
         for (function, id) in table.functions.iter().zip(&mut ids) {
-            set.add_function(function, Some(table), id, attacher, settings);
+            set.add_function(function, Some(client), id, attacher, settings);
         }
         for (path, id) in table.slow_paths.iter().zip(&mut ids) {
-            set.add_slow_path(path, Some(table), id, attacher, settings);
+            set.add_slow_path(path, Some(client), id, attacher, settings);
         }
-        for (protocol, id) in table
+        let protocols = table
             .protocols
             .iter()
-            .zip(ids)
-            .filter(|_| settings.wants(Layer::Rpc))
-        {
-            let attached = set.attach_protocol(protocol, table, id, attacher);
-            let state = State::new(Layer::Rpc, protocol.end.function, Vec::new());
+            .filter(|_| settings.wants(Layer::Rpc));
+        for ((protocol, layer), id) in protocols.zip(layer::FIRST_PROTOCOL..).zip(ids) {
+            let probe = Probe {
+                id,
+                layer: layer.into(),
+                mount_kind: client.kind,
+                ..Probe::default()
+            };
+            let attached = set.attach_protocol(protocol, probe, attacher);
+            let state = ProbeReport::new(Layer::Rpc, protocol.end.function, Vec::new());
             set.states.push(state.after(attached));
         }
         set
     }
 
-    pub fn attach_common(attacher: &mut Attacher, settings: &Settings, links: Vec<Link>) -> Self {
+    pub fn attach_common(
+        attacher: &mut Attacher,
+        settings: &TraceSettings,
+        links: Vec<Link>,
+    ) -> Self {
         let mut set = Self {
             links,
             ..Self::default()
@@ -60,7 +74,7 @@ impl ProbeSet {
     }
 
     /// One state for each layer, where a state for each function would only repeat `reason`.
-    pub fn impossible(table: &Table, reason: &str) -> Self {
+    pub fn impossible(table: &ProbeTable, reason: &str) -> Self {
         let state = |layer| {
             let functions = table.functions.iter().chain(&DIRECTORY_LOCK);
             let wanted = functions.filter(|it| it.layer() == layer && !it.is_hot());
@@ -71,7 +85,7 @@ impl ProbeSet {
             }
             ops.sort();
             ops.dedup();
-            State::new(layer, table.module, ops).with(ProbeStatus::Unavailable, reason)
+            ProbeReport::new(layer, table.module, ops).with(ProbeStatus::Unavailable, reason)
         };
         let rpc = (!table.protocols.is_empty()).then_some(Layer::Rpc);
         let states = [Layer::Vfs, Layer::Wait]
@@ -97,14 +111,14 @@ impl ProbeSet {
     fn add_function(
         &mut self,
         function: &Function,
-        table: Option<&Table>,
+        client: Option<ClientRef>,
         id: u16,
         attacher: &mut Attacher,
-        settings: &Settings,
+        settings: &TraceSettings,
     ) {
         let module = function
             .module
-            .or(table.map(|table| table.module))
+            .or(client.map(|it| it.probes.module))
             .unwrap_or_default();
         let site = locate(attacher.symbols, function.names, module);
         let name = match &site {
@@ -112,19 +126,16 @@ impl ProbeSet {
             Ok(None) if function.optional => return,
             _ => function.names[0],
         };
-        let state = State::new(function.layer(), name, function.ops());
+        let state = ProbeReport::new(function.layer(), name, function.ops());
         if let Some(reason) = settings.why_not(function) {
             return self.states.push(state.with(ProbeStatus::Off, &reason));
         }
         let attached = site.and_then(|site| {
             let site = site.with_context(|| format!("this kernel has no {name}"))?;
-            let mut plan = describe(function, table, attacher.btf)?;
+            let mut plan = describe(function, client, attacher.btf)?;
             plan.probe.id = id;
-            let programs = Programs {
-                entry: ProgramName::CallEnter,
-                on_return: Some(ProgramName::CallReturn),
-            };
-            let attached = attacher.attach(site, programs, &plan)?;
+
+            let attached = attacher.attach(site, Programs::Call, &plan)?;
             self.probes.insert(id, plan.probe);
             Ok(self.keep(attached))
         });
@@ -133,17 +144,17 @@ impl ProbeSet {
 
     fn add_slow_path(
         &mut self,
-        path: &SlowPath,
-        table: Option<&Table>,
+        path: &SleepSite,
+        client: Option<ClientRef>,
         id: u16,
         attacher: &Attacher,
-        settings: &Settings,
+        settings: &TraceSettings,
     ) {
-        let state = State::new(Layer::Wait, path.callers.names[0], vec![path.op.op()]);
+        let state = ProbeReport::new(Layer::Wait, path.callers.names[0], vec![path.op.op()]);
         if let Some(reason) = settings.why_not_layer(Layer::Wait, false) {
             return self.states.push(state.with(ProbeStatus::Off, &reason));
         }
-        let attached = describe_slow_path(path, table, attacher.btf).and_then(|mut plan| {
+        let attached = describe_slow_path(path, client, attacher.btf).and_then(|mut plan| {
             plan.probe.id = id;
             let attached = attacher.attach_slow_path(path, &plan)?;
             self.probes.insert(id, plan.probe);
@@ -156,12 +167,11 @@ impl ProbeSet {
     fn attach_protocol(
         &mut self,
         protocol: &Protocol,
-        table: &Table,
-        id: u16,
+        probe: Probe,
         attacher: &mut Attacher,
     ) -> Result<Mechanism> {
         let symbols = attacher.symbols;
-        let site = |point: &Point| {
+        let site = |point: &RequestPoint| {
             let site = locate(symbols, &[point.function], protocol.module)?;
             site.with_context(|| format!("this kernel has no {}", point.function))
         };
@@ -174,12 +184,9 @@ impl ProbeSet {
         })?;
         let layout = (protocol.layout)(&btf)?;
         let probe = Probe {
-            id,
-            layer: protocol.layer.into(),
-            fs: fs_code(table.fs),
             request: layout.request,
             superblock: layout.superblock,
-            ..Probe::default()
+            ..probe
         };
         let frees = protocol
             .free
@@ -206,22 +213,15 @@ impl ProbeSet {
                 subject: Some(point.argument),
                 ..Words::default()
             };
-            let plan = Plan {
+            let plan = ProgramSpec {
                 probe: Probe { object, ..probe },
                 words,
             };
-            let attached = attacher.attach(
-                site(point)?,
-                Programs {
-                    entry,
-                    on_return: None,
-                },
-                &plan,
-            )?;
+            let attached = attacher.attach(site(point)?, Programs::AtEntry(entry), &plan)?;
             all.mechanism = attached.mechanism;
             all.links.extend(attached.links);
         }
-        self.probes.insert(id, probe);
+        self.probes.insert(probe.id, probe);
         Ok(self.keep(all))
     }
 
@@ -230,24 +230,15 @@ impl ProbeSet {
         attached.mechanism
     }
 
-    pub fn note(&self, fs: FileSystem, journal: &mut Journal) {
-        for state in &self.states {
-            journal.probe(fs, state.clone());
-        }
-    }
-
     pub fn note_detached(&self, fs: FileSystem, journal: &mut Journal) {
-        for state in &self.states {
-            journal.probe(
-                fs,
-                state
-                    .clone()
-                    .with(ProbeStatus::Detached, "its last mount has gone"),
-            );
-        }
+        let detached = |it: &ProbeReport| {
+            it.clone()
+                .with(ProbeStatus::Detached, "its last mount has gone")
+        };
+        journal.probes(fs, self.states.iter().map(detached));
     }
 
-    pub fn states(&self) -> &[State] {
+    pub fn states(&self) -> &[ProbeReport] {
         &self.states
     }
 

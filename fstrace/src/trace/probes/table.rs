@@ -5,16 +5,14 @@ use fstrace_common::probe::Route;
 use fstrace_common::request::RequestLayout;
 
 use crate::kernel::Btf;
-use crate::model::{FileSystem, Layer, Op};
+use crate::model::{Layer, Op};
 use crate::trace::operation::OpCode;
 
-pub struct Table {
-    pub fs: FileSystem,
+pub struct ProbeTable {
     pub module: &'static str,
-    /// The functions serve every FUSE file system, so a call's subtype must be checked.
-    pub fuse: bool,
+
     pub functions: &'static [Function],
-    pub slow_paths: &'static [SlowPath],
+    pub slow_paths: &'static [SleepSite],
     pub protocols: &'static [Protocol],
 }
 
@@ -23,13 +21,13 @@ pub struct Table {
 pub struct Function {
     /// Its names in various releases. The first that exists is probed.
     pub names: &'static [&'static str],
-    /// Where that is not the table's.
+    /// Its module, where that is not the table's.
     pub module: Option<&'static str>,
     pub role: Role,
     pub op: OpCode,
     /// What a call is when it is made on a directory.
     pub directory_op: Option<OpCode>,
-    /// Releases that lack it lose nothing.
+    /// Only some releases have the function, so its absence is not reported.
     pub optional: bool,
     /// It is generic code that serves other file systems too.
     pub shared: bool,
@@ -74,7 +72,7 @@ const fn function(op: &str, role: Role, names: &'static [&'static str]) -> Funct
     }
 }
 
-/// Only the slow paths, which run when the lock is contended.
+/// The slow paths of a directory's lock, which run only when the lock is contended.
 pub const DIRECTORY_LOCK: [Function; 2] = [
     function(
         "dir_lock",
@@ -150,14 +148,14 @@ impl Function {
 /// Where a function that is too hot to probe goes to sleep. Only its calls of the functions that
 /// wait are probed, so its fast path costs nothing.
 #[derive(Clone, Copy, Debug)]
-pub struct SlowPath {
+pub struct SleepSite {
     pub op: OpCode,
     pub callers: Functions,
     pub callees: Functions,
-    pub subject: Awaited,
+    pub subject: SleepSubject,
 }
 
-/// Those of these functions that exist.
+/// Functions of one module. Any that a kernel lacks are passed over.
 #[derive(Clone, Copy, Debug)]
 pub struct Functions {
     /// Empty for the kernel itself.
@@ -167,7 +165,7 @@ pub struct Functions {
 
 /// What leads from a slow path to its mount.
 #[derive(Clone, Copy, Debug)]
-pub enum Awaited {
+pub enum SleepSubject {
     /// The directory that the thread's path walk has come to.
     Walk,
     /// The page that is the callee's first argument.
@@ -179,55 +177,66 @@ pub const fn functions(module: &'static str, names: &'static [&'static str]) -> 
 }
 
 /// A path walk asks a server whether a name or its permissions still hold.
-pub const fn revalidation(callers: Functions, callees: Functions) -> SlowPath {
-    SlowPath {
+pub const fn revalidation(callers: Functions, callees: Functions) -> SleepSite {
+    SleepSite {
         op: OpCode::named("revalidate"),
         callers,
         callees,
-        subject: Awaited::Walk,
+        subject: SleepSubject::Walk,
     }
 }
 
 /// Another thread is looking the same name up.
-pub const PENDING_LOOKUP: SlowPath = SlowPath {
+pub const PENDING_LOOKUP: SleepSite = SleepSite {
     op: OpCode::named("pending_lookup"),
     callers: functions("", &["d_alloc_parallel", "d_wait_lookup"]),
     callees: functions("", &["schedule"]),
-    subject: Awaited::Walk,
+    subject: SleepSubject::Walk,
 };
 
 /// A kernel client's requests to one kind of server.
 pub struct Protocol {
-    /// One of [`fstrace_common::count::layer`].
-    pub layer: u8,
+    /// The name of a request, by its number on the wire.
+    pub request_name: fn(u16) -> Option<&'static str>,
+    pub servers: ServerNames,
     pub module: &'static str,
     /// Any of these may be the first to be handed a request.
-    pub begin: &'static [Point],
-    pub end: Point,
+    pub begin: &'static [RequestPoint],
+    pub end: RequestPoint,
     /// Sees every request that ends without a reply, unless `end` does.
-    pub free: Option<Point>,
-    /// It takes the module's BTF.
-    pub layout: fn(&Btf) -> Result<Layout>,
+    pub free: Option<RequestPoint>,
+    /// Finds the members of a request in the module's BTF.
+    pub layout: fn(&Btf) -> Result<ProtocolLayout>,
+}
+
+/// How the probes' number or name for a server becomes the one that users see.
+#[derive(Clone, Copy)]
+pub enum ServerNames {
+    /// A request holds a number, which is shown after this prefix, as in `osd.3`.
+    Numbered(&'static str),
+    /// A request holds the name of a device. This takes it apart into the server's name and the
+    /// address of the mount's superblock, and gives nothing for a device that is no client's.
+    ByDevice(fn(&str) -> Option<(&str, u64)>),
 }
 
 /// A function that is handed a request.
 #[derive(Clone, Copy)]
-pub struct Point {
+pub struct RequestPoint {
     pub function: &'static str,
     pub argument: usize,
     /// The argument is this member of the request.
     pub member: Option<&'static str>,
 }
 
-pub const fn point(function: &'static str, argument: usize) -> Point {
-    Point {
+pub const fn point(function: &'static str, argument: usize) -> RequestPoint {
+    RequestPoint {
         function,
         argument,
         member: None,
     }
 }
 
-pub struct Layout {
+pub struct ProtocolLayout {
     pub request: RequestLayout,
     /// From a request to its superblock, for one that is made outside any traced call.
     pub superblock: Route,

@@ -1,37 +1,42 @@
 //! The tables against saved symbols, and against the prototypes of kernels that tests cannot boot.
 
+use anyhow::Result;
 use fstrace_common::probe::{ending, variant};
 
 use super::attacher::locate;
-use super::describe::{Plan, describe};
+use super::describe::describe;
 use super::kallsyms::wanted_symbols;
 use super::table::{Function, Role};
-use super::*;
-use crate::kernel::BtfBuilder;
-use crate::kernel::KernelFunction;
-use crate::kernel::Symbols;
+use crate::fs::gluster::GLUSTER;
+use crate::fs::lustre::LUSTRE;
+use crate::fs::tracing::{client, clients};
+use crate::kernel::{Btf, BtfBuilder, KernelFunction, ProgramSpec, Symbols};
+use crate::trace::client::ClientRef;
 
-fn function(name: &str) -> (&'static Table, &'static Function) {
-    let mut all = TABLES
-        .iter()
-        .flat_map(|table| table.functions.iter().map(move |it| (*table, it)));
-    all.find(|(_, function)| function.names.contains(&name))
+fn functions() -> impl Iterator<Item = (ClientRef, &'static Function)> {
+    let of = |client: &'static ClientRef| client.probes.functions.iter().map(|it| (*client, it));
+    clients().iter().flat_map(of)
+}
+
+fn function(name: &str) -> (ClientRef, &'static Function) {
+    functions()
+        .find(|(_, function)| function.names.contains(&name))
         .unwrap()
 }
 
 fn site<'a>(symbols: &'a Symbols, name: &str) -> Result<Option<KernelFunction<'a>>> {
-    let (table, function) = function(name);
+    let (client, function) = function(name);
     locate(
         symbols,
         function.names,
-        function.module.unwrap_or(table.module),
+        function.module.unwrap_or(client.probes.module),
     )
 }
 
 #[test]
 fn a_missing_or_cloned_function_costs_only_itself() {
     let kallsyms = include_str!("../../../../fixtures/trace/missing-symbols.kallsyms");
-    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
+    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols(clients())).unwrap();
     for name in ["ll_file_open", "ll_file_read_iter"] {
         let found = site(&symbols, name).unwrap().unwrap();
         assert_eq!((found.name, found.module), (name, Some("lustre")));
@@ -58,7 +63,7 @@ fn a_missing_or_cloned_function_costs_only_itself() {
 #[test]
 fn a_namesake_in_another_module_or_a_cold_part_is_not_the_function() {
     let kallsyms = "1 t ceph_open\t[other]\n2 t ceph_fsync.cold\t[ceph]\n3 d ceph_link\t[ceph]";
-    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
+    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols(clients())).unwrap();
     for name in ["ceph_open", "ceph_fsync", "ceph_link"] {
         assert_eq!(site(&symbols, name).unwrap(), None, "{name}");
     }
@@ -67,7 +72,7 @@ fn a_namesake_in_another_module_or_a_cold_part_is_not_the_function() {
 #[test]
 fn an_address_is_that_in_the_right_module_unless_it_is_hidden() {
     let kallsyms = "a1 t ceph_open\t[other]\na2 t ceph_open\t[ceph]\n00 t ceph_link\t[ceph]";
-    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
+    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols(clients())).unwrap();
     let address = |name| site(&symbols, name).unwrap().unwrap().address;
     assert_eq!(address("ceph_open"), Some(0xa2));
     assert_eq!(address("ceph_link"), None);
@@ -77,8 +82,8 @@ fn an_address_is_that_in_the_right_module_unless_it_is_hidden() {
 #[test]
 fn a_real_lustre_has_every_function_of_the_table() {
     let kallsyms = include_str!("../../../../fixtures/trace/lustre-2.17.kallsyms");
-    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols()).unwrap();
-    for function in lustre::TABLE.functions {
+    let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols(clients())).unwrap();
+    for function in client(LUSTRE).probes.functions {
         assert!(
             site(&symbols, function.names[0]).unwrap().is_some(),
             "{function:?}"
@@ -237,20 +242,17 @@ fn btf(kernel: Kernel) -> Btf {
     Btf::parse(&types.finish(), None).unwrap()
 }
 
-fn plan(kernel: Kernel, name: &str) -> Plan {
-    let (table, function) = function(name);
-    describe(function, Some(table), &btf(kernel)).unwrap()
+fn plan(kernel: Kernel, name: &str) -> ProgramSpec {
+    let (client, function) = function(name);
+    describe(function, Some(client), &btf(kernel)).unwrap()
 }
 
 #[test]
 fn every_function_can_be_described_on_every_kernel() {
     for kernel in [Kernel::Rhel8, Kernel::Linux6_1, Kernel::Linux6_15] {
         let btf = btf(kernel);
-        for (table, function) in TABLES
-            .iter()
-            .flat_map(|table| table.functions.iter().map(move |it| (table, it)))
-        {
-            let plan = describe(function, Some(table), &btf).unwrap();
+        for (client, function) in functions() {
+            let plan = describe(function, Some(client), &btf).unwrap();
             let finds_superblock = plan.words.subject.is_some() && plan.probe.superblock.hops > 0;
             assert_eq!(
                 finds_superblock,
@@ -324,4 +326,14 @@ fn results_are_read_as_each_kernel_gives_them() {
         (set.probe.variant, set.words.first),
         (variant::IF_NULL, Some(4))
     );
+}
+
+#[test]
+fn a_shared_type_is_told_apart_by_its_subtype() {
+    let probe = plan(Kernel::Linux6_1, "fuse_open").probe;
+    assert_eq!(
+        bytemuck::bytes_of(&probe.subtype),
+        b"glusterfs\0\0\0\0\0\0\0"
+    );
+    assert_eq!(probe.mount_kind, client(GLUSTER).kind);
 }

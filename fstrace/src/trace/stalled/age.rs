@@ -5,16 +5,15 @@ use std::collections::{BTreeSet, HashMap};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::unistd::Pid;
 
-use super::{LIMIT, Stalled};
+use super::{LIMIT, StalledThread};
 use crate::bounded;
-use crate::kernel::{monotonic_ns, other_runs};
+use crate::kernel::{monotonic_ns, other_runs, procfs};
 use crate::model::{Layer, Op};
 use crate::trace::operation::{layer_of, op_of};
-use crate::trace::procfs;
 
 /// Moves each thread's start back: to the true one where another run's probes saw it, and else to
 /// when the thread last ran.
-pub fn date(threads: &mut [Stalled]) {
+pub fn date(threads: &mut [StalledThread]) {
     if threads.is_empty() {
         return;
     }
@@ -30,7 +29,8 @@ pub fn date(threads: &mut [Stalled]) {
         thread.start_ns = thread.start_ns.min(least_ns.unwrap_or(u64::MAX));
         // A call of another name is one whose return that run has missed.
         let calls = timed.get(&thread.tid).into_iter().flatten();
-        let same = calls.filter(|open| is_same(&op_of(&open.call), &thread.whereabouts.op));
+        let same =
+            calls.filter(|open| is_same(&op_of(&open.call, &thread.client), &thread.call.op));
         if let Some(start_ns) = same.map(|open| open.start_ns).min() {
             (thread.start_ns, thread.start_is_exact) = (start_ns, true);
         }
@@ -43,8 +43,8 @@ fn is_same(probed: &Op, on_stack: &Op) -> bool {
     probed == on_stack || matches!(pair, ("revalidate", "permission") | ("opendir", "open"))
 }
 
-/// By the monotonic clock. The scheduler notes when a thread last ran by a clock of that CPU,
-/// which stands still in interrupts, and so differs from the others' after months.
+/// When each thread last ran, by the monotonic clock. The scheduler notes that by a clock of the
+/// thread's CPU, which stands still in interrupts, and so differs from other CPUs' after months.
 fn asleep_since(tids: Vec<u32>) -> HashMap<u32, u64> {
     let last_runs = bounded::map(tids, LIMIT, |tid| {
         let file = |name| procfs::read(procfs::of_process(tid, &format!("task/{tid}/{name}")));
@@ -53,7 +53,7 @@ fn asleep_since(tids: Vec<u32>) -> HashMap<u32, u64> {
     });
     let cpus = BTreeSet::from_iter(last_runs.iter().map(|(_, cpu, _)| *cpu));
     let clocks = bounded::map(Vec::from_iter(cpus), LIMIT, |cpu| {
-        Some((cpu, Clock::of(cpu)?))
+        Some((cpu, ClockPair::of(cpu)?))
     });
     let clocks = HashMap::<_, _>::from_iter(clocks);
     let since = |(tid, cpu, ran_ns): (u32, usize, u64)| {
@@ -65,12 +65,12 @@ fn asleep_since(tids: Vec<u32>) -> HashMap<u32, u64> {
 }
 
 /// One moment by both clocks.
-struct Clock {
+struct ClockPair {
     scheduler_ns: u64,
     monotonic_ns: u64,
 }
 
-impl Clock {
+impl ClockPair {
     /// Moves the calling thread to `cpu` for good.
     fn of(cpu: usize) -> Option<Self> {
         let mut only = CpuSet::new();
@@ -84,7 +84,7 @@ impl Clock {
 }
 
 fn cpu_of(stat: &str) -> Option<usize> {
-    /// Of the fields that follow the thread's name, which may hold anything.
+    /// The CPU's place among the fields that follow the thread's name, which may hold anything.
     const PROCESSOR: usize = 36;
     let (_, fields) = stat.rsplit_once(") ")?;
     fields.split(' ').nth(PROCESSOR)?.parse().ok()

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use super::view::View;
+use super::view::MountView;
 
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
 
 /// What `path` is below `root`, if it leads to a place that is traced.
-pub fn follow(root: &Path, path: &Path, view: &View) -> Option<PathBuf> {
+pub fn follow(root: &Path, path: &Path, view: &MountView) -> Option<PathBuf> {
     let is_traced = |path: &Path| view.place_of(path).is_some();
     let (mut walked, mut ahead, mut links) = (PathBuf::from("/"), steps(path), 0);
     while !is_traced(&walked) {
@@ -38,7 +38,7 @@ pub fn follow(root: &Path, path: &Path, view: &View) -> Option<PathBuf> {
     Some(walked)
 }
 
-/// The last first.
+/// The components of `path`, the last first.
 fn steps(path: &Path) -> Vec<OsString> {
     let is_step = |it: &Component| matches!(it, Component::Normal(_) | Component::ParentDir);
     let steps = path.components().rev().filter(is_step);
@@ -47,6 +47,7 @@ fn steps(path: &Path) -> Vec<OsString> {
 
 #[cfg(test)]
 mod tests {
+    use crate::fs::tracing::clients;
     use std::os::unix::fs::symlink;
 
     use super::*;
@@ -66,7 +67,7 @@ mod tests {
             symlink(target, root.path().join(link)).unwrap();
         }
         let mounts = "1 0 8:1 / / rw - xfs sda rw\n2 1 0:2 / /mnt/fs rw - ceph a:/ rw";
-        let view = View::new(mounts, &[]);
+        let view = MountView::new(mounts, &[], clients());
         let follow = |path| follow(root.path(), Path::new(path), &view);
         for path in ["/home/scratch/x", "/home/up/x", "/mnt/fs/me/x"] {
             assert_eq!(follow(path), Some("/mnt/fs/me/x".into()), "{path}");

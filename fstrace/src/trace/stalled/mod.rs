@@ -2,9 +2,9 @@
 
 mod age;
 mod links;
-mod stack;
+pub mod stack;
 mod subject;
-mod view;
+pub mod view;
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
@@ -13,27 +13,27 @@ use std::time::Duration;
 
 pub use self::age::date;
 pub use self::links::follow as follow_links;
-pub use self::stack::{Stack, Whereabouts};
-pub use self::view::View;
-use super::mounts::mountinfo::Entry;
-use super::procfs;
-use super::silence::Awaits;
+use self::stack::{Stack, StackCall};
+use self::view::MountView;
+use super::blocked::silence::Awaits;
+use super::client::{ClientRef, Clients};
+use super::mounts::mountinfo::MountPlace;
 use crate::bounded;
-use crate::kernel::monotonic_ns;
-use crate::model::{FileSystem, InFlight, OwnerId};
+use crate::kernel::{monotonic_ns, procfs};
+use crate::model::{InFlight, OwnerId};
 
 const LIMIT: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Debug)]
-pub struct Stalled {
+pub struct StalledThread {
     pub pid: u32,
     pub tid: u32,
-    pub fs: FileSystem,
-    pub whereabouts: Whereabouts,
+    pub client: ClientRef,
+    pub call: StackCall,
     pub stack: Stack,
     pub path: Option<String>,
-    pub place: Option<Entry>,
-    sleeps: Sleeps,
+    pub place: Option<MountPlace>,
+    sleeps: SleepCount,
     /// By the monotonic clock. Unless it is exact, the call began no later.
     pub start_ns: u64,
     start_is_exact: bool,
@@ -41,12 +41,12 @@ pub struct Stalled {
 
 /// How often a thread that is asleep has gone to sleep.
 #[derive(Clone, Copy, Debug)]
-pub struct Sleeps {
+pub struct SleepCount {
     count: u64,
     seen_ns: u64,
 }
 
-impl Sleeps {
+impl SleepCount {
     /// Nothing for a thread that runs, or is gone.
     fn of(tid: u32) -> Option<Self> {
         let status = procfs::Fields::read(procfs::of_process(tid, "status"))?;
@@ -66,19 +66,19 @@ impl Sleeps {
     }
 }
 
-impl Stalled {
+impl StalledThread {
     /// When it was last seen in the call.
     pub fn seen_ns(&self) -> u64 {
         self.sleeps.seen_ns
     }
 
-    /// Without its mount and server, which it does not know.
+    /// The thread's call, without its mount and server, which only the caller knows.
     pub fn in_flight(&self, owner: OwnerId, at_ns: u64, with_path: bool) -> InFlight {
         InFlight {
             owner,
             mount: None,
-            layer: self.whereabouts.layer,
-            op: self.whereabouts.op.clone(),
+            layer: self.call.layer,
+            op: self.call.op.clone(),
             tid: Some(self.tid),
             age_ns: at_ns.saturating_sub(self.start_ns),
             at_least: !self.start_is_exact,
@@ -91,7 +91,7 @@ impl Stalled {
 
 /// Every thread that is within a file operation now, but for the `known`. `mounts` are those of
 /// every namespace.
-pub fn scan(mounts: Vec<Entry>, known: HashSet<u32>) -> Vec<Stalled> {
+pub fn scan(mounts: Vec<MountPlace>, known: HashSet<u32>, clients: Clients) -> Vec<StalledThread> {
     let threads = procfs::numbers("/proc").into_iter().flat_map(|pid| {
         procfs::numbers(procfs::of_process(pid, "task"))
             .into_iter()
@@ -103,77 +103,74 @@ pub fn scan(mounts: Vec<Entry>, known: HashSet<u32>) -> Vec<Stalled> {
             .filter(|(pid, tid)| *pid != own && !known.contains(tid))
             .collect(),
         LIMIT,
-        |(pid, tid)| {
+        move |(pid, tid)| {
             let stack = stack_of(tid)?;
-            Some(Sleeper {
+            Some(SleepingThread {
                 pid,
                 tid,
-                whereabouts: stack.whereabouts()?,
+                call: stack.call(clients)?,
                 stack,
-                sleeps: Sleeps::of(tid)?,
+                sleeps: SleepCount::of(tid)?,
             })
         },
     );
 
     // Apart from the stacks, since this may block and the thread is to be listed all the same.
     let threads = within.iter().map(|it| (it.pid, it.tid)).collect();
-    let mut files = files_of(threads, mounts.clone());
+    let mut files = files_of(threads, mounts.clone(), clients);
     let is_fault =
-        |it: &&Sleeper| it.whereabouts.fs.is_none() && it.whereabouts.op.as_str() == "fault";
+        |it: &&SleepingThread| it.call.client.is_none() && it.call.op.as_str() == "fault";
     let faulting = within.iter().filter(is_fault).map(|it| it.tid).collect();
     let mut mapped = hung_mappings(faulting, &mounts);
 
-    let stalled = |sleeper: Sleeper| {
-        let Sleeper {
-            pid,
-            tid,
-            whereabouts,
-            stack,
-            sleeps,
-        } = sleeper;
+    let stalled = |sleeper: SleepingThread| {
+        let (tid, call) = (sleeper.tid, sleeper.call);
         let (path, place) = files.remove(&tid).unzip();
-        let place = (place.flatten().or_else(|| mapped.remove(&tid)))
-            .filter(|place| whereabouts.fs.is_none_or(|fs| fs == place.fs));
-        let fs = whereabouts.fs.or(place.as_ref().map(|place| place.fs))?;
-        // The stack of a call into any FUSE file system looks the same.
-        if fs == crate::fs::gluster::GLUSTER
+        let place = (place.flatten().or_else(|| mapped.remove(&tid))).filter(|place| {
+            call.client
+                .is_none_or(|it| it.fs_type == place.client.fs_type)
+        });
+        let client = place.as_ref().map(|place| place.client).or(call.client)?;
+        // The stack of a call looks the same for every subtype, traced or not.
+        let is_waited_for = |it: &MountPlace| it.client == client && waits_for_daemon(it);
+        if client.subtype.is_some()
             && place.is_none()
-            && (path.is_some() || !gluster_is_waited_for(&mounts))
+            && (path.is_some() || !mounts.iter().any(is_waited_for))
         {
             return None;
         }
-        Some(Stalled {
-            pid,
+        Some(StalledThread {
+            pid: sleeper.pid,
             tid,
-            fs,
-            whereabouts,
-            stack,
+            client,
+            call,
+            stack: sleeper.stack,
             path,
             place,
-            sleeps,
-            start_ns: sleeps.seen_ns,
+            sleeps: sleeper.sleeps,
+            start_ns: sleeper.sleeps.seen_ns,
             start_is_exact: false,
         })
     };
     within.into_iter().filter_map(stalled).collect()
 }
 
-/// Takes out those that are known to have left their call since they were last looked at.
-pub fn take_ended(stalled: &mut Vec<Stalled>) -> Vec<Stalled> {
+/// Takes out the threads that are known to have left their call since they were last looked at.
+pub fn take_ended(stalled: &mut Vec<StalledThread>, clients: Clients) -> Vec<StalledThread> {
     let tids = stalled.iter().map(|thread| thread.tid).collect();
-    let look = |tid| {
-        let whereabouts = stack_of(tid).and_then(|stack| stack.whereabouts());
-        Some((tid, Sleeps::of(tid).zip(whereabouts)))
+    let look = move |tid| {
+        let call = stack_of(tid).and_then(|stack| stack.call(clients));
+        Some((tid, SleepCount::of(tid).zip(call)))
     };
     let mut answers: HashMap<_, _> = bounded::map(tids, LIMIT, look).into_iter().collect();
-    let has_ended = |thread: &mut Stalled| {
+    let has_ended = |thread: &mut StalledThread| {
         let Some(answer) = answers.remove(&thread.tid) else {
             return false;
         };
-        let Some((sleeps, whereabouts)) = answer else {
+        let Some((sleeps, call)) = answer else {
             return true;
         };
-        if !sleeps.is_still_since(thread.sleeps) || whereabouts != thread.whereabouts {
+        if !sleeps.is_still_since(thread.sleeps) || call != thread.call {
             return true;
         }
         thread.sleeps = sleeps;
@@ -182,27 +179,35 @@ pub fn take_ended(stalled: &mut Vec<Stalled>) -> Vec<Stalled> {
     stalled.extract_if(.., has_ended).collect()
 }
 
-/// Of those threads that are asleep.
-pub fn sleeps(tids: Vec<u32>) -> HashMap<u32, Sleeps> {
-    let of = |tid| Some((tid, Sleeps::of(tid)?));
+/// The counts of those threads that are asleep.
+pub fn sleeps(tids: Vec<u32>) -> HashMap<u32, SleepCount> {
+    let of = |tid| Some((tid, SleepCount::of(tid)?));
     bounded::map(tids, LIMIT, of).into_iter().collect()
 }
 
 /// What threads wait for, where their stacks tell.
-pub fn awaited(tids: Vec<u32>) -> HashMap<u32, Awaits> {
-    let awaits = |tid| Some((tid, stack_of(tid)?.awaits()?));
+pub fn awaited(tids: Vec<u32>, clients: Clients) -> HashMap<u32, Awaits> {
+    let awaits = move |tid| Some((tid, stack_of(tid)?.awaits(clients)?));
     bounded::map(tids, LIMIT, awaits).into_iter().collect()
 }
 
 /// The paths of the files that threads are waiting for.
-pub fn paths(tids: Vec<u32>, mounts: Vec<Entry>) -> HashMap<u32, String> {
-    let files = files_of(tids.into_iter().map(|tid| (tid, tid)).collect(), mounts);
+pub fn paths(tids: Vec<u32>, mounts: Vec<MountPlace>, clients: Clients) -> HashMap<u32, String> {
+    let files = files_of(
+        tids.into_iter().map(|tid| (tid, tid)).collect(),
+        mounts,
+        clients,
+    );
     let paths = files.into_iter().map(|(tid, (path, _))| (tid, path));
     paths.collect()
 }
 
 /// The path in each thread's system call, and the mount to which it leads.
-fn files_of(threads: Vec<(u32, u32)>, mounts: Vec<Entry>) -> HashMap<u32, (String, Option<Entry>)> {
+fn files_of(
+    threads: Vec<(u32, u32)>,
+    mounts: Vec<MountPlace>,
+    clients: Clients,
+) -> HashMap<u32, (String, Option<MountPlace>)> {
     let views = Mutex::new(HashMap::new());
     let file = move |(pid, tid)| {
         let mut subject = subject::of(pid, tid)?;
@@ -212,7 +217,7 @@ fn files_of(threads: Vec<(u32, u32)>, mounts: Vec<Entry>) -> HashMap<u32, (Strin
                 let read_view = || {
                     // The leader may have exited, and then has none.
                     let text = procfs::read(procfs::of_process(tid, "mountinfo"));
-                    Arc::new(View::new(&text.unwrap_or_default(), &mounts))
+                    Arc::new(MountView::new(&text.unwrap_or_default(), &mounts, clients))
                 };
                 let view = Arc::clone(views.lock().ok()?.entry(pid).or_insert_with(read_view));
                 let root = procfs::of_process(tid, "root");
@@ -229,13 +234,13 @@ fn files_of(threads: Vec<(u32, u32)>, mounts: Vec<Entry>) -> HashMap<u32, (Strin
 }
 
 /// A page fault on FUSE has no system call, and only generic code on its stack. It is put down to
-/// a Gluster mount if that is the only one with requests waiting whose files the thread has mapped.
-fn hung_mappings(tids: Vec<u32>, mounts: &[Entry]) -> HashMap<u32, Entry> {
+/// a daemon's mount if that is the only one with requests waiting whose files the thread has mapped.
+fn hung_mappings(tids: Vec<u32>, mounts: &[MountPlace]) -> HashMap<u32, MountPlace> {
     if tids.is_empty() {
         return HashMap::new();
     }
     let mut hung = mounts.to_vec();
-    hung.retain(|it| gluster_is_waited_for(std::slice::from_ref(it)));
+    hung.retain(waits_for_daemon);
     let mapped = move |tid| {
         let devices = subject::mapped_devices(tid)?;
         let mut places = hung.iter().filter(|it| devices.contains(&it.device));
@@ -245,26 +250,22 @@ fn hung_mappings(tids: Vec<u32>, mounts: &[Entry]) -> HashMap<u32, Entry> {
     bounded::map(tids, LIMIT, mapped).into_iter().collect()
 }
 
-struct Sleeper {
+struct SleepingThread {
     pid: u32,
     tid: u32,
-    whereabouts: Whereabouts,
+    call: StackCall,
     stack: Stack,
-    sleeps: Sleeps,
+    sleeps: SleepCount,
 }
 
 fn stack_of(tid: u32) -> Option<Stack> {
     procfs::read(procfs::of_process(tid, "stack")).map(|text| Stack::parse(&text))
 }
 
-/// Also where fusectl is not mounted to tell.
-pub fn gluster_is_waited_for(mounts: &[Entry]) -> bool {
-    mounts
-        .iter()
-        .filter(|it| it.fs == crate::fs::gluster::GLUSTER)
-        .any(|mount| {
-            let waiting =
-                procfs::read(format!("/sys/fs/fuse/connections/{}/waiting", mount.device));
-            waiting.is_none_or(|count| count.trim() != "0")
-        })
+/// Whether a daemon serves the mount, and may have requests to answer.
+pub fn waits_for_daemon(mount: &MountPlace) -> bool {
+    mount
+        .client
+        .daemon
+        .is_some_and(|it| it.has_waiting_requests(mount.device))
 }

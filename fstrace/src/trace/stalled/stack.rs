@@ -1,24 +1,23 @@
 //! Tells from a thread's kernel stack whether it is within a file operation.
 
-use crate::model::{FileSystem, Layer, Op};
-use crate::trace::outstanding::ServerKind;
-use crate::trace::probes::TABLES;
-use crate::trace::silence::Awaits;
+use crate::model::{Layer, Op};
+use crate::trace::blocked::silence::Awaits;
+use crate::trace::client::{ClientRef, Clients};
 
 /// A thread's kernel stack, the innermost function first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stack(Vec<Frame>);
+pub struct Stack(Vec<StackFrame>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Frame {
+struct StackFrame {
     function: String,
     module: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Whereabouts {
+#[derive(Clone, Debug, PartialEq)]
+pub struct StackCall {
     /// Nothing where only generic code is on the stack, and the file must tell.
-    pub fs: Option<FileSystem>,
+    pub client: Option<ClientRef>,
     pub layer: Layer,
     pub op: Op,
 }
@@ -57,7 +56,7 @@ const CALLERS: [(&str, &str); 27] = [
 /// How the names of the functions of special files begin.
 const SPECIAL: [&str; 5] = ["pipe_", "anon_pipe_", "fifo_", "tty_", "chrdev_"];
 
-/// Those that take a directory's lock.
+/// The functions that take a directory's lock.
 const LOCKERS: [&str; 10] = [
     "filename_create",
     "do_unlinkat",
@@ -77,7 +76,7 @@ impl Stack {
         let frame = |line: &str| {
             let mut words = line.split_whitespace().skip(1);
             let function = words.next()?.split(['+', '.']).next()?.to_owned();
-            Some(Frame {
+            Some(StackFrame {
                 function,
                 module: words
                     .next()
@@ -88,76 +87,60 @@ impl Stack {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        let line = |frame: &Frame| match &frame.module {
+        let line = |frame: &StackFrame| match &frame.module {
             Some(module) => format!("{} [{module}]", frame.function),
             None => frame.function.clone(),
         };
         self.0.iter().map(line).collect()
     }
 
-    fn has(&self, name: &str) -> bool {
+    pub fn has(&self, name: &str) -> bool {
         self.0.iter().any(|frame| frame.function == name)
     }
 
-    /// The kind of Ceph server that has a request of this very thread.
-    pub fn own_request(&self) -> Option<ServerKind> {
-        if self.has("ceph_mdsc_wait_request") || self.has("ceph_mdsc_do_request") {
-            return Some(ServerKind::Metadata);
-        }
-        let to_osd = ["ceph_osdc_wait_request", "wait_request_timeout"];
-        (to_osd.iter().any(|name| self.has(name))).then_some(ServerKind::Data)
+    /// Whether the name of any of its functions holds `part`.
+    pub fn has_part(&self, part: &str) -> bool {
+        self.0.iter().any(|it| it.function.contains(part))
+    }
+
+    pub fn has_module(&self, name: &str) -> bool {
+        self.0.iter().any(|it| it.module.as_deref() == Some(name))
     }
 
     /// What the thread waits for, where its functions tell.
-    pub fn awaits(&self) -> Option<Awaits> {
-        let in_module = |name| self.0.iter().any(|it| it.module.as_deref() == Some(name));
-        let has_part = |part| self.0.iter().any(|it| it.function.contains(part));
-        let for_page = [
-            "folio_wait_",
-            "wait_on_page_",
-            "__lock_page",
-            "__folio_lock",
-        ];
-        if has_part("_completion_ast") {
-            // Another client holds a Lustre lock.
-            Some(Awaits::NoServer)
-        } else if let Some(kind) = self.own_request() {
-            Some(Awaits::Only(kind))
-        } else if has_part("ceph_get_caps") || in_module("mdc") {
-            Some(Awaits::Only(ServerKind::Metadata))
-        } else {
-            // Lustre may keep a file's data on its metadata server.
-            let is_cephs = in_module("ceph") && for_page.into_iter().any(has_part);
-            is_cephs.then_some(Awaits::Only(ServerKind::Data))
-        }
+    pub fn awaits(&self, clients: Clients) -> Option<Awaits> {
+        clients
+            .iter()
+            .find_map(|it| (it.server_lists?.awaits_by_stack)(self))
     }
 
-    pub fn whereabouts(&self) -> Option<Whereabouts> {
+    pub fn call(&self, clients: Clients) -> Option<StackCall> {
         let outermost_first = || self.0.iter().rev();
         let has = |name| self.has(name);
         let entry_point = outermost_first().find_map(|frame| {
-            let mut functions = TABLES
+            let mut functions = clients
                 .iter()
-                .flat_map(|table| table.functions.iter().map(|it| (table.fs, it)));
+                .flat_map(|client| client.probes.functions.iter().map(|it| (*client, it)));
             functions.find(|(_, it)| {
                 it.layer() == Layer::Vfs && !it.shared && it.names.contains(&&*frame.function)
             })
         });
-        if let Some((fs, function)) = entry_point {
+        if let Some((client, function)) = entry_point {
             let on_directory = function.directory_op.filter(|_| has("vfs_rmdir"));
-            return Some(Whereabouts {
-                fs: Some(fs),
+            return Some(StackCall {
+                client: Some(client),
                 layer: Layer::Vfs,
                 op: on_directory.unwrap_or(function.op).op(),
             });
         }
         // A FIFO or terminal may lie on a traced file system, but it waits for another program.
-        let is_special = |frame: &Frame| SPECIAL.iter().any(|it| frame.function.starts_with(it));
+        let is_special =
+            |frame: &StackFrame| SPECIAL.iter().any(|it| frame.function.starts_with(it));
         if self.0.iter().any(is_special) {
             return None;
         }
-        let wait = |op| Whereabouts {
-            fs: None,
+        let wait = |op| StackCall {
+            client: None,
             layer: Layer::Wait,
             op: Op::new(op),
         };
@@ -182,15 +165,21 @@ impl Stack {
         }
         let (_, op) = outermost_first()
             .find_map(|frame| CALLERS.iter().find(|(name, _)| *name == frame.function))?;
-        let module_of = |frame: &Frame| {
-            TABLES
+        let by_module = |frame: &StackFrame| {
+            let has_module = |it: &&ClientRef| frame.module.as_deref() == Some(it.probes.module);
+            // A module that serves many subtypes does not tell which.
+            clients
                 .iter()
-                .find(|it| !it.fuse && frame.module.as_deref() == Some(it.module))
+                .filter(|it| it.subtype.is_none())
+                .find(has_module)
         };
-        let fs = self.0.iter().find_map(module_of).map(|table| table.fs);
-        let fs = fs.or(has("request_wait_answer").then_some(crate::fs::gluster::GLUSTER));
-        Some(Whereabouts {
-            fs,
+        let by_wait = || {
+            clients
+                .iter()
+                .find(|it| it.waits_in.iter().any(|name| has(name)))
+        };
+        Some(StackCall {
+            client: self.0.iter().find_map(by_module).or_else(by_wait).copied(),
             layer: Layer::Vfs,
             op: Op::new(op),
         })
@@ -200,6 +189,8 @@ impl Stack {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fs::tracing::clients;
+    use crate::trace::blocked::servers::ServerKind;
 
     fn stack(frames: &str) -> Stack {
         let text: String = frames
@@ -227,14 +218,14 @@ mod tests {
             ),
             ("folio_wait_bit_common,ll_file_read_iter [lustre]", None),
         ] {
-            assert_eq!(stack(frames).awaits(), expected, "{frames}");
+            assert_eq!(stack(frames).awaits(clients()), expected, "{frames}");
         }
     }
 
-    fn whereabouts(frames: &str) -> String {
-        let found = stack(frames).whereabouts();
+    fn call(frames: &str) -> String {
+        let found = stack(frames).call(clients());
         found.map_or("none".to_owned(), |it| {
-            format!("{:?} {} {}", it.fs, it.layer, it.op)
+            format!("{:?} {} {}", it.client, it.layer, it.op)
         })
     }
 
@@ -243,15 +234,15 @@ mod tests {
         for (frames, expected) in [
             (
                 "ceph_mdsc_do_request [ceph],ceph_unlink [ceph],vfs_rmdir",
-                "Some(Ceph) vfs rmdir",
+                "Some(ceph) vfs rmdir",
             ),
             (
                 "ll_file_open [lustre],ll_fsync.cold [lustre],do_fsync",
-                "Some(Lustre) vfs fsync",
+                "Some(lustre) vfs fsync",
             ),
             (
                 "__ceph_getxattr [ceph],__vfs_getxattr",
-                "Some(Ceph) vfs getxattr",
+                "Some(ceph) vfs getxattr",
             ),
             (
                 "rwsem_down_write_slowpath,down_write,filename_create",
@@ -263,7 +254,7 @@ mod tests {
             ),
             (
                 "ptlrpc_set_wait [ptlrpc],do_mkdir [lustre],vfs_mkdir",
-                "Some(Lustre) vfs mkdir",
+                "Some(lustre) vfs mkdir",
             ),
             ("filename_create,do_mkdirat", "None wait dir_lock"),
             ("bpf_trampoline_7,filename_create", "None wait dir_lock"),
@@ -291,7 +282,7 @@ mod tests {
             ),
             ("fuse_dev_do_read,fuse_dev_read,do_readv", "none"),
         ] {
-            assert_eq!(whereabouts(frames), expected, "{frames}");
+            assert_eq!(call(frames), expected, "{frames}");
         }
     }
 }

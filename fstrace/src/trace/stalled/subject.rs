@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use libc::*;
 
-use crate::trace::procfs::{self, Syscall};
+use crate::kernel::procfs::{self, Syscall};
 
-pub struct Subject {
+pub struct SyscallFile {
     pub path: PathBuf,
     /// The id of its mount, for a file that is open.
     pub mount_id: Option<u32>,
@@ -46,7 +46,7 @@ const ON_PATH_OF_OLD: &[c_long] = &[
 const ON_PATH_OF_OLD: &[c_long] = &[];
 
 /// It reads the process's memory, and so may block.
-pub fn of(pid: u32, tid: u32) -> Option<Subject> {
+pub fn of(pid: u32, tid: u32) -> Option<SyscallFile> {
     let Syscall {
         number,
         arguments: [first, second],
@@ -73,7 +73,7 @@ pub fn of(pid: u32, tid: u32) -> Option<Subject> {
         AT_FDCWD => fs::read_link(procfs::of_process(tid, "cwd")).ok()?,
         fd => open_file(tid, fd)?.path,
     };
-    Some(Subject {
+    Some(SyscallFile {
         path: base.join(name).components().collect(),
         mount_id: None,
     })
@@ -91,10 +91,10 @@ pub fn mapped_devices(tid: u32) -> Option<HashSet<u32>> {
     Some(maps.lines().filter_map(device).collect())
 }
 
-fn open_file(tid: u32, fd: c_int) -> Option<Subject> {
+fn open_file(tid: u32, fd: c_int) -> Option<SyscallFile> {
     let path = fs::read_link(procfs::of_process(tid, &format!("fd/{fd}"))).ok()?;
     let info = procfs::Fields::read(procfs::of_process(tid, &format!("fdinfo/{fd}")))?;
-    Some(Subject {
+    Some(SyscallFile {
         path,
         mount_id: info.number("mnt_id"),
     })

@@ -2,38 +2,43 @@
 
 use std::path::Path;
 
-use crate::trace::mounts::mountinfo::{Entry, Line};
+use crate::trace::client::Clients;
+use crate::trace::mounts::mountinfo::{MountLine, MountPlace};
 
-/// These answer without a server or a daemon.
+/// Types of file system that answer without a server or a daemon.
 const LOCAL: [&str; 13] = [
     "btrfs", "erofs", "ext2", "ext3", "ext4", "f2fs", "overlay", "ramfs", "rootfs", "squashfs",
     "tmpfs", "xfs", "zfs",
 ];
 
-pub struct View {
-    traced: Vec<Entry>,
+pub struct MountView {
+    traced: Vec<MountPlace>,
     /// Where the mounts are that may hang.
     remote: Vec<String>,
-    /// Not after a chroot to a folder within a mount, which is then not listed.
+    /// False after a chroot to a folder within a mount, which mountinfo then does not list.
     has_root: bool,
 }
 
-impl View {
+impl MountView {
     /// `everywhere` are the traced mounts of every namespace, on which an overlay may rest.
-    pub fn new(mountinfo: &str, everywhere: &[Entry]) -> Self {
-        let lines: Vec<_> = mountinfo.lines().filter_map(Line::parse).collect();
-        let may_hang = |line: &&Line| {
-            let rests_on = |it: &Entry| line.kind == "overlay" && line.options.contains(&it.path);
+    pub fn new(mountinfo: &str, everywhere: &[MountPlace], clients: Clients) -> Self {
+        let lines: Vec<_> = mountinfo.lines().filter_map(MountLine::parse).collect();
+        let may_hang = |line: &&MountLine| {
+            let rests_on =
+                |it: &MountPlace| line.kind == "overlay" && line.options.contains(&it.path);
             !LOCAL.contains(&line.kind) || everywhere.iter().any(rests_on)
         };
         Self {
-            traced: lines.iter().filter_map(Line::entry).collect(),
-            remote: lines.iter().filter(may_hang).map(Line::path).collect(),
+            traced: lines
+                .iter()
+                .filter_map(|line| line.entry(clients))
+                .collect(),
+            remote: lines.iter().filter(may_hang).map(MountLine::path).collect(),
             has_root: lines.iter().any(|line| line.path() == "/"),
         }
     }
 
-    pub fn place_of(&self, path: &Path) -> Option<&Entry> {
+    pub fn place_of(&self, path: &Path) -> Option<&MountPlace> {
         let above = self.traced.iter().filter(|it| path.starts_with(&it.path));
         above.max_by_key(|it| it.path.len())
     }
@@ -47,6 +52,7 @@ impl View {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fs::tracing::clients;
     use crate::trace::mounts::mountinfo;
 
     #[test]
@@ -56,13 +62,17 @@ mod tests {
                       3 1 0:3 / /home rw - nfs4 nas:/home rw\n\
                       4 3 0:4 / /home/tmp rw - tmpfs none rw\n\
                       5 1 0:5 / /box rw - overlay none rw,lowerdir=/mnt/g/image\n";
-        let everywhere = mountinfo::parse(gluster);
-        let view = View::new(&format!("{gluster}{mounts}"), &everywhere);
+        let everywhere = mountinfo::parse(gluster, clients());
+        let view = MountView::new(&format!("{gluster}{mounts}"), &everywhere, clients());
         assert!(view.is_local(Path::new("/scratch")));
         for path in ["/mnt/g/a", "/home", "/home/tmp/a", "/box/a"] {
             assert!(!view.is_local(Path::new(path)), "{path}");
         }
-        let chrooted = View::new("7 2 0:7 / /proc rw - proc proc rw\n", &everywhere);
+        let chrooted = MountView::new(
+            "7 2 0:7 / /proc rw - proc proc rw\n",
+            &everywhere,
+            clients(),
+        );
         assert!(!chrooted.is_local(Path::new("/scratch")));
     }
 }

@@ -3,20 +3,19 @@
 //! Page reads, direct I/O and the inner halves of getattr and setattr run within these calls.
 
 use anyhow::Result;
-use fstrace_common::count::layer;
 use fstrace_common::request::RequestLayout;
 
-use super::table::{
-    ATOMIC_OPEN, Layout, Protocol, Table, XATTR_SET, functions, method, point, revalidation, route,
-    wait,
-};
+use super::device::LustreDevice;
+use crate::fs::lustre::requests;
 use crate::kernel::Btf;
+use crate::trace::probes::table::{
+    ATOMIC_OPEN, ProbeTable, Protocol, ProtocolLayout, ServerNames, XATTR_SET, functions, method,
+    point, revalidation, route, wait,
+};
 
 #[rustfmt::skip]
-pub const TABLE: Table = Table {
-    fs: crate::fs::lustre::LUSTRE,
+pub const TABLE: ProbeTable = ProbeTable {
     module: "lustre",
-    fuse: false,
     functions: &[
         method("read", "file_operations.read_iter", &["ll_file_read_iter"]),
         method("read", "file_operations.splice_read", &["pcc_file_splice_read", "ll_file_splice_read"]).optional(),
@@ -72,7 +71,10 @@ pub const TABLE: Table = Table {
 };
 
 const RPC: Protocol = Protocol {
-    layer: layer::LUSTRE_RPC,
+    request_name: requests::name,
+    servers: ServerNames::ByDevice(|name| {
+        LustreDevice::parse(name).map(|it| (it.target, it.superblock))
+    }),
     module: "ptlrpc",
     begin: &[
         point("ptlrpc_queue_wait", 0),
@@ -84,7 +86,7 @@ const RPC: Protocol = Protocol {
     layout: rpc_layout,
 };
 
-fn rpc_layout(btf: &Btf) -> Result<Layout> {
+fn rpc_layout(btf: &Btf) -> Result<ProtocolLayout> {
     // Later releases keep the messages in the request's capsule.
     let message = |old, new| route(btf, &[old], None).or_else(|_| route(btf, &[new], None));
     let to_device = ["ptlrpc_request.rq_import", "obd_import.imp_obd"];
@@ -106,9 +108,9 @@ fn rpc_layout(btf: &Btf) -> Result<Layout> {
         named: 1,
         has_bytes: 1,
         result_is_bytes: 0,
-        in_messages: 1,
+        is_ptlrpc: 1,
     };
-    Ok(Layout {
+    Ok(ProtocolLayout {
         request,
         superblock: Default::default(),
     })

@@ -7,8 +7,7 @@ use anyhow::{Context, Result};
 use object::{Object, ObjectSegment, ObjectSymbol, RelocationTarget};
 
 use crate::bounded;
-use crate::kernel::UserFunction;
-use crate::trace::procfs;
+use crate::kernel::{UserFunction, procfs};
 
 pub struct Library {
     pid: u32,

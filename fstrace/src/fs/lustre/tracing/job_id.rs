@@ -2,20 +2,22 @@
 
 use std::fs;
 
+use crate::trace::identity::client_job::{CallingThread, JobId, JobIdRule, JobVariable};
+
 /// The longest id that fits a request.
 const ID_BYTES: usize = 31;
 
 /// The client's `jobid_var` and `jobid_name`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct JobIdSettings {
-    pub mode: Mode,
-    pub format: Vec<u8>,
-    pub release: Release,
-    pub host: Vec<u8>,
+struct JobIdSettings {
+    mode: JobIdMode,
+    format: Vec<u8>,
+    release: LustreRelease,
+    host: Vec<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Mode {
+enum JobIdMode {
     Disabled,
     NameAndUid,
     NodeLocal,
@@ -25,35 +27,40 @@ pub enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Release(u32, u32, u32);
+struct LustreRelease(u32, u32, u32);
 
-/// The thread that makes a request.
-pub struct Caller<'a> {
-    pub comm: &'a [u8],
-    pub tid: u32,
-    pub fsuid: u32,
-    pub fsgid: u32,
-    /// The value of the variable that `jobid_var` names.
-    pub variable: Lookup<'a>,
+/// The settings as last read. Nothing while Lustre is not loaded.
+pub struct LustreJobIds(Option<JobIdSettings>);
+
+impl LustreJobIds {
+    pub fn read() -> Box<dyn JobIdRule> {
+        Box::new(Self(JobIdSettings::read()))
+    }
 }
 
-#[derive(Clone, Copy)]
-pub enum Lookup<'a> {
-    Set(&'a [u8]),
-    Unset,
-    Unknown,
-}
+impl JobIdRule for LustreJobIds {
+    fn refresh(&mut self) -> Option<&'static str> {
+        let before = std::mem::replace(&mut self.0, JobIdSettings::read());
+        (before? != *self.0.as_ref()?).then_some(
+            "Lustre's job id settings changed; processes that were seen before keep their old id",
+        )
+    }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum JobId {
-    Known(Vec<u8>),
-    None,
-    Unknown,
+    fn variable(&self) -> Option<&str> {
+        match &self.0.as_ref()?.mode {
+            JobIdMode::Variable(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    fn job_id(&self, caller: &CallingThread) -> JobId {
+        self.0.as_ref().map_or(JobId::None, |it| it.job_id(caller))
+    }
 }
 
 impl JobIdSettings {
     /// Nothing where Lustre is not loaded.
-    pub fn read() -> Option<Self> {
+    fn read() -> Option<Self> {
         let setting = |path| Some(fs::read(path).ok()?.trim_ascii_end().to_vec());
         let variable = setting("/sys/fs/lustre/jobid_var")?;
         let version = setting("/sys/fs/lustre/version").unwrap_or_default();
@@ -67,11 +74,11 @@ impl JobIdSettings {
 
     fn new(variable: &str, format: &[u8], version: &str, host: &[u8]) -> Self {
         let mode = match variable {
-            "disable" | "" => Mode::Disabled,
-            "procname_uid" => Mode::NameAndUid,
-            "nodelocal" => Mode::NodeLocal,
-            "session" => Mode::Session,
-            name => Mode::Variable(name.to_owned()),
+            "disable" | "" => JobIdMode::Disabled,
+            "procname_uid" => JobIdMode::NameAndUid,
+            "nodelocal" => JobIdMode::NodeLocal,
+            "session" => JobIdMode::Session,
+            name => JobIdMode::Variable(name.to_owned()),
         };
         let mut numbers = version
             .split(|it: char| !it.is_ascii_digit())
@@ -80,22 +87,24 @@ impl JobIdSettings {
         Self {
             mode,
             format: format.to_vec(),
-            release: Release(next(), next(), next()),
+            release: LustreRelease(next(), next(), next()),
             host: host.to_vec(),
         }
     }
 
-    pub fn job_id(&self, caller: &Caller) -> JobId {
+    fn job_id(&self, caller: &CallingThread) -> JobId {
         let format_wins = self.format.windows(2).any(|pair| pair == b"%j");
         let id = match (&self.mode, caller.variable) {
-            (Mode::Disabled, _) => return JobId::None,
-            (Mode::NameAndUid, _) => self.expand(b"%e.%u", caller, Lookup::Unset),
-            (Mode::NodeLocal, _) => self.expand(&self.format, caller, Lookup::Unset),
-            (Mode::Session, _) => None,
-            (Mode::Variable(_), _) if self.is_reserved(caller.comm) => return JobId::None,
-            (Mode::Variable(_), Lookup::Unknown) => None,
-            (Mode::Variable(_), Lookup::Set(value)) if !format_wins => Some(value.to_vec()),
-            (Mode::Variable(_), value) => self.expand(&self.format, caller, value),
+            (JobIdMode::Disabled, _) => return JobId::None,
+            (JobIdMode::NameAndUid, _) => self.expand(b"%e.%u", caller, JobVariable::Unset),
+            (JobIdMode::NodeLocal, _) => self.expand(&self.format, caller, JobVariable::Unset),
+            (JobIdMode::Session, _) => None,
+            (JobIdMode::Variable(_), _) if self.is_reserved(caller.comm) => return JobId::None,
+            (JobIdMode::Variable(_), JobVariable::Unknown) => None,
+            (JobIdMode::Variable(_), JobVariable::Set(value)) if !format_wins => {
+                Some(value.to_vec())
+            }
+            (JobIdMode::Variable(_), value) => self.expand(&self.format, caller, value),
         };
         match id {
             None => JobId::Unknown,
@@ -115,7 +124,9 @@ impl JobIdSettings {
             "ksoftirq",
             "ll_ucp",
         ];
-        let later = later.iter().filter(|_| self.release >= Release(2, 15, 50));
+        let later = later
+            .iter()
+            .filter(|_| self.release >= LustreRelease(2, 15, 50));
         comm.is_empty()
             || always
                 .iter()
@@ -124,7 +135,12 @@ impl JobIdSettings {
     }
 
     /// Nothing where releases that cannot be told apart would differ.
-    fn expand(&self, mut format: &[u8], caller: &Caller, job: Lookup) -> Option<Vec<u8>> {
+    fn expand(
+        &self,
+        mut format: &[u8],
+        caller: &CallingThread,
+        job: JobVariable,
+    ) -> Option<Vec<u8>> {
         let mut id = Vec::new();
         while let Some(&byte) = format.split_off_first() {
             if byte != b'%' {
@@ -134,7 +150,7 @@ impl JobIdSettings {
             let mut width = usize::MAX;
             if let Some(rest) = format
                 .strip_prefix(b".")
-                .filter(|_| self.release >= Release(2, 16, 50))
+                .filter(|_| self.release >= LustreRelease(2, 16, 50))
             {
                 let digits;
                 (digits, format) =
@@ -150,16 +166,16 @@ impl JobIdSettings {
                 Some(b'u') => number(caller.fsuid),
                 Some(b'h') => self.host.clone(),
                 // Some builds of 2.12 and 2.13 have this code and some do not.
-                Some(b'H') if self.release < Release(2, 13, 50) => return None,
+                Some(b'H') if self.release < LustreRelease(2, 13, 50) => return None,
                 Some(b'H') => self.host.split(|it| *it == b'.').next()?.to_vec(),
                 Some(b'j') => {
-                    let value = if let Lookup::Set(value) = job {
+                    let value = if let JobVariable::Set(value) = job {
                         value
                     } else {
                         &[]
                     };
                     // `%j?%H` is the job, or else what the code after it gives.
-                    if format.starts_with(b"?") && self.release >= Release(2, 15, 50) {
+                    if format.starts_with(b"?") && self.release >= LustreRelease(2, 15, 50) {
                         format = format
                             .get(if value.is_empty() { 1 } else { 3 }..)
                             .unwrap_or_default();
@@ -178,9 +194,9 @@ impl JobIdSettings {
 mod tests {
     use super::*;
 
-    fn id(version: &str, variable: &str, format: &str, comm: &str, value: Lookup) -> String {
+    fn id(version: &str, variable: &str, format: &str, comm: &str, value: JobVariable) -> String {
         let settings = JobIdSettings::new(variable, format.as_bytes(), version, b"n1.example");
-        let caller = Caller {
+        let caller = CallingThread {
             comm: comm.as_bytes(),
             tid: 307,
             fsuid: 2001,
@@ -195,7 +211,7 @@ mod tests {
 
     #[test]
     fn every_mode_and_code_gives_the_clients_id() {
-        let (set, unset) = (Lookup::Set(b"7712"), Lookup::Unset);
+        let (set, unset) = (JobVariable::Set(b"7712"), JobVariable::Unset);
         for (variable, format, value, expected) in [
             ("disable", "%e.%u", set, "None"),
             ("procname_uid", "%j", set, "mkdir.2001"),
@@ -203,7 +219,7 @@ mod tests {
             ("session", "%e.%u", unset, "Unknown"),
             ("SLURM_JOB_ID", "%e.%u", set, "7712"),
             ("SLURM_JOB_ID", "%e.%u", unset, "mkdir.2001"),
-            ("SLURM_JOB_ID", "%e.%u", Lookup::Unknown, "Unknown"),
+            ("SLURM_JOB_ID", "%e.%u", JobVariable::Unknown, "Unknown"),
             ("SLURM_JOB_ID", "%j.%e", set, "7712.mkdir"),
             ("SLURM_JOB_ID", "%j.%e", unset, ".mkdir"),
             ("SLURM_JOB_ID", "%.2j", set, "7712"),
@@ -234,7 +250,7 @@ mod tests {
 
     #[test]
     fn older_releases_lack_the_newer_codes() {
-        let old = |version, format, comm| id(version, "JOB", format, comm, Lookup::Unset);
+        let old = |version, format, comm| id(version, "JOB", format, comm, JobVariable::Unset);
         assert_eq!(old("2.15.6", "%.3e", "mkdir"), "3e");
         assert_eq!(old("2.15.6", "%j?%H", "mkdir"), "?n1");
         assert_eq!(old("2.12.9", "%H", "mkdir"), "Unknown");

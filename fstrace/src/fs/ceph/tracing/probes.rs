@@ -1,20 +1,18 @@
 //! Where the probes go in the CephFS kernel client.
 
 use anyhow::Result;
-use fstrace_common::count::layer;
 use fstrace_common::request::RequestLayout;
 
-use super::table::{
-    ATOMIC_OPEN, Layout, Point, Protocol, Table, XATTR_SET, functions, method, point, revalidation,
-    route, wait,
-};
+use crate::fs::ceph::requests;
 use crate::kernel::Btf;
+use crate::trace::probes::table::{
+    ATOMIC_OPEN, ProbeTable, Protocol, ProtocolLayout, RequestPoint, ServerNames, XATTR_SET,
+    functions, method, point, revalidation, route, wait,
+};
 
 #[rustfmt::skip]
-pub const TABLE: Table = Table {
-    fs: crate::fs::ceph::CEPH,
+pub const TABLE: ProbeTable = ProbeTable {
     module: "ceph",
-    fuse: false,
     functions: &[
         method("read", "file_operations.read_iter", &["ceph_read_iter"]),
         method("read", "file_operations.splice_read", &["ceph_splice_read"]).optional(),
@@ -63,11 +61,12 @@ pub const TABLE: Table = Table {
 
 /// A request ends at its first reply, as in the client's own metrics, and not at the commit.
 const MDS: Protocol = Protocol {
-    layer: layer::CEPH_MDS,
+    request_name: requests::mds_name,
+    servers: ServerNames::Numbered("mds."),
     module: "ceph",
     begin: &[point("ceph_mdsc_submit_request", 2)],
     end: point("ceph_fill_trace", 1),
-    free: Some(Point {
+    free: Some(RequestPoint {
         member: Some("ceph_mds_request.r_kref"),
         ..point("ceph_mdsc_release_request", 0)
     }),
@@ -75,7 +74,8 @@ const MDS: Protocol = Protocol {
 };
 
 const OSD: Protocol = Protocol {
-    layer: layer::CEPH_OSD,
+    request_name: requests::osd_name,
+    servers: ServerNames::Numbered("osd."),
     module: "libceph",
     begin: &[point("ceph_osdc_start_request", 1)],
     end: point("finish_request", 0),
@@ -83,7 +83,7 @@ const OSD: Protocol = Protocol {
     layout: osd_layout,
 };
 
-fn mds_layout(btf: &Btf) -> Result<Layout> {
+fn mds_layout(btf: &Btf) -> Result<ProtocolLayout> {
     let request = RequestLayout {
         op: route(btf, &[], Some("ceph_mds_request.r_op"))?,
         target: route(
@@ -103,13 +103,13 @@ fn mds_layout(btf: &Btf) -> Result<Layout> {
         "ceph_mds_client.fsc",
         "ceph_fs_client.sb",
     ];
-    Ok(Layout {
+    Ok(ProtocolLayout {
         request,
         superblock: route(btf, &to_superblock, None)?,
     })
 }
 
-fn osd_layout(btf: &Btf) -> Result<Layout> {
+fn osd_layout(btf: &Btf) -> Result<ProtocolLayout> {
     let request = RequestLayout {
         op: route(btf, &[], Some("ceph_osd_request.r_ops.op"))?,
         target: route(btf, &[], Some("ceph_osd_request.r_t.osd"))?,
@@ -124,7 +124,7 @@ fn osd_layout(btf: &Btf) -> Result<Layout> {
         ..RequestLayout::default()
     };
     // RBD's requests have no inode, and so are left out.
-    Ok(Layout {
+    Ok(ProtocolLayout {
         request,
         superblock: route(btf, &["ceph_osd_request.r_inode", "inode.i_sb"], None)?,
     })

@@ -1,18 +1,47 @@
-//! The brick behind each of a daemon's client translators, such as `tv-client-2`.
+//! A Gluster daemon's calls to its bricks: where to probe them, and which brick is behind each
+//! client translator, such as `tv-client-2`.
 //!
-//! The mount's `.meta` knows, but asking it while the daemon hangs would leave a thread that
-//! cannot be killed. So this reads the copy of the volume's graph that the daemon has logged.
+//! The mount's `.meta` knows the bricks, but asking it while the daemon hangs would leave a thread
+//! that cannot be killed. So this reads the copy of the volume's graph that the daemon has logged.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 use std::time::Duration;
 
+use anyhow::Result;
+
 use crate::bounded;
+use crate::fs::fuse::tracing::hooks::uprobe;
+use crate::fs::fuse::tracing::library::Library;
+use crate::fs::gluster::requests;
+use crate::kernel::{Link, Loader, ProgramName, Words, procfs};
 use crate::model::Text;
-use crate::trace::procfs;
+use crate::trace::daemons::DaemonProtocol;
+
+pub const PROTOCOL: DaemonProtocol = DaemonProtocol {
+    request_name: requests::name,
+    attach,
+    server_names,
+};
+
+fn attach(loader: &Loader, pid: u32) -> Result<Vec<Link>> {
+    /// Both functions take the transport first, and then the request, or an event and its data.
+    const WORDS: Words = Words {
+        subject: Some(0),
+        anchor: None,
+        first: Some(1),
+        second: Some(2),
+    };
+    let notify = Library::of(pid, "/libgfrpc.so")?.function("rpc_transport_notify")?;
+    let submit = Library::of(pid, "/rpc-transport/socket.so")?.first_of("tops")?;
+    Ok(vec![
+        uprobe(loader, ProgramName::BrickReply, &notify, WORDS)?,
+        uprobe(loader, ProgramName::BrickRequest, &submit, WORDS)?,
+    ])
+}
 
 /// As the `gluster` command spells them: `host:/path`.
-pub fn of_daemon(pid: u32) -> HashMap<Text, Text> {
+fn server_names(pid: u32) -> HashMap<Text, Text> {
     bounded::run(Duration::from_secs(2), move || from_log(pid))
         .flatten()
         .unwrap_or_default()

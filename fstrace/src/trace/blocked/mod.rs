@@ -1,14 +1,20 @@
 //! Completes the running calls with the servers and paths that only /proc and the clients' files
 //! know, and remembers those until the calls have ended.
 
+pub mod servers;
+pub mod silence;
+pub mod snapshot;
+pub mod unprobed;
+
 use std::collections::{HashMap, HashSet};
 
+use self::servers::{MountServers, ServerKind};
+use self::silence::{AwaitedServer, Awaits, SilentServers, Wait};
+use super::client::Client;
 use super::mounts::Mounts;
-use super::outstanding::{self, Outstanding, ServerKind};
-use super::silence::{Awaits, Silences, Suspect, Wait};
-use super::stalled::{self, Sleeps};
+use super::stalled::{self, SleepCount};
 use crate::kernel::monotonic_ns;
-use crate::model::{FileSystem, InFlight, Layer, Mount, Text};
+use crate::model::{InFlight, Layer, Text};
 
 /// Younger calls are not worth reading files for.
 pub const BLOCKED_NS: u64 = 500_000_000;
@@ -16,12 +22,12 @@ pub const BLOCKED_NS: u64 = 500_000_000;
 const READ_EVERY_NS: u64 = 900_000_000;
 
 #[derive(Default)]
-pub struct Blocked {
-    silences: Silences,
+pub struct BlockedCallNotes {
+    silences: SilentServers,
     read_ns: u64,
-    /// Of the calls that were blocked at the last look, and at the one before: a call may end
+    /// Notes on the calls that were blocked at the last look, and at the one before: a call may end
     /// between the draining of the slow calls and a look.
-    notes: [HashMap<CallId, Note>; 2],
+    notes: [HashMap<CallId, BlockedCallNote>; 2],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,39 +38,42 @@ pub struct CallId {
 
 /// What was found out about a call while it was blocked.
 #[derive(Clone, Default)]
-pub struct Note {
+pub struct BlockedCallNote {
     pub target: Option<Text>,
-    /// That of its system call, where the probes know none or only a part.
+    /// The path in its system call, where the probes know no path or only a part.
     pub path: Option<String>,
     path_was_read: bool,
-    suspect: Option<Suspect>,
-    sleeps: Option<Sleeps>,
+    suspect: Option<AwaitedServer>,
+    sleeps: Option<SleepCount>,
     /// What it can be waiting for, once its stack has been read.
     awaits: Option<Awaits>,
 }
 
-struct Entry<'a> {
+struct BlockedEntry<'a> {
     id: CallId,
-    note: Note,
+    note: BlockedCallNote,
     call: &'a mut InFlight,
-    /// It makes no progress. A long call on healthy servers does.
+    /// The thread makes no progress, unlike one in a long call on healthy servers.
     is_still: bool,
 }
 
-impl Blocked {
+impl BlockedCallNotes {
     /// Reads the servers of every kind if `has_blocked_calls`, of which a node may have hundreds.
     pub fn read_servers(&mut self, has_blocked_calls: bool, mounts: &Mounts) {
         let now_ns = monotonic_ns();
         if !has_blocked_calls && now_ns - self.read_ns < READ_EVERY_NS {
             return;
         }
-        let lists_servers = |fs: &FileSystem| *fs != crate::fs::gluster::GLUSTER;
+
+        let has_lists = mounts
+            .live()
+            .any(|(_, it)| it.client.server_lists.is_some());
         let kinds: &[_] = match has_blocked_calls {
-            _ if !mounts.file_systems().iter().any(lists_servers) => &[],
+            _ if !has_lists => &[],
             true => &ServerKind::ALL,
             false => &[ServerKind::Metadata],
         };
-        let reading = outstanding::read(kinds);
+        let reading = servers::read(mounts.clients, kinds);
         self.silences.observe(kinds, reading, now_ns);
         self.read_ns = now_ns;
     }
@@ -73,35 +82,38 @@ impl Blocked {
         self.silences.any()
     }
 
-    pub fn note_of(&self, call: CallId) -> Option<&Note> {
+    pub fn note_of(&self, call: CallId) -> Option<&BlockedCallNote> {
         self.notes.iter().find_map(|notes| notes.get(&call))
     }
 
-    /// The first `timed` calls are the probes', and the others were found on stacks. Ages are as
-    /// of `end_ns`.
+    /// `timed` are the probes' calls, and `found` those that only stacks showed. Ages are as of
+    /// `end_ns`.
     pub fn complete(
         &mut self,
-        calls: &mut [InFlight],
-        timed: usize,
+        timed: &mut [InFlight],
+        found: &mut [InFlight],
         end_ns: u64,
         paths: bool,
         mounts: &Mounts,
     ) {
         let mut blocked = Vec::new();
-        for (index, call) in calls.iter_mut().enumerate() {
+        let timed = timed.iter_mut().filter(|call| call.age_ns >= BLOCKED_NS);
+        // A thread is found on its stack only while it stands still.
+        let calls = timed
+            .map(|call| (call.layer == Layer::Aio, call))
+            .chain(found.iter_mut().map(|call| (true, call)));
+        for (is_still, call) in calls {
             let Some(tid) = call.tid.filter(|_| call.layer != Layer::Rpc) else {
                 continue;
             };
-            if index >= timed || call.age_ns >= BLOCKED_NS {
-                let start_ns = end_ns - call.age_ns;
-                let id = CallId { tid, start_ns };
-                blocked.push(Entry {
-                    id,
-                    note: self.note_of(id).cloned().unwrap_or_default(),
-                    is_still: index >= timed || call.layer == Layer::Aio,
-                    call,
-                });
-            }
+            let start_ns = end_ns - call.age_ns;
+            let id = CallId { tid, start_ns };
+            blocked.push(BlockedEntry {
+                id,
+                note: self.note_of(id).cloned().unwrap_or_default(),
+                is_still,
+                call,
+            });
         }
         if paths {
             add_paths(&mut blocked, mounts);
@@ -112,15 +124,22 @@ impl Blocked {
     }
 
     /// A thread is looked at only until its call has named a server.
-    fn add_servers(&self, blocked: &mut [Entry], mounts: &Mounts) {
+    fn add_servers(&self, blocked: &mut [BlockedEntry], mounts: &Mounts) {
         let all: Vec<_> = mounts.live().map(|(_, known)| &known.mount).collect();
         let mut unnamed = Vec::new();
         for entry in blocked.iter_mut().filter(|it| it.call.target.is_none()) {
-            let Some(&mount) = all.iter().find(|it| Some(it.id) == entry.call.mount) else {
+            let mut live = mounts.live().map(|(_, known)| known);
+            let Some(known) = live.find(|it| Some(it.mount.id) == entry.call.mount) else {
                 continue;
             };
-            let wait = entry.wait(mount);
-            let renew = |it| (self.silences).renew(it, &wait, |server| serves(server, mount, &all));
+            let mount = MountServers {
+                client: known.client,
+                mount: Some(&known.mount),
+                all: &all,
+                is_alone: all.iter().filter(|it| it.fs == known.mount.fs).count() == 1,
+            };
+            let wait = entry.wait(&mount.client);
+            let renew = |it| (self.silences).renew(it, &wait, |server| mount.includes(server));
             entry.note.suspect = entry.note.suspect.take().and_then(renew);
             if entry.note.suspect.is_none() && wait.awaits != Awaits::NoServer {
                 unnamed.push((entry, mount));
@@ -140,17 +159,17 @@ impl Blocked {
         // The thread that submitted an asynchronous call has gone on.
         let unread = (unnamed.iter().map(|(entry, _)| entry))
             .filter(|entry| entry.note.awaits.is_none() && entry.call.layer != Layer::Aio);
-        let by_stack = stalled::awaited(unread.map(|entry| entry.id.tid).collect());
+        let by_stack = stalled::awaited(unread.map(|entry| entry.id.tid).collect(), mounts.clients);
         for (entry, mount) in unnamed {
-            let mut wait = entry.wait(mount);
+            let mut wait = entry.wait(&mount.client);
             if entry.call.layer != Layer::Aio {
                 wait.awaits = wait.awaits.narrowed(by_stack.get(&entry.id.tid).copied());
             }
             entry.note.awaits = Some(wait.awaits);
-            entry.note.suspect = (self.silences).awaited(&wait, |it| serves(it, mount, &all));
+            entry.note.suspect = (self.silences).awaited(&wait, |it| mount.includes(it));
         }
 
-        for Entry { note, call, .. } in blocked {
+        for BlockedEntry { note, call, .. } in blocked {
             let suspect = note.suspect.as_ref().map(|it| it.target.clone());
             call.target = call.target.take().or(suspect);
             note.target.clone_from(&call.target);
@@ -158,9 +177,9 @@ impl Blocked {
     }
 }
 
-impl Entry<'_> {
-    fn wait(&self, mount: &Mount) -> Wait {
-        let by_operation = || Awaits::of(mount.fs, self.call.layer, &self.call.op);
+impl BlockedEntry<'_> {
+    fn wait(&self, client: &Client) -> Wait {
+        let by_operation = || Awaits::of(client, self.call.layer, &self.call.op);
         Wait {
             start_ns: self.id.start_ns,
             awaits: self.note.awaits.unwrap_or_else(by_operation),
@@ -168,16 +187,9 @@ impl Entry<'_> {
     }
 }
 
-/// Where a mount's client is not known, it must be the only one.
-fn serves(server: &Outstanding, mount: &Mount, all: &[&Mount]) -> bool {
-    let is_alone = || all.iter().filter(|it| it.fs == mount.fs).count() == 1;
-    server.fs == mount.fs
-        && (mount.instance.as_ref()).map_or_else(is_alone, |it| *it == server.instance)
-}
-
 /// A FUSE request names no path, and a path walk only the directory that it has come to. The
 /// system call that waits for them has the whole.
-fn add_paths(blocked: &mut [Entry], mounts: &Mounts) {
+fn add_paths(blocked: &mut [BlockedEntry], mounts: &Mounts) {
     let lacks = |call: &InFlight| match (call.layer, call.op.as_str()) {
         _ if call.at_least => false,
         // Nobody waits for a release, so its thread has moved on.
@@ -189,9 +201,9 @@ fn add_paths(blocked: &mut [Entry], mounts: &Mounts) {
     let tids: HashSet<_> = new.map(|it| it.id.tid).collect();
     let found = match tids.is_empty() {
         true => HashMap::new(),
-        false => stalled::paths(Vec::from_iter(tids), mounts.places()),
+        false => stalled::paths(Vec::from_iter(tids), mounts.places(), mounts.clients),
     };
-    for Entry { id, note, call, .. } in blocked.iter_mut().filter(|it| lacks(it.call)) {
+    for BlockedEntry { id, note, call, .. } in blocked.iter_mut().filter(|it| lacks(it.call)) {
         if !std::mem::replace(&mut note.path_was_read, true) {
             note.path = found.get(&id.tid).cloned();
         }

@@ -1,6 +1,42 @@
-//! Whose a Lustre request is, of which only the job id that it carries is known.
+//! The job ids that a file system's client puts into its requests, and whose request it is when
+//! only that id is known. Captures hold such an id as `lustre_job`.
 
 use crate::model::{JobSource, Owner, Text};
+
+/// Works out a process's job id as the client does.
+pub trait JobIdRule: Send {
+    /// Reads the client's settings again. Gives a warning if they have changed.
+    fn refresh(&mut self) -> Option<&'static str>;
+
+    /// The environment variable that ids are made from, if there is one.
+    fn variable(&self) -> Option<&str>;
+
+    fn job_id(&self, caller: &CallingThread) -> JobId;
+}
+
+/// The thread that makes a request.
+pub struct CallingThread<'a> {
+    pub comm: &'a [u8],
+    pub tid: u32,
+    pub fsuid: u32,
+    pub fsgid: u32,
+    /// The value of [`JobIdRule::variable`].
+    pub variable: JobVariable<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum JobVariable<'a> {
+    Set(&'a [u8]),
+    Unset,
+    Unknown,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum JobId {
+    Known(Vec<u8>),
+    None,
+    Unknown,
+}
 
 /// The job of the processes with this id. Jobs may share an id, as `python.1000` or by forging
 /// it, and then none of them is charged. Nothing if no process has it.

@@ -2,23 +2,24 @@
 //!
 //! A wrong name sends someone to restart a healthy server, so in any doubt there is none.
 
-use super::outstanding::{Outstanding, ServerKind};
-use crate::model::{FileSystem, Layer, Op, Text};
+use super::servers::{ListedServer, ServerKind};
+use crate::model::{Layer, Op, Text};
+use crate::trace::client::Client;
 
 /// Two readings that are closer than this show only a request on its way.
 const CONFIRMED_NS: u64 = 400_000_000;
 
 /// The servers as last read, each with how long it has made no headway.
 #[derive(Default)]
-pub struct Silences {
-    servers: Vec<Silence>,
+pub struct SilentServers {
+    servers: Vec<ServerSilence>,
     /// When the metadata servers, and the data servers, were last read.
     read_ns: [u64; 2],
 }
 
-struct Silence {
-    server: Outstanding,
-    /// The reading before the first that showed it. It began no earlier.
+struct ServerSilence {
+    server: ListedServer,
+    /// The time of the reading before the first that showed the silence, which began no earlier.
     after_ns: u64,
     first_seen_ns: u64,
     last_seen_ns: u64,
@@ -32,7 +33,7 @@ pub struct Wait {
 
 /// The server that a call waits for, and when that was last seen to be silent.
 #[derive(Clone)]
-pub struct Suspect {
+pub struct AwaitedServer {
     pub target: Text,
     silent_ns: u64,
 }
@@ -47,27 +48,20 @@ pub enum Awaits {
 }
 
 impl Awaits {
-    /// As far as the operation tells.
-    pub fn of(fs: FileSystem, layer: Layer, op: &Op) -> Self {
-        match (fs, layer, op.as_str()) {
-            // Ceph asks its monitors for free space.
-            (crate::fs::gluster::GLUSTER, ..)
-            | (_, _, "lock")
-            | (crate::fs::ceph::CEPH, _, "statfs") => Self::NoServer,
-            (crate::fs::ceph::CEPH, Layer::Aio, _) => Self::Only(ServerKind::Data),
-            // Lustre asks the data servers for a file's size.
-            (crate::fs::lustre::LUSTRE, _, "getattr" | "statfs")
-            | (
-                _,
-                _,
-                "read" | "write" | "fsync" | "fault" | "mkwrite" | "writeback" | "fallocate"
-                | "copy_range" | "close" | "flush" | "setattr" | "ioctl" | "seek",
-            ) => Self::AnyServer,
+    /// What a call can be waiting for, as far as its operation tells.
+    pub fn of(client: &Client, layer: Layer, op: &Op) -> Self {
+        // A file lock is waited for as long as its holder likes.
+        let Some(lists) = client.server_lists.filter(|_| op.as_str() != "lock") else {
+            return Self::NoServer;
+        };
+        (lists.awaits_by_op)(layer, op).unwrap_or(match op.as_str() {
+            "read" | "write" | "fsync" | "fault" | "mkwrite" | "writeback" | "fallocate"
+            | "copy_range" | "close" | "flush" | "setattr" | "ioctl" | "seek" => Self::AnyServer,
             _ => Self::Only(ServerKind::Metadata),
-        }
+        })
     }
 
-    /// With what a stack tells, if anything.
+    /// Narrows it down by what the thread's stack tells, if anything.
     pub fn narrowed(self, by_stack: Option<Self>) -> Self {
         match self {
             Self::NoServer => self,
@@ -80,13 +74,13 @@ impl Awaits {
     }
 }
 
-impl Silences {
+impl SilentServers {
     /// `reading` has the servers of `kinds`. Those of another kind are forgotten.
-    pub fn observe(&mut self, kinds: &[ServerKind], reading: Vec<Outstanding>, now_ns: u64) {
+    pub fn observe(&mut self, kinds: &[ServerKind], reading: Vec<ListedServer>, now_ns: u64) {
         let before = std::mem::take(&mut self.servers);
         for server in reading {
             let same = before.iter().find(|it| server.is_as_silent_as(&it.server));
-            self.servers.push(Silence {
+            self.servers.push(ServerSilence {
                 after_ns: same.map_or(self.read_ns[server.kind as usize], |it| it.after_ns),
                 first_seen_ns: same.map_or(now_ns, |it| it.first_seen_ns),
                 last_seen_ns: now_ns,
@@ -99,15 +93,15 @@ impl Silences {
     }
 
     pub fn any(&self) -> bool {
-        self.servers.iter().any(Silence::is_confirmed)
+        self.servers.iter().any(ServerSilence::is_confirmed)
     }
 
     /// The silent servers that a call can be waiting for.
     fn candidates(
         &self,
         wait: &Wait,
-        is_of_mount: impl Fn(&Outstanding) -> bool,
-    ) -> impl Iterator<Item = &Silence> {
+        is_of_mount: impl Fn(&ListedServer) -> bool,
+    ) -> impl Iterator<Item = &ServerSilence> {
         self.servers.iter().filter(move |it| {
             it.is_confirmed() && wait.awaits.admits(it.server.kind) && is_of_mount(&it.server)
         })
@@ -117,13 +111,13 @@ impl Silences {
     /// ping now and then, but it must have been silent in the later half of the wait.
     pub fn renew(
         &self,
-        mut suspect: Suspect,
+        mut suspect: AwaitedServer,
         wait: &Wait,
-        is_of_mount: impl Fn(&Outstanding) -> bool,
-    ) -> Option<Suspect> {
+        is_of_mount: impl Fn(&ListedServer) -> bool,
+    ) -> Option<AwaitedServer> {
         let now_ns = self.read_ns.into_iter().max()?;
         let mut silent = self.candidates(wait, is_of_mount);
-        if silent.any(|it| it.server.target == suspect.target) {
+        if silent.any(|it| it.server.queue.target == suspect.target) {
             suspect.silent_ns = now_ns;
         }
         (suspect.silent_ns >= wait.start_ns.midpoint(now_ns)).then_some(suspect)
@@ -134,22 +128,22 @@ impl Silences {
     pub fn awaited(
         &self,
         wait: &Wait,
-        is_of_mount: impl Fn(&Outstanding) -> bool,
-    ) -> Option<Suspect> {
+        is_of_mount: impl Fn(&ListedServer) -> bool,
+    ) -> Option<AwaitedServer> {
         let mut silent = self.candidates(wait, is_of_mount);
         let first = silent.next()?;
         let halfway_ns = wait.start_ns.midpoint(first.last_seen_ns);
         let is_tied = first.after_ns <= halfway_ns
-            && first.server.is_assigned()
-            && silent.all(|other| other.server.target == first.server.target);
-        is_tied.then(|| Suspect {
-            target: first.server.target.clone(),
+            && first.server.is_assigned
+            && silent.all(|other| other.server.queue.target == first.server.queue.target);
+        is_tied.then(|| AwaitedServer {
+            target: first.server.queue.target.clone(),
             silent_ns: first.last_seen_ns,
         })
     }
 }
 
-impl Silence {
+impl ServerSilence {
     fn is_confirmed(&self) -> bool {
         self.last_seen_ns - self.first_seen_ns >= CONFIRMED_NS
     }
@@ -158,21 +152,27 @@ impl Silence {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trace::outstanding::example::{ceph_mds, ceph_servers, import};
+    use crate::fs::ceph::{
+        CEPH,
+        tracing::servers::example::{ceph_mds, ceph_servers},
+    };
+    use crate::fs::lustre::{LUSTRE, tracing::servers::example::import};
+    use crate::fs::tracing::client;
+    use crate::model::FileSystem;
 
     const SECOND: u64 = 1_000_000_000;
 
     /// After a reading in each second from the first on.
-    fn silences(readings: impl IntoIterator<Item = Vec<Outstanding>>) -> Silences {
-        let mut silences = Silences::default();
+    fn silences(readings: impl IntoIterator<Item = Vec<ListedServer>>) -> SilentServers {
+        let mut silences = SilentServers::default();
         for (second, reading) in (1..).zip(readings) {
             silences.observe(&ServerKind::ALL, reading, second * SECOND);
         }
         silences
     }
 
-    fn blamed(silences: &Silences, fs: FileSystem, op: &str) -> Option<Text> {
-        let awaits = Awaits::of(fs, Layer::Vfs, &Op::new(op));
+    fn blamed(silences: &SilentServers, fs: FileSystem, op: &str) -> Option<Text> {
+        let awaits = Awaits::of(&client(fs), Layer::Vfs, &Op::new(op));
         silences
             .awaited(
                 &Wait {
@@ -188,7 +188,7 @@ mod tests {
     fn a_server_is_blamed_only_when_no_other_can_be() {
         let blamed = |later, op| {
             let silences = silences([ceph_servers(4), ceph_servers(later)]);
-            blamed(&silences, crate::fs::ceph::CEPH, op)
+            blamed(&silences, CEPH, op)
         };
         assert_eq!(blamed(4, "mkdir").unwrap(), "mds.1");
         assert_eq!(blamed(4, "write"), None);
@@ -225,7 +225,7 @@ mod tests {
             awaits: Awaits::AnyServer,
         };
         let is_named_in_the_end = |replies: fn(u32) -> u32| {
-            let (mut silences, mut suspect) = (Silences::default(), None);
+            let (mut silences, mut suspect) = (SilentServers::default(), None);
             for second in 1..100 {
                 let reading = import("OST0001", "state: FULL\ninflight: 3", Some(replies(second)));
                 silences.observe(&ServerKind::ALL, reading, u64::from(second) * SECOND);
@@ -249,7 +249,7 @@ mod tests {
         ] {
             let other = || import("OST0002", other, Some(0));
             let both = silences(vec![[other(), hung()].concat(); 2]);
-            let named = blamed(&both, crate::fs::lustre::LUSTRE, "read");
+            let named = blamed(&both, LUSTRE, "read");
             assert_eq!(named.unwrap(), "a-OST0001");
             assert!(!silences([other(), other()]).any());
         }

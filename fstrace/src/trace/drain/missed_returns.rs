@@ -1,32 +1,33 @@
-//! Frames whose calls have ended unseen. The probes count each as lost only when they next meet
-//! its thread, which may be never.
+//! Finds the frames whose calls have returned without their return probe firing. The probes count
+//! each as lost only when they next meet its thread, which may be never.
 
 use std::collections::HashSet;
 
 use fstrace_common::thread::{Frame, Thread};
 
-use crate::kernel::{KernelMemory, Maps, Peeker, monotonic_ns};
+use crate::kernel::{KernelMemory, KernelReader, Maps, monotonic_ns};
 
 /// A frame is open for a moment before its return probe is armed, and after it has fired.
 const SETTLED_NS: u64 = 10_000_000;
 
-/// By thread and start.
-pub struct Phantoms(HashSet<(u64, u64)>);
+/// The frames, by their `task_struct` and their start.
+pub struct MissedReturns(HashSet<(u64, u64)>);
 
-impl Phantoms {
+impl MissedReturns {
     pub fn find(maps: &Maps) -> Self {
-        let memory = Peeker::new(maps);
+        let memory = KernelReader::new(maps);
         let mut found = HashSet::new();
         for thread in maps.busy_threads() {
             let frames = thread.frames.iter().filter(|frame| frame.start_ns != 0);
-            let phantoms = frames.filter(|frame| is_disarmed(&memory, frame));
-            found.extend(phantoms.map(|frame| (thread.task, frame.start_ns)));
+            let missed_returns = frames.filter(|frame| is_disarmed(&memory, frame));
+            found.extend(missed_returns.map(|frame| (thread.task, frame.start_ns)));
         }
         Self(found)
     }
 
-    /// Closes those that are still open in a later reading, and gives their number. One that has
-    /// gone from it was only just returning, or has been counted by the probes.
+    /// Closes the frames that are still open in a later reading of `threads`, and gives their
+    /// number. A frame that has gone from that reading was only just returning, or has been counted
+    /// by the probes.
     pub fn remove_from(&self, threads: &mut [Thread]) -> u64 {
         let mut count = 0;
         for Thread { task, frames, .. } in threads {

@@ -1,14 +1,12 @@
 //! The names of a Lustre client's devices, such as `scratch-OST0001-osc-ffff9a0c41d35000`.
 
-use fstrace_common::identity::mount;
+use crate::model::Text;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct LustreDevice<'a> {
     pub target: &'a str,
     /// The address of its mount's superblock.
     pub superblock: u64,
-    /// Whether the target is an OST.
-    pub holds_data: bool,
 }
 
 impl<'a> LustreDevice<'a> {
@@ -19,7 +17,6 @@ impl<'a> LustreDevice<'a> {
         Some(Self {
             target,
             superblock: u64::from_str_radix(superblock, 16).ok()?,
-            holds_data: to_ost.is_some(),
         })
     }
 
@@ -30,10 +27,18 @@ impl<'a> LustreDevice<'a> {
     }
 }
 
-/// What the probes put for the mount of a request by a device of the `superblock` at this address.
-pub fn stand_in(superblock: u64) -> u32 {
-    let digits = format!("{superblock:016x}");
-    mount::of_lustre_device(bytemuck::pod_read_unaligned(digits.as_bytes()))
+/// A mount's name in llite, such as `scratch-ffff9a0c41d35000`: the file system's name and the
+/// superblock's address.
+pub fn instance(superblock: u64, _backing_device: Option<&str>) -> Option<Text> {
+    let suffix = format!("-{superblock:016x}");
+    let names = std::fs::read_dir("/sys/fs/lustre/llite")
+        .ok()?
+        .flatten()
+        .map(|entry| entry.file_name());
+    names
+        .filter_map(|name| name.into_string().ok())
+        .find(|name| name.ends_with(&suffix))
+        .map(Text::from)
 }
 
 #[cfg(test)]
@@ -41,20 +46,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn neighbouring_superblocks_have_different_stand_ins() {
-        let addresses = (0..1000).map(|index| 0xffff_9a0c_41d3_5000 + 2048 * index);
-        let all: std::collections::HashSet<_> = addresses.map(stand_in).collect();
-        assert_eq!(all.len(), 1000);
-        assert!(all.iter().all(|id| mount::fs(*id) == mount::LUSTRE));
-    }
-
-    #[test]
     fn only_a_clients_devices_are_targets() {
         let device = LustreDevice::parse("a-b-OST0001-osc-ff37153c18b31000").unwrap();
         let expected = LustreDevice {
             target: "a-b-OST0001",
             superblock: 0xff37_153c_18b3_1000,
-            holds_data: true,
         };
         assert_eq!(device, expected);
         assert_eq!(device.instance(), "a-b-ff37153c18b31000");

@@ -1,15 +1,13 @@
-//! Where the probes go in the kernel's FUSE client, which serves Gluster's mounts.
+//! Where the probes go in the kernel's FUSE client, whichever daemon serves a mount.
 
-use super::table::{
-    ATOMIC_OPEN, Awaited, SlowPath, Table, XATTR_SET, functions, method, revalidation,
-};
 use crate::trace::operation::OpCode;
+use crate::trace::probes::table::{
+    ATOMIC_OPEN, ProbeTable, SleepSite, SleepSubject, XATTR_SET, functions, method, revalidation,
+};
 
 #[rustfmt::skip]
-pub const TABLE: Table = Table {
-    fs: crate::fs::gluster::GLUSTER,
+pub const TABLE: ProbeTable = ProbeTable {
     module: "fuse",
-    fuse: true,
     functions: &[
         method("read", "file_operations.read_iter", &["fuse_file_read_iter"]),
         method("read", "file_operations.splice_read", &["fuse_splice_read"]).optional(),
@@ -59,11 +57,11 @@ pub const TABLE: Table = Table {
             functions("fuse", &["fuse_simple_request", "__fuse_simple_request"]),
         ),
         // FUSE has no function of its own for page faults.
-        SlowPath {
+        SleepSite {
             op: OpCode::named("page"),
             callers: functions("", &["filemap_fault", "lock_folio_maybe_drop_mmap", "lock_page_maybe_drop_mmap", "__lock_page_or_retry"]),
             callees: functions("", &["__folio_lock", "__folio_lock_killable", "folio_wait_bit_common", "__lock_page", "__lock_page_killable"]),
-            subject: Awaited::Page,
+            subject: SleepSubject::Page,
         },
     ],
     protocols: &[],

@@ -54,12 +54,12 @@ pub trait KernelMemory {
 }
 
 /// Works while the `peek` program is attached.
-pub struct Peeker<'a> {
+pub struct KernelReader<'a> {
     maps: &'a Maps,
     tid: u32,
 }
 
-impl<'a> Peeker<'a> {
+impl<'a> KernelReader<'a> {
     pub fn new(maps: &'a Maps) -> Self {
         Self {
             maps,
@@ -91,7 +91,7 @@ impl<'a> Peeker<'a> {
     }
 }
 
-impl KernelMemory for Peeker<'_> {
+impl KernelMemory for KernelReader<'_> {
     fn read_bytes(&self, address: u64, into: &mut [u8]) -> Option<()> {
         if into.len() > PEEK_BYTES {
             return None;

@@ -1,0 +1,71 @@
+//! What the `rpc` layer reads from the messages of PtlRPC, which is Lustre's protocol. For a probe
+//! of any other protocol the verifier drops all of this.
+
+use fstrace_common::identity::{self, RequestJob};
+
+use crate::maps::{PROBE, REQUEST_JOBS};
+use crate::memory::{hash, kernel, kernel_string, locate, zeroed};
+
+const READ: u16 = 3;
+const WRITE: u16 = 4;
+const HEADER_BYTES: u64 = 32;
+const BODY_JOB: u64 = 152;
+pub const BODY_OPCODE: u64 = 16;
+pub const BODY_STATUS: u64 = 20;
+
+#[inline(always)]
+pub fn is_used() -> bool {
+    constant!(PROBE.request.is_ptlrpc) != 0
+}
+
+#[inline(always)]
+pub fn is_read(op: u16) -> bool {
+    is_used() && op == READ
+}
+
+#[inline(always)]
+pub fn is_write(op: u16) -> bool {
+    is_used() && op == WRITE
+}
+
+/// The bytes of a write of up to 16 KiB, which go within the message and not in bulk.
+#[inline(always)]
+pub fn short_io_bytes(request: u64) -> u32 {
+    /// Where a write's header holds the length of its sixth buffer, which is for short I/O.
+    const SHORT_IO_LENGTH: u64 = HEADER_BYTES + 5 * 4;
+    kernel(locate(request, &PROBE.request.op) + SHORT_IO_LENGTH)
+}
+
+/// Any thread may send file data that is ready, so the job is the one that the request names.
+#[inline(always)]
+pub fn bulk_owner(request: u64, op: u16) -> Option<u64> {
+    if !is_used() || !matches!(op, READ | WRITE) {
+        return None;
+    }
+    let mut id: RequestJob = zeroed();
+    let place = field(locate(request, &PROBE.request.op), BODY_JOB)?;
+    if kernel_string(bytemuck::bytes_of_mut(&mut id), place) <= 1 {
+        return None;
+    }
+    let owner = identity::owner::of_request_job(hash(&id));
+    (REQUEST_JOBS.get_ptr(owner).is_some() || REQUEST_JOBS.insert(owner, id, 0).is_ok())
+        .then_some(owner)
+}
+
+/// Where a field lies: at `place`, or `offset` into the body of the PtlRPC message there.
+/// Messages have the same layout in every release, as they go on the wire.
+#[inline(always)]
+pub fn field(place: u64, offset: u64) -> Option<u64> {
+    const MAGIC: u32 = 0x0bd0_0bd3;
+    if !is_used() {
+        return Some(place);
+    }
+    let [buffers, _, magic]: [u32; 3] = kernel(place);
+    if magic != MAGIC {
+        diagnose!(
+            "a PtlRPC message is unreadable: its magic number is {:x}",
+            magic
+        );
+    }
+    (magic == MAGIC).then(|| place + ((HEADER_BYTES + 4 * u64::from(buffers) + 7) & !7) + offset)
+}

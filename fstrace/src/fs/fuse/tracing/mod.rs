@@ -1,0 +1,112 @@
+//! Makes the description of a client from that of its FUSE daemon.
+
+pub mod hooks;
+pub mod library;
+mod probes;
+mod process;
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::requests;
+use crate::bounded;
+use crate::kernel::{Link, Maps, procfs};
+use crate::model::{FileSystem, Mechanism};
+use crate::trace::client::{Client, ClientRef};
+use crate::trace::daemons::{Daemon, DaemonProcess, DaemonProtocol};
+use crate::trace::probes::{Attached, ProbeTools};
+use crate::trace::settings::HookChoice;
+
+/// A daemon that reads each request from `/dev/fuse` with `readv`, and answers with `writev`.
+pub struct FuseDaemon {
+    /// Its name in a sentence.
+    pub title: &'static str,
+    /// What follows `fuse.` in the type of its mounts.
+    pub subtype: &'static str,
+    /// How the name of its process begins.
+    pub process_prefix: &'static str,
+    /// Part of the name of a thread that reads requests.
+    pub reader_thread: &'static str,
+    /// Part of the path of the library that exports the next two functions, for uprobes.
+    pub library: &'static str,
+    pub readv: &'static str,
+    pub writev: &'static str,
+    pub protocol: Option<DaemonProtocol>,
+}
+
+impl FuseDaemon {
+    pub const fn client(&'static self, fs: FileSystem) -> Client {
+        Client {
+            subtype: Some(self.subtype),
+            waits_in: &["request_wait_answer"],
+            daemon: Some(self),
+            ..Client::new(fs, "fuse", &probes::TABLE)
+        }
+    }
+}
+
+impl Daemon for FuseDaemon {
+    fn title(&self) -> &str {
+        self.title
+    }
+
+    fn request_name(&self, opcode: u16) -> Option<&'static str> {
+        requests::name(opcode)
+    }
+
+    fn protocol(&self) -> Option<&DaemonProtocol> {
+        self.protocol.as_ref()
+    }
+
+    fn find(&'static self, client: ClientRef) -> Vec<DaemonProcess> {
+        process::all(self, client)
+    }
+
+    fn is_alive(&self, process: DaemonProcess) -> bool {
+        process::is_fuse_device(process.pid, process.fd)
+    }
+
+    /// True also where fusectl is not mounted to tell.
+    fn has_waiting_requests(&self, device: u32) -> bool {
+        let waiting = procfs::read(format!("/sys/fs/fuse/connections/{device}/waiting"));
+        waiting.is_none_or(|count| count.trim() != "0")
+    }
+
+    fn attach(
+        &self,
+        process: DaemonProcess,
+        tracepoints: &mut Vec<Link>,
+        maps: &mut Maps,
+        tools: &ProbeTools,
+    ) -> Result<Attached> {
+        let choice = tools.settings.daemon_hook;
+        if choice != HookChoice::Uprobe && tracepoints.is_empty() {
+            match hooks::tracepoints(tools.loader, tools.tracefs) {
+                Ok(links) => *tracepoints = links,
+                Err(error) if choice == HookChoice::Auto => {
+                    log::info!("using uprobes, as {error:#}")
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if tracepoints.is_empty() {
+            let links = hooks::uprobes(tools.loader, self, process.pid)?;
+            return Ok(Attached {
+                mechanism: Mechanism::Uprobe,
+                links,
+            });
+        }
+        // These threads entered `readv` before the tracepoints were there, and will be seen to leave it.
+        let readers = bounded::run(Duration::from_secs(1), move || {
+            process::waiting_readers(process)
+        });
+        for (tid, vectors) in readers.unwrap_or_default() {
+            maps.readers.get_or_insert(tid, vectors);
+        }
+        Ok(Attached {
+            mechanism: Mechanism::Tracepoint,
+            links: Vec::new(),
+        })
+    }
+}

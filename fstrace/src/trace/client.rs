@@ -1,0 +1,131 @@
+//! What the tracer is told of each file system's client. It knows no file system by name.
+
+use std::fmt;
+use std::ops::Deref;
+
+use fstrace_common::count::layer;
+use fstrace_common::identity::mount;
+
+use super::blocked::servers::ServerLists;
+use super::daemons::Daemon;
+use super::identity::client_job::JobIdRule;
+use super::mounts::mountinfo::MountLine;
+use super::probes::table::{ProbeTable, Protocol};
+use crate::model::{FileSystem, Text};
+
+/// Begin with [`Client::new`], and set only what differs.
+pub struct Client {
+    pub fs: FileSystem,
+    /// The name of its `file_system_type`, such as `fuse`.
+    pub fs_type: &'static str,
+    /// Where other file systems share that type and its functions, the subtype of its mounts. It
+    /// has at most 15 bytes.
+    pub subtype: Option<&'static str>,
+    /// Where servers' superblocks have that type too, the magic number of a client's.
+    pub magic: Option<u64>,
+    pub server_mounts: Option<ServerMounts>,
+    pub instance: Option<FindInstance>,
+    pub probes: &'static ProbeTable,
+    /// Functions outside [`Client::probes`] that show on a stack that a thread waits for it.
+    pub waits_in: &'static [&'static str],
+    /// Without these, no blocked call is put down to a server that a probe has not named.
+    pub server_lists: Option<&'static ServerLists>,
+    /// The kind of process that serves each mount, if one does.
+    pub daemon: Option<&'static dyn Daemon>,
+    /// Set if the client puts job ids of its own into its requests.
+    pub job_ids: Option<fn() -> Box<dyn JobIdRule>>,
+}
+
+/// Gives [`crate::model::Mount::instance`] from the address of the mount's superblock and the name
+/// of its backing device. It must not ask the mount itself, which may hang.
+pub type FindInstance = fn(u64, Option<&str>) -> Option<Text>;
+
+/// How mountinfo shows a server's own storage, which is not traced.
+pub struct ServerMounts {
+    pub types: &'static [&'static str],
+    /// The start of a mount option that no client has.
+    pub option: &'static str,
+    /// What to call such a mount in a message.
+    pub title: &'static str,
+}
+
+impl Client {
+    pub const fn new(fs: FileSystem, fs_type: &'static str, probes: &'static ProbeTable) -> Self {
+        Self {
+            fs,
+            fs_type,
+            subtype: None,
+            magic: None,
+            server_mounts: None,
+            instance: None,
+            probes,
+            waits_in: &[],
+            server_lists: None,
+            daemon: None,
+            job_ids: None,
+        }
+    }
+
+    /// Whether a line of mountinfo is a mount of this client.
+    pub fn is_mounted_as(&self, line: &MountLine) -> bool {
+        let (fs_type, subtype) = line.kind.split_once('.').unzip();
+        let is_server = self.server_mounts.as_ref().is_some_and(|servers| {
+            line.options
+                .split(',')
+                .any(|it| it.starts_with(servers.option))
+        });
+        fs_type.unwrap_or(line.kind) == self.fs_type && subtype == self.subtype && !is_server
+    }
+
+    /// The kernel protocol that the probes count under the number `layer`.
+    pub fn protocol(&self, layer: u8) -> Option<&'static Protocol> {
+        let index = layer.checked_sub(layer::FIRST_PROTOCOL)?;
+        self.probes.protocols.get(usize::from(index))
+    }
+}
+
+/// The table of every client that can be traced.
+pub type Clients = &'static [ClientRef];
+
+/// A client with its index in that table, which is all that the probes know of a mount's kind.
+#[derive(Clone, Copy)]
+pub struct ClientRef {
+    pub kind: u32,
+    client: &'static Client,
+}
+
+impl ClientRef {
+    /// Makes the table, which has room for [`mount::KINDS`] clients.
+    pub fn table(clients: impl Iterator<Item = &'static Client>) -> Vec<Self> {
+        let numbered = (0..mount::KINDS).zip(clients);
+        numbered
+            .map(|(kind, client)| Self { kind, client })
+            .collect()
+    }
+
+    /// The client of the mount to which the probes have given `id`.
+    pub fn of_mount(clients: Clients, id: u32) -> Self {
+        // The probes were loaded with no other kinds than these.
+        clients[mount::kind(id) as usize % clients.len()]
+    }
+}
+
+impl Deref for ClientRef {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        self.client
+    }
+}
+
+impl PartialEq for ClientRef {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind
+    }
+}
+
+impl fmt::Debug for ClientRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fs.fmt(f)
+    }
+}
