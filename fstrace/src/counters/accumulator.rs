@@ -22,7 +22,7 @@ pub struct Change {
     pub blocks: Vec<Block>,
 }
 
-/// It must be given every reading of one session, in order, as each holds only what changed.
+/// An accumulator must be given every reading of one session, in order, as each holds only what changed.
 #[derive(Default)]
 pub struct Accumulator {
     sources: BTreeMap<Text, SourceTally>,
@@ -62,8 +62,14 @@ impl Accumulator {
         self.sources.values_mut().for_each(SourceTally::restart);
     }
 
-    /// The change since the last call, for figures by interval.
+    // SHIM: `advance` replaces a loop of `add` and this.
     pub fn take(&mut self) -> Vec<Change> {
+        self.advance(&[])
+    }
+
+    /// Adds `readings`, and gives the change since the last call, for figures by interval.
+    pub fn advance(&mut self, readings: &[Reading]) -> Vec<Change> {
+        readings.iter().for_each(|reading| self.add(reading));
         let changes = self.changes();
         self.restart();
         changes
@@ -117,9 +123,9 @@ impl SourceTally {
     fn blocks(&self) -> Vec<Block> {
         let subjects = self.subjects.iter().filter_map(|(subject, tally)| {
             let resets = subject.window == Some(Window::Interval);
-            let counters = tally.tracks.iter().map(|track| track.change(resets));
+            let counters = tally.counters.iter().map(|runs| runs.change(resets));
             let counters: Vec<_> = counters.filter(|counter| !counter.is_idle()).collect();
-            (!counters.is_empty() || tally.tracks.is_empty()).then(|| Block {
+            (!counters.is_empty() || tally.counters.is_empty()).then(|| Block {
                 details: tally.details.clone(),
                 counters,
                 length_ns: Some(self.length_ns.saturating_sub(tally.unseen_ns)),
@@ -139,9 +145,9 @@ impl SourceTally {
         self.buckets.clear();
         self.subjects.retain(|_, tally| {
             tally.unseen_ns = 0;
-            for track in &mut tally.tracks {
-                track.first = Some(track.last.clone());
-                track.closed = None;
+            for runs in &mut tally.counters {
+                runs.first = Some(runs.last.clone());
+                runs.closed = None;
             }
             !tally.gone
         });
@@ -154,7 +160,7 @@ struct SubjectTally {
     /// How much of the span had passed when its counters were first known.
     unseen_ns: u64,
     gone: bool,
-    tracks: Vec<Track>,
+    counters: Vec<CounterRuns>,
 }
 
 impl SubjectTally {
@@ -165,26 +171,29 @@ impl SubjectTally {
             self.details = sample.details.clone();
         }
         if sample.basis == Basis::Zero {
-            self.tracks.iter_mut().for_each(|track| track.close(resets));
+            self.counters.iter_mut().for_each(|runs| runs.close(resets));
         }
         for counter in &sample.counters {
-            let known = self.tracks.iter().position(|t| t.last.name == counter.name);
+            let known = self
+                .counters
+                .iter()
+                .position(|t| t.last.name == counter.name);
             let at = known.unwrap_or_else(|| {
-                self.tracks.push(Track::default());
-                self.tracks.len() - 1
+                self.counters.push(CounterRuns::default());
+                self.counters.len() - 1
             });
-            let track = &mut self.tracks[at];
+            let runs = &mut self.counters[at];
             match sample.basis {
                 Basis::Baseline => {
-                    track.close(resets);
-                    track.first = Some(counter.clone());
+                    runs.close(resets);
+                    runs.first = Some(counter.clone());
                 }
-                Basis::Zero => track.first = None,
-                Basis::Continued if track.was_zeroed => track.first = None,
+                Basis::Zero => runs.first = None,
+                Basis::Continued if runs.was_zeroed => runs.first = None,
                 Basis::Continued => {}
             }
-            track.last = counter.clone();
-            track.was_zeroed = false;
+            runs.last = counter.clone();
+            runs.was_zeroed = false;
         }
     }
 }
@@ -192,7 +201,7 @@ impl SubjectTally {
 /// One counter. Its change is taken between the ends of each unbroken run, not summed reading by
 /// reading, so that the errors of inexact sums do not pile up.
 #[derive(Default)]
-struct Track {
+struct CounterRuns {
     /// Where this run is measured from. `None` is zero.
     first: Option<Counter>,
     last: Counter,
@@ -202,7 +211,7 @@ struct Track {
     was_zeroed: bool,
 }
 
-impl Track {
+impl CounterRuns {
     fn change(&self, resets: bool) -> Counter {
         let run = match &self.first {
             // A source that resets as it is read knows the extremes of each interval.

@@ -1,26 +1,9 @@
-//! What a parser yields: one subject's counters, whole.
+//! One subject's counters, whole: what a parser yields, and what a difference gives.
 
 use super::input::Input;
-use crate::model::{Counter, Labels, Subject};
+use crate::model::{Basis, Counter, Labels, Sample, Subject, Window};
 
-/// The names of the formats that other modules tell apart.
-pub mod source {
-    pub const JOB_STATS: &str = "lustre.job_stats";
-    pub const LLITE: &str = "lustre.llite";
-    pub const LNET: &str = "lustre.lnet";
-    pub const SETTINGS: &str = "lustre.settings";
-    pub const CEPH_DEBUGFS: &str = "ceph.debugfs";
-    pub const CEPH_PERF_STATS: &str = "ceph.perf_stats";
-    pub const CEPH_PERF_DUMP: &str = "ceph.perf_dump";
-    pub const CEPH_COUNTER_DUMP: &str = "ceph.counter_dump";
-    pub const GLUSTER_PROFILE: &str = "gluster.profile";
-    pub const GLUSTER_TOP: &str = "gluster.top";
-    pub const GLUSTER_META: &str = "gluster.meta";
-    pub const GLUSTER_DUMP: &str = "gluster.dump";
-    pub const MMPERFMON: &str = "gpfs.mmperfmon";
-}
-
-/// The label that says why counters of job_stats belong to no job.
+/// The label that says why an entry in a table of jobs belongs to no job.
 pub const UNATTRIBUTED: &str = "unattributed";
 
 /// The label of the entry that sums the jobs which `--top` left out. It tells their number.
@@ -32,7 +15,13 @@ pub const INPUT: &str = "input";
 /// The label that numbers counters which nothing else tells apart, from 2.
 pub const PART: &str = "part";
 
-/// The counters of one subject at one moment.
+/// The label of the sum of a group. It tells how many targets were summed.
+pub const MEMBERS: &str = "bricks";
+
+/// The name of the row that tells how many jobs a target's table has rows for.
+pub const JOBS_LISTED: &str = "jobs";
+
+/// The counters of one subject at one moment, or their change over a stretch of time.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Block {
     pub subject: Subject,
@@ -72,23 +61,50 @@ impl Block {
             None => self.counters.push(counter.clone()),
         }
     }
+
+    pub fn add_all(&mut self, other: &Self) {
+        other.counters.iter().for_each(|counter| self.add(counter));
+    }
+
+    /// The time to take rates over, if it is known and not zero.
+    pub fn seconds(&self) -> Option<f64> {
+        Some(self.length_ns.filter(|ns| *ns > 0)? as f64 / 1e9)
+    }
+
+    /// Some of its counters, in the form that a capture holds.
+    pub(super) fn sample(&self, basis: Basis, counters: Vec<Counter>) -> Sample {
+        Sample {
+            subject: self.subject.clone(),
+            basis,
+            details: self.details.clone(),
+            counters,
+            ..Sample::default()
+        }
+    }
+}
+
+/// Both windows count the same calls, so the cumulative one goes where there is an interval.
+pub fn drop_repeated_window(blocks: &mut Vec<Block>) {
+    if (blocks.iter()).any(|it| it.subject.window == Some(Window::Interval)) {
+        blocks.retain(|it| it.subject.window != Some(Window::Cumulative));
+    }
 }
 
 impl Subject {
-    /// For an entry of job_stats, the subject that stands for its whole file. That one has no
-    /// counters, and tells that the file was read even if it listed no job.
+    /// For an entry in a table of jobs, the subject that stands for the whole table. That one has
+    /// no counters, and tells that the table was read even if it listed no job.
     pub fn job_table(&self) -> Option<Self> {
-        let is_entry = self.job.is_some() || self.labels.get(UNATTRIBUTED).is_some();
-        is_entry.then(|| Self {
+        let labels = match self.labels.get(UNATTRIBUTED) {
+            Some(_) => self.labels.without(&[UNATTRIBUTED]),
+            None if self.job.is_some() => self.labels.clone(),
+            None => return None,
+        };
+        Some(Self {
             source: self.source.clone(),
             host: self.host.clone(),
             target: self.target.clone(),
-            job: None,
-            window: None,
-            labels: match self.labels.get(UNATTRIBUTED) {
-                Some(_) => self.labels.iter().filter(|l| l.0 != UNATTRIBUTED).collect(),
-                None => self.labels.clone(),
-            },
+            labels,
+            ..Self::default()
         })
     }
 }

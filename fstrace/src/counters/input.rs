@@ -1,28 +1,13 @@
 //! Names the file that counters came from, for when nothing else tells them apart.
 
+use std::collections::{BTreeSet, HashMap};
 use std::{fmt, net::Ipv4Addr, sync::Arc};
 
+use super::RuleSet;
 use crate::model::Text;
 
-/// Where a copy of a node's `proc` or `sys` begins.
-const TREES: [[&str; 3]; 4] = [
-    ["sys", "fs", "lustre"],
-    ["sys", "kernel", "debug"],
-    ["proc", "fs", "lustre"],
-    ["proc", "sys", "lnet"],
-];
-/// The kernel's files that each hold a piece of what their folder tells.
-const PIECES: [&str; 9] = [
-    "file",
-    "latency",
-    "size",
-    "caps",
-    "metrics",
-    "status",
-    "version",
-    "jobid_var",
-    "jobid_name",
-];
+/// Where any file system may have files, in a copy of a node's `sys`.
+const DEBUGFS: [&str; 3] = ["sys", "kernel", "debug"];
 /// A name that ends in one of these is a file's, and not a host's.
 const EXTENSIONS: [&str; 14] = [
     "txt", "log", "out", "err", "dat", "json", "xml", "yaml", "csv", "gz", "tgz", "tar", "stats",
@@ -44,14 +29,12 @@ impl Input {
     }
 
     /// What holds one node's counters: the top of a copied tree, a folder of pieces, or this file.
-    pub fn node(&self) -> Self {
-        let is_tree = |names: &[Text]| TREES.iter().any(|tree| names == tree);
+    pub fn node_part(&self, rules: RuleSet) -> Self {
+        let trees = || rules.0.iter().flat_map(|it| it.trees).chain([&DEBUGFS]);
+        let is_tree = |names: &[Text]| trees().any(|tree| names == tree);
+        let is_piece = |name: &&Text| rules.0.iter().any(|it| it.pieces.contains(&name.as_str()));
         let end = self.0.windows(3).position(is_tree).unwrap_or_else(|| {
-            let pieces = self.0.iter().rev().take(2);
-            self.0.len()
-                - pieces
-                    .take_while(|it| PIECES.contains(&it.as_str()))
-                    .count()
+            self.0.len() - self.0.iter().rev().take(2).take_while(is_piece).count()
         });
         Self(self.0[..end].into())
     }
@@ -60,7 +43,7 @@ impl Input {
         self.0.last().is_some_and(|name| is_like_host(name))
     }
 
-    /// One of `srun` or `mpirun`, and so no file.
+    /// Whether it is a task of `srun` or `mpirun`, and so no file.
     pub fn is_task(&self) -> bool {
         self.0.last().is_some_and(|name| name.starts_with("task "))
     }
@@ -77,6 +60,12 @@ impl Input {
     pub fn answers_to(&self, name: &str) -> bool {
         let name = Self::default().join(name).0;
         !name.is_empty() && self.0.windows(name.len()).any(|names| *names == *name)
+    }
+
+    /// The [`Self::distinct_names`] of `inputs`, to look up.
+    pub fn names_of(inputs: &BTreeSet<Self>) -> HashMap<Self, Text> {
+        let names = Self::distinct_names(&Vec::from_iter(inputs));
+        inputs.iter().cloned().zip(names).collect()
     }
 
     /// Each of `inputs` without the leading and trailing components that they all share.
@@ -122,6 +111,7 @@ pub fn is_like_host(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::fs::counters::rules;
 
     #[test]
     fn inputs_are_named_by_what_differs_in_their_paths() {
@@ -139,7 +129,7 @@ mod tests {
             (["sys/fs/lustre/version", "b"], [".", "b"]),
         ];
         for (paths, names) in cases {
-            let [a, b] = paths.map(|path| Input::default().join(path).node());
+            let [a, b] = paths.map(|path| Input::default().join(path).node_part(rules()));
             assert_eq!(Input::distinct_names(&[&a, &b]), names);
         }
     }

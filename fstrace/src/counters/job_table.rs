@@ -1,47 +1,17 @@
 //! The jobs of one target, or only its busiest in bounded memory.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 
-use super::{Block, REMAINDER, UNATTRIBUTED};
+use super::{Block, REMAINDER, RuleSet, UNATTRIBUTED, rules::SubjectRules};
 use crate::model::{Subject, Text};
 
 /// Jobs are ranked once so many more than the wanted number have come.
 const BATCH: usize = 1024;
 
-/// Counters of job_stats that count the same requests as another, or parts of a request.
-const NOT_REQUESTS: [&str; 8] = [
-    "read_bytes",
-    "write_bytes",
-    "samedir_rename",
-    "crossdir_rename",
-    "parallel_rename_file",
-    "parallel_rename_dir",
-    "rename_trylocks",
-    "prealloc",
-];
-
-impl Block {
-    /// A job's counters that each count other requests, under the operation's name. Before 2.14,
-    /// only `read_bytes` and `write_bytes` count reads and writes.
-    pub fn requests(&self) -> impl Iterator<Item = (&str, &crate::model::Counter)> {
-        self.counters.iter().filter_map(|counter| {
-            let name = counter.name.as_str();
-            match name.strip_suffix("_bytes") {
-                Some(op @ ("read" | "write")) if self.counter(op).is_none() => Some((op, counter)),
-                _ if NOT_REQUESTS.contains(&name) => None,
-                _ => Some((name, counter)),
-            }
-        })
-    }
-
-    fn request_count(&self) -> u64 {
-        let counts = self.requests().filter_map(|(_, counter)| counter.count);
-        counts.fold(0, u64::saturating_add)
-    }
-}
-
 pub struct JobTable {
     top: Option<usize>,
+    rules: &'static SubjectRules,
     /// Each with its number of requests.
     jobs: Vec<(u64, Block)>,
     /// By id, or else by why there is none.
@@ -58,9 +28,10 @@ fn key(subject: &Subject) -> Result<Text, Text> {
 }
 
 impl JobTable {
-    pub fn new(top: Option<usize>) -> Self {
+    pub fn with_rules(top: Option<usize>, rules: &'static SubjectRules) -> Self {
         Self {
             top,
+            rules,
             jobs: Vec::new(),
             index: HashMap::new(),
             least: None,
@@ -72,11 +43,12 @@ impl JobTable {
     /// Gives the job's id if it was there already, in which case the two are added.
     pub fn add(&mut self, mut job: Block) -> Option<Text> {
         let key = key(&job.subject);
-        let requests = job.request_count();
+        let counts = self.rules.requests(&job).filter_map(|(_, it)| it.count);
+        let requests = counts.fold(0, u64::saturating_add);
         if let Some(&at) = self.index.get(&key) {
             let (known_requests, known) = &mut self.jobs[at];
             *known_requests = known_requests.saturating_add(requests);
-            job.counters.iter().for_each(|counter| known.add(counter));
+            known.add_all(&job);
             known.partial |= job.partial;
             known.read_ns = known.read_ns.max(job.read_ns);
             known.started_ns = known.started_ns.min(job.started_ns);
@@ -91,9 +63,8 @@ impl JobTable {
         self.index.insert(key, self.jobs.len());
         job.counters.shrink_to_fit();
         self.jobs.push((requests, job));
-        if let Some(top) = self
-            .top
-            .filter(|top| self.jobs.len() / 2 > top.saturating_add(BATCH))
+        if let Some(top) = self.top
+            && self.jobs.len() / 2 > top.saturating_add(BATCH)
         {
             self.rank(top);
         }
@@ -101,9 +72,7 @@ impl JobTable {
     }
 
     fn leave_out(&mut self, job: &Block) {
-        job.counters
-            .iter()
-            .for_each(|counter| self.rest.add(counter));
+        self.rest.add_all(job);
         self.rest.length_ns = job.length_ns.filter(|_| job.read_ns.is_none());
         self.rest_jobs += 1;
     }
@@ -134,24 +103,17 @@ impl JobTable {
 }
 
 /// Keeps the `top` busiest jobs of each target among `blocks`, and sums the rest.
-pub fn keep_top(blocks: Vec<Block>, top: usize) -> Vec<Block> {
-    let mut tables = std::collections::BTreeMap::new();
-    let mut kept = Vec::new();
+pub fn keep_busiest(blocks: Vec<Block>, top: usize, rules: RuleSet) -> Vec<Block> {
+    let (mut tables, mut kept) = (BTreeMap::new(), Vec::new());
+    let new_table = |it: &Subject| JobTable::with_rules(Some(top), rules.of(&it.source));
     for block in blocks {
         match block.subject.job_table() {
-            Some(subject) => {
-                let table = tables
-                    .entry(subject)
-                    .or_insert_with(|| JobTable::new(Some(top)));
-                table.add(block);
-            }
+            Some(table) => _ = tables.entry(table).or_insert_with_key(new_table).add(block),
             None => kept.push(block),
         }
     }
-    kept.extend(
-        tables
-            .into_iter()
-            .flat_map(|(subject, table)| table.finish(&subject)),
-    );
+    for (subject, table) in tables {
+        kept.extend(table.finish(&subject));
+    }
     kept
 }

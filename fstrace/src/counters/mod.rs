@@ -1,20 +1,34 @@
 //! The arithmetic of the file systems' own counters: takes readings, gives changes and sums.
+//!
+//! A [`Block`] holds one subject's counters, as they were read or as their change. `difference`
+//! alone decides what a counter is measured from. Two saved [`Snapshot`]s are subtracted at once.
+//! A session does it in two steps, with the capture between them: a [`ReadingEncoder`] keeps the
+//! values that changed, and an [`Accumulator`] takes their difference over any stretch of time.
 
 mod accumulator;
 mod arithmetic;
-mod baseline;
 mod block;
-pub mod changes;
-pub mod continuity;
+mod difference;
+mod encoder;
 pub mod input;
 pub mod job_table;
-pub mod overlap;
+mod latest_values;
+mod overlap;
 pub mod rows;
+pub mod rules;
 pub mod series;
-mod summary;
+mod shims;
+mod snapshot;
+pub mod summary;
+#[cfg(test)]
+mod tests;
 
 pub use accumulator::{Accumulator, Change};
-pub use baseline::Baseline;
-pub use block::{Block, INPUT, PART, REMAINDER, UNATTRIBUTED, source};
-pub use job_table::keep_top;
-pub use summary::{JOBS_LISTED, compact_totals, series_totals, summaries, volume_totals};
+pub use block::drop_repeated_window;
+pub use block::{Block, INPUT, JOBS_LISTED, MEMBERS, PART, REMAINDER, UNATTRIBUTED};
+pub use difference::could_be_reread;
+pub use encoder::ReadingEncoder;
+pub use latest_values::LatestValues;
+pub use rules::RuleSet;
+pub use shims::*;
+pub use snapshot::{KEPT_APART, Skipped, Snapshot};

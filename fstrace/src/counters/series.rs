@@ -1,5 +1,5 @@
-//! mmperfmon's series. A day of them has millions of buckets, so a bucket is only its time and
-//! its number, and becomes a block just when it is shown.
+//! The history that a source keeps itself. A day of it has millions of buckets, so a bucket is
+//! only its time and its number, and becomes a block just when it is shown.
 
 use std::{
     cmp::Reverse,
@@ -8,7 +8,7 @@ use std::{
     num::NonZeroU64,
 };
 
-use super::{Block, overlap};
+use super::{Block, RuleSet, overlap};
 use crate::model::{Counter, Number, Subject, Text, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,10 +32,11 @@ pub struct Series {
 impl Series {
     /// Each bucket's counter. What a bucket adds up, as against a level, is also a count or a
     /// sum, and so has a rate.
-    pub fn counter_maker(&self) -> impl Fn(&Bucket) -> Counter {
+    pub fn counter_maker(&self, rules: RuleSet) -> impl Fn(&Bucket) -> Counter {
         let name = self.metric.as_str();
-        let moves_bytes = name.contains("bytes") || matches!(name, "net_r" | "net_s");
-        let counts_calls = name.ends_with("_ops") || name.ends_with("_calls");
+        let rules = rules.of(&self.subject.source).series.as_ref();
+        let moves_bytes = rules.is_some_and(|it| (it.sums_bytes)(name));
+        let counts_calls = rules.is_some_and(|it| (it.counts_calls)(name));
         let unit = (moves_bytes || self.has_sizes).then_some(Counter::BYTES);
         move |bucket| {
             let amount = bucket.number.and_then(Number::rounded);
@@ -116,13 +117,12 @@ impl SeriesSet {
 }
 
 /// A block for each subject and bucket, in the order of time.
-pub fn blocks(all: &[Series]) -> impl Iterator<Item = Block> {
-    let counters: Vec<_> = all.iter().map(Series::counter_maker).collect();
-    let place = |series: usize, at: usize| {
-        let bucket: &Bucket = all[series].buckets.get(at)?;
-        Some(Reverse((bucket.end_ns, series, at)))
+pub fn blocks(all: Vec<&Series>, rules: RuleSet) -> impl Iterator<Item = Block> {
+    let counters: Vec<_> = all.iter().map(|&it| it.counter_maker(rules)).collect();
+    let place = |all: &[&Series], series: usize, at: usize| {
+        Some(Reverse((all[series].buckets.get(at)?.end_ns, series, at)))
     };
-    let mut next: BinaryHeap<_> = (0..all.len()).filter_map(|it| place(it, 0)).collect();
+    let mut next: BinaryHeap<_> = (0..all.len()).filter_map(|it| place(&all, it, 0)).collect();
     iter::from_fn(move || {
         let mut block: Option<Block> = None;
         while let Some(&Reverse((end_ns, series, at))) = next.peek() {
@@ -139,15 +139,15 @@ pub fn blocks(all: &[Series]) -> impl Iterator<Item = Block> {
             }
             block.counters.push(counters[series](bucket));
             next.pop();
-            next.extend(place(series, at + 1));
+            next.extend(place(&all, series, at + 1));
         }
         block
     })
 }
 
 /// Adds the buckets of `series` to `others`, which stay in the order of time.
-pub fn expand(series: &[Series], others: &mut Vec<Block>) {
-    others.extend(blocks(series));
+pub fn expand(series: &[Series], others: &mut Vec<Block>, rules: RuleSet) {
+    others.extend(blocks(series.iter().collect(), rules));
     if !others.is_sorted_by_key(|block| block.time_ns) {
         others.sort_by_key(|block| block.time_ns);
     }

@@ -2,81 +2,38 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Block, REMAINDER, series::Series, source};
-use crate::model::{Counter, CounterRow, Number, Subject, Value, Window};
+use super::{Block, JOBS_LISTED, REMAINDER, RuleSet, series::Series};
+use crate::model::{Counter, CounterRow, Number, Value, Window};
 
-/// The name of the row that tells how many jobs a target's job_stats has rows for.
-pub const JOBS_LISTED: &str = "jobs";
-
-/// Each series over its whole time, each Gluster volume over its bricks, and each job_stats file.
-pub fn summaries(blocks: &[Block]) -> Vec<CounterRow> {
-    let volumes = volume_totals(blocks);
-    let timeless = volumes.iter().filter(|block| block.time_ns.is_none());
+/// Each series over its whole time, each group over its members, and each table of jobs.
+pub fn summaries(blocks: &[Block], rules: RuleSet) -> Vec<CounterRow> {
+    let groups = rules.group_totals(blocks);
+    let timeless = groups.iter().filter(|block| block.time_ns.is_none());
     let mut rows = series_totals(blocks);
     rows.extend(timeless.flat_map(Block::rows));
-    rows.extend(series_totals(&volumes));
-    rows.extend(job_counts(blocks));
+    rows.extend(series_totals(&groups));
+    rows.extend(job_counts(blocks, rules).iter().flat_map(Block::rows));
     rows
 }
 
-/// The sum of each volume's bricks, with the label `bricks`. A lone brick needs none.
-pub fn volume_totals(blocks: &[Block]) -> Vec<Block> {
-    let mut volumes: BTreeMap<_, (Block, HashSet<_>)> = BTreeMap::new();
-    let bricks = blocks
-        .iter()
-        .filter(|b| b.subject.source == source::GLUSTER_PROFILE);
-    for brick in bricks {
-        let key = (
-            brick.time_ns,
-            brick.details.get("volume"),
-            brick.subject.window,
-        );
-        let (volume, bricks) = volumes.entry(key).or_default();
-        brick
-            .counters
-            .iter()
-            .for_each(|counter| volume.add(counter));
-        volume.length_ns = volume.length_ns.max(brick.length_ns);
-        bricks.insert(&brick.subject);
-    }
-    let names: HashSet<_> = volumes.keys().map(|(_, name, _)| *name).collect();
-    let several = volumes
-        .into_iter()
-        .filter(|(_, (_, bricks))| bricks.len() > 1 || names.len() > 1);
-    let volumes = several.map(|((time_ns, name, window), (mut volume, bricks))| {
-        volume.subject = Subject {
-            source: source::GLUSTER_PROFILE.into(),
-            target: name.map(Into::into),
-            window,
-            ..Subject::default()
-        };
-        volume.details.set("bricks", &bricks.len().to_string());
-        volume.time_ns = time_ns;
-        volume
-    });
-    volumes.collect()
-}
-
-fn job_counts(blocks: &[Block]) -> Vec<CounterRow> {
+fn job_counts(blocks: &[Block], rules: RuleSet) -> Vec<Block> {
     let mut tables: BTreeMap<_, u64> = BTreeMap::new();
-    let entries = blocks
-        .iter()
-        .filter(|b| b.subject.source == source::JOB_STATS);
-    for block in entries.filter(|block| block.subject.labels.get(REMAINDER).is_none()) {
-        match block.subject.job_table() {
-            Some(table) => {
-                *tables.entry(table).or_default() += u64::from(!block.counters.is_empty())
-            }
-            None => _ = tables.entry(block.subject.clone()).or_default(),
+    for Block {
+        subject, counters, ..
+    } in blocks
+    {
+        if rules.of(&subject.source).jobs.is_some() && subject.labels.get(REMAINDER).is_none() {
+            let table = subject.job_table();
+            let is_job = table.is_some() && !counters.is_empty();
+            let table = table.unwrap_or_else(|| subject.clone());
+            *tables.entry(table).or_default() += u64::from(is_job);
         }
     }
     let blocks = tables.into_iter().map(|(subject, jobs)| Block {
         counters: vec![Counter::gauge(JOBS_LISTED, None, jobs)],
         ..Block::new(subject)
     });
-    blocks
-        .flat_map(|block| block.rows().collect::<Vec<_>>())
-        .collect()
+    blocks.collect()
 }
 
 /// One row for each counter of each series in `blocks`, which are in the order of time.
@@ -98,11 +55,9 @@ pub fn series_totals(blocks: &[Block]) -> Vec<CounterRow> {
             Some(Window::Cumulative) => rows.extend(total.rows()),
             Some(Window::Interval) => {
                 total.counters.clear();
-                buckets
-                    .iter()
-                    .flat_map(|b| &b.counters)
-                    .for_each(|c| total.add(c));
-                total.length_ns = total_length(buckets.iter().copied());
+                buckets.iter().for_each(|bucket| total.add_all(bucket));
+                total.length_ns =
+                    (buckets.iter()).try_fold(0u64, |sum, it| sum.checked_add(it.length_ns?));
                 rows.extend(total.rows());
             }
             None => {
@@ -119,16 +74,12 @@ pub fn series_totals(blocks: &[Block]) -> Vec<CounterRow> {
     rows
 }
 
-fn total_length<'a>(mut buckets: impl Iterator<Item = &'a Block>) -> Option<u64> {
-    buckets.try_fold(0u64, |sum, bucket| sum.checked_add(bucket.length_ns?))
-}
-
 /// One row for each of `all`, by subject.
-pub fn compact_totals(all: &[Series]) -> Vec<CounterRow> {
+pub fn compact_totals(all: &[Series], rules: RuleSet) -> Vec<CounterRow> {
     let mut all = Vec::from_iter(all);
     all.sort_by_key(|series| &series.subject);
     let total = |series: &Series| {
-        let (buckets, counter) = (series.buckets.iter(), series.counter_maker());
+        let (buckets, counter) = (series.buckets.iter(), series.counter_maker(rules));
         let cells = buckets.map(|it| (it.length_ns.map(u64::from), counter(it)));
         metric_total(&Block::new(series.subject.clone()), cells)
     };
@@ -147,9 +98,7 @@ fn metric_total(
         if counter.value.is_some() {
             length_ns = (length_ns.zip(bucket_ns)).and_then(|(sum, more)| sum.checked_add(more));
         }
-        if let Some(Value::Number(number)) = counter.value {
-            numbers.push(number);
-        }
+        numbers.extend(counter.value.as_ref().and_then(Value::number));
         match sum.as_mut().filter(|sum| sum.value.is_some()) {
             Some(sum) if counter.value.is_some() => sum.add(&counter),
             Some(_) => {}

@@ -14,7 +14,7 @@ pub struct Subject {
     pub source: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<Text>,
-    /// A Lustre device or llite instance, `client.4137`, a brick or a GPFS disk.
+    /// A server's device, a mount, a client such as `client.4137`, a brick or a disk.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -25,7 +25,7 @@ pub struct Subject {
     pub labels: Labels,
 }
 
-/// Which of Gluster's two sets of counters.
+/// Where a source keeps two sets of the same counters, which one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Window {
@@ -54,6 +54,10 @@ impl Labels {
 
     pub fn set(&mut self, name: &str, value: &str) {
         Arc::make_mut(self.0.get_or_insert_default()).insert(name.into(), value.into());
+    }
+
+    pub fn without(&self, names: &[&str]) -> Self {
+        self.iter().filter(|it| !names.contains(&it.0)).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -129,6 +133,15 @@ pub enum Value {
     Text(Text),
 }
 
+impl Value {
+    pub fn number(&self) -> Option<Number> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Text(_) => None,
+        }
+    }
+}
+
 impl From<u64> for Value {
     fn from(number: u64) -> Self {
         Self::Number(Number::Whole(number))
@@ -140,7 +153,7 @@ impl From<u64> for Value {
 #[serde(default)]
 pub struct Counter {
     pub name: Text,
-    /// Of everything but `count`. Durations are in [`Counter::NS`], sizes in [`Counter::BYTES`].
+    /// The unit of everything but `count`. Durations are in [`Counter::NS`], sizes in [`Counter::BYTES`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unit: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -220,10 +233,10 @@ pub struct CounterRow {
     pub per_second: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes_per_second: Option<f64>,
-    /// Of the latency of all of a Gluster subject's operations.
+    /// In a window: its share of the latency of all of its subject's operations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_share: Option<f64>,
-    /// In place of `sum`, where it is not known whether Gluster's latencies are µs or ns.
+    /// In place of `sum`, where it is not known whether latencies are in µs or ns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unitless_sum: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

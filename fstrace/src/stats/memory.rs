@@ -12,9 +12,10 @@ const CHECK_BYTES: usize = 256 << 10;
 /// However short a line is, it may start a block.
 const LEAST_LINE_BYTES: usize = 64;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct MemoryGuard {
-    limit: u64,
+    /// `None` lets everything through.
+    limit: Option<u64>,
     size: u64,
     /// The most that the process grew by between two checks.
     largest_step: u64,
@@ -23,16 +24,14 @@ pub struct MemoryGuard {
 }
 
 impl MemoryGuard {
-    /// `None` where the address space has no limit.
-    pub fn of_process() -> Option<Self> {
-        let (limit, _) = getrlimit(Resource::RLIMIT_AS).ok()?;
-        Some(Self {
-            limit: (limit != RLIM_INFINITY).then_some(limit)?,
-            size: process_size()?,
-            largest_step: 0,
-            unchecked_bytes: 0,
-            is_full: false,
-        })
+    pub fn of_process() -> Self {
+        let limit = getrlimit(Resource::RLIMIT_AS).ok().map(|(soft, _)| soft);
+        let size = process_size();
+        Self {
+            limit: limit.filter(|limit| *limit != RLIM_INFINITY && size.is_some()),
+            size: size.unwrap_or(0),
+            ..Self::default()
+        }
     }
 
     /// Before `length` more bytes of text are taken.
@@ -46,10 +45,14 @@ impl MemoryGuard {
     }
 
     pub fn ensure_room(&mut self, bytes: u64) -> Result<()> {
+        self.unchecked_bytes = 0;
+        let Some(limit) = self.limit else {
+            return Ok(());
+        };
         let size = process_size().unwrap_or(self.size);
         self.largest_step = self.largest_step.max(size.saturating_sub(self.size));
-        (self.size, self.unchecked_bytes) = (size, 0);
-        self.is_full |= size.saturating_add(bytes) >= self.limit - self.limit / 16;
+        self.size = size;
+        self.is_full |= size.saturating_add(bytes) >= limit - limit / 16;
         self.check()
     }
 
@@ -59,7 +62,7 @@ impl MemoryGuard {
             !self.is_full,
             "the counters do not fit in the {} of memory that `ulimit -v` allows; raise that \
              limit, read fewer files at a time, or keep fewer jobs with --top or --job",
-            units::size(self.limit)
+            units::size(self.limit.unwrap_or(0))
         );
         Ok(())
     }

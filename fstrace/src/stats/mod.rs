@@ -1,19 +1,24 @@
-//! The file systems' own counters.
+//! Reads the file systems' own counters: takes files and tools, gives blocks and readings.
 //!
-//! `parse` turns text into [`Block`]s, whether `saved` found it in files or `live` read it just
-//! now. A session keeps only what changed, as readings, and an [`Accumulator`] turns those back
-//! into blocks that hold the change over a stretch of time.
+//! `parse` turns text into blocks, whether `saved` found it in files or `live` read it just now,
+//! and a `collection` gathers the blocks of many texts.
 
-mod alignment;
 mod collection;
 pub mod live;
 mod memory;
 pub mod parse;
 pub mod saved;
-mod since;
 #[cfg(test)]
 mod tests;
 
 pub use live::*;
 pub use parse::settings::*;
-pub use saved::{Skipped, Snapshot};
+
+pub use crate::counters::Snapshot; // SHIM
+
+// SHIM: to become a field, which `fs::formats::parse_settings` fills.
+impl ParseSettings {
+    pub fn counter_rules(&self) -> crate::counters::RuleSet {
+        crate::fs::counters::rules()
+    }
+}

@@ -1,18 +1,14 @@
-//! The native counters as a table, JSON or CSV.
+//! Takes rows of native counters, and writes them as a table or CSV.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
-use serde::Serialize;
 
 use super::csv::{text_cell, to_io};
 use super::label;
 use super::table::{self, Column};
-use crate::counters::series::{self, Series};
-use crate::counters::{Block, INPUT, JOBS_LISTED, REMAINDER, UNATTRIBUTED};
-use crate::model::{Counter, CounterRow, Filter, Number, Value};
-use crate::stats::{self, Skipped};
+use crate::analysis::{CounterListing, INPUT, MEMBERS, REMAINDER, UNATTRIBUTED};
+use crate::model::{Counter, CounterRow, Number, Value};
 use crate::units;
 
 const TIME: &str = "%Y-%m-%d %H:%M:%S";
@@ -39,137 +35,32 @@ const CSV_COLUMNS: [&str; 20] = [
     "labels",
 ];
 
-/// Serialised, it is `stats --format json`.
-#[derive(Serialize)]
-pub struct Counters<'a> {
-    rows: Rows<'a>,
-    summaries: Vec<CounterRow>,
-    skipped: &'a [Skipped],
-    warnings: &'a [String],
-}
+pub use crate::analysis::CounterListing as Counters; // SHIM
 
-/// Rows are made as they are written, as a server's can be millions.
-struct Rows<'a> {
-    blocks: &'a [Block],
-    series: &'a [Series],
-    filter: &'a Filter,
-    /// For the rows of one interval of many: when it ended.
-    time_ns: Option<u64>,
-}
-
-impl Rows<'_> {
-    /// Those of the blocks whose source `is_wanted`, and with `buckets` those of series too.
-    fn chosen(
-        &self,
-        buckets: bool,
-        is_wanted: impl Fn(&str) -> bool + Copy,
-    ) -> impl Iterator<Item = CounterRow> {
-        let blocks = self.blocks.iter().filter(move |block| {
-            (buckets || block.time_ns.is_none()) && is_wanted(&block.subject.source)
-        });
-        let series = match buckets && is_wanted(crate::counters::source::MMPERFMON) {
-            true => self.series,
-            false => &[],
-        };
-        let buckets = series::blocks(series).flat_map(|block| Vec::from_iter(block.rows()));
-        let rows = blocks.flat_map(Block::rows).chain(buckets);
-        rows.filter(|row| self.filter.admits_counter(&row.name))
-    }
-
-    fn dated(&self, buckets: bool) -> impl Iterator<Item = CounterRow> {
-        self.chosen(buckets, |_| true).map(|row| CounterRow {
-            time: row.time.or(self.time_ns),
-            ..row
-        })
-    }
-}
-
-impl Serialize for Rows<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.dated(true))
-    }
-}
-
-impl<'a> Counters<'a> {
-    pub fn new(
-        blocks: &'a [Block],
-        filter: &'a Filter,
-        skipped: &'a [Skipped],
-        warnings: &'a [String],
-    ) -> Self {
-        let mut summaries = crate::counters::summaries(blocks);
-        summaries.retain(|row| row.name == JOBS_LISTED || filter.admits_counter(&row.name));
-        Self {
-            rows: Rows {
-                blocks,
-                series: &[],
-                filter,
-                time_ns: None,
-            },
-            summaries,
-            skipped,
-            warnings,
-        }
-    }
-
-    pub fn with_series(mut self, series: &'a [Series]) -> Self {
-        self.rows.series = series;
-        let mut totals = crate::counters::compact_totals(series);
-        totals.retain(|row| self.rows.filter.admits_counter(&row.name));
-        self.summaries.splice(..0, totals);
-        self
-    }
-
-    /// Dates the rows, as those of one interval.
-    pub fn at(mut self, time_ns: u64) -> Self {
-        self.rows.time_ns = Some(time_ns);
-        self
-    }
-
+impl CounterListing<'_> {
+    /// With `series`, each bucket of a series has a row. Without, only its totals have.
     pub fn write_table(
         &self,
         out: &mut dyn Write,
         series: bool,
         zone: &TimeZone,
     ) -> io::Result<()> {
-        let (tables, mut sums): (Vec<_>, Vec<_>) =
-            (self.summaries.iter().cloned()).partition(|row| row.name == JOBS_LISTED);
-        if series {
-            let volumes = crate::counters::volume_totals(self.rows.blocks);
-            sums = volumes.iter().flat_map(Block::rows).collect();
-            sums.retain(|row| self.rows.filter.admits_counter(&row.name));
-        }
-        if let Some(time_ns) = self.rows.time_ns {
-            sums.iter_mut().for_each(|row| row.time = None);
+        if let Some(time_ns) = self.time_ns() {
             writeln!(out, "{}", units::time(time_ns, zone, TIME))?;
         }
-        let subjects = self.rows.blocks.iter().map(|block| &block.subject);
-        let subjects = subjects.chain(self.rows.series.iter().map(|series| &series.subject));
-        let mut is_first = true;
-        for source in BTreeSet::from_iter(subjects.map(|subject| &subject.source)) {
-            let rows = || {
-                let sums = sums.iter().filter(|row| row.source == source).cloned();
-                let rows = self.rows.chosen(series, |own| own == source).chain(sums);
-                // Settings would be the same in every interval.
-                rows.filter(|row| {
-                    self.rows.time_ns.is_none() || !matches!(row.value, Some(Value::Text(_)))
-                })
-            };
+        let mut gap = "";
+        for source in self.sources() {
+            let rows = || self.table_rows(source, series);
             if rows().next().is_some() {
-                let gap = if std::mem::take(&mut is_first) {
-                    ""
-                } else {
-                    "\n"
-                };
                 writeln!(out, "{gap}{}", crate::escape::safe(source))?;
                 table::write_long(out, || labelled_columns(zone), rows)?;
+                gap = "\n";
             }
         }
-        let idle = tables.iter().filter(|row| row.value == Some(0.into()));
-        let idle: Vec<_> = idle.filter_map(|row| row.target.as_deref()).collect();
-        if is_first {
+        if gap.is_empty() {
             writeln!(out, "Nothing was counted.")?;
         }
+        let idle = self.targets_without_jobs();
         if !idle.is_empty() {
             let text = format!("No jobs to show on {}.", units::listed(&idle, 4));
             table::write_paragraph(out, "", &text)?;
@@ -181,29 +72,13 @@ impl<'a> Counters<'a> {
                 "Skipped {files} without counters; --format json tells which and why."
             )?;
         }
-        self.rows.time_ns.map_or(Ok(()), |_| writeln!(out))
+        self.time_ns().map_or(Ok(()), |_| writeln!(out))
     }
 
     /// With `series`, the time comes first. Without, each series is one row of totals.
     pub fn write_csv(&self, out: &mut dyn Write, series: bool) -> io::Result<()> {
-        let rows = self.rows.dated(series);
-        let totals = if series {
-            Vec::new()
-        } else {
-            [
-                crate::counters::series_totals(self.rows.blocks),
-                crate::counters::compact_totals(self.rows.series),
-            ]
-            .concat()
-        };
-        let totals = totals
-            .into_iter()
-            .filter(|row| self.rows.filter.admits_counter(&row.name));
-        let records = rows.chain(totals).map(|row| csv_record(&row));
-        write_records(
-            out,
-            records.map(|cells| cells.into_iter().skip(usize::from(!series))),
-        )
+        let cells = |row| csv_record(&row).into_iter().skip(usize::from(!series));
+        write_records(out, self.csv_rows(series).map(cells))
     }
 }
 
@@ -281,7 +156,7 @@ fn labelled_columns(zone: &TimeZone) -> Vec<Column<'_, CounterRow>> {
     columns.push(left("LABELS", move |row| {
         let subject = Some((row.host.clone(), row.target.clone(), row.labels.clone()));
         let is_host = row.labels.get(INPUT) == row.host.as_deref();
-        let hidden = [UNATTRIBUTED, REMAINDER, "bricks", "fsid", "fs", INPUT];
+        let hidden = [UNATTRIBUTED, REMAINDER, MEMBERS, "fsid", "fs", INPUT];
         let hidden = &hidden[..hidden.len() - usize::from(!is_host)];
         (last.replace(subject.clone()) != subject).then(|| labels(row, hidden))
     }));
@@ -334,7 +209,7 @@ fn names_host(row: &CounterRow, host: &str) -> bool {
 
 fn target(row: &CounterRow) -> Option<String> {
     let name = row.target.as_deref();
-    match row.labels.get("bricks") {
+    match row.labels.get(MEMBERS) {
         Some(bricks) => {
             let bricks = units::counted(bricks.parse().ok()?, "brick");
             Some(format!("{} ({bricks})", name.unwrap_or("volume")))

@@ -1,3 +1,18 @@
-use crate::fs::counters::CounterRules;
+//! How GPFS's own counters behave.
 
-pub static COUNTERS: CounterRules = CounterRules;
+use crate::counters::rules::{CounterRules, SeriesRules, SubjectRules};
+
+pub const MMPERFMON: &str = "gpfs.mmperfmon";
+
+pub static COUNTERS: CounterRules = CounterRules {
+    sources: &[SubjectRules {
+        series: Some(SeriesRules {
+            sums_bytes: |metric| metric.contains("bytes") || matches!(metric, "net_r" | "net_s"),
+            counts_calls: |metric| metric.ends_with("_ops") || metric.ends_with("_calls"),
+            chart_label: "subsystem",
+            curve_labels: &["fs", "path"],
+        }),
+        ..SubjectRules::of(MMPERFMON)
+    }],
+    ..CounterRules::PLAIN
+};

@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::sums::{Growth, seconds};
 use super::table::{Batch, Key, Sum, Table, label};
-use crate::counters::{Accumulator, Block, source};
-use crate::model::{Counter, Reading, Subject, Text, Value, Window};
+use crate::counters::{Accumulator, drop_repeated_window};
+use crate::fs::counters::rules;
+use crate::model::{Counter, Reading, Subject, Text, Value};
 
 pub struct Native {
     accumulator: Accumulator,
-    /// Entries of job_stats are left out here, as the targets' own counters hold them too.
+    /// The entries of tables of jobs are left out here, as the targets' own counters hold them too.
     pub by_target: Table<Growth>,
     /// Summed over the targets.
     pub by_job: Table<Growth>,
-    /// Each source's, with the unit as the key's detail.
+    /// The gauges of each source, with the unit as the key's detail.
     gauges: BTreeMap<Text, BTreeMap<Key, f64>>,
     most_gauges: usize,
 }
@@ -31,20 +32,11 @@ impl Native {
     }
 
     pub fn add(&mut self, readings: &[Reading], now_ns: u64) {
-        readings.iter().for_each(|it| self.accumulator.add(it));
         let (mut by_target, mut by_job) = (Batch::<Growth>::new(), Batch::<Growth>::new());
-        for change in self.accumulator.take() {
+        for mut change in self.accumulator.advance(readings) {
             let mut gauges = BTreeMap::new();
-            let has = |window| {
-                change
-                    .blocks
-                    .iter()
-                    .any(|it| it.subject.window == Some(window))
-            };
-            // Gluster's two windows tell of the same calls.
-            let repeated = has(Window::Interval).then_some(Window::Cumulative);
-            let is_own = |block: &&Block| repeated.is_none() || block.subject.window != repeated;
-            for block in change.blocks.iter().filter(is_own) {
+            drop_repeated_window(&mut change.blocks);
+            for block in &change.blocks {
                 let subject = &block.subject;
                 for counter in &block.counters {
                     let key = key(&change.source, subject, counter);
@@ -54,7 +46,7 @@ impl Native {
                             None => &mut by_target,
                         };
                         batch.entry(key).or_default().add(&Growth::of(counter));
-                    } else if subject.job.is_none() && subject.source != source::SETTINGS {
+                    } else if subject.job.is_none() && !rules().of(&subject.source).holds_settings {
                         gauges.extend(gauge(key, counter));
                     }
                 }
@@ -113,9 +105,7 @@ fn item(subject: &Subject) -> Text {
 }
 
 fn gauge(key: Key, counter: &Counter) -> Option<(Key, f64)> {
-    let Some(Value::Number(number)) = counter.value else {
-        return None;
-    };
+    let number = counter.value.as_ref().and_then(Value::number)?;
     let (unit, scale) = match counter.unit.as_deref() {
         Some(Counter::NS) => ("seconds".into(), seconds(1u64)),
         unit => (unit.map(label).unwrap_or_default(), 1.0),

@@ -1,35 +1,31 @@
 //! Gathers the blocks of many texts, so that no counter is there twice and none is lost unsaid.
 
 mod naming;
-mod scope;
 
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-pub use self::{
-    naming::{KEPT_APART, Naming},
-    scope::Scope,
-};
+use self::naming::InputNames;
 use super::memory::MemoryGuard;
 use crate::counters::input::Input;
+use crate::counters::rules::{NameScope, SubjectRules};
 use crate::counters::series::{self, Series, SeriesSet};
-use crate::counters::{Block, source};
-use crate::model::{Subject, Text, Window};
+use crate::counters::{Block, RuleSet, Snapshot, could_be_reread};
+use crate::model::{Subject, Text};
 
 /// Later warnings are only counted.
 const MOST_WARNINGS: usize = 100;
-/// Nodes that were asked at once answer within this time, and a loop waits longer.
-const LEAST_READING_GAP_NS: u64 = 900_000_000;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Collection {
-    entries: Vec<Entry>,
-    index: HashMap<Key, Known>,
+    rules: RuleSet,
+    pub guard: MemoryGuard,
+    entries: Vec<CollectedBlock>,
+    index: HashMap<CollectedKey, Occurrences>,
     series: SeriesSet,
-    /// Who gave the last block.
-    giver: Giver,
-    guard: Option<MemoryGuard>,
+    /// Where the next blocks come from.
+    provenance: Provenance,
     warnings: Vec<String>,
     warned: HashSet<String>,
     warnings_omitted: usize,
@@ -39,14 +35,14 @@ pub struct Collection {
 
 /// Where a block was read, which need not be whose it is: any host can tell of all bricks.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Giver {
-    /// See [`Input::node`].
+pub struct Provenance {
+    /// See [`Input::node_part`].
     pub input: Input,
     pub host: Option<Text>,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Key {
+struct CollectedKey {
     subject: Subject,
     time_ns: Option<u64>,
     /// For a subject that may stand for another thing in another input.
@@ -54,58 +50,66 @@ struct Key {
 }
 
 #[derive(Debug)]
-struct Known {
+struct Occurrences {
     /// The first entry of its key.
     entry: usize,
     parts: usize,
 }
 
 #[derive(Debug)]
-struct Entry {
+struct CollectedBlock {
     block: Block,
-    /// If `block` stands for a job_stats file, its jobs.
+    /// If `block` stands for a table of jobs, its jobs.
     jobs: Vec<Block>,
-    giver: Giver,
+    provenance: Provenance,
     /// Its input is part of its key.
     is_local: bool,
     /// Its place, from 1, among those that nothing else tells apart.
     part: usize,
 }
 
-/// What a collection holds in the end.
-pub struct Contents {
-    /// In the order they came, with the buckets of series by time.
-    pub blocks: Vec<Block>,
-    pub series: Vec<Series>,
-    pub warnings: Vec<String>,
-    pub naming: Naming,
+// SHIM: `Provenance`, `Collection::new(rules)`, `set_provenance`, and the field `guard`.
+pub use Provenance as Giver;
+impl Default for Collection {
+    fn default() -> Self {
+        Self::new(crate::fs::counters::rules())
+    }
 }
+impl Collection {
+    pub fn hear(&mut self, provenance: &Provenance) {
+        self.set_provenance(provenance);
+    }
+    pub fn before_line(&mut self, line: &[u8]) -> Result<()> {
+        self.guard.take(line.len())
+    }
+    pub fn ensure_room(&mut self, bytes: usize) -> Result<()> {
+        self.guard.ensure_room(bytes as u64)
+    }
+    pub fn check_room(&self) -> Result<()> {
+        self.guard.check()
+    }
+}
+// SHIM ends.
 
 impl Collection {
-    /// One that refuses what would not fit in the process's address space.
-    pub fn guarded() -> Self {
+    pub fn new(rules: RuleSet) -> Self {
         Self {
-            guard: MemoryGuard::of_process(),
-            ..Self::default()
+            rules,
+            guard: MemoryGuard::default(),
+            entries: Vec::new(),
+            index: HashMap::new(),
+            series: SeriesSet::default(),
+            provenance: Provenance::default(),
+            warnings: Vec::new(),
+            warned: HashSet::new(),
+            warnings_omitted: 0,
+            added: 0,
         }
     }
 
-    pub fn before_line(&mut self, line: &[u8]) -> Result<()> {
-        (self.guard.as_mut()).map_or(Ok(()), |guard| guard.take(line.len()))
-    }
-
-    pub fn ensure_room(&mut self, bytes: usize) -> Result<()> {
-        (self.guard.as_mut()).map_or(Ok(()), |guard| guard.ensure_room(bytes as u64))
-    }
-
-    /// Fails if something was left out for lack of memory.
-    pub fn check_room(&self) -> Result<()> {
-        self.guard.as_ref().map_or(Ok(()), MemoryGuard::check)
-    }
-
-    /// The blocks that follow are from `giver`.
-    pub fn hear(&mut self, giver: &Giver) {
-        self.giver.clone_from(giver);
+    /// The blocks that follow are from `provenance`.
+    pub fn set_provenance(&mut self, provenance: &Provenance) {
+        self.provenance.clone_from(provenance);
     }
 
     pub fn add(&mut self, block: Block) {
@@ -117,28 +121,29 @@ impl Collection {
         self.series.add(series);
     }
 
-    /// Adds a whole job_stats file: `block` is the table that `jobs` name as theirs.
+    /// Adds a whole table of jobs: `block` is the table that `jobs` name as theirs.
     pub fn add_with_jobs(&mut self, mut block: Block, jobs: Vec<Block>) {
         self.added += 1;
         // Some parsers give all their blocks at the end of a text.
-        if (self.guard.as_mut()).is_some_and(|guard| guard.take(0).is_err()) {
+        if self.guard.take(0).is_err() {
             return;
         }
         block.counters.shrink_to_fit();
-        let scope = Scope::of(&block.subject, &self.giver.input);
-        let mut entry = Entry {
+        let rules = self.rules.of(&block.subject.source);
+        let scope = rules.scope(&block.subject, &self.provenance.input);
+        let mut entry = CollectedBlock {
             block,
             jobs,
-            giver: self.giver.clone(),
-            is_local: scope != Scope::Cluster,
+            provenance: self.provenance.clone(),
+            is_local: scope != NameScope::Cluster,
             part: 1,
         };
-        let key = Key {
+        let key = CollectedKey {
             subject: entry.block.subject.clone(),
             time_ns: entry.block.time_ns,
-            input: entry.is_local.then(|| self.giver.input.clone()),
+            input: entry.is_local.then(|| self.provenance.input.clone()),
         };
-        let Known { entry: at, parts } = self.index.entry(key).or_insert(Known {
+        let Occurrences { entry: at, parts } = self.index.entry(key).or_insert(Occurrences {
             entry: self.entries.len(),
             parts: 1,
         });
@@ -146,14 +151,14 @@ impl Collection {
             return self.entries.push(entry);
         };
         let is_bucket = entry.block.time_ns.is_some();
-        if *parts == 1 && complements(&known.block, &entry.block) {
+        if *parts == 1 && are_pieces_of_one(&known.block, &entry.block, rules) {
             return merge(&mut known.block, entry.block);
         }
         let differs = known.block.counters != entry.block.counters || known.jobs != entry.jobs;
         let is_other = match scope {
-            Scope::Unnamed => differs || !is_bucket,
-            Scope::Node => *parts > 1 || !could_be_readings(&known.block, &entry.block),
-            Scope::Cluster => false,
+            NameScope::Unnamed => differs || !is_bucket,
+            NameScope::Node => *parts > 1 || !could_be_reread(&known.block, &entry.block),
+            NameScope::Cluster => false,
         };
         if is_other {
             *parts += 1;
@@ -189,42 +194,48 @@ impl Collection {
         self.added
     }
 
-    pub fn into_contents(mut self) -> Contents {
+    /// The blocks are in the order they came, with the buckets of series by time.
+    pub fn into_snapshot(mut self) -> (Snapshot, InputNames) {
         drop(self.index);
         if self.warnings_omitted > 0 {
             let omitted = self.warnings_omitted;
             self.warnings.push(format!("and {omitted} more warnings"));
         }
-        let naming = naming::name_all(&mut self.entries);
+        let naming = naming::name_all(&mut self.entries, self.rules);
         self.entries.sort_by_key(|entry| entry.block.time_ns);
         let count = self.entries.iter().map(|entry| 1 + entry.jobs.len()).sum();
         let mut blocks = Vec::with_capacity(count);
         for mut entry in self.entries {
-            entry.block.input = Some(entry.giver.input);
+            entry.block.input = Some(entry.provenance.input);
             blocks.push(entry.block);
             blocks.extend(entry.jobs);
         }
-        Contents {
-            blocks,
-            series: self.series.finish(&mut self.warnings),
-            warnings: self.warnings,
+        let series = self.series.finish(&mut self.warnings);
+        (
+            Snapshot {
+                blocks,
+                series,
+                warnings: self.warnings,
+                ..Snapshot::default()
+            },
             naming,
-        }
+        )
     }
 
-    /// The blocks, with one for each bucket of a series, and the warnings.
+    /// For a live reading: the blocks, with one for each bucket of a series, and the warnings.
     pub fn finish(self) -> (Vec<Block>, Vec<String>) {
-        let mut contents = self.into_contents();
+        let rules = self.rules;
+        let (mut snapshot, _) = self.into_snapshot();
         // A live reading is of this node, whatever files it took.
-        contents.blocks.iter_mut().for_each(|it| it.input = None);
-        series::expand(&contents.series, &mut contents.blocks);
-        (contents.blocks, contents.warnings)
+        snapshot.blocks.iter_mut().for_each(|it| it.input = None);
+        series::expand(&snapshot.series, &mut snapshot.blocks, rules);
+        (snapshot.blocks, snapshot.warnings)
     }
 }
 
-fn repeated(known: &Entry, again: &Entry) -> String {
+fn repeated(known: &CollectedBlock, again: &CollectedBlock) -> String {
     let source = &known.block.subject.source;
-    let places = match [known, again].map(|entry| &entry.giver.input) {
+    let places = match [known, again].map(|entry| &entry.provenance.input) {
         [first, second] if first == second => format!("in {first}"),
         [first, second] => format!("in {first} and {second}"),
     };
@@ -234,31 +245,14 @@ fn repeated(known: &Entry, again: &Entry) -> String {
     )
 }
 
-/// Whether two blocks are parts of one reading, as the files of a Ceph client's folder are.
-fn complements(a: &Block, b: &Block) -> bool {
+/// Whether two blocks are parts of one reading, as the files of a client's folder may be.
+fn are_pieces_of_one(a: &Block, b: &Block, rules: &SubjectRules) -> bool {
     let timeless = |block: &Block| block.read_ns.is_none() && block.length_ns.is_none();
-    let comes_in_pieces = [source::CEPH_DEBUGFS, source::SETTINGS, source::GLUSTER_TOP];
     timeless(a)
         && timeless(b)
-        && (a.subject.target.is_some() || comes_in_pieces.contains(&a.subject.source.as_str()))
-        && a.subject.source != source::JOB_STATS
+        && (a.subject.target.is_some() || rules.comes_in_pieces)
+        && rules.jobs.is_none()
         && b.counters.iter().all(|c| a.counter(&c.name).is_none())
-}
-
-/// Whether `later`, further down in a text, could be the same counters read again, and not those
-/// of another node.
-fn could_be_readings(earlier: &Block, later: &Block) -> bool {
-    if later.time_ns.is_some() {
-        return true;
-    }
-    let fell = (earlier.counters.iter())
-        .any(|then| (later.counter(&then.name)).is_some_and(|now| now.fell_from(then)));
-    let ran_on = (earlier.read_ns.zip(later.read_ns))
-        .is_none_or(|(then, now)| now.saturating_sub(then) >= LEAST_READING_GAP_NS);
-    let same_start = (earlier.started_ns.zip(later.started_ns)).is_none_or(|(then, now)| {
-        then.abs_diff(now) <= crate::counters::continuity::START_JITTER_NS
-    });
-    !fell && ran_on && same_start && later.subject.window != Some(Window::Interval)
 }
 
 fn merge(known: &mut Block, block: Block) {

@@ -2,29 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::Entry;
+use super::CollectedBlock;
 use crate::counters::input::{Input, is_like_host};
-use crate::counters::{Block, INPUT, PART, source};
+use crate::counters::{Block, INPUT, KEPT_APART, PART, RuleSet, rules::TargetNames};
 use crate::model::{Subject, Text};
 use crate::units;
 
-/// How the warning begins that tells of it.
-pub const KEPT_APART: &str = "counters with the same name are kept apart by their files' names";
-/// The bricks of a volume are asked within this time.
-const MOST_BRICK_SKEW_NS: u64 = 5_000_000_000;
-
 /// What was made of the inputs' names.
 #[derive(Default)]
-pub struct Naming {
+pub struct InputNames {
     /// The inputs that were taken as hosts.
     pub hosts: BTreeSet<Input>,
     pub warnings: Vec<String>,
 }
 
-pub fn name_all(entries: &mut [Entry]) -> Naming {
-    let mut naming = Naming::default();
-    name_volumes(entries, &mut naming);
-    name_inputs(entries, &mut naming);
+pub fn name_all(entries: &mut [CollectedBlock], rules: RuleSet) -> InputNames {
+    let mut naming = InputNames::default();
+    name_groups(entries, rules, &mut naming);
+    name_inputs(entries, rules, &mut naming);
     for entry in entries.iter_mut().filter(|entry| entry.part > 1) {
         let part = entry.part.to_string();
         entry.relabel(|block| block.subject.labels.set(PART, &part));
@@ -32,7 +27,8 @@ pub fn name_all(entries: &mut [Entry]) -> Naming {
     naming
 }
 
-impl Entry {
+impl CollectedBlock {
+    /// Changes the block and its jobs, which go on sharing the storage of their labels.
     fn relabel(&mut self, change: impl Fn(&mut Block)) {
         let before = self.block.subject.labels.clone();
         change(&mut self.block);
@@ -49,47 +45,55 @@ impl Entry {
     }
 
     /// What it must be told apart from in other inputs.
-    fn namesake(&self) -> Option<Subject> {
-        self.is_local
-            .then(|| match self.block.subject.source.as_str() {
-                // Two lists are of different calls even where they have no file in common.
-                source @ source::GLUSTER_TOP => Subject {
-                    source: source.into(),
-                    ..Subject::default()
-                },
-                _ => self.block.subject.clone(),
-            })
+    fn namesake(&self, rules: RuleSet) -> Option<Subject> {
+        let subject = Some(&self.block.subject).filter(|_| self.is_local)?;
+        Some(match is_ambiguous(subject, rules) {
+            // Two inputs count different things even where they have no subject in common.
+            true => Subject {
+                source: subject.source.clone(),
+                ..Subject::default()
+            },
+            false => subject.clone(),
+        })
     }
 }
 
-fn names_of(inputs: &BTreeSet<Input>) -> HashMap<Input, Text> {
-    let names = Input::distinct_names(&Vec::from_iter(inputs));
-    inputs.iter().cloned().zip(names).collect()
+fn is_ambiguous(subject: &Subject, rules: RuleSet) -> bool {
+    rules.of(&subject.source).targets == TargetNames::Ambiguous
+}
+
+fn name_groups(entries: &mut [CollectedBlock], rules: RuleSet, naming: &mut InputNames) {
+    for (source, groups) in rules
+        .sources()
+        .filter_map(|it| Some((it.source, it.groups.as_ref()?)))
+    {
+        let members = (entries.iter_mut()).filter(|entry| entry.block.subject.source == source);
+        let members = members.map(|entry| {
+            let host = entry.provenance.host.as_deref().unwrap_or_default();
+            (entry.provenance.input.join(host), &mut entry.block)
+        });
+        naming.warnings.extend((groups.name)(members.collect()));
+    }
 }
 
 /// Where several inputs have one subject, each is named after its input. Inputs that are named
 /// like hosts give their name to all that they hold.
-fn name_inputs(entries: &mut [Entry], naming: &mut Naming) {
+fn name_inputs(entries: &mut [CollectedBlock], rules: RuleSet, naming: &mut InputNames) {
     let mut namesakes = BTreeMap::<Subject, BTreeSet<Input>>::new();
     for entry in entries.iter() {
-        if let Some(subject) = entry.namesake() {
+        if let Some(subject) = entry.namesake(rules) {
             let inputs = namesakes.entry(subject).or_default();
-            inputs.insert(entry.giver.input.clone());
+            inputs.insert(entry.provenance.input.clone());
         }
     }
     namesakes.retain(|_, inputs| inputs.len() > 1);
     let (mut hosts, mut labels) = (HashMap::new(), HashMap::new());
     for (subject, inputs) in namesakes {
-        let names = names_of(&inputs);
-        let fits =
-            |(input, name)| is_like_host(name) && hosts.get(input).is_none_or(|it| it == name);
-        if subject.host.is_none()
-            && subject.source != source::GLUSTER_TOP
-            && names
-                .iter()
-                .map(|(input, name)| (input, name.as_str()))
-                .all(fits)
-        {
+        let names = Input::names_of(&inputs);
+        let is_host = |(input, name): (&Input, &Text)| {
+            is_like_host(name) && hosts.get(input).is_none_or(|it| it == name)
+        };
+        if subject.host.is_none() && !is_ambiguous(&subject, rules) && names.iter().all(is_host) {
             hosts.extend(names);
         } else {
             labels.insert(subject, names);
@@ -98,8 +102,10 @@ fn name_inputs(entries: &mut [Entry], naming: &mut Naming) {
     naming.hosts.extend(hosts.keys().cloned());
     naming.warnings.extend(kept_apart(&hosts, &labels));
     for entry in entries {
-        let input = entry.giver.input.clone();
-        let names = entry.namesake().and_then(|subject| labels.get(&subject));
+        let input = entry.provenance.input.clone();
+        let names = entry
+            .namesake(rules)
+            .and_then(|subject| labels.get(&subject));
         if let Some(name) = names.and_then(|names| names.get(&input)) {
             // fstrace's own JSON may have named inputs of its own.
             let name = match entry.block.subject.labels.get(INPUT) {
@@ -136,58 +142,4 @@ fn kept_apart(
             ways.join(" and ")
         )
     })
-}
-
-/// The text of `volume profile` names no volume, so where there are several, their inputs do.
-/// Inputs that have a brick in common are of one volume.
-fn name_volumes(entries: &mut [Entry], naming: &mut Naming) {
-    let mut bricks: Vec<_> = (entries.iter_mut())
-        .filter(|entry| entry.block.subject.source == source::GLUSTER_PROFILE)
-        .filter(|entry| entry.block.details.get("volume").is_none())
-        .collect();
-    let input_of = |entry: &Entry| {
-        let host = entry.giver.host.as_deref();
-        entry.giver.input.join(host.unwrap_or_default())
-    };
-    let (mut first_of_brick, mut volume_of) = (HashMap::new(), HashMap::<Input, Input>::new());
-    for entry in &bricks {
-        let Some(brick) = &entry.block.subject.target else {
-            continue;
-        };
-        let input = input_of(entry);
-        let first = first_of_brick.entry(brick).or_insert_with(|| input.clone());
-        if *first != input {
-            let volume = volume_of.get(first).unwrap_or(first).clone();
-            volume_of.insert(input, volume);
-        }
-    }
-    let volume = |entry: &Entry| {
-        let input = input_of(entry);
-        volume_of.get(&input).cloned().unwrap_or(input)
-    };
-    // A volume's bricks begin to count together, which is all that tells where it ends in a text.
-    let mut lengths = BTreeMap::<_, BTreeSet<u64>>::new();
-    for entry in &bricks {
-        let block = &entry.block;
-        let reading = (input_of(entry), block.time_ns, block.subject.window);
-        lengths.entry(reading).or_default().extend(block.length_ns);
-    }
-    let uneven = lengths.iter().find_map(|((input, ..), lengths)| {
-        let (least, most) = (lengths.first()?, lengths.last()?);
-        (most - least > MOST_BRICK_SKEW_NS).then_some((input, [least, most]))
-    });
-    naming.warnings.extend(uneven.map(|(input, lengths)| {
-        let [least, most] = lengths.map(|ns| ns / 1_000_000_000);
-        format!(
-            "{input}: its bricks are summed as one volume, but have counted for {least} to {most} \
-             s; unless some were restarted or added, they are of several volumes, which need a \
-             file each"
-        )
-    }));
-    let names = names_of(&bricks.iter().map(|entry| volume(entry)).collect());
-    for entry in bricks.iter_mut().filter(|_| names.len() > 1) {
-        if let Some(name) = names.get(&volume(entry)) {
-            entry.block.details.set("volume", name);
-        }
-    }
 }

@@ -1,87 +1,63 @@
 //! Reads counters that were saved: files, folders, archives and standard input.
 
+mod silent_hosts;
 mod unpack;
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::HashSet,
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
 use anyhow::{Context, Result, bail};
-use serde::Serialize;
 
-use self::unpack::{Member, unpack};
+use self::silent_hosts::SilentFiles;
+use self::unpack::{UnpackedFile, unpack};
 use super::ParseSettings;
 use super::collection::Collection;
 use super::memory::MemoryGuard;
 use super::parse::{Origin, Outcome, SUPPORTED, is_kernel_file, parse};
-use crate::counters::input::{Input, is_like_host};
-use crate::counters::series::{self, Series};
-use crate::counters::{Block, source};
-use crate::model::{Counter, CounterRow, Subject, Text};
+use crate::counters::input::is_like_host;
+use crate::counters::{Block, Skipped, Snapshot, series};
+use crate::model::{Counter, CounterRow, Subject};
 
 const UNKNOWN: &str = "its format is not known";
 const NO_FILE: &str = "it is no regular file, and links to folders are not followed";
 const EMPTY: &str = "it is empty";
-/// Further hosts without counters are only counted.
-const MOST_SILENT: usize = 100;
 /// What a bucket takes as a block, and then as a report's copy of that and its row.
 const REPORT_BUCKET_BYTES: u64 =
     2 * (size_of::<Block>() + size_of::<Counter>() + size_of::<CounterRow>()) as u64;
-
-/// Counters as they stood at one time, or their change between two.
-#[derive(Debug, Default)]
-pub struct Snapshot {
-    pub blocks: Vec<Block>,
-    /// mmperfmon's, where they were not made blocks.
-    pub series: Vec<Series>,
-    pub warnings: Vec<String>,
-    /// Files that hold no counters.
-    pub skipped: Vec<Skipped>,
-    /// Why files that were named could not be read, though others were.
-    pub failures: Vec<String>,
-    /// When the newest of its files was written, for formats that tell no time.
-    pub written: Option<SystemTime>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct Skipped {
-    pub file: String,
-    pub reason: String,
-}
 
 /// Reads `paths`, of which `-` is standard input. It is an error if none can be read.
 pub fn read(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
     let mut snapshot = read_compact(paths, settings)?;
     let series = std::mem::take(&mut snapshot.series);
-    if let Some(mut guard) = MemoryGuard::of_process().filter(|_| !series.is_empty()) {
-        let buckets: usize = series.iter().map(|it| it.buckets.len()).sum();
-        guard.ensure_room(buckets as u64 * REPORT_BUCKET_BYTES)?;
+    let buckets: usize = series.iter().map(|it| it.buckets.len()).sum();
+    if buckets > 0 {
+        MemoryGuard::of_process().ensure_room(buckets as u64 * REPORT_BUCKET_BYTES)?;
     }
-    series::expand(&series, &mut snapshot.blocks);
+    series::expand(&series, &mut snapshot.blocks, settings.counter_rules());
     Ok(snapshot)
 }
 
 /// The same, but leaves series as they are, in a small part of the memory.
 pub fn read_compact(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
-    let mut loader = Loader::new(settings);
+    let mut reader = SavedReader::new(settings);
     // Files that name no target cannot be told from one another by what they hold.
     let mut seen = HashSet::new();
     let is_first =
         |path: &&PathBuf| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.into()));
     for path in paths.iter().filter(is_first) {
-        if let Err(error) = loader.named(path) {
-            loader.collection.check_room()?;
-            loader
+        if let Err(error) = reader.named(path) {
+            reader.collection.guard.check()?;
+            reader
                 .snapshot
                 .failures
                 .push(format!("{}: {error:#}", name_of(path)));
         }
     }
-    let snapshot = loader.finish();
+    let snapshot = reader.finish();
     if snapshot.blocks.is_empty() && snapshot.series.is_empty() && !snapshot.failures.is_empty() {
         bail!("{}", snapshot.failures.join("\n"));
     }
@@ -91,9 +67,9 @@ pub fn read_compact(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snaps
 /// Reads the bytes of a file that was named `name`.
 #[cfg(any(test, feature = "fuzzing"))]
 pub fn read_bytes(name: &str, mut bytes: &[u8], settings: &ParseSettings) -> Result<Snapshot> {
-    let mut loader = Loader::new(settings);
-    loader.stream(&mut bytes, Path::new(name), true)?;
-    Ok(loader.finish())
+    let mut reader = SavedReader::new(settings);
+    reader.stream(&mut bytes, Path::new(name), true)?;
+    Ok(reader.finish())
 }
 
 fn name_of(path: &Path) -> String {
@@ -103,64 +79,35 @@ fn name_of(path: &Path) -> String {
     }
 }
 
-/// The warnings of those `silent` files that lie among hosts' files: ones that gave their rows a
-/// host, or that differ from them only in a number, as where job_stats needs no host.
-fn silent_hosts(
-    silent: Vec<(Input, String)>,
-    hosts: &BTreeSet<Input>,
-    blocks: &[Block],
-) -> Vec<String> {
-    fn series(input: &Input) -> Option<(&[Text], String)> {
-        let (folder, name) = input.folder_and_name()?;
-        Some((folder, name.replace(|it: char| it.is_ascii_digit(), "")))
-    }
-    let folders: HashSet<_> = hosts.iter().filter_map(series).map(|it| it.0).collect();
-    let givers = blocks.iter().filter_map(|block| block.input.as_ref());
-    let numbered: HashSet<_> = givers
-        .filter(|it| it.is_named_like_host())
-        .filter_map(series)
-        .collect();
-    let is_host = |input: &Input| {
-        series(input).is_some_and(|it| folders.contains(it.0) || numbered.contains(&it))
-    };
-    let silent = silent.into_iter().filter(|it| is_host(&it.0));
-    let mut warnings = Vec::from_iter(silent.map(|it| it.1));
-    if warnings.len() > MOST_SILENT {
-        let more = warnings.drain(MOST_SILENT..).count();
-        warnings.push(format!("and {more} more hosts gave no counters"));
-    }
-    warnings
-}
-
-struct Loader<'a> {
+struct SavedReader<'a> {
     settings: &'a ParseSettings,
     collection: Collection,
     snapshot: Snapshot,
-    /// Files without counters that are named like hosts, each with its warning.
-    silent: Vec<(Input, String)>,
+    silent: SilentFiles,
 }
 
-impl<'a> Loader<'a> {
+impl<'a> SavedReader<'a> {
     fn new(settings: &'a ParseSettings) -> Self {
+        let mut collection = Collection::new(settings.counter_rules());
+        collection.guard = MemoryGuard::of_process();
         Self {
             settings,
-            collection: Collection::guarded(),
+            collection,
             snapshot: Snapshot::default(),
-            silent: Vec::new(),
+            silent: SilentFiles::default(),
         }
     }
 
     fn finish(self) -> Snapshot {
-        let mut contents = self.collection.into_contents();
-        let hosts = &contents.naming.hosts;
-        contents
+        let (mut found, names) = self.collection.into_snapshot();
+        let silent = self.silent.warnings(&names.hosts, &found.blocks);
+        found
             .warnings
-            .extend(silent_hosts(self.silent, hosts, &contents.blocks));
-        contents.warnings.append(&mut contents.naming.warnings);
+            .extend(silent.into_iter().chain(names.warnings));
         Snapshot {
-            blocks: contents.blocks,
-            series: contents.series,
-            warnings: contents.warnings,
+            blocks: found.blocks,
+            series: found.series,
+            warnings: found.warnings,
             ..self.snapshot
         }
     }
@@ -175,11 +122,8 @@ impl<'a> Loader<'a> {
             self.file(path, true)?;
         }
         let members = &self.snapshot.skipped[skipped..];
-        if self.collection.added() == added
-            && members
-                .iter()
-                .all(|m| [UNKNOWN, NO_FILE].contains(&&*m.reason))
-        {
+        let is_foreign = |file: &Skipped| [UNKNOWN, NO_FILE].contains(&&*file.reason);
+        if self.collection.added() == added && members.iter().all(is_foreign) {
             bail!("nothing in it holds counters. fstrace reads:\n{SUPPORTED}");
         }
         Ok(())
@@ -201,7 +145,7 @@ impl<'a> Loader<'a> {
                 }
             };
             if let Err(error) = result {
-                self.collection.check_room()?;
+                self.collection.guard.check()?;
                 self.collection
                     .warn(format!("{}: {error:#}", path.display()));
             }
@@ -236,11 +180,13 @@ impl<'a> Loader<'a> {
     }
 
     /// A file that the user named must be understood; one that was only found may be anything.
-    fn member(&mut self, member: Member, origin: &Origin, is_named: bool) -> Result<()> {
+    fn member(&mut self, member: UnpackedFile, origin: &Origin, is_named: bool) -> Result<()> {
         let outcome = match member {
-            Member::Text(text) => parse(text, origin, self.settings, &mut self.collection)?,
-            Member::Binary(reason) if is_named => bail!("{reason}. fstrace reads:\n{SUPPORTED}"),
-            Member::Binary(reason) => Outcome::NoCounters(reason.into()),
+            UnpackedFile::Text(text) => parse(text, origin, self.settings, &mut self.collection)?,
+            UnpackedFile::Binary(reason) if is_named => {
+                bail!("{reason}. fstrace reads:\n{SUPPORTED}")
+            }
+            UnpackedFile::Binary(reason) => Outcome::NoCounters(reason.into()),
         };
         let reason = match outcome {
             Outcome::Counters => return Ok(()),
@@ -258,21 +204,18 @@ impl<'a> Loader<'a> {
         };
         let file_name = origin.path.file_name().and_then(|name| name.to_str());
         if !is_named && file_name.is_some_and(is_like_host) && !is_kernel_file(&origin.path) {
-            // `clush --outdir` leaves a file even for a host that it could not reach.
-            let text = format!(
-                "{} gave no counters, so totals may be too small: {reason}",
-                origin.name
-            );
-            self.silent.push((origin.giver().input, text));
+            self.silent.add(origin.giver().input, &origin.name, &reason);
         }
         if is_named {
             self.collection.warn(format!("{}: {reason}", origin.name));
-            if reason == EMPTY {
-                // It is what a server without jobs gives, so the jobs of a later file are new.
-                let source = source::JOB_STATS.into();
-                self.collection.hear(&origin.giver());
+        }
+        if is_named && reason == EMPTY {
+            // It is what a server without jobs gives, so the jobs of a later file are new.
+            self.collection.set_provenance(&origin.giver());
+            let sources = self.settings.counter_rules().sources();
+            for rules in sources.filter(|it| it.jobs.is_some()) {
                 self.collection.add(Block::new(Subject {
-                    source,
+                    source: rules.source.into(),
                     ..Subject::default()
                 }));
             }

@@ -22,38 +22,29 @@ const BUFFER: usize = 128 << 10;
 /// Enough to hold a tar header.
 const HEAD: u64 = 512;
 
-/// One file that was found.
-pub enum Member<'a> {
+/// One file that was found: its text, or why it has none.
+pub enum UnpackedFile<'a> {
     Text(&'a mut dyn BufRead),
     Binary(&'static str),
 }
 
-type Visit<'a> = dyn FnMut(Member, &Origin, bool) -> Result<()> + 'a;
+type VisitFile<'a> = dyn FnMut(UnpackedFile, &Origin, bool) -> Result<()> + 'a;
 
 /// Calls `visit` with each file in `source`, and with whether an archive held it.
-pub fn unpack(source: &mut dyn Read, origin: &Origin, visit: &mut Visit) -> Result<()> {
-    let sizes = Sizes::default();
-    let mut counted = Counted {
+pub fn unpack(source: &mut dyn Read, origin: &Origin, visit: &mut VisitFile) -> Result<()> {
+    let sizes = UnpackedSizes::default();
+    let mut counted = CountingReader {
         source,
         note: |bytes| {
             sizes.packed.update(|packed| packed + bytes);
             Ok(())
         },
     };
-    layer(
-        &mut counted,
-        origin,
-        Place {
-            layers: 0,
-            in_archive: false,
-        },
-        &sizes,
-        visit,
-    )
+    layer(&mut counted, origin, Nesting::default(), &sizes, visit)
 }
 
-#[derive(Clone, Copy)]
-struct Place {
+#[derive(Clone, Copy, Default)]
+struct Nesting {
     layers: usize,
     in_archive: bool,
 }
@@ -61,17 +52,17 @@ struct Place {
 fn layer(
     source: &mut dyn Read,
     origin: &Origin,
-    place: Place,
-    sizes: &Sizes,
-    visit: &mut Visit,
+    nesting: Nesting,
+    sizes: &UnpackedSizes,
+    visit: &mut VisitFile,
 ) -> Result<()> {
     let head = head_of(source)?;
     let whole = head.chain(source);
     let is_gzip = head.starts_with(&[0x1f, 0x8b]);
     let is_tar = head.get(257..262) == Some(b"ustar");
-    let mut inner = Place {
-        layers: place.layers + 1,
-        ..place
+    let mut inner = Nesting {
+        layers: nesting.layers + 1,
+        ..nesting
     };
     ensure!(
         !(is_gzip || is_tar) || inner.layers <= MOST_LAYERS,
@@ -82,7 +73,7 @@ fn layer(
         if origin.path.extension().is_some_and(|end| end == "gz") {
             origin.path.set_extension("");
         }
-        let mut unpacked = Counted {
+        let mut unpacked = CountingReader {
             source: &mut MultiGzDecoder::new(whole),
             note: |bytes| sizes.add_unpacked(bytes),
         };
@@ -104,10 +95,10 @@ fn layer(
     let head = head_of(&mut decoded)?;
     let mut text = BufReader::with_capacity(BUFFER, head.chain(decoded));
     let member = match why_binary(&head) {
-        Some(reason) => Member::Binary(reason),
-        None => Member::Text(&mut text),
+        Some(reason) => UnpackedFile::Binary(reason),
+        None => UnpackedFile::Text(&mut text),
     };
-    visit(member, origin, place.in_archive)
+    visit(member, origin, nesting.in_archive)
 }
 
 fn head_of(source: &mut dyn Read) -> io::Result<Vec<u8>> {
@@ -136,12 +127,12 @@ fn why_binary(head: &[u8]) -> Option<&'static str> {
 }
 
 #[derive(Default)]
-struct Sizes {
+struct UnpackedSizes {
     packed: Cell<u64>,
     unpacked: Cell<u64>,
 }
 
-impl Sizes {
+impl UnpackedSizes {
     fn add_unpacked(&self, bytes: u64) -> io::Result<()> {
         self.unpacked.update(|unpacked| unpacked + bytes);
         let allowed = self.packed.get().saturating_mul(TIGHTEST_PACKING);
@@ -161,12 +152,12 @@ fn too_large() -> String {
 }
 
 /// Tells `note` how many bytes pass.
-struct Counted<'a, F> {
+struct CountingReader<'a, F> {
     source: &'a mut dyn Read,
     note: F,
 }
 
-impl<F: Fn(u64) -> io::Result<()>> Read for Counted<'_, F> {
+impl<F: Fn(u64) -> io::Result<()>> Read for CountingReader<'_, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.source.read(buffer)?;
         (self.note)(length as u64)?;

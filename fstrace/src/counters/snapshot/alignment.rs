@@ -2,24 +2,24 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::collection::Scope;
 use crate::counters::input::{Input, is_like_host};
-use crate::counters::{Block, INPUT, PART};
+use crate::counters::{Block, INPUT, PART, RuleSet, rules::NameScope};
 use crate::model::{Labels, Subject, Text};
 
 /// Warns where the pairs are a guess.
-pub fn align(old: &mut [Block], new: &[Block]) -> Option<String> {
-    let warning = align_inputs(old, new);
+pub fn align(old: &mut [Block], new: &[Block], rules: RuleSet) -> Option<String> {
+    let warning = align_inputs(old, new, rules);
     align_hosts(old, new, |_| None);
     align_hosts(old, new, |block| block.subject.target.clone());
     warning
 }
 
+/// Whether its host is only the name of its file.
 fn has_host_of_file(block: &Block) -> bool {
     block.details.get(INPUT).is_some()
 }
 
-/// Only a block that had a namesake in another input has one.
+/// The name of its input, which it has only if another input had the same subject.
 fn name_of(block: &Block) -> Option<&str> {
     (block.subject.labels.get(INPUT)).or(block.details.get(INPUT))
 }
@@ -37,7 +37,7 @@ fn is_place(label: &(&str, &str)) -> bool {
     [INPUT, PART].contains(&label.0)
 }
 
-/// For a warning.
+/// Where it came from, for a warning.
 fn described(block: &Block) -> String {
     let name = (name_of(block).or(stated_host(block)).map(String::from))
         .or_else(|| block.input.as_ref().map(Input::to_string));
@@ -48,7 +48,7 @@ fn described(block: &Block) -> String {
     }
 }
 
-/// In the order they came.
+/// The inputs' names, in the order they came.
 fn names(blocks: &[Block]) -> Vec<&str> {
     let mut seen = HashSet::new();
     let names = blocks.iter().filter_map(name_of);
@@ -62,10 +62,9 @@ fn namesakes(sides: [&[Block]; 2]) -> BTreeMap<Subject, [Vec<&Block>; 2]> {
         let mut seen = HashSet::new();
         let tables = blocks.iter().filter(|it| it.subject.job_table().is_none());
         for block in tables.filter(|it| seen.insert(&it.subject)) {
-            let labels = block.subject.labels.iter();
             let key = Subject {
                 host: None,
-                labels: labels.filter(|it| !is_place(it)).collect(),
+                labels: block.subject.labels.without(&[INPUT, PART]),
                 ..block.subject.clone()
             };
             groups.entry(key).or_default()[side].push(block);
@@ -74,14 +73,15 @@ fn namesakes(sides: [&[Block]; 2]) -> BTreeMap<Subject, [Vec<&Block>; 2]> {
     groups
 }
 
-struct Pair<'a> {
+/// An old block and the new one that it stands for.
+struct BlockPair<'a> {
     old: &'a Block,
     new: &'a Block,
     is_guess: bool,
 }
 
 /// Each side was named by itself, so one input may be a host, an `input`, a `part` or nameless.
-fn align_inputs(old: &mut [Block], new: &[Block]) -> Option<String> {
+fn align_inputs(old: &mut [Block], new: &[Block], rules: RuleSet) -> Option<String> {
     let (then, now) = (names(old), names(new));
     let mut in_order: HashMap<_, _> = then.iter().copied().zip(now.iter().copied()).collect();
     if then.len() != now.len() || now.iter().any(|name| in_order.contains_key(name)) {
@@ -89,7 +89,9 @@ fn align_inputs(old: &mut [Block], new: &[Block]) -> Option<String> {
     }
     let (mut renamed, mut guess) = (HashMap::new(), None);
     for (subject, [then, now]) in namesakes([old, new]) {
-        for Pair { old, new, is_guess } in pairs(&subject, &then, &now, &in_order) {
+        let is_clusterwide =
+            |input: &Input| rules.of(&subject.source).scope(&subject, input) == NameScope::Cluster;
+        for BlockPair { old, new, is_guess } in pairs(&then, &now, &in_order, &is_clusterwide) {
             if is_guess {
                 guess.get_or_insert_with(|| (described(new), described(old)));
             }
@@ -120,19 +122,19 @@ fn align_inputs(old: &mut [Block], new: &[Block]) -> Option<String> {
 
 /// `in_order` gives each old name its new one, where the sides share none.
 fn pairs<'a>(
-    subject: &Subject,
     then: &[&'a Block],
     now: &[&'a Block],
     in_order: &HashMap<&str, &str>,
-) -> Vec<Pair<'a>> {
+    is_clusterwide: &dyn Fn(&Input) -> bool,
+) -> Vec<BlockPair<'a>> {
     let mut pairs = Vec::new();
     let same: HashMap<_, _> = now.iter().map(|it| (&it.subject, *it)).collect();
     let mut left = Vec::new();
     for &old in then {
         match same.get(&old.subject) {
             Some(&new) => {
-                let is_guess = are_in_files_of_two_hosts(old, new);
-                pairs.push(Pair { old, new, is_guess });
+                let is_guess = are_in_files_of_two_hosts(old, new, is_clusterwide);
+                pairs.push(BlockPair { old, new, is_guess });
             }
             None => left.push(old),
         }
@@ -142,11 +144,8 @@ fn pairs<'a>(
         return pairs;
     }
     let taken: HashSet<_> = pairs.iter().map(|it| &it.new.subject).collect();
-    let mut free = Vec::from_iter(
-        now.iter()
-            .copied()
-            .filter(|it| !taken.contains(&it.subject)),
-    );
+    let mut free = now.to_vec();
+    free.retain(|it| !taken.contains(&it.subject));
     for old in left {
         let renamed = name_of(old).and_then(|name| in_order.get(name).copied());
         let fits = |new: &&Block| {
@@ -156,42 +155,50 @@ fn pairs<'a>(
         };
         if let Some(at) = free.iter().position(fits) {
             let (new, is_guess) = (free.remove(at), renamed.is_some());
-            pairs.push(Pair { old, new, is_guess });
+            pairs.push(BlockPair { old, new, is_guess });
         }
     }
     if !pairs.is_empty() {
         return pairs;
     }
+    let guess = |old, new| BlockPair {
+        old,
+        new,
+        is_guess: true,
+    };
     if let (&[old], &[new]) = (then, now)
-        && [old, new].iter().all(|it| is_clusterwide(subject, it))
+        && [old, new].iter().all(|it| is_clusterwide(&named_input(it)))
     {
         // A target is the same in whichever file it stands.
         let is_guess = are_two_hosts(old, new);
-        pairs.push(Pair { old, new, is_guess });
+        pairs.push(BlockPair { old, new, is_guess });
     } else if !is_named(then) {
-        pairs = by_part(then, now, |old, new, is_guess| Pair { old, new, is_guess });
+        pairs.extend(
+            by_part(then, now)
+                .into_iter()
+                .map(|(old, new)| guess(old, new)),
+        );
     } else if !is_named(now) {
-        pairs = by_part(now, then, |new, old, is_guess| Pair { old, new, is_guess });
+        pairs.extend(
+            by_part(now, then)
+                .into_iter()
+                .map(|(new, old)| guess(old, new)),
+        );
     }
     pairs.retain(|it| !state_two_hosts(it.old, it.new));
     pairs
 }
 
 /// Pairs a side that has no names with one that has.
-fn by_part<'a>(
-    nameless: &[&'a Block],
-    named: &[&'a Block],
-    pair: impl Fn(&'a Block, &'a Block, bool) -> Pair<'a>,
-) -> Vec<Pair<'a>> {
-    let Some(&first) = nameless.first() else {
+fn by_part<'a>(nameless: &[&'a Block], named: &[&'a Block]) -> Vec<(&'a Block, &'a Block)> {
+    let is_one_host = |first: &&&Block| {
+        nameless
+            .iter()
+            .all(|it| it.subject.host == first.subject.host)
+    };
+    let Some(&first) = nameless.first().filter(is_one_host) else {
         return Vec::new();
     };
-    if nameless
-        .iter()
-        .any(|it| it.subject.host != first.subject.host)
-    {
-        return Vec::new();
-    }
     if nameless.iter().all(|it| part_of(it) == 1) {
         // A copy of a node's tree stands for that node, rather than the files saved inside it.
         let holds_all = |tree: &&&Block| {
@@ -203,15 +210,15 @@ fn by_part<'a>(
         };
         let other = named.iter().find(holds_all);
         let other = other.filter(|it| !are_two_hosts(first, it));
-        return Vec::from_iter(other.map(|it| pair(first, it, true)));
+        return Vec::from_iter(other.map(|it| (first, *it)));
     }
-    let found = |it: &&'a Block| Some(pair(it, named.get(part_of(it).checked_sub(1)?)?, true));
+    let found = |it: &&'a Block| Some((*it, *named.get(part_of(it).checked_sub(1)?)?));
     nameless.iter().filter_map(found).collect()
 }
 
-fn is_clusterwide(subject: &Subject, block: &Block) -> bool {
+fn named_input(block: &Block) -> Input {
     let input = block.input.clone().unwrap_or_default();
-    Scope::of(subject, &input.join(name_of(block).unwrap_or_default())) == Scope::Cluster
+    input.join(name_of(block).unwrap_or_default())
 }
 
 fn is_same_input(a: &Block, b: &Block) -> bool {
@@ -231,7 +238,7 @@ fn state_two_hosts(a: &Block, b: &Block) -> bool {
     (stated_host(a).zip(stated_host(b))).is_some_and(|(a, b)| a != b)
 }
 
-/// Of blocks that no name has paired: whether each has a host, or a file named like one.
+/// Whether two blocks that no name has paired each have a host, or a file named like one.
 fn are_two_hosts(a: &Block, b: &Block) -> bool {
     let has_host = |it: &Block| {
         it.subject.host.is_some() || it.input.as_ref().is_some_and(Input::is_named_like_host)
@@ -239,16 +246,20 @@ fn are_two_hosts(a: &Block, b: &Block) -> bool {
     (has_host_of_file(a) || has_host_of_file(b)) && has_host(a) && has_host(b)
 }
 
-/// As `monday/oss1` and `tuesday/oss2` are, when each is alone. `run1` and `run2` side by side are
-/// two readings.
-fn are_in_files_of_two_hosts(a: &Block, b: &Block) -> bool {
+/// True of `monday/oss1` and `tuesday/oss2`, when each is alone on its side. But `run1` and `run2`
+/// in one folder are two readings.
+fn are_in_files_of_two_hosts(
+    a: &Block,
+    b: &Block,
+    is_clusterwide: &dyn Fn(&Input) -> bool,
+) -> bool {
     let is_bare = a.subject.host.is_none() && name_of(a).is_none();
     let (true, Some(one), Some(other)) = (is_bare, &a.input, &b.input) else {
         return false;
     };
     let names = Input::distinct_names(&[one, other]);
     let hosts = names.iter().filter_map(|it| Some(it.rsplit_once('/')?.1));
-    Scope::of(&a.subject, one) != Scope::Cluster && hosts.filter(|it| is_like_host(it)).count() == 2
+    !is_clusterwide(one) && hosts.filter(|it| is_like_host(it)).count() == 2
 }
 
 /// A saved file seldom names its host, whereas a live reading does. So where a source, or what
@@ -262,7 +273,7 @@ fn align_hosts(old: &mut [Block], new: &[Block], within: impl Fn(&Block) -> Opti
             hosts.entry(key(block)).or_default().insert(host);
         }
         hosts.retain(|_, hosts| hosts.len() == 1);
-        // Those are paired already, or are known to differ.
+        // Hosts that are files' names are paired already, or are known to differ.
         for block in blocks.iter().filter(|it| has_host_of_file(it)) {
             hosts.remove(&key(block));
         }

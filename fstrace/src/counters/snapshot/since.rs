@@ -1,4 +1,4 @@
-//! The change between two snapshots.
+//! Takes two snapshots, and gives the change between them, with the time that it took.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -7,46 +7,39 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::Snapshot;
-use super::alignment::align;
-use super::collection::KEPT_APART;
-use crate::counters::Block;
-use crate::counters::continuity::{Earlier, Start, dips, is_date, start_of};
-use crate::counters::series::Series;
-use crate::model::{Basis, Subject, Text, Window};
+use super::{KEPT_APART, Snapshot, alignment::align};
+use crate::counters::difference::{EarlierReading, is_date};
+use crate::counters::{Block, RuleSet, series::Series};
+use crate::model::{Basis, Counter, Subject, Text, Window};
 
 /// Files that were written closer together than this were copied, not read, at those times.
 const LEAST_FILE_GAP: Duration = Duration::from_secs(1);
 
-/// The newest time that the counters of each host tell.
-type Clocks = HashMap<Option<Text>, u64>;
-
 impl Snapshot {
     /// Makes this hold only what changed since `old`.
-    pub fn subtract(&mut self, mut old: Self) -> Result<()> {
+    pub fn keep_change_since(&mut self, mut old: Self, rules: RuleSet) -> Result<()> {
         if self.warnings.iter().any(|it| it.starts_with(KEPT_APART)) {
             old.warnings.retain(|it| !it.starts_with(KEPT_APART));
         }
         self.warnings.append(&mut old.warnings);
         self.failures.append(&mut old.failures);
-        self.warnings.extend(align(&mut old.blocks, &self.blocks));
+        self.warnings
+            .extend(align(&mut old.blocks, &self.blocks, rules));
         keep_newer(&mut self.series, &old.series);
-        // job_stats tells an earlier time than the others, so both sides go by the same sources.
-        let (then, now) = (
-            clocks(&old.blocks, &self.blocks),
-            clocks(&self.blocks, &old.blocks),
-        );
+        // A table of jobs tells an earlier time than others, so both sides go by the same sources.
+        let then = clocks(&old.blocks, &self.blocks);
+        let now = clocks(&self.blocks, &old.blocks);
         let read_ns = old.blocks.iter().filter_map(|block| block.read_ns).max();
         let file_gap = (self.written.zip(old.written))
             .and_then(|(now, then)| now.duration_since(then).ok())
             .filter(|gap| *gap >= LEAST_FILE_GAP)
             .and_then(|gap| u64::try_from(gap.as_nanos()).ok());
-        // Of a series, the last bucket stays.
+        // A series' last bucket takes the place of its earlier ones.
         let by_subject = old.blocks.into_iter().map(|b| (b.subject.clone(), b));
-        let earlier = Earlier {
+        let earlier = EarlierReading {
             blocks: by_subject.collect(),
             read_ns,
-            complete: false,
+            is_complete: false,
         };
         let has_totals = |b: &Block| b.subject.window == Some(Window::Cumulative);
         let has_totals = self.blocks.iter().any(has_totals);
@@ -55,7 +48,7 @@ impl Snapshot {
         for block in std::mem::take(&mut self.blocks) {
             let before = earlier.blocks.get(&block.subject);
             if block.time_ns.is_some() || block.subject.window == Some(Window::Interval) {
-                // These are changes already. Gluster's own interval is not the one asked for.
+                // These are changes already. A source's own interval is not the one asked for.
                 let is_newer = block.time_ns > before.and_then(|before| before.time_ns);
                 if is_newer || (block.time_ns.is_none() && !has_totals) {
                     self.blocks.push(block);
@@ -71,62 +64,68 @@ impl Snapshot {
             let host = &block.subject.host;
             let host_gap = (now.get(host).zip(then.get(host)))
                 .and_then(|(now, then)| now.checked_sub(*then).filter(|gap| *gap > 0));
-            let basis = earlier.basis(&block, None);
-            if basis == Basis::Baseline && block.counters.iter().any(|c| c.accumulates()) {
+            let rules = rules.of(&block.subject.source);
+            let basis = earlier.basis(&block, None, rules);
+            let accumulates = block.counters.iter().any(Counter::accumulates);
+            if basis == Basis::Baseline && accumulates {
                 unmatched.push(block.subject);
                 continue;
             }
             // A job table's time also goes back when its latest job is cleared.
             went_back |= is_older;
-            if before.is_some() && block.counters.iter().any(|c| c.accumulates()) {
+            if before.is_some() && accumulates {
                 all_fell = Some(all_fell.unwrap_or(true) && basis == Basis::Zero);
             }
             let before = before.filter(|_| basis == Basis::Continued);
             let gap = own_gap(&block, before).or(host_gap);
-            let change = change(block, before, gap.or(file_gap));
-            untimed |= gap.is_none() && change.counters.iter().any(|c| c.accumulates());
-            self.blocks.push(change);
+            let changes = block.changes(before, rules).filter(|it| !it.is_idle());
+            let counters: Vec<_> = changes.collect();
+            untimed |= gap.is_none() && counters.iter().any(Counter::accumulates);
+            self.blocks.push(Block {
+                counters,
+                length_ns: gap.or(file_gap),
+                started_ns: None,
+                read_ns: None,
+                ..block
+            });
         }
         if went_back || all_fell == Some(true) {
             let text = "the counters have gone back, as after a restart; if those that --since \
                         names are the newer ones, name the older with --since";
             self.warnings.push(text.to_owned());
         }
-        self.warn_of(&unmatched, untimed, file_gap);
+        self.warnings.extend(warn_of_unpaired(&unmatched));
+        self.warnings
+            .extend(untimed.then(|| warn_of_untimed(file_gap)));
         Ok(())
-    }
-
-    fn warn_of(&mut self, unmatched: &[Subject], untimed: bool, file_gap: Option<u64>) {
-        if let [first, rest @ ..] = unmatched {
-            let names = [&first.host, &first.target, &first.job];
-            let name: String = names
-                .into_iter()
-                .flatten()
-                .map(|n| format!(" {n}"))
-                .collect();
-            let others = match rest.len() {
-                0 => String::new(),
-                count => format!(" and {count} more"),
-            };
-            self.warnings.push(format!(
-                "left out, as --since has nothing to compare them with: {}{name}{others}",
-                first.source
-            ));
-        }
-        if untimed {
-            self.warnings
-                .push(match file_gap.map(Duration::from_nanos) {
-                    Some(gap) => format!(
-                        "some counters tell no time, so their rates rest on when the files were \
-                     written, {gap:.1?} apart"
-                    ),
-                    None => "some counters tell no time, so their rates are unknown".into(),
-                });
-        }
     }
 }
 
-/// Buckets are changes already.
+fn warn_of_unpaired(subjects: &[Subject]) -> Option<String> {
+    let (first, rest) = subjects.split_first()?;
+    let names = [&first.host, &first.target, &first.job].into_iter();
+    let name: String = names.flatten().map(|it| format!(" {it}")).collect();
+    let others = match rest.len() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    let source = &first.source;
+    Some(format!(
+        "left out, as --since has nothing to compare them with: {source}{name}{others}"
+    ))
+}
+
+fn warn_of_untimed(file_gap: Option<u64>) -> String {
+    match file_gap.map(Duration::from_nanos) {
+        Some(gap) => format!(
+            "some counters tell no time, so their rates rest on when the files were written, \
+             {gap:.1?} apart"
+        ),
+        None => "some counters tell no time, so their rates are unknown".into(),
+    }
+}
+
+/// Buckets are changes already, so those that end after the old ones are kept as they are.
 fn keep_newer(series: &mut Vec<Series>, old: &[Series]) {
     let mut ends = HashMap::<&Subject, u64>::new();
     for series in old {
@@ -140,14 +139,14 @@ fn keep_newer(series: &mut Vec<Series>, old: &[Series]) {
     });
 }
 
-fn clocks(blocks: &[Block], others: &[Block]) -> Clocks {
+/// The newest time that the counters of each host tell, among the sources that `others` have too.
+fn clocks(blocks: &[Block], others: &[Block]) -> HashMap<Option<Text>, u64> {
     let shared: HashSet<_> = others.iter().map(|block| &block.subject.source).collect();
-    let mut clocks = Clocks::new();
-    for block in blocks
-        .iter()
-        .filter(|it| shared.contains(&it.subject.source))
-    {
-        if let Some(read_ns) = block.read_ns {
+    let mut clocks = HashMap::new();
+    for block in blocks {
+        if let Some(read_ns) = block.read_ns
+            && shared.contains(&block.subject.source)
+        {
             let newest = clocks.entry(block.subject.host.clone()).or_default();
             *newest = read_ns.max(*newest);
         }
@@ -164,23 +163,5 @@ fn own_gap(block: &Block, before: Option<&Block>) -> Option<u64> {
         (Some(_), None) => None,
         (None, Some(before)) => block.length_ns?.checked_sub(before.length_ns?),
         (None, None) => block.length_ns,
-    }
-}
-
-fn change(block: Block, before: Option<&Block>, length_ns: Option<u64>) -> Block {
-    let changes = block.counters.iter().filter_map(|counter| {
-        match before.map_or(Start::Zero, |before| start_of(counter, before)) {
-            Start::At(earlier) if dips(&block.subject) && counter.fell_from(earlier) => None,
-            Start::At(earlier) => Some(counter.since(Some(earlier))),
-            Start::Zero => Some(counter.since(None)),
-            Start::Unknown => None,
-        }
-    });
-    Block {
-        counters: changes.filter(|change| !change.is_idle()).collect(),
-        length_ns,
-        started_ns: None,
-        read_ns: None,
-        ..block
     }
 }

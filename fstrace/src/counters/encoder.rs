@@ -2,26 +2,26 @@
 
 use std::collections::HashMap;
 
-use super::{
-    Block,
-    continuity::{Earlier, Start, dips, start_of},
-};
-use crate::model::{Basis, Counter, Reading, Sample, Subject, Text, Window};
+use super::difference::{EarlierReading, MeasuredFrom};
+use super::{Block, RuleSet, rules::SubjectRules};
+use crate::model::{Basis, Reading, Sample, Subject, Text, Window};
 
-pub struct Changes {
+pub struct ReadingEncoder {
     source: Text,
     /// The source lists all that exists, so a subject that appears has just begun.
-    complete: bool,
-    earlier: Option<Earlier>,
+    is_complete: bool,
+    rules: RuleSet,
+    earlier: Option<EarlierReading>,
     /// The end of the newest bucket that was passed on, for each subject of a series.
     series: HashMap<Subject, u64>,
 }
 
-impl Changes {
-    pub fn new(source: Text, complete: bool) -> Self {
+impl ReadingEncoder {
+    pub fn with_rules(source: Text, is_complete: bool, rules: RuleSet) -> Self {
         Self {
             source,
-            complete,
+            is_complete,
+            rules,
             earlier: None,
             series: HashMap::new(),
         }
@@ -38,16 +38,17 @@ impl Changes {
                 samples.extend(self.bucket(block, end_ns));
                 continue;
             }
+            let rules = self.rules.of(&block.subject.source);
             let basis = match block.subject.window {
                 _ if first => Basis::Baseline,
                 Some(Window::Interval) => Basis::Zero,
-                _ => earlier.basis(&block, Some(length_ns)),
+                _ => earlier.basis(&block, Some(length_ns), rules),
             };
             match earlier.blocks.get(&block.subject) {
                 Some(before) if basis == Basis::Continued => {
-                    samples.extend(continued(&mut block, before));
+                    samples.extend(continued(&mut block, before, rules));
                 }
-                _ => samples.push(sample(&block, basis, block.counters.clone())),
+                _ => samples.push(block.sample(basis, block.counters.clone())),
             }
             kept.insert(block.subject.clone(), block);
         }
@@ -56,6 +57,7 @@ impl Changes {
             if kept.contains_key(&subject) {
                 continue;
             }
+            // A table that was not read whole may still hold the job.
             let table = subject.job_table().and_then(|table| kept.get(&table));
             if table.is_some_and(|table: &Block| table.partial) {
                 kept.insert(subject, block);
@@ -64,10 +66,10 @@ impl Changes {
             }
         }
         gone.sort_unstable();
-        self.earlier = Some(Earlier {
+        self.earlier = Some(EarlierReading {
             blocks: kept,
             read_ns: Some(time_ns),
-            complete: self.complete,
+            is_complete: self.is_complete,
         });
         Reading {
             source: self.source.clone(),
@@ -88,37 +90,24 @@ impl Changes {
         Some(Sample {
             time_ns: Some(end_ns),
             length_ns: block.length_ns,
-            ..sample(&block, Basis::Zero, block.counters.clone())
+            ..block.sample(Basis::Zero, block.counters.clone())
         })
-    }
-}
-
-fn sample(block: &Block, basis: Basis, counters: Vec<Counter>) -> Sample {
-    Sample {
-        subject: block.subject.clone(),
-        basis,
-        details: block.details.clone(),
-        counters,
-        ..Sample::default()
     }
 }
 
 /// The samples of a subject that ran on. `block` is left with the last good value of every
 /// counter, for the next reading to be compared with.
-fn continued(block: &mut Block, before: &Block) -> Vec<Sample> {
+fn continued(block: &mut Block, before: &Block, rules: &SubjectRules) -> Vec<Sample> {
     let (mut changed, mut unknown) = (Vec::new(), Vec::new());
-    let dips = dips(&block.subject);
     for counter in &mut block.counters {
-        match start_of(counter, before) {
-            Start::At(earlier) if counter == earlier => {}
-            Start::At(earlier)
-                if (dips && counter.fell_from(earlier))
-                    || (earlier.accumulates() && !counter.accumulates()) =>
-            {
+        match MeasuredFrom::of(counter, before, rules) {
+            MeasuredFrom::Dip(earlier) => counter.clone_from(earlier),
+            MeasuredFrom::Value(earlier) if counter == earlier => {}
+            MeasuredFrom::Value(earlier) if earlier.accumulates() && !counter.accumulates() => {
                 counter.clone_from(earlier);
             }
-            Start::At(_) | Start::Zero => changed.push(counter.clone()),
-            Start::Unknown => unknown.push(counter.clone()),
+            MeasuredFrom::Value(_) | MeasuredFrom::Zero => changed.push(counter.clone()),
+            MeasuredFrom::Unknown => unknown.push(counter.clone()),
         }
     }
     for earlier in &before.counters {
@@ -130,14 +119,14 @@ fn continued(block: &mut Block, before: &Block) -> Vec<Sample> {
     let mut samples = Vec::new();
     let new_details = block.details != before.details;
     if !changed.is_empty() || new_details {
-        let mut sample = sample(block, Basis::Continued, changed);
+        let mut sample = block.sample(Basis::Continued, changed);
         if !new_details {
             sample.details = Default::default();
         }
         samples.push(sample);
     }
     if !unknown.is_empty() {
-        samples.push(sample(block, Basis::Baseline, unknown));
+        samples.push(block.sample(Basis::Baseline, unknown));
     }
     samples
 }

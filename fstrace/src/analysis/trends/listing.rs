@@ -1,0 +1,196 @@
+//! What `stats` lists: takes a snapshot and a filter, gives the rows and sums that pass.
+
+use std::collections::BTreeSet;
+
+use serde::{Serialize, Serializer};
+
+use crate::counters::series::{self, Series};
+use crate::counters::{Block, JOBS_LISTED, Skipped, Snapshot, summary};
+use crate::fs::counters::rules;
+use crate::model::{Choice, CounterRow, Filter, Op, Subject, Text, Value};
+use crate::units;
+
+/// Serialised, it is `stats --format json`.
+#[derive(Serialize)]
+pub struct CounterListing<'a> {
+    rows: LazyRows<'a>,
+    summaries: Vec<CounterRow>,
+    pub skipped: &'a [Skipped],
+    warnings: Vec<&'a String>,
+}
+
+/// Rows are made as they are written, as a server's can be millions.
+struct LazyRows<'a> {
+    blocks: &'a [Block],
+    series: &'a [Series],
+    filter: &'a Filter,
+    /// For the rows of one interval of many: when it ended.
+    time_ns: Option<u64>,
+}
+
+impl LazyRows<'_> {
+    /// The rows of one source, or of all. The buckets of series come only `by_bucket`.
+    fn of(&self, source: Option<&str>, by_bucket: bool) -> impl Iterator<Item = CounterRow> {
+        let is_wanted = move |it: &Subject| source.is_none_or(|source| it.source == source);
+        let blocks = (self.blocks.iter())
+            .filter(move |it| (by_bucket || it.time_ns.is_none()) && is_wanted(&it.subject));
+        let series = (self.series.iter()).filter(|it| by_bucket && is_wanted(&it.subject));
+        let buckets = series::blocks(series.collect(), rules());
+        let buckets = buckets.flat_map(|block| Vec::from_iter(block.rows()));
+        let rows = blocks.flat_map(Block::rows).chain(buckets);
+        rows.filter(|row| self.filter.admits_counter(&row.name))
+    }
+
+    fn dated(&self, by_bucket: bool) -> impl Iterator<Item = CounterRow> {
+        self.of(None, by_bucket).map(|row| CounterRow {
+            time: row.time.or(self.time_ns),
+            ..row
+        })
+    }
+}
+
+impl Serialize for LazyRows<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.dated(true))
+    }
+}
+
+impl<'a> CounterListing<'a> {
+    /// `time_ns` dates the rows, as those of one interval of many.
+    pub fn of(snapshot: &'a Snapshot, filter: &'a Filter, time_ns: Option<u64>) -> Self {
+        let mut summaries = summary::compact_totals(&snapshot.series, rules());
+        summaries.extend(summary::summaries(&snapshot.blocks, rules()));
+        summaries.retain(|row| row.name == JOBS_LISTED || filter.admits_counter(&row.name));
+        Self {
+            rows: LazyRows {
+                blocks: &snapshot.blocks,
+                series: &snapshot.series,
+                filter,
+                time_ns,
+            },
+            summaries,
+            skipped: &snapshot.skipped,
+            warnings: snapshot.warnings.iter().chain(&snapshot.failures).collect(),
+        }
+    }
+
+    // SHIM: for fuzzing.rs; `of` replaces this and `with_series`.
+    pub fn new(
+        blocks: &'a [Block],
+        filter: &'a Filter,
+        skipped: &'a [Skipped],
+        warnings: &'a [String],
+    ) -> Self {
+        let (series, time_ns) = (&[], None);
+        Self {
+            rows: LazyRows {
+                blocks,
+                series,
+                filter,
+                time_ns,
+            },
+            summaries: summary::summaries(blocks, rules()),
+            skipped,
+            warnings: warnings.iter().collect(),
+        }
+    }
+
+    // SHIM
+    pub fn with_series(mut self, series: &'a [Series]) -> Self {
+        self.rows.series = series;
+        self.summaries
+            .extend(summary::compact_totals(series, rules()));
+        self
+    }
+
+    pub fn time_ns(&self) -> Option<u64> {
+        self.rows.time_ns
+    }
+
+    pub fn sources(&self) -> BTreeSet<&Text> {
+        let subjects = subjects(self.rows.blocks, self.rows.series);
+        subjects.map(|subject| &subject.source).collect()
+    }
+
+    /// The rows of a source's table, and then its sums: of each bucket, or over the whole time.
+    pub fn table_rows(&self, source: &str, by_bucket: bool) -> impl Iterator<Item = CounterRow> {
+        let mut sums: Vec<_> = match by_bucket {
+            true if rules().of(source).groups.is_none() => Vec::new(),
+            true => (rules().group_totals(self.rows.blocks).iter())
+                .flat_map(Block::rows)
+                .collect(),
+            false => (self.summaries.iter())
+                .filter(|row| row.name != JOBS_LISTED)
+                .cloned()
+                .collect(),
+        };
+        sums.retain(|row| row.source == source && self.rows.filter.admits_counter(&row.name));
+        let is_interval = self.rows.time_ns.is_some();
+        if is_interval {
+            sums.iter_mut().for_each(|row| row.time = None);
+        }
+        // Settings would be the same in every interval.
+        let rows = self.rows.of(Some(source), by_bucket).chain(sums);
+        rows.filter(move |row| !(is_interval && matches!(row.value, Some(Value::Text(_)))))
+    }
+
+    /// Rows of which none sums others up. Unless `by_bucket`, each series is one row of totals.
+    pub fn csv_rows(&self, by_bucket: bool) -> impl Iterator<Item = CounterRow> {
+        let mut totals = Vec::new();
+        if !by_bucket {
+            totals = summary::series_totals(self.rows.blocks);
+            totals.extend(summary::compact_totals(self.rows.series, rules()));
+            totals.retain(|row| self.rows.filter.admits_counter(&row.name));
+        }
+        self.rows.dated(by_bucket).chain(totals)
+    }
+
+    pub fn targets_without_jobs(&self) -> Vec<&str> {
+        let is_empty = |row: &&CounterRow| row.name == JOBS_LISTED && row.value == Some(0.into());
+        let tables = self.summaries.iter().filter(is_empty);
+        tables.filter_map(|row| row.target.as_deref()).collect()
+    }
+}
+
+fn subjects<'a>(blocks: &'a [Block], series: &'a [Series]) -> impl Iterator<Item = &'a Subject> {
+    (blocks.iter().map(|it| &it.subject)).chain(series.iter().map(|it| &it.subject))
+}
+
+impl Snapshot {
+    /// Leaves out the subjects that `filter` does.
+    pub fn keep_admitted(&mut self, filter: &Filter) {
+        self.series.retain(|it| filter.admits_subject(&it.subject));
+        self.blocks.retain(|it| filter.admits_subject(&it.subject));
+    }
+
+    /// Warns of each job, operation, target and host in `filter` that no counter answers to.
+    pub fn warn_of_unmatched(&mut self, filter: &Filter) {
+        let subjects = || subjects(&self.blocks, &self.series);
+        let names = || {
+            let counters = self.blocks.iter().flat_map(|it| &it.counters);
+            (counters.map(|it| &it.name)).chain(self.series.iter().map(|it| &it.metric))
+        };
+        let only = |fill: &dyn Fn(&mut Filter)| {
+            let mut filter = Filter::default();
+            fill(&mut filter);
+            filter
+        };
+        let misses = |only: Filter| !subjects().any(|it| only.admits_subject(it));
+        let misses_op = |&op: &&Op| {
+            let only = only(&|it| it.ops = Choice::Named(vec![op.clone()]));
+            !names().any(|name| only.admits_counter(name))
+        };
+        let mut left = filter.clone();
+        left.file_systems.clear();
+        (left.jobs).retain(|job| subjects().all(|it| it.job.as_ref() != Some(job)));
+        (left.targets).retain(|target| misses(only(&|it| it.targets.push(target.clone()))));
+        (left.hosts).retain(|host| misses(only(&|it| it.hosts.push(host.clone()))));
+        let ops = filter.ops.named().iter().filter(misses_op);
+        left.ops = Choice::Named(ops.cloned().collect());
+        let flags = left.flags();
+        if !flags.is_empty() {
+            let flags = units::listed(&flags, 8);
+            self.warnings.push(format!("no counter matches {flags}"));
+        }
+    }
+}
