@@ -8,7 +8,7 @@
 //!
 //! ```text
 //! cargo test -p fstrace --test golden
-//! FSTRACE_BINARY=/usr/bin/fstrace cargo test -p fstrace --test golden    # another build
+//! FSTRACE_BIN=/usr/bin/fstrace cargo test -p fstrace --test golden       # another build
 //! INSTA_UPDATE=always cargo test -p fstrace --test golden                # then read `git diff`
 //! ```
 

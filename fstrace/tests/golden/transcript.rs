@@ -59,7 +59,7 @@ impl Transcript {
 }
 
 fn binary() -> PathBuf {
-    env::var_os("FSTRACE_BINARY").map_or(env!("CARGO_BIN_EXE_fstrace").into(), PathBuf::from)
+    env::var_os("FSTRACE_BIN").map_or(env!("CARGO_BIN_EXE_fstrace").into(), PathBuf::from)
 }
 
 /// A page's scripts and styles are no promise, but its figures are.
