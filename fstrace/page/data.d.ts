@@ -1,8 +1,5 @@
 // What `src/view/html` writes into the page. Users' text in it is fit only for `textContent`.
 
-type Plot = import("uplot");
-type PlotOptions = import("uplot").Options;
-
 interface Page {
   title: string;
   facts: [name: string, value: string][];
@@ -69,12 +66,4 @@ interface Table {
   headings: string[];
   rows: { job: number | null; layer: string | null; cells: Cell[] }[];
   omitted: number;
-}
-
-interface Curve {
-  name: string;
-  values: Values;
-  colour: string;
-  /** Drawn faintly, and left out of the legend. */
-  isPeak?: boolean;
 }

@@ -1,7 +1,6 @@
 import js from "@eslint/js";
 
 export default [
-  { ignores: ["uplot/"] },
   js.configs.recommended,
   {
     // The page's files are joined into one script, so they share a scope, which tsc checks.

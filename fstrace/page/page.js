@@ -3,8 +3,11 @@
 const [SLOT, CALLS, BYTES, TOTAL, MIN, P50, P99, MAX, PEAK, PEAK_BYTES] = Array(10).keys();
 const TIMELINE = PAGE.timeline;
 const LAYERS = Object.keys(TIMELINE.layers);
-const SECONDS = TIMELINE.covered_ns.map(
-  (_, slot) => TIMELINE.start_seconds + (slot + 0.5) * TIMELINE.slot_seconds,
+/** Shared by all charts of calls, so that they have one cursor and one zoom. */
+const CALL_TIME = new TimeAxis(
+  TIMELINE.covered_ns.map(
+    (_, slot) => TIMELINE.start_seconds + (slot + 0.5) * TIMELINE.slot_seconds,
+  ),
 );
 const FIRST_OPERATIONS = 6;
 
@@ -79,9 +82,8 @@ function latencyChart(lane) {
     values: valuesOf(lane, figure, null),
   }));
   return curvesElement(`Latency of ${lane.op}`, {
-    group: "calls",
+    time: CALL_TIME,
     unit: "ns",
-    seconds: SECONDS,
     curves,
     height: 160,
   });
@@ -93,8 +95,7 @@ function heatCard(lanes) {
   const body = element("div");
   const draw = (/** @type {number} */ at) => {
     body.replaceChildren();
-    sweepPlots();
-    if (shown[at]) drawHeat(body, shown[at], SECONDS);
+    if (shown[at]) body.append(...heatElements(shown[at], CALL_TIME));
     else body.append(element("p", "note", "Left out to keep the page small. Make it with --job."));
   };
   const title = element("h3", "", "Latency over time");
@@ -160,9 +161,7 @@ function callCharts() {
   }));
   /** @type {(title: string, unit: Unit, curves: Curve[]) => HTMLElement[]} */
   const chart = (title, unit, curves) =>
-    curves.length > 0
-      ? [curvesElement(title, { group: "calls", unit, seconds: SECONDS, curves })]
-      : [];
+    curves.length > 0 ? [curvesElement(title, { time: CALL_TIME, unit, curves })] : [];
   const rates = [
     ...chart("Throughput", "bytes_per_second", rateCurves(ops, BYTES, PEAK_BYTES)),
     ...chart("Calls a second", "plain", rateCurves(ops, CALLS, PEAK)),
@@ -201,6 +200,7 @@ function nativeCharts() {
   const draw = (/** @type {number} */ at) => {
     choice.place = at;
     const { seconds, charts, is_merged: isMerged } = PAGE.native[at];
+    const time = new TimeAxis(seconds);
     const weight = (/** @type {Values} */ values) =>
       values.reduce((/** @type {number} */ sum, it) => sum + (it ?? 0), 0);
     const cards = charts.map(({ title, unit, curves }) => {
@@ -208,12 +208,11 @@ function nativeCharts() {
       const coloured = ranked.map(([name, values]) => ({ name, values, colour: colourOf(name) }));
       // Peaks of different readings do not add up to a whole.
       const shown = isMerged && unit === "share" ? `Highest ${title.toLowerCase()}` : title;
-      return curvesElement(shown, { group: "native", unit, seconds, curves: coloured });
+      return curvesElement(shown, { time, unit, curves: coloured });
     });
     body.replaceChildren(element("div", "grid", ...cards));
     if (isMerged)
       body.append(element("p", "note", "Each point is the most extreme of several readings."));
-    sweepPlots();
   };
   draw(choice.place);
   const names = PAGE.native.map(({ source, name }) => (name ? `${source}: ${name}` : source));
@@ -334,13 +333,13 @@ function render() {
     TOOLTIP,
   );
   if (focused) document.getElementsByName(focused)[0]?.focus({ preventScroll: true });
-  sweepPlots();
+  TOOLTIP.hidden = true;
 }
 
 /** Without a capture, the readings tell the time. */
 function addTimeOfReadings() {
   const times = PAGE.native.flatMap(({ seconds }) => [seconds[0], seconds[seconds.length - 1]]);
-  if (SECONDS.length > 0 || times.length === 0) return;
+  if (CALL_TIME.seconds.length > 0 || times.length === 0) return;
   const [from, to] = [Math.min(...times), Math.max(...times)].map((it) => clock(it).slice(0, 19));
   PAGE.facts.unshift(["Readings", `${from} to ${to} ${PAGE.zone.name}`]);
 }

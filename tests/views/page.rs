@@ -20,6 +20,7 @@ struct Visit {
     first: Look,
     dark: Look,
     tooltip: Option<String>,
+    explored: Option<Explored>,
     /// After a click on the jobs' CALLS.
     sorted: Option<Look>,
     /// After a click on the first job then.
@@ -28,6 +29,19 @@ struct Visit {
     narrow_ms: Option<f64>,
     #[serde(skip)]
     html: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Explored {
+    /// Among the charts over time, with the pointer over one of them.
+    cursors: usize,
+    /// After a drag over the heat map.
+    zoomed: Look,
+    /// After a double click, and with the second chart's first curve turned off.
+    without_curve: Look,
+    /// With that curve turned on again.
+    restored: Look,
 }
 
 #[derive(Deserialize)]
@@ -169,7 +183,31 @@ fn charts_are_drawn_and_a_click_on_a_job_changes_them() -> Result<()> {
     NATIVE_CHARTS[3..]
         .iter()
         .for_each(|title| _ = visit.first.chart(title));
-    assert!(visit.html.contains("Copyright (c) 2022 Leon Sorokin"));
+    Ok(())
+}
+
+#[test]
+fn charts_share_cursor_and_zoom_and_a_legend_hides_its_curve() -> Result<()> {
+    let visit = visit(&gluster(), &[])?;
+    let explored = visit.explored.context("no heat map")?;
+    let changed = |look: &Look| -> Vec<bool> {
+        let pairs = look.charts.iter().zip(&visit.first.charts);
+        pairs
+            .map(|(now, first)| now.digest != first.digest)
+            .collect()
+    };
+    assert_eq!(explored.cursors, 4);
+
+    // The native counters have their own times, and so their own zoom.
+    let charts = visit.first.charts.len();
+    let of_calls = charts - NATIVE_CHARTS.len();
+    let zoomed = Vec::from_iter((0..charts).map(|at| at < of_calls));
+    assert_eq!(changed(&explored.zoomed), zoomed);
+    explored.zoomed.chart("Latency over time");
+
+    let second_only = Vec::from_iter((0..charts).map(|at| at == 1));
+    assert_eq!(changed(&explored.without_curve), second_only);
+    assert_eq!(changed(&explored.restored), vec![false; charts]);
     Ok(())
 }
 

@@ -84,6 +84,23 @@ async function photograph(name) {
   if (screenshots) await page.screenshot({ path: `${screenshots}-${name}.png`, fullPage: true });
 }
 
+/** Drags over the heat map and undoes the zoom, then turns a curve off and on by the keyboard. */
+async function explore() {
+  const area = page.locator(".heat .area");
+  await area.hover({ position: { x: 200, y: 50 } });
+  const cursors = await page.locator("#time .cursor:visible").count();
+  await page.mouse.down();
+  await area.hover({ position: { x: 600, y: 50 } });
+  await page.mouse.up();
+  const zoomed = await look();
+  await area.dblclick();
+  const curve = page.locator("#time .legend button").first();
+  await curve.press("Enter");
+  const withoutCurve = await look();
+  await curve.press("Enter");
+  return { cursors, zoomed, withoutCurve, restored: await look() };
+}
+
 try {
   const opening = performance.now();
   await page.goto(address);
@@ -93,9 +110,10 @@ try {
 
   let [tooltip, sorted, narrowed, narrowMs] = /** @type {unknown[]} */ ([]);
   if (first.charts.length > 0) {
-    await page.locator(".chart:not(.heat) .u-over").first().hover();
+    await page.locator(".chart:not(.heat) .area").first().hover();
     tooltip = await page.locator(".tooltip").innerText();
   }
+  const explored = (await page.locator(".heat .area").count()) ? await explore() : null;
   await page.emulateMedia({ colorScheme: "dark" });
   const dark = await look();
   await photograph("dark");
@@ -109,7 +127,9 @@ try {
     narrowMs = performance.now() - clicking;
     await photograph("job");
   }
-  console.log(JSON.stringify({ faults, first, dark, tooltip, sorted, narrowed, openMs, narrowMs }));
+  console.log(
+    JSON.stringify({ faults, first, dark, tooltip, explored, sorted, narrowed, openMs, narrowMs }),
+  );
 } finally {
   await browser.close();
 }

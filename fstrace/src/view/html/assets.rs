@@ -8,21 +8,28 @@ macro_rules! asset {
     };
 }
 
+/// They are joined into one script with one scope. `page.js` starts the page, so it comes last.
+const SCRIPTS: &[&str] = &[
+    asset!("format.js"),
+    asset!("colours.js"),
+    asset!("tables.js"),
+    asset!("plot/scales.js"),
+    asset!("plot/time-axis.js"),
+    asset!("plot/marks.js"),
+    asset!("plot/tooltip.js"),
+    asset!("plot/gestures.js"),
+    asset!("plot/plot.js"),
+    asset!("charts.js"),
+    asset!("page.js"),
+];
+
 pub fn write_page(out: &mut dyn Write, json: &str) -> io::Result<()> {
     write!(
         out,
         asset!("page.html"),
-        licence = asset!("uplot/LICENSE"),
-        style = [asset!("uplot/uPlot.min.css"), asset!("page.css")].concat(),
+        style = asset!("page.css"),
         // Without a `<`, nothing in the data can end its element.
         data = json.replace('<', "\\u003c"),
-        library = asset!("uplot/uPlot.iife.min.js"),
-        script = [
-            asset!("format.js"),
-            asset!("tables.js"),
-            asset!("charts.js"),
-            asset!("page.js")
-        ]
-        .concat(),
+        script = SCRIPTS.concat(),
     )
 }
