@@ -1,105 +1,66 @@
-//! What `blocked` prints.
+//! Takes the calls that are blocked on this node, and writes what `blocked` prints.
 
-use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 use serde::Serialize;
 
 use super::label::text;
-use super::table::{self, Column};
+use super::table::{CellValue, Columns};
 use super::{calls, json};
-use crate::analysis::Blocked;
+pub use crate::analysis::BlockedListing as Listing; // SHIM
+use crate::analysis::{Blocked, BlockedListing, traced_titles};
 use crate::escape::safe;
 use crate::model::ServerQueue;
 use crate::units;
 
 const MOST_GROUPS: usize = 100;
 
-pub struct Listing {
-    pub calls: Vec<Blocked>,
-    /// By thread, if they were asked for.
-    pub stacks: Option<HashMap<u32, Vec<String>>>,
-    pub servers: Vec<ServerQueue>,
-}
-
-impl Listing {
-    fn stack(&self, call: &Blocked) -> Option<&[String]> {
-        Some(self.stacks.as_ref()?.get(&call.caller.tid?)?)
-    }
-}
-
-pub fn write(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, listing: &BlockedListing) -> io::Result<()> {
     if listing.calls.is_empty() {
-        writeln!(out, "No thread is blocked in Lustre, CephFS or GlusterFS.")?;
+        writeln!(out, "No thread is blocked in {}.", traced_titles("or"))?;
     } else {
         calls::write_in_flight(out, &listing.calls, MOST_GROUPS)?;
     }
     if !listing.servers.is_empty() {
         writeln!(out, "\nServers with requests outstanding")?;
-        let columns = [
-            Column::left("TARGET", |it: &ServerQueue| it.target.to_string()),
-            Column::right("REQUESTS", |it: &ServerQueue| units::count(it.requests)),
-            Column::left("STATE", |it: &ServerQueue| text(it.state.as_ref())).optional(),
-            Column::left("CLIENT", |it: &ServerQueue| it.instance.to_string()),
-        ];
-        table::write(out, &columns, &listing.servers)?;
+        Columns::<ServerQueue>::new()
+            .left("TARGET", |it| it.target.clone())
+            .right("REQUESTS", |it| CellValue::Count(it.requests))
+            .left("STATE", |it| it.state.clone())
+            .optional()
+            .left("CLIENT", |it| it.instance.clone())
+            .write(out, &listing.servers)?;
     }
-    write_stacks(out, listing)
-}
-
-/// Each stack once, the commonest first.
-fn write_stacks(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
-    let mut alike = BTreeMap::<_, Vec<&Blocked>>::new();
-    for call in &listing.calls {
-        if let Some(stack) = listing.stack(call) {
-            alike.entry(stack).or_default().push(call);
+    for (stack, calls) in listing.by_stack() {
+        let Blocked { op, caller, .. } = calls[0];
+        let threads = units::counted(calls.len() as u64, "thread");
+        let (tid, comm) = (text(caller.tid), text(caller.comm.as_deref().map(safe)));
+        writeln!(out, "\n{threads} in {op}, such as {tid} ({comm})")?;
+        for frame in stack {
+            writeln!(out, "    {}", safe(frame))?;
         }
-    }
-    let mut alike = Vec::from_iter(alike);
-    alike.sort_by_key(|(_, calls)| std::cmp::Reverse(calls.len()));
-    for (stack, calls) in alike {
-        let (threads, Blocked { op, caller, .. }) =
-            (units::counted(calls.len() as u64, "thread"), calls[0]);
-        let comm = text(caller.comm.as_ref());
-        writeln!(
-            out,
-            "\n{threads} in {op}, such as {} ({})",
-            text(caller.tid),
-            safe(&comm)
-        )?;
-        stack
-            .iter()
-            .try_for_each(|frame| writeln!(out, "    {}", safe(frame)))?;
     }
     Ok(())
 }
 
-pub fn write_json(out: &mut dyn Write, listing: &Listing) -> io::Result<()> {
+pub fn write_json(out: &mut dyn Write, listing: &BlockedListing) -> io::Result<()> {
     #[derive(Serialize)]
-    struct Call<'a> {
+    struct CallWithStack<'a> {
         #[serde(flatten)]
         call: &'a Blocked,
         #[serde(skip_serializing_if = "Option::is_none")]
         stack: Option<&'a [String]>,
     }
     #[derive(Serialize)]
-    struct Document<'a> {
-        in_flight: Vec<Call<'a>>,
+    struct BlockedJson<'a> {
+        in_flight: Vec<CallWithStack<'a>>,
         servers: &'a [ServerQueue],
     }
-    let in_flight = listing
-        .calls
-        .iter()
-        .map(|call| Call {
-            call,
-            stack: listing.stack(call),
-        })
-        .collect();
-    json::write(
-        out,
-        &Document {
-            in_flight,
-            servers: &listing.servers,
-        },
-    )
+    let with_stack = |call| CallWithStack {
+        call,
+        stack: listing.stack(call),
+    };
+    let in_flight = listing.calls.iter().map(with_stack).collect();
+    let servers = &listing.servers;
+    json::write(out, &BlockedJson { in_flight, servers })
 }

@@ -28,9 +28,13 @@ const FIGURES: [&str; 16] = [
 ];
 
 pub fn write(out: &mut dyn Write, lines: &[Line], query: &Query) -> io::Result<()> {
-    let mut sheet = Sheet::new(out, &[], query)?;
-    lines.iter().try_for_each(|line| sheet.write(&[], line))?;
-    sheet.writer.flush()
+    let fields = fields(query);
+    let mut writer = csv::Writer::from_writer(out);
+    writer.write_record(&fields).map_err(to_io)?;
+    for line in lines {
+        writer.write_record(cells(line, &fields)?).map_err(to_io)?;
+    }
+    writer.flush()
 }
 
 /// The rows of each frame, after its start in UTC and its length.
@@ -39,18 +43,19 @@ pub fn write_series(
     frames: impl Iterator<Item = Frame>,
     query: &Query,
 ) -> io::Result<()> {
-    let mut sheet = Sheet::new(out, &["time", "length_ns"], query)?;
+    let fields = fields(query);
+    let mut writer = csv::Writer::from_writer(out);
+    let headings = ["time", "length_ns"].iter().chain(&fields);
+    writer.write_record(headings).map_err(to_io)?;
     for frame in frames {
-        let lead = [
-            format!("{:.3}", units::timestamp(frame.start_ns)),
-            frame.length_ns.to_string(),
-        ];
-        frame
-            .lines
-            .iter()
-            .try_for_each(|line| sheet.write(&lead, line))?;
+        let start = format!("{:.3}", units::timestamp(frame.start_ns));
+        let lead = [start, frame.length_ns.to_string()];
+        for line in &frame.lines {
+            let cells = lead.iter().cloned().chain(cells(line, &fields)?);
+            writer.write_record(cells).map_err(to_io)?;
+        }
     }
-    sheet.writer.flush()
+    writer.flush()
 }
 
 /// Users' text, such that a spreadsheet does not run it as a formula.
@@ -68,37 +73,21 @@ pub fn text_cell(text: &str) -> String {
     if is_formula { format!("'{text}") } else { text }
 }
 
-struct Sheet<'a> {
-    writer: csv::Writer<&'a mut dyn Write>,
-    fields: Vec<&'static str>,
+fn fields(query: &Query) -> Vec<&'static str> {
+    let mut fields = vec!["layer"];
+    for field in query.by.iter().flat_map(|by| key_fields(*by)) {
+        if !fields.contains(field) {
+            fields.push(field);
+        }
+    }
+    fields.extend(FIGURES);
+    fields.extend(query.histogram.then_some("buckets"));
+    fields
 }
 
-impl<'a> Sheet<'a> {
-    fn new(out: &'a mut dyn Write, lead: &[&str], query: &Query) -> io::Result<Self> {
-        let mut fields = vec!["layer"];
-        let keys = query.by.iter().flat_map(|by| key_fields(*by));
-        for field in keys
-            .chain(&FIGURES)
-            .chain(query.histogram.then_some(&"buckets"))
-        {
-            if !fields.contains(field) {
-                fields.push(field);
-            }
-        }
-        let mut writer = csv::Writer::from_writer(out);
-        writer
-            .write_record(lead.iter().chain(&fields))
-            .map_err(to_io)?;
-        Ok(Self { writer, fields })
-    }
-
-    fn write(&mut self, lead: &[String], line: &Line) -> io::Result<()> {
-        let line = serde_json::to_value(line)?;
-        let cells = self.fields.iter().map(|field| cell(&line[field]));
-        self.writer
-            .write_record(lead.iter().cloned().chain(cells))
-            .map_err(to_io)
-    }
+fn cells(line: &Line, fields: &[&str]) -> io::Result<impl Iterator<Item = String>> {
+    let line = serde_json::to_value(line)?;
+    Ok(fields.iter().map(move |field| cell(&line[field])))
 }
 
 fn key_fields(by: By) -> &'static [&'static str] {
@@ -121,11 +110,8 @@ fn cell(value: &Value) -> String {
         Value::Null => String::new(),
         Value::String(text) => text_cell(text),
         Value::Object(counts) => {
-            let counts: Vec<_> = counts
-                .iter()
-                .map(|(name, count)| format!("{name}={count}"))
-                .collect();
-            text_cell(&counts.join(" "))
+            let counts = counts.iter().map(|(name, count)| format!("{name}={count}"));
+            text_cell(&Vec::from_iter(counts).join(" "))
         }
         other => other.to_string(),
     }

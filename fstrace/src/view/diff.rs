@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use super::label;
-use super::table::{self, Column};
+use super::table::CellValue::{self, Count, Duration, Rate};
+use super::table::Columns;
 use crate::analysis::{By, Change, Diff, ENOUGH_CALLS, Figures};
 use crate::units;
 
@@ -16,27 +17,21 @@ pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
     if diff.rows.is_empty() {
         writeln!(out, "\nNothing was seen on either side.")?;
     }
-    let key = |&by| {
-        Column::left(label::heading(by), move |row: &Change| {
-            label::part(&row.key, by)
+    let columns = Columns::<Change>::keyed(keys, |it| &it.key)
+        .right("PER S", |it| {
+            sides(it, |side| side.per_second.map(Rate).into())
         })
-    };
-    let figures = [
-        Column::right("PER S", |row| {
-            sides(row, |side| label::text(side.per_second.map(units::rate)))
-        }),
-        Column::left("CHANGE", |row: &Change| ratio(row.per_second_ratio)),
-        Column::right("P50", |row| sides(row, |side| units::duration(side.p50_ns))),
-        Column::left("CHANGE", |row: &Change| ratio(row.p50_ratio)),
-        Column::right("P99", |row| sides(row, |side| units::duration(side.p99_ns))),
-        Column::left("CHANGE", |row: &Change| ratio(row.p99_ratio)),
-        Column::right("ERRORS", |row| sides(row, |side| units::count(side.errors))),
-        Column::left("NOTE", note).optional(),
-    ];
-    let columns: Vec<_> = keys.iter().map(key).chain(figures).collect();
+        .left("CHANGE", |it| it.per_second_ratio.map(ratio))
+        .right("P50", |it| sides(it, |side| Duration(side.p50_ns)))
+        .left("CHANGE", |it| it.p50_ratio.map(ratio))
+        .right("P99", |it| sides(it, |side| Duration(side.p99_ns)))
+        .left("CHANGE", |it| it.p99_ratio.map(ratio))
+        .right("ERRORS", |it| sides(it, |side| Count(side.errors)))
+        .left("NOTE", note)
+        .optional();
     for rows in diff.rows.chunk_by(|a, b| a.key.layer == b.key.layer) {
         writeln!(out, "\n{}", label::layer(rows[0].key.layer))?;
-        table::write(out, &columns, rows)?;
+        columns.write(out, rows)?;
     }
     if diff.rows.iter().any(|row| row.too_few) {
         writeln!(
@@ -47,31 +42,27 @@ pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
     Ok(())
 }
 
-fn sides(row: &Change, show: fn(&Figures) -> String) -> String {
-    let [before, after] =
-        [&row.before, &row.after].map(|side| side.as_ref().map_or_else(|| "-".to_owned(), show));
-    format!("{before} -> {after}")
+fn sides(row: &Change, figure: fn(&Figures) -> CellValue) -> String {
+    let show = |side: &Option<Figures>| match side {
+        Some(side) => figure(side).text().into_owned(),
+        None => "-".to_owned(),
+    };
+    format!("{} -> {}", show(&row.before), show(&row.after))
 }
 
-fn ratio(ratio: Option<f64>) -> String {
+fn ratio(ratio: f64) -> String {
     match ratio {
-        None => String::new(),
-        Some(times @ 2.0..) => format!("x{}", units::rate(times)),
-        Some(0.995..1.005) => "same".to_owned(),
-        Some(fall @ ..0.01) => format!("{:+.1}%", (fall - 1.0) * 100.0),
-        Some(ratio) => format!("{:+.0}%", (ratio - 1.0) * 100.0),
+        2.0.. => format!("x{}", units::rate(ratio)),
+        0.995..1.005 => "same".to_owned(),
+        ..0.01 => format!("{:+.1}%", (ratio - 1.0) * 100.0),
+        _ => format!("{:+.0}%", (ratio - 1.0) * 100.0),
     }
 }
 
 fn note(row: &Change) -> String {
-    let notes = [
+    label::notes(&[
         (row.before.is_none(), "only after"),
         (row.after.is_none(), "only before"),
         (row.too_few, "too few"),
-    ];
-    let notes: Vec<_> = notes
-        .iter()
-        .filter_map(|(holds, note)| holds.then_some(*note))
-        .collect();
-    notes.join(", ")
+    ])
 }

@@ -1,120 +1,79 @@
-//! What `doctor` prints.
+//! Takes what could be measured on this node, and gives the text that `doctor` prints.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::label;
 use crate::escape::safe;
-use crate::model::{Diagnosis, Layer, ProbeState, ProbeStatus, SourceStatus};
+use crate::model::{Diagnosis, Layer, Mount, ProbeState, ProbeStatus, SourceState, SourceStatus};
 
 pub fn text(diagnosis: &Diagnosis) -> String {
-    let Diagnosis {
-        node,
-        obstacle,
-        mounts,
-        probes,
-        sources,
-    } = diagnosis;
+    let node = &diagnosis.node;
     let mut lines = vec![format!(
         "{}: Linux {} on {}, {} CPUs",
         node.host, node.kernel, node.arch, node.cpus
     )];
-    lines.extend(
-        obstacle
-            .iter()
-            .flat_map(|why| [String::new(), format!("Cannot trace: {why}")]),
-    );
-    for fs in crate::fs::traced()
-        .map(|it| it.id)
-        .into_iter()
-        .filter(|fs| mounts.iter().any(|mount| mount.fs == *fs))
-    {
+    if let Some(why) = &diagnosis.obstacle {
+        lines.extend([String::new(), format!("Cannot trace: {why}")]);
+    }
+    for fs in diagnosis.mounted_file_systems() {
         lines.extend([String::new(), fs.to_string()]);
-        for mount in mounts.iter().filter(|mount| mount.fs == fs) {
-            let known = [&mount.path, &mount.source, &mount.instance]
-                .into_iter()
-                .flatten();
-            let known: Vec<_> = known.map(|it| it.as_str()).collect();
-            lines.push(format!(
-                "  mount {}  {}; top layer {}",
-                mount.id.0,
-                known.join(", "),
-                mount.top_layer
-            ));
-        }
+        let mounts = diagnosis.mounts.iter().filter(|mount| mount.fs == fs);
+        lines.extend(mounts.map(describe_mount));
         for layer in [Layer::Vfs, Layer::Aio, Layer::Fop, Layer::Rpc, Layer::Wait] {
-            let of_layer: Vec<_> = probes
-                .iter()
-                .filter(|it| it.fs == fs && it.layer == layer)
-                .collect();
-            lines.extend(
-                describe(&of_layer)
-                    .into_iter()
-                    .map(|text| format!("  {layer:<7}  {text}")),
-            );
+            let probes = diagnosis.probes.iter();
+            let texts = describe_probes(probes.filter(|it| it.fs == fs && it.layer == layer));
+            lines.extend(texts.iter().map(|text| format!("  {layer:<7}  {text}")));
         }
     }
     lines.extend([String::new(), "Native counters".to_owned()]);
-    let width = sources
-        .iter()
-        .map(|source| source.source.len())
-        .max()
-        .unwrap_or(0);
-    for source in sources {
-        let status = match source.status {
-            SourceStatus::Working if source.reason.is_some() => "incomplete",
-            SourceStatus::Working => "working",
-            SourceStatus::NoData => "no data yet",
-            SourceStatus::Unavailable => "unavailable",
-            SourceStatus::TimedOut => "timed out",
-        };
-        let reason = source
-            .reason
-            .as_ref()
-            .map(|reason| format!(": {reason}"))
-            .unwrap_or_default();
-        lines.push(format!("  {:<width$}  {status}{reason}", source.source));
-    }
-    lines
-        .iter()
-        .map(|line| format!("{}\n", safe(line)))
-        .collect()
+    let sources = diagnosis.sources.iter();
+    let width = sources.clone().map(|it| it.source.len()).max().unwrap_or(0);
+    lines.extend(sources.map(|it| format!("  {:<width$}  {}", it.source, describe_source(it))));
+    lines.iter().map(|it| format!("{}\n", safe(it))).collect()
+}
+
+fn describe_mount(mount: &Mount) -> String {
+    let names = [&mount.path, &mount.source, &mount.instance].map(Option::as_deref);
+    let names = Vec::from_iter(names.into_iter().flatten()).join(", ");
+    let (id, layer) = (mount.id.0, mount.top_layer);
+    format!("  mount {id}  {names}; top layer {layer}")
+}
+
+fn describe_source(source: &SourceState) -> String {
+    let status = match source.status {
+        SourceStatus::Working if source.reason.is_some() => "incomplete",
+        SourceStatus::Working => "working",
+        SourceStatus::NoData => "no data yet",
+        SourceStatus::Unavailable => "unavailable",
+        SourceStatus::TimedOut => "timed out",
+    };
+    let reason = source.reason.as_ref().map(|reason| format!(": {reason}"));
+    format!("{status}{}", label::text(reason))
 }
 
 /// A line for each mechanism that works, and one for each reason why something does not.
-fn describe(probes: &[&ProbeState]) -> Vec<String> {
+fn describe_probes<'a>(probes: impl Iterator<Item = &'a ProbeState>) -> Vec<String> {
     let mut working = BTreeMap::<_, Vec<&str>>::new();
     let mut failing = BTreeMap::<_, BTreeSet<&str>>::new();
     for probe in probes {
-        match (probe.status, probe.mechanism) {
-            (ProbeStatus::Attached, Some(mechanism)) => {
-                working.entry(mechanism).or_default().push(&probe.function)
-            }
-            _ => {
-                let ops = probe.ops.iter().map(|op| op.as_str());
-                failing
-                    .entry(probe.reason.as_deref().unwrap_or("unknown"))
-                    .or_default()
-                    .extend(ops);
-            }
+        if let (ProbeStatus::Attached, Some(mechanism)) = (probe.status, probe.mechanism) {
+            working.entry(mechanism).or_default().push(&probe.function);
+        } else {
+            let ops = failing.entry(probe.reason.as_deref().unwrap_or("unknown"));
+            ops.or_default()
+                .extend(probe.ops.iter().map(|op| op.as_str()));
         }
     }
     let working = working.into_iter().map(|(mechanism, functions)| {
-        let what = if functions.len() > 3 {
-            format!("{} functions", functions.len())
-        } else {
-            functions.join(", ")
-        };
-        format!(
-            "traced by {}: {what}",
-            format!("{mechanism:?}").to_lowercase()
-        )
+        let mechanism = format!("{mechanism:?}").to_lowercase();
+        match functions.len() {
+            many @ 4.. => format!("traced by {mechanism}: {many} functions"),
+            _ => format!("traced by {mechanism}: {}", functions.join(", ")),
+        }
     });
-    let failing = failing
-        .into_iter()
-        .map(|(reason, ops)| match Vec::from_iter(ops) {
-            ops if (1..=8).contains(&ops.len()) => {
-                format!("{} not traced: {reason}", ops.join(", "))
-            }
-            _ => format!("not traced: {reason}"),
-        });
+    let failing = failing.into_iter().map(|(reason, ops)| match ops.len() {
+        1..=8 => format!("{} not traced: {reason}", Vec::from_iter(ops).join(", ")),
+        _ => format!("not traced: {reason}"),
+    });
     working.chain(failing).collect()
 }

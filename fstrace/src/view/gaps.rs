@@ -1,12 +1,13 @@
-//! Sentences on the calls that are in no row.
+//! Takes what was filtered out, not traced or lost, and gives sentences on the calls in no row.
 
 use std::collections::BTreeSet;
 
+use super::{facts, label};
 use crate::analysis::{NotTraced, Report};
-use crate::model::{FileSystem, Layer, LossCause, Losses, Op};
+use crate::model::{LossCause, Losses};
 use crate::units;
 
-/// For formats that have no place of their own for these.
+/// Warnings for the formats that have no place of their own for a report's gaps.
 pub fn of_report(report: &Report) -> Vec<String> {
     let filters = report.captures.iter().flat_map(|capture| &capture.filters);
     warnings(filters, &report.lost, &report.not_traced)
@@ -18,34 +19,42 @@ pub fn warnings<'a>(
     lost: &Losses,
     not_traced: &[NotTraced],
 ) -> Vec<String> {
-    let filters = Vec::from_iter(BTreeSet::from_iter(filters));
-    let filters =
-        (!filters.is_empty()).then(|| format!("recorded only: {}", units::listed(&filters, 8)));
-    let name = |gap: &NotTraced| match &gap.op {
-        Some(op) => format!("{} {} {op}", gap.fs, gap.layer),
-        None => format!("{} {}", gap.fs, gap.layer),
-    };
-    let names = Vec::from_iter(not_traced.iter().map(name).collect::<BTreeSet<_>>());
-    let not_traced = (!names.is_empty()).then(|| {
-        format!(
-            "not traced for some or all of the time: {}",
-            units::listed(&names, 12)
-        )
-    });
-    let lost = (lost.total() > 0).then(|| format!("lost {}", losses(lost)));
-    [filters, not_traced, lost].into_iter().flatten().collect()
+    let filters = facts::distinct(filters.into_iter().cloned(), 8);
+    let name = |gap: &NotTraced| format!("{} {}", gap.fs, layer_and_op(gap));
+    let not_traced = facts::distinct(not_traced.iter().map(name), 12);
+    let warnings = [
+        ("recorded only: ", filters),
+        ("not traced for some or all of the time: ", not_traced),
+        ("lost ", losses(lost).unwrap_or_default()),
+    ];
+    let warnings = warnings.into_iter().filter(|(_, text)| !text.is_empty());
+    warnings
+        .map(|(lead, text)| lead.to_owned() + &text)
+        .collect()
 }
 
-/// What follows `Lost:` in a report.
-pub fn lost_line(report: &Report) -> String {
-    let counted = losses(&report.lost);
+/// The warnings of a report, and each reason why something was not traced, after `lead`.
+pub fn with_reasons(report: &Report, lead: &str) -> Vec<String> {
+    let reasons: BTreeSet<_> = report.not_traced.iter().map(|gap| &gap.reason).collect();
+    let mut lines = warnings([], &report.lost, &report.not_traced);
+    lines.extend(reasons.iter().map(|reason| format!("{lead}: {reason}")));
+    lines
+}
+
+/// What follows `Lost:` in a report. Empty where nothing was traced that could be lost.
+pub fn lost(report: &Report) -> String {
+    let counted = match losses(&report.lost) {
+        Some(counted) => counted,
+        None if report.is_traced() => "nothing".to_owned(),
+        None => return String::new(),
+    };
     match report.captures.iter().all(|capture| capture.whole) {
         true => counted,
         false => format!("{counted}, as far as is known: a capture is cut short or damaged"),
     }
 }
 
-fn losses(lost: &Losses) -> String {
+fn losses(lost: &Losses) -> Option<String> {
     let cause = |(cause, count): (&LossCause, u64)| {
         let why = match cause {
             LossCause::MissedReturn => "whose return was missed (raise --max-blocked)",
@@ -72,34 +81,26 @@ fn losses(lost: &Losses) -> String {
         describe(&own, "the captured jobs"),
         describe(&of_node, "any job"),
     ];
-    match Vec::from_iter(parts.into_iter().flatten()) {
-        parts if parts.is_empty() => "nothing".to_owned(),
-        parts => parts.join("; and "),
-    }
+    (parts.into_iter().flatten()).reduce(|own, any| format!("{own}; and {any}"))
 }
 
-/// The layers that make no rows here and are not traced, as `gluster vfs` and `wait`. One that
-/// lacks only some operations is named by those.
+/// The layers that make no rows here and are not traced, as `gluster vfs` and `wait`: a file
+/// system is named only once. A layer that lacks only some operations is named with each of them.
 pub fn other_layer_names(report: &Report) -> Vec<String> {
-    let gaps = report.not_traced_other_layers.iter();
-    let names = gaps.map(|gap| (gap.fs, gap.layer, gap.op.as_ref()));
+    let mut gaps = Vec::from_iter(&report.not_traced_other_layers);
+    gaps.sort_by_key(|gap| (gap.fs, gap.layer, &gap.op));
+    gaps.dedup_by_key(|gap| (gap.fs, gap.layer, &gap.op));
     let mut named = None;
-    let name = |(fs, layer, op): (FileSystem, Layer, Option<&Op>)| {
-        let lead = (named.replace(fs) != Some(fs)).then(|| format!("{fs} "));
-        let op = op.map(|op| format!(" {op}"));
-        format!(
-            "{}{layer}{}",
-            lead.unwrap_or_default(),
-            op.unwrap_or_default()
-        )
+    let name = |gap: &NotTraced| {
+        let is_new = named.replace(gap.fs) != Some(gap.fs);
+        label::text(is_new.then(|| format!("{} ", gap.fs))) + &layer_and_op(gap)
     };
-    BTreeSet::from_iter(names).into_iter().map(name).collect()
+    gaps.into_iter().map(name).collect()
 }
 
-pub fn other_layers(report: &Report) -> Option<String> {
-    let names = other_layer_names(report);
-    (!names.is_empty()).then(|| {
-        let names = units::listed(&names, 8);
-        format!("not traced in other layers: {names}; `fstrace doctor` on the node tells why")
-    })
+fn layer_and_op(gap: &NotTraced) -> String {
+    match &gap.op {
+        Some(op) => format!("{} {op}", gap.layer),
+        None => gap.layer.to_string(),
+    }
 }

@@ -4,45 +4,44 @@ use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
 
-use super::label;
-use super::table::{self, Column};
+use super::table::{CellValue, Columns};
+use super::{facts, label};
 use crate::analysis::{By, Iostat, IostatRow};
 use crate::escape::safe;
 use crate::units;
 
-pub struct Layout {
+pub use IostatLayout as Layout; // SHIM
+
+pub struct IostatLayout {
     pub megabytes: bool,
     /// Puts the time above each interval.
     pub zone: Option<TimeZone>,
-    /// Beside the mount.
+    /// The keys that rows have beside their mount.
     pub by: Vec<By>,
 }
 
-pub fn write(out: &mut dyn Write, iostat: &Iostat, layout: &Layout) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, iostat: &Iostat, layout: &IostatLayout) -> io::Result<()> {
     if let Some(zone) = &layout.zone {
         let end_ns = iostat.start_ns.saturating_add(iostat.length_ns);
-        writeln!(out, "{}", units::time(end_ns, zone, "%Y-%m-%d %H:%M:%S"))?;
+        writeln!(out, "{}", units::time(end_ns, zone, facts::DATE_AND_TIME))?;
     }
     let same = |a: &IostatRow, b: &IostatRow| {
         (&a.key.mount, a.key.fs, a.key.layer) == (&b.key.mount, b.key.fs, b.key.layer)
     };
     for rows in iostat.rows.chunk_by(same) {
         let key = &rows[0].key;
-        let mount = key
-            .mount
-            .clone()
-            .flatten()
-            .unwrap_or("(unknown mount)".into());
+        let mount = key.mount.as_ref().and_then(Option::as_deref);
+        let mount = safe(mount.unwrap_or("(unknown mount)"));
         let fs = key
             .fs
             .as_ref()
             .and_then(Option::as_ref)
             .map_or("unknown", |fs| fs.name());
-        writeln!(out, "{} ({fs}, layer {}):", safe(&mount), key.layer)?;
+        writeln!(out, "{mount} ({fs}, layer {}):", key.layer)?;
         // A mount always has the same lines; among jobs, empty ones would drown the rest.
         let is_shown = |row: &&IostatRow| layout.by.is_empty() || row.count > 0 || row.blocked > 0;
         let rows: Vec<_> = rows.iter().filter(is_shown).collect();
-        table::write(out, &columns(layout), &rows)?;
+        columns(layout).write(out, &rows)?;
         writeln!(out)?;
     }
     if iostat.rows.is_empty() {
@@ -51,42 +50,25 @@ pub fn write(out: &mut dyn Write, iostat: &Iostat, layout: &Layout) -> io::Resul
     Ok(())
 }
 
-fn columns<'a>(layout: &Layout) -> Vec<Column<'a, &'a IostatRow>> {
+fn columns<'a>(layout: &IostatLayout) -> Columns<'a, &'a IostatRow> {
     // The padding keeps the columns in place from one interval to the next.
     let (rate, size, unit) = match layout.megabytes {
         true => ("       MB/s", "   MB/op", 1024.0 * 1024.0),
         false => ("       kB/s", "   kB/op", 1024.0),
     };
-    type Figure = Box<dyn Fn(&IostatRow) -> Option<f64>>;
-    let figure = |heading, decimals: usize, value: Figure| {
-        Column::right(heading, move |row: &&IostatRow| {
-            label::text(value(row).map(|value| format!("{value:.decimals$}")))
+    let fixed = |decimals: usize, it: f64| CellValue::Worded(it, format!("{it:.decimals$}"));
+    let ms = move |ns: u64| fixed(3, ns as f64 / 1e6);
+    Columns::<&IostatRow>::keyed(&label::shown(&layout.by, false), |it| &it.key)
+        .left("CLASS", |it| it.class.to_owned())
+        .right("    ops/s", move |it| Some(fixed(1, it.per_second?)))
+        .right(rate, move |it| Some(fixed(2, it.bytes_per_second? / unit)))
+        .right(size, move |it| {
+            (it.count > 0).then(|| fixed(2, it.bytes as f64 / it.count as f64 / unit))
         })
-    };
-    let ms = |ns: Option<u64>| Some(ns? as f64 / 1e6);
-    let each =
-        move |row: &IostatRow| (row.count > 0).then(|| row.bytes as f64 / row.count as f64 / unit);
-    let key = |by: By| {
-        Column::left(label::heading(by), move |row: &&IostatRow| {
-            label::part(&row.key, by)
-        })
-    };
-    let figures = [
-        Column::left("CLASS", |row: &&IostatRow| row.class.to_owned()),
-        figure("    ops/s", 1, Box::new(|row| row.per_second)),
-        figure(
-            rate,
-            2,
-            Box::new(move |row| Some(row.bytes_per_second? / unit)),
-        ),
-        figure(size, 2, Box::new(each)),
-        figure("mean(ms)", 3, Box::new(move |row| ms(row.mean_ns))),
-        figure(" p99(ms)", 3, Box::new(move |row| ms(row.p99_ns))),
-        Column::right("errors", |row: &&IostatRow| row.errors.to_string()),
-        Column::right("blocked", |row: &&IostatRow| row.blocked.to_string()),
-    ];
-    let keys = label::shown(&layout.by, false).into_iter().map(key);
-    keys.chain(figures).collect()
+        .right("mean(ms)", move |it| it.mean_ns.map(ms))
+        .right(" p99(ms)", move |it| it.p99_ns.map(ms))
+        .right("errors", move |it| fixed(0, it.errors as f64))
+        .right("blocked", move |it| fixed(0, it.blocked as f64))
 }
 
 #[cfg(test)]
@@ -140,7 +122,7 @@ mod tests {
         };
         let mut moments = Moments::new(&header("node"), &query).unwrap();
         let moment = records.into_iter().find_map(|it| moments.push(it)).unwrap();
-        let layout = Layout {
+        let layout = IostatLayout {
             megabytes,
             zone: Some(TimeZone::UTC),
             by: by.into(),

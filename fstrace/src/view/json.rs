@@ -1,4 +1,4 @@
-//! JSON for scripts.
+//! Takes any result, and writes it as JSON for scripts, with one row to a line.
 
 use std::io::{self, Write};
 
@@ -19,22 +19,22 @@ pub fn write_line(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()>
 
 /// Breaks lines only in the outermost `levels` objects and lists.
 fn write_folded(out: &mut dyn Write, value: &impl Serialize, levels: usize) -> io::Result<()> {
-    let layout = Layout {
+    let formatter = FoldedFormatter {
         levels,
         depth: 0,
         is_empty: true,
     };
-    value.serialize(&mut Serializer::with_formatter(&mut *out, layout))?;
+    value.serialize(&mut Serializer::with_formatter(&mut *out, formatter))?;
     writeln!(out)
 }
 
-struct Layout {
+struct FoldedFormatter {
     levels: usize,
     depth: usize,
     is_empty: bool,
 }
 
-impl Layout {
+impl FoldedFormatter {
     fn open<W: Write + ?Sized>(&mut self, out: &mut W, bracket: &str) -> io::Result<()> {
         self.depth += 1;
         self.is_empty = true;
@@ -60,7 +60,7 @@ impl Layout {
     }
 }
 
-impl Formatter for Layout {
+impl Formatter for FoldedFormatter {
     fn begin_array<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
         self.open(out, "[")
     }

@@ -1,6 +1,6 @@
-//! How the keys of a row read. The text is users' own, and not yet made safe.
+//! Words the keys of a row and other short labels. They hold users' text, and are not yet safe.
 
-use crate::analysis::{By, Key};
+use crate::analysis::{By, Finding, Key};
 use crate::model::{Layer, Text, Unattributed};
 
 pub fn layer(layer: Layer) -> &'static str {
@@ -48,10 +48,10 @@ pub fn part(key: &Key, by: By) -> String {
     };
     match by {
         By::Job => job(key.job.as_ref().and_then(Option::as_ref), key.unattributed),
-        By::Pid => key
-            .pid
-            .flatten()
-            .map_or_else(|| lacking("(several)"), |pid| pid.to_string()),
+        By::Pid => match key.pid.flatten() {
+            Some(pid) => pid.to_string(),
+            None => lacking("(several)"),
+        },
         By::Comm => known(&key.comm),
         By::User => match (&key.user, key.uid.flatten()) {
             (Some(Some(name)), _) => name.to_string(),
@@ -80,6 +80,18 @@ pub fn shown(by: &[By], several_hosts: bool) -> Vec<By> {
         }
     }
     shown
+}
+
+pub fn finding(finding: &Finding) -> String {
+    format!("{}: {}", finding.kind.name(), finding.text)
+}
+
+/// Lists the notes that hold.
+pub fn notes(notes: &[(bool, &str)]) -> String {
+    let held = notes
+        .iter()
+        .filter_map(|(holds, note)| holds.then_some(*note));
+    Vec::from_iter(held).join(", ")
 }
 
 pub fn text(value: Option<impl ToString>) -> String {

@@ -1,13 +1,14 @@
-//! The ways to show what `analysis` found. None of them works anything out.
+//! Takes the model and the results of `analysis`, and shows them as text, JSON, CSV, a page or a
+//! full screen. No view works anything out, and each makes users' text safe as its last step.
 
 pub mod blocked;
-pub mod calls;
+mod calls;
 pub mod counters;
 pub mod csv;
 pub mod diff;
 pub mod doctor;
+mod facts;
 pub mod gaps;
-mod grid;
 pub mod html;
 pub mod iostat;
 #[cfg(test)]
@@ -15,7 +16,8 @@ mod iostat_golden_tests;
 pub mod json;
 pub mod label;
 mod native;
+mod paragraph;
 mod rows;
 pub mod summary;
-pub mod table;
+mod table;
 pub mod top;

@@ -1,19 +1,16 @@
 //! The parts of a report's text that come from the file systems' own counters.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
 
-use super::table::{self, Column, write_paragraph};
-use super::{counters, label};
-use crate::analysis::{
-    Agreement, CephClient, Covers, CrossCheck, JobJoin, Native, Report, Seen, Side,
-};
-use crate::counters::{JOBS_LISTED, source};
+use super::paragraph::{write_omitted, write_paragraph};
+use super::table::CellValue::{self, Count, Duration, Size};
+use super::table::Columns;
+use super::{counters, facts, label};
+use crate::analysis::{Agreement, CephClient, Covers, CrossCheck, JobJoin, JoinLine, Report, Seen};
 use crate::escape::safe;
-use crate::model::CounterRow;
 use crate::units;
 
 /// Shows at most `listed` jobs, and about as many counters of each source.
@@ -27,16 +24,12 @@ pub fn write(
     write_join(out, report, listed, zone)?;
     write_cross_check(out, &native.cross_check)?;
     write_clients(out, &native.ceph_clients, listed)?;
-    write_counters(out, native, listed, zone)
-}
-
-/// A job's totals, or one of its operations.
-pub struct JoinLine<'a> {
-    job: String,
-    op: &'a str,
-    client: Option<&'a Side>,
-    servers: Option<&'a Side>,
-    note: String,
+    for (source, rows) in native.counters_not_shown_elsewhere() {
+        writeln!(out, "\nNative counters: {}", safe(source))?;
+        counters::write_rows(out, &rows[..rows.len().min(listed)], zone)?;
+        write_omitted(out, rows.len().saturating_sub(listed), "row")?;
+    }
+    Ok(())
 }
 
 fn write_join(
@@ -50,20 +43,13 @@ fn write_join(
         return Ok(());
     }
     writeln!(out, "\nJobs on the Lustre clients and on the servers")?;
-    // Those seen on one side only must not all be crowded out.
+    // Jobs that were seen on one side only must not all be crowded out.
     let shown = join
         .chunk_by(|a, b| a.seen == b.seen)
         .flat_map(|rows| rows.iter().take(listed));
-    let lines: Vec<_> = shown.clone().flat_map(join_lines).collect();
-    table::write(out, &join_columns(), &lines)?;
-    let omitted = join.len() - shown.count();
-    if omitted > 0 {
-        writeln!(
-            out,
-            "and {} beyond --top",
-            units::counted(omitted as u64, "more job")
-        )?;
-    }
+    let lines: Vec<_> = shown.clone().flat_map(JobJoin::lines).collect();
+    join_columns().write(out, &lines)?;
+    write_omitted(out, join.len() - shown.count(), "job")?;
     write_paragraph(
         out,
         "",
@@ -72,61 +58,68 @@ fn write_join(
          the server's handler, without the network and the queues. Servers count all of a job's nodes.",
     )?;
     let sides = join.iter().filter_map(|row| row.servers.as_ref());
-    let windows: BTreeSet<_> = sides.clone().filter_map(|side| side.window).collect();
-    let span = (sides.clone().filter_map(|side| side.start_ns).min())
-        .zip(sides.filter_map(|side| side.end_ns).max());
-    for window in windows {
-        write_paragraph(out, "", &describe_window(window, span, report, zone))?;
+    for window in BTreeSet::from_iter(sides.filter_map(|side| side.window)) {
+        write_paragraph(out, "", &describe_window(window, report, zone))?;
     }
     Ok(())
 }
 
-pub fn join_columns<'a>() -> Vec<Column<'a, JoinLine<'a>>> {
-    let client = |heading, cell: fn(&Side) -> Option<String>| {
-        Column::right(heading, move |line: &JoinLine| {
-            label::text(line.client.and_then(cell))
+pub fn join_columns<'a>() -> Columns<'a, JoinLine<'a>> {
+    Columns::<JoinLine>::new()
+        .left("JOB", |it| match it.job.shared_by.is_empty() {
+            true => label::job(it.job.job.as_ref(), it.job.unattributed),
+            false => "(shared)".to_owned(),
         })
-    };
-    let servers = |heading, cell: fn(&Side) -> Option<String>| {
-        Column::right(heading, move |line: &JoinLine| {
-            label::text(line.servers.and_then(cell))
-        })
-    };
-    vec![
-        Column::left("JOB", |line: &JoinLine| line.job.clone()),
-        Column::left("OP", |line: &JoinLine| line.op.into()),
-        client("CALLS", |side| side.calls.map(units::count)),
-        client("READ", |side| moved(side.read_bytes)).optional(),
-        client("WRITTEN", |side| moved(side.write_bytes)).optional(),
-        client("LATENCY", |side| side.mean_ns.map(units::duration)),
-        Column::left("|", |_| "|".into()),
-        servers("REQUESTS", |side| side.requests.map(units::count)),
-        servers("READ", |side| moved(side.read_bytes)).optional(),
-        servers("WRITTEN", |side| moved(side.write_bytes)).optional(),
-        servers("SERVICE", |side| side.mean_ns.map(units::duration)),
-        Column::left("NOTE", |line: &JoinLine| line.note.clone()).optional(),
-    ]
+        .left("OP", |it| it.op.unwrap_or("all").to_owned())
+        .right("CALLS", |it| it.client?.calls.map(Count))
+        .right("READ", |it| bytes_moved(it.client?.read_bytes))
+        .optional()
+        .right("WRITTEN", |it| bytes_moved(it.client?.write_bytes))
+        .optional()
+        .right("LATENCY", |it| it.client?.mean_ns.map(Duration))
+        .left("|", |_| "|".to_owned())
+        .right("REQUESTS", |it| it.servers?.requests.map(Count))
+        .right("READ", |it| bytes_moved(it.servers?.read_bytes))
+        .optional()
+        .right("WRITTEN", |it| bytes_moved(it.servers?.write_bytes))
+        .optional()
+        .right("SERVICE", |it| it.servers?.mean_ns.map(Duration))
+        .left("NOTE", |it| it.op.is_none().then(|| join_note(it.job)))
+        .optional()
 }
 
-fn moved(bytes: Option<u64>) -> Option<String> {
+fn bytes_moved(bytes: Option<u64>) -> Option<CellValue> {
     match bytes {
         Some(0) => None,
-        Some(bytes) => Some(units::size(bytes)),
-        None => Some("unknown".into()),
+        Some(bytes) => Some(Size(bytes)),
+        None => Some("unknown".to_owned().into()),
     }
 }
 
-fn describe_window(
-    window: Covers,
-    span: Option<(u64, u64)>,
-    report: &Report,
-    zone: &TimeZone,
-) -> String {
-    match (window, span) {
-        (Covers::Capture, Some((start_ns, end_ns))) => format!(
-            "The servers' figures cover {} from {}, between their first reading and their last.",
-            units::duration(end_ns.saturating_sub(start_ns)),
-            units::time(start_ns, zone, "%Y-%m-%d %H:%M:%S %Z")
+fn join_note(row: &JobJoin) -> String {
+    let sharers: Vec<_> = (row.shared_by.iter())
+        .map(|job| job.as_deref().unwrap_or("no job"))
+        .collect();
+    let own_id = row.lustre_job.iter().all(|id| Some(id) == row.job.as_ref());
+    label::notes(&[
+        (row.seen == Seen::Client, "client only"),
+        (row.seen == Seen::Servers, "servers only"),
+        (
+            !sharers.is_empty(),
+            &format!("of {}", units::listed(&sharers, 3)),
+        ),
+        (
+            !own_id,
+            &format!("as {}", units::listed(&row.lustre_job, 3)),
+        ),
+    ])
+}
+
+fn describe_window(window: Covers, report: &Report, zone: &TimeZone) -> String {
+    match (window, report.native.servers_span()) {
+        (Covers::Capture, Some(span)) => format!(
+            "The servers' figures cover {}, between their first reading and their last.",
+            facts::period(span.start_ns, span.length_ns(), zone)
         ),
         (Covers::Since, _) => {
             "The servers' figures cover the time between the files of --since and --stats.".into()
@@ -147,50 +140,6 @@ fn describe_window(
     }
 }
 
-pub fn join_lines(row: &JobJoin) -> impl Iterator<Item = JoinLine<'_>> {
-    let sharers: Vec<_> = row
-        .shared_by
-        .iter()
-        .map(|job| job.as_deref().unwrap_or("no job"))
-        .collect();
-    let job = match sharers.is_empty() {
-        true => label::job(row.job.as_ref(), row.unattributed),
-        false => "(shared)".into(),
-    };
-    let own_id = row.lustre_job.iter().all(|id| Some(id) == row.job.as_ref());
-    let notes = [
-        (row.seen == Seen::Client).then(|| "client only".into()),
-        (row.seen == Seen::Servers).then(|| "servers only".into()),
-        (!sharers.is_empty()).then(|| format!("of {}", units::listed(&sharers, 3))),
-        (!own_id).then(|| format!("as {}", units::listed(&row.lustre_job, 3))),
-    ];
-    let total = JoinLine {
-        job: job.clone(),
-        op: "all",
-        client: row.client.as_ref(),
-        servers: row.servers.as_ref(),
-        note: notes
-            .into_iter()
-            .flatten()
-            .collect::<Vec<String>>()
-            .join(", "),
-    };
-    let mut ops: Vec<_> = row
-        .ops
-        .iter()
-        .filter(|op| op.client.is_some() && row.seen == Seen::Both)
-        .collect();
-    ops.sort_by_key(|op| Reverse(op.client.as_ref().map(|side| side.total_ns)));
-    let ops = ops.into_iter().map(move |op| JoinLine {
-        job: job.clone(),
-        op: op.op,
-        client: op.client.as_ref(),
-        servers: op.servers.as_ref(),
-        note: String::new(),
-    });
-    [total].into_iter().chain(ops)
-}
-
 fn write_cross_check(out: &mut dyn Write, checks: &[CrossCheck]) -> io::Result<()> {
     let verdicts = [
         (Agreement::Equal, "equal"),
@@ -201,26 +150,17 @@ fn write_cross_check(out: &mut dyn Write, checks: &[CrossCheck]) -> io::Result<(
         ),
         (Agreement::Differs, "apart for no known reason"),
     ];
-    let parts = verdicts.iter().filter_map(|(agreement, words)| {
-        let count = checks
-            .iter()
-            .filter(|check| check.agreement == *agreement)
-            .count();
+    let parts = verdicts.into_iter().filter_map(|(verdict, words)| {
+        let count = checks.iter().filter(|it| it.agreement == verdict).count();
         (count > 0).then(|| format!("{count} {words}"))
     });
-    let parts: Vec<_> = parts.collect();
+    let parts = units::listed(&Vec::from_iter(parts), 4);
     if parts.is_empty() {
         return Ok(());
     }
     writeln!(out)?;
-    write_paragraph(
-        out,
-        "",
-        &format!(
-            "The probes' counts against llite's own: {}.",
-            units::listed(&parts, 4)
-        ),
-    )
+    let text = format!("The probes' counts against llite's own: {parts}.");
+    write_paragraph(out, "", &text)
 }
 
 fn write_clients(out: &mut dyn Write, clients: &[CephClient], listed: usize) -> io::Result<()> {
@@ -236,55 +176,11 @@ fn write_clients(out: &mut dyn Write, clients: &[CephClient], listed: usize) -> 
         });
         units::listed(&jobs.collect::<Vec<_>>(), 4)
     };
-    let columns = [
-        Column::left("CLIENT", |client: &CephClient| client.client.to_string()),
-        Column::left("HOST", |client: &CephClient| client.host.to_string()),
-        Column::left("MOUNT", |client: &CephClient| {
-            label::text(client.mount.as_ref())
-        }),
-        Column::left("JOBS, BY TIME WAITED", jobs),
-    ];
-    table::write(out, &columns, &clients[..clients.len().min(listed)])?;
-    match clients.len().saturating_sub(listed) {
-        0 => Ok(()),
-        more => writeln!(
-            out,
-            "and {} beyond --top",
-            units::counted(more as u64, "more client")
-        ),
-    }
-}
-
-/// The busiest counters of each source, where the probes or the join have not said it all.
-fn write_counters(
-    out: &mut dyn Write,
-    native: &Native,
-    listed: usize,
-    zone: &TimeZone,
-) -> io::Result<()> {
-    let told = |row: &CounterRow| match row.source.as_str() {
-        source::JOB_STATS => !native.join.is_empty() || row.name == JOBS_LISTED,
-        source::LLITE => !native.cross_check.is_empty(),
-        _ => false,
-    };
-    let rows = native.stats.iter().chain(&native.stats_summaries);
-    let rows = rows.filter(|row| row.time.is_none() && !told(row));
-    let mut rows: Vec<_> = rows
-        .filter(|row| row.count.or(row.sum).is_some() || row.mean.is_some())
-        .collect();
-    let time = |row: &CounterRow| row.sum.filter(|_| row.unit.as_deref() == Some("ns"));
-    rows.sort_by_key(|row| (&row.source, Reverse((time(row), row.count))));
-    for rows in rows.chunk_by(|a, b| a.source == b.source) {
-        writeln!(out, "\nNative counters: {}", safe(&rows[0].source))?;
-        let shown: Vec<_> = rows.iter().take(listed).map(|row| (*row).clone()).collect();
-        counters::write_rows(out, &shown, zone)?;
-        if rows.len() > listed {
-            writeln!(
-                out,
-                "and {} beyond --top",
-                units::counted((rows.len() - listed) as u64, "more row")
-            )?;
-        }
-    }
-    Ok(())
+    Columns::<CephClient>::new()
+        .left("CLIENT", |it| it.client.clone())
+        .left("HOST", |it| it.host.clone())
+        .left("MOUNT", |it| it.mount.clone())
+        .left("JOBS, BY TIME WAITED", jobs)
+        .write(out, &clients[..clients.len().min(listed)])?;
+    write_omitted(out, clients.len().saturating_sub(listed), "client")
 }

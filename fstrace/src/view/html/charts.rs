@@ -1,29 +1,27 @@
-//! The numbers behind a page's charts.
+//! Takes a timeline and the curves of native counters, and gives the numbers behind a page's charts.
 
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::{Jobs, text};
-use crate::analysis::{self, Cell, Curves, Lane, MOST_CURVES, Measure};
+use super::{JobNumbers, text};
+use crate::analysis::{self, BANDS_PER_DOUBLING, Cell, Curves, Lane, MOST_CURVES, Measure};
 use crate::model::{Counter, Layer, Op};
 use crate::units;
 use crate::view::label;
 
-/// The rows of the heat map for each doubling of latency.
-const BANDS: f64 = 2.0;
-/// Of all native charts together; at some six bytes each.
+/// The most points of all native charts together, at some six bytes each.
 const MOST_NATIVE_POINTS: usize = 300_000;
 
 /// Charts show the report's time of day, wherever the page is opened.
 #[derive(Serialize)]
-pub struct Zone {
+pub struct PageZone {
     name: String,
     offset_seconds: i32,
 }
 
-impl Zone {
+impl PageZone {
     pub fn new(zone: &TimeZone, at_ns: u64) -> Self {
         Self {
             name: units::time(at_ns, zone, "%Z"),
@@ -33,7 +31,7 @@ impl Zone {
 }
 
 #[derive(Serialize)]
-pub struct Timeline {
+pub struct PageTimeline {
     start_seconds: f64,
     slot_seconds: f64,
     /// For each slot; zero where nothing was traced.
@@ -41,31 +39,31 @@ pub struct Timeline {
     is_merged: bool,
     bands_per_doubling: f64,
     layers: BTreeMap<Layer, &'static str>,
-    lanes: Vec<Curve>,
+    lanes: Vec<PageLane>,
 }
 
 #[derive(Serialize)]
-struct Curve {
+struct PageLane {
     layer: Layer,
     job: Option<usize>,
     op: Option<String>,
-    points: Vec<Point>,
+    points: Vec<LanePoint>,
     /// As slot, band and calls. Only where `job` or `op` stands for all, to keep the page small.
     heat: Vec<(i64, u32, u64)>,
 }
 
 /// Slot, calls, bytes and total time; minimum, p50, p99 and maximum; peak calls and bytes a second.
-type Point = (i64, u64, u64, u64, u64, u64, u64, u64, f32, u64);
+type LanePoint = (i64, u64, u64, u64, u64, u64, u64, u64, f32, u64);
 
-impl Timeline {
-    pub fn new(timeline: &analysis::Timeline, jobs: &Jobs) -> Self {
+impl PageTimeline {
+    pub fn new(timeline: &analysis::Timeline, jobs: &JobNumbers) -> Self {
         let first = timeline.slots().start;
         let mut lanes: Vec<_> = timeline.lanes.iter().collect();
         lanes.sort_by_key(|(lane, _)| *lane);
         let curve = |(lane, cells): &(&Lane, &BTreeMap<i64, Cell>)| {
             let cells = cells.iter().map(|(slot, cell)| (slot - first, cell));
             let has_heat = lane.job.is_none() || lane.op.is_none();
-            Some(Curve {
+            Some(PageLane {
                 layer: lane.layer,
                 job: match &lane.job {
                     Some(job) => Some(jobs.number(job)?),
@@ -78,26 +76,25 @@ impl Timeline {
         };
         let mut curves: Vec<_> = lanes.iter().filter_map(curve).collect();
         limit_heat(&mut curves);
+        let covered_ns = timeline.slots().map(|slot| timeline.covered_ns(slot));
+        let layers = lanes
+            .iter()
+            .map(|(it, _)| (it.layer, label::layer(it.layer)));
         Self {
             start_seconds: timeline.start_ns() as f64 / 1e9,
             slot_seconds: timeline.slot_ns as f64 / 1e9,
-            covered_ns: timeline
-                .slots()
-                .map(|slot| timeline.covered_ns(slot))
-                .collect(),
+            covered_ns: covered_ns.collect(),
             is_merged: timeline.is_merged(),
-            bands_per_doubling: BANDS,
-            layers: lanes
-                .iter()
-                .map(|(it, _)| (it.layer, label::layer(it.layer)))
-                .collect(),
+            bands_per_doubling: BANDS_PER_DOUBLING,
+            layers: layers.collect(),
             lanes: curves,
         }
     }
 }
 
-/// The heat maps of all jobs go first, and then those of the jobs that waited longest.
-fn limit_heat(curves: &mut [Curve]) {
+/// Keeps the page small. The heat maps of all jobs together get room first, and then those of the
+/// jobs that waited longest.
+fn limit_heat(curves: &mut [PageLane]) {
     let mut room: usize = 220_000;
     curves.sort_by_key(|curve| (curve.job, curve.op.is_some()));
     for curve in curves {
@@ -108,13 +105,9 @@ fn limit_heat(curves: &mut [Curve]) {
     }
 }
 
-fn point((slot, cell): (i64, &Cell)) -> Point {
+fn point((slot, cell): (i64, &Cell)) -> LanePoint {
     let tally = &cell.tally;
     let [p50_ns, p99_ns] = tally.quantiles([500, 990]);
-    let (peak, peak_bytes) = (
-        rounded(cell.peak_per_second),
-        cell.peak_bytes_per_second.round() as u64,
-    );
     (
         slot,
         tally.count,
@@ -124,21 +117,14 @@ fn point((slot, cell): (i64, &Cell)) -> Point {
         p50_ns,
         p99_ns,
         tally.max_ns,
-        peak,
-        peak_bytes,
+        rounded(cell.peak_per_second),
+        cell.peak_bytes_per_second.round() as u64,
     )
 }
 
 fn heat((slot, cell): (i64, &Cell)) -> impl Iterator<Item = (i64, u32, u64)> {
-    let mut bands = BTreeMap::<u32, u64>::new();
-    for [low_ns, high_ns, count] in cell.tally.buckets() {
-        let band = (low_ns.midpoint(high_ns).max(1) as f64).log2() * BANDS;
-        let sum = bands.entry(band as u32).or_default();
-        *sum = sum.saturating_add(count);
-    }
-    bands
-        .into_iter()
-        .map(move |(band, count)| (slot, band, count))
+    let bands = cell.tally.heat_bands().into_iter();
+    bands.map(move |(band, count)| (slot, band, count))
 }
 
 /// To five digits, which print briefly.
@@ -148,24 +134,24 @@ fn rounded(figure: f64) -> f32 {
 
 /// The charts of a volume, a brick, a device or a subsystem.
 #[derive(Serialize)]
-pub struct Place {
+pub struct ChartGroup {
     source: String,
     name: String,
     is_merged: bool,
     seconds: Vec<f64>,
-    charts: Vec<Chart>,
+    charts: Vec<PageChart>,
 }
 
 #[derive(Serialize)]
-struct Chart {
+struct PageChart {
     title: String,
-    unit: Unit,
+    unit: ChartUnit,
     curves: Vec<(String, Vec<Option<f32>>)>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Unit {
+enum ChartUnit {
     Ns,
     Bytes,
     BytesPerSecond,
@@ -173,37 +159,31 @@ enum Unit {
     Plain,
 }
 
-impl Place {
+impl ChartGroup {
     pub fn start_ns(&self) -> Option<u64> {
         self.seconds.first().map(|seconds| (seconds * 1e9) as u64)
     }
 }
 
-pub fn native(curves: Curves, caveats: &mut Vec<String>) -> Vec<Place> {
+pub fn native(curves: Curves, caveats: &mut Vec<String>) -> Vec<ChartGroup> {
     let mut places = Vec::new();
     let (mut room, mut omitted) = (MOST_NATIVE_POINTS, 0);
     for (source, readings) in curves.0 {
         for ((_, name), charts) in readings.places {
-            let chart = |(measure, chart)| Chart::new(&measure, chart, &readings.times);
+            let chart = |(measure, chart)| PageChart::new(&measure, chart, &readings.times);
             let charts: Vec<_> = charts.into_iter().map(chart).collect();
-            let curves = charts
-                .iter()
-                .map(|chart| chart.curves.len() + 2)
-                .sum::<usize>();
+            let curves: usize = charts.iter().map(|it| it.curves.len() + 2).sum();
             let Some(left) = room.checked_sub(curves * (readings.times.len() + 8)) else {
                 omitted += 1;
                 continue;
             };
             room = left;
-            places.push(Place {
+            let seconds = |ns: &u64| (ns / 1_000_000) as f64 / 1e3;
+            places.push(ChartGroup {
                 source: text(&source),
                 name: text(&name),
                 is_merged: readings.is_merged,
-                seconds: readings
-                    .times
-                    .values()
-                    .map(|ns| (ns / 1_000_000) as f64 / 1e3)
-                    .collect(),
+                seconds: readings.times.values().map(seconds).collect(),
                 charts,
             });
         }
@@ -217,41 +197,35 @@ pub fn native(curves: Curves, caveats: &mut Vec<String>) -> Vec<Place> {
     places
 }
 
-impl Chart {
+impl PageChart {
     fn new(measure: &Measure, mut chart: analysis::Chart, times: &BTreeMap<u64, u64>) -> Self {
         let (title, unit) = match measure {
-            Measure::Throughput => ("Throughput", Unit::BytesPerSecond),
-            Measure::Rate => ("Calls a second", Unit::Plain),
-            Measure::Share => ("Share of latency", Unit::Share),
-            Measure::Mean => ("Mean latency", Unit::Ns),
-            Measure::Min => ("Minimum latency", Unit::Ns),
-            Measure::Max => ("Maximum latency", Unit::Ns),
+            Measure::Throughput => ("Throughput", ChartUnit::BytesPerSecond),
+            Measure::Rate => ("Calls a second", ChartUnit::Plain),
+            Measure::Share => ("Share of latency", ChartUnit::Share),
+            Measure::Mean => ("Mean latency", ChartUnit::Ns),
+            Measure::Min => ("Minimum latency", ChartUnit::Ns),
+            Measure::Max => ("Maximum latency", ChartUnit::Ns),
             Measure::Value(name, unit) => (
                 name.as_str(),
                 match unit.as_deref() {
-                    Some(Counter::NS) => Unit::Ns,
-                    Some(Counter::BYTES) => Unit::Bytes,
-                    Some(Counter::RATIO) => Unit::Share,
-                    _ => Unit::Plain,
+                    Some(Counter::NS) => ChartUnit::Ns,
+                    Some(Counter::BYTES) => ChartUnit::Bytes,
+                    Some(Counter::RATIO) => ChartUnit::Share,
+                    _ => ChartUnit::Plain,
                 },
             ),
         };
         chart.keep_highest(MOST_CURVES);
         let rest = measure.rests_at_zero().then_some(0.0);
         let curves = chart.curves.iter().map(|(name, curve)| {
-            let points = times
-                .keys()
-                .map(|slot| curve.get(slot).copied().or(rest).map(rounded));
-            (text(name), points.collect())
+            let point = |slot| curve.get(slot).copied().or(rest).map(rounded);
+            (text(name), times.keys().map(point).collect())
         });
-        let title = match chart.dropped.len() {
-            0 => text(title),
-            more => format!(
-                "{} (the highest {MOST_CURVES} of {})",
-                text(title),
-                MOST_CURVES + more
-            ),
-        };
+        let mut title = text(title);
+        if let more @ 1.. = chart.dropped.len() {
+            title += &format!(" (the highest {MOST_CURVES} of {})", MOST_CURVES + more);
+        }
         Self {
             title,
             unit,

@@ -11,8 +11,8 @@ use std::io::{self, Write};
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::{gaps, label};
-use crate::analysis::{By, JobKey, Overview, Query, Report};
+use super::{facts, gaps, label};
+use crate::analysis::{By, Finding, JobKey, Overview, Query, Report};
 use crate::escape::safe;
 use crate::units;
 
@@ -20,46 +20,42 @@ use crate::units;
 const MOST_JOBS: usize = 1000;
 
 #[derive(Serialize)]
-struct Page {
+struct PageData {
     title: String,
-    facts: Vec<[String; 2]>,
+    facts: Vec<(&'static str, String)>,
     /// Why there are no calls.
     nothing: Option<String>,
-    findings: Vec<Finding>,
+    findings: Vec<PageFinding>,
     /// What limits the figures.
     caveats: Vec<String>,
-    zone: charts::Zone,
+    zone: charts::PageZone,
     jobs: Vec<String>,
-    timeline: charts::Timeline,
-    native: Vec<charts::Place>,
-    tables: Vec<tables::Table>,
+    timeline: charts::PageTimeline,
+    native: Vec<charts::ChartGroup>,
+    tables: Vec<tables::PageTable>,
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct PageFinding {
     kind: String,
     text: String,
     jobs: Vec<usize>,
 }
 
 /// Numbers the jobs, so that the page need not compare users' text.
-struct Jobs {
+#[derive(Default)]
+struct JobNumbers {
     numbers: BTreeMap<JobKey, usize>,
     names: Vec<String>,
 }
 
-impl Jobs {
+impl JobNumbers {
     fn new(report: &Report, overview: &Overview) -> Self {
         let ended = overview.lines(&[By::Job], report).into_iter();
         let ended = ended.map(|line| (line.key.job.flatten(), line.key.unattributed));
-        let blocked = report
-            .in_flight
-            .iter()
-            .map(|it| (it.caller.job.clone(), it.caller.unattributed));
-        let mut jobs = Self {
-            numbers: BTreeMap::new(),
-            names: Vec::new(),
-        };
+        let callers = report.in_flight.iter().map(|it| &it.caller);
+        let blocked = callers.map(|it| (it.job.clone(), it.unattributed));
+        let mut jobs = Self::default();
         for key in ended.take(MOST_JOBS).chain(blocked.take(MOST_JOBS)) {
             jobs.numbers.entry(key).or_insert_with_key(|(job, why)| {
                 jobs.names.push(text(&label::job(job.as_ref(), *why)));
@@ -81,10 +77,9 @@ pub fn write(
     query: &Query,
     zone: &TimeZone,
 ) -> io::Result<()> {
-    let jobs = Jobs::new(report, &overview);
+    let jobs = JobNumbers::new(report, &overview);
     let mut caveats = caveats(report);
-    let hosts: BTreeSet<_> = report.captures.iter().map(|it| it.host.as_str()).collect();
-    let finding = |finding: &crate::analysis::Finding| Finding {
+    let finding = |finding: &Finding| PageFinding {
         kind: finding.kind.name().replace('_', " "),
         text: text(&finding.text),
         jobs: (finding.jobs.iter().take(5))
@@ -92,18 +87,18 @@ pub fn write(
             .collect(),
     };
     let native = charts::native(std::mem::take(&mut overview.curves), &mut caveats);
-    let first_reading = native.iter().filter_map(charts::Place::start_ns).min();
-    let page = Page {
-        title: match hosts.is_empty() {
+    let first_reading = native.iter().filter_map(charts::ChartGroup::start_ns).min();
+    let page = PageData {
+        title: match report.captures.is_empty() {
             true => "The file systems' own counters".to_owned(),
-            false => text(&units::listed(&Vec::from_iter(hosts), 3)),
+            false => text(&units::listed(&report.hosts(), 3)),
         },
-        facts: facts(report, query, zone),
+        facts: page_facts(report, query, zone),
         nothing: nothing(report, query),
         findings: report.findings.iter().map(finding).collect(),
         caveats,
-        zone: charts::Zone::new(zone, report.start_ns.or(first_reading).unwrap_or(0)),
-        timeline: charts::Timeline::new(&overview.timeline, &jobs),
+        zone: charts::PageZone::new(zone, report.start_ns.or(first_reading).unwrap_or(0)),
+        timeline: charts::PageTimeline::new(&overview.timeline, &jobs),
         native,
         tables: tables::all(report, &overview, &jobs, query, zone),
         jobs: jobs.names,
@@ -115,94 +110,42 @@ fn text(text: &str) -> String {
     safe(text).into_owned()
 }
 
-fn distinct(items: impl IntoIterator<Item = String>) -> String {
-    let items: BTreeSet<_> = items.into_iter().filter(|item| !item.is_empty()).collect();
-    text(&units::listed(&Vec::from_iter(items), 8))
-}
-
-fn facts(report: &Report, query: &Query, zone: &TimeZone) -> Vec<[String; 2]> {
-    let captures = || report.captures.iter();
-    let time = report.start_ns.map(|start_ns| {
-        let start = units::time(start_ns, zone, "%Y-%m-%d %H:%M:%S %Z");
-        format!("{} from {start}", units::duration(report.duration_ns))
-    });
-    let mounts = captures().flat_map(|it| &it.mounts).map(|mount| {
-        let name = mount.path.as_ref().or(mount.source.as_ref());
-        format!(
-            "{} ({})",
-            name.map_or("a hidden mount", |name| name),
-            mount.fs
-        )
-    });
-    let traced = captures()
-        .flat_map(|it| &it.traced)
-        .map(|it| format!("{} {}", it.fs, it.layer));
-    let traced = distinct(traced);
-    let lost =
-        (!traced.is_empty() || report.lost.total() > 0).then(|| text(&gaps::lost_line(report)));
-    let sources = report
-        .native
-        .stats
-        .iter()
-        .map(|row| &row.source)
-        .collect::<BTreeSet<_>>();
+fn page_facts(report: &Report, query: &Query, zone: &TimeZone) -> Vec<(&'static str, String)> {
+    let time = (report.start_ns).map(|start_ns| facts::period(start_ns, report.duration_ns, zone));
+    let sources: BTreeSet<_> = report.native.stats.iter().map(|row| &row.source).collect();
+    let kernels = report.captures.iter().map(|it| it.kernel.to_string());
     let facts = [
         ("Time", label::text(time)),
-        ("Mounts", distinct(mounts)),
-        ("Traced", traced),
-        (
-            "Counters",
-            distinct(sources.into_iter().map(ToString::to_string)),
-        ),
-        (
-            "Kernel",
-            distinct(captures().map(|it| it.kernel.to_string())),
-        ),
-        (
-            "Recorded only",
-            distinct(captures().map(|it| it.filters.join(" "))),
-        ),
-        ("Showing only", text(&query.filter.flags().join(" "))),
-        ("Lost", label::text(lost)),
+        ("Mounts", facts::mounts(report)),
+        ("Traced", facts::distinct(facts::traced_layers(report), 8)),
+        ("Counters", units::listed(&Vec::from_iter(sources), 8)),
+        ("Kernel", facts::distinct(kernels, 8)),
+        ("Recorded only", facts::recorded_only(report)),
+        ("Showing only", query.filter.flags().join(" ")),
+        ("Lost", gaps::lost(report)),
         ("fstrace", env!("CARGO_PKG_VERSION").to_owned()),
     ];
     let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
-    known
-        .map(|(name, value)| [name.to_owned(), value])
-        .collect()
+    known.map(|(name, value)| (name, text(&value))).collect()
 }
 
 fn nothing(report: &Report, query: &Query) -> Option<String> {
     if report.captures.is_empty() {
-        return report
-            .native
-            .stats
-            .is_empty()
-            .then(|| "Nothing was counted.".to_owned());
+        return (report.native.stats.is_empty()).then(|| "Nothing was counted.".to_owned());
     }
-    let matching = if query.filter.flags().is_empty() {
-        ""
-    } else {
-        " that matches the filters"
-    };
-    let why = match report.captures.iter().all(|it| it.traced.is_empty()) {
-        true => " No probe was attached; `fstrace doctor` on the node tells why.",
-        false => "",
-    };
-    (report.rows.is_empty())
-        .then(|| format!("Nothing was seen: no traced call{matching} ended in this time.{why}"))
+    report.rows.is_empty().then(|| match report.is_traced() {
+        true => facts::nothing_seen(query),
+        false => format!("{} {}", facts::nothing_seen(query), facts::NO_PROBE),
+    })
 }
 
 fn caveats(report: &Report) -> Vec<String> {
-    let reasons: BTreeSet<_> = report.not_traced.iter().map(|gap| &gap.reason).collect();
-    let reasons = reasons
-        .into_iter()
-        .map(|reason| format!("not traced because: {reason}"));
-    let all = gaps::warnings([], &report.lost, &report.not_traced)
-        .into_iter()
-        .chain(reasons)
-        .chain(gaps::other_layers(report));
-    all.chain(report.warnings.iter().cloned())
-        .map(|it| text(&it))
-        .collect()
+    let mut caveats = gaps::with_reasons(report, "not traced because");
+    let others = units::listed(&gaps::other_layer_names(report), 8);
+    if !others.is_empty() {
+        let advice = "`fstrace doctor` on the node tells why";
+        caveats.push(format!("not traced in other layers: {others}; {advice}"));
+    }
+    let all = caveats.iter().chain(&report.warnings);
+    all.map(|it| text(it)).collect()
 }

@@ -1,24 +1,26 @@
 //! `fstrace top`: what is on the screen, and how keys change it. It touches no terminal.
 
-mod ceph;
+mod clients;
 mod draw;
-mod history;
 mod panes;
 mod sheet;
+mod table;
 #[cfg(test)]
 mod tests;
 
 use jiff::tz::TimeZone;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use self::history::Entry;
-pub use self::history::History;
-use self::sheet::{Order, Sheet};
-use crate::analysis::Key;
+use self::sheet::{Arrangement, Sheet};
+use super::facts;
+pub use crate::analysis::History; // SHIM
+use crate::analysis::{HistoryEntry, Key};
+use crate::units;
 
 /// How many intervals the figures can be taken over.
 const SPANS: [usize; 3] = [1, 10, 60];
-const LEAP: isize = 60;
+/// How many intervals `[` and `]` move.
+const LONG_STEP: isize = 60;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Pane {
@@ -27,7 +29,7 @@ enum Pane {
     Blocked,
     Slow,
     JobStats,
-    Ceph,
+    Clients,
     Counters,
     Findings,
 }
@@ -39,22 +41,10 @@ impl Pane {
         (Self::Blocked, "Blocked"),
         (Self::Slow, "Slow"),
         (Self::JobStats, "Jobstats"),
-        (Self::Ceph, "Ceph"),
+        (Self::Clients, "Ceph"),
         (Self::Counters, "Counters"),
         (Self::Findings, "Findings"),
     ];
-}
-
-/// How the reader has arranged one table.
-#[derive(Default)]
-struct Place {
-    row: usize,
-    /// Once a row is chosen, the selection follows it as the order changes.
-    chosen: Option<Key>,
-    order: Order,
-    filter: String,
-    /// How many columns are scrolled out to the left.
-    shift: usize,
 }
 
 pub struct Top {
@@ -71,8 +61,8 @@ pub struct Top {
     /// None until the reader chooses one.
     pane: Option<Pane>,
     /// The rows that were entered, and how their tables stood.
-    trail: Vec<(Key, Place)>,
-    place: Place,
+    entered: Vec<(Key, Arrangement)>,
+    arrangement: Arrangement,
     per_target: bool,
     is_typing: bool,
     shows_help: bool,
@@ -92,8 +82,8 @@ impl Top {
             has_ended: false,
             span: SPANS[0],
             pane: None,
-            trail: Vec::new(),
-            place: Place::default(),
+            entered: Vec::new(),
+            arrangement: Arrangement::default(),
             per_target: false,
             is_typing: false,
             shows_help: false,
@@ -110,7 +100,7 @@ impl Top {
         }
     }
 
-    /// Whether more of the capture must be read to show the place that was asked for.
+    /// Whether more of the capture must be read to show the interval that was asked for.
     pub fn wants_more(&self) -> bool {
         !self.is_live && !self.has_ended && self.position >= self.history.count()
     }
@@ -137,13 +127,13 @@ impl Top {
 
     fn type_filter(&mut self, code: KeyCode) {
         match code {
-            KeyCode::Char(character) => self.place.filter.push(character),
-            KeyCode::Backspace => drop(self.place.filter.pop()),
-            KeyCode::Esc => self.place.filter.clear(),
+            KeyCode::Char(character) => self.arrangement.filter.push(character),
+            KeyCode::Backspace => drop(self.arrangement.filter.pop()),
+            KeyCode::Esc => self.arrangement.filter.clear(),
             _ => {}
         }
         self.is_typing = !matches!(code, KeyCode::Enter | KeyCode::Esc);
-        (self.place.row, self.place.chosen) = (0, None);
+        (self.arrangement.row, self.arrangement.chosen) = (0, None);
     }
 
     fn command(&mut self, code: KeyCode) {
@@ -164,18 +154,18 @@ impl Top {
             KeyCode::Char('/') => self.is_typing = true,
             KeyCode::Char('s') => self.sort(1),
             KeyCode::Char('S') => self.sort(-1),
-            KeyCode::Char('r') => self.place.order.is_reversed ^= true,
+            KeyCode::Char('r') => self.arrangement.is_reversed ^= true,
             KeyCode::Char('>' | '.') => {
-                self.place.shift =
-                    (self.place.shift + 1).min(self.sheet().grid.headings.len().saturating_sub(2));
+                let most = self.sheet().table.headings.len().saturating_sub(2);
+                self.arrangement.shift = most.min(self.arrangement.shift + 1);
             }
-            KeyCode::Char('<' | ',') => self.place.shift = self.place.shift.saturating_sub(1),
+            KeyCode::Char('<' | ',') => {
+                self.arrangement.shift = self.arrangement.shift.saturating_sub(1)
+            }
             KeyCode::Char('t') => self.per_target ^= true,
             KeyCode::Char('w') => {
-                self.span = SPANS
-                    .into_iter()
-                    .find(|it| *it > self.span)
-                    .unwrap_or(SPANS[0])
+                let wider = SPANS.into_iter().find(|it| *it > self.span);
+                self.span = wider.unwrap_or(SPANS[0]);
             }
             KeyCode::Char(' ') => {
                 self.is_paused ^= true;
@@ -183,8 +173,8 @@ impl Top {
             }
             KeyCode::Right => self.seek(1),
             KeyCode::Left => self.seek(-1),
-            KeyCode::Char(']') => self.seek(LEAP),
-            KeyCode::Char('[') => self.seek(-LEAP),
+            KeyCode::Char(']') => self.seek(LONG_STEP),
+            KeyCode::Char('[') => self.seek(-LONG_STEP),
             KeyCode::End => self.seek(isize::MAX),
             KeyCode::Home => self.seek(isize::MIN),
             _ => {}
@@ -193,43 +183,45 @@ impl Top {
 
     fn open(&mut self, number: usize) {
         self.pane = Some(Pane::ALL[number].0);
-        self.trail.clear();
-        self.place = Place::default();
+        self.entered.clear();
+        self.arrangement = Arrangement::default();
     }
 
     fn select(&mut self, rows: isize) {
         let sheet = self.sheet();
-        let row = sheet.selected(&self.place).saturating_add_signed(rows);
-        self.place.row = row.min(sheet.grid.rows.len().saturating_sub(1));
-        self.place.chosen = sheet.links.get(self.place.row).cloned();
+        let row = sheet
+            .selected(&self.arrangement)
+            .saturating_add_signed(rows);
+        self.arrangement.row = row.min(sheet.last_row());
+        self.arrangement.chosen = sheet.link(self.arrangement.row).cloned();
     }
 
     fn enter(&mut self) {
         self.select(0);
-        if let Some(key) = self.place.chosen.clone() {
+        if let Some(key) = self.arrangement.chosen.clone() {
             self.pane = Some(self.pane());
-            self.trail.push((key, std::mem::take(&mut self.place)));
+            self.entered
+                .push((key, std::mem::take(&mut self.arrangement)));
         }
     }
 
     fn back(&mut self) {
-        if !self.place.filter.is_empty() {
-            self.place.filter.clear();
-        } else if let Some((_, place)) = self.trail.pop() {
-            self.place = place;
+        if !self.arrangement.filter.is_empty() {
+            self.arrangement.filter.clear();
+        } else if let Some((_, arrangement)) = self.entered.pop() {
+            self.arrangement = arrangement;
         }
     }
 
     /// Past the last column comes the table's own order again.
     fn sort(&mut self, columns: isize) {
-        let headings = self.sheet().grid.headings;
-        let order = &mut self.place.order;
-        let now = headings
-            .iter()
-            .position(|it| Some(&it.0) == order.heading.as_ref());
-        let now = now.unwrap_or(headings.len()) as isize;
-        let next = (now + columns).rem_euclid(headings.len() as isize + 1);
-        order.heading = headings.get(next as usize).map(|it| it.0.clone());
+        let sheet = self.sheet();
+        let headings = &sheet.table.headings;
+        let now = sheet
+            .sorted_column(&self.arrangement)
+            .unwrap_or(headings.len());
+        let next = (now as isize + columns).rem_euclid(headings.len() as isize + 1);
+        self.arrangement.sorted_by = headings.get(next as usize).map(|it| it.name.clone());
     }
 
     fn seek(&mut self, intervals: isize) {
@@ -251,44 +243,31 @@ impl Top {
     }
 
     /// The last `most` entries up to the one that is shown.
-    fn entries(&self, most: usize) -> Vec<&Entry> {
-        let end = self.shown() + 1 - self.history.forgotten;
-        let entries = self.history.entries.iter().take(end);
-        entries.skip(end.saturating_sub(most)).collect()
+    fn entries(&self, most: usize) -> impl DoubleEndedIterator<Item = &HistoryEntry> {
+        self.history.until(self.shown(), most)
     }
 
-    fn entry(&self) -> Option<&Entry> {
-        self.history
-            .entries
-            .get(self.shown() - self.history.forgotten)
+    fn entry(&self) -> Option<&HistoryEntry> {
+        self.entries(1).next()
     }
 
     /// Where nothing is traced, as on a server, the native counters come first.
     fn pane(&self) -> Pane {
-        let by_itself = |entry: &Entry| {
-            let is_traced = entry
-                .moment
-                .report
-                .captures
-                .iter()
-                .any(|it| !it.traced.is_empty());
-            let is_server = |block: &crate::counters::Block| {
-                block.subject.source == crate::counters::source::JOB_STATS
-            };
-            match () {
-                () if is_traced || !entry.moment.interval.rows.is_empty() => Pane::Jobs,
-                () if entry.counters.blocks().any(is_server) => Pane::JobStats,
-                () if !entry.counters.ceph.is_empty() => Pane::Ceph,
-                () if !entry.counters.changes.is_empty() => Pane::Counters,
-                () => Pane::Jobs,
-            }
-        };
-        self.pane
-            .or(self.entry().map(by_itself))
-            .unwrap_or(Pane::Jobs)
+        let untraced = self.entry().filter(|entry| !entry.is_traced());
+        match (self.pane, untraced.map(|entry| &entry.counters)) {
+            (Some(chosen), _) => chosen,
+            (_, Some(counters)) if counters.job_change().is_some() => Pane::JobStats,
+            (_, Some(counters)) if counters.client_totals().next().is_some() => Pane::Clients,
+            (_, Some(counters)) if !counters.changes.is_empty() => Pane::Counters,
+            _ => Pane::Jobs,
+        }
+    }
+
+    fn time(&self, time_ns: u64) -> String {
+        units::time(time_ns, &self.zone, facts::TIME)
     }
 
     fn sheet(&self) -> Sheet {
-        panes::sheet(self).arranged(&self.place)
+        panes::sheet(self).arranged(&self.arrangement)
     }
 }

@@ -1,71 +1,71 @@
-//! The contents of a pane, and their sorting and filtering.
+//! The contents of a pane, sorted and filtered as the reader asks.
 
-use super::Place;
 use crate::analysis::Key;
-use crate::view::grid::{Grid, magnitude};
-use crate::view::table::Align;
+use crate::view::table::CellTable;
 
-#[derive(Default)]
 pub struct Sheet {
     pub title: String,
     /// Without headings, each row is a paragraph.
-    pub grid: Grid,
-    /// For each row, what Enter leads into; or none at all.
+    pub table: CellTable,
+    /// For each item of the table, what Enter leads into. Empty if it leads nowhere.
     pub links: Vec<Key>,
     /// Said in place of no rows.
     pub if_empty: String,
 }
 
+/// How the reader has arranged one table.
 #[derive(Default)]
-pub struct Order {
-    /// None: the table's own order.
-    pub heading: Option<String>,
+pub struct Arrangement {
+    pub row: usize,
+    /// Once a row is chosen, the selection follows it as the order changes.
+    pub chosen: Option<Key>,
+    /// A column's heading, or `None` for the table's own order.
+    pub sorted_by: Option<String>,
     pub is_reversed: bool,
+    pub filter: String,
+    /// How many columns are scrolled out to the left.
+    pub shift: usize,
 }
 
 impl Sheet {
-    pub fn arranged(mut self, place: &Place) -> Self {
-        let (rows, wanted) = (&self.grid.rows, place.filter.to_lowercase());
-        let matches = |at: &usize| {
-            rows[*at]
-                .iter()
-                .any(|cell| cell.to_lowercase().contains(&wanted))
-        };
-        let mut kept: Vec<_> = (0..rows.len()).filter(matches).collect();
-        if kept.len() < rows.len() {
+    pub fn new(title: impl Into<String>, table: CellTable, if_empty: &str) -> Self {
+        Self {
+            title: title.into(),
+            table,
+            links: Vec::new(),
+            if_empty: if_empty.to_owned(),
+        }
+    }
+
+    pub fn arranged(mut self, arrangement: &Arrangement) -> Self {
+        if !arrangement.filter.is_empty() && !self.table.rows.is_empty() {
+            self.table.filter(&arrangement.filter);
             self.if_empty = "No row matches the filter; Esc clears it.".to_owned();
         }
-        let mut headings = self.grid.headings.iter().enumerate();
-        match headings.find(|(_, it)| Some(&it.0) == place.order.heading.as_ref()) {
-            Some((column, (_, Align::Right))) => {
-                let amount = |row: &Vec<String>| magnitude(&row[column]).unwrap_or(f64::MIN);
-                let amounts: Vec<_> = rows.iter().map(amount).collect();
-                kept.sort_by(|a, b| amounts[*b].total_cmp(&amounts[*a]));
-            }
-            Some((column, (_, Align::Left))) => {
-                kept.sort_by_key(|at| (rows[*at][column].parse::<u64>().ok(), &rows[*at][column]));
-            }
-            None => {}
+        if let Some(column) = self.sorted_column(arrangement) {
+            self.table.sort(column);
         }
-        if place.order.is_reversed {
-            kept.reverse();
+        if arrangement.is_reversed {
+            self.table.rows.reverse();
         }
-        self.links = kept
-            .iter()
-            .filter_map(|at| self.links.get(*at).cloned())
-            .collect();
-        let rows = kept
-            .iter()
-            .map(|at| std::mem::take(&mut self.grid.rows[*at]));
-        self.grid.rows = rows.collect();
         self
     }
 
-    pub fn selected(&self, place: &Place) -> usize {
-        let chosen = self
-            .links
-            .iter()
-            .position(|key| Some(key) == place.chosen.as_ref());
-        chosen.unwrap_or(place.row.min(self.grid.rows.len().saturating_sub(1)))
+    pub fn sorted_column(&self, arrangement: &Arrangement) -> Option<usize> {
+        self.table.column(arrangement.sorted_by.as_ref()?)
+    }
+
+    pub fn link(&self, row: usize) -> Option<&Key> {
+        self.links.get(self.table.rows.get(row)?.item)
+    }
+
+    pub fn last_row(&self) -> usize {
+        self.table.rows.len().saturating_sub(1)
+    }
+
+    pub fn selected(&self, arrangement: &Arrangement) -> usize {
+        let find = |key| (0..=self.last_row()).find(|row| self.link(*row) == Some(key));
+        let chosen = arrangement.chosen.as_ref().and_then(find);
+        chosen.unwrap_or(arrangement.row.min(self.last_row()))
     }
 }

@@ -179,11 +179,12 @@ fn the_figures_are_those_of_the_report() {
     let (sheet, report) = (top.sheet(), reporter.report());
     assert!(report.rows.len() >= 4);
     for line in report.rows {
-        let row = &sheet.grid.rows[sheet.links.iter().position(|key| *key == line.key).unwrap()];
+        let mut rows = sheet.table.rows.iter();
+        let row = rows.find(|row| sheet.links[row.item] == line.key).unwrap();
         let it = line.figures;
-        let durations = [it.total_ns, it.p50_ns, it.p99_ns, it.max_ns].map(crate::units::duration);
-        assert_eq!([1, 4, 5, 6].map(|at| row[at].clone()), durations);
-        assert_eq!(row[2], crate::units::rate(it.per_second.unwrap()));
+        let durations = [it.total_ns, it.p50_ns, it.p99_ns, it.max_ns].map(units::duration);
+        assert_eq!([1, 4, 5, 6].map(|at| row.cells[at].text()), durations);
+        assert_eq!(row.cells[2].text(), units::rate(it.per_second.unwrap()));
     }
 }
 

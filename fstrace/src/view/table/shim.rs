@@ -1,12 +1,34 @@
-//! A table's cells, for the views that let their reader sort and filter them.
+// SHIM: all of this file, until `view/counters.rs` builds `Columns` of typed cells.
 
-use super::table::Align;
+use super::{Column, Columns};
+pub use crate::view::paragraph::write_paragraph;
 
-#[derive(Clone, Default)]
-pub struct Grid {
-    pub headings: Vec<(String, Align)>,
-    /// Safe to show.
-    pub rows: Vec<Vec<String>>,
+impl<'a, T: 'a> Column<'a, T> {
+    pub fn left(name: &str, cell: impl Fn(&T) -> String + 'a) -> Self {
+        Columns::new().left(name, cell).0.remove(0)
+    }
+
+    pub fn right(name: &str, cell: impl Fn(&T) -> String + 'a) -> Self {
+        let figure = move |item: &T| {
+            let text = cell(item);
+            match magnitude(&text) {
+                Some(amount) => super::CellValue::Worded(amount, text),
+                None => text.into(),
+            }
+        };
+        Columns::new().right(name, figure).0.remove(0)
+    }
+
+    pub fn optional(mut self) -> Self {
+        self.is_optional = true;
+        self
+    }
+}
+
+impl<'a, T> From<Vec<Column<'a, T>>> for Columns<'a, T> {
+    fn from(columns: Vec<Column<'a, T>>) -> Self {
+        Self(columns)
+    }
 }
 
 /// The amount that a cell begins with, in a unit that lets the cells of a column be compared.

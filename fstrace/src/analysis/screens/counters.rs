@@ -1,0 +1,76 @@
+//! Takes native counters, and chooses and orders the rows that a table of them shows.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::analysis::{JOBS_LISTED, JobJoin, Native, Seen, Side, lists_jobs};
+use crate::counters::source;
+use crate::model::{Counter, CounterRow, Span};
+
+/// One line of the join of clients and servers.
+pub struct JoinLine<'a> {
+    pub job: &'a JobJoin,
+    /// `None` for the job's totals.
+    pub op: Option<&'a str>,
+    pub client: Option<&'a Side>,
+    pub servers: Option<&'a Side>,
+}
+
+impl JobJoin {
+    /// The totals, and if both sides saw the job, its operations with the costliest first.
+    pub fn lines(&self) -> Vec<JoinLine<'_>> {
+        let ops = self.ops.iter();
+        let ops = ops.filter(|it| it.client.is_some() && self.seen == Seen::Both);
+        let ops = ops.map(|it| (Some(it.op), &it.client, &it.servers));
+        let all = [(None, &self.client, &self.servers)].into_iter().chain(ops);
+        let mut lines = Vec::from_iter(all.map(|(op, client, servers)| JoinLine {
+            job: self,
+            op,
+            client: client.as_ref(),
+            servers: servers.as_ref(),
+        }));
+        lines[1..].sort_by_key(|line| Reverse(line.client.map(|side| side.total_ns)));
+        lines
+    }
+}
+
+impl Native {
+    /// From the first to the last reading of the servers in the join, if captures give them.
+    pub fn servers_span(&self) -> Option<Span> {
+        let sides = self.join.iter().filter_map(|row| row.servers.as_ref());
+        Some(Span {
+            start_ns: sides.clone().filter_map(|side| side.start_ns).min()?,
+            end_ns: sides.filter_map(|side| side.end_ns).max()?,
+        })
+    }
+
+    /// Every counter and gauge, by source.
+    pub fn counters_by_source(&self) -> BTreeMap<&str, Vec<CounterRow>> {
+        by_source(self.stats_summaries.iter().chain(&self.stats))
+    }
+
+    /// By source, the counters that tell more than the join and the cross-check do. No gauges.
+    pub fn counters_not_shown_elsewhere(&self) -> BTreeMap<&str, Vec<CounterRow>> {
+        let is_shown = |row: &CounterRow| match row.source.as_str() {
+            source if lists_jobs(source) => !self.join.is_empty(),
+            source::LLITE => !self.cross_check.is_empty(),
+            _ => false,
+        };
+        let is_counter = |row: &CounterRow| row.count.or(row.sum).is_some() || row.mean.is_some();
+        let rows = self.stats.iter().chain(&self.stats_summaries);
+        by_source(rows.filter(|row| is_counter(row) && !is_shown(row)))
+    }
+}
+
+/// By the time spent, and then by the count. A series is here with its totals, not its buckets.
+fn by_source<'a>(rows: impl Iterator<Item = &'a CounterRow>) -> BTreeMap<&'a str, Vec<CounterRow>> {
+    let mut sources = BTreeMap::<&str, Vec<_>>::new();
+    for row in rows.filter(|row| row.time.is_none() && row.name != JOBS_LISTED) {
+        sources.entry(&row.source).or_default().push(row.clone());
+    }
+    let time = |row: &CounterRow| row.sum.filter(|_| row.unit.as_deref() == Some(Counter::NS));
+    for rows in sources.values_mut() {
+        rows.sort_by_key(|row| Reverse((time(row), row.count)));
+    }
+    sources
+}

@@ -1,0 +1,63 @@
+//! Takes a histogram's fine buckets, and sums them into the coarse bands that a view draws.
+
+use std::collections::BTreeMap;
+
+use crate::analysis::{Line, Tally};
+use crate::model::grow;
+
+/// The rows of a heat map for each doubling of latency.
+pub const BANDS_PER_DOUBLING: f64 = 2.0;
+
+/// One bar of a histogram: the calls whose latency lies between two powers of two.
+pub struct Doubling {
+    pub from_ns: u64,
+    pub below_ns: u64,
+    pub count: u64,
+    /// The count of the histogram's highest bar.
+    highest: u64,
+}
+
+impl Doubling {
+    /// Where the highest bar is `longest`. A single call is enough to show.
+    pub fn bar_length(&self, longest: usize) -> usize {
+        (u128::from(self.count) * longest as u128).div_ceil(self.highest.max(1).into()) as usize
+    }
+}
+
+impl Line {
+    /// The bars of its histogram, with the empty ones between.
+    pub fn doublings(&self) -> Vec<Doubling> {
+        let buckets = self.buckets.iter().flatten().copied();
+        let counts = sum_by_band(buckets, |low_ns, _| low_ns.max(1).ilog2());
+        let (Some(&first), Some(&last)) = (counts.keys().next(), counts.keys().next_back()) else {
+            return Vec::new();
+        };
+        let doubling = |power: u32| Doubling {
+            from_ns: if power == 0 { 0 } else { 1 << power },
+            below_ns: (1_u64 << power).saturating_mul(2),
+            count: counts.get(&power).copied().unwrap_or(0),
+            highest: counts.values().copied().fold(0, u64::max),
+        };
+        (first..=last).map(doubling).collect()
+    }
+}
+
+impl Tally {
+    /// The calls in each row of a heat map.
+    pub fn heat_bands(&self) -> BTreeMap<u32, u64> {
+        sum_by_band(self.buckets(), |low_ns, high_ns| {
+            ((low_ns.midpoint(high_ns).max(1) as f64).log2() * BANDS_PER_DOUBLING) as u32
+        })
+    }
+}
+
+fn sum_by_band(
+    buckets: impl IntoIterator<Item = [u64; 3]>,
+    band: fn(u64, u64) -> u32,
+) -> BTreeMap<u32, u64> {
+    let mut counts = BTreeMap::<u32, u64>::new();
+    for [low_ns, high_ns, count] in buckets {
+        grow(counts.entry(band(low_ns, high_ns)).or_default(), count);
+    }
+    counts
+}

@@ -1,0 +1,54 @@
+//! Takes a report, and words what it covers: the phrases that the text, the page and `top` share.
+//! A phrase is empty where there is nothing to tell, and not yet safe to show.
+
+use std::collections::BTreeSet;
+
+use jiff::tz::TimeZone;
+
+use crate::analysis::{Query, Report};
+use crate::units;
+
+pub const NO_PROBE: &str = "No probe was attached; `fstrace doctor` on the node tells why.";
+
+/// The `strftime` formats of a time of day, alone and with its date.
+pub const TIME: &str = "%H:%M:%S";
+pub const DATE_AND_TIME: &str = "%Y-%m-%d %H:%M:%S";
+
+/// Lists the distinct items that are not empty, in order.
+pub fn distinct(items: impl IntoIterator<Item = String>, most: usize) -> String {
+    let items: BTreeSet<_> = items.into_iter().filter(|item| !item.is_empty()).collect();
+    units::listed(&Vec::from_iter(items), most)
+}
+
+pub fn period(start_ns: u64, length_ns: u64, zone: &TimeZone) -> String {
+    let start = units::time(start_ns, zone, "%Y-%m-%d %H:%M:%S %Z");
+    format!("{} from {start}", units::duration(length_ns))
+}
+
+pub fn mounts(report: &Report) -> String {
+    let mounts = report.captures.iter().flat_map(|capture| &capture.mounts);
+    let names = mounts.map(|mount| {
+        let name = mount.path.as_deref().or(mount.source.as_deref());
+        format!("{} ({})", name.unwrap_or("a hidden mount"), mount.fs)
+    });
+    distinct(names, 8)
+}
+
+/// Such as `ceph vfs`.
+pub fn traced_layers(report: &Report) -> Vec<String> {
+    let traced = report.captures.iter().flat_map(|capture| &capture.traced);
+    traced.map(|it| format!("{} {}", it.fs, it.layer)).collect()
+}
+
+/// The filters that the captures were recorded with.
+pub fn recorded_only(report: &Report) -> String {
+    distinct(report.captures.iter().map(|it| it.filters.join(" ")), 8)
+}
+
+pub fn nothing_seen(query: &Query) -> String {
+    let matching = match query.filter.flags().is_empty() {
+        true => "",
+        false => " that matches the filters",
+    };
+    format!("Nothing was seen: no traced call{matching} ended in this time.")
+}

@@ -1,0 +1,36 @@
+//! Writes sentences for a terminal.
+
+use std::io::{self, Write};
+
+use unicode_width::UnicodeWidthStr;
+
+use crate::escape::safe;
+use crate::units;
+
+/// Writes `text` in lines of at most 100 columns, after `lead` and then as far indented.
+pub fn write_paragraph(out: &mut dyn Write, lead: &str, text: &str) -> io::Result<()> {
+    let indent = lead.width();
+    let mut column = indent;
+    write!(out, "{lead}")?;
+    for (index, word) in safe(text).split(' ').enumerate() {
+        if index > 0 && column + 1 + word.width() > 100 {
+            write!(out, "\n{:indent$}", "")?;
+            column = indent;
+        } else if index > 0 {
+            write!(out, " ")?;
+            column += 1;
+        }
+        write!(out, "{word}")?;
+        column += word.width();
+    }
+    writeln!(out)
+}
+
+/// Says how many of `thing` were left out by `--top`, if any were.
+pub fn write_omitted(out: &mut dyn Write, omitted: usize, thing: &str) -> io::Result<()> {
+    if omitted == 0 {
+        return Ok(());
+    }
+    let more = units::counted(omitted as u64, &format!("more {thing}"));
+    writeln!(out, "and {more} beyond --top")
+}
