@@ -122,7 +122,6 @@ fn is_nested(context: &ProbeContext, thread: &mut Thread) -> bool {
     if frame.on_entry(constant!(PROBE.id), position, armed) == Verdict::Nested {
         return true;
     }
-
     thread::write_off(frame);
     false
 }

@@ -9,6 +9,7 @@ use fstrace_common::identity::VARIABLE_NAME_BYTES;
 use super::duration;
 use super::filter::FilterArgs;
 use super::sources::SourceArgs;
+use crate::fs;
 use crate::kernel::Pool;
 use crate::live::{self, Waiting};
 use crate::model::Filter;
@@ -67,7 +68,8 @@ impl LiveArgs {
 
     pub fn settings(&self, filter: Filter, interval: Duration) -> live::Settings {
         let trace = trace::TraceSettings {
-            clients: crate::fs::tracing::clients(),
+            clients: fs::tracing::clients(),
+            is_file_lock: fs::diagnosis::is_file_lock,
             filter,
             probes: self.probes,
             daemon_hook: self.gluster_hook,
@@ -100,14 +102,4 @@ pub fn variable_name(text: &str) -> Result<String, String> {
     Err(format!(
         "give a variable's name alone, such as RUN_ID, of under {VARIABLE_NAME_BYTES} bytes"
     ))
-}
-
-/// Runs a live command. It returns without waiting for work that hangs.
-pub fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    let result = runtime.block_on(command);
-    runtime.shutdown_background();
-    result
 }

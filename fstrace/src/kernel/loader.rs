@@ -77,7 +77,7 @@ impl AsFd for Program {
     }
 }
 
-pub struct Loader {
+pub struct ProbeLoader {
     object: ProbeObject,
     /// In the order of the object's maps.
     maps: Vec<MapData>,
@@ -86,7 +86,7 @@ pub struct Loader {
     logger: std::cell::RefCell<Option<aya_log::EbpfLogger<&'static dyn log::Log>>>,
 }
 
-impl Loader {
+impl ProbeLoader {
     /// Under `-vv` it takes the build of the probes that has diagnostics.
     pub fn new(settings: &Settings, max_cells: u32) -> Result<Self> {
         let diagnostics = log::log_enabled!(log::Level::Debug);

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 /// Those of a kernel's functions that were asked for.
 #[derive(Default)]
@@ -54,16 +54,6 @@ pub struct KernelFunction<'a> {
     pub address: Option<u64>,
     /// The address is that of an instruction within it, for which its name cannot stand.
     pub is_within: bool,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Lookup<'a> {
-    Found(KernelFunction<'a>),
-    /// The compiler left only a copy, whose arguments may have moved.
-    Cloned {
-        suffix: &'a str,
-    },
-    Absent,
 }
 
 impl Symbols {
@@ -125,23 +115,31 @@ impl Symbols {
         })
     }
 
-    pub fn find(&self, name: &'static str, module: &str) -> Lookup<'_> {
-        let candidates = || self.named(name, module);
-        if let Some(symbol) = candidates().find(|it| it.suffix.is_none()) {
-            return Lookup::Found(KernelFunction {
-                name,
-                module: symbol.module.as_deref(),
-                address: Some(symbol.address).filter(|address| *address != 0),
-                is_within: false,
-            });
+    /// Whether the kernel itself has the function, or a copy of it.
+    pub fn has(&self, name: &'static str) -> bool {
+        !matches!(self.find(&[name], ""), Ok(None))
+    }
+
+    /// The first of `names` that exists. Nothing if none does, and an error if the compiler left
+    /// only a copy.
+    pub fn find(&self, names: &[&'static str], module: &str) -> Result<Option<KernelFunction<'_>>> {
+        for &name in names {
+            if let Some(symbol) = self.named(name, module).find(|it| it.suffix.is_none()) {
+                return Ok(Some(KernelFunction {
+                    name,
+                    module: symbol.module.as_deref(),
+                    address: Some(symbol.address).filter(|address| *address != 0),
+                    is_within: false,
+                }));
+            }
+            let mut suffixes = self
+                .named(name, module)
+                .filter_map(|it| it.suffix.as_deref());
+            // A cold part is a piece of a function, not a copy of it.
+            if let Some(suffix) = suffixes.find(|it| !it.contains("cold")) {
+                bail!("the compiler left only {name}.{suffix}, whose arguments may have moved");
+            }
         }
-        // A cold part is a piece of a function, not a copy of it.
-        candidates()
-            .find_map(|it| {
-                it.suffix
-                    .as_deref()
-                    .filter(|suffix| !suffix.contains("cold"))
-            })
-            .map_or(Lookup::Absent, |suffix| Lookup::Cloned { suffix })
+        Ok(None)
     }
 }

@@ -77,18 +77,15 @@ pub fn load_program(load: &ProgramLoad, log: &mut [u8]) -> io::Result<OwnedFd> {
         program.log_buf = log.as_mut_ptr() as u64;
     }
     // A signal interrupts the verifier.
-    const TRIES: usize = 5;
-    let again =
-        |result: &io::Result<_>| matches!(result, Err(e) if e.raw_os_error() == Some(libc::EAGAIN));
-    // SAFETY: the instructions, licence and log outlive the call, which returns a descriptor.
-    let mut load = || unsafe { bpf(bpf_cmd::BPF_PROG_LOAD, &mut attributes).map(|fd| owned(fd)) };
-    let mut result = load();
-    for _ in 1..TRIES {
-        if again(&result) {
-            result = load();
+    let mut retries = 0..4;
+    loop {
+        // SAFETY: the instructions, licence and log outlive the call, which returns a descriptor.
+        match unsafe { bpf(bpf_cmd::BPF_PROG_LOAD, &mut attributes).map(|fd| owned(fd)) } {
+            Err(error)
+                if error.raw_os_error() == Some(libc::EAGAIN) && retries.next().is_some() => {}
+            result => return result,
         }
     }
-    result
 }
 
 /// Attaches to the raw tracepoint `name`, or without one to what the program was loaded for.

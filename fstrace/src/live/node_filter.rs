@@ -147,7 +147,6 @@ impl NodeFilter {
                 }
                 Location::Untraced { kind, mount_point } => {
                     let is_taken = mount_point == name && kind != "autofs";
-
                     let why = format!(
                         "it is on {kind} (mounted at {}), which is not supported: only client \
                          mounts of Lustre, CephFS and GlusterFS are traced",

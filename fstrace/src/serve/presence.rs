@@ -129,7 +129,6 @@ impl Presence {
         }
         let needs_environments = doubted.any(|(key, _)| key.claimed_by.is_some());
         let variables = needs_environments.then(|| self.job_variables.clone());
-
         // Without a thread there is no answer, and it is asked again.
         self.answer = Some(bounded::spawn(move || job_processes(variables)));
     }

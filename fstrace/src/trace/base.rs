@@ -3,9 +3,9 @@
 
 use anyhow::Result;
 
-use crate::kernel::{Hook, Link, Loader, ProgramName, ProgramSpec};
+use crate::kernel::{Hook, Link, ProbeLoader, ProgramName, ProgramSpec};
 
-pub fn attach(loader: &Loader) -> Result<Vec<Link>> {
+pub fn attach(loader: &ProbeLoader) -> Result<Vec<Link>> {
     let spec = ProgramSpec::default();
     let load = |name| loader.load(name, Hook::RawTracepoint, &spec);
     loader.set_scanner(&load(ProgramName::ScanEnvironment)?)?;

@@ -11,13 +11,14 @@ use super::daemons::Daemon;
 use super::identity::client_job::JobIdRule;
 use super::mounts::mountinfo::MountLine;
 use super::probes::table::{ProbeTable, Protocol};
+
 use crate::model::{FileSystem, Text};
 
 /// Begin with [`Client::new`], and set only what differs.
 pub struct Client {
     pub fs: FileSystem,
-    /// The name of its `file_system_type`, such as `fuse`.
-    pub fs_type: &'static str,
+    /// The names of its `file_system_type`s, such as `fuse`.
+    pub fs_types: &'static [&'static str],
     /// Where other file systems share that type and its functions, the subtype of its mounts. It
     /// has at most 15 bytes.
     pub subtype: Option<&'static str>,
@@ -50,10 +51,14 @@ pub struct ServerMounts {
 }
 
 impl Client {
-    pub const fn new(fs: FileSystem, fs_type: &'static str, probes: &'static ProbeTable) -> Self {
+    pub const fn new(
+        fs: FileSystem,
+        fs_types: &'static [&'static str],
+        probes: &'static ProbeTable,
+    ) -> Self {
         Self {
             fs,
-            fs_type,
+            fs_types,
             subtype: None,
             magic: None,
             server_mounts: None,
@@ -74,7 +79,9 @@ impl Client {
                 .split(',')
                 .any(|it| it.starts_with(servers.option))
         });
-        fs_type.unwrap_or(line.kind) == self.fs_type && subtype == self.subtype && !is_server
+        self.fs_types.contains(&fs_type.unwrap_or(line.kind))
+            && subtype == self.subtype
+            && !is_server
     }
 
     /// The kernel protocol that the probes count under the number `layer`.
@@ -127,5 +134,32 @@ impl PartialEq for ClientRef {
 impl fmt::Debug for ClientRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.fs.fmt(f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::mounts::mountinfo;
+
+    #[test]
+    fn a_client_needs_only_its_types_and_probes_and_the_table_has_room_for_32() {
+        const PROBES: ProbeTable = ProbeTable {
+            module: "nfs",
+            functions: &[],
+            slow_paths: &[],
+            protocols: &[],
+        };
+        static OTHER: Client = Client::new(FileSystem::new("other").unwrap(), &["other"], &PROBES);
+        static NFS: Client =
+            Client::new(FileSystem::new("nfs").unwrap(), &["nfs", "nfs4"], &PROBES);
+        let clients: Clients = ClientRef::table([&OTHER; 31].into_iter().chain([&NFS])).leak();
+        let lines = "1 0 8:1 / / rw - xfs sda rw\n2 1 0:3 / /home rw - nfs4 nas:/home rw";
+        let [place] = &mountinfo::parse(lines, clients)[..] else {
+            panic!("only /home is a client's mount");
+        };
+        assert_eq!((place.client.fs, place.client.kind), (NFS.fs, 31));
+        let id = mount::new(u64::MAX, 0, place.client.kind);
+        assert_eq!(ClientRef::of_mount(clients, id), place.client);
     }
 }

@@ -13,7 +13,7 @@ use super::journal::{Journal, ProbeReport};
 use super::mounts::{KnownMount, Mounts};
 use super::probes::{Attached, ProbeTools};
 use super::settings::{HookChoice, TraceSettings};
-use crate::kernel::{Link, Loader, Maps, procfs};
+use crate::kernel::{Link, Maps, ProbeLoader, procfs};
 use crate::model::{EventKind, Layer, Mechanism, Op, ProbeStatus, Text};
 
 /// A kind of process that answers the kernel's requests for a mount.
@@ -49,7 +49,7 @@ pub trait Daemon: Sync {
 pub struct DaemonProtocol {
     pub request_name: fn(u16) -> Option<&'static str>,
     /// Attaches uprobes.
-    pub attach: fn(&Loader, u32) -> Result<Vec<Link>>,
+    pub attach: fn(&ProbeLoader, u32) -> Result<Vec<Link>>,
     /// The names that users know the servers by, under those that the probes read.
     pub server_names: fn(u32) -> HashMap<Text, Text>,
 }
@@ -336,7 +336,7 @@ impl ServedMount {
     }
 
     fn program(&self) -> &'static str {
-        self.client.subtype.unwrap_or(self.client.fs_type)
+        self.client.subtype.unwrap_or(self.daemon.title())
     }
 
     /// A daemon's probes are named after its mount, which has only one daemon.

@@ -1,4 +1,4 @@
-//! Detaches probes beside the tracer, as that takes the kernel seconds.
+//! Detaches probes on other threads, as that takes the kernel seconds.
 
 use crate::bounded::{self, Answer};
 use crate::kernel::Link;

@@ -5,23 +5,17 @@ mod attach_gaps;
 mod backoff;
 mod base;
 pub mod blocked;
-
 pub mod client;
 mod clock;
 pub mod daemons;
 mod detacher;
 mod drain;
-
 pub mod identity;
 mod journal;
-
 pub mod mounts;
 pub mod operation;
-
 pub mod probes;
-
 pub mod settings;
-
 pub mod stalled;
 mod tracer;
 
@@ -30,6 +24,8 @@ pub use clock::Clock;
 pub use identity::{Account, job_processes, process_of, running_owners, user_exists};
 pub use journal::{Journal, wall_ns};
 pub use mounts::locate::{Location, MountTable};
-pub use settings::TraceSettings as Settings;
 pub use settings::{HookChoice, ProbeChoice, TraceSettings};
-pub use tracer::Tracer; // SHIM
+pub use tracer::Tracer;
+
+// SHIM
+pub type Settings = TraceSettings;

@@ -4,9 +4,9 @@ use fstrace_common::count::{Call, MISSING, layer};
 use nix::errno::Errno;
 
 use super::client::Client;
-use crate::model::{Layer, Op, Outcome, Text};
+use crate::model::{Layer, Op, Operation, Outcome, Text};
 
-/// An operation of the `vfs` or `wait` layer, as its place in the model's lists of names.
+/// An operation of the `vfs` or `wait` layer, as its place in the model's tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OpCode(pub u16);
 
@@ -24,11 +24,11 @@ impl OpCode {
     }
 
     const fn name(self) -> Option<&'static str> {
-        let (index, files) = (self.0 as usize, Op::FILE_OPERATIONS.len());
+        let (index, files) = (self.0 as usize, Operation::ON_FILES.len());
         if index < files {
-            Some(Op::FILE_OPERATIONS[index])
-        } else if index - files < Op::WAITS.len() {
-            Some(Op::WAITS[index - files])
+            Some(Operation::ON_FILES[index].name)
+        } else if index - files < Operation::WAITS.len() {
+            Some(Operation::WAITS[index - files].name)
         } else {
             None
         }

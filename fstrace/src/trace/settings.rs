@@ -6,11 +6,13 @@ use clap::ValueEnum;
 
 use super::client::Clients;
 use super::probes::table::Function;
-use crate::model::{Filter, Layer};
+use crate::model::{Filter, Layer, Op};
 
 #[derive(Clone, Debug)]
 pub struct TraceSettings {
     pub clients: Clients,
+    /// Whether a call waits for another program's file lock, in any protocol's words.
+    pub is_file_lock: fn(&Op) -> bool,
     /// Decides what is probed. Rows that it rejects are still given.
     pub filter: Filter,
     pub probes: ProbeChoice,

@@ -16,25 +16,25 @@ use super::clock::Clock;
 use super::daemons::Daemons;
 use super::detacher::Detacher;
 use super::drain::{
-    Ledger, MissedReturns, NodeState, RowCollector, RunningCallReader, RunningCalls, SlowCalls,
-    StalledWaits, TargetNames, take_left_faults,
+    IntervalCounts, MissedReturns, NodeState, RunningCallReader, RunningCalls, TargetNames,
+    take_left_faults,
 };
 use super::identity::{OwnerResolver, Owners};
 use super::journal::Journal;
 use super::mounts::Mounts;
 use super::probes::{Kallsyms, KernelProbes, ProbeTools};
 use super::settings::TraceSettings;
-use crate::kernel::{self, Btf, Link, Loader, Tracefs, access, monotonic_ns, procfs};
+use crate::kernel::{self, Btf, Link, ProbeLoader, Tracefs, access, monotonic_ns, procfs};
 use crate::model::{InFlight, Interval, Layer, Record, Totals};
 
 /// Within a longer interval the cells are drained this often, so that they do not fill up.
 const DRAIN_EVERY: Duration = Duration::from_millis(1500);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
-/// It stays on the thread that made it. Dropping it detaches everything, and waits for that.
+/// A tracer stays on the thread that made it. Dropping it detaches everything, and waits for that.
 pub struct Tracer {
     settings: TraceSettings,
-    loader: Loader,
+    loader: ProbeLoader,
     tracefs: Result<Tracefs>,
     base: Vec<Link>,
     probes: KernelProbes,
@@ -44,14 +44,12 @@ pub struct Tracer {
     clock: Clock,
     drained: Instant,
     swept: Instant,
-    rows: RowCollector,
-    slow: SlowCalls,
+    counts: IntervalCounts,
     early_slow: Vec<count::SlowCall>,
     running: RunningCallReader,
     blocked: BlockedCallNotes,
     unprobed: UnprobedWaits,
     attach_gaps: AttachGaps,
-    ledger: Ledger,
 }
 
 /// What the probes had when a generation was drained.
@@ -82,7 +80,7 @@ impl Tracer {
             offsets,
         };
 
-        let loader = Loader::new(&constants, settings.max_cells).context(access::REFUSED)?;
+        let loader = ProbeLoader::new(&constants, settings.max_cells).context(access::REFUSED)?;
         let mut maps = loader.maps()?;
         let resolver = OwnerResolver::new(&settings.job_variables, settings.clients);
         resolver.install(&mut maps)?;
@@ -105,13 +103,11 @@ impl Tracer {
             clock: Clock::start(),
             drained: Instant::now(),
             swept: Instant::now(),
-            rows: RowCollector::default(),
-            slow: SlowCalls::default(),
+            counts: IntervalCounts::default(),
             early_slow: Vec::new(),
             blocked: BlockedCallNotes::default(),
-            unprobed: UnprobedWaits::new(),
+            unprobed: UnprobedWaits::new(settings.is_file_lock),
             attach_gaps: AttachGaps::default(),
-            ledger: Ledger::default(),
             settings,
             loader,
             node,
@@ -182,7 +178,8 @@ impl Tracer {
         let (mut interval, in_flight) = self.close_interval(PAUSED)?;
         let mut books = self.node.maps.books()?;
         books.entered += self.node.maps.frames_entered();
-        let totals = std::mem::take(&mut self.ledger).close(&books, in_flight, &mut interval.lost);
+        let totals =
+            std::mem::take(&mut self.counts.ledger).close(&books, in_flight, &mut interval.lost);
         Ok((self.take_records(), interval, totals))
     }
 
@@ -270,7 +267,7 @@ impl Tracer {
         self.early_slow.extend(maps.slow.drain());
         let slow = self.early_slow.extract_if(.., |slow| is_idle(&slow.call));
         let slow = slow.collect();
-        self.ledger.slow += maps.control.slow_calls(idle);
+        self.counts.ledger.slow += maps.control.slow_calls(idle);
         // After the cells, so that each of their owners and mounts is there to be found.
         self.node.owners.collect(maps);
         self.node.follow_mounts(&self.settings.filter);
@@ -278,8 +275,8 @@ impl Tracer {
         let answers = cells.iter().filter(|(call, _)| call.layer == layer::FOP);
         self.unprobed
             .note_answers(answers.map(|(call, _)| call.mount));
-        self.ledger.completed += self.rows.add(cells, &mut self.node);
-        self.slow.add(
+        self.counts.ledger.completed += self.counts.rows.add(cells, &mut self.node);
+        self.counts.slow.add(
             slow,
             self.clock.wall_offset_ns,
             &self.settings.filter,
@@ -301,12 +298,8 @@ impl Tracer {
         let drained = self.drain_and_inspect(next)?;
         let mut interval = self.clock.lap(drained.switched_ns, &mut self.node.journal);
         interval.in_flight = drained.running.calls;
-        interval.rows = self.rows.take();
-        interval.slow = self.slow.take();
-        interval.slow_omitted = self.ledger.new_slow_omitted(interval.slow.len() as u64);
-        interval.lost = self
-            .ledger
-            .new_losses(&drained.books, drained.missed_returns);
+        self.counts
+            .take_into(&mut interval, &drained.books, drained.missed_returns);
         interval.retired = self.node.owners.take_retired();
         Ok((interval, drained.running.count))
     }
@@ -330,12 +323,12 @@ impl Tracer {
         } else {
             switched_ns
         };
-
         let mut running =
             self.running
                 .snapshot(&threads, &requests, end_ns, &self.probes, &mut self.node);
         let (calls, paths) = (&mut running.calls, self.settings.paths);
-        let is_blocked = |call: &InFlight| call.age_ns >= BLOCKED_NS && !call.op.is_file_lock();
+        let is_file_lock = self.settings.is_file_lock;
+        let is_blocked = |call: &InFlight| call.age_ns >= BLOCKED_NS && !is_file_lock(&call.op);
         let has_blocked_calls = calls.iter().any(is_blocked) || !self.unprobed.is_empty();
         self.blocked
             .read_servers(has_blocked_calls, &self.node.mounts);
@@ -343,14 +336,13 @@ impl Tracer {
             self.unprobed.scan(calls, end_ns, &mut self.node);
         }
         let (mut found, ended) = self.unprobed.update(calls, end_ns, paths, &mut self.node);
-        let mut stalled = StalledWaits {
-            rows: &mut self.rows,
-            slow: &mut self.slow,
-            ledger: &mut self.ledger,
-            wall_offset_ns: self.clock.wall_offset_ns,
-        };
         for wait in ended {
-            stalled.add(wait, &self.blocked, &self.settings);
+            self.counts.add_wait(
+                wait,
+                self.clock.wall_offset_ns,
+                &self.blocked,
+                &self.settings,
+            );
         }
         (self.blocked).complete(calls, &mut found, end_ns, paths, &self.node.mounts);
         calls.append(&mut found);
@@ -387,7 +379,7 @@ impl Tracer {
             if can_be_answered {
                 live.push((key.id, request));
             } else if maps.requests.remove(&key) {
-                self.ledger.abandoned += 1;
+                self.counts.ledger.abandoned += 1;
             }
         }
         live

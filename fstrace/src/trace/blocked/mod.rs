@@ -1,5 +1,5 @@
-//! Completes the running calls with the servers and paths that only /proc and the clients' files
-//! know, and remembers those until the calls have ended.
+//! Blocked calls. Takes the running calls, and adds the servers and paths that only /proc and the
+//! clients' files know. It remembers those until the calls have ended.
 
 pub mod servers;
 pub mod silence;
@@ -9,7 +9,7 @@ pub mod unprobed;
 use std::collections::{HashMap, HashSet};
 
 use self::servers::{MountServers, ServerKind};
-use self::silence::{AwaitedServer, Awaits, SilentServers, Wait};
+use self::silence::{AwaitedServer, Awaits, BlockedSince, SilentServers};
 use super::client::Client;
 use super::mounts::Mounts;
 use super::stalled::{self, SleepCount};
@@ -43,7 +43,7 @@ pub struct BlockedCallNote {
     /// The path in its system call, where the probes know no path or only a part.
     pub path: Option<String>,
     path_was_read: bool,
-    suspect: Option<AwaitedServer>,
+    awaited_server: Option<AwaitedServer>,
     sleeps: Option<SleepCount>,
     /// What it can be waiting for, once its stack has been read.
     awaits: Option<Awaits>,
@@ -140,8 +140,8 @@ impl BlockedCallNotes {
             };
             let wait = entry.wait(&mount.client);
             let renew = |it| (self.silences).renew(it, &wait, |server| mount.includes(server));
-            entry.note.suspect = entry.note.suspect.take().and_then(renew);
-            if entry.note.suspect.is_none() && wait.awaits != Awaits::NoServer {
+            entry.note.awaited_server = entry.note.awaited_server.take().and_then(renew);
+            if entry.note.awaited_server.is_none() && wait.awaits != Awaits::NoServer {
                 unnamed.push((entry, mount));
             }
         }
@@ -166,21 +166,21 @@ impl BlockedCallNotes {
                 wait.awaits = wait.awaits.narrowed(by_stack.get(&entry.id.tid).copied());
             }
             entry.note.awaits = Some(wait.awaits);
-            entry.note.suspect = (self.silences).awaited(&wait, |it| mount.includes(it));
+            entry.note.awaited_server = (self.silences).awaited(&wait, |it| mount.includes(it));
         }
 
         for BlockedEntry { note, call, .. } in blocked {
-            let suspect = note.suspect.as_ref().map(|it| it.target.clone());
-            call.target = call.target.take().or(suspect);
+            let awaited_server = note.awaited_server.as_ref().map(|it| it.target.clone());
+            call.target = call.target.take().or(awaited_server);
             note.target.clone_from(&call.target);
         }
     }
 }
 
 impl BlockedEntry<'_> {
-    fn wait(&self, client: &Client) -> Wait {
+    fn wait(&self, client: &Client) -> BlockedSince {
         let by_operation = || Awaits::of(client, self.call.layer, &self.call.op);
-        Wait {
+        BlockedSince {
             start_ns: self.id.start_ns,
             awaits: self.note.awaits.unwrap_or_else(by_operation),
         }

@@ -1,4 +1,5 @@
-//! The servers that have requests outstanding, as the clients' own files tell.
+//! Reads the files in which clients list their waiting requests, and gives the servers that hold
+//! them.
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -3,7 +3,7 @@
 //! A wrong name sends someone to restart a healthy server, so in any doubt there is none.
 
 use super::servers::{ListedServer, ServerKind};
-use crate::model::{Layer, Op, Text};
+use crate::model::{Layer, Op, OpClass, Operation, Text};
 use crate::trace::client::Client;
 
 /// Two readings that are closer than this show only a request on its way.
@@ -26,7 +26,7 @@ struct ServerSilence {
 }
 
 /// A call that has been blocked from `start_ns` until the last reading.
-pub struct Wait {
+pub struct BlockedSince {
     pub start_ns: u64,
     pub awaits: Awaits,
 }
@@ -50,13 +50,20 @@ pub enum Awaits {
 impl Awaits {
     /// What a call can be waiting for, as far as its operation tells.
     pub fn of(client: &Client, layer: Layer, op: &Op) -> Self {
+        let operation = Operation::named(op.as_str());
         // A file lock is waited for as long as its holder likes.
-        let Some(lists) = client.server_lists.filter(|_| op.as_str() != "lock") else {
+        let Some(lists) = client
+            .server_lists
+            .filter(|_| !operation.is_some_and(Operation::may_block))
+        else {
             return Self::NoServer;
         };
         (lists.awaits_by_op)(layer, op).unwrap_or(match op.as_str() {
-            "read" | "write" | "fsync" | "fault" | "mkwrite" | "writeback" | "fallocate"
-            | "copy_range" | "close" | "flush" | "setattr" | "ioctl" | "seek" => Self::AnyServer,
+            // Setting up a mapping moves no data.
+            "mmap" => Self::Only(ServerKind::Metadata),
+            // These may write a file's data back, or ask for its size.
+            "close" | "setattr" | "ioctl" | "seek" => Self::AnyServer,
+            _ if operation.is_some_and(|it| it.class == OpClass::Data) => Self::AnyServer,
             _ => Self::Only(ServerKind::Metadata),
         })
     }
@@ -99,7 +106,7 @@ impl SilentServers {
     /// The silent servers that a call can be waiting for.
     fn candidates(
         &self,
-        wait: &Wait,
+        wait: &BlockedSince,
         is_of_mount: impl Fn(&ListedServer) -> bool,
     ) -> impl Iterator<Item = &ServerSilence> {
         self.servers.iter().filter(move |it| {
@@ -111,23 +118,23 @@ impl SilentServers {
     /// ping now and then, but it must have been silent in the later half of the wait.
     pub fn renew(
         &self,
-        mut suspect: AwaitedServer,
-        wait: &Wait,
+        mut awaited_server: AwaitedServer,
+        wait: &BlockedSince,
         is_of_mount: impl Fn(&ListedServer) -> bool,
     ) -> Option<AwaitedServer> {
         let now_ns = self.read_ns.into_iter().max()?;
         let mut silent = self.candidates(wait, is_of_mount);
-        if silent.any(|it| it.server.queue.target == suspect.target) {
-            suspect.silent_ns = now_ns;
+        if silent.any(|it| it.server.queue.target == awaited_server.target) {
+            awaited_server.silent_ns = now_ns;
         }
-        (suspect.silent_ns >= wait.start_ns.midpoint(now_ns)).then_some(suspect)
+        (awaited_server.silent_ns >= wait.start_ns.midpoint(now_ns)).then_some(awaited_server)
     }
 
     /// The one silent server of the call's mount that it can be waiting for, if that has been
     /// silent for at least half of the wait.
     pub fn awaited(
         &self,
-        wait: &Wait,
+        wait: &BlockedSince,
         is_of_mount: impl Fn(&ListedServer) -> bool,
     ) -> Option<AwaitedServer> {
         let mut silent = self.candidates(wait, is_of_mount);
@@ -175,7 +182,7 @@ mod tests {
         let awaits = Awaits::of(&client(fs), Layer::Vfs, &Op::new(op));
         silences
             .awaited(
-                &Wait {
+                &BlockedSince {
                     start_ns: 0,
                     awaits,
                 },
@@ -204,7 +211,7 @@ mod tests {
         let awaited = |start_ns| {
             let awaits = Awaits::Only(ServerKind::Metadata);
             silences
-                .awaited(&Wait { start_ns, awaits }, |_| true)
+                .awaited(&BlockedSince { start_ns, awaits }, |_| true)
                 .map(|it| it.target)
         };
         assert_eq!(awaited(0), None);
@@ -220,20 +227,20 @@ mod tests {
 
     #[test]
     fn a_name_outlasts_a_ping_but_not_the_servers_recovery() {
-        let wait = Wait {
+        let wait = BlockedSince {
             start_ns: 0,
             awaits: Awaits::AnyServer,
         };
         let is_named_in_the_end = |replies: fn(u32) -> u32| {
-            let (mut silences, mut suspect) = (SilentServers::default(), None);
+            let (mut silences, mut awaited_server) = (SilentServers::default(), None);
             for second in 1..100 {
                 let reading = import("OST0001", "state: FULL\ninflight: 3", Some(replies(second)));
                 silences.observe(&ServerKind::ALL, reading, u64::from(second) * SECOND);
-                let renewed = suspect.and_then(|it| silences.renew(it, &wait, |_| true));
-                suspect = renewed.or_else(|| silences.awaited(&wait, |_| true));
-                assert!(second != 3 || suspect.is_some());
+                let renewed = awaited_server.and_then(|it| silences.renew(it, &wait, |_| true));
+                awaited_server = renewed.or_else(|| silences.awaited(&wait, |_| true));
+                assert!(second != 3 || awaited_server.is_some());
             }
-            suspect.is_some()
+            awaited_server.is_some()
         };
         assert!(is_named_in_the_end(|second| second / 25));
         assert!(!is_named_in_the_end(|second| second.saturating_sub(5)));

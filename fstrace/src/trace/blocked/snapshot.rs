@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use super::servers::{self, ListedServer, MountServers, ServerKind};
-use super::silence::{Awaits, SilentServers, Wait};
+use super::silence::{Awaits, BlockedSince, SilentServers};
 use crate::kernel::{monotonic_ns, procfs};
 use crate::model::{
-    FileSystem, InFlight, Interval, Layer, Mount, MountId, Record, ServerQueue, Text,
+    FileSystem, InFlight, Interval, Layer, Mount, MountId, Op, Operation, Record, ServerQueue, Text,
 };
 use crate::trace::client::{ClientRef, Clients};
 use crate::trace::identity::{OwnerResolver, Owners};
@@ -97,7 +97,7 @@ impl BlockedSnapshot {
                 is_alone,
             };
             let StackCall { layer, op, .. } = &thread.call;
-            let wait = Wait {
+            let wait = BlockedSince {
                 start_ns: thread.start_ns,
                 awaits: Awaits::of(&client, *layer, op).narrowed(thread.stack.awaits(clients)),
             };
@@ -142,7 +142,8 @@ fn with_instances(
     asked: &HeldRequests,
 ) -> BTreeMap<u32, Mount> {
     let mut mounts = mounts.clone();
-    for thread in threads.iter().filter(|it| !it.call.op.is_file_lock()) {
+    let is_file_lock = |op: &Op| Operation::named(op.as_str()).is_some_and(Operation::may_block);
+    for thread in threads.iter().filter(|it| !is_file_lock(&it.call.op)) {
         if let (Some(lists), Some(place)) = (thread.client.server_lists, &thread.place)
             && let Some(kind) = (lists.own_request)(&thread.stack)
             && let Some(instance) = asked.only_client(thread.client.fs, kind)

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::BLOCKED_NS;
-use crate::model::{InFlight, Layer, Owner};
+use crate::model::{InFlight, Layer, Op, Owner};
 use crate::trace::drain::NodeState;
 use crate::trace::mounts::KnownMount;
 use crate::trace::mounts::mountinfo::MountPlace;
@@ -16,6 +16,7 @@ const LONGEST_REST: Duration = Duration::from_secs(20);
 
 /// Reading every thread's stack is costly, so it is done only while something hangs.
 pub struct UnprobedWaits {
+    is_file_lock: fn(&Op) -> bool,
     threads: Vec<StalledThread>,
     /// The owners of those threads, by pid.
     owners: HashMap<u32, Owner>,
@@ -34,9 +35,10 @@ pub struct EndedWait {
 }
 
 impl UnprobedWaits {
-    pub fn new() -> Self {
+    pub fn new(is_file_lock: fn(&Op) -> bool) -> Self {
         let (threads, owners, answered) = Default::default();
         Self {
+            is_file_lock,
             threads,
             owners,
             answered,
@@ -71,7 +73,7 @@ impl UnprobedWaits {
             !answered.contains(&id) && it.places.iter().any(stalled::waits_for_daemon)
         });
         let blocked = timed.iter().filter(|call| call.age_ns >= 2 * BLOCKED_NS);
-        let (locks, others): (Vec<_>, Vec<_>) = blocked.partition(|it| it.op.is_file_lock());
+        let (locks, others): (Vec<_>, Vec<_>) = blocked.partition(|it| (self.is_file_lock)(&it.op));
         // In a hang scans take 5% of the time. A slow call, or a daemon that waits for a file
         // lock, is seldom one, and then they take 0.2%.
         let hangs = has_silent_server || !self.is_empty() || daemon_is_silent && locks.is_empty();
@@ -94,8 +96,8 @@ impl UnprobedWaits {
         found.retain(|thread| !since.contains(&thread.tid));
         stalled::date(&mut found);
         let pids: HashSet<_> = found.iter().map(|thread| thread.pid).collect();
-        let strangers = pids.into_iter().filter(|it| !self.owners.contains_key(it));
-        let owners = (node.owners.resolver).read_now(strangers.collect(), &node.maps);
+        let unread = pids.into_iter().filter(|it| !self.owners.contains_key(it));
+        let owners = (node.owners.resolver).read_now(unread.collect(), &node.maps);
         self.owners.extend(owners);
         self.threads.extend(found);
         (self.scanned, self.scan_took) = (Instant::now(), start.elapsed());

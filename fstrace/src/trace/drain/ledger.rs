@@ -35,11 +35,7 @@ impl Ledger {
         ];
         let mut new = Losses::default();
         for (cause, count) in so_far {
-            let told = self
-                .told
-                .iter()
-                .find(|(it, _)| **it == cause)
-                .map_or(0, |(_, told)| told);
+            let told = self.told.of(&cause);
             new.add(cause, count.saturating_sub(told));
         }
         self.told.merge(&new);

@@ -1,5 +1,6 @@
 //! From the probes' maps to the parts of an interval.
 
+mod counts;
 mod ledger;
 mod missed_returns;
 mod node;
@@ -8,16 +9,11 @@ mod retried;
 mod rows;
 mod running;
 mod slow;
-mod stalled;
 mod targets;
 
-pub use ledger::Ledger;
-
+pub use counts::IntervalCounts;
 pub use missed_returns::MissedReturns;
 pub use node::NodeState;
 pub use retried::take_left_faults;
-pub use rows::RowCollector;
 pub use running::{RunningCallReader, RunningCalls};
-pub use slow::SlowCalls;
-pub use stalled::StalledWaits;
 pub use targets::TargetNames;

@@ -14,16 +14,7 @@ use crate::trace::operation::outcome_of;
 const MOST_ROWS: usize = 200_000;
 
 #[derive(Default)]
-pub struct RowCollector(HashMap<(NamedCall, Outcome), Sums>);
-
-#[derive(Debug, PartialEq, Eq)]
-struct Sums {
-    bytes: u64,
-    total_ns: u64,
-    min_ns: u64,
-    max_ns: u64,
-    buckets: Vec<Bucket>,
-}
+pub struct RowCollector(HashMap<(NamedCall, Outcome), Row>);
 
 impl RowCollector {
     /// Gives the number of calls in `cells`.
@@ -40,13 +31,11 @@ impl RowCollector {
             let Some(named) = node.row(call, self.0.len() >= MOST_ROWS) else {
                 continue;
             };
-            let sums = self
-                .0
-                .entry((named, outcome_of(call)))
-                .or_insert_with(Sums::new);
-            for (call, cell) in alike {
-                sums.add(call.doubling, cell);
-            }
+            let key = (named, outcome_of(call));
+            let rows = alike
+                .iter()
+                .filter_map(|(call, cell)| row_of(&key, call.doubling, cell));
+            rows.for_each(|row| self.merge(&key, row));
         }
         cells
             .iter()
@@ -58,47 +47,21 @@ impl RowCollector {
     /// Adds a call that no probe timed.
     pub fn add_one(&mut self, named: NamedCall, duration_ns: u64) {
         let (cell, doubling) = Cell::of_one(duration_ns);
-        let sums = self.0.entry((named, Outcome::Ok)).or_insert_with(Sums::new);
-        sums.add(doubling, &cell);
+        let key = (named, Outcome::Ok);
+        if let Some(row) = row_of(&key, doubling, &cell) {
+            self.merge(&key, row);
+        }
+    }
+
+    fn merge(&mut self, key: &(NamedCall, Outcome), row: Row) {
+        match self.0.get_mut(key) {
+            Some(known) => known.merge(&row),
+            None => _ = self.0.insert(key.clone(), row),
+        }
     }
 
     pub fn take(&mut self) -> Vec<Row> {
-        let row = |((named, outcome), sums): ((NamedCall, Outcome), Sums)| {
-            let NamedCall {
-                owner,
-                mount,
-                layer,
-                op,
-                target,
-            } = named;
-            let Sums {
-                bytes,
-                total_ns,
-                min_ns,
-                max_ns,
-                buckets,
-            } = sums;
-            let count = buckets.iter().map(|bucket| bucket.count).sum();
-            Row {
-                owner,
-                mount,
-                layer,
-                op,
-                target,
-                outcome,
-                count,
-                bytes,
-                total_ns,
-                min_ns,
-                max_ns,
-                buckets,
-            }
-        };
-        let mut rows: Vec<_> = std::mem::take(&mut self.0)
-            .into_iter()
-            .map(row)
-            .filter(|it| it.count > 0)
-            .collect();
+        let mut rows = Vec::from_iter(std::mem::take(&mut self.0).into_values());
         rows.sort_unstable_by(|a, b| {
             (a.owner, a.mount, a.layer, &a.op).cmp(&(b.owner, b.mount, b.layer, &b.op))
         });
@@ -106,48 +69,35 @@ impl RowCollector {
     }
 }
 
-impl Sums {
-    fn new() -> Self {
-        Self {
-            bytes: 0,
-            total_ns: 0,
-            min_ns: u64::MAX,
-            max_ns: 0,
-            buckets: Vec::new(),
-        }
-    }
-
-    fn add(&mut self, doubling: u8, cell: &Cell) {
-        let indexed = (u32::from(doubling) * PER_DOUBLING as u32..bucket::COUNT).zip(cell.buckets);
-        let used = || indexed.clone().filter(|(_, count)| *count > 0);
-        let (Some((first, _)), Some((last, _))) = (used().next(), used().next_back()) else {
-            return;
-        };
-        self.bytes = self.bytes.saturating_add(cell.bytes);
-        self.total_ns = self.total_ns.saturating_add(cell.total_ns);
-        // An extreme that lost a race is still within its bucket.
-        self.min_ns = self
-            .min_ns
-            .min(cell.min_ns.clamp(bucket::low(first), bucket::high(first)));
-        self.max_ns = self
-            .max_ns
-            .max(cell.max_ns.clamp(bucket::low(last), bucket::high(last)));
-        for (index, count) in used() {
-            let (low_ns, count) = (bucket::low(index), count.into());
-            match self
-                .buckets
-                .binary_search_by_key(&low_ns, |bucket| bucket.low_ns)
-            {
-                Ok(at) => self.buckets[at].count += count,
-                Err(at) => self.buckets.insert(at, Bucket { low_ns, count }),
-            }
-        }
-    }
+/// The calls of one cell, if it has any.
+fn row_of((named, outcome): &(NamedCall, Outcome), doubling: u8, cell: &Cell) -> Option<Row> {
+    let indexed = (u32::from(doubling) * PER_DOUBLING as u32..bucket::COUNT).zip(cell.buckets);
+    let used = indexed.filter(|(_, count)| *count > 0);
+    let buckets: Vec<Bucket> = used
+        .map(|(index, count)| [bucket::low(index), count.into()].into())
+        .collect();
+    // An extreme that lost a race is still within its bucket.
+    let within = |time_ns: u64, bucket: &Bucket| time_ns.clamp(bucket.low_ns, bucket.high_ns());
+    Some(Row {
+        owner: named.owner,
+        mount: named.mount,
+        layer: named.layer,
+        op: named.op.clone(),
+        target: named.target.clone(),
+        outcome: outcome.clone(),
+        count: buckets.iter().map(|bucket| bucket.count).sum(),
+        bytes: cell.bytes,
+        total_ns: cell.total_ns,
+        min_ns: within(cell.min_ns, buckets.first()?),
+        max_ns: within(cell.max_ns, buckets.last()?),
+        buckets,
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::{Layer, MountId, Op, OwnerId};
 
     #[test]
     fn shards_add_up_and_a_lost_extreme_is_put_back_in_its_bucket() {
@@ -161,19 +111,22 @@ mod tests {
             buckets,
         };
         let doubling = (bucket::index(1024) / PER_DOUBLING as u32) as u8;
-        let mut sums = Sums::new();
-        sums.add(doubling, &raced);
-        sums.add(doubling, &raced);
-        let buckets = vec![[1024, 2].into(), [1984, 4].into()];
-        assert_eq!(
-            sums,
-            Sums {
-                bytes: 14,
-                total_ns: 10_000,
-                min_ns: 1087,
-                max_ns: 1984,
-                buckets
-            }
-        );
+        let named = NamedCall {
+            owner: OwnerId(1),
+            mount: MountId(1),
+            layer: Layer::Vfs,
+            op: Op::new("read"),
+            target: None,
+        };
+        let (key, mut rows) = ((named, Outcome::Ok), RowCollector::default());
+        for _ in 0..2 {
+            rows.merge(&key, row_of(&key, doubling, &raced).unwrap());
+        }
+        let [row] = &rows.take()[..] else {
+            panic!("the shards make one row")
+        };
+        assert_eq!((row.count, row.bytes, row.total_ns), (6, 14, 10_000));
+        assert_eq!((row.min_ns, row.max_ns), (1087, 1984));
+        assert_eq!(row.buckets, [[1024, 2].into(), [1984, 4].into()]);
     }
 }

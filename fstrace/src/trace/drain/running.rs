@@ -1,4 +1,4 @@
-//! The calls that the probes have seen begin and not end.
+//! Takes the probes' open frames and requests, and gives an interval's calls in flight.
 
 use std::collections::HashMap;
 
@@ -82,7 +82,6 @@ impl RunningCallReader {
                 let Some(named) = node.call(&call) else {
                     continue;
                 };
-
                 let path = known_paths
                     .remove(&key)
                     .unwrap_or_else(|| names.map(|names| node.path(&names, frame.mount)));

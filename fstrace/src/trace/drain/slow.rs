@@ -1,4 +1,4 @@
-//! An interval's slow calls.
+//! Takes the slow calls that the probes have queued, and gives those that an interval lists.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;

@@ -1,7 +1,7 @@
-//! Who made each call: a session's owners, from when they are first needed until they retire.
+//! Who made each call. Takes the probes' ids of processes, and gives a session's owners, from when
+//! they are first needed until they retire.
 
 mod accounts;
-
 mod cgroup;
 pub mod client_job;
 mod job;

@@ -175,7 +175,6 @@ impl OwnerResolver {
             }
         };
         owner.ancestors = ancestors(process);
-
         let Announcement {
             thread_comm,
             tid,
@@ -233,7 +232,6 @@ impl OwnerResolver {
             cgroup_unknown: false,
             variables: process.variables,
         };
-
         let (fsuid, fsgid) = (process.uid, process.gid);
         let caller = CallingThread {
             comm: &process.comm,

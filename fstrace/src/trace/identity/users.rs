@@ -30,7 +30,6 @@ type LookUp = Arc<dyn Fn(u32) -> Option<Text> + Send + Sync>;
 struct UserName {
     /// The last name that a look-up found.
     name: Option<Text>,
-
     look_ups: Backoff,
 }
 
@@ -57,7 +56,6 @@ impl UserNames {
         }
         let user = self.users.entry(uid).or_insert(UserName {
             name: None,
-
             look_ups: Backoff::new(FIRST_RETRY, REFRESH),
         });
         if !self.awaited.contains_key(&uid) && user.look_ups.take_turn(now) {

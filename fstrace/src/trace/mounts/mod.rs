@@ -1,4 +1,5 @@
-//! Follows the mounts of every namespace as they come and go.
+//! Follows the mounts of every namespace as they come and go, and gives the mount for each of the
+//! probes' ids.
 
 pub mod locate;
 pub mod mountinfo;

@@ -59,7 +59,6 @@ const MOST_MOUNTS: usize = 4096;
 impl Superblocks {
     pub fn new(btf: &Btf, clients: Clients) -> Result<Self> {
         let of = |path| btf.offset(path);
-
         let direct = of("mount.mnt_next_for_sb").map(|link| (link, true));
         Ok(Self {
             clients,
@@ -119,7 +118,11 @@ impl Superblocks {
         let name = memory
             .pointer(kind, self.kind_name)
             .and_then(|name| memory.string(name, 16));
-        let has_type = |it: &ClientRef| name.as_deref() == Some(it.fs_type.as_bytes());
+        let has_type = |it: &ClientRef| {
+            it.fs_types
+                .iter()
+                .any(|it| name.as_deref() == Some(it.as_bytes()))
+        };
         self.clients.iter().copied().filter(has_type).collect()
     }
 

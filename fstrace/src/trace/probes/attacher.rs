@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 
-use super::table::SleepSite;
+use super::table::KernelSlowPath;
 use crate::kernel::{
-    Btf, BtfFunction, CallSite, Hook, KernelFunction, KernelReader, Link, Loader, Lookup, Pool,
+    Btf, BtfFunction, CallSite, Hook, KernelFunction, KernelReader, Link, Pool, ProbeLoader,
     ProgramName, ProgramSpec, Symbols, Tracefs, call_sites,
 };
 use crate::model::Mechanism;
@@ -18,24 +18,6 @@ pub const TRAMPOLINES: [&str; 3] = [
     "__kretprobe_trampoline",
     "kretprobe_trampoline",
 ];
-
-/// The first of `names` that exists. Nothing if none does.
-pub fn locate<'a>(
-    symbols: &'a Symbols,
-    names: &[&'static str],
-    module: &str,
-) -> Result<Option<KernelFunction<'a>>> {
-    for name in names {
-        match symbols.find(name, module) {
-            Lookup::Found(function) => return Ok(Some(function)),
-            Lookup::Cloned { suffix } => {
-                bail!("the compiler left only {name}.{suffix}, whose arguments may have moved")
-            }
-            Lookup::Absent => {}
-        }
-    }
-    Ok(None)
-}
 
 /// The programs for one function.
 #[derive(Clone, Copy)]
@@ -60,7 +42,7 @@ impl Programs {
 }
 
 pub struct Attacher<'a> {
-    pub loader: &'a Loader,
+    pub loader: &'a ProbeLoader,
     pub btf: &'a Arc<Btf>,
     pub symbols: &'a Symbols,
     pub memory: KernelReader<'a>,
@@ -108,7 +90,7 @@ impl Attacher<'_> {
 
     /// Puts the entry program on each call of a slow path, and the return program after it. So it
     /// needs no pool, and cuts no stack short.
-    pub fn attach_slow_path(&self, path: &SleepSite, plan: &ProgramSpec) -> Result<Attached> {
+    pub fn attach_slow_path(&self, path: &KernelSlowPath, plan: &ProgramSpec) -> Result<Attached> {
         let tracefs = self.tracefs.clone().map_err(|reason| anyhow!(reason))?;
         let sites = self.sites_of(path);
         if sites.is_empty() {
@@ -138,12 +120,12 @@ impl Attacher<'_> {
 
     fn sites_of(
         &self,
-        SleepSite {
+        KernelSlowPath {
             callers, callees, ..
-        }: &SleepSite,
+        }: &KernelSlowPath,
     ) -> Vec<CallSite> {
         let address =
-            |name: &&'static str| locate(self.symbols, &[name], callees.module).ok()??.address;
+            |name: &&'static str| self.symbols.find(&[name], callees.module).ok()??.address;
         let callees: Vec<_> = callees.names.iter().filter_map(address).collect();
         let code = (callers.names.iter()).flat_map(|name| self.symbols.code(name, callers.module));
         code.flat_map(|code| call_sites(&self.memory, code, &callees))
@@ -189,7 +171,7 @@ impl Attacher<'_> {
         if cfg!(target_arch = "x86_64") {
             plan.probe.guard = TRAMPOLINES
                 .iter()
-                .find_map(|it| locate(self.symbols, &[it], "").ok()??.address)
+                .find_map(|it| self.symbols.find(&[it], "").ok()??.address)
                 .unwrap_or(0);
         }
         // The later probe also runs first, and so sees the stack before a return probe alters it.

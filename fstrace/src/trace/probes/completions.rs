@@ -1,5 +1,5 @@
-//! The probes that see asynchronous calls complete. Those of every file system pass them, so they
-//! give way on a node where only other file systems make such calls.
+//! The probes that see asynchronous calls complete. Every file system's calls pass them, so they
+//! are detached on a node where only other file systems make such calls.
 
 use std::time::{Duration, Instant};
 
@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use fstrace_common::count::{Books, COMPLETERS};
 use fstrace_common::probe::Probe;
 
-use super::attacher::{Attacher, Programs, locate};
+use super::attacher::{Attacher, Programs};
 use super::table::route;
 use crate::kernel::{Link, Maps, ProgramName, ProgramSpec, Words};
 use crate::model::{Layer, Op};
@@ -48,7 +48,7 @@ impl AioCompletions {
         let mut addresses = [0; COMPLETERS];
         let mut states = Vec::new();
         for (name, address) in FUNCTIONS.into_iter().zip(&mut addresses) {
-            let Some(site) = locate(attacher.symbols, &[name], "").transpose() else {
+            let Some(site) = attacher.symbols.find(&[name], "").transpose() else {
                 continue;
             };
             let attached = site.and_then(|site| {

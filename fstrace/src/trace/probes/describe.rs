@@ -7,7 +7,9 @@ use fstrace_common::probe::{
     EAGAIN, ECHILD, ENODATA, ENOENT, Probe, Route, ending, mount_by, variant,
 };
 
-use super::table::{ATOMIC_OPEN, Function, Role, SleepSite, SleepSubject, XATTR_SET, route};
+use super::table::{
+    ATOMIC_OPEN, Function, KernelSlowPath, Role, SlowPathSubject, XATTR_SET, route,
+};
 use crate::kernel::{Btf, ProgramSpec, Prototype, Shape, Words};
 use crate::trace::client::ClientRef;
 use crate::trace::operation::OpCode;
@@ -75,7 +77,7 @@ pub fn describe(function: &Function, client: Option<ClientRef>, btf: &Btf) -> Re
 
 /// `client` is nothing for a slow path of every file system.
 pub fn describe_slow_path(
-    path: &SleepSite,
+    path: &KernelSlowPath,
     client: Option<ClientRef>,
     btf: &Btf,
 ) -> Result<ProgramSpec> {
@@ -91,13 +93,13 @@ pub fn describe_slow_path(
     };
     let mut words = Words::default();
     match path.subject {
-        SleepSubject::Walk => {
+        SlowPathSubject::Walk => {
             let to_directory = ["task_struct.nameidata", "nameidata.path.dentry"];
             probe.of_task = 1;
             probe.object = route(btf, &to_directory, None)?;
             probe.superblock = route(btf, &["dentry.d_sb"], None)?;
         }
-        SleepSubject::Page => {
+        SlowPathSubject::Page => {
             words.subject = Some(0);
             probe.object = route(btf, &["page.mapping", "address_space.host"], None)?;
             probe.superblock = route(btf, &["inode.i_sb"], None)?;

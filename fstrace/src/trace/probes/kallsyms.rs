@@ -1,5 +1,5 @@
-//! Which of the kernel's functions there are. The kernel takes a third of the start to list them,
-//! so that runs beside the rest.
+//! Looks up in kallsyms the functions that the clients' tables name. The kernel takes a third of
+//! the start-up time to list them, so that is done on a thread of its own.
 
 use std::collections::HashSet;
 

@@ -2,12 +2,9 @@
 //! module can be unloaded afterwards.
 
 mod attacher;
-
 mod completions;
 mod describe;
-
 mod kallsyms;
-
 mod set;
 pub mod table;
 #[cfg(test)]
@@ -21,7 +18,7 @@ use fstrace_common::count::layer;
 use fstrace_common::probe::Probe;
 
 pub use self::attacher::Attached;
-use self::attacher::{Attacher, Programs, locate};
+use self::attacher::{Attacher, Programs};
 use self::completions::AioCompletions;
 pub use self::kallsyms::Kallsyms;
 use self::set::ProbeSet;
@@ -30,7 +27,7 @@ use super::detacher::Detacher;
 use super::journal::Journal;
 use super::settings::{ProbeChoice, TraceSettings};
 use crate::kernel::{
-    Btf, KernelReader, Link, Loader, Lookup, Maps, Pool, ProgramName, ProgramSpec, Tracefs, Words,
+    Btf, KernelReader, Link, Maps, Pool, ProbeLoader, ProgramName, ProgramSpec, Tracefs, Words,
 };
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
 
@@ -63,7 +60,7 @@ struct CommonProbes {
 /// What attaching probes needs from the tracer.
 pub struct ProbeTools<'a> {
     pub settings: &'a TraceSettings,
-    pub loader: &'a Loader,
+    pub loader: &'a ProbeLoader,
     pub tracefs: &'a Result<Tracefs>,
 }
 
@@ -115,7 +112,7 @@ impl KernelProbes {
 
         let listing = kallsyms.current(tools.settings.clients)?;
         let symbols = &listing.symbols;
-        let per_cpu = symbols.find(PER_CPU_POOLS, "") != Lookup::Absent;
+        let per_cpu = symbols.has(PER_CPU_POOLS);
         let cpus = aya::util::nr_cpus().map_or(1, |cpus| cpus as u32);
         let mut attacher = Attacher {
             loader: tools.loader,
@@ -227,7 +224,7 @@ impl CommonProbes {
     fn attach(attacher: &mut Attacher, settings: &TraceSettings) -> Self {
         if settings.probes == ProbeChoice::Kprobe {
             attacher.fentry = Err("--probes kprobe was given".to_owned());
-        } else if attacher.symbols.find(SAFE_TRAMPOLINES, "") == Lookup::Absent {
+        } else if !attacher.symbols.has(SAFE_TRAMPOLINES) {
             attacher.fentry =
                 Err("its fentry is not safe to detach while calls are blocked".to_owned());
         } else if !attacher
@@ -244,7 +241,7 @@ impl CommonProbes {
             }
         }
         let mut links = Vec::new();
-        if let Ok(Some(site)) = locate(attacher.symbols, &[SUPERBLOCK_BIRTH], "") {
+        if let Ok(Some(site)) = attacher.symbols.find(&[SUPERBLOCK_BIRTH], "") {
             let programs = Programs::AtEntry(ProgramName::SuperblockBorn);
             let plan = ProgramSpec::of_words(Words {
                 subject: Some(0),

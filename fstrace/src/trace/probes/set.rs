@@ -1,4 +1,5 @@
-//! Attaches one table. A function that cannot be probed costs only its own operations.
+//! Attaches one client's table of probes, and keeps their links and states. A function that cannot
+//! be probed costs only its own operations.
 
 use std::collections::HashMap;
 
@@ -7,10 +8,10 @@ use fstrace_common::count::layer;
 use fstrace_common::probe::{Probe, Route};
 
 use super::Attached;
-use super::attacher::{Attacher, Programs, locate};
+use super::attacher::{Attacher, Programs};
 use super::describe::{describe, describe_slow_path};
 use super::table::{
-    DIRECTORY_LOCK, Function, PENDING_LOOKUP, ProbeTable, Protocol, RequestPoint, SleepSite,
+    DIRECTORY_LOCK, Function, KernelSlowPath, PENDING_LOOKUP, ProbeTable, Protocol, RequestPoint,
 };
 use crate::kernel::{Link, ModuleLoad, ProgramName, ProgramSpec, Words};
 use crate::model::{FileSystem, Layer, Mechanism, Op, ProbeStatus};
@@ -120,7 +121,7 @@ impl ProbeSet {
             .module
             .or(client.map(|it| it.probes.module))
             .unwrap_or_default();
-        let site = locate(attacher.symbols, function.names, module);
+        let site = attacher.symbols.find(function.names, module);
         let name = match &site {
             Ok(Some(site)) => site.name,
             Ok(None) if function.optional => return,
@@ -135,16 +136,14 @@ impl ProbeSet {
             let mut plan = describe(function, client, attacher.btf)?;
             plan.probe.id = id;
 
-            let attached = attacher.attach(site, Programs::Call, &plan)?;
-            self.probes.insert(id, plan.probe);
-            Ok(self.keep(attached))
+            Ok(self.keep(plan.probe, attacher.attach(site, Programs::Call, &plan)?))
         });
         self.states.push(state.after(attached));
     }
 
     fn add_slow_path(
         &mut self,
-        path: &SleepSite,
+        path: &KernelSlowPath,
         client: Option<ClientRef>,
         id: u16,
         attacher: &Attacher,
@@ -156,9 +155,7 @@ impl ProbeSet {
         }
         let attached = describe_slow_path(path, client, attacher.btf).and_then(|mut plan| {
             plan.probe.id = id;
-            let attached = attacher.attach_slow_path(path, &plan)?;
-            self.probes.insert(id, plan.probe);
-            Ok(self.keep(attached))
+            Ok(self.keep(plan.probe, attacher.attach_slow_path(path, &plan)?))
         });
         self.states.push(state.after(attached));
     }
@@ -172,7 +169,7 @@ impl ProbeSet {
     ) -> Result<Mechanism> {
         let symbols = attacher.symbols;
         let site = |point: &RequestPoint| {
-            let site = locate(symbols, &[point.function], protocol.module)?;
+            let site = symbols.find(&[point.function], protocol.module)?;
             site.with_context(|| format!("this kernel has no {}", point.function))
         };
         let btf = attacher.btf_of(site(&protocol.end)?.module).with_context(|| {
@@ -221,11 +218,11 @@ impl ProbeSet {
             all.mechanism = attached.mechanism;
             all.links.extend(attached.links);
         }
-        self.probes.insert(probe.id, probe);
-        Ok(self.keep(all))
+        Ok(self.keep(probe, all))
     }
 
-    fn keep(&mut self, attached: Attached) -> Mechanism {
+    fn keep(&mut self, probe: Probe, attached: Attached) -> Mechanism {
+        self.probes.insert(probe.id, probe);
         self.links.extend(attached.links);
         attached.mechanism
     }

@@ -1,4 +1,4 @@
-//! The shape of a file system's table of probes.
+//! The types and constructors with which a file system's folder writes its table of probes.
 
 use anyhow::Result;
 use fstrace_common::probe::Route;
@@ -10,9 +10,8 @@ use crate::trace::operation::OpCode;
 
 pub struct ProbeTable {
     pub module: &'static str,
-
     pub functions: &'static [Function],
-    pub slow_paths: &'static [SleepSite],
+    pub slow_paths: &'static [KernelSlowPath],
     pub protocols: &'static [Protocol],
 }
 
@@ -148,11 +147,11 @@ impl Function {
 /// Where a function that is too hot to probe goes to sleep. Only its calls of the functions that
 /// wait are probed, so its fast path costs nothing.
 #[derive(Clone, Copy, Debug)]
-pub struct SleepSite {
+pub struct KernelSlowPath {
     pub op: OpCode,
     pub callers: Functions,
     pub callees: Functions,
-    pub subject: SleepSubject,
+    pub subject: SlowPathSubject,
 }
 
 /// Functions of one module. Any that a kernel lacks are passed over.
@@ -165,7 +164,7 @@ pub struct Functions {
 
 /// What leads from a slow path to its mount.
 #[derive(Clone, Copy, Debug)]
-pub enum SleepSubject {
+pub enum SlowPathSubject {
     /// The directory that the thread's path walk has come to.
     Walk,
     /// The page that is the callee's first argument.
@@ -177,21 +176,21 @@ pub const fn functions(module: &'static str, names: &'static [&'static str]) -> 
 }
 
 /// A path walk asks a server whether a name or its permissions still hold.
-pub const fn revalidation(callers: Functions, callees: Functions) -> SleepSite {
-    SleepSite {
+pub const fn revalidation(callers: Functions, callees: Functions) -> KernelSlowPath {
+    KernelSlowPath {
         op: OpCode::named("revalidate"),
         callers,
         callees,
-        subject: SleepSubject::Walk,
+        subject: SlowPathSubject::Walk,
     }
 }
 
 /// Another thread is looking the same name up.
-pub const PENDING_LOOKUP: SleepSite = SleepSite {
+pub const PENDING_LOOKUP: KernelSlowPath = KernelSlowPath {
     op: OpCode::named("pending_lookup"),
     callers: functions("", &["d_alloc_parallel", "d_wait_lookup"]),
     callees: functions("", &["schedule"]),
-    subject: SleepSubject::Walk,
+    subject: SlowPathSubject::Walk,
 };
 
 /// A kernel client's requests to one kind of server.

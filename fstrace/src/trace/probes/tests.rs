@@ -3,7 +3,6 @@
 use anyhow::Result;
 use fstrace_common::probe::{ending, variant};
 
-use super::attacher::locate;
 use super::describe::describe;
 use super::kallsyms::wanted_symbols;
 use super::table::{Function, Role};
@@ -26,8 +25,7 @@ fn function(name: &str) -> (ClientRef, &'static Function) {
 
 fn site<'a>(symbols: &'a Symbols, name: &str) -> Result<Option<KernelFunction<'a>>> {
     let (client, function) = function(name);
-    locate(
-        symbols,
+    symbols.find(
         function.names,
         function.module.unwrap_or(client.probes.module),
     )
@@ -76,7 +74,7 @@ fn an_address_is_that_in_the_right_module_unless_it_is_hidden() {
     let address = |name| site(&symbols, name).unwrap().unwrap().address;
     assert_eq!(address("ceph_open"), Some(0xa2));
     assert_eq!(address("ceph_link"), None);
-    assert_eq!(locate(&symbols, &["ceph_open"], "").unwrap(), None);
+    assert_eq!(symbols.find(&["ceph_open"], "").unwrap(), None);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Since when a thread has been in its call, which began before this run looked.
+//! Finds when a thread's call began, where that was before this run looked.
 
 use std::collections::{BTreeSet, HashMap};
 

@@ -123,12 +123,12 @@ pub fn scan(mounts: Vec<MountPlace>, known: HashSet<u32>, clients: Clients) -> V
     let faulting = within.iter().filter(is_fault).map(|it| it.tid).collect();
     let mut mapped = hung_mappings(faulting, &mounts);
 
-    let stalled = |sleeper: SleepingThread| {
-        let (tid, call) = (sleeper.tid, sleeper.call);
+    let stalled = |thread: SleepingThread| {
+        let (tid, call) = (thread.tid, thread.call);
         let (path, place) = files.remove(&tid).unzip();
         let place = (place.flatten().or_else(|| mapped.remove(&tid))).filter(|place| {
             call.client
-                .is_none_or(|it| it.fs_type == place.client.fs_type)
+                .is_none_or(|it| it.fs_types == place.client.fs_types)
         });
         let client = place.as_ref().map(|place| place.client).or(call.client)?;
         // The stack of a call looks the same for every subtype, traced or not.
@@ -140,15 +140,15 @@ pub fn scan(mounts: Vec<MountPlace>, known: HashSet<u32>, clients: Clients) -> V
             return None;
         }
         Some(StalledThread {
-            pid: sleeper.pid,
+            pid: thread.pid,
             tid,
             client,
             call,
-            stack: sleeper.stack,
+            stack: thread.stack,
             path,
             place,
-            sleeps: sleeper.sleeps,
-            start_ns: sleeper.sleeps.seen_ns,
+            sleeps: thread.sleeps,
+            start_ns: thread.sleeps.seen_ns,
             start_is_exact: false,
         })
     };

@@ -155,12 +155,12 @@ impl Stack {
                 || name.contains("trampoline")
         };
         let mut functions = self.0.iter().map(|frame| &*frame.function);
-        let sleeper = functions.find(|name| !of_lock(name));
+        let sleeps_in = functions.find(|name| !of_lock(name));
         // Before Linux 5.16 a stack ends at that trampoline, which is shown under the name of
         // whatever lies before it. Then only the call's path can tell.
         let is_in_lock = self.0.first().is_some_and(|it| of_lock(&&*it.function));
         let is_cut = is_in_lock && functions.next().is_none();
-        if is_cut || sleeper.is_some_and(|name| LOCKERS.contains(&name)) {
+        if is_cut || sleeps_in.is_some_and(|name| LOCKERS.contains(&name)) {
             return Some(wait("dir_lock"));
         }
         let (_, op) = outermost_first()

@@ -9,5 +9,5 @@ use crate::trace::client::Client;
 pub static CLIENT: Client = Client {
     instance: Some(servers::instance),
     server_lists: Some(&servers::LISTS),
-    ..Client::new(CEPH, "ceph", &probes::TABLE)
+    ..Client::new(CEPH, &["ceph"], &probes::TABLE)
 };

@@ -4,7 +4,9 @@ use anyhow::{Result, anyhow};
 
 use super::FuseDaemon;
 use super::library::Library;
-use crate::kernel::{Hook, Link, Loader, ProgramName, ProgramSpec, Tracefs, UserFunction, Words};
+use crate::kernel::{
+    Hook, Link, ProbeLoader, ProgramName, ProgramSpec, Tracefs, UserFunction, Words,
+};
 
 /// `readv` and `writev` take a descriptor and an `iovec` array.
 const VECTORED: Words = Words {
@@ -16,7 +18,7 @@ const VECTORED: Words = Words {
 
 /// The tracepoints serve every daemon. What sees a request end is attached first, so that none is
 /// seen to begin and not to end.
-pub fn tracepoints(loader: &Loader, tracefs: &Result<Tracefs>) -> Result<Vec<Link>> {
+pub fn tracepoints(loader: &ProbeLoader, tracefs: &Result<Tracefs>) -> Result<Vec<Link>> {
     let tracefs = tracefs.as_ref().map_err(|error| anyhow!("{error:#}"))?;
     let spec = ProgramSpec::of_words(VECTORED);
     let attach = |(program, name)| {
@@ -30,7 +32,7 @@ pub fn tracepoints(loader: &Loader, tracefs: &Result<Tracefs>) -> Result<Vec<Lin
     hooks.into_iter().map(attach).collect()
 }
 
-pub fn uprobes(loader: &Loader, daemon: &FuseDaemon, pid: u32) -> Result<Vec<Link>> {
+pub fn uprobes(loader: &ProbeLoader, daemon: &FuseDaemon, pid: u32) -> Result<Vec<Link>> {
     let library = Library::of(pid, daemon.library)?;
     let (read, write) = (
         library.function(daemon.readv)?,
@@ -44,7 +46,7 @@ pub fn uprobes(loader: &Loader, daemon: &FuseDaemon, pid: u32) -> Result<Vec<Lin
 }
 
 pub fn uprobe(
-    loader: &Loader,
+    loader: &ProbeLoader,
     name: ProgramName,
     function: &UserFunction,
     words: Words,

@@ -41,7 +41,7 @@ impl FuseDaemon {
             subtype: Some(self.subtype),
             waits_in: &["request_wait_answer"],
             daemon: Some(self),
-            ..Client::new(fs, "fuse", &probes::TABLE)
+            ..Client::new(fs, &["fuse"], &probes::TABLE)
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use crate::trace::operation::OpCode;
 use crate::trace::probes::table::{
-    ATOMIC_OPEN, ProbeTable, SleepSite, SleepSubject, XATTR_SET, functions, method, revalidation,
+    ATOMIC_OPEN, KernelSlowPath, ProbeTable, SlowPathSubject, XATTR_SET, functions, method,
+    revalidation,
 };
 
 #[rustfmt::skip]
@@ -57,11 +58,11 @@ pub const TABLE: ProbeTable = ProbeTable {
             functions("fuse", &["fuse_simple_request", "__fuse_simple_request"]),
         ),
         // FUSE has no function of its own for page faults.
-        SleepSite {
+        KernelSlowPath {
             op: OpCode::named("page"),
             callers: functions("", &["filemap_fault", "lock_folio_maybe_drop_mmap", "lock_page_maybe_drop_mmap", "__lock_page_or_retry"]),
             callees: functions("", &["__folio_lock", "__folio_lock_killable", "folio_wait_bit_common", "__lock_page", "__lock_page_killable"]),
-            subject: SleepSubject::Page,
+            subject: SlowPathSubject::Page,
         },
     ],
     protocols: &[],

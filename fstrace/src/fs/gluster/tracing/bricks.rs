@@ -14,7 +14,7 @@ use crate::bounded;
 use crate::fs::fuse::tracing::hooks::uprobe;
 use crate::fs::fuse::tracing::library::Library;
 use crate::fs::gluster::requests;
-use crate::kernel::{Link, Loader, ProgramName, Words, procfs};
+use crate::kernel::{Link, ProbeLoader, ProgramName, Words, procfs};
 use crate::model::Text;
 use crate::trace::daemons::DaemonProtocol;
 
@@ -24,7 +24,7 @@ pub const PROTOCOL: DaemonProtocol = DaemonProtocol {
     server_names,
 };
 
-fn attach(loader: &Loader, pid: u32) -> Result<Vec<Link>> {
+fn attach(loader: &ProbeLoader, pid: u32) -> Result<Vec<Link>> {
     /// Both functions take the transport first, and then the request, or an event and its data.
     const WORDS: Words = Words {
         subject: Some(0),

@@ -18,5 +18,5 @@ pub static CLIENT: Client = Client {
     instance: Some(device::instance),
     server_lists: Some(&servers::LISTS),
     job_ids: Some(job_id::LustreJobIds::read),
-    ..Client::new(LUSTRE, "lustre", &probes::TABLE)
+    ..Client::new(LUSTRE, &["lustre"], &probes::TABLE)
 };

@@ -1,23 +1,42 @@
-//! Counts the waits that only stacks showed, in the `wait` layer.
+//! What has been counted since an interval began, from the probes and from the waits that only
+//! stacks showed.
 
+use fstrace_common::count::Books;
+
+use super::ledger::Ledger;
 use super::node::NamedCall;
-use super::{Ledger, RowCollector, SlowCalls};
-use crate::model::{Layer, Outcome, SlowCall};
+use super::rows::RowCollector;
+use super::slow::SlowCalls;
+use crate::model::{Interval, Layer, Outcome, SlowCall};
 use crate::trace::blocked::unprobed::EndedWait;
 use crate::trace::blocked::{BlockedCallNotes, CallId};
 use crate::trace::settings::TraceSettings;
 
-/// The parts of an interval that such a wait is added to.
-pub struct StalledWaits<'a> {
-    pub rows: &'a mut RowCollector,
-    pub slow: &'a mut SlowCalls,
-    pub ledger: &'a mut Ledger,
-    /// What the wall clock is ahead of the monotonic one.
-    pub wall_offset_ns: u64,
+#[derive(Default)]
+pub struct IntervalCounts {
+    pub rows: RowCollector,
+    pub slow: SlowCalls,
+    pub ledger: Ledger,
 }
 
-impl StalledWaits<'_> {
-    pub fn add(&mut self, ended: EndedWait, blocked: &BlockedCallNotes, settings: &TraceSettings) {
+impl IntervalCounts {
+    /// Moves the counts into `interval`, and begins those of the next.
+    pub fn take_into(&mut self, interval: &mut Interval, books: &Books, missed_returns: u64) {
+        interval.rows = self.rows.take();
+        interval.slow = self.slow.take();
+        interval.slow_omitted = self.ledger.new_slow_omitted(interval.slow.len() as u64);
+        interval.lost = self.ledger.new_losses(books, missed_returns);
+    }
+
+    /// Counts a wait that no probe timed. `wall_offset_ns` is what the wall clock is ahead of the
+    /// monotonic one.
+    pub fn add_wait(
+        &mut self,
+        ended: EndedWait,
+        wall_offset_ns: u64,
+        blocked: &BlockedCallNotes,
+        settings: &TraceSettings,
+    ) {
         let EndedWait {
             call,
             start_ns,
@@ -48,7 +67,7 @@ impl StalledWaits<'_> {
             layer: named.layer,
             op: named.op,
             tid: call.tid,
-            start_ns: start_ns.wrapping_add(self.wall_offset_ns),
+            start_ns: start_ns.wrapping_add(wall_offset_ns),
             duration_ns: call.age_ns,
             at_least: true,
             bytes: 0,
