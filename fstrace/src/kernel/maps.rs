@@ -65,7 +65,7 @@ impl Maps {
             announcements: QueueMap(Map::Queue(open("ANNOUNCEMENTS")?).try_into()?),
             environments: HashTable::new(open("ENVIRONMENTS")?)?,
             cgroups: HashTable::new(open("CGROUPS")?)?,
-            request_jobs: HashTable::new(open("LUSTRE_JOBS")?)?,
+            request_jobs: HashTable::new(open("REQUEST_JOBS")?)?,
             peek: MappedArray::new(&open("PEEK")?)?,
             threads: MappedArray::new(&open("THREADS")?)?,
             spilled: HashTable::new(open("SPILLED")?)?,
