@@ -1,72 +1,64 @@
-//! Pure functions on the model: they need no kernel, file or clock.
+//! Pure functions of the model, in a folder for each question. They need no kernel, file or clock.
 //!
-//! [`Selector`] and [`Folder`] are stages of a stream of records, and [`Reporter`] is its end.
-//! A view that needs other sums builds them from a [`Catalog`], [`Groups`] and [`Tally`].
+//! A [`Replay`] yields records, the stages in `selection` narrow them, and a [`Reporter`] sums them.
 
-mod blocked;
-mod catalog;
-mod chosen_mounts;
-mod coverage;
-mod diff;
-mod extract;
+mod calls;
+mod completeness;
 mod findings;
-mod folder;
-mod group;
-
-mod iostat;
-mod mismatch;
-mod moment;
 mod native;
-mod node_losses;
-mod overview;
-mod parts;
-mod period;
-mod query;
-mod redact;
+mod over_time;
 mod report;
-mod reporter;
 mod screens;
-mod selector;
-mod series;
-mod session;
-mod slow;
-
-mod tally;
+mod selection;
+mod stream;
 #[cfg(test)]
 mod tests;
-mod timeline;
+mod totals;
 mod trends;
-mod unlisted;
-mod unmatched;
 
-pub use blocked::{Blocked, Caller, alike};
-pub use catalog::{Catalog, Origin};
-pub use chosen_mounts::ChosenMounts;
-pub use coverage::{NotTraced, Traced};
-pub use diff::{Change, Diff, ENOUGH_CALLS};
-pub use extract::Extract;
+pub use calls::blocked::{Blocked, Caller, alike};
+pub use calls::slow::{Slow, SlowPath};
+pub use calls::unlisted::{SlowCount, UnlistedSlowCalls};
+pub use completeness::coverage::{NotTraced, Traced};
+pub use completeness::mismatch::unmatched;
 pub use findings::Finding;
-pub use folder::{FIRST_STAND_IN, Folder, MergedRows, add_row, least_busy_processes};
-pub use group::{By, Groups, Key, Line, Sort};
-pub use iostat::{Iostat, IostatRow};
-pub use mismatch::unmatched;
-pub use moment::{Activity, Moment, Moments, activity};
 pub use native::*;
-pub use overview::Overview;
-pub use period::{Period, SteadyClock};
-pub use query::Query;
-pub use redact::Redactor;
+pub use over_time::activity::{Activity, activity};
+pub use over_time::interval_report::{IntervalReport, IntervalReporter};
+pub use over_time::iostat::{Iostat, IostatRow};
+pub use over_time::overview::Overview;
+pub use over_time::series::{RowSeries, SeriesFrame};
+pub use over_time::timeline::{Lane, Timeline, TimelineCell, TimelineJob};
+pub use report::capture_log::CaptureSummary;
+pub use report::diff::{Diff, DiffRow, ENOUGH_CALLS};
+pub use report::reporter::Reporter;
 pub use report::{HostEvent, Report};
-pub use reporter::Reporter;
 pub use screens::*;
-pub use selector::Selector;
-pub use series::{Frame, Series};
-pub use session::Capture;
-pub use slow::{Slow, SlowPath};
-// SHIM
-pub use crate::model::Span;
-pub use tally::{Figures, Tally};
-pub use timeline::{Cell, JobKey, Lane, Timeline};
+pub use selection::chosen_mounts::ChosenMounts;
+pub use selection::extract::Extract;
+pub use selection::process_limit::{
+    FIRST_STAND_IN, MergedRows, ProcessLimiter, add_row, least_busy_processes,
+};
+pub use selection::redact::Redactor;
+pub use selection::selector::Selector;
+pub use selection::unmatched::Unmatched;
+pub use stream::catalog::{Catalog, Origin};
+pub use stream::follower::Follower;
+pub use stream::period::{Period, SteadyClock};
+pub use stream::replay::{Redaction, Replay, SharedRedactor};
+pub use totals::group::{By, GroupKey, Groups, ReportRow, Sort};
+pub use totals::query::Query;
+pub use totals::tally::{Figures, Tally};
 pub use trends::*;
-pub use unlisted::{SlowCount, Unlisted};
-pub use unmatched::Unmatched;
+
+// SHIM: the earlier names.
+pub use crate::model::Span;
+pub use {
+    DiffRow as Change, GroupKey as Key, IntervalReport as Moment, IntervalReporter as Moments,
+    ProcessLimiter as Folder, ReportRow as Line, SeriesFrame as Frame, TimelineCell as Cell,
+    TimelineJob as JobKey, UnlistedSlowCalls as Unlisted,
+};
+// SHIM
+mod tally {
+    pub use crate::model::{grow, sum};
+}

@@ -1,12 +1,12 @@
 //! `fstrace report --format capture`: a part of each capture, as a capture of its own.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 
 use super::input::Captures;
 use super::output::{self, OutputArgs};
-use crate::analysis::{Extract, Period, Query, Redactor, Unmatched};
+use crate::analysis::{Period, Query, Replay, SharedRedactor, Unmatched};
 use crate::capture::{Reader, Writer};
 use crate::model::{Event, EventKind, Record};
 
@@ -15,26 +15,27 @@ pub fn run(mut captures: Captures, query: &Query, redact: bool, output: &OutputA
     if captures.remaining() > 1 && !into_folder {
         bail!("each capture stays a file of its own, so name an existing folder for them with -o");
     }
-    let mut redactor = redact.then(Redactor::default);
-    let wanted = captures
-        .by_ref()
-        .filter(|reader| query.filter.admits_host(&reader.header().host));
+    let redactor = redact.then(SharedRedactor::default);
     let mut count = 0;
-    let mut unmatched = Unmatched::new(&query.filter).with_hosts(&query.filter);
-    for reader in wanted {
+    let mut unmatched = Unmatched::of_captures(&query.filter);
+    for whole in captures
+        .by_ref()
+        .filter(|it| query.filter.admits_host(&it.header.host))
+    {
         count += 1;
-        unmatched.learn_host(&reader.header().host);
+        unmatched.learn_host(&whole.header.host);
+        let own_name = Path::new(&whole.name).file_name().unwrap_or_default();
         let path = match into_folder {
-            true => output
-                .output
-                .join(file_name(&reader, redact.then_some(count))),
+            // A capture's name may well be its host's.
+            true if redact => output.output.join(format!("capture{count}.json.gz")),
+            true => output.output.join(own_name),
             false => output.output.clone(),
         };
         copy(
-            reader,
+            whole,
             query,
             &mut unmatched,
-            redactor.as_mut(),
+            redactor.as_ref(),
             &path,
             output.force,
         )
@@ -48,64 +49,47 @@ pub fn run(mut captures: Captures, query: &Query, redact: bool, output: &OutputA
     Ok(())
 }
 
-/// A redacted capture gets a number, as its name may well be its host's.
-fn file_name(reader: &Reader, number: Option<usize>) -> PathBuf {
-    match number {
-        Some(number) => format!("capture{number}.json.gz").into(),
-        None => Path::new(reader.name())
-            .file_name()
-            .unwrap_or_default()
-            .into(),
-    }
-}
-
 fn copy(
-    mut reader: Reader,
+    mut whole: Replay<Reader>,
     query: &Query,
     unmatched: &mut Unmatched,
-    mut redactor: Option<&mut Redactor>,
+    redactor: Option<&SharedRedactor>,
     path: &Path,
     force: bool,
 ) -> Result<()> {
-    if output::is_same_file(Path::new(reader.name()), path) {
+    if output::is_same_file(Path::new(&whole.name), path) {
         bail!(
             "{} is the capture being read; choose another name with -o",
             path.display()
         );
     }
-    let mut extract = Extract::new(reader.header(), &query.filter, query.window);
-    // The header waits for the part's first interval, by whose clock it gives the start.
-    let mut opening = Vec::new();
-    while !extract.has_begun()
-        && let Some(record) = reader.next()
-    {
-        unmatched.learn(&record);
-        opening.extend(extract.apply(record));
+    let (name, header) = (whole.name.clone(), whole.header.clone());
+    let records = whole.by_ref().inspect(|record| unmatched.learn(record));
+    let mut part = Replay::new(name, header, records);
+    part.cut(&query.filter, query.window);
+    let has_interval = part.date_by_first_interval();
+    if let Some(redactor) = redactor {
+        part.redact(redactor);
     }
-    let mut header = extract.header();
-    if let Some(redactor) = &mut redactor {
-        header = redactor.header(header);
-    }
-    let mut writer = Writer::create(path, force, &header)?;
-    let mut write = |record| match &mut redactor {
-        Some(redactor) => writer.write(&redactor.apply(record)),
-        None => writer.write(&record),
-    };
-    let rest = reader.by_ref().inspect(|record| unmatched.learn(record));
-    let rest = rest.flat_map(|record| extract.apply(record));
-    opening.into_iter().chain(rest).try_for_each(&mut write)?;
+    let start_ns = part.header.start_ns;
+    let mut writer = Writer::create(path, force, &part.header)?;
+    part.try_for_each(|record| writer.write(&record))?;
 
     // The copy is closed and whole, but must not pass for all that happened.
-    let mut ending = reader.finish();
+    let mut ending = whole.finish();
     for text in ending.warnings.clone() {
-        write(Record::Event(Event {
-            time_ns: header.start_ns,
+        let warning = Record::Event(Event {
+            time_ns: start_ns,
             kind: EventKind::Warning,
             mount: None,
             text,
-        }))?;
+        });
+        writer.write(&match redactor {
+            Some(redactor) => redactor.borrow_mut().apply(warning),
+            None => warning,
+        })?;
     }
-    if !extract.has_begun() {
+    if !has_interval {
         ending
             .warnings
             .push(format!("{} holds no interval", path.display()));

@@ -1,4 +1,4 @@
-//! The captures that a command is given.
+//! Takes the paths that a command is given, and gives the replay of each capture or their report.
 
 use std::collections::VecDeque;
 use std::fs;
@@ -10,9 +10,9 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::output;
 use super::progress::Loading;
-use super::replay::{Redaction, Replay};
+
 use super::window::WindowArgs;
-use crate::analysis::{self, Catalog, Period, Query, Report, Reporter, Saved, SteadyClock};
+use crate::analysis::{self, Catalog, Period, Query, Redaction, Replay, Report, Reporter, Saved};
 use crate::capture::Reader;
 use crate::model::{Header, Interval};
 use crate::units;
@@ -20,7 +20,7 @@ use crate::units;
 /// Opens each capture once, as it may be a pipe, and as late as it can.
 pub struct Captures {
     unopened: VecDeque<PathBuf>,
-    opened: VecDeque<Reader>,
+    opened: VecDeque<Replay<Reader>>,
     any_opened: bool,
     failures: Vec<anyhow::Error>,
     loading: Loading,
@@ -58,29 +58,13 @@ impl Captures {
         query
     }
 
-    pub fn next_replay(&mut self) -> Option<Replay> {
-        loop {
-            let reader = self.next()?;
-            let replay = match &mut self.redaction {
-                Some(redaction) => redaction.apply(reader),
-                None => Some(reader.into()),
-            };
-            if replay.is_some() {
-                return replay;
-            }
-        }
-    }
-
     /// The time that `args` choose, counted from the start of the earliest capture.
     pub fn window(&mut self, args: &WindowArgs, zone: &TimeZone) -> Result<Period> {
         if !args.is_set() {
             return Ok(Period::ALWAYS);
         }
         self.open_all();
-        let starts = self
-            .opened
-            .iter()
-            .map(|it| SteadyClock::new(it.header()).reached().steady_ns);
+        let starts = self.opened.iter().map(Replay::steady_start_ns);
         starts
             .min()
             .map_or(Ok(Period::ALWAYS), |start_ns| args.resolve(start_ns, zone))
@@ -96,8 +80,8 @@ impl Captures {
         if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
             setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
         }
-        while let Some(reader) = self.open_next() {
-            self.opened.push_back(reader);
+        while let Some(replay) = self.open_next() {
+            self.opened.push_back(replay);
         }
     }
 
@@ -115,15 +99,15 @@ impl Captures {
         self.loading.show();
         let mut reporter = Reporter::new(query.clone());
         reporter.set_saved(saved);
-        while let Some(mut reader) = self.next_replay() {
-            if reporter.begin(reader.name(), reader.header()) {
-                let header = reader.header().clone();
-                for record in reader.by_ref() {
+        for mut replay in &mut self {
+            let header = replay.header.clone();
+            if reporter.begin(&replay.name, &header) {
+                for record in &mut replay {
                     reporter.push_watched(record, |catalog, interval, is_counted| {
                         watch(&header, catalog, interval, is_counted)
                     });
                 }
-                let ending = reader.finish();
+                let ending = replay.finish();
                 for warning in ending.warnings {
                     reporter.warn_incomplete(warning);
                 }
@@ -163,7 +147,7 @@ impl Captures {
                 if self.redaction.is_none() || warnings.is_empty() {
                     return Ok(warnings);
                 }
-                // They name the files.
+                // The warnings name the files.
                 output::warn(&warnings);
                 let files = units::counted(warnings.len() as u64, "file");
                 Ok(vec![format!("left out: {files} that cannot be read")])
@@ -171,13 +155,13 @@ impl Captures {
         }
     }
 
-    fn open_next(&mut self) -> Option<Reader> {
+    fn open_next(&mut self) -> Option<Replay<Reader>> {
         loop {
             let path = self.unopened.pop_front()?;
             match Reader::open_through(&path, |file| self.loading.watch(file)) {
                 Ok(reader) => {
                     self.any_opened = true;
-                    return Some(reader);
+                    return Some(reader.into());
                 }
                 Err(error) => self.failures.push(error),
             }
@@ -186,10 +170,19 @@ impl Captures {
 }
 
 impl Iterator for Captures {
-    type Item = Reader;
+    type Item = Replay<Reader>;
 
-    fn next(&mut self) -> Option<Reader> {
-        self.opened.pop_front().or_else(|| self.open_next())
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            let mut replay = self.opened.pop_front().or_else(|| self.open_next())?;
+            if self
+                .redaction
+                .as_mut()
+                .is_none_or(|it| it.apply(&mut replay))
+            {
+                return Some(replay);
+            }
+        }
     }
 }
 

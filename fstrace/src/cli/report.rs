@@ -1,6 +1,5 @@
 //! `fstrace report`: what one or more captures show.
 
-use std::cell::RefCell;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -17,7 +16,7 @@ use super::parse::ParseArgs;
 use super::progress::Loading;
 use super::query::GroupArgs;
 use super::window::WindowArgs;
-use crate::analysis::{Overview, Query, Saved, Series, Sort, Unmatched};
+use crate::analysis::{Overview, Query, RowSeries, Saved, Sort};
 use crate::stats::{ParseSettings, saved};
 use crate::view;
 
@@ -64,7 +63,7 @@ pub struct ReportArgs {
     window: WindowArgs,
     /// [default: table, or as the name after -o ends]
     #[arg(long, ignore_case = true)]
-    format: Option<Format>,
+    format: Option<ReportFormat>,
     /// In CSV, give the rows of each interval, with the time first
     #[arg(long)]
     series: bool,
@@ -81,7 +80,7 @@ pub struct ReportArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
+enum ReportFormat {
     Table,
     Json,
     /// The rows alone
@@ -120,43 +119,38 @@ impl ReportArgs {
             histogram: self.histogram,
             ..self.group.to_query(filter, self.sort)
         };
-        let query = match self.redact && format != Format::Capture {
+        let query = match self.redact && format != ReportFormat::Capture {
             true => captures.redact(query),
             false => query,
         };
         match format {
-            Format::Capture => extract::run(captures, &query, self.redact, &self.output)?,
-            Format::Csv if self.series => self.write_series(captures, &query)?,
-            Format::Csv => {
+            ReportFormat::Capture => extract::run(captures, &query, self.redact, &self.output)?,
+            ReportFormat::Csv if self.series => self.write_series(captures, &query)?,
+            ReportFormat::Csv => {
                 let report = captures.report(&query, Saved::default())?;
                 self.output
                     .write(|out| view::csv::write(out, &report.rows, &query))?;
                 output::warn(&report.warnings);
                 output::warn(&view::gaps::of_report(&report));
             }
-            Format::Html => {
-                let mut overview = Overview::new(&query);
-                overview.curves.add_saved(&saved.blocks, &query.filter);
+            ReportFormat::Table | ReportFormat::Json | ReportFormat::Html => {
+                let mut overview =
+                    (format == ReportFormat::Html).then(|| Overview::new(&query, &saved));
                 let mut report = captures.report_watched(
                     &query,
                     saved,
                     |header, catalog, interval, is_counted| {
-                        overview.add(header, catalog, interval, is_counted);
+                        if let Some(overview) = &mut overview {
+                            overview.add(header, catalog, interval, is_counted);
+                        }
                     },
                 )?;
                 report.warnings.extend(warnings);
                 report.native.keep_ceph_clients(&settings.ceph);
-                self.output
-                    .write(|out| view::html::write(out, &report, overview, &query, &zone))?;
-                output::warn(&report.warnings);
-            }
-            Format::Table | Format::Json => {
-                let mut report = captures.report(&query, saved)?;
-                report.warnings.extend(warnings);
-                report.native.keep_ceph_clients(&settings.ceph);
-                self.output.write(|out| match format {
-                    Format::Json => view::json::write(out, &report),
-                    _ => view::summary::write(out, &report, &query, &zone),
+                self.output.write(|out| match overview {
+                    Some(overview) => view::html::write(out, &report, overview, &query, &zone),
+                    None if format == ReportFormat::Json => view::json::write(out, &report),
+                    None => view::summary::write(out, &report, &query, &zone),
                 })?;
                 output::warn(&report.warnings);
             }
@@ -184,27 +178,34 @@ impl ReportArgs {
     }
 
     /// `--format` decides, then `--series`, then the name after `-o`, then `--redact`.
-    fn format(&self) -> Format {
+    fn format(&self) -> ReportFormat {
         match (self.format, self.output.format()) {
             (Some(named), _) => named,
-            _ if self.series => Format::Csv,
+            _ if self.series => ReportFormat::Csv,
             // A capture's name ends in `.json` too.
-            (_, Some(Format::Json)) if self.redact => Format::Capture,
+            (_, Some(ReportFormat::Json)) if self.redact => ReportFormat::Capture,
             (_, Some(ending)) => ending,
-            (_, None) if self.redact => Format::Capture,
-            (_, None) => Format::Table,
+            (_, None) if self.redact => ReportFormat::Capture,
+            (_, None) => ReportFormat::Table,
         }
     }
 
-    fn check_flags(&self, format: Format, settings: &ParseSettings) -> Result<(), clap::Error> {
+    fn check_flags(
+        &self,
+        format: ReportFormat,
+        settings: &ParseSettings,
+    ) -> Result<(), clap::Error> {
         let has_stats = !self.stats.is_empty();
-        let mistake = if self.series && format != Format::Csv {
+        let mistake = if self.series && format != ReportFormat::Csv {
             "--series needs --format csv\n"
         } else if has_stats && self.redact {
             "--redact knows only the names in captures; leave out --stats, or record those counters\n"
-        } else if has_stats && matches!(format, Format::Csv | Format::Capture) {
+        } else if has_stats && matches!(format, ReportFormat::Csv | ReportFormat::Capture) {
             "--stats needs --format table, json or html; `fstrace stats` writes counters as CSV\n"
-        } else if self.redact && format != Format::Capture && !settings.ceph.addresses.is_empty() {
+        } else if self.redact
+            && format != ReportFormat::Capture
+            && !settings.ceph.addresses.is_empty()
+        {
             "--redact replaces addresses, so choose Ceph's clients with --client-id\n"
         } else {
             return Ok(());
@@ -214,24 +215,14 @@ impl ReportArgs {
 
     fn write_series(&self, mut captures: Captures, query: &Query) -> Result<()> {
         captures.open_all();
-        let mut readers: Vec<_> = std::iter::from_fn(|| captures.next_replay()).collect();
+        let mut replays: Vec<_> = captures.by_ref().collect();
         let mut warnings = captures.finish()?;
-        let filters: Vec<_> = readers
+        let filters: Vec<_> = replays
             .iter()
-            .flat_map(|reader| reader.header().filters.clone())
+            .flat_map(|it| it.header.filters.clone())
             .collect();
-        let unmatched = RefCell::new(Unmatched::new(&query.filter).with_hosts(&query.filter));
-        let mut series = Series::new(
-            query,
-            readers.iter_mut().map(|reader| {
-                let header = reader.header().clone();
-                unmatched.borrow_mut().learn_host(&header.host);
-                (
-                    header,
-                    reader.inspect(|it| unmatched.borrow_mut().learn(it)),
-                )
-            }),
-        );
+        let mut series =
+            RowSeries::new(query, replays.iter_mut().map(|it| (it.header.clone(), it)));
         self.output
             .write(|out| view::csv::write_series(out, &mut series, query))?;
         // If frames are left, the pipe was closed, and the rest is not worth reading.
@@ -241,12 +232,8 @@ impl ReportArgs {
                 &series.lost(),
                 &series.not_traced(),
             ));
-            warnings.extend(unmatched.borrow().warning());
-            warnings.extend(
-                readers
-                    .into_iter()
-                    .flat_map(|reader| reader.finish().warnings),
-            );
+            warnings.extend(series.unmatched.warning());
+            warnings.extend(replays.into_iter().flat_map(|it| it.finish().warnings));
             output::warn(&warnings);
         }
         Ok(())

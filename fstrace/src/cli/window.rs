@@ -16,11 +16,11 @@ use crate::units;
 #[derive(Args, Clone, Debug, Default)]
 pub struct WindowArgs {
     /// Start here: a time into the capture (90s), of day (14:05), or with a date (2026-03-01T14:05)
-    #[arg(long, value_name = "WHEN", value_parser = Moment::parse)]
-    from: Option<Moment>,
+    #[arg(long, value_name = "WHEN", value_parser = WindowBound::parse)]
+    from: Option<WindowBound>,
     /// End here, written as for --from
-    #[arg(long, value_name = "WHEN", value_parser = Moment::parse)]
-    to: Option<Moment>,
+    #[arg(long, value_name = "WHEN", value_parser = WindowBound::parse)]
+    to: Option<WindowBound>,
 }
 
 impl WindowArgs {
@@ -47,15 +47,16 @@ impl WindowArgs {
     }
 }
 
+/// A value of `--from` or `--to`.
 #[derive(Clone, Copy, Debug)]
-enum Moment {
+enum WindowBound {
     AfterStart(Duration),
     TimeOfDay(civil::Time),
     Local(civil::DateTime),
     Exact(Timestamp),
 }
 
-impl Moment {
+impl WindowBound {
     fn parse(text: &str) -> Result<Self, String> {
         let moment = if text.contains([':', '-']) {
             (text.parse().map(Self::Exact))
@@ -116,13 +117,20 @@ mod tests {
             ("2025-12-31 23:01", 60),
             ("2026-01-01T00:01:00Z", 60),
         ] {
-            let resolved = Moment::parse(text).unwrap().resolve(START, &zone).unwrap();
+            let resolved = WindowBound::parse(text)
+                .unwrap()
+                .resolve(START, &zone)
+                .unwrap();
             assert_eq!(
                 resolved,
                 START.saturating_add_signed(seconds * SECOND as i64),
                 "{text}"
             );
         }
-        assert!(Moment::parse("noon").unwrap_err().contains("such as 90s"));
+        assert!(
+            WindowBound::parse("noon")
+                .unwrap_err()
+                .contains("such as 90s")
+        );
     }
 }

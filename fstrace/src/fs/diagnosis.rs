@@ -71,6 +71,12 @@ pub fn rules(fs: FileSystem) -> &'static DiagnosisRules {
     describe(fs).map_or(&DiagnosisRules::DEFAULT, |known| known.diagnosis)
 }
 
+/// Sorts file systems as [`ALL`] lists them, and then unknown ones by name.
+pub fn listing_order(fs: FileSystem) -> (usize, FileSystem) {
+    let place = ALL.iter().position(|known| known.id == fs);
+    (place.unwrap_or(ALL.len()), fs)
+}
+
 pub fn all_rules() -> impl Iterator<Item = &'static DiagnosisRules> {
     ALL.iter().map(|known| known.diagnosis)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use super::faults::{self, Errors, Stall};
+use super::faults::{self, Errors, StuckCalls};
 use super::habits::{self, Load};
 use super::outliers::Peers;
 use super::victims::Spent;
@@ -11,9 +11,12 @@ use crate::analysis::{Blocked, Catalog, Origin, Tally};
 use crate::fs::diagnosis;
 use crate::model::{Interval, Layer, Op, Outcome, Row, Text, Unattributed, grow, sum};
 
+// SHIM
+pub use Workload as Party;
+
 /// Whom a finding names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Party {
+pub enum Workload {
     Job(Text),
     /// The processes of one name that are in no known job.
     Program(Text),
@@ -21,7 +24,7 @@ pub enum Party {
     Unknown,
 }
 
-impl Party {
+impl Workload {
     pub fn new(job: &Option<Text>, comm: &Option<Text>, why: Option<Unattributed>) -> Self {
         match (job, comm) {
             (Some(job), _) => Self::Job(job.clone()),
@@ -44,7 +47,7 @@ impl Party {
     }
 }
 
-impl fmt::Display for Party {
+impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Job(job) => write!(f, "job {job}"),
@@ -58,7 +61,7 @@ impl fmt::Display for Party {
 /// What a party did on one node, in the top layer or in waits.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Work {
-    pub party: Party,
+    pub party: Workload,
     pub host: Text,
     pub op: Op,
     pub is_wait: bool,
@@ -75,29 +78,28 @@ pub struct Requests {
 }
 
 #[derive(Default)]
-pub struct Served {
+pub struct ServedRequests {
     pub tally: Tally,
-    pub by_party: HashMap<Party, Spent>,
+    pub by_party: HashMap<Workload, Spent>,
 }
 
 #[derive(Default)]
-pub struct Evidence {
+pub struct FindingEvidence {
     pub(super) work: HashMap<Work, Tally>,
-    pub(super) requests: HashMap<Requests, Served>,
+    pub(super) requests: HashMap<Requests, ServedRequests>,
     pub(super) errors: BTreeMap<Text, Errors>,
     /// Metadata calls that reached a server.
-    pub(super) metadata: HashMap<Party, u64>,
+    pub(super) metadata: HashMap<Workload, u64>,
     /// The same, in only the intervals in which the party made most of a heavy load on its node.
-    pub(super) bursts: HashMap<Party, Load>,
-    pub(super) worst_stall: Option<Stall>,
+    pub(super) bursts: HashMap<Workload, Load>,
+    pub(super) worst_stall: Option<StuckCalls>,
 }
 
-impl Evidence {
+impl FindingEvidence {
     pub fn add(&mut self, catalog: &Catalog, interval: &Interval, in_flight: &[Blocked]) {
-        let mut metadata = BTreeMap::<Party, u64>::new();
-        for row in &interval.rows {
-            let origin = catalog.origin(row.owner, Some(row.mount));
-            let party = Party::new(&origin.owner.job, &origin.owner.comm, origin.unattributed());
+        let mut metadata = BTreeMap::<Workload, u64>::new();
+        for (origin, row) in catalog.rows(interval) {
+            let party = Workload::new(&origin.owner.job, &origin.owner.comm, origin.unattributed());
             if row.layer == Layer::Rpc {
                 self.add_requests(party, origin, row);
                 continue;
@@ -140,7 +142,7 @@ impl Evidence {
             .filter(|it| it.duration_ns >= faults::STUCK_NS);
         let ended = long.map(|call| Blocked::at_its_end(catalog, call));
         for calls in [in_flight, &Vec::from_iter(ended)] {
-            if let Some(stall) = Stall::among(calls)
+            if let Some(stall) = StuckCalls::among(calls)
                 && (self.worst_stall.as_ref()).is_none_or(|worst| stall.is_worse_than(worst))
             {
                 self.worst_stall = Some(stall);
@@ -148,7 +150,7 @@ impl Evidence {
         }
     }
 
-    fn add_requests(&mut self, party: Party, origin: Origin, row: &Row) {
+    fn add_requests(&mut self, party: Workload, origin: Origin, row: &Row) {
         let (Some(target), Some(mount)) = (&row.target, origin.mount) else {
             return;
         };
@@ -167,7 +169,7 @@ impl Evidence {
         });
     }
 
-    fn add_metadata(&mut self, by_party: BTreeMap<Party, u64>, length_ns: u64) {
+    fn add_metadata(&mut self, by_party: BTreeMap<Workload, u64>, length_ns: u64) {
         let all_calls = sum(by_party.values().copied());
         for (party, calls) in by_party {
             let load = Load {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::evidence::Party;
-use super::{Case, Finding, Kind, SECOND, names, ranked};
+use super::evidence::Workload;
+use super::{Finding, FindingInputs, FindingKind, SECOND, names, ranked};
 use crate::analysis::Blocked;
 use crate::fs::diagnosis;
 use crate::model::{Layer, Op, Row, Text, grow, sum};
@@ -34,18 +34,18 @@ const REAL_ERRORS: [&str; 15] = [
 ];
 
 /// The calls that were stuck at one moment.
-pub struct Stall {
+pub struct StuckCalls {
     calls: u64,
     oldest: Blocked,
     ops: Vec<Op>,
-    parties: Vec<Party>,
+    parties: Vec<Workload>,
     targets: Vec<Text>,
     /// The parties whose calls are known to wait for those.
-    tied: Vec<Party>,
+    tied: Vec<Workload>,
     hosts: Vec<Text>,
 }
 
-impl Stall {
+impl StuckCalls {
     pub fn among(in_flight: &[Blocked]) -> Option<Self> {
         fn thread(call: &Blocked) -> Option<(&Text, u32)> {
             Some((&call.caller.host, call.caller.tid?))
@@ -61,7 +61,7 @@ impl Stall {
             !is_file_lock(call) && thread(call).is_none_or(|thread| !lockers.contains(&thread))
         });
         let party = |call: &Blocked| {
-            Party::new(
+            Workload::new(
                 &call.caller.job,
                 &call.caller.comm,
                 call.caller.unattributed,
@@ -142,7 +142,7 @@ impl Stall {
                 .first()
                 .filter(|_| self.hosts.len() == 1)
                 .cloned(),
-            ..Finding::new(Kind::Stuck, self.calls, &parties, text)
+            ..Finding::new(FindingKind::Stuck, self.calls, &parties, text)
         }
     }
 }
@@ -153,9 +153,9 @@ fn is_file_lock(call: &Blocked) -> bool {
         && diagnosis::is_file_lock(&call.op)
 }
 
-pub fn stuck(case: &Case) -> Vec<Finding> {
-    let now = Stall::among(case.in_flight).map(|stall| stall.finding(false));
-    let before = || Some(case.evidence.worst_stall.as_ref()?.finding(true));
+pub fn stuck(inputs: &FindingInputs) -> Vec<Finding> {
+    let now = StuckCalls::among(inputs.in_flight).map(|stall| stall.finding(false));
+    let before = || Some(inputs.evidence.worst_stall.as_ref()?.finding(true));
     now.or_else(before).into_iter().collect()
 }
 
@@ -167,12 +167,12 @@ pub fn is_real_error(errno: &str) -> bool {
 #[derive(Default)]
 pub struct Errors {
     by_slot: BTreeMap<u64, u64>,
-    by_party: BTreeMap<Party, u64>,
+    by_party: BTreeMap<Workload, u64>,
     by_op: BTreeMap<Op, u64>,
 }
 
 impl Errors {
-    pub fn add(&mut self, party: &Party, time_ns: u64, row: &Row) {
+    pub fn add(&mut self, party: &Workload, time_ns: u64, row: &Row) {
         grow(
             self.by_slot.entry(time_ns / SLOT_NS).or_default(),
             row.count,
@@ -187,8 +187,8 @@ impl Errors {
     }
 }
 
-pub fn errors(case: &Case) -> Vec<Finding> {
-    let bursts = case
+pub fn errors(inputs: &FindingInputs) -> Vec<Finding> {
+    let bursts = inputs
         .evidence
         .errors
         .iter()
@@ -209,7 +209,7 @@ pub fn errors(case: &Case) -> Vec<Finding> {
             names(&ops),
             names(&parties),
         );
-        Finding::new(Kind::Errors, count, &parties, text)
+        Finding::new(FindingKind::Errors, count, &parties, text)
     };
     bursts.map(finding).collect()
 }

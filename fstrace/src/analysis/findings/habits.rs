@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::evidence::Party;
-use super::{Case, Finding, Kind, MICROSECOND, MILLISECOND, SECOND};
+use super::evidence::Workload;
+use super::{Finding, FindingInputs, FindingKind, MICROSECOND, MILLISECOND, SECOND};
 use crate::analysis::Tally;
 use crate::fs::diagnosis::{self, WaitRemedy};
 use crate::model::{Bucket, Op, OpClass, OpRole, Operation, Row, grow, per_second, share, sum};
@@ -89,14 +89,14 @@ fn served(buckets: &[Bucket]) -> u64 {
 
 /// What one party did on all nodes, by operation.
 struct Profile<'a> {
-    party: &'a Party,
+    party: &'a Workload,
     calls: BTreeMap<&'a str, Tally>,
     waits: BTreeMap<&'a str, Tally>,
 }
 
-pub fn find(case: &Case) -> Vec<Finding> {
+pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
     let mut profiles = BTreeMap::new();
-    for (work, tally) in case
+    for (work, tally) in inputs
         .evidence
         .work
         .iter()
@@ -115,10 +115,10 @@ pub fn find(case: &Case) -> Vec<Finding> {
         };
         tallies.entry(work.op.as_str()).or_default().merge(tally);
     }
-    let all_calls = sum(case.evidence.metadata.values().copied());
+    let all_calls = sum(inputs.evidence.metadata.values().copied());
     let findings = profiles.values().flat_map(|profile| {
         [
-            profile.noisy_job(case, all_calls),
+            profile.noisy_job(inputs, all_calls),
             profile.lock_contention(),
             profile.small_io("read"),
             profile.small_io("write"),
@@ -138,22 +138,22 @@ impl Profile<'_> {
             .map(|(_, tally)| tally.total_ns))
     }
 
-    fn finding(&self, kind: Kind, weight: u64, text: String) -> Finding {
+    fn finding(&self, kind: FindingKind, weight: u64, text: String) -> Finding {
         Finding::new(kind, weight, &[self.party], text)
     }
 
-    fn noisy_job(&self, case: &Case, all_calls: u64) -> Option<Finding> {
-        let calls = *case
+    fn noisy_job(&self, inputs: &FindingInputs, all_calls: u64) -> Option<Finding> {
+        let calls = *inputs
             .evidence
             .metadata
             .get(self.party)
-            .filter(|_| !case.is_narrowed)?;
+            .filter(|_| !inputs.is_narrowed)?;
         let overall = Load {
             calls,
             all_calls,
-            length_ns: case.duration_ns,
+            length_ns: inputs.duration_ns,
         };
-        let burst = case.evidence.bursts.get(self.party).copied();
+        let burst = inputs.evidence.bursts.get(self.party).copied();
         let overall = Some(overall).filter(|load| load.per_second() >= NOISY_IN_ALL_PER_SECOND);
         let load = overall
             .into_iter()
@@ -169,7 +169,7 @@ impl Profile<'_> {
             units::rate(load.per_second()),
             units::duration(load.length_ns),
         );
-        Some(self.finding(Kind::NoisyJob, load.calls, text))
+        Some(self.finding(FindingKind::NoisyJob, load.calls, text))
     }
 
     fn lock_contention(&self) -> Option<Finding> {
@@ -194,7 +194,7 @@ impl Profile<'_> {
             units::percent(part),
             self.party,
         );
-        Some(self.finding(Kind::LockContention, waits.total_ns, text))
+        Some(self.finding(FindingKind::LockContention, waits.total_ns, text))
     }
 
     fn small_io(&self, op: &str) -> Option<Finding> {
@@ -215,7 +215,7 @@ impl Profile<'_> {
                 units::percent(part),
                 self.party,
             );
-            self.finding(Kind::SmallIo, calls.total_ns, text)
+            self.finding(FindingKind::SmallIo, calls.total_ns, text)
         })
     }
 
@@ -241,7 +241,7 @@ impl Profile<'_> {
                 units::percent(part),
                 units::duration(total_ns),
             );
-            self.finding(Kind::LookupStorm, in_vain, text)
+            self.finding(FindingKind::LookupStorm, in_vain, text)
         })
     }
 }

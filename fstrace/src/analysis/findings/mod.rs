@@ -14,11 +14,14 @@ mod victims;
 
 use serde::Serialize;
 
-pub use self::evidence::Evidence;
-use self::evidence::Party;
+pub use self::evidence::FindingEvidence;
+use self::evidence::Workload;
 use super::Blocked;
 use crate::model::{CounterRow, Text};
 use crate::units;
+
+// SHIM
+use {FindingInputs as Case, FindingKind as Kind};
 
 const MICROSECOND: u64 = 1_000;
 const MILLISECOND: u64 = 1_000_000;
@@ -29,7 +32,7 @@ const PER_KIND: usize = 5;
 
 /// The gravest kind first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum FindingKind {
     Stuck,
     Errors,
     SlowTarget,
@@ -41,7 +44,7 @@ pub enum Kind {
     SmallIo,
 }
 
-impl Kind {
+impl FindingKind {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Stuck => "stuck",
@@ -57,7 +60,7 @@ impl Kind {
     }
 }
 
-impl Serialize for Kind {
+impl Serialize for FindingKind {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
     }
@@ -65,7 +68,7 @@ impl Serialize for Kind {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
-    pub kind: Kind,
+    pub kind: FindingKind,
     /// The server that it points at.
     pub target: Option<Text>,
     /// The node that it points at.
@@ -80,7 +83,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(kind: Kind, weight: u64, parties: &[&Party], text: String) -> Self {
+    fn new(kind: FindingKind, weight: u64, parties: &[&Workload], text: String) -> Self {
         let jobs = parties
             .iter()
             .filter_map(|party| party.job().cloned())
@@ -97,8 +100,8 @@ impl Finding {
 }
 
 /// All that findings are drawn from.
-pub struct Case<'a> {
-    pub evidence: &'a Evidence,
+pub struct FindingInputs<'a> {
+    pub evidence: &'a FindingEvidence,
     /// At the end, in every layer.
     pub in_flight: &'a [Blocked],
     /// The native counters.
@@ -108,15 +111,15 @@ pub struct Case<'a> {
     pub is_narrowed: bool,
 }
 
-pub fn find(case: &Case) -> Vec<Finding> {
+pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
     let mut findings = [
-        faults::stuck(case),
-        faults::errors(case),
-        outliers::slow_target(case),
-        outliers::slow_host(case),
-        habits::find(case),
-        native::slow_target(case),
-        native::client_side(case),
+        faults::stuck(inputs),
+        faults::errors(inputs),
+        outliers::slow_target(inputs),
+        outliers::slow_host(inputs),
+        habits::find(inputs),
+        native::slow_target(inputs),
+        native::client_side(inputs),
     ]
     .concat();
     let is_new = |noisy: &Finding| {
@@ -124,7 +127,7 @@ pub fn find(case: &Case) -> Vec<Finding> {
             .iter()
             .all(|found| (found.kind, &found.jobs) != (noisy.kind, &noisy.jobs))
     };
-    findings.extend(native::noisy_job(case).filter(is_new));
+    findings.extend(native::noisy_job(inputs).filter(is_new));
     findings.sort_by(|a, b| (a.kind, b.weight, &a.text).cmp(&(b.kind, a.weight, &b.text)));
     let kinds = findings.chunk_by(|a, b| a.kind == b.kind);
     kinds

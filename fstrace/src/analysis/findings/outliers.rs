@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::evidence::Party;
-use super::victims::{self, Use};
-use super::{Case, Finding, Kind, MILLISECOND, SECOND};
+use super::evidence::Workload;
+use super::victims::{self, ServerUse};
+use super::{Finding, FindingInputs, FindingKind, MILLISECOND, SECOND};
 use crate::analysis::Tally;
 use crate::fs::diagnosis::{self, PeerGroup};
 use crate::model::{FileSystem, Mount, Text};
@@ -128,8 +128,8 @@ pub fn waits_for_others(name: &str) -> bool {
         || diagnosis::all_rules().any(|rules| (rules.is_lock_counter)(name))
 }
 
-pub fn slow_target(case: &Case) -> Vec<Finding> {
-    let requests = &case.evidence.requests;
+pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
+    let requests = &inputs.evidence.requests;
     let mut paces = BTreeMap::<_, Vec<_>>::new();
     for (key, served) in requests
         .iter()
@@ -147,7 +147,7 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
             let among_peers = (requests.iter())
                 .filter(|(key, _)| key.peers == **peers && !waits_for_others(key.op.as_str()));
             let parties = victims::held_up(among_peers.flat_map(|(key, served)| {
-                served.by_party.iter().map(move |(party, spent)| Use {
+                served.by_party.iter().map(move |(party, spent)| ServerUse {
                     party: party.clone(),
                     op: key.op.as_str(),
                     is_of_suspect: key.target == *target,
@@ -161,7 +161,7 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
                 victims::conclusion(&parties),
             );
             let parties = Vec::from_iter(&parties);
-            let finding = Finding::new(Kind::SlowTarget, outlier.delay_ns(), &parties, text);
+            let finding = Finding::new(FindingKind::SlowTarget, outlier.delay_ns(), &parties, text);
             findings.push(Finding {
                 target: Some(target.clone()),
                 ..finding
@@ -171,10 +171,10 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
     gravest_of_each(findings)
 }
 
-pub fn slow_host(case: &Case) -> Vec<Finding> {
+pub fn slow_host(inputs: &FindingInputs) -> Vec<Finding> {
     let mut tallies = BTreeMap::<_, Tally>::new();
-    for (work, tally) in &case.evidence.work {
-        if matches!(work.party, Party::Job(_))
+    for (work, tally) in &inputs.evidence.work {
+        if matches!(work.party, Workload::Job(_))
             && !work.is_wait
             && !waits_for_others(work.op.as_str())
         {
@@ -204,7 +204,7 @@ pub fn slow_host(case: &Case) -> Vec<Finding> {
                 units::count(outlier.pace.count),
                 outlier.comparison("other node"),
             );
-            let finding = Finding::new(Kind::SlowHost, outlier.delay_ns(), &[job], text);
+            let finding = Finding::new(FindingKind::SlowHost, outlier.delay_ns(), &[job], text);
             findings.push(Finding {
                 host: Some(host.clone()),
                 ..finding

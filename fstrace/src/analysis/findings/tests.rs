@@ -64,7 +64,7 @@ fn found_with(more: &[Row]) -> Vec<Finding> {
 }
 
 #[track_caller]
-fn only(findings: Vec<Finding>, kind: Kind, job: &str, words: &str) -> Finding {
+fn only(findings: Vec<Finding>, kind: FindingKind, job: &str, words: &str) -> Finding {
     let [finding] = &findings[..] else {
         panic!("{findings:#?}")
     };
@@ -140,14 +140,14 @@ fn stuck_counts_a_call_once_and_names_its_server() {
     let words =
         "1 call (mkdir) of job 1002 is still blocked on node0, the oldest for 4.00 s on /scratch/d";
     assert_eq!(
-        only(found(9, "mkdir"), Kind::Stuck, "1002", words)
+        only(found(9, "mkdir"), FindingKind::Stuck, "1002", words)
             .target
             .unwrap(),
         "fs-MDT0000"
     );
     only(
         found(5, "mkdir"),
-        Kind::Stuck,
+        FindingKind::Stuck,
         "1002",
         "was blocked for a time",
     );
@@ -167,12 +167,12 @@ fn a_hang_within_one_interval_is_stuck_and_its_server_is_blamed_only_for_its_own
     };
     let lookup = (2, "lookup", Some("fs-MDT0000"));
     let words = "for at least 17.0 s on /scratch/d. Look at fs-MDT0000, which had not answered.";
-    let finding = only(found(&[lookup]), Kind::Stuck, "1002", words);
+    let finding = only(found(&[lookup]), FindingKind::Stuck, "1002", words);
     assert_eq!(finding.target.unwrap(), "fs-MDT0000");
     let words = "had not answered job 1002; what the others waited for is not known";
     only(
         found(&[(1, "read", None), lookup]),
-        Kind::Stuck,
+        FindingKind::Stuck,
         "1001",
         words,
     );
@@ -195,7 +195,7 @@ fn a_slow_server_holds_up_only_the_jobs_that_are_slower_there() {
         rows.extend(elsewhere_ns.map(|each_ns| write("fs-OST0000", 2, 3, each_ns)));
         only(
             found_with(&rows),
-            Kind::SlowTarget,
+            FindingKind::SlowTarget,
             "1001",
             "It holds up job 1001",
         )
@@ -215,7 +215,7 @@ fn slow_target_compares_like_with_like() {
     let found = found_with(&[write("fs-OST0002", 40, 22 * MS, 1 << 20)]);
     let finding = only(
         found,
-        Kind::SlowTarget,
+        FindingKind::SlowTarget,
         "1001",
         "400 ost_write requests took 22.0 ms, against 3.00 ms on 2 peers",
     );
@@ -246,7 +246,7 @@ fn slow_host_needs_two_peers() {
     let found = findings_of(Filter::default(), vec![node(MS), node(30 * MS), node(MS)]);
     let finding = only(
         found,
-        Kind::SlowHost,
+        FindingKind::SlowHost,
         "1002",
         "took 30.0 ms, against 1.00 ms on 2 other nodes",
     );
@@ -264,7 +264,7 @@ fn noisy_job_is_found_in_a_burst_or_over_many_nodes_but_not_by_a_filter() {
     let burst = vec![storm.into_iter().chain(quiet).collect::<Vec<_>>()];
     only(
         findings_of(Filter::default(), burst.clone()),
-        Kind::NoisyJob,
+        FindingKind::NoisyJob,
         "1001",
         "9,000 calls a second for 10.0 s, setattr",
     );
@@ -282,7 +282,7 @@ fn noisy_job_is_found_in_a_burst_or_over_many_nodes_but_not_by_a_filter() {
     let mild = (0..10).map(|second| interval(second, vec![calls(2, "open", 300, MS)]));
     only(
         findings_of(Filter::default(), vec![mild.collect(); 50]),
-        Kind::NoisyJob,
+        FindingKind::NoisyJob,
         "1002",
         "15,000 calls a second",
     );
@@ -293,7 +293,7 @@ fn lock_contention_names_the_lock() {
     let found = found_with(&[wait(calls(2, "dir_lock", 20, 900 * MS))]);
     only(
         found,
-        Kind::LockContention,
+        FindingKind::LockContention,
         "1002",
         "500 waits for the kernel's lock of a directory took 180 s",
     );
@@ -302,7 +302,12 @@ fn lock_contention_names_the_lock() {
 #[test]
 fn small_io_needs_calls_that_miss_the_cache() {
     let found = found_with(&[sized(calls(2, "write", 1500, 600 * US), 512)]);
-    only(found, Kind::SmallIo, "1002", "15,000 writes of only 512 B");
+    only(
+        found,
+        FindingKind::SmallIo,
+        "1002",
+        "15,000 writes of only 512 B",
+    );
     assert_eq!(
         found_with(&[sized(calls(2, "write", 400_000, 2 * US), 512)]),
         []
@@ -312,7 +317,7 @@ fn small_io_needs_calls_that_miss_the_cache() {
 #[test]
 fn lookup_storm_leaves_out_the_lookups_before_creates() {
     let found = found_with(&[ending(calls(1, "lookup", 1000, 300 * US), "missing")]);
-    only(found, Kind::LookupStorm, "1001", "10,000 lookups");
+    only(found, FindingKind::LookupStorm, "1001", "10,000 lookups");
 }
 
 #[test]
@@ -320,7 +325,7 @@ fn errors_must_be_real_and_close_together() {
     let failure = ending(calls(1, "write", 2, MS), "EDQUOT");
     only(
         found_with(std::slice::from_ref(&failure)),
-        Kind::Errors,
+        FindingKind::Errors,
         "1001",
         "20 calls (write) of job 1001 failed with EDQUOT",
     );
@@ -362,9 +367,9 @@ fn found_in(rows: Vec<Row>, stats: &[CounterRow]) -> Vec<Finding> {
         lustre_job: Some("1001.app".into()),
         ..process(1, "1001")
     }));
-    let mut evidence = Evidence::default();
+    let mut evidence = FindingEvidence::default();
     evidence.add(&catalog, &interval(0, rows), &[]);
-    find(&Case {
+    find(&FindingInputs {
         evidence: &evidence,
         in_flight: &[],
         stats,
@@ -387,7 +392,7 @@ fn slow_target_falls_back_on_counters_only_without_rpc_rows() {
     ];
     let finding = only(
         found_in(vec![], &stats),
-        Kind::SlowTarget,
+        FindingKind::SlowTarget,
         "1001",
         "90.0 ms, against 2.00 ms on 1 peer",
     );
@@ -419,7 +424,7 @@ fn noisy_job_needs_only_job_stats() {
     };
     only(
         found_in(vec![], &[job("7", 90_000), job("8", 10_000)]),
-        Kind::NoisyJob,
+        FindingKind::NoisyJob,
         "7",
         "90% of",
     );
@@ -442,7 +447,7 @@ fn client_side_needs_servers_that_report_far_less() {
     let client = |each_ns| vec![calls(1, "mkdir", 11, each_ns)];
     only(
         found_in(client(530 * MS), &server(3 * MS)),
-        Kind::ClientSide,
+        FindingKind::ClientSide,
         "1001",
         "530 ms on the client, but the servers report 3.00 ms",
     );

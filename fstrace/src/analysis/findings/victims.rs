@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::evidence::Party;
+use super::evidence::Workload;
 use super::outliers::SLOWER_BY_NS;
 use super::{names, ranked};
 use crate::model::grow;
+
+// SHIM
+pub use ServerUse as Use;
 
 const TIMES_SLOWER: u64 = 2;
 
@@ -27,15 +30,15 @@ impl Spent {
 }
 
 /// A party's requests of one kind, to the slow server or to one of its peers.
-pub struct Use<'a> {
-    pub party: Party,
+pub struct ServerUse<'a> {
+    pub party: Workload,
     pub op: &'a str,
     pub is_of_suspect: bool,
     pub spent: Spent,
 }
 
 /// The one that lost the most time first.
-pub fn held_up<'a>(uses: impl Iterator<Item = Use<'a>>) -> Vec<Party> {
+pub fn held_up<'a>(uses: impl Iterator<Item = ServerUse<'a>>) -> Vec<Workload> {
     let (mut there, mut elsewhere) = (BTreeMap::<_, Spent>::new(), BTreeMap::<_, Spent>::new());
     let mut usual = BTreeMap::<_, Spent>::new();
     for it in uses {
@@ -49,7 +52,7 @@ pub fn held_up<'a>(uses: impl Iterator<Item = Use<'a>>) -> Vec<Party> {
                 .add(it.spent);
         }
     }
-    let loss = |(key, spent): ((Party, &str), Spent)| {
+    let loss = |(key, spent): ((Workload, &str), Spent)| {
         // Where it used no peer, the others' like requests are the measure.
         let own_ns = elsewhere.get(&key).and_then(Spent::mean_ns);
         let expected_ns = own_ns.or_else(|| usual.get(key.1)?.mean_ns())?;
@@ -62,7 +65,7 @@ pub fn held_up<'a>(uses: impl Iterator<Item = Use<'a>>) -> Vec<Party> {
 }
 
 /// The last sentences of a finding on a slow server.
-pub fn conclusion(victims: &[Party]) -> String {
+pub fn conclusion(victims: &[Workload]) -> String {
     const ADVICE: &str = "Look at that server's disks, load and network.";
     match victims {
         [] => ADVICE.to_owned(),

@@ -70,7 +70,7 @@ fn a_time_into_the_capture_is_the_time_that_passed() {
             let events = BTreeSet::from_iter(report.events.iter().map(|it| it.text.as_str()));
             assert_eq!(events, ["13", "17"].into(), "{step}");
         }
-        let series = Series::new(&query, [(header("n1"), stepping(step).into_iter())]);
+        let series = RowSeries::new(&query, [(header("n1"), stepping(step).into_iter())]);
         let seconds = Vec::from_iter(series.map(|frame| frame.lines[0].figures.bytes));
         assert_eq!(seconds, Vec::from_iter(10..20), "{step}");
     }

@@ -133,7 +133,10 @@ fn what_the_captures_of_a_nodes_jobs_share_is_told_once() {
 #[test]
 fn a_page_takes_a_processs_rate_over_its_own_nodes_time() {
     let query = by(&[By::Job, By::Pid]);
-    let (mut reporter, mut overview) = (Reporter::new(query.clone()), Overview::new(&query));
+    let (mut reporter, mut overview) = (
+        Reporter::new(query.clone()),
+        Overview::new(&query, &Saved::default()),
+    );
     for (header, records) in [(header("n1"), reads(0..8)), (header("n2"), reads(0..2))] {
         reporter.begin("", &header);
         for record in records {
@@ -231,7 +234,7 @@ proptest! {
             capture(intervals)
         };
         let folded = |node| {
-            let mut folder = Folder::new(max_processes);
+            let mut folder = ProcessLimiter::new(max_processes);
             let records = records_of(Some(node)).into_iter().flat_map(|record| folder.apply(record));
             (header(&format!("n{node}")), records.collect())
         };

@@ -257,3 +257,37 @@ fn slow_calls_are_bounded_but_all_are_summed() {
         json!([["/mnt/d", 312_512_500]])
     );
 }
+
+#[test]
+fn file_systems_come_in_the_order_in_which_they_are_listed() {
+    let known = [
+        crate::fs::ceph::CEPH,
+        crate::fs::gluster::GLUSTER,
+        crate::fs::lustre::LUSTRE,
+    ];
+    let mut records = Vec::new();
+    let mut rows = Vec::new();
+    for (id, fs) in (1..).zip(known) {
+        records.push(Record::Mount(mount(id, fs, "/mnt")));
+        rows.push(Row {
+            mount: MountId(id),
+            ..row(1, "read", &[100])
+        });
+        for (op, status) in [
+            ("read", ProbeStatus::Attached),
+            ("write", ProbeStatus::Unavailable),
+        ] {
+            let mut record = probe(0, Layer::Vfs, op, status);
+            if let Record::Probe(state) = &mut record {
+                state.fs = fs;
+            }
+            records.push(record);
+        }
+    }
+    records.push(Record::Interval(interval(0, rows)));
+    let report = report(&by(&[By::Fs]), records);
+    let expected = json!([["lustre"], ["ceph"], ["gluster"]]);
+    assert_eq!(pick(&report.rows, &["fs"]), expected);
+    assert_eq!(pick(&report.not_traced, &["fs"]), expected);
+    assert_eq!(pick(&report.captures[0].traced, &["fs"]), expected);
+}

@@ -1,0 +1,146 @@
+//! Warnings for captures that fit each other, or the query, badly.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::analysis::{CaptureSummary, Period, Query};
+use crate::model::{FileSystem, Span};
+
+/// Captures of one node that follow each other may overlap by this much without a warning.
+const SLACK_NS: u64 = 100_000_000;
+
+pub fn warnings(captures: &[CaptureSummary]) -> Vec<String> {
+    let captures: Vec<_> = captures
+        .iter()
+        .filter(|capture| capture.intervals > 0)
+        .collect();
+    let unlike = crate::fs::traced()
+        .map(|it| it.id)
+        .into_iter()
+        .filter_map(|fs| unlike_probes(&captures, fs));
+    let others = [apart_in_time(&captures), same_calls(&captures)];
+    others.into_iter().flatten().chain(unlike).collect()
+}
+
+fn span(capture: &CaptureSummary) -> Span {
+    Span::new(capture.start_ns, capture.duration_ns)
+}
+
+fn apart_in_time(captures: &[&CaptureSummary]) -> Option<String> {
+    let first = captures.iter().min_by_key(|capture| span(capture).end_ns)?;
+    let last = captures.iter().max_by_key(|capture| capture.start_ns)?;
+    (first.id != last.id && span(first).end_ns <= last.start_ns).then(|| {
+        format!(
+            "the captures do not all overlap in time: {} ends before {} begins; \
+             rates are over the time that any of them covers",
+            first.file, last.file
+        )
+    })
+}
+
+/// Two sessions at once on one node see the same calls, unless their filters keep them apart.
+fn same_calls(captures: &[&CaptureSummary]) -> Option<String> {
+    let mut by_host = BTreeMap::<_, Vec<&CaptureSummary>>::new();
+    for capture in captures {
+        let earlier = by_host.entry(&capture.host).or_default();
+        let twin = earlier.iter().find(|other| {
+            let is_copy = other.id == capture.id && other.filters == capture.filters;
+            let are_of_one_service = other.session.is_some()
+                && other.session == capture.session
+                && other.id != capture.id;
+            !is_copy
+                && !are_of_one_service
+                && span(other).within(span(capture)).length_ns() > SLACK_NS
+                && !are_kept_apart(&other.filters, &capture.filters)
+                && other
+                    .mounts
+                    .iter()
+                    .any(|one| capture.mounts.iter().any(|two| one.path == two.path))
+        });
+        if let Some(twin) = twin {
+            return Some(format!(
+                "{} and {} were recorded on {} at the same time, so the calls that both saw \
+                 count twice; give only one of them",
+                twin.file, capture.file, capture.host
+            ));
+        }
+        earlier.push(capture);
+    }
+    None
+}
+
+/// Whether both limit the same thing, to no common value.
+fn are_kept_apart(one: &[String], other: &[String]) -> bool {
+    let name = |flag: &String| flag.split('=').next().map(str::to_owned);
+    one.iter().any(|limit| {
+        let mut theirs = other.iter().filter(|it| name(it) == name(limit)).peekable();
+        theirs.peek().is_some() && theirs.all(|flag| !one.contains(flag))
+    })
+}
+
+fn unlike_probes(captures: &[&CaptureSummary], fs: FileSystem) -> Option<String> {
+    let probes = |capture: &CaptureSummary| -> BTreeSet<String> {
+        let layers = capture.traced.iter().filter(|traced| traced.fs == fs);
+        layers
+            .flat_map(|traced| {
+                let ops = traced.ops.iter().map(|op| format!("{} {op}", traced.layer));
+                ops.chain([traced.layer.to_string()])
+            })
+            .collect()
+    };
+    let mut users = captures
+        .iter()
+        .filter(|capture| capture.mounts.iter().any(|mount| mount.fs == fs));
+    let first = users.next()?;
+    let expected = probes(first);
+    users.find_map(|other| {
+        let found = probes(other);
+        let difference = expected.symmetric_difference(&found).next()?;
+        let (with, without) = if found.contains(difference) {
+            (other, first)
+        } else {
+            (first, other)
+        };
+        Some(format!(
+            "the captures have unlike probes: {} traced {fs} {difference} and {} did not, \
+             so some rows cover only some nodes",
+            with.file, without.file
+        ))
+    })
+}
+
+/// A filter that leaves nothing to look at is more likely a mistake than an answer.
+pub fn unmatched(query: &Query, captures: &[CaptureSummary]) -> Option<&'static str> {
+    let filter = &query.filter;
+    if !filter.hosts.is_empty() && captures.is_empty() {
+        Some("no capture is of a node that --host names")
+    } else if captures.is_empty() {
+        None
+    } else if filter.selects_mounts() && captures.iter().all(|capture| capture.mounts.is_empty()) {
+        Some("no traced mount matches --mount and --fs; a report without them lists the mounts")
+    } else if query.window != Period::ALWAYS
+        && captures.iter().all(|capture| capture.intervals == 0)
+    {
+        Some("no interval lies between --from and --to")
+    } else {
+        None
+    }
+}
+
+/// The first thing that `query` asks for and a capture's own filters kept out.
+pub fn never_recorded(query: &Query, captures: &[CaptureSummary]) -> Option<String> {
+    let asked = query.filter.flags();
+    captures.iter().find_map(|capture| {
+        // The values of the other flags have several spellings.
+        let kept_out = asked.iter().find(|flag| {
+            let mut names = ["--op=", "--layer=", "--fs="].into_iter();
+            let is_limited = |name| capture.filters.iter().any(|own| own.starts_with(name));
+            names.any(|name| flag.starts_with(name) && is_limited(name))
+                && !capture.filters.contains(flag)
+        })?;
+        Some(format!(
+            "{} was recorded with {}, so it cannot tell of {kept_out}",
+            capture.file,
+            capture.filters.join(" ")
+        ))
+    })
+}

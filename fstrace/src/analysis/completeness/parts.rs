@@ -1,0 +1,93 @@
+//! A job's capture may go on in further files. The calls of those that a report lacks are lost.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::analysis::Period;
+use crate::analysis::report::capture_log::CaptureLog;
+use crate::model::{EventKind, Layer, LossCause, MountId, Record, grow, sum};
+use crate::units;
+
+/// What a file holds, as the service counted it and before any filter.
+#[derive(Default)]
+pub struct PartContents {
+    top_layers: HashMap<MountId, Layer>,
+    calls: u64,
+    is_continued: bool,
+}
+
+impl PartContents {
+    pub fn learn(&mut self, record: &Record) {
+        match record {
+            Record::Mount(mount) => drop(self.top_layers.insert(mount.id, mount.top_layer)),
+            Record::Interval(interval) => {
+                let rows = interval.rows.iter().filter(|row| {
+                    let top = self.top_layers.get(&row.mount);
+                    top.is_none_or(|top| *top == row.layer)
+                });
+                let written = sum(rows.map(|row| row.count));
+                grow(&mut self.calls, written);
+                grow(&mut self.calls, interval.lost.of(&LossCause::NotWritten));
+            }
+            Record::Event(event) => self.is_continued |= event.kind == EventKind::Continued,
+            _ => {}
+        }
+    }
+}
+
+/// The files that a report lacks, as far as they reach into its window.
+#[derive(Default)]
+pub struct MissingFiles {
+    /// Of those that came before one that it has.
+    pub calls: u64,
+    /// The files that are the last of their job that it has, though the job went on.
+    continued: Vec<String>,
+}
+
+impl MissingFiles {
+    pub fn warning(mut self) -> Option<String> {
+        self.continued.sort();
+        (!self.continued.is_empty()).then(|| {
+            format!(
+                "a job went on after {}, in a file that is removed, not given or not written yet",
+                units::listed(&self.continued, 3)
+            )
+        })
+    }
+}
+
+pub fn missing_files<'a>(
+    captures: impl Iterator<Item = &'a CaptureLog>,
+    window: Period,
+) -> MissingFiles {
+    let mut jobs = HashMap::<_, BTreeMap<_, (u64, &CaptureLog)>>::new();
+    for capture in captures {
+        let header = &capture.stream.header;
+        if let Some(part) = header.part {
+            let parts = jobs.entry((&header.host, &header.id)).or_default();
+            let own = (part.calls_before, capture);
+            let known = parts.entry(part.number).or_insert(own);
+            // Of two copies, one may have been taken while the file was still growing.
+            if known.1.contents.calls < capture.contents.calls {
+                *known = own;
+            }
+        }
+    }
+    let mut missing = MissingFiles::default();
+    for parts in jobs.into_values() {
+        let (mut next, mut told, mut is_open) = (1, 0, true);
+        for (&number, &(calls_before, capture)) in &parts {
+            if number > next && is_open && window.begins_before(capture.stream.start) {
+                grow(&mut missing.calls, calls_before.saturating_sub(told));
+            }
+            next = number.saturating_add(1);
+            told = sum([calls_before, capture.contents.calls]);
+            is_open = window.ends_after(capture.stream.clock.reached());
+        }
+        let last = parts.values().next_back().map(|(_, capture)| capture);
+        let last = last.filter(|capture| is_open && capture.contents.is_continued);
+        missing
+            .continued
+            .extend(last.map(|capture| capture.file.clone()));
+    }
+    missing
+}

@@ -1,0 +1,89 @@
+//! Takes some intervals, and gives each group's calls that ended beside those that are blocked.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::analysis::{GroupKey, Groups, IntervalReport, Origin, Query, ReportRow};
+use crate::model::{InFlight, MountId, Outcome, Row, grow, sum};
+
+/// A group's calls that ended, and those that are blocked. In a hang there are only the latter.
+pub struct Activity {
+    pub key: GroupKey,
+    pub line: Option<ReportRow>,
+    pub blocked: u64,
+    /// How long the blocked calls waited within the reports.
+    blocked_ns: u64,
+}
+
+/// The groups of `query` among the calls that `admits`, the one that waited longest first.
+pub fn activity(
+    reports: &[&IntervalReport],
+    query: &Query,
+    admits: impl Fn(Origin, &Row) -> bool,
+) -> Vec<Activity> {
+    let length_ns = sum(reports.iter().map(|report| report.interval.length_ns));
+    // A job that waits outside its calls must not look idle.
+    let counts = |origin: Origin, row: &Row| {
+        (query.shows_row(origin, row) || query.hides_wait(row, origin.top_layer()))
+            && admits(origin, row)
+    };
+    let mut groups = Groups::default();
+    for report in reports {
+        for (origin, row) in report.catalog.rows(&report.interval) {
+            if counts(origin, row) {
+                groups.add_any(query, origin, row);
+            }
+        }
+    }
+    let idle = |key: &GroupKey| Activity {
+        key: key.clone(),
+        line: None,
+        blocked: 0,
+        blocked_ns: 0,
+    };
+    // A user's name is no part of what tells groups apart.
+    let nameless = |key: &GroupKey| GroupKey {
+        user: key.user.as_ref().map(|_| None),
+        ..key.clone()
+    };
+    let mut all = BTreeMap::new();
+    for line in groups.lines(query, |_| length_ns) {
+        let entry = all.entry(nameless(&line.key)).or_insert(idle(&line.key));
+        entry.line = Some(line);
+    }
+    if let Some(last) = reports.last() {
+        for call in &last.interval.in_flight {
+            let (origin, row) = (last.catalog.origin(call.owner, call.mount), as_row(call));
+            if counts(origin, &row) {
+                let key = GroupKey::new(&query.by, origin, &row);
+                let entry = all.entry(key).or_insert_with_key(idle);
+                entry.blocked += 1;
+                grow(&mut entry.blocked_ns, call.age_ns.min(length_ns));
+            }
+        }
+    }
+    let mut all: Vec<_> = all.into_values().collect();
+    all.sort_by_key(|group| {
+        let ended_ns = group.line.as_ref().map_or(0, |line| line.figures.total_ns);
+        (group.key.layer, Reverse(sum([ended_ns, group.blocked_ns])))
+    });
+    all
+}
+
+/// A row of no calls, which has the keys of `call`.
+fn as_row(call: &InFlight) -> Row {
+    Row {
+        owner: call.owner,
+        mount: call.mount.unwrap_or(MountId(0)),
+        layer: call.layer,
+        op: call.op.clone(),
+        target: call.target.clone(),
+        outcome: Outcome::Ok,
+        count: 0,
+        bytes: 0,
+        total_ns: 0,
+        min_ns: 0,
+        max_ns: 0,
+        buckets: Vec::new(),
+    }
+}

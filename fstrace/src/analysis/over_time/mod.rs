@@ -1,0 +1,8 @@
+//! When did it happen? Takes intervals, and gives figures for each stretch of time.
+
+pub mod activity;
+pub mod interval_report;
+pub mod iostat;
+pub mod overview;
+pub mod series;
+pub mod timeline;

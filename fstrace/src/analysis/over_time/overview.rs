@@ -1,0 +1,108 @@
+//! What a page shows beyond a [`Report`], gathered in the same pass.
+
+use crate::analysis::{By, Catalog, Curves, Groups, Query, Report, ReportRow, Saved, Timeline};
+use crate::counters::Accumulator;
+use crate::model::{Choice, Header, Interval, Layer, Span};
+
+/// The keys of the tables of a page.
+const TABLES: [&[By]; 6] = [
+    &[By::Job],
+    &[By::Op],
+    &[By::Job, By::Op],
+    &[By::Job, By::Pid],
+    &[By::Target],
+    &[By::Job, By::Target],
+];
+
+pub struct Overview {
+    pub timeline: Timeline,
+    pub curves: Curves,
+    query: Query,
+    tables: Vec<(Query, Groups)>,
+    /// Of the capture that is being read.
+    counters: (Header, Accumulator),
+}
+
+impl Overview {
+    pub fn new(query: &Query, saved: &Saved) -> Self {
+        let table = |by: &[By]| {
+            let mut query = Query {
+                by: by.to_vec(),
+                top: None,
+                histogram: false,
+                ..query.clone()
+            };
+            if by.contains(&By::Target) {
+                query.filter.layers = Choice::Named(vec![Layer::Rpc]);
+            }
+            (query, Groups::default())
+        };
+        let query = Query {
+            by: Vec::new(),
+            ..query.clone()
+        };
+        let mut curves = Curves::default();
+        curves.add_saved(&saved.blocks, &query.filter);
+        Self {
+            timeline: Timeline::default(),
+            curves,
+            tables: TABLES.map(table).into(),
+            query,
+            counters: Default::default(),
+        }
+    }
+
+    /// Every interval must come here, as a reading holds only what changed since the last.
+    pub fn add(
+        &mut self,
+        header: &Header,
+        catalog: &Catalog,
+        interval: &Interval,
+        is_counted: bool,
+    ) {
+        self.add_counters(header, interval, is_counted);
+        if !is_counted {
+            return;
+        }
+        self.timeline.add(&self.query, header, catalog, interval);
+        for (origin, row) in catalog.rows(interval) {
+            for (query, groups) in &mut self.tables {
+                groups.add(query, origin, row);
+            }
+        }
+    }
+
+    fn add_counters(&mut self, header: &Header, interval: &Interval, is_counted: bool) {
+        if self.counters.0 != *header {
+            self.counters = (header.clone(), Accumulator::default());
+        }
+        let accumulator = &mut self.counters.1;
+        interval
+            .stats
+            .iter()
+            .for_each(|reading| accumulator.add(reading));
+        for mut change in accumulator.take().into_iter().filter(|_| is_counted) {
+            let span = Span {
+                start_ns: change.span.start_ns,
+                end_ns: change.span.end_ns,
+            };
+            // A first reading is only where changes start from, unless it brings a series.
+            change
+                .blocks
+                .retain(|block| span.length_ns() > 0 || block.time_ns.is_some());
+            if span.length_ns() > 0 || !change.blocks.is_empty() {
+                let name = format!("{} on {}", change.source, header.host);
+                self.curves
+                    .add_change(name, span.end_ns, change.blocks, &self.query.filter);
+            }
+        }
+    }
+
+    /// The rows of one of [`TABLES`].
+    pub fn lines(&self, by: &[By], report: &Report) -> Vec<ReportRow> {
+        let tables = self.tables.iter().filter(|(query, _)| query.by == by);
+        tables
+            .flat_map(|(query, groups)| groups.lines(query, |key| report.duration_of(key)))
+            .collect()
+    }
+}

@@ -1,0 +1,257 @@
+//! What is kept of each capture in a report, beside its share of the sums.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::analysis::completeness::coverage::{Coverage, Gaps};
+use crate::analysis::completeness::parts::PartContents;
+use crate::analysis::native::NativeLog;
+use crate::analysis::stream::period::Time;
+use crate::analysis::{Blocked, Follower, Period, Query, Selector, Traced};
+use crate::model::{
+    Header, Interval, Losses, Mount, ProbeState, Record, SourceState, Span, Text, Totals, grow, sum,
+};
+
+/// More than a tool that holds times as floats can move them by.
+const ROUNDING_NS: u64 = 1_000_000;
+
+/// Where and how a capture was made, and how much of it the report covers.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CaptureSummary {
+    pub file: String,
+    pub id: Text,
+    #[serde(skip)]
+    pub session: Option<Text>,
+    pub host: Text,
+    pub kernel: Text,
+    pub version: Text,
+    /// Those that were applied while recording.
+    pub filters: Vec<String>,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    pub intervals: u64,
+    pub slow_ns: u64,
+    pub mounts: Vec<Mount>,
+    pub traced: Vec<Traced>,
+    /// The last state of each source of native counters.
+    pub sources: Vec<SourceState>,
+    /// The whole node's, for the whole capture. None if it was not closed.
+    pub totals: Option<Totals>,
+    /// False if it is cut short or damaged, so that more is lost than can be counted.
+    pub whole: bool,
+}
+
+/// One capture while it is read, and after.
+pub struct CaptureLog {
+    pub file: String,
+    pub stream: Follower,
+    pub contents: PartContents,
+    pub coverage: Coverage,
+    pub native: NativeLog,
+    pub sources: BTreeMap<Text, SourceState>,
+    /// What other copies of this capture have given already.
+    pub counted_before: Vec<Span>,
+    pub counted: CountedIntervals,
+    pub totals: Option<Totals>,
+    pub is_whole: bool,
+}
+
+/// The intervals that went into the sums.
+#[derive(Default)]
+pub struct CountedIntervals {
+    pub intervals: u64,
+    pub duration_ns: u64,
+    /// The start of the first.
+    pub start: Option<Time>,
+    /// The end of the last, by the steady clock.
+    steady_end_ns: u64,
+    /// Their wall times, in the order of the capture. Only a jump begins a new span.
+    pub walls: Vec<Span>,
+    /// The time between its intervals that another copy has given, and that after the last.
+    bridged_ns: u64,
+    passed_over_ns: u64,
+    pub lost: Losses,
+    /// At the end of the last.
+    pub in_flight: Vec<Blocked>,
+}
+
+impl CaptureLog {
+    pub fn new(file: &str, header: &Header, query: &Query) -> Self {
+        let selector = Selector::new(query.filter_of_all_layers(), header.slow_ns);
+        Self {
+            file: file.to_owned(),
+            stream: Follower::new(header, selector.keeping_all_counters(), query.window),
+            contents: PartContents::default(),
+            coverage: Coverage::default(),
+            native: NativeLog::new(header, query),
+            sources: BTreeMap::new(),
+            counted_before: Vec::new(),
+            counted: CountedIntervals::default(),
+            totals: None,
+            is_whole: true,
+        }
+    }
+
+    /// Takes the capture's next record, and gives what the filter leaves of it.
+    pub fn push(&mut self, record: Record) -> Vec<Record> {
+        if self.stream.header.part.is_some() {
+            self.contents.learn(&record);
+        }
+        let is_opening = !self.stream.clock.has_interval();
+        let selected = self.stream.push(record);
+        for record in &selected {
+            match record {
+                Record::Probe(state) => self.coverage.learn(ProbeState {
+                    time_ns: self.stream.time_of(record).steady_ns,
+                    ..state.clone()
+                }),
+                Record::Source(state) => {
+                    drop(self.sources.insert(state.source.clone(), state.clone()))
+                }
+                Record::Interval(_) if is_opening => {
+                    self.coverage.date_by(self.stream.clock.reached().steady_ns)
+                }
+                _ => {}
+            }
+        }
+        selected
+    }
+
+    /// Whether the latest record lies in the window, and no other copy has given its time.
+    pub fn is_new(&self, record: &Record) -> bool {
+        let wall_ns = self.stream.time_of(record).wall_ns;
+        let is_given = self
+            .counted_before
+            .iter()
+            .any(|span| span.contains(wall_ns));
+        self.stream.is_in_window(record) && !is_given
+    }
+
+    /// Whether both are the same capture, or parts in time of it.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        let (one, other) = (&self.stream.header, &other.stream.header);
+        (&one.id, &one.host, &one.filters, one.part)
+            == (&other.id, &other.host, &other.filters, other.part)
+    }
+
+    /// Whether `other` is a copy or a further file of this capture, and counts a later time of it.
+    pub fn goes_on_in(&self, other: &Self) -> bool {
+        let end = |session: &Self| {
+            let number = session.stream.header.part.map(|part| part.number);
+            Some((number, session.counted.walls.last()?.end_ns))
+        };
+        let (own, theirs) = (&self.stream.header, &other.stream.header);
+        let is_further_file =
+            own.id == theirs.id && own.host == theirs.host && own.part != theirs.part;
+        (is_further_file || self.is_copy_of(other)) && end(other) > end(self)
+    }
+
+    /// Counts the latest interval that [`Self::push`] gave.
+    pub fn count(&mut self, interval: &Interval) {
+        let (counted, span) = (&mut self.counted, Span::of(interval));
+        let gap_ns = std::mem::take(&mut counted.passed_over_ns);
+        if counted.intervals > 0 {
+            grow(&mut counted.bridged_ns, gap_ns);
+        }
+        counted.intervals += 1;
+        grow(&mut counted.duration_ns, interval.length_ns);
+        counted
+            .start
+            .get_or_insert(self.stream.clock.start(interval));
+        counted.steady_end_ns = self.stream.clock.reached().steady_ns;
+        match counted.walls.last_mut() {
+            Some(last) if last.end_ns.abs_diff(span.start_ns) < ROUNDING_NS => {
+                last.end_ns = span.end_ns
+            }
+            _ => counted.walls.push(span),
+        }
+        counted.lost.merge(&interval.lost);
+        let in_flight = interval.in_flight.iter();
+        counted.in_flight = in_flight
+            .map(|call| Blocked::new(&self.stream.catalog, call))
+            .collect();
+    }
+
+    pub fn pass_over(&mut self, interval: &Interval) {
+        grow(&mut self.counted.passed_over_ns, interval.length_ns);
+    }
+
+    /// The wall time at which what is counted of it begins.
+    pub fn start_ns(&self) -> u64 {
+        self.counted.start.unwrap_or(self.stream.start).wall_ns
+    }
+
+    /// As long as the monotonic clock says, whatever the wall clock did.
+    pub fn span(&self) -> Span {
+        // A job's files follow each other, even if the clock stepped in an earlier one.
+        let step_ns = self.stream.header.part.map_or(0, |part| part.clock_step_ns);
+        Span::new(
+            self.start_ns().saturating_sub_signed(step_ns),
+            sum([self.counted.duration_ns, self.counted.bridged_ns]),
+        )
+    }
+
+    /// With the losses that only the totals know of, as when their interval's record is damaged.
+    pub fn lost(&self) -> Losses {
+        let is_all = self.stream.window == Period::ALWAYS && self.counted_before.is_empty();
+        match &self.totals {
+            Some(totals) if is_all && totals.lost.total() > self.counted.lost.total() => {
+                totals.lost.clone()
+            }
+            _ => self.counted.lost.clone(),
+        }
+    }
+
+    /// The gaps in what the rows show, and those in the other layers.
+    pub fn not_traced(&self, query: &Query) -> Gaps {
+        let mounts: Vec<_> = self.stream.catalog.mounts().cloned().collect();
+        let span = self
+            .counted
+            .start
+            .map_or(query.window.span(), |start| Span {
+                start_ns: start.steady_ns,
+                end_ns: self.counted.steady_end_ns,
+            });
+        let mut gaps = (self.coverage).not_traced(query, &self.stream.header.host, &mounts, span);
+        let start = self.counted.start.unwrap_or(self.stream.start);
+        for gap in gaps.in_rows.iter_mut().chain(&mut gaps.in_other_layers) {
+            (gap.start_ns, gap.end_ns) = (start.wall_at(gap.start_ns), start.wall_at(gap.end_ns));
+        }
+        gaps
+    }
+
+    pub fn imbalance(&self) -> Option<String> {
+        let totals = self.totals.as_ref()?;
+        let accounted = sum([totals.completed, totals.in_flight, totals.lost.total()]);
+        (accounted != totals.entered).then(|| {
+            format!(
+                "the books of {} do not balance: {} calls were entered, but {accounted} \
+                 completed, in flight or lost",
+                self.file, totals.entered
+            )
+        })
+    }
+
+    pub fn describe(&self) -> CaptureSummary {
+        let header = &self.stream.header;
+        CaptureSummary {
+            file: self.file.clone(),
+            id: header.id.clone(),
+            session: header.session.clone(),
+            host: header.host.clone(),
+            kernel: header.kernel.clone(),
+            version: header.version.clone(),
+            filters: header.filters.clone(),
+            start_ns: self.start_ns(),
+            duration_ns: self.counted.duration_ns,
+            intervals: self.counted.intervals,
+            slow_ns: header.slow_ns,
+            mounts: self.stream.catalog.mounts().cloned().collect(),
+            traced: self.coverage.traced(),
+            sources: self.sources.values().cloned().collect(),
+            totals: self.totals.clone(),
+            whole: self.is_whole,
+        }
+    }
+}

@@ -1,0 +1,261 @@
+//! Turns streams of records into a [`Report`], in memory that does not grow with their length.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use super::capture_log::{CaptureLog, CountedIntervals};
+use super::sums::ReportSums;
+use crate::analysis::completeness::coverage::Gaps;
+use crate::analysis::completeness::mismatch;
+use crate::analysis::completeness::parts;
+use crate::analysis::{Blocked, Catalog, Native, Query, Report, Saved, Unmatched, findings};
+use crate::model::{
+    EventKind, Header, Interval, LossCause, Losses, Record, SourceStatus, Span, Text, Totals,
+};
+
+/// For each capture: [`begin`](Self::begin), [`push`](Self::push) its records, [`end`](Self::end).
+///
+/// A live view needs no end: it takes a [`report`](Self::report) whenever it likes, and
+/// [`restart`](Self::restart)s to see only what comes next.
+pub struct Reporter {
+    query: Query,
+    ended: Vec<CaptureLog>,
+    current: Option<CaptureLog>,
+    sums: ReportSums,
+    saved: Saved,
+    unmatched: Unmatched,
+    warnings: Vec<String>,
+}
+
+impl Reporter {
+    pub fn new(query: Query) -> Self {
+        Self {
+            unmatched: Unmatched::of_captures(&query.filter),
+            query,
+            ended: Vec::new(),
+            current: None,
+            sums: ReportSums::default(),
+            saved: Saved::default(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Sets saved native counters beside those of the captures.
+    pub fn set_saved(&mut self, saved: Saved) {
+        self.saved = saved;
+    }
+
+    /// False if the filter leaves out this host; its records are then passed over.
+    pub fn begin(&mut self, file: &str, header: &Header) -> bool {
+        self.end(None);
+        self.unmatched.learn_host(&header.host);
+        if self.query.filter.admits_host(&header.host) {
+            let mut capture = CaptureLog::new(file, header, &self.query);
+            let copies = self.ended.iter().filter(|other| other.is_copy_of(&capture));
+            capture.counted_before = copies.flat_map(|it| it.counted.walls.clone()).collect();
+            self.current = Some(capture);
+        }
+        self.current.is_some()
+    }
+
+    pub fn push(&mut self, record: Record) {
+        self.push_watched(record, |_, _, _| {});
+    }
+
+    /// Shows `watch` an interval as the filter left it, and whether it counts in the report.
+    pub fn push_watched(
+        &mut self,
+        record: Record,
+        mut watch: impl FnMut(&Catalog, &Interval, bool),
+    ) {
+        let Some(capture) = &mut self.current else {
+            return;
+        };
+        self.unmatched.learn(&record);
+        for record in capture.push(record) {
+            capture.native.learn(&record);
+            let (is_new, stream) = (capture.is_new(&record), &capture.stream);
+            let may_hold = capture.counted.intervals == 0 || stream.may_hold_in_window(&record);
+            let host = &stream.header.host;
+            match record {
+                Record::Source(state) if is_new && state.status == SourceStatus::TimedOut => {
+                    let text = format!("reading the counters of {} timed out", state.source);
+                    self.sums.warn(host, text);
+                }
+                Record::Event(event) => match event.kind {
+                    EventKind::Warning if may_hold => self.sums.warn(host, event.text),
+                    EventKind::Warning | EventKind::Continued => {}
+                    _ if is_new => self.sums.add_event(host, event),
+                    _ => {}
+                },
+                Record::Interval(interval) => {
+                    watch(&stream.catalog, &interval, is_new);
+                    capture.native.add(&stream.catalog, &interval, is_new);
+                    match is_new {
+                        true => self.sums.add_interval(&self.query, capture, interval),
+                        false => capture.pass_over(&interval),
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub fn end(&mut self, totals: Option<Totals>) {
+        let Some(mut capture) = self.current.take() else {
+            return;
+        };
+        if capture.counted.intervals == 0
+            && let Some(original) = self.ended.iter().find(|other| other.is_copy_of(&capture))
+        {
+            if original.counted.intervals > 0 {
+                let (copy, original) = (&capture.file, &original.file);
+                self.warn(format!(
+                    "{copy} is the same capture as {original}, and counts once"
+                ));
+            }
+            return;
+        }
+        capture.totals = totals;
+        capture.stream.end();
+        capture.native.end();
+
+        self.warnings.extend(capture.imbalance());
+        self.ended.push(capture);
+    }
+
+    /// Tells why the capture under way could not be read to its end, or not all of it.
+    pub fn warn_incomplete(&mut self, warning: String) {
+        if let Some(capture) = &mut self.current {
+            capture.is_whole = false;
+        }
+        self.warn(warning);
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
+    /// Forgets all figures, but not the mounts, owners and probes of the session under way.
+    pub fn restart(&mut self) {
+        self.sums = ReportSums::default();
+        self.ended.clear();
+        if let Some(capture) = &mut self.current {
+            capture.counted = CountedIntervals::default();
+            capture.native.restart();
+            capture.coverage.forget_closed_gaps();
+        }
+    }
+
+    pub fn report(&self) -> Report {
+        let (query, sums) = (&self.query, &self.sums);
+        let duration_ns = Span::covered_ns(self.captures().map(CaptureLog::span));
+        let mut lost = Losses::default();
+        self.captures()
+            .for_each(|capture| lost.merge(&capture.lost()));
+        let missing = parts::missing_files(self.captures(), query.window);
+        lost.add(LossCause::MissingFile, missing.calls);
+        let gaps = Gaps::merged(self.captures().map(|capture| capture.not_traced(query)));
+        let mut events = sums.events.clone();
+        events.sort_by(|a, b| (a.time_ns, &a.host, &a.text).cmp(&(b.time_ns, &b.host, &b.text)));
+
+        let mut warnings = self.warnings.clone();
+        let logs = self.captures().map(|capture| &capture.native);
+        let native = Native::of(logs, &self.saved, query, &mut warnings);
+        let mut in_flight = self.in_flight();
+        let findings = findings::find(&findings::FindingInputs {
+            evidence: &sums.evidence,
+            in_flight: &in_flight,
+            stats: &native.stats,
+            duration_ns,
+            is_narrowed: self.is_narrowed(),
+        });
+        in_flight.retain(|call| query.filter.layers.admits(&call.layer));
+
+        let counted = self.captures().filter(|it| it.counted.intervals > 0);
+        let first = counted.min_by_key(|capture| capture.span().start_ns);
+        let unlisted = sums.slow.unlisted();
+        let mut report = Report {
+            start_ns: first.map(CaptureLog::start_ns),
+            duration_ns,
+            host_durations: self.host_durations(),
+            rows: Vec::new(),
+            rows_omitted: 0,
+            waits: Vec::new(),
+            lost,
+            not_traced: gaps.in_rows,
+            not_traced_other_layers: gaps.in_other_layers,
+            in_flight,
+            slow: sums.slow.calls(),
+            slow_omitted: unlisted.most,
+            slow_omitted_at_least: unlisted.least,
+            slow_files: sums.slow.files(),
+            slow_directories: sums.slow.directories(),
+            native,
+            findings,
+            events,
+            warnings,
+            captures: self.captures().map(CaptureLog::describe).collect(),
+        };
+        report.rows = sums.groups.lines(query, |key| report.duration_of(key));
+        report.waits = sums.waits.lines(query, |key| report.duration_of(key));
+        report.rows_omitted = sums.groups.len() - report.rows.len();
+        report.warnings.extend(missing.warning());
+        report.warnings.extend(sums.groups.warning());
+        report.warnings.extend(mismatch::warnings(&report.captures));
+        let unmatched = mismatch::unmatched(query, &report.captures);
+        // A value may yet match in a session under way, or match saved counters.
+        let is_whole = self.current.is_none() && self.saved.blocks.is_empty();
+        let by_value = || self.unmatched.warning().filter(|_| is_whole);
+        (report.warnings).extend(unmatched.map(str::to_owned).or_else(by_value));
+        report
+            .warnings
+            .extend(mismatch::never_recorded(query, &report.captures));
+        report.warnings.extend(sums.warnings());
+        report
+    }
+
+    fn captures(&self) -> impl Iterator<Item = &CaptureLog> + Clone {
+        self.ended.iter().chain(&self.current)
+    }
+
+    fn host_durations(&self) -> HashMap<Text, u64> {
+        let mut spans = HashMap::<_, Vec<_>>::new();
+        for capture in self.captures() {
+            spans
+                .entry(capture.stream.header.host.clone())
+                .or_default()
+                .push(capture.span());
+        }
+        spans
+            .into_iter()
+            .map(|(host, spans)| (host, Span::covered_ns(spans)))
+            .collect()
+    }
+
+    fn in_flight(&self) -> Vec<Blocked> {
+        let goes_on_elsewhere =
+            |capture: &CaptureLog| self.captures().any(|it| capture.goes_on_in(it));
+        let mut calls: Vec<_> = self
+            .captures()
+            .filter(|capture| !capture.counted.in_flight.is_empty() && !goes_on_elsewhere(capture))
+            .flat_map(|capture| capture.counted.in_flight.iter().cloned())
+            .collect();
+        calls.sort_by_key(|call| Reverse(call.age_ns));
+        calls
+    }
+
+    /// Whether a filter hides other owners or operations, so that shares of the load mean nothing.
+    fn is_narrowed(&self) -> bool {
+        let recorded = self
+            .captures()
+            .flat_map(|capture| &capture.stream.header.filters);
+        let narrowing = ["--pid=", "--job=", "--user=", "--op="];
+        let flags = self.query.filter.flags();
+        recorded
+            .chain(&flags)
+            .any(|flag| narrowing.iter().any(|start| flag.starts_with(start)))
+    }
+}

@@ -1,0 +1,6 @@
+//! What do a session's records mean? Looks up their ids, dates them, and replays a capture.
+
+pub mod catalog;
+pub mod follower;
+pub mod period;
+pub mod replay;

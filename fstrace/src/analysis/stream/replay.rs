@@ -1,0 +1,146 @@
+//! Takes a capture's records, and gives them whole or cut to a part, with names or pseudonyms.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use crate::analysis::{Extract, Period, Query, Redactor, SteadyClock};
+use crate::model::{Choice, Filter, Header, Layer, Record};
+
+/// Captures that are read side by side must give one name the same pseudonym.
+pub type SharedRedactor = Rc<RefCell<Redactor>>;
+
+/// Yields the records that go with [`Self::header`].
+pub struct Replay<S> {
+    pub name: String,
+    pub header: Header,
+    /// Yields the capture as it was recorded.
+    pub source: S,
+    extract: Option<Extract>,
+    /// Records that `extract` has given, and that are still to be yielded.
+    ready: VecDeque<Record>,
+    redactor: Option<SharedRedactor>,
+}
+
+impl<S: Iterator<Item = Record>> Replay<S> {
+    pub fn new(name: String, header: Header, source: S) -> Self {
+        Self {
+            name,
+            header,
+            source,
+            extract: None,
+            ready: VecDeque::new(),
+            redactor: None,
+        }
+    }
+
+    /// The time from which `--from 90s` counts.
+    pub fn steady_start_ns(&self) -> u64 {
+        SteadyClock::new(&self.header).reached().steady_ns
+    }
+
+    /// Leaves only what passes `filter` within `window`.
+    pub fn cut(&mut self, filter: &Filter, window: Period) {
+        let extract = Extract::new(&self.header, filter, window);
+        self.header = extract.header();
+        self.extract = Some(extract);
+    }
+
+    /// Reads ahead to the first interval of a cut capture, by whose clock the header then gives
+    /// the start. False if the cut leaves no interval.
+    pub fn date_by_first_interval(&mut self) -> bool {
+        let Some(extract) = &mut self.extract else {
+            return true;
+        };
+        while !extract.has_begun()
+            && let Some(record) = self.source.next()
+        {
+            self.ready.extend(extract.apply(record));
+        }
+        self.header = extract.header();
+        extract.has_begun()
+    }
+
+    /// Comes after any cut, as filters need the true names.
+    pub fn redact(&mut self, redactor: &SharedRedactor) {
+        self.header = redactor.borrow_mut().header(self.header.clone());
+        self.redactor = Some(Rc::clone(redactor));
+    }
+
+    pub fn is_redacted(&self) -> bool {
+        self.redactor.is_some()
+    }
+}
+
+impl<S: Iterator<Item = Record>> Iterator for Replay<S> {
+    type Item = Record;
+
+    fn next(&mut self) -> Option<Record> {
+        let record = match &mut self.extract {
+            None => self.source.next()?,
+            Some(extract) => {
+                while self.ready.is_empty() {
+                    self.ready = extract.apply(self.source.next()?).into();
+                }
+                self.ready.pop_front()?
+            }
+        };
+        Some(match &self.redactor {
+            Some(redactor) => redactor.borrow_mut().apply(record),
+            None => record,
+        })
+    }
+}
+
+/// Redacts all the captures of one report. It applies the filters that name something while the
+/// names are still there, so no view ever sees one.
+pub struct Redaction {
+    /// As the user gave it.
+    pub asked: Query,
+    redactor: SharedRedactor,
+    captures: usize,
+}
+
+impl Redaction {
+    /// Also gives the query to report on the redacted captures with.
+    pub fn new(asked: Query) -> (Self, Query) {
+        let filter = &asked.filter;
+        let implies_rpc = filter.layers == Choice::Default && !filter.targets.is_empty();
+        let nameless = Query {
+            filter: Filter {
+                file_systems: filter.file_systems.clone(),
+                ops: filter.ops.clone(),
+                layers: match implies_rpc {
+                    true => Choice::Named(vec![Layer::Rpc]),
+                    false => filter.layers.clone(),
+                },
+                ..Filter::default()
+            },
+            ..asked.clone()
+        };
+        let redaction = Self {
+            asked,
+            redactor: Rc::default(),
+            captures: 0,
+        };
+        (redaction, nameless)
+    }
+
+    /// False if the filter leaves out the capture's host.
+    pub fn apply(&mut self, replay: &mut Replay<impl Iterator<Item = Record>>) -> bool {
+        let names = Filter {
+            file_systems: Vec::new(),
+            ops: Choice::Default,
+            ..self.asked.filter_of_all_layers()
+        };
+        if !names.admits_host(&replay.header.host) {
+            return false;
+        }
+        self.captures += 1;
+        // A file may well be named after its job and host.
+        replay.name = format!("capture{}", self.captures);
+        replay.cut(&names, Period::ALWAYS);
+        replay.redact(&self.redactor);
+        true
+    }
+}
