@@ -12,9 +12,9 @@ use super::output;
 use super::progress::Loading;
 
 use super::window::WindowArgs;
-use crate::analysis::{self, Catalog, Period, Query, Redaction, Replay, Report, Reporter, Saved};
+use crate::analysis::{self, Follower, Period, Query, Redaction, Replay, Report, Reporter, Saved};
 use crate::capture::Reader;
-use crate::model::{Header, Interval};
+use crate::model::Interval;
 use crate::units;
 
 /// Opens each capture once, as it may be a pipe, and as late as it can.
@@ -86,7 +86,7 @@ impl Captures {
     }
 
     pub fn report(self, query: &Query, saved: Saved) -> Result<Report> {
-        self.report_watched(query, saved, |_, _, _, _| {})
+        self.report_watched(query, saved, |_, _, _| {})
     }
 
     /// See [`Reporter::push_watched`].
@@ -94,18 +94,15 @@ impl Captures {
         mut self,
         query: &Query,
         saved: Saved,
-        mut watch: impl FnMut(&Header, &Catalog, &Interval, bool),
+        mut watch: impl FnMut(&Follower, &Interval, bool),
     ) -> Result<Report> {
         self.loading.show();
         let mut reporter = Reporter::new(query.clone());
         reporter.set_saved(saved);
         for mut replay in &mut self {
-            let header = replay.header.clone();
-            if reporter.begin(&replay.name, &header) {
+            if reporter.begin(&replay.name, &replay.header) {
                 for record in &mut replay {
-                    reporter.push_watched(record, |catalog, interval, is_counted| {
-                        watch(&header, catalog, interval, is_counted)
-                    });
+                    reporter.push_watched(record, &mut watch);
                 }
                 let ending = replay.finish();
                 for warning in ending.warnings {

@@ -136,15 +136,12 @@ impl ReportArgs {
             ReportFormat::Table | ReportFormat::Json | ReportFormat::Html => {
                 let mut overview =
                     (format == ReportFormat::Html).then(|| Overview::new(&query, &saved));
-                let mut report = captures.report_watched(
-                    &query,
-                    saved,
-                    |header, catalog, interval, is_counted| {
+                let mut report =
+                    captures.report_watched(&query, saved, |stream, interval, is_counted| {
                         if let Some(overview) = &mut overview {
-                            overview.add(header, catalog, interval, is_counted);
+                            overview.add(stream, interval, is_counted);
                         }
-                    },
-                )?;
+                    })?;
                 report.warnings.extend(warnings);
                 report.native.keep_ceph_clients(&settings.ceph);
                 self.output.write(|out| match overview {

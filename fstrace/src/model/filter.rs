@@ -7,7 +7,7 @@ use crate::model::{FileSystem, Layer, Op, Owner, Text, Unattributed};
 /// A call must match every field, and any one value of each. An empty list matches all.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Filter {
-    /// With their descendants.
+    /// These processes and their descendants.
     pub pids: Vec<u32>,
     /// A scheduler's id, a SLUID, or Lustre's id.
     pub jobs: Vec<Text>,

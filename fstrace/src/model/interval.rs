@@ -51,7 +51,7 @@ impl Interval {
 }
 
 /// The calls of one owner, mount, layer, operation, target and outcome.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     pub owner: OwnerId,
     pub mount: MountId,

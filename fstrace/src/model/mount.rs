@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{FileSystem, Layer, Text};
 
 /// Names a mount within one session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
+)]
 #[serde(transparent)]
 pub struct MountId(pub u32);
 

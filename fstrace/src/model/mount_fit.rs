@@ -14,7 +14,7 @@ pub enum Fit {
 }
 
 impl Fit {
-    /// Of a mount at `mount_point`. It goes by the text alone, and asks no file system.
+    /// The fit of a mount at `mount_point`. It goes by the text alone, and asks no file system.
     pub fn of_path(mount_point: &Path, wanted: &Path) -> Option<Self> {
         let mut rest = wanted.strip_prefix(mount_point).ok()?.components();
         match rest.clone().next() {

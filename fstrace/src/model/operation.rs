@@ -153,7 +153,7 @@ const fn names<const N: usize>(table: &[Operation]) -> [&'static str; N] {
 }
 
 /// An operation's lower-case name. The set is open, as `rpc` uses each protocol's own names.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Op(Text);
 

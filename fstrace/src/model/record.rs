@@ -35,7 +35,7 @@ pub struct Header {
 /// What a file of a job's capture must know of the earlier ones, as those may be removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {
-    /// From 1.
+    /// Counts from 1.
     pub number: u64,
     /// The calls that the earlier files hold, or count as not written.
     #[serde(default, skip_serializing_if = "is_default")]

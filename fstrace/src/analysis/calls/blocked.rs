@@ -1,4 +1,4 @@
-//! Calls that are still running, with their ids looked up.
+//! Takes calls that are still running, and gives them with their owners and mounts by name.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

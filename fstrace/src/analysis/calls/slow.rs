@@ -48,7 +48,7 @@ pub struct SlowSum {
 #[derive(Default)]
 pub struct SlowLog {
     calls: Vec<Slow>,
-    /// All that the captures list.
+    /// How many slow calls the captures list.
     count: u64,
     unlisted: UnlistedSlowCalls,
     files: PathSums,

@@ -1,7 +1,7 @@
 //! How many slow calls a part of an interval has that its list leaves out.
 //!
-//! The probes count those only for the whole node. The rows' histograms tell whose they are,
-//! except in the one bucket that holds the threshold, so a part's number may be a range.
+//! The probes count unlisted calls only for the whole node. The rows' histograms tell whose they
+//! are, except in the one bucket that holds the threshold, so a part's number may be a range.
 
 use fstrace_common::bucket;
 
@@ -37,7 +37,7 @@ impl UnlistedSlowCalls {
         }
     }
 
-    /// Of those rows and listed calls of `interval` that pass.
+    /// The number among the rows and listed calls of `interval` that are admitted.
     pub fn of_part(
         interval: &Interval,
         slow_ns: u64,
@@ -56,7 +56,7 @@ impl UnlistedSlowCalls {
         whole.share(part, SlowCount::of(interval, slow_ns))
     }
 
-    /// Of `part`, where `self` is the number of `whole`.
+    /// The number in `part`, given that `self` is the number in `whole`.
     pub fn share(self, part: SlowCount, whole: SlowCount) -> Self {
         let (own, rest) = (part.unlisted(), whole.without(part).unlisted());
         let most = own.most.min(self.most.saturating_sub(rest.least));

@@ -44,7 +44,7 @@ pub struct Traced {
 pub struct Coverage {
     /// The functions that are not probed now.
     open_gaps: BTreeMap<(FileSystem, Layer, Text), ProbeState>,
-    /// Those that were not, and until when.
+    /// The functions that were not probed for a time, and until when.
     closed_gaps: Vec<(ProbeState, u64)>,
     traced: BTreeMap<(FileSystem, Layer), Traced>,
 }
@@ -139,7 +139,7 @@ impl Coverage {
 }
 
 impl Gaps {
-    /// Of several captures. A gap that each job's capture of a node tells of is listed once.
+    /// Joins several captures' gaps. One that each job's capture of a node repeats is listed once.
     pub fn merged(all: impl Iterator<Item = Self>) -> Self {
         let (in_rows, in_other_layers): (Vec<_>, Vec<_>) =
             all.map(|it| (it.in_rows, it.in_other_layers)).unzip();
@@ -168,8 +168,8 @@ fn joined(mut gaps: Vec<NotTraced>) -> Vec<NotTraced> {
     gaps
 }
 
-/// Calls in flight, findings and `top` draw on every layer. This is what `doctor` lists of those:
-/// what cannot be probed, and a whole layer that is off.
+/// Calls in flight, findings and `top` draw on every layer. For those, this admits what
+/// `doctor` lists: what cannot be probed, and a whole layer that is off.
 fn is_missed_elsewhere(
     query: &Query,
     mounts: &[Mount],

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::model::{Header, Interval, LossCause, Losses, Span, Text};
 
-/// What has been counted, by session.
+/// The losses that have been counted, by session.
 #[derive(Default)]
 pub struct NodeLosses(HashMap<Text, SessionLosses>);
 
@@ -60,7 +60,7 @@ impl NodeLosses {
     }
 }
 
-/// By more than neighbours do while the wall clock is slewed.
+/// Whether they overlap by more than adjacent intervals do while the wall clock is slewed.
 fn overlap(one: Span, other: Span) -> bool {
     const SLACK_NS: u64 = 10_000_000;
     let shorter = one.length_ns().min(other.length_ns());

@@ -1,4 +1,4 @@
-//! A job's capture may go on in further files. The calls of those that a report lacks are lost.
+//! A job's capture may go on in further files. Calls in files that a report lacks count as lost.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -37,9 +37,9 @@ impl PartContents {
 /// The files that a report lacks, as far as they reach into its window.
 #[derive(Default)]
 pub struct MissingFiles {
-    /// Of those that came before one that it has.
+    /// The calls in missing files that came before a file that the report has.
     pub calls: u64,
-    /// The files that are the last of their job that it has, though the job went on.
+    /// Each job's last file in the report, where the job went on in another.
     continued: Vec<String>,
 }
 

@@ -1,4 +1,4 @@
-//! The sums that findings need, whatever the report itself is grouped by.
+//! Takes intervals, and keeps the sums that findings need, whatever the report is grouped by.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -14,7 +14,7 @@ use crate::model::{Interval, Layer, Op, Outcome, Row, Text, Unattributed, grow, 
 // SHIM
 pub use Workload as Party;
 
-/// Whom a finding names.
+/// The job or program that a finding names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Workload {
     Job(Text),
@@ -90,7 +90,7 @@ pub struct FindingEvidence {
     pub(super) errors: BTreeMap<Text, Errors>,
     /// Metadata calls that reached a server.
     pub(super) metadata: HashMap<Workload, u64>,
-    /// The same, in only the intervals in which the party made most of a heavy load on its node.
+    /// Such calls in the intervals in which the party made most of a heavy load on its node.
     pub(super) bursts: HashMap<Workload, Load>,
     pub(super) worst_stall: Option<StuckCalls>,
 }

@@ -11,7 +11,7 @@ use crate::units;
 
 pub const STUCK_NS: u64 = 3 * SECOND;
 const BURST_ERRORS: u64 = 10;
-/// A burst lies within two of these in a row.
+/// A burst of errors lies within two adjacent slots of this length.
 const SLOT_NS: u64 = 30 * SECOND;
 
 /// Errors that tell of the file system, not of a program that tries things out.
@@ -40,7 +40,7 @@ pub struct StuckCalls {
     ops: Vec<Op>,
     parties: Vec<Workload>,
     targets: Vec<Text>,
-    /// The parties whose calls are known to wait for those.
+    /// The parties whose calls are known to wait for `targets`.
     tied: Vec<Workload>,
     hosts: Vec<Text>,
 }

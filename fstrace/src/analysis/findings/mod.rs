@@ -1,6 +1,6 @@
 //! A few plain sentences on why it is slow. `docs/findings.md` lists every threshold.
 //!
-//! A finding that cries wolf is worse than none, so each needs an effect that is both large
+//! A false finding is worse than none, so each needs an effect that is both large
 //! beside its peers and large in itself.
 
 mod evidence;
@@ -31,7 +31,8 @@ const SECOND: u64 = 1_000_000_000;
 const PER_KIND: usize = 5;
 
 /// The gravest kind first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     Stuck,
     Errors,
@@ -57,12 +58,6 @@ impl FindingKind {
             Self::LookupStorm => "lookup_storm",
             Self::SmallIo => "small_io",
         }
-    }
-}
-
-impl Serialize for FindingKind {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
     }
 }
 
@@ -102,7 +97,7 @@ impl Finding {
 /// All that findings are drawn from.
 pub struct FindingInputs<'a> {
     pub evidence: &'a FindingEvidence,
-    /// At the end, in every layer.
+    /// The calls in flight at the end, in every layer.
     pub in_flight: &'a [Blocked],
     /// The native counters.
     pub stats: &'a [CounterRow],

@@ -16,7 +16,7 @@ const TIMES_SLOWER: u64 = 4;
 pub const SLOWER_BY_NS: u64 = 5 * MILLISECOND;
 /// A node's calls must have lost this much in all.
 const HOST_DELAY_NS: u64 = SECOND;
-/// Of two nodes, one is often the first to read what the other finds cached on the servers.
+/// One peer is too few: a node is often the first to read what another finds cached on the servers.
 const HOST_PEERS: usize = 2;
 
 /// Servers of one kind in one file system.
@@ -85,7 +85,7 @@ impl Outlier<'_> {
     }
 }
 
-/// Those that are far slower than the middle one of the others.
+/// The servers or nodes that are far slower than the median of the others.
 pub fn outliers(paces: &[Pace], least_peers: usize) -> Vec<Outlier<'_>> {
     let paces: Vec<_> = paces
         .iter()
@@ -94,7 +94,7 @@ pub fn outliers(paces: &[Pace], least_peers: usize) -> Vec<Outlier<'_>> {
     if paces.len() <= least_peers {
         return Vec::new();
     }
-    // For one that lies above it, this is the middle of the others.
+    // For a value above it, this is the median of the others.
     let middle = |value: fn(&Pace) -> u64| {
         let mut values: Vec<_> = paces.iter().map(|pace| value(pace)).collect();
         values.sort_unstable();

@@ -1,4 +1,4 @@
-//! Whom a slow server holds up: only those whose own requests were slower there than elsewhere.
+//! Finds workloads that a slow server holds up: their requests are slower there than elsewhere.
 
 use std::collections::BTreeMap;
 
@@ -37,7 +37,7 @@ pub struct ServerUse<'a> {
     pub spent: Spent,
 }
 
-/// The one that lost the most time first.
+/// The workloads that are held up, the one that lost the most time first.
 pub fn held_up<'a>(uses: impl Iterator<Item = ServerUse<'a>>) -> Vec<Workload> {
     let (mut there, mut elsewhere) = (BTreeMap::<_, Spent>::new(), BTreeMap::<_, Spent>::new());
     let mut usual = BTreeMap::<_, Spent>::new();

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::analysis::{GroupKey, Groups, IntervalReport, Origin, Query, ReportRow};
-use crate::model::{InFlight, MountId, Outcome, Row, grow, sum};
+use crate::model::{InFlight, Row, grow, sum};
 
 /// A group's calls that ended, and those that are blocked. In a hang there are only the latter.
 pub struct Activity {
@@ -74,16 +74,10 @@ pub fn activity(
 fn as_row(call: &InFlight) -> Row {
     Row {
         owner: call.owner,
-        mount: call.mount.unwrap_or(MountId(0)),
+        mount: call.mount.unwrap_or_default(),
         layer: call.layer,
         op: call.op.clone(),
         target: call.target.clone(),
-        outcome: Outcome::Ok,
-        count: 0,
-        bytes: 0,
-        total_ns: 0,
-        min_ns: 0,
-        max_ns: 0,
-        buckets: Vec::new(),
+        ..Row::default()
     }
 }

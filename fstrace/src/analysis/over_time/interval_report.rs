@@ -9,25 +9,21 @@ use crate::model::{Header, Interval, Record};
 pub struct IntervalReport {
     /// Knows the mounts, and the owners that the interval names.
     pub catalog: Catalog,
-    /// Of the calls in flight, it holds only those that are slow already.
+    /// Its calls in flight are only those that are slow already.
     pub interval: Interval,
-    /// Of this interval alone, without rows or native counters.
+    /// The report of this interval alone, without rows or native counters.
     pub report: Report,
 }
 
 pub struct IntervalReporter {
     reporter: Reporter,
-    slow_ns: u64,
 }
 
 impl IntervalReporter {
     /// None if the filter leaves out this host.
     pub fn new(header: &Header, query: &Query) -> Option<Self> {
         let mut reporter = Reporter::new(query.clone());
-        reporter.begin("", header).then(|| Self {
-            reporter,
-            slow_ns: header.slow_ns,
-        })
+        reporter.begin("", header).then_some(Self { reporter })
     }
 
     /// Gives a report for each interval in the query's window.
@@ -37,11 +33,17 @@ impl IntervalReporter {
         }
         let mut counted = None;
         self.reporter
-            .push_watched(record, |catalog, interval, is_counted| {
-                counted = is_counted.then(|| (catalog.excerpt(interval), interval.clone()));
+            .push_watched(record, |stream, interval, is_counted| {
+                counted = is_counted.then(|| {
+                    let mut shown = interval.clone();
+                    let slow_ns = stream.header.slow_ns;
+                    shown
+                        .in_flight
+                        .retain(|call| call.age_ns >= slow_ns || call.at_least);
+                    (stream.catalog.excerpt(interval), shown)
+                });
             });
-        let (catalog, mut interval) = counted?;
-        (interval.in_flight).retain(|call| call.age_ns >= self.slow_ns || call.at_least);
+        let (catalog, interval) = counted?;
         let report = Report {
             rows: Vec::new(),
             ..self.reporter.report()
@@ -56,7 +58,7 @@ impl IntervalReporter {
 }
 
 impl IntervalReport {
-    /// In every layer, the oldest first.
+    /// The blocked calls of every layer, the oldest first.
     pub fn blocked(&self) -> Vec<Blocked> {
         let calls = self.interval.in_flight.iter();
         let mut calls: Vec<_> = calls

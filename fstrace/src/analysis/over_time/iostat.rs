@@ -18,7 +18,7 @@ pub struct Iostat {
     pub length_ns: u64,
     /// For each group its classes, and then its total.
     pub rows: Vec<IostatRow>,
-    /// Of the whole node.
+    /// The calls lost on the whole node.
     pub lost: u64,
     pub not_traced: Vec<NotTraced>,
 }
@@ -128,7 +128,7 @@ impl IostatRow {
     }
 }
 
-/// Only where probes are attached does no call mean zero.
+/// The traced mounts without calls. Where no probe is attached, a lack of calls means nothing.
 fn idle_mounts(latest: &IntervalReport, query: &Query, busy: &[GroupKey]) -> Vec<GroupKey> {
     let traced = || latest.report.captures.iter().flat_map(|it| &it.traced);
     let is_watched = |mount: &&Mount| {
@@ -139,17 +139,7 @@ fn idle_mounts(latest: &IntervalReport, query: &Query, busy: &[GroupKey]) -> Vec
         layer: mount.top_layer,
         fs: Some(Some(mount.fs)),
         mount: Some(mount.path.clone()),
-        host: None,
-        job: None,
-        unattributed: None,
-        user: None,
-        uid: None,
-        pid: None,
-        life: None,
-        comm: None,
-        target: None,
-        op: None,
-        errno: None,
+        ..GroupKey::default()
     };
     let mut keys: Vec<_> = latest
         .catalog

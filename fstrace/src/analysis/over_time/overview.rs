@@ -1,6 +1,6 @@
 //! What a page shows beyond a [`Report`], gathered in the same pass.
 
-use crate::analysis::{By, Catalog, Curves, Groups, Query, Report, ReportRow, Saved, Timeline};
+use crate::analysis::{By, Curves, Follower, Groups, Query, Report, ReportRow, Saved, Timeline};
 use crate::counters::Accumulator;
 use crate::model::{Choice, Header, Interval, Layer, Span};
 
@@ -19,7 +19,7 @@ pub struct Overview {
     pub curves: Curves,
     query: Query,
     tables: Vec<(Query, Groups)>,
-    /// Of the capture that is being read.
+    /// The header and the native counters of the capture that is being read.
     counters: (Header, Accumulator),
 }
 
@@ -53,13 +53,10 @@ impl Overview {
     }
 
     /// Every interval must come here, as a reading holds only what changed since the last.
-    pub fn add(
-        &mut self,
-        header: &Header,
-        catalog: &Catalog,
-        interval: &Interval,
-        is_counted: bool,
-    ) {
+    pub fn add(&mut self, stream: &Follower, interval: &Interval, is_counted: bool) {
+        let Follower {
+            header, catalog, ..
+        } = stream;
         self.add_counters(header, interval, is_counted);
         if !is_counted {
             return;

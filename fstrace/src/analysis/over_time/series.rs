@@ -80,7 +80,7 @@ impl<I: Iterator<Item = Record>> RowSeries<I> {
         Gaps::merged(tracks.map(|track| track.capture.not_traced(&self.query))).in_rows
     }
 
-    /// From the earliest interval that waits, as long as the longest that overlaps it.
+    /// Begins with the earliest waiting interval, and is as long as the longest that overlaps it.
     fn next_slot(&self) -> Option<Span> {
         let waiting = || {
             self.tracks

@@ -13,7 +13,7 @@ const MOST_CELLS: usize = 40_000;
 /// A job, or why calls have none.
 pub type TimelineJob = (Option<Text>, Option<Unattributed>);
 
-/// Whose calls one curve is of. None stands for all.
+/// The calls that make one curve. None stands for all jobs, or all operations.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Lane {
     pub layer: Layer,
@@ -25,7 +25,7 @@ pub struct Lane {
 #[derive(Default)]
 pub struct TimelineCell {
     pub tally: Tally,
-    /// In the busiest interval of any one capture.
+    /// The rate in the busiest interval of any one capture.
     pub peak_per_second: f64,
     pub peak_bytes_per_second: f64,
     /// The number of the latest interval, with its calls and bytes so far.
@@ -41,7 +41,7 @@ pub struct Timeline {
     /// The capture that is being read, and its number.
     capture: (Header, u64),
     pub lanes: HashMap<Lane, BTreeMap<i64, TimelineCell>>,
-    /// They still count in the lanes of all jobs.
+    /// Jobs that lost their own lanes. They still count in the lanes of all jobs.
     dropped: HashSet<TimelineJob>,
     intervals: u64,
     cells: usize,
@@ -99,7 +99,7 @@ impl Timeline {
         }
     }
 
-    /// From the first to the last, with those between that no capture covers.
+    /// The slots from the first to the last, including any that no capture covers.
     pub fn slots(&self) -> std::ops::Range<i64> {
         let mut slots = self.covered.keys();
         let first = slots.next().copied();
@@ -143,7 +143,7 @@ impl Timeline {
         self.cells = self.lanes.values().map(BTreeMap::len).sum();
     }
 
-    /// Those that have waited least so far.
+    /// Drops the lanes of the jobs that have waited least so far.
     fn drop_jobs(&mut self) {
         let mut jobs = BTreeMap::<TimelineJob, (u64, usize)>::new();
         for (lane, cells) in &self.lanes {

@@ -1,4 +1,4 @@
-//! What is kept of each capture in a report, beside its share of the sums.
+//! Takes one capture's records, and keeps what a report tells of that capture by itself.
 
 use std::collections::BTreeMap;
 
@@ -26,7 +26,7 @@ pub struct CaptureSummary {
     pub host: Text,
     pub kernel: Text,
     pub version: Text,
-    /// Those that were applied while recording.
+    /// The filters that were applied while recording.
     pub filters: Vec<String>,
     pub start_ns: u64,
     pub duration_ns: u64,
@@ -36,7 +36,7 @@ pub struct CaptureSummary {
     pub traced: Vec<Traced>,
     /// The last state of each source of native counters.
     pub sources: Vec<SourceState>,
-    /// The whole node's, for the whole capture. None if it was not closed.
+    /// The whole node's totals, for the whole capture. None if it was not closed.
     pub totals: Option<Totals>,
     /// False if it is cut short or damaged, so that more is lost than can be counted.
     pub whole: bool,
@@ -50,7 +50,7 @@ pub struct CaptureLog {
     pub coverage: Coverage,
     pub native: NativeLog,
     pub sources: BTreeMap<Text, SourceState>,
-    /// What other copies of this capture have given already.
+    /// The wall times that other copies of this capture have given already.
     pub counted_before: Vec<Span>,
     pub counted: CountedIntervals,
     pub totals: Option<Totals>,
@@ -62,17 +62,18 @@ pub struct CaptureLog {
 pub struct CountedIntervals {
     pub intervals: u64,
     pub duration_ns: u64,
-    /// The start of the first.
+    /// The start of the first interval.
     pub start: Option<Time>,
-    /// The end of the last, by the steady clock.
+    /// The end of the last interval, by the steady clock.
     steady_end_ns: u64,
     /// Their wall times, in the order of the capture. Only a jump begins a new span.
     pub walls: Vec<Span>,
-    /// The time between its intervals that another copy has given, and that after the last.
+    /// The time between counted intervals that another copy has given.
     bridged_ns: u64,
+    /// The time passed over since the last counted interval.
     passed_over_ns: u64,
     pub lost: Losses,
-    /// At the end of the last.
+    /// The calls in flight at the end of the last interval.
     pub in_flight: Vec<Blocked>,
 }
 
@@ -182,7 +183,7 @@ impl CaptureLog {
         self.counted.start.unwrap_or(self.stream.start).wall_ns
     }
 
-    /// As long as the monotonic clock says, whatever the wall clock did.
+    /// The counted time. Its length is by the monotonic clock, whatever the wall clock did.
     pub fn span(&self) -> Span {
         // A job's files follow each other, even if the clock stepped in an earlier one.
         let step_ns = self.stream.header.part.map_or(0, |part| part.clock_step_ns);
@@ -192,7 +193,7 @@ impl CaptureLog {
         )
     }
 
-    /// With the losses that only the totals know of, as when their interval's record is damaged.
+    /// Includes losses that only the totals know of, as when an interval's record is damaged.
     pub fn lost(&self) -> Losses {
         let is_all = self.stream.window == Period::ALWAYS && self.counted_before.is_empty();
         match &self.totals {

@@ -1,4 +1,4 @@
-//! What changed between two reports.
+//! Takes two reports, and gives what changed between them.
 
 use std::collections::BTreeMap;
 

@@ -20,11 +20,11 @@ pub struct Report {
     pub start_ns: Option<u64>,
     /// The time that any capture covers.
     pub duration_ns: u64,
-    /// The same for each host.
+    /// The time that each host's captures cover.
     #[serde(skip)]
     pub host_durations: HashMap<Text, u64>,
     pub rows: Vec<ReportRow>,
-    /// Those that `--top` cut.
+    /// How many rows `--top` cut.
     pub rows_omitted: usize,
     /// The waits outside the calls in `rows`, whose time adds to theirs.
     pub waits: Vec<ReportRow>,
@@ -32,13 +32,13 @@ pub struct Report {
     #[serde(serialize_with = "with_total")]
     pub lost: Losses,
     pub not_traced: Vec<NotTraced>,
-    /// In the layers that make no rows here.
+    /// What was not traced in the layers that make no rows here.
     pub not_traced_other_layers: Vec<NotTraced>,
-    /// At the end of each capture, the oldest first.
+    /// The calls in flight at the end of each capture, the oldest first.
     pub in_flight: Vec<Blocked>,
     /// The slowest first.
     pub slow: Vec<Slow>,
-    /// How many more there were at most, and at least.
+    /// How many more slow calls there were at most, and at least.
     pub slow_omitted: u64,
     pub slow_omitted_at_least: u64,
     pub slow_files: Vec<SlowPath>,

@@ -8,7 +8,7 @@ use super::sums::ReportSums;
 use crate::analysis::completeness::coverage::Gaps;
 use crate::analysis::completeness::mismatch;
 use crate::analysis::completeness::parts;
-use crate::analysis::{Blocked, Catalog, Native, Query, Report, Saved, Unmatched, findings};
+use crate::analysis::{Blocked, Follower, Native, Query, Report, Saved, Unmatched, findings};
 use crate::model::{
     EventKind, Header, Interval, LossCause, Losses, Record, SourceStatus, Span, Text, Totals,
 };
@@ -66,7 +66,7 @@ impl Reporter {
     pub fn push_watched(
         &mut self,
         record: Record,
-        mut watch: impl FnMut(&Catalog, &Interval, bool),
+        mut watch: impl FnMut(&Follower, &Interval, bool),
     ) {
         let Some(capture) = &mut self.current else {
             return;
@@ -89,7 +89,7 @@ impl Reporter {
                     _ => {}
                 },
                 Record::Interval(interval) => {
-                    watch(&stream.catalog, &interval, is_new);
+                    watch(stream, &interval, is_new);
                     capture.native.add(&stream.catalog, &interval, is_new);
                     match is_new {
                         true => self.sums.add_interval(&self.query, capture, interval),
@@ -181,9 +181,7 @@ impl Reporter {
             start_ns: first.map(CaptureLog::start_ns),
             duration_ns,
             host_durations: self.host_durations(),
-            rows: Vec::new(),
-            rows_omitted: 0,
-            waits: Vec::new(),
+
             lost,
             not_traced: gaps.in_rows,
             not_traced_other_layers: gaps.in_other_layers,
@@ -198,6 +196,7 @@ impl Reporter {
             events,
             warnings,
             captures: self.captures().map(CaptureLog::describe).collect(),
+            ..Report::default()
         };
         report.rows = sums.groups.lines(query, |key| report.duration_of(key));
         report.waits = sums.waits.lines(query, |key| report.duration_of(key));

@@ -6,7 +6,7 @@ use crate::model::{Filter, Fit, Layer, Mount, MountId};
 
 #[derive(Default)]
 pub struct ChosenMounts {
-    /// For each value of `--mount`.
+    /// The best fit so far for each value of `--mount`.
     best: Vec<Option<Fit>>,
     chosen: HashMap<MountId, Mount>,
     /// Chosen for holding a path, and not yet passed on: the next mount may hold it more closely.
@@ -14,7 +14,7 @@ pub struct ChosenMounts {
 }
 
 impl ChosenMounts {
-    /// Those of `mounts` that `filter` selects.
+    /// The mounts that `filter` selects among `mounts`.
     pub fn among<'a>(filter: &Filter, mounts: &'a [Mount]) -> Vec<&'a Mount> {
         let mut this = Self::default();
         for mount in mounts {

@@ -38,7 +38,7 @@ impl Extract {
         let mut header = whole.clone();
         let unstepped_ns = whole.start_ns.max(self.whole.window.span().start_ns);
         header.start_ns = self.start_ns.unwrap_or(unstepped_ns);
-        // A part that picks among the whole's own values of a flag has only those.
+        // Where the part picks among the values that a flag already had, only the picks stay.
         header.filters.retain(|old| {
             let name = old.split('=').next();
             let picks = || self.flags.iter().filter(|it| it.split('=').next() == name);
@@ -64,7 +64,7 @@ impl Extract {
         selected.flat_map(|record| self.cut(record)).collect()
     }
 
-    /// By the wall clock as it stands in the part's `first` interval.
+    /// The part's start, by the wall clock as it stands in its `first` interval.
     fn start_at(&self, first: &Interval) -> u64 {
         let Follower {
             start,

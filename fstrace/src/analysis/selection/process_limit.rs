@@ -148,7 +148,7 @@ pub fn add_row(sum: &mut Row, row: &Row) {
     sum.merge(row);
 }
 
-/// Rows of which those with the same key are merged.
+/// A set of rows that merges any two with the same key.
 #[derive(Default)]
 pub struct MergedRows(BTreeMap<RowKey, Row>);
 

@@ -16,7 +16,7 @@ pub struct Selector {
     slow_ns: u64,
     keeps_all_counters: bool,
     owners: HashMap<OwnerId, JudgedOwner>,
-    /// Those that may be of a wanted user.
+    /// Owners whose user has no name yet, and so may be a wanted one.
     nameless: BTreeMap<OwnerId, Owner>,
     mounts: ChosenMounts,
 }
@@ -171,7 +171,7 @@ impl Selector {
             && self.admits_mount(mount)
     }
 
-    /// By the id alone, as a reading makes sense only after all earlier ones of its subject.
+    /// Goes by the job id, as a reading makes sense only after all earlier ones of its subject.
     fn admits_counters(&self, subject: &Subject) -> bool {
         let is_wanted = |id: &Text| self.filter.jobs.iter().any(|job| is_id_of_job(id, job));
         subject.job.as_ref().is_none_or(is_wanted)

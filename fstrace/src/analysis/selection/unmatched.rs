@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::fs::diagnosis::is_id_of_job;
-use crate::model::{Filter, Fit, Interval, Op, Operation, Record, Text, Verdict};
+use crate::model::{Filter, Fit, Interval, Op, Operation, Record, Verdict};
 use crate::units;
 
 /// It is shown the records before any filter, so each value is judged by itself.
@@ -121,7 +121,7 @@ mod tests {
 
     #[test]
     fn each_value_that_nothing_answers_to_is_named() {
-        let texts = |words: &str| words.split(' ').map(Text::from).collect();
+        let texts = |words: &str| words.split(' ').map(Into::into).collect();
         let mut unmatched = Unmatched::new(&Filter {
             pids: vec![1, 9],
             jobs: texts("1001 1002 100"),

@@ -10,9 +10,9 @@ const LEAST_STEP_NS: u64 = 100_000_000;
 /// A time must lie in both spans.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Period {
-    /// From times of day and dates.
+    /// Set by times of day and dates.
     pub wall: Span,
-    /// From times into the capture.
+    /// Set by times into the capture.
     pub steady: Span,
 }
 
@@ -29,7 +29,7 @@ impl Period {
         steady: Span::ALWAYS,
     };
 
-    /// Where the clock does not step.
+    /// The period as one span, which is right where the clock does not step.
     pub fn span(self) -> Span {
         self.wall.within(self.steady)
     }
@@ -58,7 +58,7 @@ impl From<Span> for Period {
 
 /// Follows the records of one capture.
 pub struct SteadyClock {
-    /// What the wall clock is ahead by.
+    /// How far the wall clock is ahead of the steady clock.
     step_ns: i128,
     /// The wall time at which the last interval ended, or the capture began.
     reached_ns: u64,
@@ -107,7 +107,7 @@ impl SteadyClock {
         (self.reached_ns, self.has_interval) = (interval.end_ns, true);
     }
 
-    /// Of the latest record, which is no interval.
+    /// The time of the latest record, unless that is an interval.
     pub fn at(&self, wall_ns: u64) -> Time {
         match self.is_stepping {
             true => Time {

@@ -140,8 +140,8 @@ fn a_page_takes_a_processs_rate_over_its_own_nodes_time() {
     for (header, records) in [(header("n1"), reads(0..8)), (header("n2"), reads(0..2))] {
         reporter.begin("", &header);
         for record in records {
-            reporter.push_watched(record, |catalog, interval, is_counted| {
-                overview.add(&header, catalog, interval, is_counted);
+            reporter.push_watched(record, |stream, interval, is_counted| {
+                overview.add(stream, interval, is_counted);
             });
         }
     }

@@ -53,7 +53,7 @@ pub enum Sort {
 pub type KeyPart<T> = Option<Option<T>>;
 
 /// What the calls of one row have in common.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct GroupKey {
     pub layer: Layer,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,4 +1,4 @@
-//! The sum of any number of rows, and the figures that come of it.
+//! Takes any number of rows, and gives their sums, rates and quantiles.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ pub struct Tally {
     pub missing: u64,
     pub bytes: u64,
     pub total_ns: u64,
-    /// Never stops growing: 10,000 processes that only wait fill 64 bits in three weeks.
+    /// `total_ns` without its limit: 10,000 processes that only wait fill 64 bits in three weeks.
     pub wide_total_ns: u128,
     pub min_ns: u64,
     pub max_ns: u64,
@@ -30,7 +30,7 @@ pub struct Figures {
     pub bytes: u64,
     pub per_second: Option<f64>,
     pub bytes_per_second: Option<f64>,
-    /// Of its layer's time.
+    /// Its share of its layer's time.
     pub time_share: f64,
     pub total_ns: u64,
     pub min_ns: u64,
@@ -108,7 +108,7 @@ impl Tally {
         self.quantiles([500])[0]
     }
 
-    /// For shares in thousandths. Each is within 3.2% of the truth.
+    /// Takes shares in thousandths. Each result is within 3.2% of the truth.
     pub fn quantiles<const N: usize>(&self, per_mille: [u16; N]) -> [u64; N] {
         let quantiles = self.histogram.quantiles(per_mille);
         quantiles.map(|value| value.max(self.min_ns).min(self.max_ns))
