@@ -18,7 +18,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-pub const PER_JOB: u32 = 100;
+const PER_JOB: u32 = 100;
 /// What the allocator's own ways may add.
 const SLACK_KIB: u64 = 2048;
 

@@ -36,10 +36,7 @@ pub fn tests() -> Vec<Test> {
             "gaps_unlisted_slow_calls_are_exact",
             gaps::unlisted_slow_calls,
         ),
-        Test::new(
-            "soak_in_a_burst_leaves_no_memory_behind",
-            soak::after_a_burst,
-        ),
+        Test::new("soak_in_bursts_leaves_no_memory_behind", soak::after_bursts),
         Test::new("idle_clients_keep_no_scrape_out", service::idle_clients),
         Test::new("scrapes_go_on_in_an_outage", service::outage),
         Test::new("scrapes_do_not_wait_for_the_folder", service::hung_folder),

@@ -1,4 +1,4 @@
-//! `serve` under churn of processes and jobs: steady, for `FSTRACE_SOAK_SECONDS`, or in a burst.
+//! `serve` under churn of processes and jobs: steady, for `FSTRACE_SOAK_SECONDS`, or in bursts.
 
 use std::time::{Duration, Instant};
 use std::{env, thread};
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use fstrace_tests::{Lab, Task, Workload, wait_until};
 
 use super::server::{Scrape, Server, captures};
-use crate::load::{PER_JOB, storm};
+use crate::load::storm;
 use crate::support::anonymous_kib;
 
 const USUAL_SECONDS: u64 = 45;
@@ -15,9 +15,11 @@ const PROCESSES_PER_JOB: u32 = 10;
 const JOB_EVERY: Duration = Duration::from_millis(500);
 /// What the allocator's own ways may add.
 const SLACK_KIB: u64 = 1536;
-/// The burst has so many processes that a leak of this much for each is twice the slack.
-const LEAK_BYTES: u64 = 100;
-const BURST_JOBS: u32 = (2 * SLACK_KIB * 1024).div_ceil(LEAK_BYTES * PER_JOB as u64) as u32;
+/// What a second burst, of 15,000 processes, may add. Without a leak it adds about 500 KiB, and a
+/// leak of 100 bytes a process takes 1,465 KiB.
+const SECOND_BURST_SLACK_KIB: u64 = 1024;
+/// `serve` gives free pages back every 10 s.
+const RELEASED_WITHIN: Duration = Duration::from_secs(12);
 const MAX_SIZE: u64 = 128 * 1024;
 
 pub fn nothing_grows(lab: &Lab) -> Result<()> {
@@ -101,7 +103,7 @@ pub fn nothing_grows(lab: &Lab) -> Result<()> {
     server.stop()
 }
 
-pub fn after_a_burst(lab: &Lab) -> Result<()> {
+pub fn after_bursts(lab: &Lab) -> Result<()> {
     let keep = lab.local_dir("keep")?;
     let flags = ["--keep", &keep.to_string_lossy(), "--expire", "2s"];
     let server = Server::start(lab, &lab.mount, &flags)?;
@@ -119,12 +121,19 @@ pub fn after_a_burst(lab: &Lab) -> Result<()> {
     };
     run(2)?;
     let before = heap_kib()?;
-    let during = run(BURST_JOBS.max(100 * lab.scale))?;
-    let given_back = wait_until("the memory is given back", || {
-        Ok(heap_kib()? <= before + SLACK_KIB)
-    });
-    print!("({before}, {during} and {} KiB) ", heap_kib()?);
-    given_back?;
+    let falls_to = |limit_kib: u64| {
+        let what = format!("the heap falls to {limit_kib} KiB");
+        let fell = wait_until(&what, || Ok(heap_kib()? <= limit_kib));
+        fell.with_context(|| format!("the heap is at {:?} KiB", heap_kib()))
+    };
+    let during = run(100 * lab.scale)?;
+    falls_to(before + SLACK_KIB)?;
+    // The first burst leaves pages partly used, which would hide a small leak. The second reuses them.
+    thread::sleep(RELEASED_WITHIN);
+    let between = heap_kib()?;
+    run(150)?;
+    falls_to(between + SECOND_BURST_SLACK_KIB)?;
+    print!("({before}, {during}, {between} and {} KiB) ", heap_kib()?);
     server.stop()
 }
 
