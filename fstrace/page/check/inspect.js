@@ -48,10 +48,16 @@ async function look() {
     /** @type {(within: ParentNode, selector: string) => string[]} */
     const texts = (within, selector) =>
       [...within.querySelectorAll(selector)].map((it) => it.textContent ?? "");
+    /** @param {HTMLCanvasElement | null} canvas */
+    const pixelsOf = (canvas) => {
+      if (!canvas) return [];
+      // Chromium warns on the console when one canvas is read often, so a copy is read.
+      const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
+      copy?.drawImage(canvas, 0, 0);
+      return copy?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
+    };
     const charts = [...document.querySelectorAll(".chart")].map((chart) => {
-      const canvas = chart.querySelector("canvas");
-      const pixels =
-        canvas?.getContext("2d")?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
+      const pixels = pixelsOf(chart.querySelector("canvas"));
       let [coloured, digest] = [0, 0];
       for (let at = 0; at < pixels.length; at += 4) {
         // Axes and grids are grey.
