@@ -83,12 +83,7 @@ fn come_and_go(lab: &Lab, recording: &Recording) -> Result<Check> {
 fn lazy(lab: &Lab, recording: &Recording) -> Result<Check> {
     let (mount, mounted) = lab.mount_again()?;
     visit(recording, &mount, 1)?;
-    let task = Task::Forks {
-        dir: mount,
-        count: 19,
-        reuse: Vec::new(),
-    };
-    let workload = Workload::new(task).job("9301").prepare()?;
+    let workload = Workload::forks(&mount, 19).job("9301").prepare()?;
     mounted.undo()?;
     settle(recording)?;
     workload.finish()?;
@@ -101,12 +96,7 @@ fn lazy(lab: &Lab, recording: &Recording) -> Result<Check> {
 /// No search of /proc can find where it is mounted, so the searches must thin out.
 fn lazy_before(lab: &Lab) -> Result<()> {
     let (mount, mounted) = lab.mount_again()?;
-    let task = Task::Forks {
-        dir: mount,
-        count: 19,
-        reuse: Vec::new(),
-    };
-    let workload = Workload::new(task).job("9302").prepare()?;
+    let workload = Workload::forks(&mount, 19).job("9302").prepare()?;
     mounted.undo()?;
     // Ceph's source reads mountinfo too.
     let args = ["--op=statfs", "--no-source=all"];

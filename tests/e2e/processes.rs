@@ -55,11 +55,7 @@ fn older(lab: &Lab) -> Result<Act> {
     let cgroup = Cgroup::create(lab, Hierarchy::V2, path)?;
     let by_variable = Workload::statfs(&lab.mount, 11).job("6201").prepare()?;
     let by_cgroup = Workload::statfs(&lab.mount, 13).cgroup(&cgroup).prepare()?;
-    let parent = Workload::new(Task::Forks {
-        dir: lab.mount.clone(),
-        count: 17,
-        reuse: Vec::new(),
-    });
+    let parent = Workload::forks(&lab.mount, 17);
     let parent = parent.job("6203").prepare()?;
     act(move |_, _| {
         for workload in [by_variable, by_cgroup, parent] {
@@ -75,12 +71,7 @@ fn older(lab: &Lab) -> Result<Act> {
 }
 
 fn forks(lab: &Lab, _: &Recording) -> Result<Check> {
-    let task = Task::Forks {
-        dir: lab.mount.clone(),
-        count: 23,
-        reuse: Vec::new(),
-    };
-    let ledger = Workload::new(task).job("6301").run()?;
+    let ledger = Workload::forks(&lab.mount, 23).job("6301").run()?;
     check(move |seen| {
         for child in ledger.children {
             let row = seen.report.row(child, "statfs")?;

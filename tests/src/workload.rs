@@ -42,6 +42,15 @@ impl Workload {
         })
     }
 
+    /// `count` children, one after another, that each make one `statfs`.
+    pub fn forks(dir: &Path, count: u32) -> Self {
+        Self::new(Task::Forks {
+            dir: dir.to_owned(),
+            count,
+            reuse: Vec::new(),
+        })
+    }
+
     /// The binary, which cargo puts one folder above that of the tests.
     pub fn program() -> PathBuf {
         let tests = std::env::current_exe().expect("/proc is mounted");

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
-use fstrace_tests::{Lab, Task, Workload, wait_until};
+use fstrace_tests::{Lab, Workload, wait_until};
 
 use super::server::{Scrape, Server, captures};
 use crate::load::storm;
@@ -63,12 +63,9 @@ pub fn nothing_grows(lab: &Lab) -> Result<()> {
         while start.elapsed() < third {
             let next = Instant::now() + JOB_EVERY;
             jobs += 1;
-            let task = Task::Forks {
-                dir: lab.mount.clone(),
-                count: PROCESSES_PER_JOB,
-                reuse: Vec::new(),
-            };
-            Workload::new(task).job(&format!("{jobs}")).run()?;
+            Workload::forks(&lab.mount, PROCESSES_PER_JOB)
+                .job(&format!("{jobs}"))
+                .run()?;
             if jobs % 10 == 0 {
                 let scrape = server.scrape()?;
                 scrape.check_nothing_fell_since(&last)?;
