@@ -1,11 +1,12 @@
 //! The flags that choose the file systems' own counters, and say how to understand them.
 
-use std::{path::PathBuf, time::Duration};
+use std::{str::FromStr, time::Duration};
 
 use clap::Args;
 
 use super::parse::ParseArgs;
-use crate::stats::{CephAccess, Settings, SourceName};
+use crate::fs::{ceph, ceph::sources::CephAccess, sources};
+use crate::stats::live::{SourceName, SourceSettings};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -19,7 +20,7 @@ pub struct SourceArgs {
     /// ceph-perf-stats, ceph-mds:MDS, gluster-profile:VOLUME, gluster-top:VOLUME and
     /// mmperfmon:METRICS. So are these, which reset counters that other monitors may be reading:
     /// gluster-interval:VOLUME, gluster-meta:MOUNT and gluster-dump:MOUNT.
-    #[arg(long, value_name = "NAME[:ARGUMENT]", value_parser = SourceName::to_read)]
+    #[arg(long, value_name = "NAME[:ARGUMENT]", value_parser = source_to_read)]
     source: Vec<SourceName>,
 
     /// Leave out a default source, such as lustre-job-stats, or lustre, ceph or all
@@ -30,45 +31,41 @@ pub struct SourceArgs {
     #[arg(long, value_name = "TIME", value_parser = super::duration::positive)]
     stats_interval: Option<Duration>,
 
-    /// The user that the ceph command acts as, without "client."
-    #[arg(long, value_name = "ID")]
-    ceph_id: Option<String>,
-
-    /// The cluster that the ceph command asks
-    #[arg(long, value_name = "NAME")]
-    ceph_cluster: Option<String>,
-
-    /// The ceph command's configuration
-    #[arg(long, value_name = "FILE")]
-    ceph_conf: Option<PathBuf>,
-
-    /// The ceph command's keyring
-    #[arg(long, value_name = "FILE")]
-    ceph_keyring: Option<PathBuf>,
+    #[command(flatten)]
+    ceph: CephAccess,
 
     #[command(flatten)]
     parse: ParseArgs,
 }
 
 impl SourceArgs {
-    pub fn settings(&self) -> Settings {
+    pub fn settings(&self) -> SourceSettings {
         self.settings_every(DEFAULT_INTERVAL)
     }
 
     /// For a command whose sources are read every `interval` unless the flag says otherwise.
-    pub fn settings_every(&self, interval: Duration) -> Settings {
-        Settings {
+    pub fn settings_every(&self, interval: Duration) -> SourceSettings {
+        SourceSettings {
+            kinds: sources::kinds(),
             named: self.source.clone(),
             excluded: self.no_source.clone(),
             interval: self.stats_interval.unwrap_or(interval),
             root: "/".into(),
-            ceph: CephAccess {
-                id: self.ceph_id.clone(),
-                cluster: self.ceph_cluster.clone(),
-                conf: self.ceph_conf.clone(),
-                keyring: self.ceph_keyring.clone(),
-            },
+            program_options: [(ceph::sources::PROGRAM, self.ceph.options())].into(),
             parse: self.parse.settings(),
         }
+    }
+}
+
+fn source_to_read(text: &str) -> Result<SourceName, String> {
+    SourceName::to_read(text, &sources::kinds())
+}
+
+/// As `--no-source` takes it.
+impl FromStr for SourceName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::to_exclude(text, &sources::kinds())
     }
 }

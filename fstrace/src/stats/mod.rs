@@ -3,7 +3,7 @@
 //! `parse` turns text into blocks, whether `saved` found it in files or `live` read it just now,
 //! and a `collection` gathers the blocks of many texts.
 
-mod collection;
+pub mod collection;
 pub mod live;
 mod memory;
 pub mod parse;

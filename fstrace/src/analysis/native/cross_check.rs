@@ -213,7 +213,8 @@ impl CrossChecker {
     }
 
     pub fn add(&mut self, catalog: &Catalog, interval: &Interval, is_counted: bool) {
-        let is_llite = |reading: &&Reading| reading.source == crate::stats::LUSTRE_CLIENT;
+        let is_llite =
+            |reading: &&Reading| reading.source == crate::fs::lustre::sources::CLIENT.name;
         for reading in interval.stats.iter().filter(is_llite) {
             self.add_reading(reading, is_counted);
         }

@@ -4,7 +4,7 @@ use super::*;
 use crate::analysis::{By, Report, Reporter, Span};
 use crate::model::example::*;
 use crate::model::*;
-use crate::stats::{LUSTRE_CLIENT, saved};
+use crate::stats::saved;
 
 const INSTANCE: &str = "lustre-ffff0001";
 
@@ -282,7 +282,11 @@ fn cross_check(op: &str, name: &str, llite: u64, when: u64) -> Report {
         )];
         let rows = (second == when).then(|| row(1, op, &[100; 10]));
         Record::Interval(Interval {
-            stats: vec![reading(LUSTRE_CLIENT, second * SECOND + 1, samples)],
+            stats: vec![reading(
+                crate::fs::lustre::sources::CLIENT.name,
+                second * SECOND + 1,
+                samples,
+            )],
             ..interval(second, Vec::from_iter(rows))
         })
     };

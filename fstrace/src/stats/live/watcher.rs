@@ -1,20 +1,20 @@
-//! The node's counters for a command that shows nothing else.
+//! The node's counters for `fstrace stats`: takes what the collectors give, and gives snapshots.
 
 use std::{collections::BTreeMap, time::SystemTime};
 
 use anyhow::{Result, bail};
 
-use super::{Collected, Collectors, START_LIMIT, board::describe, selected};
+use super::{Collected, Collectors, SourceSettings, collected::describe, collectors::START_LIMIT};
 use crate::counters::Accumulator;
 use crate::model::{Record, SourceState, SourceStatus, Text};
-use crate::stats::{Settings, Snapshot};
+use crate::stats::Snapshot;
 
 impl Snapshot {
     /// Reads every source once. It is an error if none has anything to tell.
-    pub async fn of_node(settings: &Settings) -> Result<Self> {
-        let collectors = Collectors::spawn(settings, &selected(settings), true);
-        let limit = collectors.read_limit.saturating_add(START_LIMIT);
-        let mut collected = collectors.collect_last(limit).await;
+    pub async fn of_node(settings: &SourceSettings) -> Result<Self> {
+        let limit = settings.read_limit().saturating_add(START_LIMIT);
+        let mut collectors = Collectors::new(settings, settings.selected());
+        let mut collected = collectors.read_once(limit).await;
         let mut blocks = std::mem::take(&mut collected.whole);
         blocks.sort_by(|a, b| (a.time_ns, &a.subject.source).cmp(&(b.time_ns, &b.subject.source)));
         let mut watcher = Watcher::default();
@@ -27,7 +27,7 @@ impl Snapshot {
         Ok(Self {
             blocks,
             warnings,
-            written: Some(SystemTime::now()).filter(|_| settings.root == std::path::Path::new("/")),
+            written: settings.is_this_node().then(SystemTime::now),
             ..Self::default()
         })
     }

@@ -1,24 +1,24 @@
-//! The thread that reads one source again and again.
+//! Reads one source whenever that is due, and sends on what changed and how the source stands.
 
 use std::{
     collections::HashSet,
     sync::{
         Arc,
-        mpsc::{Receiver, RecvTimeoutError},
+        atomic::{AtomicU64, Ordering},
+        mpsc::Sender,
     },
     time::{Duration, Instant, SystemTime},
 };
 
 use super::{
-    board::{Board, Telling},
-    collector::{Failure, Found},
-    name::{Kind, Source},
-    warning,
+    ReadSchedule, Retention, SourceData, SourceFailure, SourceKind, SourceResult,
+    collected::warning, settings::SelectedSource,
 };
-use crate::counters::changes::Changes;
-use crate::model::{Record, SourceStatus, Text};
+use crate::bounded::WorkerState;
+use crate::counters::{Block, changes::Changes};
+use crate::model::{Reading, Record, SourceState, SourceStatus, Text};
 
-/// Lustre's per-target files together are read for at most one part in this many of the time.
+/// The sources that back off are together read for at most one part in this many of the time.
 const BACK_OFF: u32 = 100;
 /// Counting goes on only with a source's next data, so one that has none is soon asked again.
 const NO_DATA_RETRY: Duration = Duration::from_secs(3);
@@ -27,11 +27,24 @@ const NO_DATA_TRIES: u32 = 10;
 /// A source that keeps finding new things to warn of is heard so many times.
 const MOST_WARNINGS: usize = 100;
 
-pub enum Request {
-    /// An interval has ended.
-    Tick,
-    /// Read once more, and end.
-    Finish,
+pub enum SourceUpdate {
+    /// When the reading that is under way began, if one is.
+    BusySince(Option<Instant>),
+    State(SourceState, NoticeStyle),
+    Record(Box<Record>),
+    Reading(Reading),
+    /// All counters of a source that is read only once.
+    Whole(Vec<Block>),
+}
+
+/// How the user hears of a new state.
+pub enum NoticeStyle {
+    /// By the state's own reason.
+    Reason,
+    /// Once for all sources of a file system.
+    Lockdown,
+    /// Most nodes lack most file systems, which is no news.
+    Silent,
 }
 
 pub fn now_ns() -> u64 {
@@ -54,139 +67,139 @@ fn even_part(period: Duration, limit: Duration) -> Duration {
     period / u32::try_from(parts.max(1)).unwrap_or(u32::MAX)
 }
 
-type Collect = Box<dyn FnMut() -> Result<Found, Failure> + Send>;
-
-pub struct Worker {
+pub struct SourceWorker {
     name: Text,
-    kind: Kind,
-    /// The user asked for it.
-    named: bool,
+    kind: &'static SourceKind,
+    is_named: bool,
     interval: Duration,
-    /// See [`Kind::longest_silence`].
-    longest_silence: Option<Duration>,
-    collect: Collect,
-    changes: Changes,
-    board: Arc<Board>,
-    /// When the last reading began that was passed on, or else the first that found nothing.
-    last_read: Option<Instant>,
+    collect: Box<dyn FnMut() -> SourceResult + Send>,
+    updates: Sender<SourceUpdate>,
+    /// `None` for a source that is read only once.
+    changes: Option<Changes>,
+    /// When the last reading began.
+    began: Instant,
+    /// When the source last answered, for a reading or only so that it keeps the query.
+    answered: Instant,
+    due: Option<Instant>,
+    /// How long its last reading took, if that counts towards backing off.
+    cost_ns: u64,
+    /// The sum of every worker's `cost_ns`.
+    total_cost_ns: Arc<AtomicU64>,
+    /// When the last reading that was sent on began, or else the first that found nothing.
+    last_sent: Option<Instant>,
     has_found: bool,
     warned: HashSet<String>,
-    backed_off: bool,
+    has_backed_off: bool,
     /// How many readings in a row have had no data.
     without_data: u32,
-    once: bool,
 }
 
-impl Worker {
+impl WorkerState for SourceWorker {
+    fn due(&self) -> Option<Instant> {
+        self.due
+    }
+
+    fn work_when_due(&mut self) {
+        if self.began.elapsed() >= self.period() {
+            self.read(false);
+        } else if self.kind.longest_silence.is_some() {
+            // Only so that the source keeps the query. The next reading tells of whatever is wrong.
+            self.ask().ok();
+        }
+        self.plan();
+    }
+}
+
+impl SourceWorker {
     pub fn new(
-        source: &Source,
-        named: bool,
+        source: &SelectedSource,
         interval: Duration,
-        collect: Collect,
-        board: Arc<Board>,
+        collect: Box<dyn FnMut() -> SourceResult + Send>,
+        updates: Sender<SourceUpdate>,
+        total_cost_ns: &Arc<AtomicU64>,
     ) -> Self {
-        let name = Text::from(source.to_string());
-        Self {
-            changes: Changes::new(name.clone(), source.kind.is_default()),
-            name,
+        let mut worker = Self {
+            name: source.name(),
             kind: source.kind,
-            named,
+            is_named: source.is_named,
             interval,
-            longest_silence: source.kind.longest_silence(),
             collect,
-            board,
-            last_read: None,
+            updates,
+            changes: Some(Changes::new(source.name(), source.kind.is_default)),
+            began: Instant::now(),
+            answered: Instant::now(),
+            due: None,
+            cost_ns: 0,
+            total_cost_ns: Arc::clone(total_cost_ns),
+            last_sent: None,
             has_found: false,
             warned: HashSet::new(),
-            backed_off: false,
+            has_backed_off: false,
             without_data: 0,
-            once: false,
-        }
-    }
-
-    /// Without `requests` it reads once, and passes that on whole.
-    pub fn run(mut self, requests: Option<&Receiver<Request>>) {
-        self.once = requests.is_none();
-        if self.kind.resets() {
-            self.warn(format!(
+        };
+        if source.kind.resets {
+            worker.warn(format!(
                 "reading {} resets counters that other monitors may be reading",
-                self.name
+                worker.name
             ));
         }
-        let mut last = false;
-        loop {
-            let began = Instant::now();
-            self.read(began, last);
-            if last {
-                break;
-            }
-            match requests.and_then(|requests| self.wait(began, requests)) {
-                Some(request) => last = matches!(request, Request::Finish),
-                None => break,
-            }
-        }
-        self.board.lock().progress(&self.name).ended = true;
-        self.board.changed.notify_one();
+        worker
     }
 
-    /// Waits until the next reading is due. `None`: nobody wants another.
-    fn wait(&mut self, began: Instant, requests: &Receiver<Request>) -> Option<Request> {
-        let every_tick = matches!(self.kind, Kind::LustreClient | Kind::CephClient);
-        // From a command's end, so that one that is slow to start is not run back to back.
-        let mut asked = Instant::now();
-        loop {
-            let period = self.period();
-            let silence = period.saturating_sub(asked - began);
-            let pause = self.longest_silence.map(|limit| even_part(silence, limit));
-            let left = period.saturating_sub(began.elapsed());
-            let left = pause.map_or(left, |it| left.min(it.saturating_sub(asked.elapsed())));
-            match requests.recv_timeout(left) {
-                Ok(Request::Tick) if !every_tick => {}
-                Ok(Request::Tick) => {
-                    // Ticks that piled up behind a slow reading are one tick.
-                    let finish = requests.try_iter().find(|r| matches!(r, Request::Finish));
-                    return finish.or(Some(Request::Tick));
-                }
-                Ok(Request::Finish) => return Some(Request::Finish),
-                Err(RecvTimeoutError::Timeout) if self.period() > began.elapsed() => {
-                    if pause.is_some_and(|pause| asked.elapsed() >= pause) {
-                        self.keep_alive();
-                        asked = Instant::now();
-                    }
-                }
-                Err(RecvTimeoutError::Timeout) => return Some(Request::Tick),
-                Err(RecvTimeoutError::Disconnected) => return None,
-            }
+    pub fn read_and_plan(&mut self) {
+        self.read(false);
+        self.plan();
+    }
+
+    /// An interval of the session has ended.
+    pub fn tick(&mut self) {
+        match self.kind.schedule {
+            ReadSchedule::EveryTick => self.read_and_plan(),
+            // The other sources' costs may have changed this one's period.
+            _ => self.plan(),
         }
     }
 
-    /// Asks only so as not to be forgotten. The next reading tells of whatever is wrong.
-    fn keep_alive(&mut self) {
-        self.board.lock().progress(&self.name).busy_since = Some(Instant::now());
-        (self.collect)().ok();
-        self.board.lock().progress(&self.name).busy_since = None;
+    pub fn read_last(mut self) {
+        self.read(true);
     }
 
-    fn backs_off(&self) -> bool {
-        matches!(
-            self.kind,
-            Kind::LustreTargets | Kind::LustreImports | Kind::LustreJobs
-        )
+    pub fn read_once(mut self) {
+        self.changes = None;
+        self.read(false);
     }
 
+    fn plan(&mut self) {
+        let period = self.period();
+        // From the last answer, so that a tool that is slow to start is not run back to back.
+        let silence = period.saturating_sub(self.answered - self.began);
+        let limit = self.kind.longest_silence;
+        let pause = limit.map_or(silence, |limit| even_part(silence, limit));
+        self.due = self.answered.checked_add(pause);
+    }
+
+    fn ask(&mut self) -> SourceResult {
+        self.send(SourceUpdate::BusySince(Some(Instant::now())));
+        let outcome = (self.collect)();
+        self.answered = Instant::now();
+        self.send(SourceUpdate::BusySince(None));
+        outcome
+    }
+
+    /// The time from the start of one reading to that of the next.
     fn period(&mut self) -> Duration {
         if (1..NO_DATA_TRIES).contains(&self.without_data) {
             return self.interval.min(NO_DATA_RETRY);
         }
-        if !self.backs_off() {
+        let ReadSchedule::BacksOff { files } = self.kind.schedule else {
             return self.interval;
-        }
-        let cost: Duration = self.board.lock().sources.values().map(|p| p.cost).sum();
+        };
+        let cost = Duration::from_nanos(self.total_cost_ns.load(Ordering::Relaxed));
         let period = backed_off(self.interval, cost);
-        if period > self.interval.saturating_mul(2) && self.has_found && !self.backed_off {
-            self.backed_off = true;
+        if period > self.interval.saturating_mul(2) && self.has_found && !self.has_backed_off {
+            self.has_backed_off = true;
             self.warn(format!(
-                "Lustre's per-target files take {cost:.1?} to read, so {} is read only every \
+                "{files} take {cost:.1?} to read, so {} is read only every \
                  {period:.1?} or so, and at the end",
                 self.name
             ));
@@ -194,41 +207,40 @@ impl Worker {
         period
     }
 
-    fn read(&mut self, began: Instant, is_last: bool) {
-        self.board.lock().progress(&self.name).busy_since = Some(began);
+    fn read(&mut self, is_last: bool) {
+        self.began = Instant::now();
         let time_ns = now_ns();
-        let outcome = (self.collect)();
-        let cost = began.elapsed();
-        let mut telling = Telling::AsItIs;
+        let outcome = self.ask();
+        let mut style = NoticeStyle::Reason;
         let (status, reason) = match outcome {
             Ok(mut found) => {
                 let shortfall = found.shortfall.take();
                 if shortfall.as_ref().is_some_and(|it| it.is_lockdown) {
-                    telling = Telling::AsLockdown;
+                    style = NoticeStyle::Lockdown;
                 }
                 self.has_found = true;
-                self.check_retention(found.retention);
-                self.pass_on(found, began, time_ns);
+                self.check_retention(found.retention.take());
+                self.pass_on(found, time_ns);
                 (SourceStatus::Working, shortfall.map(|it| it.reason))
             }
-            Err(Failure::Absent(reason)) => {
-                self.pass_on(Found::default(), began, time_ns);
-                if !self.named {
-                    telling = Telling::Not;
+            Err(SourceFailure::Absent(reason)) => {
+                self.pass_on(SourceData::default(), time_ns);
+                if !self.is_named {
+                    style = NoticeStyle::Silent;
                 }
                 (SourceStatus::Unavailable, Some(reason))
             }
-            Err(Failure::LockedDown { reason, rest }) => {
-                // After a whole reading, it would say that the closed counters' subjects had gone.
+            Err(SourceFailure::LockedDown { reason, rest }) => {
+                // After a whole reading, `rest` alone would say that the other subjects had gone.
                 if !self.has_found {
-                    self.pass_on(*rest, began, time_ns);
+                    self.pass_on(*rest, time_ns);
                 }
-                telling = Telling::AsLockdown;
+                style = NoticeStyle::Lockdown;
                 (SourceStatus::Unavailable, Some(reason))
             }
-            Err(Failure::Unavailable(reason)) => (SourceStatus::Unavailable, Some(reason)),
-            Err(Failure::NoData(reason)) => (SourceStatus::NoData, Some(reason)),
-            Err(Failure::TimedOut(reason)) => (SourceStatus::TimedOut, Some(reason)),
+            Err(SourceFailure::Unavailable(reason)) => (SourceStatus::Unavailable, Some(reason)),
+            Err(SourceFailure::NoData(reason)) => (SourceStatus::NoData, Some(reason)),
+            Err(SourceFailure::TimedOut(reason)) => (SourceStatus::TimedOut, Some(reason)),
         };
         match reason.as_ref().filter(|_| status == SourceStatus::NoData) {
             Some(reason) => {
@@ -239,49 +251,59 @@ impl Worker {
             }
             None => self.without_data = 0,
         }
-        let mut board = self.board.lock();
-        board.set_state(&self.name, status, reason, telling);
-        let progress = board.progress(&self.name);
-        progress.busy_since = None;
-        if self.backs_off() && status == SourceStatus::Working {
-            progress.cost = cost;
+        if matches!(self.kind.schedule, ReadSchedule::BacksOff { .. })
+            && status == SourceStatus::Working
+        {
+            let earlier_ns = self.cost_ns;
+            self.cost_ns = nanoseconds(self.answered - self.began);
+            self.total_cost_ns
+                .fetch_add(self.cost_ns, Ordering::Relaxed);
+            self.total_cost_ns.fetch_sub(earlier_ns, Ordering::Relaxed);
         }
-        drop(board);
-        self.board.changed.notify_one();
+        let state = SourceState {
+            time_ns: now_ns(),
+            source: self.name.clone(),
+            status,
+            reason,
+        };
+        self.send(SourceUpdate::State(state, style));
     }
 
-    fn check_retention(&mut self, retention: Option<Duration>) {
-        if let Some(retention) = retention.filter(|it| !self.once && *it < self.period()) {
+    fn check_retention(&mut self, retention: Option<Retention>) {
+        if let Some(it) = retention.filter(|it| self.changes.is_some() && it.time < self.period()) {
             self.warn(format!(
-                "{} is read less often than Lustre drops idle jobs (job_cleanup_interval, \
-                 {retention:?}), so jobs may go uncounted; read it more often, or raise that",
-                self.name
+                "{} is read less often than {}",
+                self.name, it.warning
             ));
         }
     }
 
-    fn pass_on(&mut self, found: Found, began: Instant, time_ns: u64) {
+    fn pass_on(&mut self, found: SourceData, time_ns: u64) {
         found.warnings.into_iter().for_each(|text| self.warn(text));
-        let events = found.events.into_iter().map(Record::Event);
-        self.board.lock().collected.records.extend(events);
-        if self.once {
-            return self.board.lock().collected.whole.extend(found.blocks);
+        for event in found.events {
+            self.send(SourceUpdate::Record(Record::Event(event).into()));
         }
-        let length = began - *self.last_read.get_or_insert(began);
+        let Some(changes) = &mut self.changes else {
+            return self.send(SourceUpdate::Whole(found.blocks));
+        };
+        let length = self.began - *self.last_sent.get_or_insert(self.began);
         let is_empty = found.blocks.is_empty();
-        let reading = self
-            .changes
-            .next(found.blocks, time_ns, nanoseconds(length));
+        let reading = changes.next(found.blocks, time_ns, nanoseconds(length));
         if !is_empty || !reading.gone.is_empty() {
-            self.last_read = Some(began);
-            self.board.lock().collected.readings.push(reading);
+            self.last_sent = Some(self.began);
+            self.send(SourceUpdate::Reading(reading));
         }
     }
 
     fn warn(&mut self, text: String) {
         if self.warned.len() < MOST_WARNINGS && self.warned.insert(text.clone()) {
-            self.board.lock().collected.records.push(warning(text));
+            self.send(SourceUpdate::Record(warning(text).into()));
         }
+    }
+
+    fn send(&self, update: SourceUpdate) {
+        // It fails only once the worker has been abandoned.
+        self.updates.send(update).ok();
     }
 }
 

@@ -1,3 +1,39 @@
-use crate::fs::sources::Sources;
+//! GPFS's counters, through `mmperfmon`.
 
-pub static SOURCES: Sources = Sources;
+use std::time::Duration;
+
+use super::GPFS;
+use crate::fs::sources::Sources;
+use crate::stats::live::{SourceKind, SourceReader, SourceResult, now_ns};
+
+pub static SOURCES: Sources = Sources {
+    kinds: &[SourceKind {
+        argument: Some("METRICS"),
+        program: Some("mmperfmon"),
+        ..SourceKind::named(GPFS, "mmperfmon", || Box::new(query))
+    }],
+};
+
+/// Queries overlap, so that a slow or failed one loses no bucket.
+const BUCKETS: &str = "4";
+
+fn query(reader: &SourceReader) -> SourceResult {
+    let bucket = reader.settings.interval.max(Duration::from_secs(1));
+    let seconds = bucket.as_secs().to_string();
+    let arguments = [
+        "query",
+        &reader.argument,
+        "--bucket-size",
+        &seconds,
+        "--number-buckets",
+        BUCKETS,
+    ];
+    let mut found = reader.run(&arguments)?;
+    // A bucket that has yet to end is not full. One that ends much later only shows a wrong time zone.
+    let now_ns = now_ns();
+    let ends_in = |end_ns: Option<u64>| end_ns?.checked_sub(now_ns).map(Duration::from_nanos);
+    found
+        .blocks
+        .retain(|block| ends_in(block.time_ns).is_none_or(|left| left > bucket));
+    Ok(found)
+}

@@ -1,52 +1,74 @@
-use std::{sync::mpsc, thread};
+use std::sync::mpsc;
 
 use super::*;
-use crate::counters::Block;
+use crate::bounded::Worker;
+use crate::fs::{
+    ceph::sources::PERF_STATS, lustre::sources::JOB_STATS, lustre::sources::retention,
+};
 use crate::model::Subject;
-use crate::stats::Collected;
 
 const HOUR: Duration = Duration::from_secs(3600);
 const MOMENT: Duration = Duration::from_millis(5);
 
-fn data() -> Result<Found, Failure> {
-    Ok(Found {
+fn data() -> SourceResult {
+    Ok(SourceData {
         blocks: vec![Block::new(Subject::default())],
-        ..Found::default()
+        ..SourceData::default()
     })
 }
 
-fn no_data() -> Result<Found, Failure> {
-    Err(Failure::NoData("it is empty".into()))
+fn no_data() -> SourceResult {
+    Err(SourceFailure::NoData("it is empty".into()))
+}
+
+fn worker(
+    kind: &'static SourceKind,
+    interval: Duration,
+    collect: impl FnMut() -> SourceResult + Send + 'static,
+) -> (SourceWorker, mpsc::Receiver<SourceUpdate>) {
+    let source = SelectedSource {
+        kind,
+        argument: String::new(),
+        is_named: true,
+    };
+    let (sender, updates) = mpsc::channel();
+    let worker = SourceWorker::new(
+        &source,
+        interval,
+        Box::new(collect),
+        sender,
+        &Arc::default(),
+    );
+    (worker, updates)
 }
 
 /// Runs a worker until its source has been asked `asks` times, and then has it finish.
 fn run(
-    kind: Kind,
-    adjust: impl FnOnce(&mut Worker),
+    kind: &'static SourceKind,
+    interval: Duration,
     asks: usize,
-    answer: fn() -> Result<Found, Failure>,
-) -> Collected {
-    let (board, argument) = (Arc::new(Board::default()), String::new());
-    let ((ask, asked), (requests, inbox)) = (mpsc::channel(), mpsc::channel());
-    let collect = Box::new(move || {
+    answer: fn() -> SourceResult,
+) -> Vec<SourceUpdate> {
+    let (ask, asked) = mpsc::channel();
+    let (worker, updates) = worker(kind, interval, move || {
         ask.send(()).unwrap();
         answer()
     });
-    let source = Source { kind, argument };
-    let mut worker = Worker::new(&source, true, HOUR, collect, Arc::clone(&board));
-    adjust(&mut worker);
-    let thread = thread::spawn(move || worker.run(Some(&inbox)));
+    let worker = Worker::start(|| worker);
+    drop(worker.ask(SourceWorker::read_and_plan));
     for _ in 0..asks {
         let limit = Duration::from_secs(60);
         asked.recv_timeout(limit).expect("it is asked again");
     }
-    requests.send(Request::Finish).unwrap();
-    thread.join().unwrap();
-    std::mem::take(&mut board.lock().collected)
+    worker.finish(SourceWorker::read_last).recv().unwrap();
+    updates.try_iter().collect()
 }
 
-fn warnings(collected: &Collected) -> Vec<&str> {
-    let records = collected.records.iter();
+fn warnings(updates: &[SourceUpdate]) -> Vec<&str> {
+    let records = updates.iter().filter_map(|update| match update {
+        SourceUpdate::Record(record) => Some(&**record),
+        _ => None,
+    });
     records
         .filter_map(|record| match record {
             Record::Event(event) => Some(event.text.as_str()),
@@ -66,37 +88,37 @@ fn reading_takes_at_most_a_hundredth_of_the_time() {
 
 #[test]
 fn cephs_query_is_kept_alive_between_readings_that_are_far_apart() {
-    let limit = Kind::CephPerfStats.longest_silence().unwrap();
+    let limit = PERF_STATS.longest_silence.unwrap();
     let pause = |period| even_part(Duration::from_secs(period), limit).as_secs();
     assert_eq!([30, 50, 90, 3600].map(pause), [30, 25, 30, 30]);
-    let hasten = |worker: &mut Worker| worker.longest_silence = Some(MOMENT);
-    let collected = run(Kind::CephPerfStats, hasten, 5, data);
-    assert_eq!(collected.readings.len(), 2, "only the first and last count");
+    static HASTY: SourceKind = SourceKind {
+        longest_silence: Some(MOMENT),
+        ..PERF_STATS
+    };
+    let updates = run(&HASTY, HOUR, 5, data);
+    let readings = (updates.iter()).filter(|it| matches!(it, SourceUpdate::Reading(_)));
+    assert_eq!(readings.count(), 2, "only the first and last count");
 }
 
 #[test]
 fn a_source_that_loses_its_data_is_soon_asked_again_but_not_for_ever() {
-    let source = Source {
-        kind: Kind::CephPerfStats,
-        argument: String::new(),
-    };
     let mut answers = [data()].into_iter();
-    let collect = Box::new(move || answers.next().unwrap_or_else(no_data));
-    let mut worker = Worker::new(&source, true, HOUR, collect, Arc::default());
+    let collect = move || answers.next().unwrap_or_else(no_data);
+    let (mut worker, updates) = worker(&PERF_STATS, HOUR, collect);
     let periods = Vec::from_iter((0..=NO_DATA_TRIES).map(|_| {
-        worker.read(Instant::now(), false);
+        worker.read(false);
         worker.period()
     }));
     assert_eq!(
         periods,
         [&[HOUR][..], &[NO_DATA_RETRY; 9], &[HOUR]].concat()
     );
-    assert_eq!(warnings(&worker.board.lock().collected).len(), 1);
+    assert_eq!(warnings(&Vec::from_iter(updates.try_iter())).len(), 1);
 }
 
 #[test]
 fn a_run_that_ends_without_data_says_so() {
-    let collected = run(Kind::CephPerfStats, |_| {}, 1, no_data);
+    let collected = run(&PERF_STATS, HOUR, 1, no_data);
     let expected = ["ceph-perf-stats is left without data: it is empty"];
     assert_eq!(warnings(&collected), expected);
 }
@@ -104,13 +126,13 @@ fn a_run_that_ends_without_data_says_so() {
 #[test]
 fn reading_job_stats_more_seldom_than_they_are_dropped_is_warned_of() {
     let answer = || {
-        Ok(Found {
-            retention: Some(HOUR / 6),
-            ..Found::default()
+        Ok(SourceData {
+            retention: Some(retention(HOUR / 6)),
+            ..SourceData::default()
         })
     };
-    let seldom = run(Kind::LustreJobs, |_| {}, 1, answer);
+    let seldom = run(&JOB_STATS, HOUR, 1, answer);
     assert!(warnings(&seldom)[0].contains("job_cleanup_interval, 600s"));
-    let often = run(Kind::LustreJobs, |it| it.interval = HOUR / 12, 1, answer);
+    let often = run(&JOB_STATS, HOUR / 12, 1, answer);
     assert_eq!(warnings(&often), [""; 0]);
 }

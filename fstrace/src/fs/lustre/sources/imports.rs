@@ -3,32 +3,32 @@
 
 use std::collections::HashMap;
 
-use super::worker::now_ns;
 use crate::model::{Event, EventKind};
+use crate::stats::live::now_ns;
 
-/// An idle import lets its connection go and takes it up again all the time, through these.
+/// An idle import lets its connection go and takes it up again all the time, through these states.
 const ROUTINE: [&str; 5] = ["FULL", "IDLE", "NEW", "CONNECTING", "CLOSED"];
 const CONNECTED: [&str; 2] = ["FULL", "IDLE"];
 
 #[derive(Clone, PartialEq, Eq)]
-struct Step {
+struct ImportStep {
     /// Since the Unix epoch.
     seconds: u64,
     state: String,
 }
 
 struct Import {
-    history: Vec<Step>,
+    history: Vec<ImportStep>,
     /// The last event left it unconnected, so its return is news.
     in_trouble: bool,
 }
 
 #[derive(Default)]
-pub struct Imports {
+pub struct ImportStates {
     known: HashMap<String, Import>,
 }
 
-impl Imports {
+impl ImportStates {
     /// `states` are the name and the `state` file of every import there is.
     pub fn events(&mut self, states: impl Iterator<Item = (String, String)>) -> Vec<Event> {
         let mut before = std::mem::take(&mut self.known);
@@ -63,22 +63,22 @@ impl Imports {
 }
 
 /// ` - [ 1750000000, DISCONN ]`
-fn step(line: &str) -> Option<Step> {
+fn step(line: &str) -> Option<ImportStep> {
     let inside = line.trim().strip_prefix("- [")?.strip_suffix(']')?;
     let (seconds, state) = inside.split_once(',')?;
-    Some(Step {
+    Some(ImportStep {
         seconds: seconds.trim().parse().ok()?,
         state: state.trim().into(),
     })
 }
 
 /// The history is a ring, so it begins with an end of the earlier one.
-fn new_steps<'a>(before: &[Step], now: &'a [Step]) -> &'a [Step] {
+fn new_steps<'a>(before: &[ImportStep], now: &'a [ImportStep]) -> &'a [ImportStep] {
     let mut ends = (0..before.len()).map(|start| &before[start..]);
     ends.find_map(|end| now.strip_prefix(end)).unwrap_or(now)
 }
 
-fn event(import: &str, steps: &[Step]) -> Option<Event> {
+fn event(import: &str, steps: &[ImportStep]) -> Option<Event> {
     let first = steps.first()?;
     let states: Vec<_> = steps.iter().map(|step| step.state.as_str()).collect();
     let what = match states.contains(&"EVICTED") {
@@ -101,7 +101,7 @@ fn event(import: &str, steps: &[Step]) -> Option<Event> {
 mod tests {
     use super::*;
 
-    fn read(imports: &mut Imports, history: &[(u64, &str)]) -> Vec<String> {
+    fn read(imports: &mut ImportStates, history: &[(u64, &str)]) -> Vec<String> {
         let steps = history
             .iter()
             .map(|(time, state)| format!(" - [ {time}, {state} ]\n"));
@@ -115,7 +115,7 @@ mod tests {
 
     #[test]
     fn an_eviction_between_two_readings_shows_once_and_idling_never() {
-        let mut imports = Imports::default();
+        let mut imports = ImportStates::default();
         let mut history = vec![(1, "DISCONN"), (1, "CONNECTING"), (1, "FULL")];
         assert!(read(&mut imports, &history).is_empty());
         history.extend([
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn an_outage_that_began_earlier_shows_with_its_end() {
-        let mut imports = Imports::default();
+        let mut imports = ImportStates::default();
         let mut history = vec![(1, "FULL"), (5, "DISCONN"), (6, "CONNECTING")];
         assert_eq!(
             read(&mut imports, &history),

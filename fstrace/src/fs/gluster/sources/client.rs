@@ -1,58 +1,18 @@
-//! Gluster's counters: the bricks' through `gluster`, and a client's through its mount.
+//! A client's counters: takes a mount, and gives the text that its daemon answers with.
+//!
+//! A thread that waits for a FUSE daemon cannot be killed, and would keep the whole process from
+//! ending. So the mount is touched only by a child process.
 
 use std::{fs, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
-use super::collector::{Failure, Found, Node, parse_output};
+use crate::stats::live::{SourceReader, SourceResult};
 
 /// The hidden command that runs [`print_client_file`].
 pub const CLIENT_COMMAND: &str = "read-gluster-client";
-const TOP_LISTS: [&str; 5] = ["open", "read", "write", "opendir", "readdir"];
-const TOP_FILES: &str = "10";
 const DUMP_FOLDER: &str = "/var/run/gluster";
-
-/// The text is asked for, as only it labels its latencies truly in every release.
-pub(super) fn profile(node: &Node, volume: &str, window: &str) -> Result<Found, Failure> {
-    let arguments = ["--mode=script", "volume", "profile", volume, "info", window];
-    let mut found = node.run("gluster", &arguments)?;
-    found
-        .blocks
-        .iter_mut()
-        .for_each(|block| block.details.set("volume", volume));
-    Ok(found)
-}
-
-pub(super) fn top(node: &Node, volume: &str) -> Result<Found, Failure> {
-    let mut all = Found::default();
-    for op in TOP_LISTS {
-        let arguments = [
-            "--mode=script",
-            "volume",
-            "top",
-            volume,
-            op,
-            "list-cnt",
-            TOP_FILES,
-        ];
-        let found = match node.run("gluster", &arguments) {
-            Err(Failure::NoData(_)) => continue,
-            found => found?,
-        };
-        all.warnings.extend(found.warnings);
-        for mut block in found.blocks {
-            block.details.set("volume", volume);
-            let counts = block.counters.iter_mut().filter(|c| c.accumulates());
-            counts.for_each(|counter| counter.name = op.into());
-            match all.blocks.iter_mut().find(|b| b.subject == block.subject) {
-                Some(same_file) => same_file.counters.append(&mut block.counters),
-                None => all.blocks.push(block),
-            }
-        }
-    }
-    Ok(all)
-}
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum ClientFile {
@@ -60,23 +20,10 @@ pub enum ClientFile {
     Dump,
 }
 
-/// A thread that waits for a FUSE daemon cannot be killed, and would keep the whole process from
-/// ending. So a mount is touched only by a child.
-pub(super) fn client(node: &Node, file: ClientFile, mount: &str) -> Result<Found, Failure> {
-    let file = match file {
-        ClientFile::Meta => "meta",
-        ClientFile::Dump => "dump",
-    };
-    let arguments = [CLIENT_COMMAND, file, mount].map(Into::into);
-    let output = node
-        .runner
-        .run_file(Path::new("/proc/self/exe"), "glusterfs", &arguments)?;
-    let mut found = parse_output(
-        "glusterfs",
-        &output,
-        node.host.clone(),
-        &node.settings.parse,
-    )?;
+/// `file` is a [`ClientFile`] as the hidden command takes it.
+pub(super) fn read(reader: &SourceReader, file: &str) -> SourceResult {
+    let mount = &reader.argument;
+    let mut found = reader.run_self("glusterfs", &[CLIENT_COMMAND, file, mount])?;
     for block in &mut found.blocks {
         block.subject.labels.set("mount", mount);
     }

@@ -1,0 +1,219 @@
+//! The workers of all chosen sources: takes their updates, and gives what was read and how each
+//! source stands.
+
+use std::{
+    collections::HashSet,
+    mem,
+    sync::{Arc, mpsc},
+    time::{Duration, Instant},
+};
+
+use super::{
+    Collected, SourceKind, SourceReader, SourceSettings,
+    collected::{SourceNotice, describe},
+    now_ns,
+    settings::SelectedSource,
+    tool::ToolRunner,
+    worker::{NoticeStyle, SourceUpdate, SourceWorker},
+};
+use crate::bounded::{Answer, Worker};
+use crate::kernel::lockdown;
+use crate::model::{FileSystem, Record, SourceState, SourceStatus};
+
+/// How long a start waits for the first readings.
+pub(super) const START_LIMIT: Duration = Duration::from_secs(1);
+
+pub struct Collectors {
+    sources: Vec<RunningSource>,
+    collected: Collected,
+    /// The file systems of which it has been said that lockdown closes their counters.
+    locked_down: HashSet<FileSystem>,
+    read_limit: Duration,
+}
+
+struct RunningSource {
+    source: SelectedSource,
+    worker: Worker<SourceWorker>,
+    updates: mpsc::Receiver<SourceUpdate>,
+    tools: ToolRunner,
+    /// `None` until it first answers.
+    state: Option<SourceState>,
+    /// When the reading that is under way began.
+    busy_since: Option<Instant>,
+}
+
+impl Drop for RunningSource {
+    fn drop(&mut self) {
+        self.tools.stop();
+    }
+}
+
+impl Collectors {
+    /// Begins the first reading of every source, and waits a second at most for them.
+    pub async fn start(settings: SourceSettings) -> Self {
+        let mut collectors = Self::new(&settings, settings.selected());
+        let read = |worker: &Worker<_>| worker.ask(SourceWorker::read_and_plan);
+        collectors.ask_all(START_LIMIT, read).await;
+        collectors
+    }
+
+    /// Starts a worker for each source, which does nothing until it is asked.
+    pub(super) fn new(settings: &SourceSettings, sources: Vec<SelectedSource>) -> Self {
+        let total_cost = Arc::default();
+        let start = |source: SelectedSource| {
+            let reader = SourceReader::new(&source, settings);
+            let tools = reader.tools.clone();
+            let (sender, updates) = mpsc::channel();
+            let (kind, interval) = (source.kind, settings.interval);
+            let mut read = (kind.open)();
+            let read = Box::new(move || read(&reader));
+            let worker = SourceWorker::new(&source, interval, read, sender, &total_cost);
+            RunningSource {
+                source,
+                worker: Worker::start(|| worker),
+                updates,
+                tools,
+                state: None,
+                busy_since: None,
+            }
+        };
+        Self {
+            sources: sources.into_iter().map(start).collect(),
+            collected: Collected::default(),
+            locked_down: HashSet::new(),
+            read_limit: settings.read_limit(),
+        }
+    }
+
+    /// Whether there are counters to run on. A source that has yet to answer is hoped for, and
+    /// so is one that the user named and that only timed out.
+    pub fn any_working(&self) -> bool {
+        self.any_working_of(&[])
+    }
+
+    /// Likewise, among the sources of these file systems. An empty list stands for all.
+    pub fn any_working_of(&self, file_systems: &[FileSystem]) -> bool {
+        let mut sources = (self.sources.iter()).filter(|it| it.source.kind.is_of(file_systems));
+        sources.any(|it| match it.state.as_ref().map(|state| state.status) {
+            None | Some(SourceStatus::Working | SourceStatus::NoData) => true,
+            Some(SourceStatus::TimedOut) => it.source.is_named,
+            Some(SourceStatus::Unavailable) => false,
+        })
+    }
+
+    pub(super) fn states_of(&self, kind: &SourceKind) -> impl Iterator<Item = &SourceState> {
+        let sources = (self.sources.iter()).filter(|it| it.source.kind.name == kind.name);
+        sources.filter_map(|it| it.state.as_ref())
+    }
+
+    /// Gives what was read since the last call, without waiting, and has the cheap sources read
+    /// again for the next.
+    pub fn take(&mut self) -> Collected {
+        let collected = self.take_read();
+        // Ticks must not pile up behind a slow reading.
+        for idle in self.sources.iter().filter(|it| it.worker.backlog() == 0) {
+            drop(idle.worker.ask(SourceWorker::tick));
+        }
+        collected
+    }
+
+    /// Gives all but the readings, so that what is wrong from the start is told at the start.
+    pub fn take_states(&mut self) -> Collected {
+        let mut collected = self.take_read();
+        self.collected.readings = mem::take(&mut collected.readings);
+        collected
+    }
+
+    /// As [`Self::take`], but every source keeps to its own time.
+    pub fn take_read(&mut self) -> Collected {
+        self.receive();
+        for at in 0..self.sources.len() {
+            let busy_since = self.sources[at].busy_since;
+            if busy_since.is_some_and(|began| began.elapsed() / 2 > self.read_limit) {
+                self.fail(at, SourceStatus::TimedOut, "a reading has not come back");
+            }
+        }
+        mem::take(&mut self.collected)
+    }
+
+    /// Reads every source a last time. One that takes longer than `limit` is left behind.
+    pub async fn finish(mut self, limit: Duration) -> Collected {
+        self.end_with(limit, SourceWorker::read_last).await
+    }
+
+    /// Reads every source for the only time, and gives its counters whole.
+    pub(super) async fn read_once(&mut self, limit: Duration) -> Collected {
+        self.end_with(limit, SourceWorker::read_once).await
+    }
+
+    async fn end_with(&mut self, limit: Duration, job: fn(SourceWorker)) -> Collected {
+        let reason = format!("its last reading took longer than {limit:.0?}");
+        for late in self.ask_all(limit, |worker| worker.finish(job)).await {
+            self.fail(late, SourceStatus::TimedOut, &reason);
+        }
+        mem::take(&mut self.collected)
+    }
+
+    /// Gives the indices of the sources that did not answer within `limit`.
+    async fn ask_all(
+        &mut self,
+        limit: Duration,
+        ask: impl Fn(&Worker<SourceWorker>) -> Answer<()>,
+    ) -> Vec<usize> {
+        let answers: Vec<_> = self.sources.iter().map(|it| ask(&it.worker)).collect();
+        let (began, mut late) = (Instant::now(), Vec::new());
+        for (at, answer) in answers.into_iter().enumerate() {
+            match tokio::time::timeout(limit.saturating_sub(began.elapsed()), answer).await {
+                Ok(Ok(())) => {}
+                Ok(Err(_)) => self.fail(at, SourceStatus::Unavailable, "no thread could read it"),
+                Err(_) => late.push(at),
+            }
+        }
+        self.receive();
+        late
+    }
+
+    fn receive(&mut self) {
+        for at in 0..self.sources.len() {
+            while let Ok(update) = self.sources[at].updates.try_recv() {
+                match update {
+                    SourceUpdate::BusySince(began) => self.sources[at].busy_since = began,
+                    SourceUpdate::State(state, style) => self.set_state(at, state, style),
+                    SourceUpdate::Record(record) => self.collected.records.push(*record),
+                    SourceUpdate::Reading(reading) => self.collected.readings.push(reading),
+                    SourceUpdate::Whole(blocks) => self.collected.whole.extend(blocks),
+                }
+            }
+        }
+    }
+
+    fn fail(&mut self, at: usize, status: SourceStatus, reason: &str) {
+        let state = SourceState {
+            time_ns: now_ns(),
+            source: self.sources[at].source.name(),
+            status,
+            reason: Some(reason.into()),
+        };
+        self.set_state(at, state, NoticeStyle::Reason);
+    }
+
+    /// Records the state of a source if it is a new one, and tells of its reason.
+    fn set_state(&mut self, at: usize, state: SourceState, style: NoticeStyle) {
+        let (running, status) = (&mut self.sources[at], state.status);
+        let is_same = |known: &SourceState| known.status == status && known.reason == state.reason;
+        if running.state.as_ref().is_some_and(is_same) {
+            return;
+        }
+        let fs = running.source.kind.fs;
+        let text = match style {
+            NoticeStyle::Reason => describe(&state),
+            NoticeStyle::Lockdown => {
+                (self.locked_down.insert(fs)).then(|| lockdown::notice(fs.name()))
+            }
+            NoticeStyle::Silent => None,
+        };
+        (self.collected.notices).extend(text.map(|text| SourceNotice { status, text }));
+        running.state = Some(state.clone());
+        self.collected.records.push(Record::Source(state));
+    }
+}
