@@ -3,20 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::Block;
-use crate::model::{Basis, Counter, Labels, Reading, Sample, Subject, Text, Window};
-
-/// The wall times between which a source was read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub start_ns: u64,
-    pub end_ns: u64,
-}
+use crate::model::{Basis, Counter, Labels, Reading, Sample, Span, Subject, Text, Window};
 
 /// The change of one source's counters.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Change {
     /// As `--source` names it.
     pub source: Text,
+    /// The wall times between which the source was read.
     pub span: Span,
     /// Counters that stood still are left out.
     pub blocks: Vec<Block>,

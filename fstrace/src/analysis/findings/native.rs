@@ -1,4 +1,4 @@
-//! Findings that draw on the file systems' own counters.
+//! Takes the file systems' own counters, and finds slow servers, noisy jobs and slow clients.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,80 +6,19 @@ use super::evidence::Party;
 use super::outliers::{self, Pace};
 use super::victims::{self, Spent, Use};
 use super::{Case, Finding, Kind, MILLISECOND, SECOND, habits};
+use crate::analysis::RequestSum;
 use crate::analysis::Tally;
-use crate::analysis::tally::grow;
-use crate::counters::source;
-use crate::model::{Counter, CounterRow, FileSystem, Text};
+use crate::fs::sources::{self, JobStatsRules};
+use crate::model::{Counter, CounterRow, Text};
 use crate::units;
 
-/// Each is one request to a metadata server, which counts it under the same name.
-const ONE_REQUEST: [&str; 5] = ["mkdir", "rmdir", "unlink", "rename", "link"];
 const CLIENT_CALLS: u64 = 3;
 const CLIENT_MEDIAN_NS: u64 = 50 * MILLISECOND;
 const CLIENT_TIMES_SLOWER: u64 = 10;
 const CLIENT_TOTAL_NS: u64 = SECOND;
 
-/// What an MDT counts besides these is data, or a part of one of these.
-const METADATA: [&str; 14] = [
-    "open", "close", "mknod", "link", "unlink", "mkdir", "rmdir", "rename", "getattr", "setattr",
-    "getxattr", "setxattr", "statfs", "sync",
-];
-
-#[derive(Clone, Copy, Default)]
-struct Sum {
-    count: u64,
-    total: u64,
-    max: u64,
-}
-
-impl Sum {
-    fn add(&mut self, row: &CounterRow) {
-        let (Some(count), Some(total)) = (row.count, row.sum) else {
-            return;
-        };
-        grow(&mut self.count, count);
-        grow(&mut self.total, total);
-        self.max = self
-            .max
-            .max(row.max.map_or(0, |max| max.as_f64() as u64).min(total));
-    }
-
-    fn mean(self) -> u64 {
-        self.total.checked_div(self.count).unwrap_or(0)
-    }
-
-    /// So that one stall does not decide.
-    fn mean_without_max(self) -> u64 {
-        match self.max {
-            0 => self.mean(),
-            max => (self.total - max) / self.count.saturating_sub(1).max(1),
-        }
-    }
-}
-
 fn is_time(row: &CounterRow) -> bool {
     row.unit.as_deref() == Some(Counter::NS)
-}
-
-/// The file system, the server and the name that its peers share, for a row about one server.
-fn server(row: &CounterRow) -> Option<(FileSystem, &str, &str)> {
-    let target = row.target.as_deref()?;
-    match row.source.as_str() {
-        "lustre.osc" | "lustre.mdc" | "lustre.obdfilter" | "lustre.md_stats" => {
-            let kind_ends = target.find("-OST").or_else(|| target.find("-MDT"))? + 4;
-            Some((
-                crate::fs::lustre::LUSTRE,
-                target.get(..kind_ends + 4)?,
-                &target[..kind_ends],
-            ))
-        }
-        source::GLUSTER_PROFILE => Some((
-            crate::fs::gluster::GLUSTER,
-            target,
-            row.labels.get("volume").unwrap_or(""),
-        )),
-        _ => None,
-    }
 }
 
 /// For the file systems that have no `rpc` rows.
@@ -90,30 +29,26 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
         .keys()
         .map(|requests| requests.peers.fs)
         .collect();
-    let mut sums = BTreeMap::<_, BTreeMap<&str, BTreeMap<&str, Sum>>>::new();
-    for row in case
-        .stats
-        .iter()
-        .filter(|row| is_time(row) || row.name.ends_with("_bytes"))
-    {
-        if let Some((_, server, peers)) = server(row).filter(|(fs, ..)| !traced.contains(fs)) {
-            let counters = sums.entry((&row.source, row.window, peers)).or_default();
-            counters
-                .entry(&row.name)
-                .or_default()
-                .entry(server)
-                .or_default()
-                .add(row);
+    let mut sums = BTreeMap::<_, BTreeMap<&str, BTreeMap<&str, RequestSum>>>::new();
+    let is_measure = |row: &&CounterRow| is_time(row) || row.name.ends_with("_bytes");
+    for (fs, comparison) in sources::comparisons().filter(|(fs, _)| !traced.contains(fs)) {
+        for row in case.stats.iter().filter(is_measure) {
+            if let Some(server) = (comparison.server_of)(row) {
+                let counters = sums.entry((&row.source, row.window, server.peers, fs));
+                let servers = counters.or_default().entry(&row.name).or_default();
+                let sum = servers.entry(server.name).or_default();
+                sum.add(RequestSum::of_counter(row));
+            }
         }
     }
     let mut findings = Vec::new();
-    for ((source, _, peers), counters) in &sums {
-        for (op, servers) in counters
-            .iter()
-            .filter(|(name, _)| is_one_kind_of_request(name))
-        {
-            let sizes = counters.get(&*format!("{}_bytes", op.trim_start_matches("ost_")));
-            let pace = |(name, sum): (&&str, &Sum)| Pace {
+    for ((source, _, peers, fs), counters) in &sums {
+        for (op, servers) in counters.iter().filter(|(name, _)| shows_servers_pace(name)) {
+            let Some(timed) = (sources::comparison(*fs).timed_operation)(op) else {
+                continue;
+            };
+            let sizes = counters.get(&*format!("{timed}_bytes"));
+            let pace = |(name, sum): (&&str, &RequestSum)| Pace {
                 name: (*name).into(),
                 count: sum.count,
                 typical_ns: sum.mean_without_max(),
@@ -148,28 +83,35 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
     outliers::gravest_of_each(findings)
 }
 
-fn is_one_kind_of_request(name: &str) -> bool {
-    !name.ends_with("_bytes")
-        && !name.starts_with("req_")
-        && !outliers::waits_for_others(&name.to_lowercase())
+fn shows_servers_pace(name: &str) -> bool {
+    !name.ends_with("_bytes") && !outliers::waits_for_others(&name.to_lowercase())
 }
 
-fn job_stats(stats: &[CounterRow]) -> impl Iterator<Item = &CounterRow> {
-    stats.iter().filter(|row| row.source == source::JOB_STATS)
+/// The rows of all tables of jobs, each with the rules of its file system.
+fn job_stats(stats: &[CounterRow]) -> impl Iterator<Item = (&CounterRow, &'static JobStatsRules)> {
+    sources::job_stats().flat_map(move |(_, rules)| {
+        let rows = stats.iter().filter(|row| row.source == rules.table.source);
+        rows.map(move |row| (row, rules))
+    })
 }
 
-fn on_mdt(row: &&CounterRow) -> bool {
-    row.target
-        .as_ref()
-        .is_none_or(|target| !target.contains("-OST"))
+/// The rows in which metadata servers count one of the requests that `names` gives.
+fn metadata_rows(
+    stats: &[CounterRow],
+    names: fn(&JobStatsRules) -> &[&str],
+) -> impl Iterator<Item = &CounterRow> {
+    job_stats(stats).filter_map(move |(row, rules)| {
+        let is_data = row.target.as_deref().is_some_and(rules.is_data_target);
+        (!is_data && names(rules).contains(&row.name.as_str())).then_some(row)
+    })
 }
 
 /// By job_stats. The names of the suspect's peers begin with `peers`.
 fn jobs_held_up(suspect: &str, peers: &str, stats: &[CounterRow]) -> Vec<Party> {
     victims::held_up(
         job_stats(stats)
-            .filter(|row| is_time(row))
-            .filter_map(|row| {
+            .filter(|(row, _)| is_time(row))
+            .filter_map(|(row, _)| {
                 let target = row.target.as_ref().filter(|it| it.starts_with(peers))?;
                 Some(Use {
                     party: Party::Job(row.job.clone()?),
@@ -187,9 +129,7 @@ fn jobs_held_up(suspect: &str, peers: &str, stats: &[CounterRow]) -> Vec<Party> 
 /// On the metadata servers, from job_stats alone.
 pub fn noisy_job(case: &Case) -> Option<Finding> {
     let requests = || {
-        let rows = job_stats(case.stats)
-            .filter(on_mdt)
-            .filter(|row| METADATA.contains(&row.name.as_str()));
+        let rows = metadata_rows(case.stats, |rules| rules.metadata_requests);
         rows.filter(|row| row.length_ns >= Some(habits::NOISY_FOR_NS))
     };
     let mut rates = BTreeMap::<&Option<Text>, f64>::new();
@@ -218,21 +158,13 @@ pub fn noisy_job(case: &Case) -> Option<Finding> {
     })
 }
 
+/// Jobs whose calls take far longer on the client than their requests do on the servers.
 pub fn client_side(case: &Case) -> Vec<Finding> {
-    let mut on_servers = BTreeMap::<_, Sum>::new();
-    for row in job_stats(case.stats)
-        .filter(on_mdt)
-        .filter(|row| is_time(row))
-    {
-        if let Some(job) = row
-            .job
-            .as_ref()
-            .filter(|_| ONE_REQUEST.contains(&row.name.as_str()))
-        {
-            on_servers
-                .entry((job, row.name.as_str()))
-                .or_default()
-                .add(row);
+    let mut on_servers = BTreeMap::<_, RequestSum>::new();
+    for row in metadata_rows(case.stats, |rules| rules.single_requests) {
+        if let Some(job) = row.job.as_ref().filter(|_| is_time(row)) {
+            let sum = on_servers.entry((job, row.name.as_str())).or_default();
+            sum.add(RequestSum::of_counter(row));
         }
     }
     let mut on_clients = BTreeMap::<_, Tally>::new();

@@ -1,17 +1,19 @@
-//! Leads from the `client.N` that an MDS warns of to a node, a mount and its jobs.
+//! Takes the probes' rows, and leads from the name that a server has for a client, such as
+//! `client.4137`, to a node, a mount and its jobs.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::RequestSum;
 use crate::analysis::Origin;
-use crate::analysis::tally::grow;
 use crate::counters::Block;
+use crate::fs::sources;
 use crate::model::{Row, Text, Unattributed};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct CephClient {
+pub struct ListedClient {
     /// Such as `client.4137`.
     pub client: Text,
     pub host: Text,
@@ -29,73 +31,71 @@ pub struct ClientJob {
     pub total_ns: u64,
 }
 
-type JobKey = (Option<Text>, Option<Unattributed>);
-
 /// By client and host: the clients of two clusters may have one number.
 #[derive(Default)]
-pub struct ClientLog(BTreeMap<(Text, Text), Use>);
+pub struct ClientLog(BTreeMap<(Text, Text), ClientUse>);
 
 #[derive(Default)]
-struct Use {
+struct ClientUse {
     mount: Option<Text>,
-    jobs: BTreeMap<JobKey, ClientJob>,
+    jobs: BTreeMap<(Option<Text>, Option<Unattributed>), RequestSum>,
 }
 
 impl ClientLog {
     pub fn add(&mut self, origin: Origin, row: &Row) {
-        let mount = origin
-            .mount
-            .filter(|m| m.fs == crate::fs::ceph::CEPH && m.top_layer == row.layer);
+        let mount = origin.mount.filter(|m| {
+            m.top_layer == row.layer && sources::comparison(m.fs).listed_clients.is_some()
+        });
         let Some((mount, client)) = mount.and_then(|m| Some((m, m.instance.as_ref()?))) else {
             return;
         };
-        let job = ClientJob {
-            job: origin.owner.job.clone(),
-            unattributed: origin.unattributed(),
-            calls: row.count,
-            total_ns: row.total_ns,
-        };
-        self.count((client.clone(), origin.host.clone()), &mount.path, &job);
+        let job = (origin.owner.job.clone(), origin.unattributed());
+        let used = self.entry((client.clone(), origin.host.clone()), &mount.path);
+        used.jobs
+            .entry(job)
+            .or_default()
+            .add(RequestSum::of_calls(row));
     }
 
-    pub fn merge(&mut self, other: &Self) {
-        for (client, used) in &other.0 {
-            for job in used.jobs.values() {
-                self.count(client.clone(), &used.mount, job);
-            }
-        }
-    }
-
-    fn count(&mut self, client: (Text, Text), mount: &Option<Text>, more: &ClientJob) {
+    fn entry(&mut self, client: (Text, Text), mount: &Option<Text>) -> &mut ClientUse {
         let used = self.0.entry(client).or_default();
         if used.mount.is_none() {
             used.mount.clone_from(mount);
         }
-        (used.jobs.entry((more.job.clone(), more.unattributed)))
-            .and_modify(|job| {
-                grow(&mut job.calls, more.calls);
-                grow(&mut job.total_ns, more.total_ns);
-            })
-            .or_insert_with(|| more.clone());
-    }
-
-    pub fn into_clients(self) -> Vec<CephClient> {
-        let client = |((client, host), Use { mount, jobs })| {
-            let mut jobs: Vec<_> = jobs.into_values().collect();
-            jobs.sort_by_key(|job| Reverse(job.total_ns));
-            CephClient {
-                client,
-                host,
-                mount,
-                jobs,
-            }
-        };
-        self.0.into_iter().map(client).collect()
+        used
     }
 }
 
-/// Gives a Ceph client's counters the path of its traced mount.
-pub fn label_mount(block: &mut Block, clients: &[CephClient]) {
+/// The clients of all sessions.
+pub fn list<'a>(logs: impl Iterator<Item = &'a ClientLog>) -> Vec<ListedClient> {
+    let mut all = ClientLog::default();
+    for (client, used) in logs.flat_map(|log| &log.0) {
+        let jobs = &mut all.entry(client.clone(), &used.mount).jobs;
+        for (job, calls) in &used.jobs {
+            jobs.entry(job.clone()).or_default().add(*calls);
+        }
+    }
+    let job = |((job, unattributed), calls): (_, RequestSum)| ClientJob {
+        job,
+        unattributed,
+        calls: calls.count,
+        total_ns: calls.total,
+    };
+    let client = |((client, host), ClientUse { mount, jobs })| {
+        let mut jobs: Vec<_> = jobs.into_iter().map(job).collect();
+        jobs.sort_by_key(|job| Reverse(job.total_ns));
+        ListedClient {
+            client,
+            host,
+            mount,
+            jobs,
+        }
+    };
+    all.0.into_iter().map(client).collect()
+}
+
+/// Gives a listed client's counters the path of its traced mount.
+pub fn label_mount(block: &mut Block, clients: &[ListedClient]) {
     let client = clients
         .iter()
         .find(|c| Some(&c.client) == block.subject.target.as_ref());

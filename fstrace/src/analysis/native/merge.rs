@@ -1,34 +1,34 @@
-//! Puts the counters of several captures and saved files together, each counted once.
+//! Takes the counters of several captures and saved files, and gives them together, each once.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Covers, Saved};
-use crate::analysis::Span;
-use crate::counters::{Block, Change, source};
-use crate::model::Subject;
+use super::{Covers, SavedCounters};
+use crate::counters::{Block, Change};
+use crate::fs::counters::rules;
+use crate::model::{Span, Subject};
 use crate::units;
 
-pub struct Counted {
+pub struct CountedBlock {
     pub block: Block,
     pub covers: Covers,
-    /// Of a capture's: between its first reading and its last.
+    /// For a capture's counters: from its first reading to its last.
     pub span: Option<Span>,
 }
 
-pub fn merge(mut changes: Vec<Change>, saved: &Saved, warnings: &mut Vec<String>) -> Vec<Counted> {
-    let span_of = |change: &Change| Span {
-        start_ns: change.span.start_ns,
-        end_ns: change.span.end_ns,
-    };
-    // Where captures saw the same counters at the same time, the longest stands.
-    changes.sort_by_key(|change| Reverse(span_of(change).length_ns()));
+pub fn merge(
+    mut changes: Vec<Change>,
+    saved: &SavedCounters,
+    warnings: &mut Vec<String>,
+) -> Vec<CountedBlock> {
+    // Where captures saw the same counters at the same time, the longest one counts.
+    changes.sort_by_key(|change| Reverse(change.span.length_ns()));
     let mut claims: HashMap<Subject, Vec<(usize, Span)>> = HashMap::new();
     let mut places = HashMap::new();
-    let mut counted: Vec<Counted> = Vec::new();
+    let mut counted: Vec<CountedBlock> = Vec::new();
     let mut repeated = BTreeSet::new();
     for (index, change) in changes.into_iter().enumerate() {
-        let span = span_of(&change);
+        let span = change.span;
         for block in change.blocks {
             if block.time_ns.is_none() {
                 let file = block
@@ -51,7 +51,7 @@ pub fn merge(mut changes: Vec<Change>, saved: &Saved, warnings: &mut Vec<String>
                 .entry((block.subject.clone(), block.time_ns))
                 .or_insert(counted.len());
             match counted.get_mut(at) {
-                None => counted.push(Counted {
+                None => counted.push(CountedBlock {
                     block,
                     covers: Covers::Capture,
                     span: Some(span),
@@ -72,7 +72,7 @@ pub fn merge(mut changes: Vec<Change>, saved: &Saved, warnings: &mut Vec<String>
     counted
 }
 
-impl Counted {
+impl CountedBlock {
     /// Adds what another capture saw of the same subject at another time.
     fn extend(&mut self, block: &Block, span: Span) {
         let is_later = self.span.is_none_or(|known| known.end_ns < span.end_ns);
@@ -90,16 +90,17 @@ impl Counted {
 }
 
 fn add_saved<'a>(
-    counted: &mut Vec<Counted>,
+    counted: &mut Vec<CountedBlock>,
     captured: impl Iterator<Item = &'a Subject>,
-    saved: &Saved,
+    saved: &SavedCounters,
     warnings: &mut Vec<String>,
 ) {
-    let tables = captured.filter(|subject| subject.source == source::JOB_STATS);
+    let lists_jobs = |subject: &Subject| rules().of(&subject.source).jobs.is_some();
+    let tables = captured.filter(|subject| lists_jobs(subject));
     let captured: BTreeSet<_> = tables.map(|subject| &subject.target).collect();
     // A file that names no target may well be of a captured one.
     let is_repeat = |subject: &Subject| {
-        subject.source == source::JOB_STATS
+        lists_jobs(subject)
             && (captured.contains(&subject.target)
                 || (subject.target.is_none() && !captured.is_empty()))
     };
@@ -110,7 +111,7 @@ fn add_saved<'a>(
                 .into(),
         );
     }
-    counted.extend(new.into_iter().map(|block| Counted {
+    counted.extend(new.into_iter().map(|block| CountedBlock {
         block: block.clone(),
         covers: if saved.is_change {
             Covers::Since

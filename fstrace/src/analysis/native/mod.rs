@@ -1,9 +1,12 @@
-//! The file systems' own counters in a report, and what they tell beside the probes.
+//! The file systems' own counters in a report: takes the sessions' readings and saved counters,
+//! and gives their changes, and what they tell beside the probes' rows.
 
 mod clients;
 mod cross_check;
+mod filter;
 mod join;
 mod merge;
+mod sum;
 #[cfg(test)]
 mod tests;
 
@@ -11,38 +14,41 @@ use serde::Serialize;
 
 use self::clients::ClientLog;
 use self::cross_check::CrossChecker;
-use self::join::ClientSide;
-use super::{Catalog, Query, Span};
-use crate::counters::{Accumulator, Block, Change, source};
-use crate::model::{CounterRow, Filter, Header, Interval, Labels, Record, Subject};
-use crate::stats::{self, CephFilter};
+use self::join::ClientCalls;
+use super::{Catalog, Query};
+use crate::counters::{Accumulator, Block, Change, summary::summaries};
+use crate::fs::{self, sources};
+use crate::model::{CounterRow, Header, Interval, Labels, Record, Span, Subject};
 
-pub use clients::CephClient;
+pub use clients::ListedClient;
 pub use cross_check::{Agreement, CrossCheck};
 pub use join::{Covers, JobJoin, Seen, Side};
+pub use sum::RequestSum;
+
+pub use {ListedClient as CephClient, NativeReport as Native, SavedCounters as Saved}; // SHIM
 
 /// Its fields are the report's own in JSON.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Native {
+pub struct NativeReport {
     /// The change of the native counters.
     pub stats: Vec<CounterRow>,
-    /// Of each series, each Gluster volume and each job_stats file.
+    /// The totals of each series, each group of targets and each table of jobs.
     pub stats_summaries: Vec<CounterRow>,
     pub join: Vec<JobJoin>,
     pub cross_check: Vec<CrossCheck>,
-    pub ceph_clients: Vec<CephClient>,
+    pub ceph_clients: Vec<ListedClient>,
 }
 
 /// The counters that `--stats` named.
 #[derive(Default)]
-pub struct Saved {
+pub struct SavedCounters {
     pub blocks: Vec<Block>,
     /// They are the change since older ones, and not totals.
     pub is_change: bool,
 }
 
-impl Saved {
-    /// Of the earliest bucket of a series.
+impl SavedCounters {
+    /// The start of the earliest bucket of a series.
     pub fn start_ns(&self) -> Option<u64> {
         let buckets = self.blocks.iter().filter_map(bucket);
         buckets.map(|span| span.start_ns).min()
@@ -67,10 +73,10 @@ pub struct NativeLog {
     accumulator: Accumulator,
     /// What the accumulator gave, once the session has ended.
     changes: Vec<Change>,
-    client: ClientSide,
+    client: ClientCalls,
     clients: ClientLog,
-    /// Under a filter the probes count less than llite does.
-    checker: Option<CrossChecker>,
+    /// Empty under a filter, as the probes then count less than the clients do.
+    checkers: Vec<CrossChecker>,
     has_counted: bool,
 }
 
@@ -82,19 +88,28 @@ impl NativeLog {
                 .flags()
                 .iter()
                 .all(|f| f.starts_with("--host="));
+        let checkers = sources::comparisons()
+            .filter(|_| is_whole)
+            .filter_map(|(fs, it)| {
+                Some(CrossChecker::new(
+                    header.host.clone(),
+                    fs,
+                    it.client_stats.as_ref()?,
+                ))
+            });
         Self {
             accumulator: Accumulator::default(),
             changes: Vec::new(),
-            client: ClientSide::default(),
+            client: ClientCalls::default(),
             clients: ClientLog::default(),
-            checker: is_whole.then(|| CrossChecker::new(header.host.clone())),
+            checkers: checkers.collect(),
             has_counted: false,
         }
     }
 
     pub fn learn(&mut self, record: &Record) {
-        if let (Some(checker), Record::Probe(probe)) = (&mut self.checker, record) {
-            checker.learn(probe);
+        if let Record::Probe(probe) = record {
+            self.checkers.iter_mut().for_each(|it| it.learn(probe));
         }
     }
 
@@ -107,7 +122,7 @@ impl NativeLog {
             .stats
             .iter()
             .for_each(|reading| self.accumulator.add(reading));
-        if let Some(checker) = &mut self.checker {
+        for checker in &mut self.checkers {
             checker.add(catalog, interval, is_counted);
         }
         if !is_counted {
@@ -123,10 +138,10 @@ impl NativeLog {
 
     pub fn restart(&mut self) {
         self.accumulator.restart();
-        self.client = ClientSide::default();
+        self.client = ClientCalls::default();
         self.clients = ClientLog::default();
         // A few seconds are too few to tell a fault from the edges of the readings.
-        self.checker = None;
+        self.checkers.clear();
     }
 
     /// Lets go of the values that only further readings would need.
@@ -135,11 +150,11 @@ impl NativeLog {
     }
 }
 
-impl Native {
+impl NativeReport {
     /// Adds to `warnings` what limits the figures.
     pub fn of<'a>(
         logs: impl Iterator<Item = &'a NativeLog> + Clone,
-        saved: &Saved,
+        saved: &SavedCounters,
         query: &Query,
         warnings: &mut Vec<String>,
     ) -> Self {
@@ -147,18 +162,15 @@ impl Native {
             .clone()
             .flat_map(|log| log.changes.iter().cloned().chain(log.accumulator.changes()));
         let mut counted = merge::merge(changes.collect(), saved, warnings);
-        let mut client = ClientSide::default();
-        logs.clone().for_each(|log| client.merge(&log.client));
-        let join = join::join(&client, &counted, &query.filter, warnings);
+        let calls: Vec<_> = logs.clone().map(|log| &log.client).collect();
+        let join: Vec<_> = sources::job_stats()
+            .flat_map(|of| join::join(of, &calls, &counted, &query.filter, warnings))
+            .collect();
+        let checkers = logs.clone().flat_map(|log| &log.checkers);
+        let cross_check = checkers.flat_map(|it| it.results(warnings)).collect();
+        let ceph_clients = clients::list(logs.map(|log| &log.clients));
 
-        let checkers = logs.clone().filter_map(|log| log.checker.as_ref());
-        let cross_check: Vec<_> = checkers.flat_map(CrossChecker::results).collect();
-        warnings.extend(cross_check.iter().filter_map(CrossCheck::warning));
-        let mut clients = ClientLog::default();
-        logs.for_each(|log| clients.merge(&log.clients));
-        let ceph_clients = clients.into_clients();
-
-        // A job's counters go by Lustre's ids, which the join has found.
+        // A job's counters go by the servers' ids, which the join has found.
         let mut filter = query.filter.clone();
         if filter.selects_owners() {
             filter
@@ -184,7 +196,7 @@ impl Native {
                 .flat_map(Block::rows)
                 .filter(is_shown)
                 .collect(),
-            stats_summaries: crate::counters::summaries(&blocks)
+            stats_summaries: summaries(&blocks, fs::counters::rules())
                 .into_iter()
                 .filter(is_shown)
                 .collect(),
@@ -194,53 +206,24 @@ impl Native {
         }
     }
 
-    /// Leaves out the Ceph clients that `filter` does.
-    pub fn keep_ceph_clients(&mut self, filter: &CephFilter) {
-        let is_out = |row: &mut CounterRow| {
-            !filter.admits_counters(&row.source, row.target.as_deref(), &row.labels)
-        };
+    // SHIM: `keep_admitted`, with `ParseSettings::admits`.
+    pub fn keep_ceph_clients(&mut self, filter: &fs::ceph::formats::CephFilter) {
+        self.keep_admitted(|source, target, labels| filter.admits_counters(source, target, labels));
+    }
+
+    /// Keeps the counters and the listed clients that pass `admits(source, target, labels)`.
+    pub fn keep_admitted(&mut self, admits: impl Fn(&str, Option<&str>, &Labels) -> bool) {
+        let is_out =
+            |row: &mut CounterRow| !admits(&row.source, row.target.as_deref(), &row.labels);
         let out: Vec<_> = self
             .stats
             .extract_if(.., is_out)
             .filter_map(|row| row.target)
             .collect();
         self.ceph_clients.retain(|client| {
-            !out.contains(&client.client) && filter.admits(Some(&client.client), &Labels::default())
+            let mut sources = sources::comparisons().filter_map(|(_, it)| it.listed_clients);
+            !out.contains(&client.client)
+                && sources.all(|it| admits(it, Some(&client.client), &Labels::default()))
         });
-    }
-}
-
-impl Filter {
-    /// Whether the counters of `subject` pass the filters of job, file system, target and host.
-    pub fn admits_subject(&self, subject: &Subject) -> bool {
-        let is_table = subject.source == source::JOB_STATS && subject.job_table().is_none();
-        let has_job = subject
-            .job
-            .as_ref()
-            .is_some_and(|job| self.jobs.contains(job));
-        (self.jobs.is_empty() || has_job || is_table) && self.admits_place(subject)
-    }
-
-    fn admits_place(&self, subject: &Subject) -> bool {
-        let fs = subject.source.split('.').next().unwrap_or_default();
-        let target = subject.target.as_deref();
-        // A client names its device after the server's: `fs-OST0001-osc-ffff8800`.
-        let server = target.and_then(|t| t.split_once("-osc-").or(t.split_once("-mdc-")));
-        (self.file_systems.is_empty() || self.file_systems.iter().any(|f| f.name() == fs))
-            && (self.admits_target(target) || self.admits_target(server.map(|parts| parts.0)))
-            && self.admits_host(subject.host.as_deref().unwrap_or_default())
-    }
-
-    /// `--op write` stands for `WRITE`, `write_bytes` and `ost_write` too.
-    pub fn admits_counter(&self, name: &str) -> bool {
-        let name = if name == "bytes_written" {
-            "write"
-        } else {
-            name
-        };
-        let names =
-            |op: &str| name.eq_ignore_ascii_case(op) || name.split('_').any(|part| part == op);
-        let ops = self.ops.named();
-        ops.is_empty() || ops.iter().any(|op| names(op.as_str()))
     }
 }

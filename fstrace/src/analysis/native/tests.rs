@@ -2,13 +2,17 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::analysis::{By, Report, Reporter, Span};
+use crate::fs::{
+    ceph::counters::CEPH_DEBUGFS,
+    lustre::counters::{JOB_STATS, LLITE},
+};
 use crate::model::example::*;
 use crate::model::*;
 use crate::stats::saved;
 
 const INSTANCE: &str = "lustre-ffff0001";
 
-fn report(query: Query, captures: Vec<(&str, Vec<Record>)>, saved: Saved) -> Report {
+fn report(query: Query, captures: Vec<(&str, Vec<Record>)>, saved: SavedCounters) -> Report {
     let query = Query {
         by: vec![By::Job],
         ..query
@@ -38,7 +42,7 @@ fn traced(fs: FileSystem, instance: &str) -> Record {
 
 /// A process for each job and Lustre id, which writes so many bytes.
 fn client(writers: &[(&str, Option<&str>, u64)]) -> Vec<Record> {
-    let mut records = vec![traced(crate::fs::lustre::LUSTRE, INSTANCE)];
+    let mut records = vec![traced(fs::lustre::LUSTRE, INSTANCE)];
     let mut rows = Vec::new();
     for (pid, &(job, id, bytes)) in (1..).zip(writers) {
         records.push(Record::Owner(Owner {
@@ -91,7 +95,7 @@ fn server(ids: &[(&str, u64)]) -> Vec<Record> {
     let second = |second: u64| {
         let job = |&(id, bytes): &(&str, u64)| {
             sample(
-                source::JOB_STATS,
+                JOB_STATS,
                 "lustre-OST0000",
                 Some(id),
                 vec![counter("write_bytes", second, bytes * second)],
@@ -109,7 +113,7 @@ fn server(ids: &[(&str, u64)]) -> Vec<Record> {
     (0..3).map(second).collect()
 }
 
-fn real_job_stats(when: &str) -> stats::Snapshot {
+fn real_job_stats(when: &str) -> crate::counters::Snapshot {
     let folder = format!(
         "{}/../fixtures/counters/lustre/{when}",
         env!("CARGO_MANIFEST_DIR")
@@ -136,7 +140,7 @@ fn real_job_stats_stand_beside_the_client_and_say_what_they_cover() {
         report(
             Query::default(),
             vec![("c", client(&writers))],
-            Saved { blocks, is_change },
+            SavedCounters { blocks, is_change },
         )
         .native
         .join
@@ -202,7 +206,7 @@ fn ids_and_jobs_that_cross_count_each_figure_once() {
     let report = report(
         Query::default(),
         captures,
-        Saved {
+        SavedCounters {
             blocks,
             is_change: false,
         },
@@ -243,7 +247,7 @@ fn filters_and_windows_narrow_the_servers_side_too() {
         },
         ..Query::default()
     };
-    let native = report(of_job, captures(), Saved::default()).native;
+    let native = report(of_job, captures(), SavedCounters::default()).native;
     assert_eq!(
         pick(&native.join, &SIDES),
         json!([["a", ["dd.1"], "both", 20, 20]])
@@ -253,7 +257,7 @@ fn filters_and_windows_narrow_the_servers_side_too() {
         window: Span::new(START + 2 * SECOND, SECOND).into(),
         ..Query::default()
     };
-    let native = report(late, captures(), Saved::default()).native;
+    let native = report(late, captures(), SavedCounters::default()).native;
     assert_eq!(
         pick(&native.stats, &["/sum", "/per_second"]),
         json!([[10, 1.0], [1000, 1.0]])
@@ -264,7 +268,7 @@ fn filters_and_windows_narrow_the_servers_side_too() {
 fn cross_check(op: &str, name: &str, llite: u64, when: u64) -> Report {
     let probe = ProbeState {
         time_ns: START,
-        fs: crate::fs::lustre::LUSTRE,
+        fs: fs::lustre::LUSTRE,
         layer: Layer::Vfs,
         function: op.into(),
         ops: vec![Op::new(op)],
@@ -274,16 +278,11 @@ fn cross_check(op: &str, name: &str, llite: u64, when: u64) -> Report {
     };
     let second = |second: u64| {
         let count = if second > when { llite } else { 0 };
-        let samples = vec![sample(
-            source::LLITE,
-            INSTANCE,
-            None,
-            vec![counter(name, count, 0)],
-        )];
+        let samples = vec![sample(LLITE, INSTANCE, None, vec![counter(name, count, 0)])];
         let rows = (second == when).then(|| row(1, op, &[100; 10]));
         Record::Interval(Interval {
             stats: vec![reading(
-                crate::fs::lustre::sources::CLIENT.name,
+                fs::lustre::sources::CLIENT.name,
                 second * SECOND + 1,
                 samples,
             )],
@@ -291,14 +290,14 @@ fn cross_check(op: &str, name: &str, llite: u64, when: u64) -> Report {
         })
     };
     let records = [
-        traced(crate::fs::lustre::LUSTRE, INSTANCE),
+        traced(fs::lustre::LUSTRE, INSTANCE),
         Record::Owner(process(1, "a")),
         Record::Probe(probe),
     ];
     report(
         Query::default(),
         vec![("c", records.into_iter().chain((0..5).map(second)).collect())],
-        Saved::default(),
+        SavedCounters::default(),
     )
 }
 
@@ -330,14 +329,14 @@ fn the_cross_check_warns_only_of_differences_that_nothing_explains() {
 #[test]
 fn a_ceph_client_leads_to_its_mount_and_jobs() {
     let samples = vec![sample(
-        source::CEPH_DEBUGFS,
+        CEPH_DEBUGFS,
         "client.4137",
         None,
         vec![counter("read_io_sizes", 1, 9)],
     )];
     let rows = vec![row(1, "read", &[100]), row(2, "mkdir", &[SECOND])];
     let records = vec![
-        traced(crate::fs::ceph::CEPH, "client.4137"),
+        traced(fs::ceph::CEPH, "client.4137"),
         Record::Owner(process(1, "a")),
         Record::Owner(process(2, "b")),
         Record::Interval(Interval {
@@ -345,7 +344,12 @@ fn a_ceph_client_leads_to_its_mount_and_jobs() {
             ..interval(0, rows)
         }),
     ];
-    let native = report(Query::default(), vec![("c", records)], Saved::default()).native;
+    let native = report(
+        Query::default(),
+        vec![("c", records)],
+        SavedCounters::default(),
+    )
+    .native;
     assert_eq!(
         pick(
             &native.ceph_clients,

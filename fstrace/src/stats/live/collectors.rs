@@ -59,15 +59,15 @@ impl Collectors {
 
     /// Starts a worker for each source, which does nothing until it is asked.
     pub(super) fn new(settings: &SourceSettings, sources: Vec<SelectedSource>) -> Self {
-        let total_cost = Arc::default();
+        let (total_cost, rules) = (Arc::default(), settings.parse.counter_rules());
         let start = |source: SelectedSource| {
             let reader = SourceReader::new(&source, settings);
             let tools = reader.tools.clone();
             let (sender, updates) = mpsc::channel();
-            let (kind, interval) = (source.kind, settings.interval);
-            let mut read = (kind.open)();
+            let mut read = (source.kind.open)();
             let read = Box::new(move || read(&reader));
-            let worker = SourceWorker::new(&source, interval, read, sender, &total_cost);
+            let worker =
+                SourceWorker::new(&source, settings.interval, rules, read, sender, &total_cost);
             RunningSource {
                 source,
                 worker: Worker::start(|| worker),

@@ -18,7 +18,7 @@ use crate::counters::Block;
 use crate::kernel::lockdown;
 use crate::model::{Event, Text};
 use crate::stats::collection::Collection;
-use crate::stats::parse::{Origin, Outcome, parse};
+use crate::stats::parse::{ParseOutcome, TextOrigin, parse};
 
 const BUFFER: usize = 128 << 10;
 
@@ -117,7 +117,16 @@ impl SourceReader {
         }
     }
 
-    pub fn parse_file(&self, path: &Path, out: &mut Collection) -> Result<Outcome, UnreadFile> {
+    /// An empty one, for the counters of this reading.
+    pub fn collection(&self) -> Collection {
+        Collection::new(self.settings.parse.counter_rules())
+    }
+
+    pub fn parse_file(
+        &self,
+        path: &Path,
+        out: &mut Collection,
+    ) -> Result<ParseOutcome, UnreadFile> {
         let file = lockdown::open(path);
         let file = file.map_err(|error| UnreadFile::because(error.to_string()))?;
         let file = file.ok_or_else(|| UnreadFile {
@@ -125,7 +134,7 @@ impl SourceReader {
             is_lockdown: true,
         })?;
         let mut text = BufReader::with_capacity(BUFFER, file);
-        let origin = Origin {
+        let origin = TextOrigin {
             name: path.display().to_string(),
             path: path.into(),
             host: self.host.clone(),
@@ -138,7 +147,7 @@ impl SourceReader {
     pub fn parse_counters(&self, path: &Path, out: &mut Collection) -> Result<(), UnreadFile> {
         if !matches!(
             self.parse_file(path, out)?,
-            Outcome::Counters | Outcome::Empty
+            ParseOutcome::Counters | ParseOutcome::Empty
         ) {
             let path = path.display();
             out.warn(format!(
@@ -185,20 +194,22 @@ impl SourceReader {
         // A tool may say on either stream that it has no counters.
         let text =
             [&output.stdout, &output.stderr][usize::from(!succeeded && output.stdout.is_empty())];
-        let origin = Origin {
+        let origin = TextOrigin {
             name: program.into(),
             host,
-            ..Origin::default()
+            ..TextOrigin::default()
         };
-        let mut out = Collection::default();
+        let mut out = self.collection();
         let reason = match parse(&mut &text[..], &origin, &self.settings.parse, &mut out) {
-            Ok(Outcome::Counters) if succeeded => return Ok(out.into()),
-            Ok(Outcome::NoCounters(reason)) if succeeded => {
+            Ok(ParseOutcome::Counters) if succeeded => return Ok(out.into()),
+            Ok(ParseOutcome::NoCounters(reason)) if succeeded => {
                 return Err(SourceFailure::NoData(reason));
             }
-            Ok(Outcome::NoCounters(reason)) => reason,
+            Ok(ParseOutcome::NoCounters(reason)) => reason,
             _ if !succeeded => format!("`{program}` failed: {}", complaint(output)),
-            Ok(Outcome::Damaged(cause)) => format!("the answer of `{program}` is damaged: {cause}"),
+            Ok(ParseOutcome::Damaged(cause)) => {
+                format!("the answer of `{program}` is damaged: {cause}")
+            }
             Ok(_) => format!("`{program}` gave no counters: {}", complaint(output)),
             Err(error) => format!("the answer of `{program}` cannot be read: {error:#}"),
         };

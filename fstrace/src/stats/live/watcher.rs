@@ -5,9 +5,8 @@ use std::{collections::BTreeMap, time::SystemTime};
 use anyhow::{Result, bail};
 
 use super::{Collected, Collectors, SourceSettings, collected::describe, collectors::START_LIMIT};
-use crate::counters::Accumulator;
+use crate::counters::{Accumulator, Snapshot};
 use crate::model::{Record, SourceState, SourceStatus, Text};
-use crate::stats::Snapshot;
 
 impl Snapshot {
     /// Reads every source once. It is an error if none has anything to tell.
@@ -42,11 +41,7 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn take(&mut self, collected: Collected) -> Snapshot {
-        collected
-            .readings
-            .iter()
-            .for_each(|reading| self.accumulator.add(reading));
-        let changes = self.accumulator.take().into_iter();
+        let changes = self.accumulator.advance(&collected.readings).into_iter();
         let mut snapshot = Snapshot {
             blocks: changes.flat_map(|change| change.blocks).collect(),
             warnings: collected.notices.into_iter().map(|it| it.text).collect(),

@@ -15,7 +15,7 @@ use super::{
     collected::warning, settings::SelectedSource,
 };
 use crate::bounded::WorkerState;
-use crate::counters::{Block, changes::Changes};
+use crate::counters::{Block, ReadingEncoder, RuleSet};
 use crate::model::{Reading, Record, SourceState, SourceStatus, Text};
 
 /// The sources that back off are together read for at most one part in this many of the time.
@@ -75,7 +75,7 @@ pub struct SourceWorker {
     collect: Box<dyn FnMut() -> SourceResult + Send>,
     updates: Sender<SourceUpdate>,
     /// `None` for a source that is read only once.
-    changes: Option<Changes>,
+    encoder: Option<ReadingEncoder>,
     /// When the last reading began.
     began: Instant,
     /// When the source last answered, for a reading or only so that it keeps the query.
@@ -114,6 +114,7 @@ impl SourceWorker {
     pub fn new(
         source: &SelectedSource,
         interval: Duration,
+        rules: RuleSet,
         collect: Box<dyn FnMut() -> SourceResult + Send>,
         updates: Sender<SourceUpdate>,
         total_cost_ns: &Arc<AtomicU64>,
@@ -125,7 +126,11 @@ impl SourceWorker {
             interval,
             collect,
             updates,
-            changes: Some(Changes::new(source.name(), source.kind.is_default)),
+            encoder: Some(ReadingEncoder::with_rules(
+                source.name(),
+                source.kind.is_default,
+                rules,
+            )),
             began: Instant::now(),
             answered: Instant::now(),
             due: None,
@@ -165,7 +170,7 @@ impl SourceWorker {
     }
 
     pub fn read_once(mut self) {
-        self.changes = None;
+        self.encoder = None;
         self.read(false);
     }
 
@@ -270,7 +275,7 @@ impl SourceWorker {
     }
 
     fn check_retention(&mut self, retention: Option<Retention>) {
-        if let Some(it) = retention.filter(|it| self.changes.is_some() && it.time < self.period()) {
+        if let Some(it) = retention.filter(|it| self.encoder.is_some() && it.time < self.period()) {
             self.warn(format!(
                 "{} is read less often than {}",
                 self.name, it.warning
@@ -283,12 +288,12 @@ impl SourceWorker {
         for event in found.events {
             self.send(SourceUpdate::Record(Record::Event(event).into()));
         }
-        let Some(changes) = &mut self.changes else {
+        let Some(encoder) = &mut self.encoder else {
             return self.send(SourceUpdate::Whole(found.blocks));
         };
         let length = self.began - *self.last_sent.get_or_insert(self.began);
         let is_empty = found.blocks.is_empty();
-        let reading = changes.next(found.blocks, time_ns, nanoseconds(length));
+        let reading = encoder.next(found.blocks, time_ns, nanoseconds(length));
         if !is_empty || !reading.gone.is_empty() {
             self.last_sent = Some(self.began);
             self.send(SourceUpdate::Reading(reading));

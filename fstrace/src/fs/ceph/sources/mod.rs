@@ -4,9 +4,8 @@ use std::{ffi::OsString, fs, path::Path, path::PathBuf, time::Duration};
 
 use clap::Args;
 
-use super::CEPH;
-use crate::fs::sources::Sources;
-use crate::stats::collection::Collection;
+use super::{CEPH, counters::CEPH_DEBUGFS, formats::CephFilter};
+use crate::fs::sources::{Comparison, Sources};
 use crate::stats::live::{
     ReadSchedule, SourceData, SourceFailure, SourceKind, SourceReader, SourceResult, UnreadFile,
 };
@@ -26,6 +25,10 @@ pub static SOURCES: Sources = Sources {
             ..SourceKind::named(CEPH, "ceph-mds", || Box::new(perf_dump))
         },
     ],
+    comparison: Comparison {
+        listed_clients: Some(CEPH_DEBUGFS),
+        ..Comparison::NONE
+    },
 };
 
 pub const PERF_STATS: SourceKind = SourceKind {
@@ -46,7 +49,7 @@ fn clients(reader: &SourceReader) -> SourceResult {
         .map(|e| e.path())
         .collect();
     folders.sort();
-    let mut out = Collection::default();
+    let mut out = reader.collection();
     let mut has_metrics = false;
     for folder in folders {
         let metrics = folder.join("metrics");
@@ -92,7 +95,10 @@ fn unless_gone(outcome: Result<(), UnreadFile>, file: &Path) -> Result<(), Sourc
 }
 
 fn perf_stats(reader: &SourceReader) -> SourceResult {
-    let ranks = reader.settings.parse.ceph.ranks.iter().map(u32::to_string);
+    let ranks = CephFilter::of(&reader.settings.parse)
+        .ranks
+        .iter()
+        .map(u32::to_string);
     let ranks = ranks.collect::<Vec<_>>().join(",");
     // The manager adds up the ranks, so only it can leave some out. Clients are chosen here.
     let ranks = (!ranks.is_empty()).then(|| format!("--mds_rank={ranks}"));

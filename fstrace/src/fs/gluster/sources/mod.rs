@@ -2,8 +2,9 @@
 
 pub mod client;
 
-use super::GLUSTER;
-use crate::fs::sources::Sources;
+use super::{GLUSTER, counters::GLUSTER_PROFILE};
+use crate::fs::sources::{Comparison, CountedServer, Sources};
+use crate::model::CounterRow;
 use crate::stats::live::{SourceData, SourceFailure, SourceKind, SourceReader, SourceResult};
 
 pub static SOURCES: Sources = Sources {
@@ -27,6 +28,11 @@ pub static SOURCES: Sources = Sources {
             ..META
         },
     ],
+    comparison: Comparison {
+        server_of: brick_of,
+        counter_operations: &[("bytes_written", "write")],
+        ..Comparison::NONE
+    },
 };
 
 const PROFILE: SourceKind = SourceKind {
@@ -89,4 +95,12 @@ fn top(reader: &SourceReader) -> SourceResult {
         }
     }
     Ok(all)
+}
+
+/// The bricks of one volume are peers.
+fn brick_of(row: &CounterRow) -> Option<CountedServer<'_>> {
+    Some(CountedServer {
+        name: (row.target.as_deref()).filter(|_| row.source == GLUSTER_PROFILE)?,
+        peers: row.labels.get("volume").unwrap_or(""),
+    })
 }

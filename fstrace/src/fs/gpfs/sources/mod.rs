@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::GPFS;
-use crate::fs::sources::Sources;
+use crate::fs::sources::{Comparison, Sources};
 use crate::stats::live::{SourceKind, SourceReader, SourceResult, now_ns};
 
 pub static SOURCES: Sources = Sources {
@@ -12,6 +12,7 @@ pub static SOURCES: Sources = Sources {
         program: Some("mmperfmon"),
         ..SourceKind::named(GPFS, "mmperfmon", || Box::new(query))
     }],
+    comparison: Comparison::NONE,
 };
 
 /// Queries overlap, so that a slow or failed one loses no bucket.

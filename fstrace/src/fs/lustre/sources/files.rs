@@ -10,9 +10,9 @@ use std::{
 
 use super::rpc_stats;
 use crate::counters::Block;
+use crate::fs::lustre::formats::{Content, Param};
 use crate::stats::collection::Collection;
 use crate::stats::live::{SourceData, SourceFailure, SourceReader, SourceResult, UnreadFile};
-use crate::stats::parse::lustre::{Content, Param};
 
 const TREES: [&str; 3] = ["sys/kernel/debug/lustre", "proc/fs/lustre", "sys/fs/lustre"];
 pub const NOT_LOADED: &str = "Lustre is not loaded";
@@ -37,7 +37,7 @@ impl<'a> LustreFiles<'a> {
         Ok(Self {
             reader,
             trees,
-            out: Collection::default(),
+            out: reader.collection(),
             read: Vec::new(),
             unread: Vec::new(),
         })
@@ -114,7 +114,7 @@ impl<'a> LustreFiles<'a> {
 
     /// What procfs tells of the requests of a client's `device`, for when its `stats` cannot be read.
     pub fn substitutes_for(&mut self, device: &Path) -> Vec<Block> {
-        let mut calls = Collection::default();
+        let mut calls = self.reader.collection();
         let md_stats = device.join("md_stats");
         let md_stats = (self.outside_debugfs(&md_stats))
             .find(|path| self.reader.parse_counters(path, &mut calls).is_ok());

@@ -1,5 +1,6 @@
 //! Lustre's sources: takes the files of a client or a server, and gives their counters and events.
 
+mod comparison;
 mod files;
 mod imports;
 mod rpc_stats;
@@ -33,6 +34,7 @@ pub static SOURCES: Sources = Sources {
         },
         JOB_STATS,
     ],
+    comparison: comparison::COMPARISON,
 };
 
 pub const CLIENT: SourceKind = SourceKind {

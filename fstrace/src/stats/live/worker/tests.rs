@@ -35,6 +35,7 @@ fn worker(
     let worker = SourceWorker::new(
         &source,
         interval,
+        crate::fs::counters::rules(),
         Box::new(collect),
         sender,
         &Arc::default(),
