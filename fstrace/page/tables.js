@@ -1,5 +1,10 @@
 // Tables that sort, and the bars that compare servers.
 
+/**
+ * `values` holds each cell's amount before it was rounded, or null for a name or an empty cell.
+ * @typedef {Table["rows"][0] & { values?: (number | null)[] }} Row
+ */
+
 const FIRST_ROWS = 12;
 
 /** @param {Cell} cell */
@@ -7,40 +12,46 @@ function textOf(cell) {
   return typeof cell === "string" ? cell : cell[0];
 }
 
-/** @param {Cell} cell */
-function amountOf(cell) {
-  return typeof cell === "string" ? -1 : (cell[1] ?? -1);
+/**
+ * @param {Row} row
+ * @param {number} at
+ */
+function sortValue(row, at) {
+  return row.values?.[at] ?? -1;
 }
 
 /**
  * The greatest figure comes first, and names go by the alphabet.
- * @param {Cell} one
- * @param {Cell} other
- * @param {string} heading
+ * @param {Row} one
+ * @param {Row} other
+ * @param {number} at
  */
-function compareCells(one, other, heading) {
-  if (typeof one !== "string") return amountOf(other) - amountOf(one);
-  const order = one.localeCompare(textOf(other), "en", { numeric: true });
-  return heading === "ERRORS" ? -order : order;
+function compareRows(one, other, at) {
+  const name = one.cells[at];
+  if (typeof name !== "string" || sortValue(one, at) >= 0) {
+    return sortValue(other, at) - sortValue(one, at);
+  }
+  return name.localeCompare(textOf(other.cells[at]), "en", { numeric: true });
 }
 
 /**
  * @param {Cell} cell
+ * @param {number} value
  * @param {string} heading
  */
-function cellElement(cell, heading) {
+function cellElement(cell, value, heading) {
   const made = element("td", typeof cell === "string" ? "name" : "figure", textOf(cell) || "-");
-  if (heading === "ERRORS" && cell !== "0") made.classList.add("bad");
-  if (heading === "SHARE" && amountOf(cell) >= 0) {
+  if (heading === "ERRORS" && value > 0) made.classList.add("bad");
+  if (heading === "SHARE" && value >= 0) {
     made.classList.add("share");
-    made.style.setProperty("--share", `${amountOf(cell)}%`);
+    made.style.setProperty("--share", `${100 * value}%`);
   }
   return made;
 }
 
 /**
  * @param {Table} table
- * @param {Table["rows"]} rows those to show
+ * @param {Row[]} rows those to show
  * @param {number | null} chosenJob
  * @param {(job: number | null) => void} chooseJob
  */
@@ -49,12 +60,13 @@ function tableElement(table, rows, chosenJob, chooseJob) {
   const more = element("button", "more", `Show all ${rows.length} rows`);
   let [sorted, most] = [rows, rows.length > FIRST_ROWS + 3 ? FIRST_ROWS : Infinity];
 
-  /** @param {Table["rows"][0]} row */
-  const line = ({ job, cells }) => {
+  /** @param {Row} row */
+  const line = (row) => {
+    const { job, cells } = row;
     const made = element(
       "tr",
       "",
-      ...cells.map((cell, at) => cellElement(cell, table.headings[at])),
+      ...cells.map((cell, at) => cellElement(cell, sortValue(row, at), table.headings[at])),
     );
     const name = made.children[table.headings.indexOf("JOB")];
     if (job !== null && name) {
@@ -76,7 +88,7 @@ function tableElement(table, rows, chosenJob, chooseJob) {
       const sign = made.ariaSort === "descending" ? -1 : 1;
       for (const other of headings) other.ariaSort = null;
       made.ariaSort = sign > 0 ? "descending" : "ascending";
-      sorted = [...rows].sort((a, b) => sign * compareCells(a.cells[at], b.cells[at], heading));
+      sorted = [...rows].sort((a, b) => sign * compareRows(a, b, at));
       fill();
     });
     return made;
@@ -100,17 +112,18 @@ function tableElement(table, rows, chosenJob, chooseJob) {
 /**
  * A bar for each server, the slowest first.
  * @param {Table} table
- * @param {Table["rows"]} rows
+ * @param {Row[]} rows
  * @param {string} heading of the figure
  * @param {string} title
  */
 function barsElement(table, rows, heading, title) {
   const at = table.headings.indexOf(heading);
-  const ranked = rows.map((row) => row.cells).sort((a, b) => amountOf(b[at]) - amountOf(a[at]));
+  const ranked = [...rows].sort((a, b) => compareRows(a, b, at));
   const bars = element("div", "bars");
-  for (const cells of ranked.slice(0, FIRST_ROWS)) {
+  for (const row of ranked.slice(0, FIRST_ROWS)) {
+    const { cells } = row;
     const bar = element("div", "bar");
-    bar.style.width = `${(100 * amountOf(cells[at])) / (amountOf(ranked[0][at]) || 1)}%`;
+    bar.style.width = `${(100 * sortValue(row, at)) / (sortValue(ranked[0], at) || 1)}%`;
     const name = element("span", "", textOf(cells[0]) || "(unknown)");
     bars.append(name, element("div", "", bar), element("span", "figure", textOf(cells[at])));
   }

@@ -43,6 +43,8 @@ struct PageRow {
     job: Option<usize>,
     layer: Option<Layer>,
     cells: Vec<PageCell>,
+    /// For each cell, the amount to sort it by.
+    values: Vec<Option<f32>>,
 }
 
 #[derive(Serialize)]
@@ -80,6 +82,7 @@ impl PageTable {
                 magnitude(&value.text()).map(|it| it as f32),
             ),
         };
+        let amount = |value: &CellValue| Some(value.amount()? as f32);
         let mut bytes = 0;
         for row in table.rows {
             bytes += row.cells.iter().map(|it| it.text().len()).sum::<usize>();
@@ -90,6 +93,7 @@ impl PageTable {
                 job: job(&items[row.item]),
                 layer: None,
                 cells: row.cells.iter().zip(&table.headings).map(cell).collect(),
+                values: row.cells.iter().map(amount).collect(),
             });
         }
         self.headings = table.headings.into_iter().map(|it| it.name).collect();
