@@ -12,11 +12,11 @@ use jiff::tz::TimeZone;
 use super::filter::FilterArgs;
 use super::live::{LiveArgs, interval};
 use super::output;
-use crate::analysis::{By, Iostat, Moments, Query};
+use crate::analysis::{By, IntervalReporter, Iostat, Query};
 use crate::bounded::{self, PendingAnswer};
 use crate::live::{self, Session, Signals, Sink, Waiting};
 use crate::model::Record;
-use crate::view::{self, iostat::Layout};
+use crate::view::{self, iostat::IostatLayout};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -71,9 +71,9 @@ enum IostatFormat {
 }
 
 struct IostatPrinter {
-    moments: Moments,
+    reporter: IntervalReporter,
     query: Query,
-    layout: Layout,
+    layout: IostatLayout,
     format: IostatFormat,
     /// How many more reports are wanted.
     left: u64,
@@ -94,7 +94,7 @@ impl IostatArgs {
             by: self.keys(),
             ..Query::default()
         };
-        let layout = Layout {
+        let layout = IostatLayout {
             megabytes: self.m,
             zone: self.t.then(TimeZone::system),
             by: query.by.clone(),
@@ -105,12 +105,12 @@ impl IostatArgs {
         settings.stats.named.clear();
         settings.stats.excluded = vec!["all".parse().map_err(anyhow::Error::msg)?];
         let mut session = Session::start(settings).await?;
-        let moments = Moments::new(session.header(), &query)
+        let reporter = IntervalReporter::new(session.header(), &query)
             .context("this node's name has changed to one that --host leaves out")?;
         let _ = writeln!(io::stderr(), "tracing {}", session.summary());
 
         let mut printer = IostatPrinter {
-            moments,
+            reporter,
             query,
             layout,
             format: self.format,
@@ -144,16 +144,16 @@ impl IostatArgs {
 impl Sink<Vec<Record>> for IostatPrinter {
     fn add(&mut self, records: Vec<Record>) -> Result<()> {
         let mut text = Vec::new();
-        for moment in records.into_iter().filter_map(|it| self.moments.push(it)) {
+        for interval in records.into_iter().filter_map(|it| self.reporter.push(it)) {
             self.left = self.left.saturating_sub(1);
-            let report = &moment.report;
+            let report = &interval.report;
             let untraced = view::gaps::warnings([], &Default::default(), &report.not_traced);
             if untraced != self.gaps {
                 output::warn(&untraced);
                 self.gaps = untraced;
             }
             output::warn(&view::gaps::warnings([], &report.lost, &[]));
-            let iostat = Iostat::new(moment, &self.query);
+            let iostat = Iostat::new(interval, &self.query);
             match self.format {
                 IostatFormat::Table => view::iostat::write(&mut text, &iostat, &self.layout)?,
                 IostatFormat::Json => view::json::write_line(&mut text, &iostat)?,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::model::Record;
+use crate::model::{Record, grow};
 use crate::units;
 
 /// Smaller files load too fast for a bar to be read.
@@ -109,13 +109,10 @@ impl Recording {
                 // Layers see the same calls, so only the busiest is counted.
                 let mut layers = std::collections::BTreeMap::<_, u64>::new();
                 for row in &interval.rows {
-                    let sum = layers.entry(row.layer).or_default();
-                    *sum = sum.saturating_add(row.count);
+                    grow(layers.entry(row.layer).or_default(), row.count);
                 }
-                self.calls = self
-                    .calls
-                    .saturating_add(layers.into_values().max().unwrap_or(0));
-                self.lost = self.lost.saturating_add(interval.lost.total());
+                grow(&mut self.calls, layers.into_values().max().unwrap_or(0));
+                grow(&mut self.lost, interval.lost.total());
             }
         }
         let (calls, lost) = (units::counted(self.calls, "call"), units::count(self.lost));

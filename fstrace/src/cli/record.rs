@@ -16,7 +16,7 @@ use super::duration;
 use super::filter::FilterArgs;
 use super::live::{LiveArgs, interval};
 use super::progress;
-use crate::analysis::{Folder, Selector};
+use crate::analysis::{ProcessLimiter, Selector};
 use crate::capture::Spool;
 use crate::live::{self, Session, Signals, Sink, Waiting};
 use crate::model::Record;
@@ -58,7 +58,7 @@ pub struct RecordArgs {
 /// Writes the session's records into the capture, until the time is up or COMMAND exits.
 struct Recorder {
     selector: Selector,
-    folder: Folder,
+    limiter: ProcessLimiter,
     spool: Spool,
     child: Option<Child>,
     /// COMMAND's, once it has exited.
@@ -90,7 +90,7 @@ impl RecordArgs {
         spool.begin(session.header().clone()).await;
         let mut recorder = Recorder {
             selector: Selector::new(filter, session.header().slow_ns),
-            folder: Folder::new(self.max_processes),
+            limiter: ProcessLimiter::new(self.max_processes),
             spool,
             child,
             status: None,
@@ -137,7 +137,7 @@ impl Sink<Vec<Record>> for Recorder {
             bar.count(&records);
         }
         let selected = records.into_iter().flat_map(|it| self.selector.apply(it));
-        let folded = selected.flat_map(|it| self.folder.apply(it));
+        let folded = selected.flat_map(|it| self.limiter.apply(it));
         self.spool.write(folded.collect());
         Ok(())
     }

@@ -17,11 +17,11 @@ use super::filter::FilterArgs;
 use super::live::{LiveArgs, interval};
 use super::screen::Screen;
 use super::window::WindowArgs;
-use crate::analysis::{Query, SteadyClock};
+use crate::analysis::{History, Query, Replay};
 use crate::capture::Reader;
 use crate::live::{self, Session, Signals, Sink, Waiting};
 use crate::model::{Header, Record};
-use crate::view::top::{History, Top};
+use crate::view::top::Top;
 
 /// Someone is watching, so native counters are read more often than for a capture.
 const STATS_INTERVAL: Duration = Duration::from_secs(5);
@@ -88,15 +88,14 @@ impl TopArgs {
             .unwrap_or_else(TimeZone::system);
         let reader = self.capture.as_deref().map(Reader::open).transpose()?;
         let (mut signals, quit) = (Signals::listen()?, signal(SignalKind::quit())?);
-        let Some(reader) = reader else {
+        let Some(replay) = reader.map(Replay::from) else {
             let mut session = Session::start(settings).await?;
             let mut screen = self.open(session.header(), &query, zone, quit)?;
             return live::run(&mut session, &mut screen, &mut signals).await;
         };
-        let start = SteadyClock::new(reader.header()).reached();
-        query.window = self.window.resolve(start.steady_ns, &zone)?;
-        let screen = self.open(reader.header(), &query, zone, quit)?;
-        let played = signals.unless_told(screen.play(reader, self.interval));
+        query.window = self.window.resolve(replay.steady_start_ns(), &zone)?;
+        let screen = self.open(&replay.header, &query, zone, quit)?;
+        let played = signals.unless_told(screen.play(replay, self.interval));
         played.await.unwrap_or(Ok(()))
     }
 
@@ -148,8 +147,8 @@ impl Sink<Vec<Record>> for TopScreen {
 
 impl TopScreen {
     /// Reads a capture only as far as the view has come, and shows each interval for `pace`.
-    async fn play(mut self, reader: Reader, pace: Duration) -> Result<()> {
-        let mut reader = Some(reader);
+    async fn play(mut self, replay: Replay<Reader>, pace: Duration) -> Result<()> {
+        let mut replay = Some(replay);
         let mut ticks = tokio::time::interval(pace);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -165,10 +164,10 @@ impl TopScreen {
             }
             let start = Instant::now();
             while self.top.wants_more() && start.elapsed() < READING_TURN {
-                match reader.as_mut().and_then(Iterator::next) {
+                match replay.as_mut().and_then(Iterator::next) {
                     Some(record) => self.top.history.push(record),
                     None => {
-                        let warnings = reader.take().map(|it| it.finish().warnings);
+                        let warnings = replay.take().map(|it| it.finish().warnings);
                         self.top.end(&warnings.unwrap_or_default());
                     }
                 }

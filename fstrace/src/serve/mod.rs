@@ -21,7 +21,7 @@ use self::metrics::Metrics;
 use self::presence::Presence;
 use crate::analysis::{Catalog, Selector};
 use crate::live::Sink;
-use crate::model::{EventKind, Filter, Header, Interval, MountId, Record};
+use crate::model::{EventKind, Filter, Header, Interval, MountId, Record, grow};
 
 /// Calls on a mount can still end for a while after it has gone.
 const MOUNT_REMEMBERED_NS: u64 = 3600 * 1_000_000_000;
@@ -65,7 +65,7 @@ impl Service {
     }
 
     fn count(&mut self, interval: &Interval) {
-        self.now_ns = self.now_ns.saturating_add(interval.length_ns);
+        grow(&mut self.now_ns, interval.length_ns);
         self.presence.look();
         let keeping = self.captures.as_mut().map(|captures| {
             captures.add(&self.catalog, interval, |job| self.presence.has(job));

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use rustix::fs::{XattrFlags, fsetxattr, lgetxattr, statvfs};
 
+use crate::model::grow;
 use crate::units;
 
 const ENDING: &str = ".json.gz";
@@ -170,7 +171,7 @@ impl CaptureFolder {
             return;
         }
         let bytes = footprint(bytes);
-        self.closed_bytes = self.closed_bytes.saturating_add(bytes);
+        grow(&mut self.closed_bytes, bytes);
         self.closed.push_back(ClosedCapture { name, bytes });
     }
 

@@ -3,21 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::analysis::{Origin, Unlisted, add_row};
+use crate::analysis::{
+    FIRST_STAND_IN, MergedRows, Origin, UnlistedSlowCalls, least_busy_processes,
+};
 use crate::model::{
-    Event, EventKind, InFlight, Interval, Layer, LossCause, Mount, MountId, Op, Outcome, Owner,
-    OwnerId, ProbeState, Row, SlowCall, Text,
+    Event, EventKind, InFlight, Interval, LossCause, Mount, MountId, Owner, OwnerId, ProbeState,
+    Row, SlowCall, Text, grow, sum,
 };
 use crate::serve::probe_states::ProbeStates;
 use crate::units;
 
 const MOST_SLOW_CALLS: usize = 200;
 const MOST_EVENTS: usize = 1000;
-/// The first id of the owners that stand for folded processes.
-const FIRST_STAND_IN: u64 = 1 << 40;
 const MOST_STAND_INS: usize = 64;
-
-type RowKey = (OwnerId, MountId, Layer, Op, Option<Text>, Outcome);
 
 #[derive(Default)]
 pub struct JobInterval {
@@ -29,7 +27,7 @@ pub struct JobInterval {
     events_omitted: u64,
     pub in_flight: Vec<InFlight>,
     owners: HashMap<OwnerId, Owner>,
-    rows: BTreeMap<RowKey, Row>,
+    rows: MergedRows,
     /// All but the rows and the calls in flight.
     interval: Interval,
     /// The owners that earlier intervals named, and that have not retired.
@@ -50,7 +48,7 @@ impl JobInterval {
 
     pub fn add_row(&mut self, origin: Origin, row: &Row) {
         self.name(origin);
-        self.merge(row.clone());
+        self.rows.add(row.clone());
     }
 
     pub fn add_in_flight(&mut self, origin: Origin, call: &InFlight) {
@@ -63,8 +61,8 @@ impl JobInterval {
         self.interval.slow.push(call.clone());
     }
 
-    pub fn add_unlisted(&mut self, mut unlisted: Unlisted) {
-        unlisted.add(Unlisted::of(&self.interval));
+    pub fn add_unlisted(&mut self, mut unlisted: UnlistedSlowCalls) {
+        unlisted.add(UnlistedSlowCalls::of(&self.interval));
         unlisted.write_to(&mut self.interval);
     }
 
@@ -84,13 +82,13 @@ impl JobInterval {
         if own.length_ns == 0 {
             own.start_ns = node.start_ns;
         }
-        own.length_ns = own.length_ns.saturating_add(node.length_ns);
+        grow(&mut own.length_ns, node.length_ns);
         own.lost.merge(&node.lost);
-        own.undecided = own.undecided.saturating_add(undecided);
+        grow(&mut own.undecided, undecided);
         if own.slow.len() > MOST_SLOW_CALLS {
             own.slow.sort_by_key(|call| Reverse(call.duration_ns));
             let cut = own.slow.drain(MOST_SLOW_CALLS..).len() as u64;
-            self.add_unlisted(Unlisted::exactly(cut));
+            self.add_unlisted(UnlistedSlowCalls::exactly(cut));
         }
         let concerns = |event: &&Event| event.mount.is_none_or(|id| self.mounts.contains_key(&id));
         for event in events.iter().filter(concerns) {
@@ -123,11 +121,11 @@ impl JobInterval {
         let had_any = !self.owners.is_empty() || !self.events.is_empty();
         self.add_not_written(self.calls());
         self.events_omitted += std::mem::take(&mut self.events).len() as u64;
-        self.rows.clear();
+        self.rows = MergedRows::default();
         self.owners.clear();
         self.in_flight.clear();
         self.interval.slow.clear();
-        Unlisted::default().write_to(&mut self.interval);
+        UnlistedSlowCalls::default().write_to(&mut self.interval);
         had_any
     }
 
@@ -135,8 +133,8 @@ impl JobInterval {
     pub fn absorb_lost(&mut self, mut next: Self) {
         next.drop_calls();
         let (own, next) = (&mut self.interval, next.interval);
-        own.length_ns = own.length_ns.saturating_add(next.length_ns);
-        own.undecided = own.undecided.saturating_add(next.undecided);
+        grow(&mut own.length_ns, next.length_ns);
+        grow(&mut own.undecided, next.undecided);
         own.lost.merge(&next.lost);
     }
 
@@ -168,8 +166,8 @@ impl JobInterval {
             let mount = self.mounts.get(&row.mount);
             mount.is_none_or(|mount| mount.top_layer == row.layer)
         };
-        let counts = self.rows.values().filter(is_top).map(|row| row.count);
-        counts.fold(0, u64::saturating_add)
+        let counts = self.rows.iter().filter(is_top).map(|row| row.count);
+        sum(counts)
     }
 
     pub fn owners(&self) -> impl Iterator<Item = &Owner> {
@@ -203,7 +201,7 @@ impl JobInterval {
 
     pub fn interval(&self) -> Interval {
         Interval {
-            rows: self.rows.values().cloned().collect(),
+            rows: self.rows.iter().cloned().collect(),
             in_flight: self.in_flight.clone(),
             ..self.interval.clone()
         }
@@ -224,40 +222,15 @@ impl JobInterval {
         }
     }
 
-    fn merge(&mut self, row: Row) {
-        let (op, target, outcome) = (row.op.clone(), row.target.clone(), row.outcome.clone());
-        self.rows
-            .entry((row.owner, row.mount, row.layer, op, target, outcome))
-            .and_modify(|sum| add_row(sum, &row))
-            .or_insert(row);
-    }
-
     /// Folds the processes that spent the least time in calls, and forgets who is no longer named.
     fn fold(&mut self) {
-        let mut busy_ns = HashMap::<OwnerId, u64>::new();
-        for row in self.rows.values() {
-            if self
-                .owners
-                .get(&row.owner)
-                .is_some_and(|it| it.pid.is_some())
-            {
-                let sum = busy_ns.entry(row.owner).or_default();
-                *sum = sum.saturating_add(row.total_ns);
-            }
-        }
-        let mut ranked: Vec<_> = busy_ns.into_iter().collect();
-        ranked.sort_unstable_by_key(|&(id, busy_ns)| (Reverse(busy_ns), id));
-        let stand_ins: HashMap<_, _> = (ranked.into_iter().skip(self.max_processes))
-            .filter_map(|(id, _)| Some((id, self.stand_in(id)?)))
+        let owner_of = |id| self.owners.get(&id);
+        let stand_ins = least_busy_processes(self.rows.iter(), self.max_processes, owner_of)
+            .into_iter()
+            .filter_map(|id| Some((id, self.stand_in(id)?)))
             .collect();
-        let folded = self
-            .rows
-            .extract_if(.., |_, row| stand_ins.contains_key(&row.owner));
-        for (_, row) in folded.collect::<Vec<_>>() {
-            let owner = stand_ins[&row.owner];
-            self.merge(Row { owner, ..row });
-        }
-        let named: HashSet<_> = (self.rows.values().map(|row| row.owner))
+        self.rows.fold(&stand_ins);
+        let named: HashSet<_> = (self.rows.iter().map(|row| row.owner))
             .chain(self.in_flight.iter().map(|call| call.owner))
             .chain(self.interval.slow.iter().map(|call| call.owner))
             .collect();

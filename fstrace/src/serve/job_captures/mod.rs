@@ -26,7 +26,7 @@ use self::store::WriteRequest;
 use super::ServiceSettings;
 use super::presence::JobKey;
 use super::probe_states::ProbeStates;
-use crate::analysis::{Catalog, SlowCount, Unlisted};
+use crate::analysis::{Catalog, SlowCount, UnlistedSlowCalls};
 use crate::model::{Event, EventKind, Header, Interval, JobSource, Owner, OwnerId, Record, Text};
 use crate::room;
 
@@ -177,7 +177,10 @@ impl JobCaptures {
         for call in &interval.slow {
             counts.entry(key(call.owner)).or_default().add_listed();
         }
-        let (unlisted, whole) = (Unlisted::of(interval), SlowCount::of(interval, slow_ns));
+        let (unlisted, whole) = (
+            UnlistedSlowCalls::of(interval),
+            SlowCount::of(interval, slow_ns),
+        );
         for (key, count) in counts {
             if let Some(job) = key.and_then(|key| self.jobs.get_mut(&key)) {
                 job.job_interval.add_unlisted(unlisted.share(count, whole));

@@ -9,6 +9,7 @@ use super::CaptureHealth;
 use super::folder::CaptureFolder;
 use super::open_files::{EarlierFiles, OpenFiles, TooLarge};
 use super::store::WriteRequest;
+use crate::model::grow;
 use crate::units;
 
 /// These bound the memory of the jobs that end while nothing can be written.
@@ -56,7 +57,7 @@ impl WriteQueues {
 
     pub fn add(&mut self, request: WriteRequest, now: Instant) {
         let serial = request.serial;
-        self.waiting = self.waiting.saturating_add(request.job_interval.calls());
+        grow(&mut self.waiting, request.job_interval.calls());
         let queue = self.jobs.entry(serial).or_default();
         queue.ended = request.is_last.then_some(now);
         queue.requests.push_back(request);
@@ -112,7 +113,7 @@ impl WriteQueues {
                     if !error.is::<TooLarge>() || !request.job_interval.drop_calls() {
                         return;
                     }
-                    self.dropped = self.dropped.saturating_add(calls);
+                    grow(&mut self.dropped, calls);
                 }
             }
             self.waiting = self.waiting.saturating_sub(calls);
@@ -132,11 +133,11 @@ impl WriteQueues {
         let mut calls = first.job_interval.calls();
         first.job_interval.drop_calls();
         for later in queue.requests {
-            calls = calls.saturating_add(later.job_interval.calls());
+            grow(&mut calls, later.job_interval.calls());
             first.job_interval.absorb_lost(later.job_interval);
         }
         self.waiting = self.waiting.saturating_sub(calls);
-        self.dropped = self.dropped.saturating_add(calls);
+        grow(&mut self.dropped, calls);
         self.files.end_with_loss(serial, &first.job_interval);
         if calls > 0 {
             let (calls, job) = (

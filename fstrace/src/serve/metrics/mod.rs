@@ -22,7 +22,7 @@ use super::probe_states::ProbeStates;
 use crate::analysis::{Catalog, Origin};
 use crate::model::{
     EventKind, Header, InFlight, Interval, Layer, Losses, Mount, MountId, Outcome, Record, Row,
-    SourceStatus, Text, Unattributed,
+    SourceStatus, Text, Unattributed, grow,
 };
 
 const UNKNOWN: &str = "unknown";
@@ -104,7 +104,7 @@ impl Metrics {
 
     /// `jobs` are those that are on the node.
     pub fn add(&mut self, catalog: &Catalog, interval: &Interval, jobs: &HashSet<&str>) {
-        self.now_ns = self.now_ns.saturating_add(interval.length_ns);
+        grow(&mut self.now_ns, interval.length_ns);
         self.updated_ns = interval.start_ns.saturating_add(interval.length_ns);
         self.lost.merge(&interval.lost);
         self.count(catalog, &interval.rows);

@@ -1,7 +1,8 @@
 //! What the series of each kind add up.
 
 use super::table::{OTHER, Sum};
-use crate::model::{Counter, Op, Outcome, Row};
+use crate::fs::diagnosis::operation;
+use crate::model::{Counter, Direction, Op, Outcome, Row, grow};
 
 /// The upper bounds of the latency buckets, as powers of two of nanoseconds: 4 µs to 34 s, and
 /// closest where disks answer. The probes' buckets end there too, so none is split.
@@ -31,8 +32,8 @@ impl CallSums {
 
 impl Sum for CallSums {
     fn add(&mut self, other: &Self) {
-        self.count = self.count.saturating_add(other.count);
-        self.bytes = self.bytes.saturating_add(other.bytes);
+        grow(&mut self.count, other.count);
+        grow(&mut self.bytes, other.bytes);
         self.total_ns = self.total_ns.saturating_add(other.total_ns);
     }
 
@@ -52,7 +53,7 @@ impl Latency {
         self.calls.add(&CallSums::of(row));
         for bucket in &row.buckets {
             let at = BOUNDS.partition_point(|power| 1 << power <= bucket.low_ns);
-            self.counts[at] = self.counts[at].saturating_add(bucket.count);
+            grow(&mut self.counts[at], bucket.count);
         }
     }
 
@@ -89,15 +90,15 @@ impl Traffic {
     pub fn count(&mut self, row: &Row) {
         self.of_kind(&row.op).add(&CallSums::of(row));
         if matches!(row.outcome, Outcome::Error(_)) {
-            self.errors = self.errors.saturating_add(row.count);
+            grow(&mut self.errors, row.count);
         }
     }
 
     fn of_kind(&mut self, op: &Op) -> &mut CallSums {
-        match op.as_str() {
-            "read" | "sparse_read" | "ost_read" => &mut self.read,
-            "write" | "writefull" | "ost_write" => &mut self.write,
-            _ => &mut self.other,
+        match operation(op.as_str()).direction() {
+            Some(Direction::Read) => &mut self.read,
+            Some(Direction::Write) => &mut self.write,
+            None => &mut self.other,
         }
     }
 
@@ -115,7 +116,7 @@ impl Sum for Traffic {
         self.read.add(&other.read);
         self.write.add(&other.write);
         self.other.add(&other.other);
-        self.errors = self.errors.saturating_add(other.errors);
+        grow(&mut self.errors, other.errors);
     }
 
     fn weight(&self) -> f64 {
