@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::evidence::Party;
+use super::evidence::Workload;
 use super::outliers::{self, Pace};
-use super::victims::{self, Spent, Use};
-use super::{Case, Finding, Kind, MILLISECOND, SECOND, habits};
-use crate::analysis::RequestSum;
-use crate::analysis::Tally;
+use super::victims::{self, ServerUse, Spent};
+use super::{Finding, FindingInputs, FindingKind, MILLISECOND, SECOND, habits};
+use crate::analysis::{RequestSum, Tally};
 use crate::fs::sources::{self, JobStatsRules};
 use crate::model::{Counter, CounterRow, Text};
 use crate::units;
@@ -22,8 +21,8 @@ fn is_time(row: &CounterRow) -> bool {
 }
 
 /// For the file systems that have no `rpc` rows.
-pub fn slow_target(case: &Case) -> Vec<Finding> {
-    let traced: BTreeSet<_> = case
+pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
+    let traced: BTreeSet<_> = inputs
         .evidence
         .requests
         .keys()
@@ -32,7 +31,7 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
     let mut sums = BTreeMap::<_, BTreeMap<&str, BTreeMap<&str, RequestSum>>>::new();
     let is_measure = |row: &&CounterRow| is_time(row) || row.name.ends_with("_bytes");
     for (fs, comparison) in sources::comparisons().filter(|(fs, _)| !traced.contains(fs)) {
-        for row in case.stats.iter().filter(is_measure) {
+        for row in inputs.stats.iter().filter(is_measure) {
             if let Some(server) = (comparison.server_of)(row) {
                 let counters = sums.entry((&row.source, row.window, server.peers, fs));
                 let servers = counters.or_default().entry(&row.name).or_default();
@@ -60,7 +59,7 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
             let paces: Vec<_> = servers.iter().map(pace).collect();
             for outlier in outliers::outliers(&paces, 1) {
                 let target = &outlier.pace.name;
-                let parties = jobs_held_up(target, peers, case.stats);
+                let parties = jobs_held_up(target, peers, inputs.stats);
                 let text = format!(
                     "{target} is slow: by the counters of {source}, the mean of its {} {op} requests took {}. {}",
                     units::count(outlier.pace.count),
@@ -68,7 +67,7 @@ pub fn slow_target(case: &Case) -> Vec<Finding> {
                     victims::conclusion(&parties),
                 );
                 let finding = Finding::new(
-                    Kind::SlowTarget,
+                    FindingKind::SlowTarget,
                     outlier.delay_ns(),
                     &Vec::from_iter(&parties),
                     text,
@@ -107,14 +106,14 @@ fn metadata_rows(
 }
 
 /// By job_stats. The names of the suspect's peers begin with `peers`.
-fn jobs_held_up(suspect: &str, peers: &str, stats: &[CounterRow]) -> Vec<Party> {
+fn jobs_held_up(suspect: &str, peers: &str, stats: &[CounterRow]) -> Vec<Workload> {
     victims::held_up(
         job_stats(stats)
             .filter(|(row, _)| is_time(row))
             .filter_map(|(row, _)| {
                 let target = row.target.as_ref().filter(|it| it.starts_with(peers))?;
-                Some(Use {
-                    party: Party::Job(row.job.clone()?),
+                Some(ServerUse {
+                    party: Workload::Job(row.job.clone()?),
                     op: &row.name,
                     is_of_suspect: target == suspect,
                     spent: Spent {
@@ -127,9 +126,9 @@ fn jobs_held_up(suspect: &str, peers: &str, stats: &[CounterRow]) -> Vec<Party> 
 }
 
 /// On the metadata servers, from job_stats alone.
-pub fn noisy_job(case: &Case) -> Option<Finding> {
+pub fn noisy_job(inputs: &FindingInputs) -> Option<Finding> {
     let requests = || {
-        let rows = metadata_rows(case.stats, |rules| rules.metadata_requests);
+        let rows = metadata_rows(inputs.stats, |rules| rules.metadata_requests);
         rows.filter(|row| row.length_ns >= Some(habits::NOISY_FOR_NS))
     };
     let mut rates = BTreeMap::<&Option<Text>, f64>::new();
@@ -141,9 +140,9 @@ pub fn noisy_job(case: &Case) -> Option<Finding> {
     let busiest = requests()
         .filter(|row| row.job == *job)
         .max_by_key(|row| row.count)?;
-    let party = Party::Job(job.clone()?);
+    let party = Workload::Job(job.clone()?);
     let is_noisy = rate >= habits::NOISY_ON_A_NODE_PER_SECOND && part >= habits::NOISY_SHARE;
-    (is_noisy && !case.is_narrowed).then(|| {
+    (is_noisy && !inputs.is_narrowed).then(|| {
         let text = format!(
             "{} of the metadata servers' heavy load came from {party}: {} requests a second, {} \
              above all. Run fstrace on its nodes to see which processes.",
@@ -153,22 +152,22 @@ pub fn noisy_job(case: &Case) -> Option<Finding> {
         );
         Finding {
             target: busiest.target.clone(),
-            ..Finding::new(Kind::NoisyJob, rate as u64, &[&party], text)
+            ..Finding::new(FindingKind::NoisyJob, rate as u64, &[&party], text)
         }
     })
 }
 
 /// Jobs whose calls take far longer on the client than their requests do on the servers.
-pub fn client_side(case: &Case) -> Vec<Finding> {
+pub fn client_side(inputs: &FindingInputs) -> Vec<Finding> {
     let mut on_servers = BTreeMap::<_, RequestSum>::new();
-    for row in metadata_rows(case.stats, |rules| rules.single_requests) {
+    for row in metadata_rows(inputs.stats, |rules| rules.single_requests) {
         if let Some(job) = row.job.as_ref().filter(|_| is_time(row)) {
             let sum = on_servers.entry((job, row.name.as_str())).or_default();
             sum.add(RequestSum::of_counter(row));
         }
     }
     let mut on_clients = BTreeMap::<_, Tally>::new();
-    for (work, tally) in &case.evidence.work {
+    for (work, tally) in &inputs.evidence.work {
         if let Some(lustre_job) = work.lustre_job.as_ref().filter(|_| !work.is_wait) {
             on_clients
                 .entry((&work.party, lustre_job, work.op.as_str()))
@@ -176,7 +175,7 @@ pub fn client_side(case: &Case) -> Vec<Finding> {
                 .merge(tally);
         }
     }
-    let mut findings = BTreeMap::<&Party, Finding>::new();
+    let mut findings = BTreeMap::<&Workload, Finding>::new();
     for ((party, lustre_job, op), calls) in on_clients {
         let Some(server) = on_servers
             .get(&(lustre_job, op))
@@ -202,7 +201,7 @@ pub fn client_side(case: &Case) -> Vec<Finding> {
             );
             findings.insert(
                 party,
-                Finding::new(Kind::ClientSide, calls.total_ns, &[party], text),
+                Finding::new(FindingKind::ClientSide, calls.total_ns, &[party], text),
             );
         }
     }

@@ -45,29 +45,29 @@ pub enum Agreement {
 }
 
 #[derive(Clone, Copy, Default)]
-struct CallCount {
+struct CheckedCount {
     all: u64,
     succeeded: u64,
 }
 
 /// A mount's instance, and the index of a rule.
 type CheckKey = (Text, usize);
-type CallCounts = BTreeMap<CheckKey, CallCount>;
+type CheckedCounts = BTreeMap<CheckKey, CheckedCount>;
 
 /// What the probes counted, or what the client did.
 #[derive(Default)]
 struct CheckedSide {
     /// The time that this side has counted in.
     covered: Option<Span>,
-    totals: CallCounts,
+    totals: CheckedCounts,
     /// The successes in stretches of time that the other side covered whole.
     sure: BTreeMap<CheckKey, u64>,
     /// Counts wait here until the other side has got past their time.
-    pending: Vec<(Span, CallCounts)>,
+    pending: Vec<(Span, CheckedCounts)>,
 }
 
 impl CheckedSide {
-    fn add(&mut self, span: Span, counts: CallCounts) {
+    fn add(&mut self, span: Span, counts: CheckedCounts) {
         for (key, calls) in &counts {
             let total = self.totals.entry(key.clone()).or_default();
             grow(&mut total.all, calls.all);
@@ -87,7 +87,7 @@ impl CheckedSide {
         }
     }
 
-    fn total(&self, key: &CheckKey) -> CallCount {
+    fn total(&self, key: &CheckKey) -> CheckedCount {
         self.totals.get(key).copied().unwrap_or_default()
     }
 
@@ -243,8 +243,8 @@ impl CrossChecker {
         }
     }
 
-    fn probe_counts(&self, catalog: &Catalog, interval: &Interval) -> CallCounts {
-        let mut counts = CallCounts::new();
+    fn probe_counts(&self, catalog: &Catalog, interval: &Interval) -> CheckedCounts {
+        let mut counts = CheckedCounts::new();
         for row in interval.rows.iter().filter(|row| row.layer == Layer::Vfs) {
             let mount = catalog.origin(row.owner, Some(row.mount)).mount;
             let mount = mount.filter(|mount| mount.fs == self.fs);
@@ -268,8 +268,8 @@ impl CrossChecker {
         counts
     }
 
-    fn client_counts(&self, blocks: &[Block]) -> CallCounts {
-        let mut counts = CallCounts::new();
+    fn client_counts(&self, blocks: &[Block]) -> CheckedCounts {
+        let mut counts = CheckedCounts::new();
         for block in blocks
             .iter()
             .filter(|block| block.subject.source == self.stats.source)
@@ -281,7 +281,7 @@ impl CrossChecker {
                 if let (Some(instance), 1..) = (&block.subject.target, all) {
                     counts.insert(
                         (instance.clone(), index),
-                        CallCount {
+                        CheckedCount {
                             all,
                             succeeded: all,
                         },

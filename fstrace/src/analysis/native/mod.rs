@@ -5,6 +5,7 @@ mod clients;
 mod cross_check;
 mod filter;
 mod join;
+mod log;
 mod merge;
 mod sum;
 #[cfg(test)]
@@ -12,17 +13,15 @@ mod tests;
 
 use serde::Serialize;
 
-use self::clients::ClientLog;
-use self::cross_check::CrossChecker;
-use self::join::ClientCalls;
-use super::{Catalog, Query};
-use crate::counters::{Accumulator, Block, Change, summary::summaries};
+use super::Query;
+use crate::counters::{Block, summary::summaries};
 use crate::fs::{self, sources};
-use crate::model::{CounterRow, Header, Interval, Labels, Record, Span, Subject};
+use crate::model::{CounterRow, Labels, Span, Subject};
 
 pub use clients::ListedClient;
 pub use cross_check::{Agreement, CrossCheck};
 pub use join::{Covers, JobJoin, Seen, Side};
+pub use log::NativeLog;
 pub use sum::RequestSum;
 
 pub use {ListedClient as CephClient, NativeReport as Native, SavedCounters as Saved}; // SHIM
@@ -68,88 +67,6 @@ fn bucket(block: &Block) -> Option<Span> {
     Some(Span { start_ns, end_ns })
 }
 
-/// What one session gives.
-pub struct NativeLog {
-    accumulator: Accumulator,
-    /// What the accumulator gave, once the session has ended.
-    changes: Vec<Change>,
-    client: ClientCalls,
-    clients: ClientLog,
-    /// Empty under a filter, as the probes then count less than the clients do.
-    checkers: Vec<CrossChecker>,
-    has_counted: bool,
-}
-
-impl NativeLog {
-    pub fn new(header: &Header, query: &Query) -> Self {
-        let is_whole = header.filters.is_empty()
-            && query
-                .filter_of_all_layers()
-                .flags()
-                .iter()
-                .all(|f| f.starts_with("--host="));
-        let checkers = sources::comparisons()
-            .filter(|_| is_whole)
-            .filter_map(|(fs, it)| {
-                Some(CrossChecker::new(
-                    header.host.clone(),
-                    fs,
-                    it.client_stats.as_ref()?,
-                ))
-            });
-        Self {
-            accumulator: Accumulator::default(),
-            changes: Vec::new(),
-            client: ClientCalls::default(),
-            clients: ClientLog::default(),
-            checkers: checkers.collect(),
-            has_counted: false,
-        }
-    }
-
-    pub fn learn(&mut self, record: &Record) {
-        if let Record::Probe(probe) = record {
-            self.checkers.iter_mut().for_each(|it| it.learn(probe));
-        }
-    }
-
-    /// Every interval must come here, as a reading holds only what changed since the last.
-    pub fn add(&mut self, catalog: &Catalog, interval: &Interval, is_counted: bool) {
-        if self.has_counted && !is_counted {
-            return;
-        }
-        interval
-            .stats
-            .iter()
-            .for_each(|reading| self.accumulator.add(reading));
-        for checker in &mut self.checkers {
-            checker.add(catalog, interval, is_counted);
-        }
-        if !is_counted {
-            return self.accumulator.restart();
-        }
-        self.has_counted = true;
-        for row in &interval.rows {
-            let origin = catalog.origin(row.owner, Some(row.mount));
-            self.client.add(origin, row);
-            self.clients.add(origin, row);
-        }
-    }
-
-    pub fn restart(&mut self) {
-        self.accumulator.restart();
-        self.client = ClientCalls::default();
-        self.clients = ClientLog::default();
-        // A few seconds are too few to tell a fault from the edges of the readings.
-        self.checkers.clear();
-    }
-
-    /// Lets go of the values that only further readings would need.
-    pub fn end(&mut self) {
-        self.changes = std::mem::take(&mut self.accumulator).changes();
-    }
-}
-
 impl NativeReport {
     /// Adds to `warnings` what limits the figures.
     pub fn of<'a>(
@@ -158,11 +75,9 @@ impl NativeReport {
         query: &Query,
         warnings: &mut Vec<String>,
     ) -> Self {
-        let changes = logs
-            .clone()
-            .flat_map(|log| log.changes.iter().cloned().chain(log.accumulator.changes()));
+        let changes = logs.clone().flat_map(NativeLog::changes);
         let mut counted = merge::merge(changes.collect(), saved, warnings);
-        let calls: Vec<_> = logs.clone().map(|log| &log.client).collect();
+        let calls: Vec<_> = logs.clone().map(|log| &log.calls).collect();
         let join: Vec<_> = sources::job_stats()
             .flat_map(|of| join::join(of, &calls, &counted, &query.filter, warnings))
             .collect();

@@ -118,7 +118,7 @@ fn real_job_stats(when: &str) -> crate::counters::Snapshot {
         "{}/../fixtures/counters/lustre/{when}",
         env!("CARGO_MANIFEST_DIR")
     );
-    saved::read(&[folder.into()], &crate::fs::formats::parse_settings()).unwrap()
+    saved::read(&[folder.into()], &fs::formats::parse_settings()).unwrap()
 }
 
 const SIDES: [&str; 5] = [

@@ -1,0 +1,84 @@
+//! Takes one session's records, and keeps what the report on its native counters needs.
+
+use super::{clients::ClientLog, cross_check::CrossChecker, join::ClientCalls};
+use crate::analysis::{Catalog, Query};
+use crate::counters::{Accumulator, Change};
+use crate::fs::sources;
+use crate::model::{Header, Interval, Record};
+
+pub struct NativeLog {
+    accumulator: Accumulator,
+    /// What the accumulator gave, once the session has ended.
+    changes: Vec<Change>,
+    pub(super) calls: ClientCalls,
+    pub(super) clients: ClientLog,
+    /// Empty under a filter, as the probes then count less than the clients do.
+    pub(super) checkers: Vec<CrossChecker>,
+    has_counted: bool,
+}
+
+impl NativeLog {
+    pub fn new(header: &Header, query: &Query) -> Self {
+        let flags = query.filter_of_all_layers().flags();
+        let is_whole =
+            header.filters.is_empty() && flags.iter().all(|it| it.starts_with("--host="));
+        let checkers = sources::comparisons().filter_map(|(fs, it)| {
+            let stats = it.client_stats.as_ref().filter(|_| is_whole)?;
+            Some(CrossChecker::new(header.host.clone(), fs, stats))
+        });
+        Self {
+            accumulator: Accumulator::default(),
+            changes: Vec::new(),
+            calls: ClientCalls::default(),
+            clients: ClientLog::default(),
+            checkers: checkers.collect(),
+            has_counted: false,
+        }
+    }
+
+    pub fn learn(&mut self, record: &Record) {
+        if let Record::Probe(probe) = record {
+            self.checkers.iter_mut().for_each(|it| it.learn(probe));
+        }
+    }
+
+    /// Every interval must come here, as a reading holds only what changed since the last.
+    pub fn add(&mut self, catalog: &Catalog, interval: &Interval, is_counted: bool) {
+        if self.has_counted && !is_counted {
+            return;
+        }
+        interval
+            .stats
+            .iter()
+            .for_each(|reading| self.accumulator.add(reading));
+        for checker in &mut self.checkers {
+            checker.add(catalog, interval, is_counted);
+        }
+        if !is_counted {
+            return self.accumulator.restart();
+        }
+        self.has_counted = true;
+        for row in &interval.rows {
+            let origin = catalog.origin(row.owner, Some(row.mount));
+            self.calls.add(origin, row);
+            self.clients.add(origin, row);
+        }
+    }
+
+    pub fn restart(&mut self) {
+        self.accumulator.restart();
+        self.calls = ClientCalls::default();
+        self.clients = ClientLog::default();
+        // A few seconds are too few to tell a fault from the edges of the readings.
+        self.checkers.clear();
+    }
+
+    pub(super) fn changes(&self) -> impl Iterator<Item = Change> {
+        (self.changes.iter().cloned()).chain(self.accumulator.changes())
+    }
+
+    /// Lets go of the values that only further readings would need.
+    pub fn end(&mut self) {
+        self.changes = std::mem::take(&mut self.accumulator).changes();
+    }
+}
