@@ -7,7 +7,7 @@ use crate::model::{Basis, Counter, Labels, Reading, Sample, Span, Subject, Text,
 
 /// The change of one source's counters.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Change {
+pub struct CounterChange {
     /// As `--source` names it.
     pub source: Text,
     /// The wall times between which the source was read.
@@ -25,7 +25,10 @@ pub struct Accumulator {
 impl Accumulator {
     pub fn add(&mut self, reading: &Reading) {
         let tally = self.sources.entry(reading.source.clone());
-        let tally = tally.or_insert_with(|| SourceTally::new(reading));
+        let tally = tally.or_insert_with(|| SourceTally {
+            span: Span::new(reading.time_ns.saturating_sub(reading.length_ns), 0),
+            ..SourceTally::default()
+        });
         tally.length_ns = tally.length_ns.saturating_add(reading.length_ns);
         tally.span.end_ns = reading.time_ns;
         tally.was_read = true;
@@ -41,9 +44,9 @@ impl Accumulator {
 
     /// The change since the first reading or the last [`restart`](Self::restart), of each source
     /// that was read since.
-    pub fn changes(&self) -> Vec<Change> {
+    pub fn changes(&self) -> Vec<CounterChange> {
         let read = self.sources.iter().filter(|(_, tally)| tally.was_read);
-        read.map(|(source, tally)| Change {
+        read.map(|(source, tally)| CounterChange {
             source: source.clone(),
             span: tally.span,
             blocks: tally.blocks(),
@@ -57,12 +60,12 @@ impl Accumulator {
     }
 
     // SHIM: `advance` replaces a loop of `add` and this.
-    pub fn take(&mut self) -> Vec<Change> {
+    pub fn take(&mut self) -> Vec<CounterChange> {
         self.advance(&[])
     }
 
     /// Adds `readings`, and gives the change since the last call, for figures by interval.
-    pub fn advance(&mut self, readings: &[Reading]) -> Vec<Change> {
+    pub fn advance(&mut self, readings: &[Reading]) -> Vec<CounterChange> {
         readings.iter().for_each(|reading| self.add(reading));
         let changes = self.changes();
         self.restart();
@@ -70,6 +73,7 @@ impl Accumulator {
     }
 }
 
+#[derive(Default)]
 struct SourceTally {
     span: Span,
     /// The length of `span`, by the monotonic clock.
@@ -81,19 +85,6 @@ struct SourceTally {
 }
 
 impl SourceTally {
-    fn new(first: &Reading) -> Self {
-        Self {
-            span: Span {
-                start_ns: first.time_ns.saturating_sub(first.length_ns),
-                end_ns: first.time_ns,
-            },
-            length_ns: 0,
-            was_read: false,
-            subjects: BTreeMap::new(),
-            buckets: Vec::new(),
-        }
-    }
-
     fn add(&mut self, sample: &Sample) {
         if sample.time_ns.is_some() {
             return self.buckets.push(Block {
@@ -116,8 +107,10 @@ impl SourceTally {
 
     fn blocks(&self) -> Vec<Block> {
         let subjects = self.subjects.iter().filter_map(|(subject, tally)| {
-            let resets = subject.window == Some(Window::Interval);
-            let counters = tally.counters.iter().map(|runs| runs.change(resets));
+            let counters = tally
+                .counters
+                .iter()
+                .map(|runs| runs.change(resets(subject)));
             let counters: Vec<_> = counters.filter(|counter| !counter.is_idle()).collect();
             (!counters.is_empty() || tally.counters.is_empty()).then(|| Block {
                 details: tally.details.clone(),
@@ -159,7 +152,7 @@ struct SubjectTally {
 
 impl SubjectTally {
     fn add(&mut self, sample: &Sample) {
-        let resets = sample.subject.window == Some(Window::Interval);
+        let resets = resets(&sample.subject);
         self.gone = false;
         if sample.details != Labels::default() {
             self.details = sample.details.clone();
@@ -190,6 +183,11 @@ impl SubjectTally {
             runs.was_zeroed = false;
         }
     }
+}
+
+/// Whether reading the subject clears its counters.
+fn resets(subject: &Subject) -> bool {
+    subject.window == Some(Window::Interval)
 }
 
 /// One counter. Its change is taken between the ends of each unbroken run, not summed reading by

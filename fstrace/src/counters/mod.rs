@@ -23,7 +23,7 @@ pub mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use accumulator::{Accumulator, Change};
+pub use accumulator::{Accumulator, CounterChange};
 pub use block::drop_repeated_window;
 pub use block::{Block, INPUT, JOBS_LISTED, MEMBERS, PART, REMAINDER, UNATTRIBUTED};
 pub use difference::could_be_reread;

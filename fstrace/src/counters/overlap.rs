@@ -2,26 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use super::series::Bucket;
+use super::series::SeriesBucket;
 
-fn length(bucket: &Bucket) -> u64 {
+fn length(bucket: &SeriesBucket) -> u64 {
     bucket.length_ns.map_or(1, u64::from).min(bucket.end_ns)
 }
 
-fn start_ns(bucket: &Bucket) -> u64 {
+fn start_ns(bucket: &SeriesBucket) -> u64 {
     bucket.end_ns - length(bucket)
 }
 
 /// Leaves only one bucket for each moment, and tells whether any of a known length gave way.
 /// Shorter ones are preferred, unless a longer one tells of more time.
-pub fn count_once(buckets: &mut Vec<Bucket>) -> bool {
+pub fn count_once(buckets: &mut Vec<SeriesBucket>) -> bool {
     if (buckets.windows(2)).all(|pair| pair[0].length_ns == pair[1].length_ns) {
         return false;
     }
-    let with_length = |all: &[Bucket]| all.iter().filter(|it| it.length_ns.is_some()).count();
+    let with_length = |all: &[SeriesBucket]| all.iter().filter(|it| it.length_ns.is_some()).count();
     let before = with_length(buckets);
     buckets.sort_by_key(|it| (it.number.is_none(), it.length_ns.is_none(), length(it)));
-    let mut by_end = BTreeMap::<u64, Bucket>::new();
+    let mut by_end = BTreeMap::<u64, SeriesBucket>::new();
     for bucket in buckets.drain(..) {
         let later = by_end.range(start_ns(&bucket).saturating_add(1)..);
         let rivals = later.map(|(_, it)| *it);

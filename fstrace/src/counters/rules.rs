@@ -28,7 +28,7 @@ impl CounterRules {
 #[derive(Debug)]
 pub struct SubjectRules {
     pub source: &'static str,
-    pub targets: TargetNames,
+    pub targets: TargetNaming,
     /// Values can fall for a while without having been cleared.
     pub may_dip: bool,
     /// One reading may come as several blocks, even where they name no target.
@@ -55,7 +55,7 @@ impl SubjectRules {
     pub const fn of(source: &'static str) -> Self {
         Self {
             source,
-            targets: TargetNames::Unique,
+            targets: TargetNaming::Unique,
             may_dip: false,
             comes_in_pieces: false,
             holds_settings: false,
@@ -66,7 +66,7 @@ impl SubjectRules {
         }
     }
 
-    pub const fn with_targets(self, targets: TargetNames) -> Self {
+    pub const fn with_targets(self, targets: TargetNaming) -> Self {
         Self { targets, ..self }
     }
 
@@ -82,13 +82,13 @@ impl SubjectRules {
     /// How far the name of `subject` reaches, when it was found in `input`.
     pub fn scope(&self, subject: &Subject, input: &Input) -> NameScope {
         let is_on_each_node = match (self.targets, &subject.target) {
-            (TargetNames::Ambiguous, _) => return NameScope::Unnamed,
+            (TargetNaming::Ambiguous, _) => return NameScope::Unnamed,
             // A tool that was asked with a pattern may give the pattern as the name.
             (_, Some(target)) if target.contains('*') => return NameScope::Unnamed,
-            (TargetNames::WholeNode, None) | (TargetNames::PerNode, Some(_)) => true,
+            (TargetNaming::WholeNode, None) | (TargetNaming::PerNode, Some(_)) => true,
             (_, None) => return NameScope::Unnamed,
-            (TargetNames::RarelyShared, _) => input.is_named_like_host(),
-            (TargetNames::Unique | TargetNames::WholeNode, _) => false,
+            (TargetNaming::RarelyShared, _) => input.is_named_like_host(),
+            (TargetNaming::Unique | TargetNaming::WholeNode, _) => false,
         };
         match is_on_each_node && subject.host.is_none() {
             true => NameScope::Node,
@@ -99,7 +99,7 @@ impl SubjectRules {
 
 /// How well a source's targets tell its subjects apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum TargetNames {
+pub enum TargetNaming {
     /// A name occurs once in the cluster.
     Unique,
     /// Nodes choose names for themselves, and two may happen to choose the same.
@@ -123,10 +123,11 @@ pub enum NameScope {
     Unnamed,
 }
 
+/// Whose clients a source lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClientsOf {
     Node,
-    /// Where a client is listed both ways, this one stands.
+    /// Where a client is listed both ways, the cluster's counters are shown.
     Cluster,
 }
 
@@ -152,7 +153,7 @@ pub struct GroupRules {
 }
 
 /// The rules of all file systems, as they are handed to the code that applies them.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct RuleSet(pub &'static [&'static CounterRules]);
 
 impl RuleSet {

@@ -11,8 +11,10 @@ use std::{
 use super::{Block, RuleSet, overlap};
 use crate::model::{Counter, Number, Subject, Text, Value};
 
+pub use {MetricSeries as Series, SeriesBucket as Bucket}; // SHIM
+
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Bucket {
+pub struct SeriesBucket {
     pub end_ns: u64,
     pub length_ns: Option<NonZeroU64>,
     /// `None` is missing.
@@ -21,18 +23,18 @@ pub struct Bucket {
 
 /// One metric of one subject.
 #[derive(Debug)]
-pub struct Series {
+pub struct MetricSeries {
     pub subject: Subject,
     pub metric: Text,
     /// Some bucket had a unit of size.
     pub has_sizes: bool,
-    pub buckets: Vec<Bucket>,
+    pub buckets: Vec<SeriesBucket>,
 }
 
-impl Series {
+impl MetricSeries {
     /// Each bucket's counter. What a bucket adds up, as against a level, is also a count or a
     /// sum, and so has a rate.
-    pub fn counter_maker(&self, rules: RuleSet) -> impl Fn(&Bucket) -> Counter {
+    pub fn counter_maker(&self, rules: RuleSet) -> impl Fn(&SeriesBucket) -> Counter {
         let name = self.metric.as_str();
         let rules = rules.of(&self.subject.source).series.as_ref();
         let moves_bytes = rules.is_some_and(|it| (it.sums_bytes)(name));
@@ -53,7 +55,7 @@ impl Series {
     /// whether another number gave way.
     fn drop_repeats(&mut self) -> bool {
         let mut differs = false;
-        let time = |bucket: &Bucket| (bucket.end_ns, bucket.length_ns);
+        let time = |bucket: &SeriesBucket| (bucket.end_ns, bucket.length_ns);
         self.buckets.sort_by_key(time);
         self.buckets.dedup_by(|later, kept| {
             let is_repeat = time(later) == time(kept);
@@ -71,13 +73,13 @@ impl Series {
 #[derive(Debug, Default)]
 pub struct SeriesSet {
     /// By subject, in the order they came.
-    subjects: Vec<Vec<Series>>,
+    subjects: Vec<Vec<MetricSeries>>,
     subject_index: HashMap<Subject, usize>,
     metric_index: HashMap<(usize, Text), usize>,
 }
 
 impl SeriesSet {
-    pub fn add(&mut self, mut series: Series) {
+    pub fn add(&mut self, mut series: MetricSeries) {
         let subject = *(self.subject_index.entry(series.subject.clone())).or_insert_with(|| {
             self.subjects.push(Vec::new());
             self.subjects.len() - 1
@@ -95,7 +97,7 @@ impl SeriesSet {
     }
 
     /// Each series in the order of time with no moment in it twice, and a subject's together.
-    pub fn finish(self, warnings: &mut Vec<String>) -> Vec<Series> {
+    pub fn finish(self, warnings: &mut Vec<String>) -> Vec<MetricSeries> {
         let mut all: Vec<_> = self.subjects.into_iter().flatten().collect();
         let (mut differs, mut overlaps) = (false, false);
         for series in &mut all {
@@ -117,9 +119,9 @@ impl SeriesSet {
 }
 
 /// A block for each subject and bucket, in the order of time.
-pub fn blocks(all: Vec<&Series>, rules: RuleSet) -> impl Iterator<Item = Block> {
+pub fn blocks(all: Vec<&MetricSeries>, rules: RuleSet) -> impl Iterator<Item = Block> {
     let counters: Vec<_> = all.iter().map(|&it| it.counter_maker(rules)).collect();
-    let place = |all: &[&Series], series: usize, at: usize| {
+    let place = |all: &[&MetricSeries], series: usize, at: usize| {
         Some(Reverse((all[series].buckets.get(at)?.end_ns, series, at)))
     };
     let mut next: BinaryHeap<_> = (0..all.len()).filter_map(|it| place(&all, it, 0)).collect();
@@ -146,7 +148,7 @@ pub fn blocks(all: Vec<&Series>, rules: RuleSet) -> impl Iterator<Item = Block> 
 }
 
 /// Adds the buckets of `series` to `others`, which stay in the order of time.
-pub fn expand(series: &[Series], others: &mut Vec<Block>, rules: RuleSet) {
+pub fn expand(series: &[MetricSeries], others: &mut Vec<Block>, rules: RuleSet) {
     others.extend(blocks(series.iter().collect(), rules));
     if !others.is_sorted_by_key(|block| block.time_ns) {
         others.sort_by_key(|block| block.time_ns);

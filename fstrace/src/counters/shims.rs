@@ -4,7 +4,14 @@ use super::{Block, ReadingEncoder, Snapshot, input::Input, job_table::JobTable};
 use crate::fs::{counters::rules, lustre::counters::JOB_STATS_RULES};
 use crate::model::{Counter, CounterRow, Text};
 
-pub use super::LatestValues as Baseline;
+pub use super::{CounterChange as Change, LatestValues as Baseline};
+
+// To be derived, once `Collection::default()` has become `Collection::new(rules)` everywhere.
+impl Default for super::RuleSet {
+    fn default() -> Self {
+        rules()
+    }
+}
 
 pub mod source {
     pub use crate::fs::{ceph::counters::*, gluster::counters::*};

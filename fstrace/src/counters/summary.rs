@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::{Block, JOBS_LISTED, REMAINDER, RuleSet, series::Series};
+use super::{Block, JOBS_LISTED, REMAINDER, RuleSet, series::MetricSeries};
 use crate::model::{Counter, CounterRow, Number, Value, Window};
 
 /// Each series over its whole time, each group over its members, and each table of jobs.
@@ -75,10 +75,10 @@ pub fn series_totals(blocks: &[Block]) -> Vec<CounterRow> {
 }
 
 /// One row for each of `all`, by subject.
-pub fn compact_totals(all: &[Series], rules: RuleSet) -> Vec<CounterRow> {
+pub fn compact_totals(all: &[MetricSeries], rules: RuleSet) -> Vec<CounterRow> {
     let mut all = Vec::from_iter(all);
     all.sort_by_key(|series| &series.subject);
-    let total = |series: &Series| {
+    let total = |series: &MetricSeries| {
         let (buckets, counter) = (series.buckets.iter(), series.counter_maker(rules));
         let cells = buckets.map(|it| (it.length_ns.map(u64::from), counter(it)));
         metric_total(&Block::new(series.subject.clone()), cells)

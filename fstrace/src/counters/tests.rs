@@ -56,7 +56,7 @@ fn subject(source: &str, job: Option<usize>) -> Subject {
     }
 }
 
-fn writes(changes: &[Change]) -> u64 {
+fn writes(changes: &[CounterChange]) -> u64 {
     let counters = changes
         .iter()
         .flat_map(|c| &c.blocks)
@@ -172,4 +172,33 @@ fn only_a_source_that_resets_knows_the_extremes() {
             .remove(0);
         assert_eq!((counter.count, counter.min), (Some(count), min));
     }
+}
+
+#[test]
+fn a_source_without_rules_restarts_when_it_falls() {
+    let mount = subject("other.mounts", None);
+    let block = change(&mount, &[Some(223), Some(0), Some(230)]);
+    assert_eq!(block.counters[0].count, Some(230));
+}
+
+#[test]
+fn each_source_has_one_set_of_rules_under_its_file_systems_name() {
+    let mut seen = std::collections::HashSet::new();
+    for fs in crate::fs::ALL {
+        for source in fs.counters.sources.iter().map(|rules| rules.source) {
+            assert!(source.starts_with(&format!("{}.", fs.id)), "{source}");
+            assert!(seen.insert(source), "{source}");
+        }
+    }
+}
+
+#[test]
+fn readings_go_on_from_the_latest_values_of_those_left_out() {
+    let mount = subject(LLITE, None);
+    let mut skipped = readings(&mount, &[Some(5), Some(9), Some(9), Some(12)]);
+    let last = skipped.pop().unwrap();
+    let mut values = LatestValues::default();
+    skipped.into_iter().for_each(|reading| values.add(reading));
+    let part = Vec::from_iter(values.into_readings().chain([last]));
+    assert_eq!(writes(&Accumulator::default().advance(&part)), 3);
 }

@@ -8,31 +8,34 @@ use super::csv::{text_cell, to_io};
 use super::label;
 use super::table::{self, Column};
 use crate::analysis::{CounterListing, INPUT, MEMBERS, REMAINDER, UNATTRIBUTED};
-use crate::model::{Counter, CounterRow, Number, Value};
+use crate::model::{Counter, CounterRow, Number, Text, Value, Window};
 use crate::units;
 
 const TIME: &str = "%Y-%m-%d %H:%M:%S";
-const CSV_COLUMNS: [&str; 20] = [
-    "time",
-    "source",
-    "host",
-    "target",
-    "job",
-    "name",
-    "unit",
-    "count",
-    "min",
-    "max",
-    "sum",
-    "mean",
-    "stdev",
-    "value",
-    "window",
-    "length_ns",
-    "per_second",
-    "bytes_per_second",
-    "time_share",
-    "labels",
+
+type CsvCell = fn(&CounterRow) -> String;
+
+const CSV_COLUMNS: [(&str, CsvCell); 20] = [
+    ("time", csv_time),
+    ("source", |row| text_cell(&row.source)),
+    ("host", |row| csv_text(&row.host)),
+    ("target", |row| csv_text(&row.target)),
+    ("job", |row| csv_text(&row.job)),
+    ("name", |row| text_cell(&row.name)),
+    ("unit", |row| csv_text(&row.unit)),
+    ("count", |row| label::text(row.count)),
+    ("min", |row| label::text(row.min)),
+    ("max", |row| label::text(row.max)),
+    ("sum", |row| label::text(row.sum)),
+    ("mean", |row| label::text(row.mean)),
+    ("stdev", |row| label::text(row.stdev)),
+    ("value", csv_value),
+    ("window", |row| label::text(row.window.map(Window::name))),
+    ("length_ns", |row| label::text(row.length_ns)),
+    ("per_second", |row| label::text(row.per_second)),
+    ("bytes_per_second", |row| label::text(row.bytes_per_second)),
+    ("time_share", |row| label::text(row.time_share)),
+    ("labels", |row| text_cell(&labels(row, &[]))),
 ];
 
 pub use crate::analysis::CounterListing as Counters; // SHIM
@@ -77,57 +80,37 @@ impl CounterListing<'_> {
 
     /// With `series`, the time comes first. Without, each series is one row of totals.
     pub fn write_csv(&self, out: &mut dyn Write, series: bool) -> io::Result<()> {
-        let cells = |row| csv_record(&row).into_iter().skip(usize::from(!series));
-        write_records(out, self.csv_rows(series).map(cells))
+        let mut writer = csv::Writer::from_writer(out);
+        for row in self.csv_rows(series) {
+            let cells = csv_columns(series).iter().map(|(_, cell)| cell(&row));
+            writer.write_record(cells).map_err(to_io)?;
+        }
+        writer.flush()
     }
 }
 
 pub fn write_csv_heading(out: &mut dyn Write, series: bool) -> io::Result<()> {
-    write_records(out, [&CSV_COLUMNS[usize::from(!series)..]])
+    let headings = Vec::from_iter(csv_columns(series).iter().map(|(heading, _)| *heading));
+    writeln!(out, "{}", headings.join(","))
 }
 
-fn write_records<R>(out: &mut dyn Write, records: impl IntoIterator<Item = R>) -> io::Result<()>
-where
-    R: IntoIterator<Item: AsRef<[u8]>>,
-{
-    let mut writer = csv::Writer::from_writer(out);
-    for record in records {
-        writer.write_record(record).map_err(to_io)?;
+fn csv_columns(series: bool) -> &'static [(&'static str, CsvCell)] {
+    &CSV_COLUMNS[usize::from(!series)..]
+}
+
+fn csv_time(row: &CounterRow) -> String {
+    label::text(row.time.map(|it| format!("{:.3}", units::timestamp(it))))
+}
+
+fn csv_text(text: &Option<Text>) -> String {
+    text_cell(text.as_deref().unwrap_or_default())
+}
+
+fn csv_value(row: &CounterRow) -> String {
+    match &row.value {
+        Some(Value::Text(text)) => text_cell(text),
+        value => label::text(value.as_ref().and_then(Value::number)),
     }
-    writer.flush()
-}
-
-fn csv_record(row: &CounterRow) -> [String; CSV_COLUMNS.len()] {
-    let text = |text: Option<&str>| text_cell(text.unwrap_or_default());
-    [
-        label::text(
-            row.time
-                .map(|time| format!("{:.3}", units::timestamp(time))),
-        ),
-        text(Some(&row.source)),
-        text(row.host.as_deref()),
-        text(row.target.as_deref()),
-        text(row.job.as_deref()),
-        text(Some(&row.name)),
-        text(row.unit.as_deref()),
-        label::text(row.count),
-        label::text(row.min),
-        label::text(row.max),
-        label::text(row.sum),
-        label::text(row.mean),
-        label::text(row.stdev),
-        match &row.value {
-            Some(Value::Number(number)) => number.to_string(),
-            Some(Value::Text(value)) => text(Some(value)),
-            None => String::new(),
-        },
-        label::text(row.window.map(|window| window.name())),
-        label::text(row.length_ns),
-        label::text(row.per_second),
-        label::text(row.bytes_per_second),
-        label::text(row.time_share),
-        text(Some(&labels(row, &[]))),
-    ]
 }
 
 /// A table of rows from one source. Columns that none of them fills are left out.

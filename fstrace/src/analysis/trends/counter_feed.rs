@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::lists_jobs;
 use crate::counters::rules::ClientsOf;
-use crate::counters::{Accumulator, Block, Change, LatestValues};
+use crate::counters::{Accumulator, Block, CounterChange, LatestValues};
 use crate::fs::counters::rules;
 use crate::model::{Counter, CounterRow, Filter, Reading, Subject, Text};
 
@@ -15,7 +15,7 @@ use crate::model::{Counter, CounterRow, Filter, Reading, Subject, Text};
 #[derive(Clone, Default)]
 pub struct LatestCounters {
     /// Between each source's last two readings.
-    pub changes: BTreeMap<Text, Arc<Change>>,
+    pub changes: BTreeMap<Text, Arc<CounterChange>>,
     /// The counters of clients since each was mounted.
     pub ceph: Arc<BTreeMap<Subject, Block>>,
 }
@@ -26,7 +26,7 @@ impl LatestCounters {
     }
 
     /// The change that holds the servers' tables of jobs, if any were read.
-    pub fn job_change(&self) -> Option<&Change> {
+    pub fn job_change(&self) -> Option<&CounterChange> {
         let mut changes = self.changes.values().map(Arc::as_ref);
         changes.find(|it| it.blocks.iter().any(|it| lists_jobs(&it.subject.source)))
     }

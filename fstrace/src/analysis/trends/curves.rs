@@ -12,7 +12,7 @@ const MOST_POINTS: usize = 400;
 pub const MOST_CURVES: usize = 32;
 
 #[derive(Default)]
-pub struct Chart {
+pub struct CounterChart {
     /// By name, each by slot.
     pub curves: BTreeMap<Text, BTreeMap<u64, f64>>,
     /// A curve that was dropped once must not come back with a part of its points.
@@ -28,7 +28,7 @@ pub struct SourceCharts {
     pub times: BTreeMap<u64, u64>,
     /// Points stand for several readings.
     pub is_merged: bool,
-    pub places: BTreeMap<ChartSubject, BTreeMap<Measure, Chart>>,
+    pub places: BTreeMap<ChartSubject, BTreeMap<Measure, CounterChart>>,
 }
 
 /// By the source's name.
@@ -109,7 +109,7 @@ impl SourceCharts {
     }
 }
 
-impl Chart {
+impl CounterChart {
     fn put(&mut self, curve: Text, slot: u64, figure: f64, pick: fn(f64, f64) -> f64) {
         if !self.dropped.contains(&curve) {
             let points = self.curves.entry(curve).or_default();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Serialize, Serializer};
 
-use crate::counters::series::{self, Series};
+use crate::counters::series::{self, MetricSeries};
 use crate::counters::{Block, JOBS_LISTED, Skipped, Snapshot, summary};
 use crate::fs::counters::rules;
 use crate::model::{Choice, CounterRow, Filter, Op, Subject, Text, Value};
@@ -22,7 +22,7 @@ pub struct CounterListing<'a> {
 /// Rows are made as they are written, as a server's can be millions.
 struct LazyRows<'a> {
     blocks: &'a [Block],
-    series: &'a [Series],
+    series: &'a [MetricSeries],
     filter: &'a Filter,
     /// For the rows of one interval of many: when it ended.
     time_ns: Option<u64>,
@@ -96,7 +96,7 @@ impl<'a> CounterListing<'a> {
     }
 
     // SHIM
-    pub fn with_series(mut self, series: &'a [Series]) -> Self {
+    pub fn with_series(mut self, series: &'a [MetricSeries]) -> Self {
         self.rows.series = series;
         self.summaries
             .extend(summary::compact_totals(series, rules()));
@@ -152,7 +152,10 @@ impl<'a> CounterListing<'a> {
     }
 }
 
-fn subjects<'a>(blocks: &'a [Block], series: &'a [Series]) -> impl Iterator<Item = &'a Subject> {
+fn subjects<'a>(
+    blocks: &'a [Block],
+    series: &'a [MetricSeries],
+) -> impl Iterator<Item = &'a Subject> {
     (blocks.iter().map(|it| &it.subject)).chain(series.iter().map(|it| &it.subject))
 }
 

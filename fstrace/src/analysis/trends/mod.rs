@@ -8,9 +8,10 @@ mod listing;
 mod points;
 
 pub use counter_feed::{CounterFeed, LatestCounters};
-pub use curves::{Chart, Curves, MOST_CURVES};
+pub use curves::{CounterChart, Curves, MOST_CURVES};
 pub use job_load::{JobLoad, job_loads, lists_jobs};
 pub use listing::CounterListing;
 pub use points::Measure;
 
 pub use crate::counters::{Block, INPUT, JOBS_LISTED, MEMBERS, REMAINDER, UNATTRIBUTED};
+pub use CounterChart as Chart; // SHIM

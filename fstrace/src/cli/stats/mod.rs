@@ -170,9 +170,9 @@ impl StatsArgs {
 
     fn keep_wanted(&self, snapshot: &mut Snapshot, filter: &Filter) {
         snapshot.keep_admitted(filter);
-        let clients = self.sources.settings().parse.ceph;
+        let options = self.sources.settings().parse;
         snapshot.blocks.retain(|it| {
-            clients.admits_counters(
+            options.admits(
                 &it.subject.source,
                 it.subject.target.as_deref(),
                 &it.details,

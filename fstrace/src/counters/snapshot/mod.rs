@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
-use super::{Block, series::Series};
+use super::{Block, series::MetricSeries};
 
 /// How the warning begins that tells of counters being named after their files.
 pub const KEPT_APART: &str = "counters with the same name are kept apart by their files' names";
@@ -17,7 +17,7 @@ pub const KEPT_APART: &str = "counters with the same name are kept apart by thei
 pub struct Snapshot {
     pub blocks: Vec<Block>,
     /// Those whose buckets were not made blocks.
-    pub series: Vec<Series>,
+    pub series: Vec<MetricSeries>,
     pub warnings: Vec<String>,
     /// Files that hold no counters.
     pub skipped: Vec<Skipped>,

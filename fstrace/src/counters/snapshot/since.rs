@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use super::{KEPT_APART, Snapshot, alignment::align};
 use crate::counters::difference::{EarlierReading, is_date};
-use crate::counters::{Block, RuleSet, series::Series};
+use crate::counters::{Block, RuleSet, series::MetricSeries};
 use crate::model::{Basis, Counter, Subject, Text, Window};
 
 /// Files that were written closer together than this were copied, not read, at those times.
@@ -126,7 +126,7 @@ fn warn_of_untimed(file_gap: Option<u64>) -> String {
 }
 
 /// Buckets are changes already, so those that end after the old ones are kept as they are.
-fn keep_newer(series: &mut Vec<Series>, old: &[Series]) {
+fn keep_newer(series: &mut Vec<MetricSeries>, old: &[MetricSeries]) {
     let mut ends = HashMap::<&Subject, u64>::new();
     for series in old {
         let end_ns = ends.entry(&series.subject).or_default();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::counters::input::Input;
-use crate::counters::rules::{CounterRules, GroupRules, SubjectRules, TargetNames};
+use crate::counters::rules::{CounterRules, GroupRules, SubjectRules, TargetNaming};
 use crate::counters::{Block, MEMBERS};
 use crate::model::Subject;
 
@@ -28,14 +28,14 @@ pub static COUNTERS: CounterRules = CounterRules {
         },
         SubjectRules {
             // The text of `volume top` does not say which calls it lists.
-            targets: TargetNames::Ambiguous,
+            targets: TargetNaming::Ambiguous,
             // Its lists drop files and take them back.
             may_dip: true,
             comes_in_pieces: true,
             ..SubjectRules::of(GLUSTER_TOP)
         },
-        SubjectRules::of(GLUSTER_META).with_targets(TargetNames::PerNode),
-        SubjectRules::of(GLUSTER_DUMP).with_targets(TargetNames::PerNode),
+        SubjectRules::of(GLUSTER_META).with_targets(TargetNaming::PerNode),
+        SubjectRules::of(GLUSTER_DUMP).with_targets(TargetNaming::PerNode),
     ],
     ..CounterRules::PLAIN
 };

@@ -1,7 +1,7 @@
 //! How Lustre's own counters behave.
 
 use crate::counters::Block;
-use crate::counters::rules::TargetNames::{PerNode, RarelyShared, WholeNode};
+use crate::counters::rules::TargetNaming::{PerNode, RarelyShared, WholeNode};
 use crate::counters::rules::{CounterRules, SubjectRules};
 use crate::model::Counter;
 

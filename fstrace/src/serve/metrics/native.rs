@@ -8,7 +8,9 @@ use crate::counters::{Accumulator, drop_repeated_window};
 use crate::fs::counters::rules;
 use crate::model::{Counter, Reading, Subject, Text, Value};
 
-pub struct Native {
+pub use NativeMetrics as Native; // SHIM
+
+pub struct NativeMetrics {
     accumulator: Accumulator,
     /// The entries of tables of jobs are left out here, as the targets' own counters hold them too.
     pub by_target: Table<Growth>,
@@ -19,15 +21,15 @@ pub struct Native {
     most_gauges: usize,
 }
 
-impl Native {
-    /// `seats` scales a table's size to the number of series that is allowed.
-    pub fn new(seats: impl Fn(usize) -> usize) -> Self {
+impl NativeMetrics {
+    /// `scaled` fits a table's size to the number of series that is allowed.
+    pub fn new(scaled: impl Fn(usize) -> usize) -> Self {
         Self {
             accumulator: Accumulator::default(),
-            by_target: Table::new(seats(36), seats(16)),
-            by_job: Table::new(seats(14), seats(6)),
+            by_target: Table::new(scaled(36), scaled(16)),
+            by_job: Table::new(scaled(14), scaled(6)),
             gauges: BTreeMap::new(),
-            most_gauges: seats(24),
+            most_gauges: scaled(24),
         }
     }
 

@@ -2,7 +2,7 @@
 
 mod naming;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use anyhow::Result;
 
@@ -10,14 +10,14 @@ use self::naming::InputNames;
 use super::memory::MemoryGuard;
 use crate::counters::input::Input;
 use crate::counters::rules::{NameScope, SubjectRules};
-use crate::counters::series::{self, Series, SeriesSet};
+use crate::counters::series::{self, MetricSeries, SeriesSet};
 use crate::counters::{Block, RuleSet, Snapshot, could_be_reread};
 use crate::model::{Subject, Text};
 
 /// Later warnings are only counted.
 const MOST_WARNINGS: usize = 100;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Collection {
     rules: RuleSet,
     pub guard: MemoryGuard,
@@ -27,7 +27,6 @@ pub struct Collection {
     /// Where the next blocks come from.
     provenance: Provenance,
     warnings: Vec<String>,
-    warned: HashSet<String>,
     warnings_omitted: usize,
     /// How many blocks and series were ever added.
     added: usize,
@@ -45,7 +44,7 @@ pub struct Provenance {
 struct CollectedKey {
     subject: Subject,
     time_ns: Option<u64>,
-    /// For a subject that may stand for another thing in another input.
+    /// Only where the entry `is_local`.
     input: Option<Input>,
 }
 
@@ -53,6 +52,7 @@ struct CollectedKey {
 struct Occurrences {
     /// The first entry of its key.
     entry: usize,
+    /// How many different things have had that key.
     parts: usize,
 }
 
@@ -62,7 +62,7 @@ struct CollectedBlock {
     /// If `block` stands for a table of jobs, its jobs.
     jobs: Vec<Block>,
     provenance: Provenance,
-    /// Its input is part of its key.
+    /// Its name may stand for another thing in another input.
     is_local: bool,
     /// Its place, from 1, among those that nothing else tells apart.
     part: usize,
@@ -70,11 +70,6 @@ struct CollectedBlock {
 
 // SHIM: `Provenance`, `Collection::new(rules)`, `set_provenance`, and the field `guard`.
 pub use Provenance as Giver;
-impl Default for Collection {
-    fn default() -> Self {
-        Self::new(crate::fs::counters::rules())
-    }
-}
 impl Collection {
     pub fn hear(&mut self, provenance: &Provenance) {
         self.set_provenance(provenance);
@@ -95,15 +90,7 @@ impl Collection {
     pub fn new(rules: RuleSet) -> Self {
         Self {
             rules,
-            guard: MemoryGuard::default(),
-            entries: Vec::new(),
-            index: HashMap::new(),
-            series: SeriesSet::default(),
-            provenance: Provenance::default(),
-            warnings: Vec::new(),
-            warned: HashSet::new(),
-            warnings_omitted: 0,
-            added: 0,
+            ..Self::default()
         }
     }
 
@@ -116,7 +103,7 @@ impl Collection {
         self.add_with_jobs(block, Vec::new());
     }
 
-    pub fn add_series(&mut self, series: Series) {
+    pub fn add_series(&mut self, series: MetricSeries) {
         self.added += 1;
         self.series.add(series);
     }
@@ -165,11 +152,13 @@ impl Collection {
             entry.part = *parts;
             return self.entries.push(entry);
         }
+        // The same counters were read again, so the last reading stands.
         let replaces = (known.block.counters.iter()).any(|known| {
             let again = entry.block.counter(&known.name);
             again.is_some_and(|again| again != known)
         });
-        let warning = (if is_bucket { replaces } else { differs }).then(|| repeated(known, &entry));
+        let warning =
+            (if is_bucket { replaces } else { differs }).then(|| warn_of_repeat(known, &entry));
         if is_bucket {
             merge(&mut known.block, entry.block);
         } else if entry.block.read_ns >= known.block.read_ns {
@@ -179,11 +168,10 @@ impl Collection {
     }
 
     pub fn warn(&mut self, text: String) {
-        if self.warned.contains(&text) {
+        if self.warnings.contains(&text) {
             return;
         }
         if self.warnings.len() < MOST_WARNINGS {
-            self.warned.insert(text.clone());
             self.warnings.push(text);
         } else {
             self.warnings_omitted += 1;
@@ -233,7 +221,7 @@ impl Collection {
     }
 }
 
-fn repeated(known: &CollectedBlock, again: &CollectedBlock) -> String {
+fn warn_of_repeat(known: &CollectedBlock, again: &CollectedBlock) -> String {
     let source = &known.block.subject.source;
     let places = match [known, again].map(|entry| &entry.provenance.input) {
         [first, second] if first == second => format!("in {first}"),
@@ -255,6 +243,7 @@ fn are_pieces_of_one(a: &Block, b: &Block, rules: &SubjectRules) -> bool {
         && b.counters.iter().all(|c| a.counter(&c.name).is_none())
 }
 
+/// Counters that `known` has already are replaced.
 fn merge(known: &mut Block, block: Block) {
     known.partial |= block.partial;
     known.length_ns = known.length_ns.or(block.length_ns);

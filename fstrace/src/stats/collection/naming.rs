@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::CollectedBlock;
 use crate::counters::input::{Input, is_like_host};
-use crate::counters::{Block, INPUT, KEPT_APART, PART, RuleSet, rules::TargetNames};
+use crate::counters::{Block, INPUT, KEPT_APART, PART, RuleSet, rules::TargetNaming};
 use crate::model::{Subject, Text};
 use crate::units;
 
@@ -59,7 +59,7 @@ impl CollectedBlock {
 }
 
 fn is_ambiguous(subject: &Subject, rules: RuleSet) -> bool {
-    rules.of(&subject.source).targets == TargetNames::Ambiguous
+    rules.of(&subject.source).targets == TargetNaming::Ambiguous
 }
 
 fn name_groups(entries: &mut [CollectedBlock], rules: RuleSet, naming: &mut InputNames) {

@@ -1,4 +1,5 @@
-//! Reads counters that were saved: files, folders, archives and standard input.
+//! Reads counters that were saved: takes files, folders, archives and standard input, and gives
+//! a snapshot.
 
 mod silent_hosts;
 mod unpack;
@@ -17,7 +18,7 @@ use self::unpack::{UnpackedFile, unpack};
 use super::ParseSettings;
 use super::collection::Collection;
 use super::memory::MemoryGuard;
-use super::parse::{Origin, Outcome, SUPPORTED, is_kernel_file, parse};
+use super::parse::{ParseOutcome, TextOrigin, parse};
 use crate::counters::input::is_like_host;
 use crate::counters::{Block, Skipped, Snapshot, series};
 use crate::model::{Counter, CounterRow, Subject};
@@ -41,7 +42,7 @@ pub fn read(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
     Ok(snapshot)
 }
 
-/// The same, but leaves series as they are, in a small part of the memory.
+/// As [`read`], but leaves series as they are, in a small part of the memory.
 pub fn read_compact(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
     let mut reader = SavedReader::new(settings);
     // Files that name no target cannot be told from one another by what they hold.
@@ -124,7 +125,10 @@ impl<'a> SavedReader<'a> {
         let members = &self.snapshot.skipped[skipped..];
         let is_foreign = |file: &Skipped| [UNKNOWN, NO_FILE].contains(&&*file.reason);
         if self.collection.added() == added && members.iter().all(is_foreign) {
-            bail!("nothing in it holds counters. fstrace reads:\n{SUPPORTED}");
+            bail!(
+                "nothing in it holds counters. fstrace reads:\n{}",
+                self.settings.supported()
+            );
         }
         Ok(())
     }
@@ -165,7 +169,7 @@ impl<'a> SavedReader<'a> {
     }
 
     fn stream(&mut self, source: &mut dyn Read, path: &Path, is_named: bool) -> Result<()> {
-        let origin = Origin {
+        let origin = TextOrigin {
             name: name_of(path),
             path: std::path::absolute(path).unwrap_or_else(|_| path.into()),
             host: None,
@@ -180,37 +184,43 @@ impl<'a> SavedReader<'a> {
     }
 
     /// A file that the user named must be understood; one that was only found may be anything.
-    fn member(&mut self, member: UnpackedFile, origin: &Origin, is_named: bool) -> Result<()> {
+    fn member(&mut self, member: UnpackedFile, origin: &TextOrigin, is_named: bool) -> Result<()> {
         let outcome = match member {
             UnpackedFile::Text(text) => parse(text, origin, self.settings, &mut self.collection)?,
             UnpackedFile::Binary(reason) if is_named => {
-                bail!("{reason}. fstrace reads:\n{SUPPORTED}")
+                bail!("{reason}. fstrace reads:\n{}", self.settings.supported())
             }
-            UnpackedFile::Binary(reason) => Outcome::NoCounters(reason.into()),
+            UnpackedFile::Binary(reason) => ParseOutcome::NoCounters(reason.into()),
         };
         let reason = match outcome {
-            Outcome::Counters => return Ok(()),
-            Outcome::Damaged(cause) if is_named => bail!("{cause}"),
-            Outcome::Damaged(cause) => {
+            ParseOutcome::Counters => return Ok(()),
+            ParseOutcome::Damaged(cause) if is_named => bail!("{cause}"),
+            ParseOutcome::Damaged(cause) => {
                 self.collection.warn(format!("{}: {cause}", origin.name));
                 cause
             }
-            Outcome::Unknown if is_named => {
-                bail!("its format is not known. These are supported:\n{SUPPORTED}")
+            ParseOutcome::Unknown if is_named => {
+                bail!(
+                    "its format is not known. These are supported:\n{}",
+                    self.settings.supported()
+                )
             }
-            Outcome::Unknown => UNKNOWN.into(),
-            Outcome::NoCounters(reason) => reason,
-            Outcome::Empty => EMPTY.into(),
+            ParseOutcome::Unknown => UNKNOWN.into(),
+            ParseOutcome::NoCounters(reason) => reason,
+            ParseOutcome::Empty => EMPTY.into(),
         };
         let file_name = origin.path.file_name().and_then(|name| name.to_str());
-        if !is_named && file_name.is_some_and(is_like_host) && !is_kernel_file(&origin.path) {
+        if !is_named
+            && file_name.is_some_and(is_like_host)
+            && !self.settings.is_kernel_file(&origin.path)
+        {
             self.silent.add(origin.giver().input, &origin.name, &reason);
         }
         if is_named {
             self.collection.warn(format!("{}: {reason}", origin.name));
         }
         if is_named && reason == EMPTY {
-            // It is what a server without jobs gives, so the jobs of a later file are new.
+            // An empty file is what a server without jobs gives, so the jobs of a later file are new.
             self.collection.set_provenance(&origin.giver());
             let sources = self.settings.counter_rules().sources();
             for rules in sources.filter(|it| it.jobs.is_some()) {

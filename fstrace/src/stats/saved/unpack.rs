@@ -3,14 +3,13 @@
 use std::{
     cell::Cell,
     io::{self, BufRead, BufReader, Read},
-    path::Path,
 };
 
 use anyhow::{Result, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use flate2::read::MultiGzDecoder;
 
-use crate::stats::parse::Origin;
+use crate::stats::parse::TextOrigin;
 
 /// A `.tgz` of `.gz` files has three layers.
 const MOST_LAYERS: usize = 4;
@@ -28,10 +27,10 @@ pub enum UnpackedFile<'a> {
     Binary(&'static str),
 }
 
-type VisitFile<'a> = dyn FnMut(UnpackedFile, &Origin, bool) -> Result<()> + 'a;
+type VisitFile<'a> = dyn FnMut(UnpackedFile, &TextOrigin, bool) -> Result<()> + 'a;
 
 /// Calls `visit` with each file in `source`, and with whether an archive held it.
-pub fn unpack(source: &mut dyn Read, origin: &Origin, visit: &mut VisitFile) -> Result<()> {
+pub fn unpack(source: &mut dyn Read, origin: &TextOrigin, visit: &mut VisitFile) -> Result<()> {
     let sizes = UnpackedSizes::default();
     let mut counted = CountingReader {
         source,
@@ -40,19 +39,19 @@ pub fn unpack(source: &mut dyn Read, origin: &Origin, visit: &mut VisitFile) -> 
             Ok(())
         },
     };
-    layer(&mut counted, origin, Nesting::default(), &sizes, visit)
+    layer(&mut counted, origin, Packing::default(), &sizes, visit)
 }
 
 #[derive(Clone, Copy, Default)]
-struct Nesting {
+struct Packing {
     layers: usize,
     in_archive: bool,
 }
 
 fn layer(
     source: &mut dyn Read,
-    origin: &Origin,
-    nesting: Nesting,
+    origin: &TextOrigin,
+    packing: Packing,
     sizes: &UnpackedSizes,
     visit: &mut VisitFile,
 ) -> Result<()> {
@@ -60,9 +59,9 @@ fn layer(
     let whole = head.chain(source);
     let is_gzip = head.starts_with(&[0x1f, 0x8b]);
     let is_tar = head.get(257..262) == Some(b"ustar");
-    let mut inner = Nesting {
-        layers: nesting.layers + 1,
-        ..nesting
+    let mut inner = Packing {
+        layers: packing.layers + 1,
+        ..packing
     };
     ensure!(
         !(is_gzip || is_tar) || inner.layers <= MOST_LAYERS,
@@ -85,7 +84,13 @@ fn layer(
             let mut entry = entry?;
             ensure!(entry.size() <= LARGEST_UNPACKED, "{}", too_large());
             if entry.header().entry_type().is_file() {
-                let origin = member_origin(origin, &entry.path()?);
+                let path = entry.path()?.into_owned();
+                let name = format!("{}({})", origin.name, path.display());
+                let origin = TextOrigin {
+                    name,
+                    path,
+                    host: None,
+                };
                 layer(&mut entry, &origin, inner, sizes, visit)?;
             }
         }
@@ -98,21 +103,13 @@ fn layer(
         Some(reason) => UnpackedFile::Binary(reason),
         None => UnpackedFile::Text(&mut text),
     };
-    visit(member, origin, nesting.in_archive)
+    visit(member, origin, packing.in_archive)
 }
 
 fn head_of(source: &mut dyn Read) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     source.take(HEAD).read_to_end(&mut head)?;
     Ok(head)
-}
-
-fn member_origin(archive: &Origin, path: &Path) -> Origin {
-    Origin {
-        name: format!("{}({})", archive.name, path.display()),
-        path: path.into(),
-        host: None,
-    }
 }
 
 fn why_binary(head: &[u8]) -> Option<&'static str> {
