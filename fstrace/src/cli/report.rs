@@ -18,7 +18,7 @@ use super::query::GroupArgs;
 use super::window::WindowArgs;
 use crate::analysis::{Overview, Query, RowSeries, Saved, Sort};
 use crate::stats::{ParseSettings, saved};
-use crate::view;
+use crate::{fs, view};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -162,7 +162,8 @@ impl ReportArgs {
         let mut snapshot = saved::read(&self.stats, settings)?;
         let is_change = !self.since.is_empty();
         if is_change {
-            snapshot.subtract(saved::read(&self.since, settings)?)?;
+            snapshot
+                .keep_change_since(saved::read(&self.since, settings)?, fs::counters::rules())?;
         }
         snapshot.warnings.extend(
             snapshot

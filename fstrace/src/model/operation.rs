@@ -161,8 +161,6 @@ impl Op {
     // SHIM
     pub const FILE_OPERATIONS: &[&str] =
         &names::<{ Operation::ON_FILES.len() }>(Operation::ON_FILES);
-    // SHIM
-    pub const WAITS: &[&str] = &names::<{ Operation::WAITS.len() }>(Operation::WAITS);
 
     /// Begins the name of a wait that no probe timed, and that lasted at least as long as is told.
     const STALLED: &str = "stalled_";
@@ -183,14 +181,6 @@ impl Op {
     /// The operation that a stack showed, if this is such a wait.
     pub fn stalled_in(&self) -> Option<&str> {
         self.0.strip_prefix(Self::STALLED)
-    }
-
-    // SHIM for `fs::diagnosis::is_file_lock`, which `trace` has to be handed.
-    pub fn is_file_lock(&self) -> bool {
-        matches!(
-            self.stalled_in().unwrap_or(&self.0),
-            "lock" | "lk" | "setfilelock"
-        )
     }
 
     /// Whether a wait of this name lies outside every `vfs` call, and so adds to their time.

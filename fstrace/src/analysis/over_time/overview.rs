@@ -2,7 +2,7 @@
 
 use crate::analysis::{By, Curves, Follower, Groups, Query, Report, ReportRow, Saved, Timeline};
 use crate::counters::Accumulator;
-use crate::model::{Choice, Header, Interval, Layer, Span};
+use crate::model::{Choice, Header, Interval, Layer};
 
 /// The keys of the tables of a page.
 const TABLES: [&[By]; 6] = [
@@ -73,24 +73,17 @@ impl Overview {
         if self.counters.0 != *header {
             self.counters = (header.clone(), Accumulator::default());
         }
-        let accumulator = &mut self.counters.1;
-        interval
-            .stats
-            .iter()
-            .for_each(|reading| accumulator.add(reading));
-        for mut change in accumulator.take().into_iter().filter(|_| is_counted) {
-            let span = Span {
-                start_ns: change.span.start_ns,
-                end_ns: change.span.end_ns,
-            };
+        let changes = self.counters.1.advance(&interval.stats);
+        for mut change in changes.into_iter().filter(|_| is_counted) {
+            let has_length = change.span.end_ns > change.span.start_ns;
             // A first reading is only where changes start from, unless it brings a series.
             change
                 .blocks
-                .retain(|block| span.length_ns() > 0 || block.time_ns.is_some());
-            if span.length_ns() > 0 || !change.blocks.is_empty() {
+                .retain(|block| has_length || block.time_ns.is_some());
+            if has_length || !change.blocks.is_empty() {
                 let name = format!("{} on {}", change.source, header.host);
                 self.curves
-                    .add_change(name, span.end_ns, change.blocks, &self.query.filter);
+                    .add_change(name, change.span.end_ns, change.blocks, &self.query.filter);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The stage of a stream of records that cuts out a part, to stand as a capture of its own.
 
 use crate::analysis::{Follower, Period, ProcessLimiter, Selector};
-use crate::counters::Baseline;
+use crate::counters::LatestValues;
 use crate::model::{EventKind, Filter, Header, Interval, Record};
 
 pub struct Extract {
@@ -10,7 +10,7 @@ pub struct Extract {
     flags: Vec<String>,
     /// Folds nothing, but keeps out the owners that only other intervals name.
     limiter: ProcessLimiter,
-    baseline: Baseline,
+    baseline: LatestValues,
     /// The wall time at which the part begins, once an interval has passed.
     start_ns: Option<u64>,
 }
@@ -26,7 +26,7 @@ impl Extract {
             }
             .flags(),
             limiter: ProcessLimiter::new(usize::MAX),
-            baseline: Baseline::default(),
+            baseline: LatestValues::default(),
             start_ns: None,
         }
     }

@@ -77,7 +77,7 @@ fn an_extract_holds_one_jobs_calls_and_counters_of_its_window() {
         .iter()
         .for_each(|reading| accumulator.add(reading));
     let blocks = accumulator.changes().remove(0).blocks;
-    let writes = |block: &crate::counters::Block| {
+    let writes = |block: &Block| {
         (
             block.subject.job.clone(),
             block.counter("write").unwrap().count,
