@@ -1,11 +1,12 @@
-//! A report's rows for a spreadsheet or a data frame. Columns are named as the JSON's fields are.
+//! Takes a report's rows, and writes them as CSV. The columns are the fields of the rows' JSON.
 
 use std::io::{self, Write};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::analysis::{By, Frame, Line, Query};
-use crate::escape::safe;
+use super::table::Columns;
+pub use super::table::{text_cell, to_io}; // SHIM
+use crate::analysis::{By, Query, ReportRow, SeriesFrame};
 use crate::units;
 
 const FIGURES: [&str; 16] = [
@@ -27,54 +28,33 @@ const FIGURES: [&str; 16] = [
     "max_ns",
 ];
 
-pub fn write(out: &mut dyn Write, lines: &[Line], query: &Query) -> io::Result<()> {
-    let fields = fields(query);
-    let mut writer = csv::Writer::from_writer(out);
-    writer.write_record(&fields).map_err(to_io)?;
-    for line in lines {
-        writer.write_record(cells(line, &fields)?).map_err(to_io)?;
-    }
-    writer.flush()
+pub fn write(out: &mut dyn Write, lines: &[ReportRow], query: &Query) -> io::Result<()> {
+    let columns = columns(&[], query);
+    columns.write_csv_heading(out)?;
+    columns.write_csv(out, lines.iter().map(|line| json!(line)))
 }
 
 /// The rows of each frame, after its start in UTC and its length.
 pub fn write_series(
     out: &mut dyn Write,
-    frames: impl Iterator<Item = Frame>,
+    frames: impl Iterator<Item = SeriesFrame>,
     query: &Query,
 ) -> io::Result<()> {
-    let fields = fields(query);
-    let mut writer = csv::Writer::from_writer(out);
-    let headings = ["time", "length_ns"].iter().chain(&fields);
-    writer.write_record(headings).map_err(to_io)?;
-    for frame in frames {
+    let columns = columns(&["time", "length_ns"], query);
+    columns.write_csv_heading(out)?;
+    let rows = frames.flat_map(|frame| {
         let start = format!("{:.3}", units::timestamp(frame.start_ns));
-        let lead = [start, frame.length_ns.to_string()];
-        for line in &frame.lines {
-            let cells = lead.iter().cloned().chain(cells(line, &fields)?);
-            writer.write_record(cells).map_err(to_io)?;
-        }
-    }
-    writer.flush()
+        frame.lines.into_iter().map(move |line| {
+            let mut row = json!(line);
+            (row["time"], row["length_ns"]) = (json!(start), json!(frame.length_ns));
+            row
+        })
+    });
+    columns.write_csv(out, rows)
 }
 
-/// Users' text, such that a spreadsheet does not run it as a formula.
-pub fn text_cell(text: &str) -> String {
-    let text = safe(text);
-    let is_formula = text
-        .trim_start()
-        .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    // Where `;` separates cells, a formula can begin after one.
-    let text = ['=', '+', '-', '@']
-        .iter()
-        .fold(text.into_owned(), |text, sign| {
-            text.replace(&format!(";{sign}"), &format!(";'{sign}"))
-        });
-    if is_formula { format!("'{text}") } else { text }
-}
-
-fn fields(query: &Query) -> Vec<&'static str> {
-    let mut fields = vec!["layer"];
+fn columns(lead: &[&'static str], query: &Query) -> Columns<'static, Value> {
+    let mut fields = [lead, &["layer"]].concat();
     for field in query.by.iter().flat_map(|by| key_fields(*by)) {
         if !fields.contains(field) {
             fields.push(field);
@@ -82,12 +62,9 @@ fn fields(query: &Query) -> Vec<&'static str> {
     }
     fields.extend(FIGURES);
     fields.extend(query.histogram.then_some("buckets"));
-    fields
-}
-
-fn cells(line: &Line, fields: &[&str]) -> io::Result<impl Iterator<Item = String>> {
-    let line = serde_json::to_value(line)?;
-    Ok(fields.iter().map(move |field| cell(&line[field])))
+    fields.into_iter().fold(Columns::new(), |columns, field| {
+        columns.left(field, move |row| cell(&row[field]))
+    })
 }
 
 fn key_fields(by: By) -> &'static [&'static str] {
@@ -108,32 +85,11 @@ fn key_fields(by: By) -> &'static [&'static str] {
 fn cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) => text_cell(text),
+        Value::String(text) => text.clone(),
         Value::Object(counts) => {
             let counts = counts.iter().map(|(name, count)| format!("{name}={count}"));
-            text_cell(&Vec::from_iter(counts).join(" "))
+            Vec::from_iter(counts).join(" ")
         }
         other => other.to_string(),
-    }
-}
-
-/// The crate's own conversion would hide that a pipe was closed.
-pub fn to_io(error: csv::Error) -> io::Error {
-    match error.kind() {
-        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
-        _ => error.into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::text_cell;
-
-    #[test]
-    fn formulas_become_text() {
-        assert_eq!(text_cell("1001.a-b"), "1001.a-b");
-        assert_eq!(text_cell("=cmd()"), "'=cmd()");
-        assert_eq!(text_cell(" @x;=y"), "' @x;'=y");
-        assert_eq!(text_cell("\t=1\n"), r"\t=1\n");
     }
 }

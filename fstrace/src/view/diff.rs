@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::label;
 use super::table::CellValue::{self, Count, Duration, Rate};
 use super::table::Columns;
-use crate::analysis::{By, Change, Diff, ENOUGH_CALLS, Figures};
+use crate::analysis::{By, Diff, DiffRow, ENOUGH_CALLS, Figures};
 use crate::units;
 
 pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
@@ -17,7 +17,7 @@ pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
     if diff.rows.is_empty() {
         writeln!(out, "\nNothing was seen on either side.")?;
     }
-    let columns = Columns::<Change>::keyed(keys, |it| &it.key)
+    let columns = Columns::<DiffRow>::keyed(keys, |it| &it.key)
         .right("PER S", |it| {
             sides(it, |side| side.per_second.map(Rate).into())
         })
@@ -42,7 +42,7 @@ pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
     Ok(())
 }
 
-fn sides(row: &Change, figure: fn(&Figures) -> CellValue) -> String {
+fn sides(row: &DiffRow, figure: fn(&Figures) -> CellValue) -> String {
     let show = |side: &Option<Figures>| match side {
         Some(side) => figure(side).text().into_owned(),
         None => "-".to_owned(),
@@ -59,7 +59,7 @@ fn ratio(ratio: f64) -> String {
     }
 }
 
-fn note(row: &Change) -> String {
+fn note(row: &DiffRow) -> String {
     label::notes(&[
         (row.before.is_none(), "only after"),
         (row.after.is_none(), "only before"),

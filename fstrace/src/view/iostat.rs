@@ -10,8 +10,6 @@ use crate::analysis::{By, Iostat, IostatRow};
 use crate::escape::safe;
 use crate::units;
 
-pub use IostatLayout as Layout; // SHIM
-
 pub struct IostatLayout {
     pub megabytes: bool,
     /// Puts the time above each interval.
@@ -74,7 +72,7 @@ fn columns<'a>(layout: &IostatLayout) -> Columns<'a, &'a IostatRow> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::{Moments, Query};
+    use crate::analysis::{IntervalReporter, Query};
     use crate::model::example::*;
     use crate::model::*;
 
@@ -120,7 +118,7 @@ mod tests {
             by: by.into(),
             ..Query::default()
         };
-        let mut moments = Moments::new(&header("node"), &query).unwrap();
+        let mut moments = IntervalReporter::new(&header("node"), &query).unwrap();
         let moment = records.into_iter().find_map(|it| moments.push(it)).unwrap();
         let layout = IostatLayout {
             megabytes,

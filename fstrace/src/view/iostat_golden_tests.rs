@@ -4,9 +4,9 @@ use std::path::Path;
 
 use jiff::tz::TimeZone;
 
-use super::iostat::{self, Layout};
+use super::iostat::{self, IostatLayout};
 use super::json;
-use crate::analysis::{By, Iostat, Moments, Query};
+use crate::analysis::{By, IntervalReporter, Iostat, Query};
 use crate::capture::Reader;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures");
@@ -19,12 +19,12 @@ fn printed(capture: &str, by: &[By], megabytes: bool) -> String {
         by: by.into(),
         ..Query::default()
     };
-    let layout = Layout {
+    let layout = IostatLayout {
         megabytes,
         zone: Some(TimeZone::UTC),
         by: by.into(),
     };
-    let mut moments = Moments::new(reader.header(), &query).unwrap();
+    let mut moments = IntervalReporter::new(reader.header(), &query).unwrap();
     let mut out = Vec::new();
     for moment in reader.filter_map(|it| moments.push(it)).take(3) {
         let rates = Iostat::new(moment, &query);

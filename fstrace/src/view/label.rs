@@ -1,6 +1,6 @@
 //! Words the keys of a row and other short labels. They hold users' text, and are not yet safe.
 
-use crate::analysis::{By, Finding, Key};
+use crate::analysis::{By, Finding, GroupKey};
 use crate::model::{Layer, Text, Unattributed};
 
 pub fn layer(layer: Layer) -> &'static str {
@@ -40,7 +40,7 @@ pub fn job(job: Option<&Text>, why: Option<Unattributed>) -> String {
 }
 
 /// Empty where there is nothing to tell.
-pub fn part(key: &Key, by: By) -> String {
+pub fn part(key: &GroupKey, by: By) -> String {
     let known = |part: &Option<Option<Text>>| text(part.as_ref().and_then(Option::as_ref));
     let lacking = |otherwise: &str| match key.unattributed {
         Some(Unattributed::Background | Unattributed::Overflow) => job(None, key.unattributed),

@@ -9,7 +9,9 @@ use super::paragraph::{write_omitted, write_paragraph};
 use super::table::CellValue::{self, Count, Duration, Size};
 use super::table::Columns;
 use super::{counters, facts, label};
-use crate::analysis::{Agreement, CephClient, Covers, CrossCheck, JobJoin, JoinLine, Report, Seen};
+use crate::analysis::{
+    Agreement, Covers, CrossCheck, JobJoin, JoinLine, ListedClient, Report, Seen,
+};
 use crate::escape::safe;
 use crate::units;
 
@@ -163,12 +165,12 @@ fn write_cross_check(out: &mut dyn Write, checks: &[CrossCheck]) -> io::Result<(
     write_paragraph(out, "", &text)
 }
 
-fn write_clients(out: &mut dyn Write, clients: &[CephClient], listed: usize) -> io::Result<()> {
+fn write_clients(out: &mut dyn Write, clients: &[ListedClient], listed: usize) -> io::Result<()> {
     if clients.is_empty() {
         return Ok(());
     }
     writeln!(out, "\nCeph clients")?;
-    let jobs = |client: &CephClient| {
+    let jobs = |client: &ListedClient| {
         let all_ns: f64 = client.jobs.iter().map(|job| job.total_ns as f64).sum();
         let jobs = client.jobs.iter().map(|job| {
             let share = units::percent(job.total_ns as f64 / all_ns.max(1.0));
@@ -176,7 +178,7 @@ fn write_clients(out: &mut dyn Write, clients: &[CephClient], listed: usize) -> 
         });
         units::listed(&jobs.collect::<Vec<_>>(), 4)
     };
-    Columns::<CephClient>::new()
+    Columns::<ListedClient>::new()
         .left("CLIENT", |it| it.client.clone())
         .left("HOST", |it| it.host.clone())
         .left("MOUNT", |it| it.mount.clone())

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 use super::label;
 use super::table::CellValue::{self, Count, Duration, Rate, Share, Size, Worded};
 use super::table::{Accent, Columns};
-use crate::analysis::{By, Doubling, Figures, Line};
+use crate::analysis::{By, Doubling, Figures, ReportRow};
 use crate::escape::safe;
 use crate::units;
 
 const BAR_WIDTH: usize = 40;
 
-pub fn write(out: &mut dyn Write, lines: &[Line], keys: &[By]) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, lines: &[ReportRow], keys: &[By]) -> io::Result<()> {
     for lines in lines.chunk_by(|a, b| a.key.layer == b.key.layer) {
         writeln!(out, "\n{}", label::layer(lines[0].key.layer))?;
         columns(keys).write(out, lines)?;
@@ -22,9 +22,9 @@ pub fn write(out: &mut dyn Write, lines: &[Line], keys: &[By]) -> io::Result<()>
     Ok(())
 }
 
-pub fn columns(keys: &[By]) -> Columns<'static, Line> {
+pub fn columns(keys: &[By]) -> Columns<'static, ReportRow> {
     let if_any = |number: u64| (number > 0).then_some(number);
-    Columns::<Line>::keyed(keys, |it| &it.key)
+    Columns::<ReportRow>::keyed(keys, |it| &it.key)
         .right("CALLS", |it| Count(it.figures.count))
         .right("PER S", |it| it.figures.per_second.map(Rate))
         .right("BYTES", move |it| if_any(it.figures.bytes).map(Size))
@@ -59,7 +59,7 @@ pub fn histogram_columns(bar: fn(&Doubling) -> String) -> Columns<'static, Doubl
         .accent(Accent::Bars)
 }
 
-fn write_histogram(out: &mut dyn Write, line: &Line, keys: &[By]) -> io::Result<()> {
+fn write_histogram(out: &mut dyn Write, line: &ReportRow, keys: &[By]) -> io::Result<()> {
     let doublings = line.doublings();
     if doublings.is_empty() {
         return Ok(());

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::analysis::{JOBS_LISTED, JobJoin, Native, Seen, Side, lists_jobs};
-use crate::counters::source;
+use crate::analysis::{JOBS_LISTED, JobJoin, NativeReport, Seen, Side, lists_jobs};
+use crate::fs::sources;
 use crate::model::{Counter, CounterRow, Span};
 
 /// One line of the join of clients and servers.
@@ -34,7 +34,7 @@ impl JobJoin {
     }
 }
 
-impl Native {
+impl NativeReport {
     /// From the first to the last reading of the servers in the join, if captures give them.
     pub fn servers_span(&self) -> Option<Span> {
         let sides = self.join.iter().filter_map(|row| row.servers.as_ref());
@@ -51,10 +51,13 @@ impl Native {
 
     /// By source, the counters that tell more than the join and the cross-check do. No gauges.
     pub fn counters_not_shown_elsewhere(&self) -> BTreeMap<&str, Vec<CounterRow>> {
-        let is_shown = |row: &CounterRow| match row.source.as_str() {
-            source if lists_jobs(source) => !self.join.is_empty(),
-            source::LLITE => !self.cross_check.is_empty(),
-            _ => false,
+        let is_checked = |source: &str| {
+            let mut clients = sources::comparisons().flat_map(|(_, it)| &it.client_stats);
+            clients.any(|it| it.source == source)
+        };
+        let is_shown = |row: &CounterRow| match lists_jobs(&row.source) {
+            true => !self.join.is_empty(),
+            false => !self.cross_check.is_empty() && is_checked(&row.source),
         };
         let is_counter = |row: &CounterRow| row.count.or(row.sum).is_some() || row.mean.is_some();
         let rows = self.stats.iter().chain(&self.stats_summaries);

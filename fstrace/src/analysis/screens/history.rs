@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{VecDeque, vec_deque};
 
 use crate::analysis::{
-    CounterFeed, LatestCounters, Moment, Moments, Query, Report, Reporter, Slow,
+    CounterFeed, IntervalReport, IntervalReporter, LatestCounters, Query, Report, Reporter, Slow,
 };
 use crate::model::{Header, LossCause, Record, Span, grow};
 
@@ -14,7 +14,7 @@ const MOST_ITEMS: usize = 100_000;
 const MOST_WARNINGS: usize = 100;
 
 pub struct HistoryEntry {
-    pub moment: Moment,
+    pub moment: IntervalReport,
     pub counters: LatestCounters,
     /// The calls that were lost from the start up to here.
     pub lost: u64,
@@ -40,7 +40,7 @@ pub struct History {
     pub forgotten: usize,
     pub warnings: Vec<String>,
     items: usize,
-    moments: Moments,
+    moments: IntervalReporter,
     counters: CounterFeed,
     /// Findings need more than one interval. This reporter begins anew now and then, to bound its memory.
     recent: Reporter,
@@ -58,7 +58,7 @@ impl History {
             forgotten: 0,
             warnings: Vec::new(),
             items: 0,
-            moments: Moments::new(header, query)?,
+            moments: IntervalReporter::new(header, query)?,
             counters: CounterFeed::default(),
             recent,
         })

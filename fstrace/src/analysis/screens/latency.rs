@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::{Line, Tally};
+use crate::analysis::{ReportRow, Tally};
 use crate::model::grow;
 
 /// The rows of a heat map for each doubling of latency.
@@ -24,7 +24,7 @@ impl Doubling {
     }
 }
 
-impl Line {
+impl ReportRow {
     /// The bars of its histogram, with the empty ones between.
     pub fn doublings(&self) -> Vec<Doubling> {
         let buckets = self.buckets.iter().flatten().copied();

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::{JobNumbers, text};
-use crate::analysis::{self, BANDS_PER_DOUBLING, Cell, Curves, Lane, MOST_CURVES, Measure};
+use crate::analysis::{self, BANDS_PER_DOUBLING, Curves, Lane, MOST_CURVES, Measure, TimelineCell};
 use crate::model::{Counter, Layer, Op};
 use crate::units;
 use crate::view::label;
@@ -60,7 +60,7 @@ impl PageTimeline {
         let first = timeline.slots().start;
         let mut lanes: Vec<_> = timeline.lanes.iter().collect();
         lanes.sort_by_key(|(lane, _)| *lane);
-        let curve = |(lane, cells): &(&Lane, &BTreeMap<i64, Cell>)| {
+        let curve = |(lane, cells): &(&Lane, &BTreeMap<i64, TimelineCell>)| {
             let cells = cells.iter().map(|(slot, cell)| (slot - first, cell));
             let has_heat = lane.job.is_none() || lane.op.is_none();
             Some(PageLane {
@@ -105,7 +105,7 @@ fn limit_heat(curves: &mut [PageLane]) {
     }
 }
 
-fn point((slot, cell): (i64, &Cell)) -> LanePoint {
+fn point((slot, cell): (i64, &TimelineCell)) -> LanePoint {
     let tally = &cell.tally;
     let [p50_ns, p99_ns] = tally.quantiles([500, 990]);
     (
@@ -122,7 +122,7 @@ fn point((slot, cell): (i64, &Cell)) -> LanePoint {
     )
 }
 
-fn heat((slot, cell): (i64, &Cell)) -> impl Iterator<Item = (i64, u32, u64)> {
+fn heat((slot, cell): (i64, &TimelineCell)) -> impl Iterator<Item = (i64, u32, u64)> {
     let bands = cell.tally.heat_bands().into_iter();
     bands.map(move |(band, count)| (slot, band, count))
 }

@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::{facts, gaps, label};
-use crate::analysis::{By, Finding, JobKey, Overview, Query, Report};
+use crate::analysis::{By, Finding, Overview, Query, Report, TimelineJob};
 use crate::escape::safe;
 use crate::units;
 
@@ -45,7 +45,7 @@ struct PageFinding {
 /// Numbers the jobs, so that the page need not compare users' text.
 #[derive(Default)]
 struct JobNumbers {
-    numbers: BTreeMap<JobKey, usize>,
+    numbers: BTreeMap<TimelineJob, usize>,
     names: Vec<String>,
 }
 
@@ -65,7 +65,7 @@ impl JobNumbers {
         jobs
     }
 
-    fn number(&self, job: &JobKey) -> Option<usize> {
+    fn number(&self, job: &TimelineJob) -> Option<usize> {
         self.numbers.get(job).copied()
     }
 }

@@ -5,7 +5,7 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::{JobNumbers, text};
-use crate::analysis::{By, Caller, HostEvent, JobJoin, Line, Overview, Query, Report, alike};
+use crate::analysis::{By, Caller, HostEvent, JobJoin, Overview, Query, Report, ReportRow, alike};
 use crate::model::Layer;
 use crate::units;
 use crate::view::table::{Align, CellValue, Columns, Heading, magnitude};
@@ -139,10 +139,10 @@ fn of_rows(
 ) -> Vec<PageTable> {
     use By::{Job, Op, Pid, Target};
     use Visibility::{Always, ForAllJobs, ForOneJob, Narrowed};
-    let job = |line: &Line| jobs.number(&(line.key.job.clone()?, line.key.unattributed));
+    let job = |line: &ReportRow| jobs.number(&(line.key.job.clone()?, line.key.unattributed));
     let columns = |by: &[By]| rows::columns(&label::shown(by, report.has_several_hosts()));
     let mut tables = Vec::new();
-    let mut add = |section, title: &str, shown, by: &[By], lines: &[Line]| {
+    let mut add = |section, title: &str, shown, by: &[By], lines: &[ReportRow]| {
         for lines in lines.chunk_by(|a, b| a.key.layer == b.key.layer) {
             let mut table = PageTable::new(section, title, shown).with(columns(by), lines, job);
             // Requests to servers stay on the page whichever layer is chosen.

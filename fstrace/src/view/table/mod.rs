@@ -1,9 +1,10 @@
 //! Tables. [`Columns`] say how to get each [`CellValue`] from an item. They either write the items
-//! as aligned text, or give a [`CellTable`] for `top` and the page to sort and lay out.
+//! as aligned text or CSV, or give a [`CellTable`] for `top` and the page to sort and lay out.
 
 mod aligned;
 mod cell;
 mod cells;
+mod csv;
 mod shim;
 #[cfg(test)]
 mod tests;
@@ -11,9 +12,10 @@ mod tests;
 pub use self::aligned::write_long;
 pub use self::cell::CellValue;
 pub use self::cells::{CellTable, TableRow};
+pub use self::csv::{text_cell, to_io}; // SHIM
 pub use self::shim::{magnitude, write_paragraph};
 use super::label;
-use crate::analysis::{By, Key};
+use crate::analysis::{By, GroupKey};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Align {
@@ -54,7 +56,7 @@ impl<'a, T: 'a> Columns<'a, T> {
     }
 
     /// Begins with a column for each of the keys `by`.
-    pub fn keyed(by: &[By], key: fn(&T) -> &Key) -> Self {
+    pub fn keyed(by: &[By], key: fn(&T) -> &GroupKey) -> Self {
         by.iter().fold(Self::new(), |columns, &by| {
             columns.left(label::heading(by), move |it| label::part(key(it), by))
         })

@@ -13,8 +13,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use self::sheet::{Arrangement, Sheet};
 use super::facts;
-pub use crate::analysis::History; // SHIM
-use crate::analysis::{HistoryEntry, Key};
+use crate::analysis::{GroupKey, History, HistoryEntry};
 use crate::units;
 
 /// How many intervals the figures can be taken over.
@@ -61,7 +60,7 @@ pub struct Top {
     /// None until the reader chooses one.
     pane: Option<Pane>,
     /// The rows that were entered, and how their tables stood.
-    entered: Vec<(Key, Arrangement)>,
+    entered: Vec<(GroupKey, Arrangement)>,
     arrangement: Arrangement,
     per_target: bool,
     is_typing: bool,

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::sheet::Sheet;
 use super::{Pane, Top, clients};
 use crate::analysis::{
-    Activity, By, Figures, HistoryEntry, JobLoad, Key, Line, Query, RecentSlowCalls, Report,
-    activity, alike, job_loads,
+    Activity, By, Figures, GroupKey, HistoryEntry, JobLoad, Query, RecentSlowCalls, Report,
+    ReportRow, activity, alike, job_loads,
 };
 use crate::model::{Choice, Layer};
 use crate::units;
@@ -71,7 +71,7 @@ fn drill_down(top: &Top, name: &str, levels: &[By], mut query: Query, if_empty: 
     query.histogram = depth == levels.len();
     let within = top.entered.last().map(|(key, _)| key);
     let groups = activity(&moments, &query, |origin, row| {
-        within.is_none_or(|key| Key::new(&levels[..depth], origin, row) == *key)
+        within.is_none_or(|key| GroupKey::new(&levels[..depth], origin, row) == *key)
     });
     let mut sheet = Sheet::new(name, CellTable::default(), if_empty);
     if let Some(key) = within {
@@ -117,7 +117,7 @@ fn throughput(bytes_per_second: f64) -> Option<CellValue> {
     (bytes_per_second > 0.0).then(|| Size(bytes_per_second.round() as u64))
 }
 
-fn add_histogram(sheet: &mut Sheet, line: &Line) {
+fn add_histogram(sheet: &mut Sheet, line: &ReportRow) {
     let calls = units::counted(line.figures.count, "call");
     let [p50, p99] = [line.figures.p50_ns, line.figures.p99_ns].map(units::duration);
     sheet.title += &format!(": {calls}, p50 {p50}, p99 {p99}");
@@ -172,12 +172,9 @@ fn job_stats(top: &Top, entry: &HistoryEntry) -> Sheet {
     let mut title = "Jobs in job_stats".to_owned();
     let if_empty = match entry.counters.job_change().map(|change| change.span) {
         None => "No job_stats were read: they are on Lustre's servers.",
-        Some(span) if span.end_ns <= span.start_ns => "Rates come with the second reading.",
+        Some(span) if span.length_ns() == 0 => "Rates come with the second reading.",
         Some(span) => {
-            let (length, end) = (
-                units::duration(span.end_ns - span.start_ns),
-                top.time(span.end_ns),
-            );
+            let (length, end) = (units::duration(span.length_ns()), top.time(span.end_ns));
             let other = if top.per_target {
                 "all targets"
             } else {

@@ -1,6 +1,6 @@
 //! The contents of a pane, sorted and filtered as the reader asks.
 
-use crate::analysis::Key;
+use crate::analysis::GroupKey;
 use crate::view::table::CellTable;
 
 pub struct Sheet {
@@ -8,7 +8,7 @@ pub struct Sheet {
     /// Without headings, each row is a paragraph.
     pub table: CellTable,
     /// For each item of the table, what Enter leads into. Empty if it leads nowhere.
-    pub links: Vec<Key>,
+    pub links: Vec<GroupKey>,
     /// Said in place of no rows.
     pub if_empty: String,
 }
@@ -18,7 +18,7 @@ pub struct Sheet {
 pub struct Arrangement {
     pub row: usize,
     /// Once a row is chosen, the selection follows it as the order changes.
-    pub chosen: Option<Key>,
+    pub chosen: Option<GroupKey>,
     /// A column's heading, or `None` for the table's own order.
     pub sorted_by: Option<String>,
     pub is_reversed: bool,
@@ -55,7 +55,7 @@ impl Sheet {
         self.table.column(arrangement.sorted_by.as_ref()?)
     }
 
-    pub fn link(&self, row: usize) -> Option<&Key> {
+    pub fn link(&self, row: usize) -> Option<&GroupKey> {
         self.links.get(self.table.rows.get(row)?.item)
     }
 
