@@ -122,7 +122,7 @@ impl Daemons {
                     .or_insert_with(|| ServedMount::new(mount.client, daemon));
             }
         }
-        // The tracepoints are shared, so no client's daemons are probed until all old probes are gone.
+        // The tracepoints are shared, so no daemon is probed until all old probes are gone.
         let clients = || mounts.clients.iter().filter(|it| it.daemon.is_some());
         if clients().all(|it| detacher.is_done_with(it.fs)) {
             clients().for_each(|client| self.search(*client, &live, maps, tools, journal));

@@ -70,7 +70,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_phantom_is_lost_once_and_what_no_cause_explains_is_lost_too() {
+    fn a_missed_return_is_lost_once_and_what_no_cause_explains_is_lost_too() {
         let mut ledger = Ledger {
             completed: 5,
             ..Ledger::default()

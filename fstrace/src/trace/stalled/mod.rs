@@ -233,8 +233,8 @@ fn files_of(
     bounded::map(threads, LIMIT, file).into_iter().collect()
 }
 
-/// A page fault on FUSE has no system call, and only generic code on its stack. It is put down to
-/// a daemon's mount if that is the only one with requests waiting whose files the thread has mapped.
+/// A page fault on FUSE has no system call, and only generic code on its stack. It is put down to a
+/// daemon's mount if that is the only one with requests waiting whose files the thread has mapped.
 fn hung_mappings(tids: Vec<u32>, mounts: &[MountPlace]) -> HashMap<u32, MountPlace> {
     if tids.is_empty() {
         return HashMap::new();

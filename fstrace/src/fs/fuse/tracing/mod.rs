@@ -97,7 +97,8 @@ impl Daemon for FuseDaemon {
                 links,
             });
         }
-        // These threads entered `readv` before the tracepoints were there, and will be seen to leave it.
+        // These threads entered `readv` before the tracepoints were there, and will be seen to
+        // leave it.
         let readers = bounded::run(Duration::from_secs(1), move || {
             process::waiting_readers(process)
         });

@@ -1,4 +1,5 @@
-//! The requests that a Lustre client counts in its imports, and which of them a thread can wait for.
+//! The requests that a Lustre client counts in its imports, and which of them a thread can wait
+//! for.
 
 use std::path::{Path, PathBuf};
 
