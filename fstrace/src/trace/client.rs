@@ -10,7 +10,7 @@ use super::blocked::servers::ServerLists;
 use super::daemons::Daemon;
 use super::identity::client_job::JobIdRule;
 use super::mounts::mountinfo::MountLine;
-use super::probes::table::{ProbeTable, Protocol};
+use super::probes::table::{KernelProtocol, ProbeTable};
 
 use crate::model::{FileSystem, Text};
 
@@ -85,7 +85,7 @@ impl Client {
     }
 
     /// The kernel protocol that the probes count under the number `layer`.
-    pub fn protocol(&self, layer: u8) -> Option<&'static Protocol> {
+    pub fn protocol(&self, layer: u8) -> Option<&'static KernelProtocol> {
         let index = layer.checked_sub(layer::FIRST_PROTOCOL)?;
         self.probes.protocols.get(usize::from(index))
     }

@@ -16,7 +16,7 @@ use super::clock::Clock;
 use super::daemons::Daemons;
 use super::detacher::Detacher;
 use super::drain::{
-    IntervalCounts, MissedReturns, NodeState, RunningCallReader, RunningCalls, TargetNames,
+    IntervalCounts, MissedReturns, NodeState, ProbedTargets, RunningCallReader, RunningCalls,
     take_left_faults,
 };
 use super::identity::{OwnerResolver, Owners};
@@ -89,7 +89,7 @@ impl Tracer {
             mounts: Mounts::new(&btf, settings.clients)?,
             owners: Owners::new(resolver),
             daemons: Daemons::default(),
-            targets: TargetNames::default(),
+            targets: ProbedTargets::default(),
             journal: Journal::default(),
             rpc_by_process: !settings.filter.pids.is_empty(),
         };

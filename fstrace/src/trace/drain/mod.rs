@@ -16,4 +16,4 @@ pub use missed_returns::MissedReturns;
 pub use node::NodeState;
 pub use retried::take_left_faults;
 pub use running::{RunningCallReader, RunningCalls};
-pub use targets::TargetNames;
+pub use targets::ProbedTargets;

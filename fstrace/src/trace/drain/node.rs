@@ -4,7 +4,7 @@
 use fstrace_common::count::{Call, NO_TARGET};
 use fstrace_common::identity::mount;
 
-use super::TargetNames;
+use super::ProbedTargets;
 use super::path::{DentryNames, FilePath};
 use crate::kernel::Maps;
 use crate::model::{Filter, Layer, MountId, Op, OwnerId, Text};
@@ -22,7 +22,7 @@ pub struct NodeState {
     pub mounts: Mounts,
     pub owners: Owners,
     pub daemons: Daemons,
-    pub targets: TargetNames,
+    pub targets: ProbedTargets,
     pub journal: Journal,
     /// Requests to servers are kept by process, and not only by job.
     pub rpc_by_process: bool,

@@ -13,9 +13,9 @@ use crate::trace::probes::table::ServerNames;
 const CROWDED: usize = 4096;
 
 #[derive(Default)]
-pub struct TargetNames(HashMap<u32, Text>);
+pub struct ProbedTargets(HashMap<u32, Text>);
 
-impl TargetNames {
+impl ProbedTargets {
     pub fn get(&mut self, hash: u32, maps: &Maps) -> Option<Text> {
         if let Entry::Vacant(place) = self.0.entry(hash) {
             let name = maps.targets.get(&hash)?;
@@ -57,7 +57,7 @@ mod tests {
     #[test]
     fn only_the_names_of_mounts_that_are_gone_make_room() {
         let name = |mount: u32| (mount, format!("a-OST0000-osc-{mount:x}").into());
-        let mut names = TargetNames((1..=CROWDED as u32).map(name).collect());
+        let mut names = ProbedTargets((1..=CROWDED as u32).map(name).collect());
         names.0.insert(0, "home-client-2".into());
         assert_eq!(
             names

@@ -11,7 +11,8 @@ use super::Attached;
 use super::attacher::{Attacher, Programs};
 use super::describe::{describe, describe_slow_path};
 use super::table::{
-    DIRECTORY_LOCK, Function, KernelSlowPath, PENDING_LOOKUP, ProbeTable, Protocol, RequestPoint,
+    DIRECTORY_LOCK, Function, KernelProtocol, KernelSlowPath, PENDING_LOOKUP, ProbeTable,
+    RequestPoint,
 };
 use crate::kernel::{Link, ModuleLoad, ProgramName, ProgramSpec, Words};
 use crate::model::{FileSystem, Layer, Mechanism, Op, ProbeStatus};
@@ -163,7 +164,7 @@ impl ProbeSet {
     /// All of a protocol's points or none, since a request that only begins would never end.
     fn attach_protocol(
         &mut self,
-        protocol: &Protocol,
+        protocol: &KernelProtocol,
         probe: Probe,
         attacher: &mut Attacher,
     ) -> Result<Mechanism> {

@@ -12,7 +12,7 @@ pub struct ProbeTable {
     pub module: &'static str,
     pub functions: &'static [Function],
     pub slow_paths: &'static [KernelSlowPath],
-    pub protocols: &'static [Protocol],
+    pub protocols: &'static [KernelProtocol],
 }
 
 /// A function whose calls are timed.
@@ -194,7 +194,7 @@ pub const PENDING_LOOKUP: KernelSlowPath = KernelSlowPath {
 };
 
 /// A kernel client's requests to one kind of server.
-pub struct Protocol {
+pub struct KernelProtocol {
     /// The name of a request, by its number on the wire.
     pub request_name: fn(u16) -> Option<&'static str>,
     pub servers: ServerNames,

@@ -6,7 +6,7 @@ use fstrace_common::request::RequestLayout;
 use crate::fs::ceph::requests;
 use crate::kernel::Btf;
 use crate::trace::probes::table::{
-    ATOMIC_OPEN, ProbeTable, Protocol, ProtocolLayout, RequestPoint, ServerNames, XATTR_SET,
+    ATOMIC_OPEN, KernelProtocol, ProbeTable, ProtocolLayout, RequestPoint, ServerNames, XATTR_SET,
     functions, method, point, revalidation, route, wait,
 };
 
@@ -60,7 +60,7 @@ pub const TABLE: ProbeTable = ProbeTable {
 };
 
 /// A request ends at its first reply, as in the client's own metrics, and not at the commit.
-const MDS: Protocol = Protocol {
+const MDS: KernelProtocol = KernelProtocol {
     request_name: requests::mds_name,
     servers: ServerNames::Numbered("mds."),
     module: "ceph",
@@ -73,7 +73,7 @@ const MDS: Protocol = Protocol {
     layout: mds_layout,
 };
 
-const OSD: Protocol = Protocol {
+const OSD: KernelProtocol = KernelProtocol {
     request_name: requests::osd_name,
     servers: ServerNames::Numbered("osd."),
     module: "libceph",

@@ -9,8 +9,8 @@ use super::device::LustreDevice;
 use crate::fs::lustre::requests;
 use crate::kernel::Btf;
 use crate::trace::probes::table::{
-    ATOMIC_OPEN, ProbeTable, Protocol, ProtocolLayout, ServerNames, XATTR_SET, functions, method,
-    point, revalidation, route, wait,
+    ATOMIC_OPEN, KernelProtocol, ProbeTable, ProtocolLayout, ServerNames, XATTR_SET, functions,
+    method, point, revalidation, route, wait,
 };
 
 #[rustfmt::skip]
@@ -70,7 +70,7 @@ pub const TABLE: ProbeTable = ProbeTable {
     protocols: &[RPC],
 };
 
-const RPC: Protocol = Protocol {
+const RPC: KernelProtocol = KernelProtocol {
     request_name: requests::name,
     servers: ServerNames::ByDevice(|name| {
         LustreDevice::parse(name).map(|it| (it.target, it.superblock))
