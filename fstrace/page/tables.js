@@ -42,9 +42,9 @@ function compareRows(one, other, at) {
 function cellElement(cell, value, heading) {
   const made = element("td", typeof cell === "string" ? "name" : "figure", textOf(cell) || "-");
   if (heading === "ERRORS" && value > 0) made.classList.add("bad");
-  if (heading === "SHARE" && value >= 0) {
+  if (heading === "SHARE" && typeof cell !== "string" && cell[1] !== null) {
     made.classList.add("share");
-    made.style.setProperty("--share", `${100 * value}%`);
+    made.style.setProperty("--share", `${cell[1]}%`);
   }
   return made;
 }

@@ -51,7 +51,7 @@ struct PageRow {
 #[serde(untagged)]
 enum PageCell {
     Name(String),
-    // SHIM: the page no longer reads this rounded amount.
+    // SHIM: the page reads this rounded amount only for the bars of shares.
     Figure(String, Option<f32>),
 }
 
