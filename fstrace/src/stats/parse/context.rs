@@ -12,16 +12,16 @@ use crate::model::{Subject, Text};
 use crate::stats::ParseSettings;
 use crate::stats::collection::{Collection, Giver};
 
-/// A text keeps so many remarks on its parts without counters.
+/// A text keeps at most this many remarks on its parts without counters.
 const MOST_REMARKS: usize = 1000;
 
-/// Real subjects have up to 200. They are searched one by one, so many more would take long.
+/// Real subjects have up to 200 counters. The search is linear, so many more would take long.
 const MOST_COUNTERS: usize = 2000;
 
 /// Where a text came from.
 #[derive(Clone, Debug, Default)]
 pub struct TextOrigin {
-    /// As messages call it.
+    /// The text's name in messages.
     pub name: String,
     /// The kernel's files do not name their target; their path does.
     pub path: PathBuf,
@@ -35,7 +35,7 @@ impl TextOrigin {
 }
 
 /// Where some lines came from: their text's origin, and what the labels on them add to that.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct LineOrigin {
     pub path: PathBuf,
     pub input: Input,
@@ -64,23 +64,23 @@ pub struct ParseContext<'a> {
     pub settings: &'a ParseSettings,
     /// The text's name in messages.
     pub name: &'a str,
-    /// Of the line at hand.
+    /// Where the line at hand came from.
     pub place: Rc<LineOrigin>,
-    /// Its number, from 1.
+    /// The number of the line at hand, from 1.
     pub line: u64,
     /// The major release of its file system that the text last named.
     pub release: Option<u32>,
     /// What to make of the text, in case it gives no counters.
     pub verdict: Option<ParseOutcome>,
-    /// Warnings of its parts without counters, in case others give some.
+    /// Warnings about parts without counters, shown only if other parts give some.
     pub remarks: Vec<String>,
     /// How often counters were found, even if a filter left them out.
     pub finds: u64,
-    /// How many hosts and tasks it has.
-    pub speakers: usize,
-    /// Of all the documents that have begun and not ended.
+    /// How many hosts and tasks the text has.
+    pub senders: usize,
+    /// The size of all the documents that have begun and not ended.
     pub document_bytes: usize,
-    /// The limit that it is past, which ends the reading.
+    /// The limit that the text went past, which ends the reading.
     pub excess: Option<String>,
 }
 
@@ -100,7 +100,7 @@ impl<'a> ParseContext<'a> {
             verdict: None,
             remarks: Vec::new(),
             finds: 0,
-            speakers: 0,
+            senders: 0,
             document_bytes: 0,
             excess: None,
         }
@@ -137,10 +137,15 @@ impl<'a> ParseContext<'a> {
         self.out.warn(format!("{}: {text}", self.name));
     }
 
-    pub fn warn_of_line(&mut self, line: u64, text: impl Display) {
+    pub fn warn_at(&mut self, line: u64, text: impl Display) {
         self.out.warn(format!("{}:{line}: {text}", self.name));
     }
 
+    pub fn leave_out_line(&mut self, line: u64, cause: impl Display) {
+        self.warn_at(line, format_args!("{cause}; the line is left out"));
+    }
+
+    /// Gives the reason to show if the whole text yields no counters.
     pub fn explain_emptiness(&mut self, reason: impl Into<String>) {
         self.verdict = Some(ParseOutcome::NoCounters(reason.into()));
     }
@@ -160,10 +165,11 @@ impl<'a> ParseContext<'a> {
 
     /// The rest of a document is lost from `line` on.
     pub fn give_up(&mut self, line: u64, cause: impl Display) {
-        self.warn_of_line(line, &cause);
+        self.warn_at(line, &cause);
         self.verdict = Some(ParseOutcome::Damaged(format!("line {line}: {cause}")));
     }
 
+    /// Ends the reading of the text, which went past `limit`.
     pub fn exceed(&mut self, limit: impl Display) {
         (self.excess).get_or_insert_with(|| format!("line {}: {limit}", self.line));
     }

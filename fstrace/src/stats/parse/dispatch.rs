@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::{ParseContext, TextOrigin, labelled::LabelSplitter, lines};
 use crate::stats::{ParseSettings, collection::Collection};
 
-/// A text that shows no known format within so many lines has none.
+/// A text that shows no known format within this many lines has none.
 const LONGEST_PREAMBLE: u64 = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,13 +1,15 @@
 //! The text of a JSON or XML document, which is parsed once it is whole.
 
+use bytes::BytesMut;
+
 use super::ParseContext;
 
-/// For all the documents that are open at once, without their indentation.
+/// The limit for all the documents that are open at once, without their indentation.
 const MOST_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
 pub struct DocumentText {
-    pub text: Vec<u8>,
+    pub text: BytesMut,
     pub first_line: u64,
     /// The last line's number. Other hosts' lines may stand between two of its own.
     last_line: u64,
@@ -26,9 +28,8 @@ impl DocumentText {
         let before = self.text.len();
         if self.text.is_empty() {
             (self.first_line, self.lines) = (cx.line, 0);
-            self.jumps.clear();
         } else if cx.line != self.last_line {
-            self.text.push(b'\n');
+            self.text.extend_from_slice(b"\n");
             self.lines += 1;
             if cx.line != self.last_line + 1 {
                 self.jumps.push((self.lines, cx.line));
@@ -52,9 +53,13 @@ impl DocumentText {
         number + (index - from)
     }
 
-    /// Leaves it empty, for the next document.
+    /// Takes the text so far. Once that is dropped, the next document reuses its memory.
     pub fn take(&mut self, cx: &mut ParseContext) -> Self {
         cx.document_bytes -= self.text.len();
-        std::mem::take(self)
+        Self {
+            text: self.text.split(),
+            jumps: std::mem::take(&mut self.jumps),
+            ..*self
+        }
     }
 }

@@ -4,6 +4,7 @@
 //! `dispatch` cuts a text into lines, `labelled` sorts them by the host or file that a tool marked
 //! them with, and a `stream` hands each one's lines to the parser of their format.
 
+mod build;
 mod context;
 mod dispatch;
 mod document;

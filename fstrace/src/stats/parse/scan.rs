@@ -1,6 +1,10 @@
-//! Words and numbers in bytes that need not be UTF-8.
+//! Finds words, numbers and times in bytes that need not be UTF-8, and walks JSON values.
+
+use serde_json::Value;
 
 use crate::model::{Number, Text};
+
+pub const SECOND_NS: u64 = 1_000_000_000;
 
 pub fn words(line: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     line.split(u8::is_ascii_whitespace)
@@ -30,8 +34,9 @@ pub fn text(bytes: &[u8]) -> Text {
     }
 }
 
-/// Whether it could be the name of a counter.
-pub fn is_name(word: &[u8]) -> bool {
+/// Whether `word` could be the name of a counter.
+pub fn is_name(word: impl AsRef<[u8]>) -> bool {
+    let word = word.as_ref();
     let fits = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.()/".contains(byte);
     !word.is_empty() && word.iter().all(fits)
 }
@@ -46,8 +51,14 @@ pub fn whole(digits: &[u8]) -> Option<u64> {
     })
 }
 
-pub fn real(word: &[u8]) -> Option<f64> {
-    let number: f64 = str::from_utf8(word).ok()?.parse().ok()?;
+/// The numbers of a line that consists of exactly `N`.
+pub fn wholes<const N: usize>(line: &[u8]) -> Option<[u64; N]> {
+    let numbers: Option<Vec<_>> = words(line).take(N + 1).map(whole).collect();
+    numbers?.try_into().ok()
+}
+
+pub fn real(word: impl AsRef<[u8]>) -> Option<f64> {
+    let number: f64 = str::from_utf8(word.as_ref()).ok()?.parse().ok()?;
     number.is_finite().then_some(number)
 }
 
@@ -67,16 +78,30 @@ pub fn without_position(error: &serde_json::Error) -> String {
 pub fn seconds_as_ns(word: &[u8]) -> Option<u64> {
     let (seconds, decimals) = split_at(word, b'.').unwrap_or((word, b"0"));
     let scale = 10u64.pow(9u32.checked_sub(decimals.len().try_into().ok()?)?);
-    let ns = whole(seconds)?.checked_mul(1_000_000_000)?;
+    let ns = whole(seconds)?.checked_mul(SECOND_NS)?;
     ns.checked_add(whole(decimals)? * scale)
 }
 
-/// Whether it is a rule of dashes or equals signs.
+pub fn since_epoch_ns(time: jiff::Timestamp) -> Option<u64> {
+    time.as_nanosecond().try_into().ok()
+}
+
+/// The fields of a JSON object. Any other value has none.
+pub fn fields(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    (object.as_object().into_iter().flatten()).map(|(name, value)| (name.as_str(), value))
+}
+
+/// The items of a JSON array. Any other value has none.
+pub fn items(array: &Value) -> &[Value] {
+    array.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Whether the line is a rule of dashes or equals signs.
 pub fn is_rule(line: &[u8]) -> bool {
     line.iter().all(|byte| b"-= \t".contains(byte))
 }
 
-/// Whether it looks like a shell's prompt, as in a saved session.
+/// Whether the line looks like a shell's prompt, as in a saved session.
 pub fn is_prompt(line: &[u8]) -> bool {
     let mut first_words = words(line).take(3);
     first_words.any(|word| word.ends_with(b"$") || word.ends_with(b"#"))

@@ -7,7 +7,7 @@ use super::json::{self, JsonParser};
 use super::near_miss::{self, NearMissParser};
 use super::{LineFormat, LineParser, ParseContext, ParseSettings, scan};
 
-/// So many lines above a format's first are kept for its parser, as they may hold a date or a name.
+/// This many lines above a format's first are kept for its parser, as they may hold a date or a name.
 const TITLE_LINES: usize = 4;
 const LONGEST_TITLE: usize = 200;
 
@@ -101,13 +101,13 @@ impl LineStream {
             None if is_decoration(line, cx.settings) => self.keep_title(line, cx),
             None => {
                 parser.note_damage();
-                cx.warn_of_line(cx.line, format_args!("{damage}; the line is left out"));
+                cx.leave_out_line(cx.line, damage);
             }
         }
     }
 
     fn pass_over(&mut self, line: &[u8], cx: &mut ParseContext) {
-        if !self.has_strays && is_like_counters(line, cx.settings) {
+        if !self.has_strays && looks_like_counters(line, cx.settings) {
             self.has_strays = true;
             let text = "figures with no heading above them are left out, as where a file's top \
                         is cut off";
@@ -153,19 +153,19 @@ impl LineStream {
     }
 }
 
-/// Whether it is what a session or a script puts between outputs, and holds no counters.
+/// Whether `line` is what a session or a script puts between outputs, and holds no counters.
 pub fn is_decoration(line: &[u8], settings: &ParseSettings) -> bool {
     let is_log_line = |line: &[u8]| {
         let time = scan::words(line).next().map(scan::text);
         time.is_some_and(|time| time.parse::<jiff::Timestamp>().is_ok())
     };
-    ((scan::is_prompt(line) || is_log_line(line)) && !is_like_counters(line, settings))
+    ((scan::is_prompt(line) || is_log_line(line)) && !looks_like_counters(line, settings))
         || scan::is_rule(line)
         || settings.release_in(line).is_some()
         || (line.contains(&b':') && settings.formats.iter().any(|fs| (fs.is_date)(line)))
 }
 
-fn is_like_counters(line: &[u8], settings: &ParseSettings) -> bool {
+fn looks_like_counters(line: &[u8], settings: &ParseSettings) -> bool {
     let is_command = scan::starts_with_any(line, &["[", "$", "#"]);
     let mut numbers = scan::words(line).filter(|word| scan::real(word).is_some());
     let mut marks = settings.all(|fs| fs.counter_marks);

@@ -4,12 +4,12 @@
 
 use serde_json::Value;
 
-use super::{CephFilter, hit_rate, perf_dump};
+use super::{CephFilter, hit_rate, io_sizes, latency, perf_dump};
 use crate::counters::{Block, source};
-use crate::model::Counter;
-use crate::stats::parse::{ParseContext, scan};
+use crate::model::{Counter, Labels};
+use crate::stats::parse::{ParseContext, scan, scan::SECOND_NS};
 
-/// The file system's name follows.
+/// How the name of a group of clients begins. The file system's name follows.
 const CLIENTS: &str = "mds_client_metrics-";
 const GAUGES: [&str; 4] = [
     "opened_files",
@@ -18,11 +18,10 @@ const GAUGES: [&str; 4] = [
     "total_inodes",
 ];
 const MILLISECOND_NS: u64 = 1_000_000;
-const SECOND_NS: u64 = 1_000_000_000;
 
 pub fn is(document: &Value) -> bool {
-    let mut groups = document.as_object().into_iter().flatten();
-    groups.any(|(name, items)| name.starts_with("mds") && items[0]["counters"].is_object())
+    scan::fields(document)
+        .any(|(name, items)| name.starts_with("mds") && items[0]["counters"].is_object())
 }
 
 pub fn parse(document: &Value, cx: &mut ParseContext) {
@@ -31,9 +30,9 @@ pub fn parse(document: &Value, cx: &mut ParseContext) {
     if mds.is_object() || server.is_object() {
         perf_dump::parse(mds, server, cx);
     }
-    let groups = document.as_object().into_iter().flatten();
+    let groups = scan::fields(document);
     for (fs, clients) in groups.filter_map(|(name, it)| Some((name.strip_prefix(CLIENTS)?, it))) {
-        for client in clients.as_array().into_iter().flatten() {
+        for client in scan::items(clients) {
             add_client(fs, client, cx);
         }
     }
@@ -45,19 +44,17 @@ fn add_client(fs: &str, client: &Value, cx: &mut ParseContext) {
             "a client of {fs} has no name, and is left out"
         ));
     };
+    // A client has counters of its own for each rank.
+    let rank = client["labels"]["rank"].as_str();
     let mut block = Block::default();
     block.subject.source = source::CEPH_COUNTER_DUMP.into();
     block.subject.target = Some(name.into());
-    block.subject.labels.set("fs", fs);
-    // A client has counters of its own for each rank.
-    if let Some(rank) = client["labels"]["rank"].as_str() {
-        block.subject.labels.set("rank", rank);
-    }
+    block.subject.labels = Labels::known([("fs", Some(fs)), ("rank", rank)]);
     if !CephFilter::of(cx.settings).admits(Some(name), &block.subject.labels) {
         return cx.finds += 1;
     }
     let figures = &client["counters"];
-    let values = figures.as_object().into_iter().flatten();
+    let values = scan::fields(figures);
     for (figure, _) in values.filter(|(_, it)| !it.as_f64().is_some_and(|it| it >= 0.0)) {
         block.partial = true;
         cx.warn(format_args!(
@@ -82,19 +79,12 @@ fn counters(figures: &Value) -> Vec<Counter> {
         let Some(count) = whole(&format!("total_{kind}_ops")) else {
             continue;
         };
-        let mut latency = Counter {
-            count: Some(count),
-            ..Counter::new(&format!("{kind}_latency"), Some(Counter::NS))
-        };
+        let mut latency = latency(kind, Some(count), None);
         if let Some(mean) = MeanLatency::of(&figures[format!("avg_{kind}_latency")]) {
             latency.set_mean(mean.ns as f64, mean.step_ns as f64);
         }
-        counters.push(latency);
-        counters.push(Counter {
-            count: Some(count),
-            sum: whole(&format!("total_{kind}_size")),
-            ..Counter::new(&format!("{kind}_io_sizes"), Some(Counter::BYTES))
-        });
+        let bytes = whole(&format!("total_{kind}_size"));
+        counters.extend([latency, io_sizes(kind, Some(count), bytes)]);
     }
     let name = "avg_metadata_latency";
     let mean = MeanLatency::of(&figures[name]);
@@ -106,7 +96,7 @@ fn counters(figures: &Value) -> Vec<Counter> {
 
 struct MeanLatency {
     ns: u64,
-    /// What it was rounded to.
+    /// The step to which the mean was rounded.
     step_ns: u64,
 }
 

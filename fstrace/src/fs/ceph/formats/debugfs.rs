@@ -7,9 +7,9 @@
 
 use std::path::Path;
 
-use super::{CephFilter, hit_rate};
+use super::{CephFilter, hit_rate, io_sizes, latency};
 use crate::counters::{Block, source};
-use crate::model::Counter;
+use crate::model::{Counter, Labels};
 use crate::stats::parse::{LineError, LineParser, ParseContext, scan};
 
 const MICROSECOND_NS: u64 = 1_000;
@@ -87,16 +87,11 @@ impl DebugfsClient {
                 self.id = Some(scan::whole(words.next()?.strip_prefix(b"client.")?)?);
                 let address = scan::text(words.next()?);
                 let address = address.split(')').next_back()?.rsplit_once(':')?.0;
-                self.block
-                    .details
-                    .set("address", address.trim_matches(['[', ']']));
+                let address = address.trim_matches(['[', ']']);
+                self.block.details.set("address", address);
             }
             b"blocklisted" | b"blacklisted" => {
-                self.put(Counter::gauge(
-                    "blocklisted",
-                    None,
-                    u64::from(value == b"true"),
-                ))?;
+                self.gauge("blocklisted", u64::from(value == b"true"))?
             }
             _ => return None,
         }
@@ -108,44 +103,31 @@ impl DebugfsClient {
         let figures = scan::words(figures).filter(|word| *word != b"/");
         let figures: Vec<_> = figures.map(scan::whole).collect::<Option<_>>()?;
         let name = name.split(|byte| *byte == b'/').next()?;
-        let name = scan::words(name)
-            .map(scan::text)
-            .collect::<Vec<_>>()
-            .join("_");
-        if !scan::is_name(name.as_bytes()) {
+        let name = Vec::from_iter(scan::words(name).map(scan::text)).join("_");
+        if !scan::is_name(&name) {
             return None;
         }
         match (table, &figures[..]) {
             (MetricsTable::Files, &[number] | &[number, _]) => {
-                self.put(Counter::gauge(
-                    &name.replace("i_caps", "icaps"),
-                    None,
-                    number,
-                ))?;
+                self.gauge(&name.replace("i_caps", "icaps"), number)?;
                 // Every row ends with this same number.
                 if let Some(&total) = figures.get(1) {
                     self.block.counters.retain(|it| it.name != "total_inodes");
-                    self.put(Counter::gauge("total_inodes", None, total))?;
+                    self.gauge("total_inodes", total)?;
                 }
             }
             // The kernel's deviation overflows after a stall of a few seconds, so it is not kept.
             (MetricsTable::Latency, &[count, mean, min, max, _]) => {
                 let ns = |us: u64| us.checked_mul(MICROSECOND_NS).filter(|_| count > 0);
-                let mut counter = Counter {
-                    count: Some(count),
-                    min: ns(min),
-                    max: ns(max),
-                    ..Counter::new(&format!("{name}_latency"), Some(Counter::NS))
-                };
+                let mut counter = latency(&name, Some(count), None);
+                (counter.min, counter.max) = (ns(min), ns(max));
                 counter.set_mean(mean as f64 * MICROSECOND_NS as f64, MICROSECOND_NS as f64);
                 self.put(counter)?;
             }
             (MetricsTable::Size, &[count, _, min, max, sum]) => self.put(Counter {
-                count: Some(count),
                 min: (count > 0).then_some(min),
                 max: (count > 0).then_some(max),
-                sum: Some(sum),
-                ..Counter::new(&format!("{name}_io_sizes"), Some(Counter::BYTES))
+                ..io_sizes(&name, Some(count), Some(sum))
             })?,
             (MetricsTable::Hits, &[total, misses, hits]) => {
                 let (rate, held) = match name.as_str() {
@@ -154,17 +136,20 @@ impl DebugfsClient {
                     _ => return None,
                 };
                 self.put(hit_rate(rate, hits, misses))?;
-                self.put(Counter::gauge(held, None, total))?;
+                self.gauge(held, total)?;
             }
             _ => return None,
         }
         Some(())
     }
 
-    /// A counter that it has already is of another client, whose heading was lost.
+    fn gauge(&mut self, name: &str, value: u64) -> Option<()> {
+        self.put(Counter::gauge(name, None, value))
+    }
+
+    /// A counter that comes again belongs to another client, whose heading was lost.
     fn put(&mut self, counter: Counter) -> Option<()> {
-        let is_new = self.block.counter(&counter.name).is_none();
-        is_new.then(|| self.block.counters.push(counter))
+        self.block.push_new(counter).then_some(())
     }
 }
 
@@ -203,12 +188,8 @@ impl LineParser for DebugfsParser {
     }
 
     fn finish(self: Box<Self>, cx: &mut ParseContext) {
-        let clients = self.clients.len();
-        if self
-            .counts
-            .iter()
-            .any(|count| ![0, clients].contains(count))
-        {
+        let none_or_all = [0, self.clients.len()];
+        if !self.counts.iter().all(|count| none_or_all.contains(count)) {
             cx.warn(
                 "some of its Ceph clients lack a table, so those of the others may be mixed up; \
                  save each client's with `grep -H ''`, which names the files",
@@ -218,16 +199,15 @@ impl LineParser for DebugfsParser {
         let folder = client_of(&place.path);
         for DebugfsClient { mut block, id } in self.clients {
             let id = id.or(folder.map(|(_, id)| id));
-            let wanted = &CephFilter::of(cx.settings).clients;
-            if !wanted.is_empty() && id.is_some_and(|id| !wanted.contains(&id)) {
+            block.subject = cx.subject(source::CEPH_DEBUGFS);
+            block.subject.target = id.map(|id| format!("client.{id}").into());
+            block.subject.labels = Labels::known([("fsid", folder.map(|(fsid, _)| fsid))]);
+            if !CephFilter::of(cx.settings)
+                .admits(block.subject.target.as_deref(), &Labels::default())
+            {
                 cx.explain_emptiness("--client-id names another client");
                 cx.finds += 1;
                 continue;
-            }
-            block.subject = cx.subject(source::CEPH_DEBUGFS);
-            block.subject.target = id.map(|id| format!("client.{id}").into());
-            if let Some((fsid, _)) = folder {
-                block.subject.labels.set("fsid", fsid);
             }
             cx.add(block);
         }

@@ -32,14 +32,25 @@ impl CephFilter {
 
     /// Whether `client.N` with these labels passes, as far as they tell.
     pub fn admits(&self, client: Option<&str>, labels: &Labels) -> bool {
-        fn admits<T: FromStr + PartialEq>(wanted: &[T], own: Option<&str>) -> bool {
+        !self.verdicts(client, labels).contains(&Some(false))
+    }
+
+    /// The same, but what the labels do not tell counts against the client.
+    pub fn surely_admits(&self, client: Option<&str>, labels: &Labels) -> bool {
+        self.verdicts(client, labels) == [Some(true); 3]
+    }
+
+    /// Whether the client passes each list. `None` where its value is not known.
+    fn verdicts(&self, client: Option<&str>, labels: &Labels) -> [Option<bool>; 3] {
+        fn verdict<T: FromStr + PartialEq>(wanted: &[T], own: Option<&str>) -> Option<bool> {
             let is_wanted = |own: &str| own.parse().is_ok_and(|own| wanted.contains(&own));
-            wanted.is_empty() || own.is_none_or(|own| own.split(',').any(is_wanted))
+            Some(wanted.is_empty() || own?.split(',').any(is_wanted))
         }
-        admits(
-            &self.clients,
-            client.and_then(|name| name.strip_prefix("client.")),
-        ) && admits(&self.ranks, labels.get("ranks").or(labels.get("rank")))
-            && admits(&self.addresses, labels.get("address"))
+        let id = client.and_then(|name| name.strip_prefix("client."));
+        [
+            verdict(&self.clients, id),
+            verdict(&self.ranks, labels.get("ranks").or(labels.get("rank"))),
+            verdict(&self.addresses, labels.get("address")),
+        ]
     }
 }

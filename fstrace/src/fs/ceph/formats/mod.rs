@@ -73,10 +73,15 @@ fn why_no_counters(tree: &Value) -> Option<&'static str> {
     })
 }
 
+/// The number and the bytes of a client's reads or writes.
+fn io_sizes(kind: &str, count: Option<u64>, sum: Option<u64>) -> Counter {
+    Counter::summed(&format!("{kind}_io_sizes"), Counter::BYTES, count, sum)
+}
+
+fn latency(kind: &str, count: Option<u64>, sum: Option<u64>) -> Counter {
+    Counter::summed(&format!("{kind}_latency"), Counter::NS, count, sum)
+}
+
 fn hit_rate(name: &str, hits: u64, misses: u64) -> Counter {
-    Counter {
-        count: hits.checked_add(misses),
-        sum: Some(hits),
-        ..Counter::new(name, Some(Counter::RATIO))
-    }
+    Counter::summed(name, Counter::RATIO, hits.checked_add(misses), Some(hits))
 }

@@ -14,16 +14,9 @@ pub fn is(document: &Value) -> bool {
 pub fn parse(mds: &Value, server: &Value, cx: &mut ParseContext) {
     let mut block = Block::new(cx.subject(source::CEPH_PERF_DUMP));
     block.subject.target.clone_from(&cx.place.daemon);
-    let requests = server.as_object().into_iter().flatten();
-    let requests =
-        requests.filter(|(name, _)| name.starts_with("req_") && name.ends_with("_latency"));
-    let reply = mds
-        .get("reply_latency")
-        .map(|figures| ("reply_latency", figures));
-    for (name, figures) in reply
-        .into_iter()
-        .chain(requests.map(|(n, f)| (n.as_str(), f)))
-    {
+    let is_request = |name: &str| name.starts_with("req_") && name.ends_with("_latency");
+    let reply = scan::fields(mds).filter(|(name, _)| *name == "reply_latency");
+    for (name, figures) in reply.chain(scan::fields(server).filter(|it| is_request(it.0))) {
         let count = figures["avgcount"].as_u64();
         if count.is_none() {
             block.partial = true;
@@ -33,11 +26,8 @@ pub fn parse(mds: &Value, server: &Value, cx: &mut ParseContext) {
             if sum.is_none() {
                 cx.warn(format_args!("{name} has no sum, so its mean is unknown"));
             }
-            block.counters.push(Counter {
-                count,
-                sum,
-                ..Counter::new(name, Some(Counter::NS))
-            });
+            let counter = Counter::summed(name, Counter::NS, count, sum);
+            block.counters.push(counter);
         }
     }
     cx.add(block);

@@ -1,17 +1,13 @@
 //! `ceph fs perf stats`. Its metadata and its metrics need not list the same clients.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{CephFilter, hit_rate};
+use super::{CephFilter, hit_rate, latency};
 use crate::counters::{Block, source};
-use crate::model::{Counter, Subject};
-
-use crate::stats::parse::ParseContext;
+use crate::model::{Counter, Labels, Subject};
+use crate::stats::parse::{ParseContext, scan};
 
 pub fn is(document: &Value) -> bool {
     document["global_counters"].is_array()
@@ -28,11 +24,7 @@ pub fn parse(document: &Value, line: u64, cx: &mut ParseContext) {
     }
     let listed = |part: &str| clients(&document[part], version == Some(1));
     let (metadata, metrics) = (listed("client_metadata"), listed("global_metrics"));
-    for rank in document["metrics"]["delayed_ranks"]
-        .as_array()
-        .into_iter()
-        .flatten()
-    {
+    for rank in scan::items(&document["metrics"]["delayed_ranks"]) {
         cx.warn(format_args!(
             "MDS rank {rank} is delayed, so its clients' figures are stale"
         ));
@@ -45,49 +37,46 @@ pub fn parse(document: &Value, line: u64, cx: &mut ParseContext) {
     }
     cx.explain_emptiness("no client passes the filters");
     cx.finds += 1;
-    let names = document["global_counters"].as_array().into_iter().flatten();
-    let names: Vec<_> = names.map(Value::as_str).collect();
+    let names = scan::items(&document["global_counters"]);
     for key in keys {
         let client = PerfStatsClient {
             fs: key.0,
             name: key.1,
             metadata: metadata.get(key).copied().unwrap_or(&Value::Null),
             pairs: metrics.get(key).copied().unwrap_or(&Value::Null),
-            names: &names,
+            names,
             ranks: ranks_of(key.1, &document["metrics"]),
         };
-        if client.passes(CephFilter::of(cx.settings)) {
+        let block = client.block();
+        if CephFilter::of(cx.settings).surely_admits(Some(client.name), &block.details) {
             let is_pair = |pair: &Value| pair[0].is_u64() && pair[1].is_u64();
-            if !client.pairs.as_array().into_iter().flatten().all(is_pair) {
+            if !scan::items(client.pairs).iter().all(is_pair) {
                 cx.warn(format_args!(
                     "some of {}'s figures are not whole numbers, and are unknown",
                     client.name
                 ));
             }
-            cx.add(client.block());
+            cx.add(block);
         }
     }
 }
 
 /// By file system and client. Version 1 has no level for the file system.
 fn clients(part: &Value, is_flat: bool) -> BTreeMap<(Option<&str>, &str), &Value> {
-    fn entries(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
-        let entries = value.as_object().into_iter().flatten();
-        entries.map(|(name, value)| (name.as_str(), value))
-    }
     if is_flat {
-        return entries(part)
+        return scan::fields(part)
             .map(|(name, value)| ((None, name), value))
             .collect();
     }
-    let of_fs = |(fs, clients)| entries(clients).map(move |(name, v)| ((Some(fs), name), v));
-    entries(part).flat_map(of_fs).collect()
+    let of_fs = |(fs, clients)| scan::fields(clients).map(move |(name, v)| ((Some(fs), name), v));
+    scan::fields(part).flat_map(of_fs).collect()
 }
 
-fn ranks_of(client: &str, metrics: &Value) -> Vec<u32> {
-    let ranks = metrics.as_object().into_iter().flatten();
-    let ranks = ranks.filter(|(_, clients)| clients.get(client).is_some());
-    (ranks.filter_map(|(name, _)| name.strip_prefix("mds.")?.parse().ok())).collect()
+/// The MDS ranks that list `client`, joined by commas.
+fn ranks_of(client: &str, metrics: &Value) -> String {
+    let ranks = scan::fields(metrics).filter(|(_, clients)| clients.get(client).is_some());
+    let ranks = ranks.filter_map(|(name, _)| name.strip_prefix("mds.")?.parse::<u32>().ok());
+    Vec::from_iter(ranks.map(|rank| rank.to_string())).join(",")
 }
 
 struct PerfStatsClient<'a> {
@@ -96,8 +85,8 @@ struct PerfStatsClient<'a> {
     metadata: &'a Value,
     /// In the order of `names`.
     pairs: &'a Value,
-    names: &'a [Option<&'a str>],
-    ranks: Vec<u32>,
+    names: &'a [Value],
+    ranks: String,
 }
 
 impl PerfStatsClient<'_> {
@@ -113,57 +102,31 @@ impl PerfStatsClient<'_> {
         Some(bare.next().unwrap_or(address).trim_matches(['[', ']']))
     }
 
-    fn passes(&self, filter: &CephFilter) -> bool {
-        fn admits<T: PartialEq>(wanted: &[T], own: &[T]) -> bool {
-            wanted.is_empty() || own.iter().any(|own| wanted.contains(own))
-        }
-        let id = self
-            .name
-            .strip_prefix("client.")
-            .and_then(|id| id.parse().ok());
-        let address = self.address().and_then(|text| text.parse::<IpAddr>().ok());
-        admits(&filter.ranks, &self.ranks)
-            && admits(&filter.clients, id.as_slice())
-            && admits(&filter.addresses, address.as_slice())
-    }
-
     fn block(&self) -> Block {
         let mut block = Block::new(Subject {
             source: source::CEPH_PERF_STATS.into(),
             host: self.text("hostname").map(Into::into),
             target: Some(self.name.into()),
-            labels: self.fs.map(|fs| ("fs", fs)).into_iter().collect(),
+            labels: Labels::known([("fs", self.fs)]),
             ..Subject::default()
         });
-        let ranks = self
-            .ranks
-            .iter()
-            .map(u32::to_string)
-            .collect::<Vec<_>>()
-            .join(",");
+
         let unconfirmed = self.pairs.is_array() && !self.metadata["valid_metrics"].is_array();
-        let details = [
+        block.details = Labels::known([
             ("address", self.address()),
             ("root", self.text("root")),
             ("mount_point", self.text("mount_point")),
             ("kernel", self.text("kernel_version")),
-            ("ranks", (!ranks.is_empty()).then_some(ranks.as_str())),
+            ("ranks", Some(&*self.ranks).filter(|it| !it.is_empty())),
             ("unconfirmed", unconfirmed.then_some("true")),
-        ];
-        let known = details
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value?)));
-        block.details = known.collect();
-        let names = self.names.iter().flatten();
+        ]);
+        let names = self.names.iter().filter_map(Value::as_str);
         for counter in names.filter_map(|name| self.counter(name)) {
-            if block.counter(&counter.name).is_none() {
-                block.counters.push(counter);
-            }
+            block.push_new(counter);
         }
         if let Some([_, total]) = self.pair("opened_inodes") {
-            block
-                .counters
-                .push(Counter::gauge("total_inodes", None, total));
+            let total = Counter::gauge("total_inodes", None, total);
+            block.counters.push(total);
         }
         block
     }
@@ -174,13 +137,13 @@ impl PerfStatsClient<'_> {
         if valid.is_some_and(|valid| !valid.iter().any(|listed| listed == name)) {
             return None;
         }
-        let pair = &self.pairs[self.names.iter().position(|n| *n == Some(name))?];
+        let pair = &self.pairs[self.names.iter().position(|it| it == name)?];
         Some([pair[0].as_u64()?, pair[1].as_u64()?])
     }
 
     fn duration(&self, name: &str) -> Option<u64> {
         let [seconds, ns] = self.pair(name)?;
-        seconds.checked_mul(1_000_000_000)?.checked_add(ns)
+        seconds.checked_mul(scan::SECOND_NS)?.checked_add(ns)
     }
 
     /// Only the deviation's pair tells how many metadata requests there were.
@@ -199,7 +162,7 @@ impl PerfStatsClient<'_> {
             .then(|| (squares as f64 / (count - 1) as f64).sqrt())
     }
 
-    /// `None` for a name that a later release added. One that the client lacks has no figures.
+    /// `None` for a name that a later release added. A counter that the client lacks has no figures.
     fn counter(&self, name: &str) -> Option<Counter> {
         let gauge = |unit, value: Option<u64>| Counter {
             value: value.map(Into::into),
@@ -215,29 +178,21 @@ impl PerfStatsClient<'_> {
                 "opened_files" | "pinned_icaps" | "opened_inodes" => {
                     Some(gauge(None, pair.map(|pair| pair[0])))
                 }
-                "read_io_sizes" | "write_io_sizes" => Some(Counter {
-                    count: pair.map(|pair| pair[0]),
-                    sum: pair.map(|pair| pair[1]),
-                    ..Counter::new(name, Some(Counter::BYTES))
-                }),
+                "read_io_sizes" | "write_io_sizes" => {
+                    let (count, sum) = pair.map(|[count, sum]| (count, sum)).unzip();
+                    Some(Counter::summed(name, Counter::BYTES, count, sum))
+                }
                 _ => None,
             };
         };
         let ns = Some(Counter::NS);
         Some(if let Some(kind) = kind.strip_prefix("avg_") {
-            gauge(
-                ns,
-                self.duration(name)
-                    .filter(|_| self.requests(kind) != Some(0)),
-            )
+            let has_requests = self.requests(kind) != Some(0);
+            gauge(ns, self.duration(name).filter(|_| has_requests))
         } else if let Some(kind) = kind.strip_prefix("stdev_") {
             gauge(ns, self.stdev(kind).map(|stdev| stdev.round() as u64))
         } else {
-            let mut counter = Counter {
-                count: pair.and(self.requests(kind)),
-                sum: self.duration(name),
-                ..Counter::new(name, ns)
-            };
+            let mut counter = latency(kind, pair.and(self.requests(kind)), self.duration(name));
             if let Some(stdev) = self.stdev(kind) {
                 counter.set_stdev(stdev);
             }

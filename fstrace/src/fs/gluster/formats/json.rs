@@ -4,11 +4,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{BYTES_READ, BYTES_WRITTEN, CallCount, Fop, TimeUnit, bytes};
+use super::blocks::{self, BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit, bytes};
 use crate::counters::{Block, source};
 use crate::model::{Counter, Window};
-use crate::stats::parse::DocumentText;
-use crate::stats::parse::{ParseContext, scan};
+
+use crate::stats::parse::{DocumentText, ParseContext, scan};
 use crate::units;
 
 fn is_dump(text: &[u8]) -> bool {
@@ -44,11 +44,11 @@ pub fn read(document: &DocumentText, cx: &mut ParseContext) -> bool {
                 && add_pair(pair, &mut dumps).is_none()
                 && !scan::is_prompt(line.as_bytes())
             {
-                cx.warn_of_line(number, "expected a name and a number; the line is left out");
+                cx.leave_out_line(number, "expected a name and a number");
                 dumps.iter_mut().for_each(|dump| dump.partial = true);
             }
             if dumps.len() > 1 {
-                super::add(dumps.remove(0).block(cx), cx);
+                blocks::add(dumps.remove(0).block(cx), cx);
             }
         }
     }
@@ -56,9 +56,9 @@ pub fn read(document: &DocumentText, cx: &mut ParseContext) -> bool {
         if !text.ends_with('}') {
             dump.partial = true;
             let text = "the dump breaks off, so counters may be missing";
-            cx.warn_of_line(document.first_line, text);
+            cx.warn_at(document.first_line, text);
         }
-        super::add(dump.block(cx), cx);
+        blocks::add(dump.block(cx), cx);
     }
     true
 }
@@ -90,10 +90,10 @@ fn add_pair<'a>(pair: &'a str, dumps: &mut Vec<JsonDump<'a>>) -> Option<()> {
 
 impl JsonDump<'_> {
     fn real(&self, name: &str) -> Option<f64> {
-        scan::real(self.numbers.get(name)?.as_bytes())
+        scan::real(self.numbers.get(name)?)
     }
 
-    /// With how far off it may be: an interval gives rates, which are turned back into amounts.
+    /// An amount and how far off it may be. An interval gives rates, which are turned into amounts.
     fn amount(&self, name: &str) -> Option<(u64, u64)> {
         if !name.ends_with("per_sec") {
             let exact = self.numbers.get(name)?.parse().ok();
@@ -104,15 +104,31 @@ impl JsonDump<'_> {
     }
 
     /// A FOP with latencies was called, even if too rarely for its rate to show.
-    fn fop_count(&self, key: &str, is_timed: bool) -> Option<CallCount> {
-        match self.amount(key)? {
-            (0, 0) => None,
-            (0, _) => {
-                let most = (RATE_ERROR * self.real("sample_interval_sec")?).ceil() as u64;
-                is_timed.then_some(CallCount::AtMost(most.saturating_sub(1).max(1)))
-            }
-            (count, error) => Some(CallCount::About { count, error }),
+    fn calls(
+        &self,
+        name: &str,
+        key: &str,
+        is_timed: bool,
+        cx: &mut ParseContext,
+    ) -> Option<Counter> {
+        let (count, error) = self.amount(key)?;
+        if count > 0 {
+            return Some(estimated(name, count, error));
         }
+        if error == 0 || !is_timed {
+            return None;
+        }
+        let most = (RATE_ERROR * self.real("sample_interval_sec")?).ceil() as u64;
+        let most = most.saturating_sub(1).max(1);
+        cx.warn(format_args!(
+            "{} was called too rarely for its rate to show, {} at most, so its count and the \
+             shares of time are unknown",
+            name.to_ascii_uppercase(),
+            units::counted(most, "time")
+        ));
+        let mut counter = Counter::new(name, None);
+        counter.set_count_at_most(most);
+        Some(counter)
     }
 
     fn block(&self, cx: &mut ParseContext) -> Block {
@@ -128,11 +144,8 @@ impl JsonDump<'_> {
         if self.window == Window::Interval && seconds.is_none() {
             cx.warn("an interval lacks its length, so its rates give no counts and are left out");
         }
-        block.counters = self
-            .numbers
-            .keys()
-            .filter_map(|key| self.counter(key, cx))
-            .collect();
+        let keys = self.numbers.keys();
+        block.counters = keys.filter_map(|key| self.counter(key, cx)).collect();
         block
     }
 
@@ -149,8 +162,7 @@ impl JsonDump<'_> {
             let latency = |kind| self.real(&format!("fop.{name}.latency_{kind}_usec"));
             let mean = latency("ave").unwrap_or(0.0);
             let fop = Fop {
-                name,
-                count: self.fop_count(key, mean > 0.0)?,
+                calls: self.calls(name, key, mean > 0.0, cx)?,
                 mean,
                 min: latency("min"),
                 max: latency("max"),
@@ -160,14 +172,7 @@ impl JsonDump<'_> {
                     TimeUnit::OfRelease
                 },
             };
-            if let CallCount::AtMost(most) = fop.count {
-                cx.warn(format_args!(
-                    "{} was called too rarely for its rate to show, {} at most, so its count \
-                     and the shares of time are unknown",
-                    name.to_ascii_uppercase(),
-                    units::counted(most, "time")
-                ));
-            }
+
             return Some(fop.counter(cx));
         }
         let (amount, error) = self.amount(key)?;
@@ -179,15 +184,16 @@ impl JsonDump<'_> {
             "fds.open_count" => Some(Counter::gauge("open_fds", None, amount)),
             "fds.max_open_count" => Some(Counter::gauge("max_open_fds", None, amount)),
             name if name.starts_with("read_") || name.starts_with("write_") => {
-                (amount > 0).then(|| {
-                    CallCount::About {
-                        count: amount,
-                        error,
-                    }
-                    .counter(name)
-                })
+                (amount > 0).then(|| estimated(name, amount, error))
             }
             _ => None,
         }
+    }
+}
+
+fn estimated(name: &str, count: u64, count_error: u64) -> Counter {
+    Counter {
+        count_error,
+        ..Counter::counted(name, count)
     }
 }

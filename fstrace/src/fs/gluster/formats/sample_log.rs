@@ -18,6 +18,11 @@ const DATES: [&str; 5] = [
     "%a %d %b %H:%M:%S %Y",
 ];
 
+/// Whether `line` tells when samples were taken.
+pub fn is_date(line: &[u8]) -> bool {
+    SampleLog::default().line(line, || TimeZone::UTC)
+}
+
 #[derive(Default)]
 pub struct SampleLog {
     start_ns: Option<u64>,
@@ -31,9 +36,8 @@ pub struct SampleLog {
 impl SampleLog {
     /// Takes `line` if it tells a time.
     pub fn line(&mut self, line: &[u8], zone: impl Fn() -> TimeZone) -> bool {
-        let numbers: Option<Vec<_>> = scan::words(line).take(3).map(scan::whole).collect();
-        if let Some(&[seconds, _samples]) = numbers.as_deref() {
-            self.step_ns = seconds.checked_mul(1_000_000_000);
+        if let Some([seconds, _samples]) = scan::wholes(line) {
+            self.step_ns = seconds.checked_mul(scan::SECOND_NS);
         } else if let Ok(start) = DateTime::strptime(LOG_START, line) {
             self.start_ns = in_zone(start, zone());
         } else if let Some(date_ns) = date(line, zone) {
@@ -62,24 +66,20 @@ impl SampleLog {
                 block.time_ns = (self.start_ns.zip(self.step_ns))
                     .and_then(|(start, step)| start.checked_add(step.checked_mul(*samples)?));
             }
-            super::add(block, cx);
+            super::blocks::add(block, cx);
         }
     }
 }
 
 fn in_zone(time: DateTime, zone: TimeZone) -> Option<u64> {
-    zone.to_timestamp(time)
-        .ok()?
-        .as_nanosecond()
-        .try_into()
-        .ok()
+    scan::since_epoch_ns(zone.to_timestamp(time).ok()?)
 }
 
 /// Abbreviations of zones are ambiguous, so all but UTC stand for the zone that was given.
 fn date(line: &[u8], zone: impl Fn() -> TimeZone) -> Option<u64> {
     let line = str::from_utf8(line).ok()?;
     if let Ok(time) = line.parse::<Timestamp>() {
-        return time.as_nanosecond().try_into().ok();
+        return scan::since_epoch_ns(time);
     }
     let is_zone = |word: &&str| {
         let is_abbreviation = word.len() > 2 && word.bytes().all(|b| b.is_ascii_uppercase());

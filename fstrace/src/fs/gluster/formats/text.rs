@@ -1,11 +1,8 @@
 //! `volume profile`, `volume top`, a client's io-stats dump and its `.meta` profiles, as text.
 
-use jiff::tz::TimeZone;
-
-use super::{
-    BYTES_READ, BYTES_WRITTEN, CallCount, Fop, LOCKED, TimeUnit, block_size, brick_subject, bytes,
-    calls, explain_failure, sample_log::SampleLog, throughput, top_file, version_in,
-};
+use super::blocks::{self, BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit};
+use super::sample_log::{SampleLog, is_date};
+use super::{LOCKED, explain_failure, version_in};
 use crate::counters::{Block, source};
 use crate::model::{Counter, Text, Window};
 use crate::stats::parse::{LineError, LineParser, ParseContext, scan};
@@ -25,7 +22,7 @@ fn brick(line: &str) -> Option<&str> {
 }
 
 fn is_failure(line: &str) -> bool {
-    line.starts_with("Profile on Volume ") || LOCKED.iter().any(|start| line.starts_with(start))
+    line.starts_with("Profile on Volume ") || scan::starts_with_any(line.as_bytes(), &LOCKED)
 }
 
 /// The volume in a command that a saved session shows, such as `# gluster v profile gv0 info`.
@@ -33,11 +30,7 @@ fn volume_asked(line: &str) -> Option<&str> {
     let words = line.split_whitespace();
     let mut words = words.skip_while(|word| !word.ends_with("gluster"));
     words.find(|word| *word == "profile")?;
-    words.next().filter(|name| scan::is_name(name.as_bytes()))
-}
-
-pub fn is_date(line: &[u8]) -> bool {
-    SampleLog::default().line(line, || TimeZone::UTC)
+    words.next().filter(|name| scan::is_name(name))
 }
 
 /// `Cumulative Stats:` in a profile, or `=== Interval 3 stats ===` in a dump.
@@ -80,40 +73,27 @@ pub struct ProfileParser {
     list: FileList,
     /// Only `top open` shows what it lists, by a line on open descriptors.
     lists_opens: bool,
-    sample_log: SampleLog,
+    samples: SampleLog,
 }
 
 impl ProfileParser {
     fn close(&mut self) {
         if let Some(block) = self.block.take() {
-            self.sample_log.add(block);
+            self.samples.add(block);
         }
         self.list = FileList::None;
     }
 
-    fn open(&mut self, source: &str, window: Window, cx: &mut ParseContext) {
+    fn open(&mut self, source: &str, window: Window, cx: &mut ParseContext) -> &mut Block {
         self.close();
-        if source == source::GLUSTER_PROFILE && self.windows.contains(&window) {
-            self.brick = None;
+        let mut block = Block::new(cx.subject(source));
+        block.subject.window = Some(window);
+        if source == source::GLUSTER_PROFILE {
+            self.brick.take_if(|_| self.windows.contains(&window));
+            block = blocks::profile(self.brick.as_deref(), self.volume.as_deref(), window, cx);
         }
         self.windows.push(window);
-        let mut subject = cx.subject(source);
-        subject.window = Some(window);
-        if let Some(brick) = self
-            .brick
-            .as_ref()
-            .filter(|_| source == source::GLUSTER_PROFILE)
-        {
-            subject = brick_subject(source, brick, Some(window));
-        }
-        let block = self.block.insert(Block::new(subject));
-        if let Some(volume) = self
-            .volume
-            .as_ref()
-            .filter(|_| source == source::GLUSTER_PROFILE)
-        {
-            block.details.set("volume", volume);
-        }
+        self.block.insert(block)
     }
 
     /// Takes `line` if it begins something.
@@ -128,8 +108,8 @@ impl ProfileParser {
             self.open(source, window, cx);
         } else if let Some(name) = translator(line) {
             // Reading such a profile resets it.
-            self.open(source::GLUSTER_META, Window::Interval, cx);
-            self.block.get_or_insert_default().subject.target = Some(name.into());
+            let block = self.open(source::GLUSTER_META, Window::Interval, cx);
+            block.subject.target = Some(name.into());
         } else if is_failure(line) {
             explain_failure(line, cx.line, cx);
         } else if let Some(volume) = volume_asked(line) {
@@ -152,26 +132,17 @@ impl ProfileParser {
 
     /// `Current open fds: 0, Max open fds: 4, …`, which a dump spells with `fd's`.
     fn descriptors(&mut self, line: &str) -> Option<()> {
-        let mut numbers = line
-            .split([' ', ','])
-            .filter_map(|word| word.parse::<u64>().ok());
-        let gauges = [
-            Counter::gauge("open_fds", None, numbers.next()?),
-            Counter::gauge("max_open_fds", None, numbers.next()?),
-        ];
+        let mut numbers = line.split([' ', ',']).filter_map(|word| word.parse().ok());
+        let (now, most) = (numbers.next()?, numbers.next()?);
         if let Some(block) = &mut self.block {
-            gauges.iter().for_each(|gauge| block.add(gauge));
-            return Some(());
+            blocks::open_fds(now, most)
+                .iter()
+                .for_each(|gauge| block.add(gauge));
+        } else {
+            self.lists_opens = true;
+            let block = blocks::top_brick(self.brick.as_ref()?, now, most);
+            self.samples.add(block);
         }
-        self.lists_opens = true;
-        self.sample_log.add(Block {
-            counters: gauges.into(),
-            ..Block::new(brick_subject(
-                source::GLUSTER_TOP,
-                self.brick.as_ref()?,
-                None,
-            ))
-        });
         Some(())
     }
 
@@ -179,18 +150,15 @@ impl ProfileParser {
         let (number, rest) = line.split_once(char::is_whitespace)?;
         let mut file = rest.trim_start();
         let counter = if self.list == FileList::Throughput {
-            file = file
-                .rsplit_once(" 20")
-                .map_or(file, |(file, _date)| file.trim_end());
-            throughput(scan::real(number.as_bytes())?)?
+            let before_date = file.rsplit_once(" 20");
+            file = before_date.map_or(file, |(file, _)| file.trim_end());
+            blocks::throughput(scan::real(number)?)?
         } else {
-            calls(
-                if self.lists_opens { "open" } else { "calls" },
-                number.parse().ok()?,
-            )
+            let name = if self.lists_opens { "open" } else { "calls" };
+            Counter::counted(name, number.parse().ok()?)
         };
-        self.sample_log
-            .add(top_file(self.brick.as_ref()?, file, counter));
+        let block = blocks::top_file(self.brick.as_ref()?, file, counter);
+        self.samples.add(block);
         Some(())
     }
 
@@ -200,16 +168,12 @@ impl ProfileParser {
         let mut first = || values.next()?.parse::<u64>().ok();
         let direction = match label {
             "Duration" => {
-                block.length_ns = Some(first()?.checked_mul(1_000_000_000)?);
+                block.length_ns = Some(first()?.checked_mul(scan::SECOND_NS)?);
                 return Some(());
             }
-            "Data Read" | "BytesRead" | "Data Written" | "BytesWritten" => {
-                let name = if label.ends_with("Read") {
-                    BYTES_READ
-                } else {
-                    BYTES_WRITTEN
-                };
-                return self.put(bytes(name, first()?));
+            "Data Read" | "BytesRead" => return self.put(blocks::bytes(BYTES_READ, first()?)),
+            "Data Written" | "BytesWritten" => {
+                return self.put(blocks::bytes(BYTES_WRITTEN, first()?));
             }
             "Block Size" => {
                 self.sizes.clear();
@@ -221,58 +185,45 @@ impl ProfileParser {
             "No. of Writes" | "Write Count" => "write",
             _ => return None,
         };
-        let counts: Vec<u64> = values
-            .map(|count| count.parse().ok())
-            .collect::<Option<_>>()?;
-        if counts.len() != self.sizes.len() {
-            return None;
-        }
-        let columns = self.sizes.iter().zip(counts);
-        let counters = columns.filter_map(|(size, count)| block_size(direction, *size, count));
-        counters
-            .collect::<Vec<_>>()
-            .into_iter()
-            .try_for_each(|c| self.put(c))
+        let counts: Option<Vec<u64>> = values.map(|count| count.parse().ok()).collect();
+        let counts = counts.filter(|counts| counts.len() == self.sizes.len())?;
+        (self.sizes.clone().into_iter().zip(counts))
+            .filter_map(|(size, count)| blocks::block_size(direction, size, count))
+            .try_for_each(|counter| self.put(counter))
     }
 
     /// A counter that a block has already belongs to another, whose heading was lost.
     fn put(&mut self, counter: Counter) -> Option<()> {
-        let block = self.block.as_mut()?;
-        if block.counter(&counter.name).is_some() {
+        if !self.block.as_mut()?.push_new(counter) {
             self.close();
             return None;
         }
-        block.counters.push(counter);
         Some(())
     }
 
     fn fop(&mut self, line: &str, cx: &mut ParseContext) -> Option<()> {
         let words: Vec<_> = line.split_whitespace().take(10).collect();
-        let (name, count, [mean, min, max], unit) = match words[..] {
-            [_share, mean, unit, min, _, max, _, count, name] => {
-                let unit = match unit {
-                    "ns" => TimeUnit::Nanoseconds,
-                    "us" => TimeUnit::Microseconds,
-                    _ => return None,
-                };
-                (name, count, [mean, min, max], unit)
+        // A dump's label may be wrong, but that of `volume profile` is right.
+        let (name, count, [mean, min, max], label, unit_of_us) = match words[..] {
+            [_share, mean, label, min, _, max, _, count, name] => {
+                (name, count, [mean, min, max], label, TimeUnit::Microseconds)
             }
-            [name, count, mean, "ns", min, _, max, _] => {
-                (name, count, [mean, min, max], TimeUnit::Nanoseconds)
-            }
-            [name, count, mean, "us", min, _, max, _] => {
-                (name, count, [mean, min, max], TimeUnit::OfRelease)
+            [name, count, mean, label, min, _, max, _] => {
+                (name, count, [mean, min, max], label, TimeUnit::OfRelease)
             }
             _ => return None,
         };
-        let real = |word: &str| scan::real(word.as_bytes());
+        let name = Some(name).filter(|name| scan::is_name(name))?;
         let fop = Fop {
-            name: Some(name).filter(|name| scan::is_name(name.as_bytes()))?,
-            count: CallCount::Exact(count.parse().ok()?),
-            mean: real(mean)?,
-            min: Some(real(min)?),
-            max: Some(real(max)?),
-            unit,
+            calls: Counter::counted(name, count.parse().ok()?),
+            mean: scan::real(mean)?,
+            min: Some(scan::real(min)?),
+            max: Some(scan::real(max)?),
+            unit: match label {
+                "ns" => TimeUnit::Nanoseconds,
+                "us" => unit_of_us,
+                _ => return None,
+            },
         };
         self.put(fop.counter(cx))
     }
@@ -281,15 +232,13 @@ impl ProfileParser {
     /// `mean,count,total`.
     fn meta_fop(&mut self, key: &str, figures: &str) -> Option<()> {
         let field = |name: &str| {
-            let mut values = figures
-                .split_whitespace()
-                .filter_map(|f| f.strip_prefix(name));
-            scan::whole(values.next()?.as_bytes())
+            let mut words = figures.split_whitespace();
+            scan::whole(words.find_map(|word| word.strip_prefix(name))?.as_bytes())
         };
         let mut counter = Counter::new(key.rsplit_once(".latency.")?.1, Some(Counter::NS));
         if let [_mean, count, total] = figures.split(',').collect::<Vec<_>>()[..] {
             counter.count = Some(count.parse().ok()?);
-            counter.sum = Some(scan::rounded(scan::real(total.as_bytes())?)?);
+            counter.sum = Some(scan::rounded(scan::real(total)?)?);
         } else {
             counter.count = Some(field("CNT:")?);
             counter.sum = Some(field("TOTAL:")?);
@@ -329,7 +278,7 @@ impl LineParser for ProfileParser {
         // The block at hand was read at the date above it, not at this one.
         if is_date(line.as_bytes()) {
             self.close();
-            self.sample_log.line(line.as_bytes(), || cx.time_zone());
+            self.samples.line(line.as_bytes(), || cx.time_zone());
             return Ok(());
         }
         if scan::is_prompt(line.as_bytes()) {
@@ -353,6 +302,6 @@ impl LineParser for ProfileParser {
 
     fn finish(mut self: Box<Self>, cx: &mut ParseContext) {
         self.close();
-        self.sample_log.finish(cx);
+        self.samples.finish(cx);
     }
 }

@@ -12,14 +12,14 @@ use crate::stats::parse::{
 };
 
 const TIME: &str = "%Y-%m-%d-%H:%M:%S";
-/// Each is 1024 times the one before.
+/// Each unit is 1024 times the one before.
 const SIZES: [&str; 6] = ["B", "kB", "MB", "GB", "TB", "PB"];
 
 pub static FORMATS: Formats = Formats {
     summary: "GPFS: `mmperfmon query` output",
     lines: &[LineFormat {
         begins: |line, _| line == b"Legend:",
-        parser: |cx| Box::new(MmperfmonParser::new(cx)),
+        parser: |_| Box::<MmperfmonParser>::default(),
     }],
     near_misses: &[
         NearMiss {
@@ -44,11 +44,11 @@ struct QueryRow {
     cells: Vec<QueryCell>,
 }
 
-pub struct MmperfmonParser {
-    zone: TimeZone,
+#[derive(Default)]
+struct MmperfmonParser {
     /// By their number in the legend.
     columns: BTreeMap<u64, Series>,
-    /// How many of them the earlier tables held.
+    /// How many columns the earlier tables held.
     passed: u64,
     /// The line and width of the heading of the table at hand.
     heading: Option<(u64, usize)>,
@@ -58,23 +58,10 @@ pub struct MmperfmonParser {
 }
 
 impl MmperfmonParser {
-    pub fn new(cx: &ParseContext) -> Self {
-        Self {
-            zone: cx.time_zone(),
-            columns: BTreeMap::new(),
-            passed: 0,
-            heading: None,
-            rows: Vec::new(),
-            bucket_ns: None,
-        }
-    }
-
     /// When the clocks go back, an hour comes twice.
-    fn time_ns(&self, word: &str) -> Option<u64> {
-        let time = self
-            .zone
-            .to_ambiguous_timestamp(DateTime::strptime(TIME, word).ok()?);
-        let ns = |time: Result<jiff::Timestamp, _>| u64::try_from(time.ok()?.as_nanosecond()).ok();
+    fn time_ns(&self, word: &str, zone: &TimeZone) -> Option<u64> {
+        let time = zone.to_ambiguous_timestamp(DateTime::strptime(TIME, word).ok()?);
+        let ns = |time: Result<_, _>| scan::since_epoch_ns(time.ok()?);
         let first = ns(time.compatible())?;
         match self.rows.last() {
             Some(last) if first <= last.time_ns => ns(time.later()),
@@ -89,9 +76,8 @@ impl MmperfmonParser {
         if number == 1 && !self.rows.is_empty() {
             self.end_table(cx);
         }
-        let time_ns = self
-            .time_ns(time)
-            .ok_or("the time is not YYYY-MM-DD-hh:mm:ss")?;
+        let time_ns = self.time_ns(time, &cx.time_zone());
+        let time_ns = time_ns.ok_or("the time is not YYYY-MM-DD-hh:mm:ss")?;
         if let Some(last) = (self.rows.last()).filter(|last| last.number == number.wrapping_sub(1))
         {
             let step = time_ns.checked_sub(last.time_ns).filter(|step| *step > 0);
@@ -122,24 +108,18 @@ impl MmperfmonParser {
     fn end_table(&mut self, cx: &mut ParseContext) {
         let width = self.width();
         if let Some((line, _)) = self.heading.take().filter(|(_, own)| *own != width) {
-            cx.warn_of_line(
-                line,
-                "the heading does not fit its rows; the line is left out",
-            );
+            cx.leave_out_line(line, "the heading does not fit its rows");
         }
         let numbers = self.passed + 1..=self.passed + width as u64;
         let listed = numbers.clone().filter(|it| self.columns.contains_key(it));
         if let Some(row) = self.rows.first().filter(|_| listed.count() < width) {
-            cx.warn_of_line(
+            cx.warn_at(
                 row.line,
                 "columns that the legend does not list are left out",
             );
         }
-        let cells = self.rows.len().saturating_mul(width);
-        if let Err(error) = cx
-            .out
-            .ensure_room(cells.saturating_mul(size_of::<Bucket>()))
-        {
+        let bytes = self.rows.len().saturating_mul(width * size_of::<Bucket>());
+        if let Err(error) = cx.out.ensure_room(bytes) {
             self.rows.clear();
             cx.exceed(error);
         }
@@ -148,8 +128,7 @@ impl MmperfmonParser {
         }
         for row in mem::take(&mut self.rows) {
             if row.cells.len() != width {
-                let text = "the row has more or fewer cells than its heading; the line is left out";
-                cx.warn_of_line(row.line, text);
+                cx.leave_out_line(row.line, "the row has more or fewer cells than its heading");
                 continue;
             }
             for (number, cell) in numbers.clone().zip(row.cells) {
@@ -200,7 +179,7 @@ impl LineParser for MmperfmonParser {
                 Some(number) => {
                     let number = number.parse().or(Err(SHAPE))?;
                     let column = column(&rest.join(" "), cx).ok_or(SHAPE)?;
-                    // A number that comes again is of the next query, whose first line was lost.
+                    // A number that comes again belongs to the next query, whose first line was lost.
                     if self.columns.contains_key(&number) {
                         self.end_query(cx);
                     }
@@ -282,7 +261,7 @@ fn cells(words: &[&str]) -> Option<Vec<QueryCell>> {
             };
             cells.push(QueryCell::Size(bytes));
         } else {
-            cells.push(QueryCell::Plain(Number::Real(scan::real(word.as_bytes())?)));
+            cells.push(QueryCell::Plain(Number::Real(scan::real(word)?)));
         }
     }
     cells.shrink_to_fit();

@@ -42,7 +42,7 @@ impl PrintedCounter<'_> {
         if self.sum.is_some() && sum.is_none() {
             let name = &counter.name;
             let text = format_args!("the sum of {name} has overflowed, so its mean is unknown");
-            cx.warn_of_line(cx.line, text);
+            cx.warn_at(cx.line, text);
         }
         Ok(counter)
     }

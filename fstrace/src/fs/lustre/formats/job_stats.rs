@@ -68,7 +68,7 @@ impl JobStats {
 
     fn drop_unfinished(&mut self, cx: &mut ParseContext) {
         if let Some((_, line)) = self.unfinished.take() {
-            cx.warn_of_line(line, "the counter is cut short; the line is left out");
+            cx.leave_out_line(line, "the counter is cut short");
             self.note_damage();
         }
     }
@@ -130,7 +130,7 @@ impl JobStats {
         cx: &mut ParseContext,
     ) -> &mut Block {
         if self.entry.as_ref().is_none_or(is_over) {
-            cx.warn_of_line(
+            cx.warn_at(
                 cx.line,
                 "a job's id is missing, so its counters are unattributed",
             );
@@ -166,7 +166,7 @@ impl JobStats {
         }
         if let Some(job) = self.table.add(entry) {
             let text = format_args!("job {job} is a duplicate; its entries are added together");
-            cx.warn_of_line(self.entry_line, text);
+            cx.warn_at(self.entry_line, text);
         }
     }
 
@@ -185,7 +185,7 @@ impl JobStats {
     }
 }
 
-/// Whether it is the value of a field that a later release added.
+/// Whether `value` could belong to a field that a later release added.
 fn is_plain(value: &[u8]) -> bool {
     !value.is_empty() && !value.contains(&b'}') && !value.contains(&b':')
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::counters::source;
-use crate::model::{Subject, Text};
+use crate::model::{Labels, Subject, Text};
 use crate::stats::parse::scan;
 
 /// The folders at the top of Lustre's trees.
@@ -96,7 +96,7 @@ impl Param {
         is_alone.then(|| Self::named(&scan::text(line)))
     }
 
-    /// Whether it is one of a device's, and not just a dotted name such as mds.example.org.
+    /// Whether the parameter belongs to a device, and is not just a dotted name such as mds.example.org.
     pub fn is_of_device(&self) -> bool {
         let is_device = self.device.contains(|c: char| c.is_ascii_uppercase())
             || self.device.contains("-ff")
@@ -170,15 +170,12 @@ impl Param {
             _ if self.file == "stats" => format!("lustre.{}", self.module).into(),
             _ => format!("lustre.{}", self.file).into(),
         };
-        let labels = [("fs", self.file_system()), ("export", export)];
+
         Subject {
             source,
             host,
             target: (!device.is_empty()).then(|| device.into()),
-            labels: (labels
-                .iter()
-                .filter_map(|(name, value)| Some((*name, (*value)?))))
-            .collect(),
+            labels: Labels::known([("fs", self.file_system()), ("export", export)]),
             ..Subject::default()
         }
     }
@@ -193,6 +190,6 @@ impl Param {
                 .filter_map(|kind| device.find(kind))
                 .min(),
         };
-        Some(&device[..end?]).filter(|name| scan::is_name(name.as_bytes()))
+        Some(&device[..end?]).filter(|name| scan::is_name(name))
     }
 }

@@ -43,7 +43,7 @@ pub struct OwnRows {
     /// The block that the next row may belong to.
     block: Option<Block>,
     tables: BTreeMap<Subject, ListedJobs>,
-    /// A row was lost, which may be of this block or of the next.
+    /// The last row was lost. It may have belonged to this block or to the next.
     lost_row: bool,
     has_lost_rows: bool,
 }
@@ -81,7 +81,7 @@ impl OwnRows {
             list.name()
         );
         match self.has_lost_rows {
-            true => cx.warn_of_line(line, text),
+            true => cx.warn_at(line, text),
             false => cx.give_up(line, text),
         }
         self.is_own = true;
@@ -91,7 +91,7 @@ impl OwnRows {
     /// Something other than an object stands in a list.
     pub fn stray(&mut self, cx: &mut ParseContext) {
         if self.is_own {
-            cx.warn_of_line(cx.line, "expected a row; the line is left out");
+            cx.leave_out_line(cx.line, "expected a row");
         }
         self.lose_row();
     }

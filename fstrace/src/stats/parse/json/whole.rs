@@ -1,14 +1,14 @@
-//! Tells whose a JSON document is, and has it read.
+//! Parses a whole JSON document, leaving out damaged lines, and offers it to each file system.
 
 use serde_json::{Value, error::Category};
 
 use crate::stats::parse::{DocumentText, ParseContext, scan};
 
-/// So many damaged lines are left out before the document is given up.
+/// This many damaged lines are left out before the document is given up.
 const MOST_REPAIRS: usize = 8;
 const CAPTURE: &str = "it is a capture, which `fstrace report` reads";
 
-/// For documents that may be too large to keep.
+/// Refuses a document by its first words, as it may be too large to keep.
 pub fn refusal_by_head(text: &[u8]) -> Option<&'static str> {
     let mut strings = text[..text.len().min(32)].split(|byte| *byte == b'"');
     (strings.nth(1) == Some(b"fstrace") && text.ends_with(b"{")).then_some(CAPTURE)
@@ -50,7 +50,7 @@ fn tree(document: &mut DocumentText, cx: &mut ParseContext) -> Option<Value> {
             );
             break;
         }
-        cx.warn_of_line(line, format_args!("{cause}; the line is left out"));
+        cx.leave_out_line(line, cause);
         if let Some(damaged) = document.text.split_mut(|byte| *byte == b'\n').nth(index) {
             damaged.fill(b' ');
         }

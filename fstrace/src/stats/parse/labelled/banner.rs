@@ -6,7 +6,7 @@
 //! ---------------      ::::::::::::::      [1] 10:15:00 [SUCCESS] oss1
 //! ```
 //!
-//! They are those of `clush -b` and dshbak; of more; and of head and tail, ansible and pssh.
+//! Left: `clush -b` and dshbak. Middle: more. Right: head and tail, ansible, and pssh.
 
 use super::label::LineLabel;
 use crate::stats::parse::scan;
@@ -23,7 +23,7 @@ enum BannerKind {
 #[derive(Default)]
 pub struct Banners {
     kind: Option<BannerKind>,
-    /// The lines so far of what may be one, with their numbers.
+    /// The lines so far of what may be a banner, with their numbers.
     held: Vec<(u64, Vec<u8>)>,
 }
 

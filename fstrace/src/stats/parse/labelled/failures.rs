@@ -33,7 +33,7 @@ pub fn quote(line: &[u8]) -> Text {
 
 #[derive(Default)]
 pub struct HostFailures {
-    /// Those that gave no counters, with the first thing that each said.
+    /// The hosts and files that gave no counters, with the first thing that each said.
     silent: BTreeMap<Text, Option<Text>>,
     /// What pdsh, clush or srun said of each host.
     reported: BTreeMap<Text, Text>,
@@ -65,8 +65,7 @@ impl HostFailures {
             let rest = line.strip_prefix(program.as_bytes());
             rest.is_some_and(|rest| rest.starts_with(b": "))
         };
-        let is_error = line.starts_with(b"error: ")
-            || line.starts_with(b"Error E")
+        let is_error = scan::starts_with_any(line, &["error: ", "Error E"])
             || (PROGRAMS.iter().any(is_of)
                 && ERRORS.iter().any(|it| line.ends_with(it.as_bytes())));
         if is_error {
@@ -103,7 +102,7 @@ impl HostFailures {
         if let Some((line, error)) = self.first_error {
             let commands = units::counted(self.errors, "error");
             let text = format_args!("counters may be missing after {commands}, such as: {error}");
-            cx.warn_of_line(line, text);
+            cx.warn_at(line, text);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::model::Text;
 
-/// For one text, and so for one list.
+/// The limit for one text, and so for one list.
 pub const MOST_HOSTS: usize = 65_536;
 const LONGEST_NAME: usize = 255;
 

@@ -26,9 +26,10 @@ use super::{
 };
 use crate::model::Text;
 
-/// So many labels may stand inside one another. Any more are part of the text.
+/// This many labels may stand inside one another. Any more are part of the text.
 const DEEPEST: usize = 4;
 
+#[derive(Default)]
 pub struct LabelSplitter {
     place: Rc<LineOrigin>,
     depth: usize,
@@ -39,11 +40,11 @@ pub struct LabelSplitter {
     section: Option<Box<LabelledLines>>,
     /// The lines of the file that grep has come to.
     file: Option<Box<LabelledLines>>,
-    /// grep gave them numbers.
+    /// `grep -n` put numbers before that file's lines.
     is_numbered: bool,
     /// Hosts, tasks and daemons by their prefix. Their lines may be interleaved.
-    speakers: BTreeMap<Text, LabelledLines>,
-    /// The last to speak, if it is a daemon: only its first line has its name.
+    senders: BTreeMap<Text, LabelledLines>,
+    /// The last sender, if that is a daemon: only the first line of its answer has its name.
     daemon: Option<Text>,
     /// Some prefixed lines had a known format, so what looks like a prefix is one.
     is_prefixed: bool,
@@ -52,7 +53,7 @@ pub struct LabelSplitter {
     silent_files: Vec<(Text, Option<Text>)>,
     failures: HostFailures,
     first_words: Option<Text>,
-    /// How often counters were found in it.
+    /// How often counters were found in these lines.
     finds: u64,
 }
 
@@ -66,20 +67,7 @@ impl LabelSplitter {
     pub fn new(place: Rc<LineOrigin>) -> Self {
         Self {
             place,
-            depth: 0,
-            plain: LineStream::default(),
-            banners: Banners::default(),
-            section: None,
-            file: None,
-            is_numbered: false,
-            speakers: BTreeMap::new(),
-            daemon: None,
-            is_prefixed: false,
-            has_format: false,
-            silent_files: Vec::new(),
-            failures: HostFailures::default(),
-            first_words: None,
-            finds: 0,
+            ..Self::default()
         }
     }
 
@@ -122,10 +110,10 @@ impl LabelSplitter {
             return Ok(());
         }
         match self.banners.line(line, cx.line) {
-            BannerStep::Pass => self.deal(line, cx),
+            BannerStep::Pass => self.route(line, cx),
             BannerStep::Held => Ok(()),
             BannerStep::Release(held) => {
-                self.deal_held(held, cx)?;
+                self.route_held(held, cx)?;
                 self.sort(line, cx)
             }
             BannerStep::Begin(label, output) => {
@@ -135,23 +123,23 @@ impl LabelSplitter {
                 let output = String::from_utf8_lossy(output);
                 let is_json = output.starts_with('{') && !output.starts_with("{\\n");
                 let mut lines = output.splitn(if is_json { 1 } else { usize::MAX }, "\\n");
-                lines.try_for_each(|line| self.deal(line.trim_end().as_bytes(), cx))
+                lines.try_for_each(|line| self.route(line.trim_end().as_bytes(), cx))
             }
         }
     }
 
-    fn deal_held(&mut self, held: Vec<(u64, Vec<u8>)>, cx: &mut ParseContext) -> Result<()> {
+    fn route_held(&mut self, held: Vec<(u64, Vec<u8>)>, cx: &mut ParseContext) -> Result<()> {
         let at_hand = cx.line;
         for (number, line) in held {
             cx.line = number;
-            self.deal(&line, cx)?;
+            self.route(&line, cx)?;
         }
         cx.line = at_hand;
         Ok(())
     }
 
     /// Takes a line that is no banner.
-    fn deal(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<()> {
+    fn route(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<()> {
         if self.failures.take_report(line) {
             return Ok(());
         }
@@ -166,18 +154,15 @@ impl LabelSplitter {
         if let Some(prefix) =
             LinePrefix::of(line).filter(|prefix| self.is_label(prefix, line, cx.settings))
         {
-            return self.deal_prefixed(&prefix, cx);
+            return self.route_prefixed(&prefix, cx);
         }
-        let daemon = (self.daemon.as_ref()).and_then(|name| self.speakers.get_mut(name));
+        let daemon = (self.daemon.as_ref()).and_then(|name| self.senders.get_mut(name));
         if let Some(daemon) = daemon.filter(|it| it.lines.plain.is_in_document()) {
             return daemon.lines.line(line, cx);
         }
         self.give_to_plain(line, cx);
         if self.is_prefixed && !self.plain.has_format() && !is_decoration(line, cx.settings) {
-            cx.warn_of_line(
-                cx.line,
-                "expected a host or file first; the line is left out",
-            );
+            cx.leave_out_line(cx.line, "expected a host or file first");
         }
         Ok(())
     }
@@ -196,8 +181,8 @@ impl LabelSplitter {
 
     /// Whether a tool put `prefix` there. Many lines of counters begin with a name and a colon.
     fn is_label(&self, prefix: &LinePrefix, line: &[u8], settings: &ParseSettings) -> bool {
-        let speaker = self.speakers.get(prefix.name);
-        if speaker.is_some_and(|it| it.lines.has_format())
+        let sender = self.senders.get(prefix.name);
+        if sender.is_some_and(|it| it.lines.has_format())
             || (self.is_prefixed && self.is_file_at_hand(prefix.name))
         {
             return true;
@@ -214,20 +199,20 @@ impl LabelSplitter {
                 && TextFormat::surely_begun_by(prefix.text(), Path::new(""), settings).is_some())
     }
 
-    fn deal_prefixed(&mut self, prefix: &LinePrefix, cx: &mut ParseContext) -> Result<()> {
+    fn route_prefixed(&mut self, prefix: &LinePrefix, cx: &mut ParseContext) -> Result<()> {
         // Where a file's line begins with a space, its name looks like a host's.
         let is_file = self.is_file_at_hand(prefix.name)
-            || (prefix.style == PrefixStyle::File && !self.speakers.contains_key(prefix.name));
+            || (prefix.style == PrefixStyle::File && !self.senders.contains_key(prefix.name));
         if is_file {
             return self.give_to_file(prefix, cx);
         }
         let hosts = (prefix.style == PrefixStyle::Hosts).then(|| hostlist::expand(prefix.name));
         let Some(hosts) = hosts.flatten() else {
-            return self.give_to_speaker(prefix, cx);
+            return self.give_to_sender(prefix, cx);
         };
         hosts.iter().try_for_each(|name| {
             let (style, rest) = (PrefixStyle::Host, prefix.rest);
-            self.give_to_speaker(&LinePrefix { style, name, rest }, cx)
+            self.give_to_sender(&LinePrefix { style, name, rest }, cx)
         })
     }
 
@@ -247,17 +232,17 @@ impl LabelSplitter {
         Ok(())
     }
 
-    fn give_to_speaker(&mut self, prefix: &LinePrefix, cx: &mut ParseContext) -> Result<()> {
-        if !self.speakers.contains_key(prefix.name) {
-            cx.speakers += 1;
+    fn give_to_sender(&mut self, prefix: &LinePrefix, cx: &mut ParseContext) -> Result<()> {
+        if !self.senders.contains_key(prefix.name) {
+            cx.senders += 1;
             ensure!(
-                cx.speakers <= MOST_HOSTS,
+                cx.senders <= MOST_HOSTS,
                 "it has more hosts or tasks than the limit of {MOST_HOSTS}; split it"
             );
             let branch = self.branch(prefix.label(cx.settings));
-            self.speakers.insert(prefix.name.into(), branch);
+            self.senders.insert(prefix.name.into(), branch);
         }
-        let Some(LabelledLines { label, lines }) = self.speakers.get_mut(prefix.name) else {
+        let Some(LabelledLines { label, lines }) = self.senders.get_mut(prefix.name) else {
             return Ok(());
         };
         if matches!(label, LineLabel::Daemon(_)) && lines.plain.is_in_document() {
@@ -279,7 +264,7 @@ impl LabelSplitter {
         LabelledLines { label, lines }
     }
 
-    /// Gives its name and first words, if it should have held counters and did not.
+    /// Gives the branch's name and first words, if it should have held counters and did not.
     fn end(
         &mut self,
         mut branch: LabelledLines,
@@ -308,7 +293,7 @@ impl LabelSplitter {
         self.silent_files.extend(silent);
     }
 
-    /// The text broke off, so what it has last is not whole.
+    /// The text broke off, so the counters that it has last are not whole.
     pub fn note_damage(&mut self) {
         self.plain.note_damage();
         let open = self
@@ -316,14 +301,14 @@ impl LabelSplitter {
             .iter_mut()
             .chain(&mut self.file)
             .map(|it| &mut **it);
-        (open.chain(self.speakers.values_mut())).for_each(|it| it.lines.note_damage());
+        (open.chain(self.senders.values_mut())).for_each(|it| it.lines.note_damage());
     }
 
-    /// Tells whether it held counters.
+    /// Tells whether the lines held counters.
     pub fn finish(&mut self, cx: &mut ParseContext) -> bool {
         let finds = cx.finds;
         let held = self.banners.release();
-        if let Err(error) = self.deal_held(held, cx) {
+        if let Err(error) = self.route_held(held, cx) {
             cx.exceed(error);
         }
         cx.place = self.place.clone();
@@ -337,8 +322,8 @@ impl LabelSplitter {
         self.end_section(cx);
         self.end_file(cx);
         let mut silent = std::mem::take(&mut self.silent_files);
-        for speaker in std::mem::take(&mut self.speakers).into_values() {
-            silent.extend(self.end(speaker, cx));
+        for sender in std::mem::take(&mut self.senders).into_values() {
+            silent.extend(self.end(sender, cx));
         }
         for (name, said) in silent {
             // Without real prefixes, one such as `Note:` was only part of a title.
