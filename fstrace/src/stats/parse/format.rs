@@ -76,6 +76,13 @@ pub struct LineFormat {
     pub parser: fn(&ParseContext) -> Box<dyn LineParser>,
 }
 
+/// Each format is one static.
+impl PartialEq for LineFormat {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
 /// Why a line is of no use.
 pub type LineError = &'static str;
 
@@ -101,4 +108,54 @@ pub trait LineParser {
     }
 
     fn finish(self: Box<Self>, _cx: &mut ParseContext) {}
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::counters::Block;
+    use crate::model::Counter;
+    use crate::stats::collection::Collection;
+    use crate::stats::parse::{ParseOutcome, TextOrigin, parse, scan};
+
+    static DEMO: Formats = Formats {
+        lines: &[LineFormat {
+            begins: |line, _| line.starts_with(b"calls "),
+            parser: |_| Box::new(DemoParser),
+        }],
+        ..Formats::NONE
+    };
+
+    struct DemoParser;
+
+    impl LineParser for DemoParser {
+        fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError> {
+            let count = line.strip_prefix(b"calls ").and_then(scan::whole);
+            let mut block = Block::new(cx.subject("demo.calls"));
+            block.push_new(Counter::counted("calls", count.ok_or("expected calls")?));
+            cx.add(block);
+            Ok(())
+        }
+    }
+
+    #[test]
+    fn only_the_formats_that_were_handed_in_are_read() {
+        let settings = ParseSettings {
+            formats: vec![&DEMO],
+            ..ParseSettings::default()
+        };
+        let (origin, mut out) = (TextOrigin::default(), Collection::default());
+        let mut read =
+            |text: &str| parse(&mut text.as_bytes(), &origin, &settings, &mut out).unwrap();
+        assert_eq!(read("open 3 samples [reqs]\n"), ParseOutcome::Unknown);
+        assert_eq!(read("n1: calls 7\nn2: calls 9\n"), ParseOutcome::Counters);
+        let (blocks, _) = out.finish();
+        let found = blocks
+            .iter()
+            .map(|it| (it.subject.host.as_deref(), it.counters[0].count));
+        assert_eq!(
+            Vec::from_iter(found),
+            [(Some("n1"), Some(7)), (Some("n2"), Some(9))]
+        );
+    }
 }

@@ -11,23 +11,11 @@ use super::{LineFormat, LineParser, ParseContext, ParseSettings, scan};
 const TITLE_LINES: usize = 4;
 const LONGEST_TITLE: usize = 200;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum TextFormat {
     Json,
     Lines(&'static LineFormat),
     NearMiss,
-}
-
-impl PartialEq for TextFormat {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Lines(own), Self::Lines(other)) => std::ptr::eq(*own, *other),
-            _ => matches!(
-                (self, other),
-                (Self::Json, Self::Json) | (Self::NearMiss, Self::NearMiss)
-            ),
-        }
-    }
 }
 
 impl TextFormat {
@@ -36,7 +24,7 @@ impl TextFormat {
         if json::start_in(line, settings).is_some() {
             return Some(Self::Json);
         }
-        // The first file system is asked last, as it may take any line for its path's sake.
+        // Backwards, as the first file system takes any line in a file that it knows by name.
         let mut formats = settings.formats.iter().rev().flat_map(|fs| fs.lines);
         match formats.find(|format| (format.begins)(line, path)) {
             Some(format) => Some(Self::Lines(format)),
@@ -155,11 +143,9 @@ impl LineStream {
 
 /// Whether `line` is what a session or a script puts between outputs, and holds no counters.
 pub fn is_decoration(line: &[u8], settings: &ParseSettings) -> bool {
-    let is_log_line = |line: &[u8]| {
-        let time = scan::words(line).next().map(scan::text);
-        time.is_some_and(|time| time.parse::<jiff::Timestamp>().is_ok())
-    };
-    ((scan::is_prompt(line) || is_log_line(line)) && !looks_like_counters(line, settings))
+    let first_word = scan::words(line).next().map(scan::text);
+    let is_log_line = first_word.is_some_and(|word| word.parse::<jiff::Timestamp>().is_ok());
+    ((scan::is_prompt(line) || is_log_line) && !looks_like_counters(line, settings))
         || scan::is_rule(line)
         || settings.release_in(line).is_some()
         || (line.contains(&b':') && settings.formats.iter().any(|fs| (fs.is_date)(line)))

@@ -89,7 +89,9 @@ impl ProfileParser {
         let mut block = Block::new(cx.subject(source));
         block.subject.window = Some(window);
         if source == source::GLUSTER_PROFILE {
-            self.brick.take_if(|_| self.windows.contains(&window));
+            if self.windows.contains(&window) {
+                self.brick = None;
+            }
             block = blocks::profile(self.brick.as_deref(), self.volume.as_deref(), window, cx);
         }
         self.windows.push(window);
@@ -97,7 +99,7 @@ impl ProfileParser {
     }
 
     /// Takes `line` if it begins something.
-    fn structure(&mut self, line: &str, cx: &mut ParseContext) -> bool {
+    fn take_heading(&mut self, line: &str, cx: &mut ParseContext) -> bool {
         if let Some(brick) = brick(line) {
             self.close();
             self.brick = Some(brick.into());
@@ -124,7 +126,7 @@ impl ProfileParser {
             cx.release = Some(version);
         } else {
             let known = ["%-latency", "Fop ", "Cleared stats", "Throughput "];
-            return known.iter().any(|start| line.starts_with(start))
+            return scan::starts_with_any(line.as_bytes(), &known)
                 || scan::is_rule(line.as_bytes());
         }
         true
@@ -162,7 +164,7 @@ impl ProfileParser {
         Some(())
     }
 
-    fn labelled(&mut self, label: &str, values: &str) -> Option<()> {
+    fn labelled_line(&mut self, label: &str, values: &str) -> Option<()> {
         let block = self.block.as_mut()?;
         let mut values = values.split_whitespace();
         let mut first = || values.next()?.parse::<u64>().ok();
@@ -203,7 +205,7 @@ impl ProfileParser {
 
     fn fop(&mut self, line: &str, cx: &mut ParseContext) -> Option<()> {
         let words: Vec<_> = line.split_whitespace().take(10).collect();
-        // A dump's label may be wrong, but that of `volume profile` is right.
+        // A dump writes `us` whatever the unit, but `volume profile` means it.
         let (name, count, [mean, min, max], label, unit_of_us) = match words[..] {
             [_share, mean, label, min, _, max, _, count, name] => {
                 (name, count, [mean, min, max], label, TimeUnit::Microseconds)
@@ -259,7 +261,7 @@ impl LineParser for ProfileParser {
         let line = String::from_utf8_lossy(line);
         let line = line.trim();
         self.block.iter().for_each(|block| cx.check_size(block));
-        if self.structure(line, cx) {
+        if self.take_heading(line, cx) {
             return Ok(());
         }
         let read = match self.list {
@@ -268,7 +270,7 @@ impl LineParser for ProfileParser {
             FileList::None if line.starts_with("Current open fd") => self.descriptors(line),
             FileList::None => match (line.split_once('='), line.split_once(':')) {
                 (Some((key, figures)), _) => self.meta_fop(key.trim(), figures.trim()),
-                (_, Some((label, values))) => self.labelled(label.trim(), values),
+                (_, Some((label, values))) => self.labelled_line(label.trim(), values),
                 _ => self.fop(line, cx),
             },
         };
