@@ -47,7 +47,11 @@ pub fn tree(document: &DocumentText, cx: &mut ParseContext) -> XmlElement {
     let config = reader.config_mut();
     (config.check_end_names, config.allow_unmatched_ends) = (false, true);
     config.allow_dangling_amp = true;
-    let (mut open, mut elements) = (vec![XmlElement::default()], 0);
+    let root = XmlElement {
+        line: document.first_line,
+        ..XmlElement::default()
+    };
+    let (mut open, mut elements) = (vec![root], 0);
     // How far the reader has come, in bytes and in lines.
     let (mut offset, mut index) = (0, 0);
     loop {

@@ -11,7 +11,7 @@ use crate::stats::parse::{DocumentText, ParseContext, scan};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum OwnList {
-    OwnRows,
+    Rows,
     Summaries,
 }
 
@@ -20,7 +20,7 @@ impl OwnList {
     pub fn opened_by(text: &[u8]) -> Option<Self> {
         let name = text.strip_suffix(b"[")?.trim_ascii_end();
         let name = name.strip_suffix(b":")?.trim_ascii_end();
-        [Self::OwnRows, Self::Summaries].into_iter().find(|list| {
+        [Self::Rows, Self::Summaries].into_iter().find(|list| {
             let quoted = format!("\"{}\"", list.name());
             name.ends_with(quoted.as_bytes())
         })
@@ -28,7 +28,7 @@ impl OwnList {
 
     fn name(self) -> &'static str {
         match self {
-            Self::OwnRows => "rows",
+            Self::Rows => "rows",
             Self::Summaries => "summaries",
         }
     }
