@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 
 use crate::analysis::{By, Query, Reporter};
 use crate::capture::Reader;
-use crate::counters::keep_top;
+use crate::counters::job_table::keep_busiest;
 use crate::fs::{self, gluster::formats::GlusterRelease};
 use crate::model::Filter;
 use crate::stats::{ParseSettings, saved};
@@ -49,14 +49,15 @@ pub fn saved(bytes: &[u8]) {
         top: bytes.len().is_multiple_of(5).then_some(1),
         ..fs::formats::parse_settings()
     };
+    let rules = settings.counter_rules;
     let Ok(mut snapshot) = saved::read_bytes("input", bytes, &settings) else {
         return;
     };
     if bytes.len().is_multiple_of(2)
         && let Ok(old) = saved::read_bytes("input", &bytes[..bytes.len() / 2], &settings)
-        && snapshot.subtract(old).is_ok()
+        && snapshot.keep_change_since(old, rules).is_ok()
     {
-        snapshot.blocks = keep_top(snapshot.blocks, 2);
+        snapshot.blocks = keep_busiest(snapshot.blocks, 2, rules);
     }
     let (filter, out) = (Filter::default(), &mut io::sink());
     let counters = Counters::new(&snapshot.blocks, &filter, &[], &snapshot.warnings)

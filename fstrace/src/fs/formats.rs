@@ -7,6 +7,7 @@ use crate::stats::parse::ParseSettings;
 pub fn parse_settings() -> ParseSettings {
     ParseSettings {
         formats: super::ALL.iter().map(|fs| fs.formats).collect(),
+        counter_rules: super::counters::rules(),
         ..ParseSettings::default()
     }
 }

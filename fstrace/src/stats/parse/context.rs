@@ -5,12 +5,12 @@ use std::{fmt::Display, path::PathBuf, rc::Rc};
 use jiff::tz::TimeZone;
 
 use super::ParseOutcome;
-use crate::counters::Block;
 use crate::counters::input::Input;
 use crate::counters::series::Series;
+use crate::counters::{Block, RuleSet};
 use crate::model::{Subject, Text};
 use crate::stats::ParseSettings;
-use crate::stats::collection::{Collection, Giver};
+use crate::stats::collection::{Collection, Provenance};
 
 /// A text keeps at most this many remarks on its parts without counters.
 const MOST_REMARKS: usize = 1000;
@@ -29,8 +29,8 @@ pub struct TextOrigin {
 }
 
 impl TextOrigin {
-    pub fn giver(&self) -> Giver {
-        LineOrigin::of(self).giver
+    pub fn provenance(&self, rules: RuleSet) -> Provenance {
+        LineOrigin::of(self, rules).provenance
     }
 }
 
@@ -39,18 +39,18 @@ impl TextOrigin {
 pub struct LineOrigin {
     pub path: PathBuf,
     pub input: Input,
-    pub giver: Giver,
+    pub provenance: Provenance,
     /// The daemon that answered.
     pub daemon: Option<Text>,
 }
 
 impl LineOrigin {
-    pub fn of(origin: &TextOrigin) -> Self {
+    pub fn of(origin: &TextOrigin, rules: RuleSet) -> Self {
         let input = Input::default().join(&origin.name);
         Self {
             path: origin.path.clone(),
-            giver: Giver {
-                input: input.node(),
+            provenance: Provenance {
+                input: input.node_part(rules),
                 host: origin.host.clone(),
             },
             input,
@@ -65,7 +65,7 @@ pub struct ParseContext<'a> {
     /// The text's name in messages.
     pub name: &'a str,
     /// Where the line at hand came from.
-    pub place: Rc<LineOrigin>,
+    pub origin: Rc<LineOrigin>,
     /// The number of the line at hand, from 1.
     pub line: u64,
     /// The major release of its file system that the text last named.
@@ -94,7 +94,7 @@ impl<'a> ParseContext<'a> {
             out,
             settings,
             name: &origin.name,
-            place: Rc::new(LineOrigin::of(origin)),
+            origin: Rc::new(LineOrigin::of(origin, settings.counter_rules)),
             line: 0,
             release: None,
             verdict: None,
@@ -107,7 +107,7 @@ impl<'a> ParseContext<'a> {
     }
 
     pub fn host(&self) -> Option<Text> {
-        self.place.giver.host.clone()
+        self.origin.provenance.host.clone()
     }
 
     pub fn subject(&self, source: &str) -> Subject {
@@ -124,7 +124,7 @@ impl<'a> ParseContext<'a> {
 
     pub fn add_with_jobs(&mut self, block: Block, jobs: Vec<Block>) {
         self.finds += 1;
-        self.out.hear(&self.place.giver);
+        self.out.set_provenance(&self.origin.provenance);
         self.out.add_with_jobs(block, jobs);
     }
 

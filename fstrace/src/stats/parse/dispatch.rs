@@ -31,7 +31,7 @@ pub fn parse(
 ) -> Result<ParseOutcome> {
     let added_before = out.added();
     let mut cx = ParseContext::new(origin, settings, out);
-    let (mut splitter, mut scratch) = (LabelSplitter::new(cx.place.clone()), Vec::new());
+    let (mut splitter, mut scratch) = (LabelSplitter::new(cx.origin.clone()), Vec::new());
     let result = lines::for_each_line(reader, |line, number| {
         cx.line = number;
         splitter.line(lines::clean(line, &mut scratch), &mut cx)?;
@@ -43,13 +43,13 @@ pub fn parse(
             false => ControlFlow::Break(()),
         })
     });
-    cx.out.check_room()?;
+    cx.out.guard.check()?;
     if result.is_err() {
         splitter.note_damage();
     }
     let (has_text, titles) = (splitter.has_text(), splitter.titles());
     splitter.finish(&mut cx);
-    result.and(cx.out.check_room())?;
+    result.and(cx.out.guard.check())?;
     if let Some(limit) = &cx.excess {
         bail!("{limit}");
     }

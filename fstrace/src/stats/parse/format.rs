@@ -44,8 +44,6 @@ pub struct Formats {
     /// The labels that its parsers put in a block's details. fstrace's own JSON does not tell
     /// those from the labels that name a subject.
     pub detail_labels: &'static [&'static str],
-    /// The sources whose parsers give series, not blocks.
-    pub series_sources: &'static [&'static str],
 }
 
 impl Formats {
@@ -65,7 +63,6 @@ impl Formats {
         explain_titles: |_, _| None,
         admits: |_, _, _, _| true,
         detail_labels: &[],
-        series_sources: &[],
     };
 }
 
@@ -144,7 +141,10 @@ mod tests {
             formats: vec![&DEMO],
             ..ParseSettings::default()
         };
-        let (origin, mut out) = (TextOrigin::default(), Collection::default());
+        let (origin, mut out) = (
+            TextOrigin::default(),
+            Collection::new(settings.counter_rules),
+        );
         let mut read =
             |text: &str| parse(&mut text.as_bytes(), &origin, &settings, &mut out).unwrap();
         assert_eq!(read("open 3 samples [reqs]\n"), ParseOutcome::Unknown);

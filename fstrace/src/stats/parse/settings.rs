@@ -5,13 +5,15 @@ use std::{any::Any, path::Path, sync::Arc};
 use jiff::tz::TimeZone;
 
 use super::Formats;
+use crate::counters::RuleSet;
 pub use crate::fs::ceph::formats::CephFilter; // SHIM
-use crate::model::Text;
+use crate::model::{Labels, Text};
 
 /// What a text cannot tell of itself, and which parts of it are wanted.
 #[derive(Clone, Debug, Default)]
 pub struct ParseSettings {
     pub formats: Vec<&'static Formats>,
+    pub counter_rules: RuleSet,
     /// Options that only one file system knows. Its parsers find them by their type.
     pub options: Vec<Arc<dyn Any + Send + Sync>>,
     /// The zone of times that name none. Absent: this machine's.
@@ -30,12 +32,7 @@ impl ParseSettings {
 
     /// Whether counters pass the options of their file system.
     #[allow(dead_code)] // SHIM: until the callers of `ceph.admits_counters` use it
-    pub fn admits(
-        &self,
-        source: &str,
-        target: Option<&str>,
-        labels: &crate::model::Labels,
-    ) -> bool {
+    pub fn admits(&self, source: &str, target: Option<&str>, labels: &Labels) -> bool {
         (self.formats.iter()).all(|fs| (fs.admits)(self, source, target, labels))
     }
 

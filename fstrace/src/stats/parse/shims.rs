@@ -18,3 +18,10 @@ impl std::fmt::Display for SUPPORTED {
 pub fn is_kernel_file(path: &std::path::Path) -> bool {
     crate::fs::formats::parse_settings().is_kernel_file(path)
 }
+
+impl Origin {
+    /// Now `provenance(settings.counter_rules)`.
+    pub fn giver(&self) -> crate::stats::collection::Provenance {
+        self.provenance(crate::fs::counters::rules())
+    }
+}

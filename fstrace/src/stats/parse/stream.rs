@@ -68,13 +68,13 @@ impl LineStream {
             return;
         }
         let Some((format, parser)) = &mut self.parser else {
-            return match TextFormat::begun_by(line, &cx.place.path, cx.settings) {
+            return match TextFormat::begun_by(line, &cx.origin.path, cx.settings) {
                 Some(format) => self.begin(format, line, cx),
                 None => self.pass_over(line, cx),
             };
         };
         if parser.is_skipping()
-            && let Some(other) = TextFormat::surely_begun_by(line, &cx.place.path, cx.settings)
+            && let Some(other) = TextFormat::surely_begun_by(line, &cx.origin.path, cx.settings)
             && other != *format
         {
             return self.begin(other, line, cx);
@@ -82,7 +82,7 @@ impl LineStream {
         let Err(damage) = parser.line(line, cx) else {
             return;
         };
-        match TextFormat::begun_by(line, &cx.place.path, cx.settings)
+        match TextFormat::begun_by(line, &cx.origin.path, cx.settings)
             .filter(|other| other != format)
         {
             Some(other) => self.begin(other, line, cx),

@@ -5,7 +5,8 @@
 use serde_json::Value;
 
 use super::{CephFilter, hit_rate, io_sizes, latency, perf_dump};
-use crate::counters::{Block, source};
+use crate::counters::Block;
+use crate::fs::ceph::counters::CEPH_COUNTER_DUMP;
 use crate::model::{Counter, Labels};
 use crate::stats::parse::{ParseContext, scan, scan::SECOND_NS};
 
@@ -47,7 +48,7 @@ fn add_client(fs: &str, client: &Value, cx: &mut ParseContext) {
     // A client has counters of its own for each rank.
     let rank = client["labels"]["rank"].as_str();
     let mut block = Block::default();
-    block.subject.source = source::CEPH_COUNTER_DUMP.into();
+    block.subject.source = CEPH_COUNTER_DUMP.into();
     block.subject.target = Some(name.into());
     block.subject.labels = Labels::known([("fs", Some(fs)), ("rank", rank)]);
     if !CephFilter::of(cx.settings).admits(Some(name), &block.subject.labels) {

@@ -8,7 +8,8 @@
 use std::path::Path;
 
 use super::{CephFilter, hit_rate, io_sizes, latency};
-use crate::counters::{Block, source};
+use crate::counters::Block;
+use crate::fs::ceph::counters::CEPH_DEBUGFS;
 use crate::model::{Counter, Labels};
 use crate::stats::parse::{LineError, LineParser, ParseContext, scan};
 
@@ -195,11 +196,11 @@ impl LineParser for DebugfsParser {
                  save each client's with `grep -H ''`, which names the files",
             );
         }
-        let place = cx.place.clone();
-        let folder = client_of(&place.path);
+        let origin = cx.origin.clone();
+        let folder = client_of(&origin.path);
         for DebugfsClient { mut block, id } in self.clients {
             let id = id.or(folder.map(|(_, id)| id));
-            block.subject = cx.subject(source::CEPH_DEBUGFS);
+            block.subject = cx.subject(CEPH_DEBUGFS);
             block.subject.target = id.map(|id| format!("client.{id}").into());
             block.subject.labels = Labels::known([("fsid", folder.map(|(fsid, _)| fsid))]);
             if !CephFilter::of(cx.settings)

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, str::FromStr};
 
-use crate::counters::source;
+use crate::fs::ceph::counters::{CEPH_DEBUGFS, CEPH_PERF_STATS};
 use crate::model::Labels;
 use crate::stats::ParseSettings;
 
@@ -26,8 +26,7 @@ impl CephFilter {
 
     /// Counters that are not a Ceph client's always pass.
     pub fn admits_counters(&self, source: &str, target: Option<&str>, labels: &Labels) -> bool {
-        ![source::CEPH_PERF_STATS, source::CEPH_DEBUGFS].contains(&source)
-            || self.admits(target, labels)
+        ![CEPH_PERF_STATS, CEPH_DEBUGFS].contains(&source) || self.admits(target, labels)
     }
 
     /// Whether `client.N` with these labels passes, as far as they tell.

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use crate::counters::{Block, source};
+use crate::counters::Block;
+use crate::fs::ceph::counters::CEPH_PERF_DUMP;
 use crate::model::Counter;
 use crate::stats::parse::{ParseContext, scan};
 
@@ -12,8 +13,8 @@ pub fn is(document: &Value) -> bool {
 
 /// `mds` and `server` are the counters of the groups `mds` and `mds_server`.
 pub fn parse(mds: &Value, server: &Value, cx: &mut ParseContext) {
-    let mut block = Block::new(cx.subject(source::CEPH_PERF_DUMP));
-    block.subject.target.clone_from(&cx.place.daemon);
+    let mut block = Block::new(cx.subject(CEPH_PERF_DUMP));
+    block.subject.target.clone_from(&cx.origin.daemon);
     let is_request = |name: &str| name.starts_with("req_") && name.ends_with("_latency");
     let reply = scan::fields(mds).filter(|(name, _)| *name == "reply_latency");
     for (name, figures) in reply.chain(scan::fields(server).filter(|it| is_request(it.0))) {

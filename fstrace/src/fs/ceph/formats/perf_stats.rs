@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::{CephFilter, hit_rate, latency};
-use crate::counters::{Block, source};
+use crate::counters::Block;
+use crate::fs::ceph::counters::CEPH_PERF_STATS;
 use crate::model::{Counter, Labels, Subject};
 use crate::stats::parse::{ParseContext, scan};
 
@@ -104,7 +105,7 @@ impl PerfStatsClient<'_> {
 
     fn block(&self) -> Block {
         let mut block = Block::new(Subject {
-            source: source::CEPH_PERF_STATS.into(),
+            source: CEPH_PERF_STATS.into(),
             host: self.text("hostname").map(Into::into),
             target: Some(self.name.into()),
             labels: Labels::known([("fs", self.fs)]),

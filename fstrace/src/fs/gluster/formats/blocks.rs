@@ -1,8 +1,9 @@
 //! Makes the counters and blocks that Gluster's text, XML and JSON have in common.
 
 use super::release;
+use crate::counters::Block;
 use crate::counters::rows::AMBIGUOUS_UNIT;
-use crate::counters::{Block, source};
+use crate::fs::gluster::counters::{GLUSTER_DUMP, GLUSTER_PROFILE, GLUSTER_TOP};
 use crate::model::{Counter, Labels, Subject, Window};
 use crate::stats::parse::{ParseContext, scan};
 
@@ -95,8 +96,8 @@ pub fn profile(
     cx: &ParseContext,
 ) -> Block {
     let mut block = match brick {
-        Some(brick) => brick_block(source::GLUSTER_PROFILE, brick),
-        None => Block::new(cx.subject(source::GLUSTER_PROFILE)),
+        Some(brick) => brick_block(GLUSTER_PROFILE, brick),
+        None => Block::new(cx.subject(GLUSTER_PROFILE)),
     };
     block.subject.window = Some(window);
     block.details = Labels::known([("volume", volume)]);
@@ -107,13 +108,13 @@ pub fn profile(
 pub fn top_brick(brick: &str, now: u64, most: u64) -> Block {
     Block {
         counters: open_fds(now, most).into(),
-        ..brick_block(source::GLUSTER_TOP, brick)
+        ..brick_block(GLUSTER_TOP, brick)
     }
 }
 
 /// A line of `volume top`.
 pub fn top_file(brick: &str, file: &str, counter: Counter) -> Block {
-    let mut block = brick_block(source::GLUSTER_TOP, brick);
+    let mut block = brick_block(GLUSTER_TOP, brick);
     block.subject.labels.set("file", file);
     block.counters.push(counter);
     // The file may have calls of other kinds that did not make it into a list.
@@ -131,7 +132,7 @@ pub fn throughput(megabytes: f64) -> Option<Counter> {
 pub fn add(block: Block, cx: &mut ParseContext) {
     let is_timed = |counter: &Counter| counter.min.is_some();
     let moved_data = [BYTES_READ, BYTES_WRITTEN].map(|name| block.counter(name));
-    if block.subject.source == source::GLUSTER_DUMP
+    if block.subject.source == GLUSTER_DUMP
         && block.subject.window == Some(Window::Cumulative)
         && moved_data.iter().flatten().any(|bytes| !bytes.is_idle())
         && !block.counters.iter().any(is_timed)

@@ -5,7 +5,8 @@
 use std::collections::BTreeMap;
 
 use super::blocks::{self, BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit, bytes};
-use crate::counters::{Block, source};
+use crate::counters::Block;
+use crate::fs::gluster::counters::GLUSTER_DUMP;
 use crate::model::{Counter, Window};
 
 use crate::stats::parse::{DocumentText, ParseContext, scan};
@@ -132,7 +133,7 @@ impl JsonDump<'_> {
     }
 
     fn block(&self, cx: &mut ParseContext) -> Block {
-        let mut block = Block::new(cx.subject(source::GLUSTER_DUMP));
+        let mut block = Block::new(cx.subject(GLUSTER_DUMP));
         block.subject.target = Some(self.id.into());
         block.subject.window = Some(self.window);
         if !self.id.contains('.') {

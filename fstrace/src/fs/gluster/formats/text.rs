@@ -3,7 +3,8 @@
 use super::blocks::{self, BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit};
 use super::sample_log::{SampleLog, is_date};
 use super::{LOCKED, explain_failure, version_in};
-use crate::counters::{Block, source};
+use crate::counters::Block;
+use crate::fs::gluster::counters::{GLUSTER_DUMP, GLUSTER_META, GLUSTER_PROFILE};
 use crate::model::{Counter, Text, Window};
 use crate::stats::parse::{LineError, LineParser, ParseContext, scan};
 
@@ -36,8 +37,8 @@ fn volume_asked(line: &str) -> Option<&str> {
 /// `Cumulative Stats:` in a profile, or `=== Interval 3 stats ===` in a dump.
 fn heading(line: &str) -> Option<(&'static str, Window)> {
     let (source, title) = match line.strip_prefix("=== ") {
-        Some(title) => (source::GLUSTER_DUMP, title.strip_suffix(" stats ===")?),
-        None => (source::GLUSTER_PROFILE, line.strip_suffix(" Stats:")?),
+        Some(title) => (GLUSTER_DUMP, title.strip_suffix(" stats ===")?),
+        None => (GLUSTER_PROFILE, line.strip_suffix(" Stats:")?),
     };
     match title.split(' ').next()? {
         "Cumulative" => Some((source, Window::Cumulative)),
@@ -88,7 +89,7 @@ impl ProfileParser {
         self.close();
         let mut block = Block::new(cx.subject(source));
         block.subject.window = Some(window);
-        if source == source::GLUSTER_PROFILE {
+        if source == GLUSTER_PROFILE {
             if self.windows.contains(&window) {
                 self.brick = None;
             }
@@ -110,7 +111,7 @@ impl ProfileParser {
             self.open(source, window, cx);
         } else if let Some(name) = translator(line) {
             // Reading such a profile resets it.
-            let block = self.open(source::GLUSTER_META, Window::Interval, cx);
+            let block = self.open(GLUSTER_META, Window::Interval, cx);
             block.subject.target = Some(name.into());
         } else if is_failure(line) {
             explain_failure(line, cx.line, cx);

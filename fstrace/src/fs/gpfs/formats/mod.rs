@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, mem, num::NonZeroU64};
 use jiff::{civil::DateTime, tz::TimeZone};
 
 use crate::counters::series::{Bucket, Series};
-use crate::counters::source;
+use crate::fs::gpfs::counters::MMPERFMON;
 use crate::model::Number;
 use crate::stats::parse::{
     Formats, LineError, LineFormat, LineParser, NearMiss, NearMissEnd, ParseContext, scan,
@@ -33,7 +33,7 @@ pub static FORMATS: Formats = Formats {
             advice: "it is mmperfmon's CSV; repeat the query without --csv",
         },
     ],
-    series_sources: &[source::MMPERFMON],
+
     ..Formats::NONE
 };
 
@@ -119,7 +119,7 @@ impl MmperfmonParser {
             );
         }
         let bytes = self.rows.len().saturating_mul(width * size_of::<Bucket>());
-        if let Err(error) = cx.out.ensure_room(bytes) {
+        if let Err(error) = cx.out.guard.ensure_room(bytes as u64) {
             self.rows.clear();
             cx.exceed(error);
         }
@@ -203,7 +203,7 @@ fn column(key: &str, cx: &ParseContext) -> Option<Series> {
     let (metric, parts) = parts
         .split_last()
         .filter(|(metric, _)| !metric.is_empty())?;
-    let mut subject = cx.subject(source::MMPERFMON);
+    let mut subject = cx.subject(MMPERFMON);
     if let [host, subsystem, path @ ..] = parts {
         subject.host = Some((*host).into());
         subject.labels.set("subsystem", subsystem);

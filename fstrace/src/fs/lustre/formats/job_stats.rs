@@ -5,6 +5,7 @@ use std::mem;
 use super::figures::{PrintedCounter, TimeField};
 use crate::counters::job_table::JobTable;
 use crate::counters::{Block, UNATTRIBUTED};
+use crate::fs::lustre::counters::JOB_STATS_RULES;
 use crate::model::{Subject, Text};
 use crate::stats::parse::{LineError, ParseContext, scan};
 
@@ -23,7 +24,7 @@ pub struct JobStats {
 impl JobStats {
     pub fn new(subject: Subject, cx: &ParseContext) -> Self {
         Self {
-            table: JobTable::new(cx.settings.top),
+            table: JobTable::with_rules(cx.settings.top, &JOB_STATS_RULES),
             file: Block::new(subject),
             has_heading: false,
             entry: None,

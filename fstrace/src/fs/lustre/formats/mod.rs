@@ -110,7 +110,7 @@ fn content_of(line: &[u8]) -> Option<Content> {
 
 /// A job_stats file without jobs may have no bytes at all, and is then known only by its path.
 fn add_empty_file(cx: &mut ParseContext) {
-    let param = Param::at_path(&cx.place.path);
+    let param = Param::at_path(&cx.origin.path);
     if param.content() == Content::JobStats {
         cx.add(Block::new(param.subject(Content::JobStats, cx.host())));
     }

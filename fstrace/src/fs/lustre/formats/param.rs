@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::counters::source;
+use crate::fs::lustre::counters::{JOB_STATS, LNET, SETTINGS};
 use crate::model::{Labels, Subject, Text};
 use crate::stats::parse::scan;
 
@@ -161,9 +161,9 @@ impl Param {
             None => (self.device.as_str(), None),
         };
         let source = match content {
-            Content::JobStats => source::JOB_STATS.into(),
-            Content::Lnet => source::LNET.into(),
-            Content::Setting | Content::CleanupInterval => source::SETTINGS.into(),
+            Content::JobStats => JOB_STATS.into(),
+            Content::Lnet => LNET.into(),
+            Content::Setting | Content::CleanupInterval => SETTINGS.into(),
             Content::ImportState => "lustre.import".into(),
             _ if self.module.is_empty() => "lustre.stats".into(),
             _ if export.is_some() => format!("lustre.export_{}", self.file).into(),

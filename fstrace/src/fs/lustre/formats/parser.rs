@@ -48,7 +48,7 @@ pub struct ParamParser {
 impl ParamParser {
     pub fn new(cx: &ParseContext) -> Self {
         Self {
-            param: Param::at_path(&cx.place.path),
+            param: Param::at_path(&cx.origin.path),
             ..Self::default()
         }
     }

@@ -104,7 +104,7 @@ impl OwnRows {
     fn add_row(&mut self, list: OwnList, row: CounterRow, cx: &mut ParseContext) {
         self.is_own = true;
         let mut block = block_of(&row, cx);
-        let is_series = (cx.settings.all(|fs| fs.series_sources)).any(|it| row.source == it);
+        let is_series = cx.settings.counter_rules.of(&row.source).series.is_some();
         if list == OwnList::Summaries {
             // A target without jobs has no rows, yet a job that it lists later is known to be new.
             if row.name == JOBS_LISTED {
@@ -128,9 +128,10 @@ impl OwnRows {
     }
 
     fn table(&mut self, subject: Subject, cx: &ParseContext) -> &mut ListedJobs {
+        let rules = cx.settings.counter_rules.of(&subject.source);
         self.tables.entry(subject).or_insert_with(|| ListedJobs {
             read_ns: None,
-            jobs: JobTable::new(cx.settings.top),
+            jobs: JobTable::with_rules(cx.settings.top, rules),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{model::Text, stats::parse::context::LineOrigin};
+use crate::{counters::RuleSet, model::Text, stats::parse::context::LineOrigin};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LineLabel {
@@ -18,23 +18,23 @@ pub enum LineLabel {
 }
 
 impl LineLabel {
-    /// The place of lines that have this label, inside a text from `outer`.
-    pub fn place_in(&self, outer: &LineOrigin) -> LineOrigin {
-        let mut place = outer.clone();
+    /// The origin of lines that have this label, inside a text from `outer`.
+    pub fn origin_in(&self, outer: &LineOrigin, rules: RuleSet) -> LineOrigin {
+        let mut origin = outer.clone();
         match self {
-            Self::Host(host) => place.giver.host = Some(host.clone()),
-            Self::Daemon(daemon) => place.daemon = Some(daemon.clone()),
+            Self::Host(host) => origin.provenance.host = Some(host.clone()),
+            Self::Daemon(daemon) => origin.daemon = Some(daemon.clone()),
             Self::File(path) => {
-                place.path = path.as_str().into();
-                place.input = outer.input.join(path);
+                origin.path = path.as_str().into();
+                origin.input = outer.input.join(path);
             }
             Self::Task { host, .. } => {
-                place.giver.host = host.clone().or(place.giver.host);
-                place.input = outer.input.join(&self.to_string());
+                origin.provenance.host = host.clone().or(origin.provenance.host);
+                origin.input = outer.input.join(&self.to_string());
             }
         }
-        place.giver.input = place.input.node();
-        place
+        origin.provenance.input = origin.input.node_part(rules);
+        origin
     }
 }
 

@@ -31,7 +31,7 @@ const DEEPEST: usize = 4;
 
 #[derive(Default)]
 pub struct LabelSplitter {
-    place: Rc<LineOrigin>,
+    origin: Rc<LineOrigin>,
     depth: usize,
     /// The lines without a label.
     plain: LineStream,
@@ -64,9 +64,9 @@ struct LabelledLines {
 }
 
 impl LabelSplitter {
-    pub fn new(place: Rc<LineOrigin>) -> Self {
+    pub fn new(origin: Rc<LineOrigin>) -> Self {
         Self {
-            place,
+            origin,
             ..Self::default()
         }
     }
@@ -88,7 +88,7 @@ impl LabelSplitter {
     }
 
     pub fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<()> {
-        cx.out.before_line(line)?;
+        cx.out.guard.take(line.len())?;
         if self.first_words.is_none() && !line.is_empty() {
             self.first_words = Some(failures::quote(line));
         }
@@ -118,7 +118,7 @@ impl LabelSplitter {
             }
             BannerStep::Begin(label, output) => {
                 self.end_section(cx);
-                self.section = Some(Box::new(self.branch(label)));
+                self.section = Some(Box::new(self.branch(label, cx)));
                 // `ansible -o` spells out the line endings.
                 let output = String::from_utf8_lossy(output);
                 let is_json = output.starts_with('{') && !output.starts_with("{\\n");
@@ -168,8 +168,8 @@ impl LabelSplitter {
     }
 
     fn give_to_plain(&mut self, line: &[u8], cx: &mut ParseContext) {
-        if !Rc::ptr_eq(&cx.place, &self.place) {
-            cx.place = self.place.clone();
+        if !Rc::ptr_eq(&cx.origin, &self.origin) {
+            cx.origin = self.origin.clone();
         }
         self.plain.line(line, cx);
     }
@@ -188,7 +188,7 @@ impl LabelSplitter {
             return true;
         }
         // Noise may stand before JSON on its line, but a host does so more often.
-        if TextFormat::begun_by(line, &self.place.path, settings)
+        if TextFormat::begun_by(line, &self.origin.path, settings)
             .is_some_and(|it| it != TextFormat::Json)
         {
             return false;
@@ -220,14 +220,14 @@ impl LabelSplitter {
         let bare = prefix::without_line_number(prefix.rest);
         if !self.is_file_at_hand(prefix.name) {
             self.end_file(cx);
-            self.file = Some(Box::new(self.branch(prefix.label(cx.settings))));
+            self.file = Some(Box::new(self.branch(prefix.label(cx.settings), cx)));
             self.is_numbered = bare.is_some();
         }
         if let Some(file) = &mut self.file {
             let line = bare.filter(|_| self.is_numbered).unwrap_or(prefix.rest);
             file.lines.line(line, cx)?;
             self.is_prefixed |=
-                file.lines.has_format() || cx.settings.is_kernel_file(&file.lines.place.path);
+                file.lines.has_format() || cx.settings.is_kernel_file(&file.lines.origin.path);
         }
         Ok(())
     }
@@ -239,7 +239,7 @@ impl LabelSplitter {
                 cx.senders <= MOST_HOSTS,
                 "it has more hosts or tasks than the limit of {MOST_HOSTS}; split it"
             );
-            let branch = self.branch(prefix.label(cx.settings));
+            let branch = self.branch(prefix.label(cx.settings), cx);
             self.senders.insert(prefix.name.into(), branch);
         }
         let Some(LabelledLines { label, lines }) = self.senders.get_mut(prefix.name) else {
@@ -248,7 +248,7 @@ impl LabelSplitter {
         if matches!(label, LineLabel::Daemon(_)) && lines.plain.is_in_document() {
             // A name on every line is that of a host, such as mds.example.org.
             *label = LineLabel::Host(prefix.name.into());
-            lines.place = Rc::new(label.place_in(&self.place));
+            lines.origin = Rc::new(label.origin_in(&self.origin, cx.settings.counter_rules));
         }
         self.daemon = matches!(label, LineLabel::Daemon(_)).then(|| prefix.name.into());
         lines.line(prefix.text(), cx)?;
@@ -256,10 +256,12 @@ impl LabelSplitter {
         Ok(())
     }
 
-    fn branch(&self, label: LineLabel) -> LabelledLines {
+    fn branch(&self, label: LineLabel, cx: &ParseContext) -> LabelledLines {
         let lines = Self {
             depth: self.depth + 1,
-            ..Self::new(Rc::new(label.place_in(&self.place)))
+            ..Self::new(Rc::new(
+                label.origin_in(&self.origin, cx.settings.counter_rules),
+            ))
         };
         LabelledLines { label, lines }
     }
@@ -311,7 +313,7 @@ impl LabelSplitter {
         if let Err(error) = self.route_held(held, cx) {
             cx.exceed(error);
         }
-        cx.place = self.place.clone();
+        cx.origin = self.origin.clone();
         self.plain.finish(cx);
         if !self.has_text() {
             cx.settings
