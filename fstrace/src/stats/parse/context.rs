@@ -29,6 +29,11 @@ pub struct TextOrigin {
 }
 
 impl TextOrigin {
+    // SHIM: now `provenance(settings.counter_rules)`.
+    pub fn giver(&self) -> Provenance {
+        self.provenance(crate::fs::counters::rules())
+    }
+
     pub fn provenance(&self, rules: RuleSet) -> Provenance {
         LineOrigin::of(self, rules).provenance
     }

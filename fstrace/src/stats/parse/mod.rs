@@ -15,7 +15,6 @@ mod lines;
 mod near_miss;
 pub mod scan;
 pub mod settings;
-mod shims; // SHIM
 mod stream;
 
 pub use context::{ParseContext, TextOrigin};
@@ -24,4 +23,3 @@ pub use document::DocumentText;
 pub use format::{Formats, LineError, LineFormat, LineParser};
 pub use near_miss::{NearMiss, NearMissEnd};
 pub use settings::ParseSettings;
-pub use shims::*; // SHIM

@@ -31,7 +31,6 @@ impl ParseSettings {
     }
 
     /// Whether counters pass the options of their file system.
-    #[allow(dead_code)] // SHIM: until the callers of `ceph.admits_counters` use it
     pub fn admits(&self, source: &str, target: Option<&str>, labels: &Labels) -> bool {
         (self.formats.iter()).all(|fs| (fs.admits)(self, source, target, labels))
     }

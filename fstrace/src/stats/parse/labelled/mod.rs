@@ -246,7 +246,7 @@ impl LabelSplitter {
             return Ok(());
         };
         if matches!(label, LineLabel::Daemon(_)) && lines.plain.is_in_document() {
-            // A name on every line is that of a host, such as mds.example.org.
+            // A name on every line is that of a host, even if it looks like a daemon's.
             *label = LineLabel::Host(prefix.name.into());
             lines.origin = Rc::new(label.origin_in(&self.origin, cx.settings.counter_rules));
         }
