@@ -96,7 +96,9 @@ impl<'a, T: 'a> Columns<'a, T> {
     }
 
     fn change_last(mut self, change: impl FnOnce(&mut Column<'a, T>)) -> Self {
-        self.0.last_mut().map(change);
+        if let Some(last) = self.0.last_mut() {
+            change(last);
+        }
         self
     }
 }
