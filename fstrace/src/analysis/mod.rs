@@ -37,7 +37,7 @@ pub use screens::*;
 pub use selection::chosen_mounts::ChosenMounts;
 pub use selection::extract::Extract;
 pub use selection::process_limit::{
-    FIRST_STAND_IN, MergedRows, ProcessLimiter, add_row, least_busy_processes,
+    FIRST_STAND_IN, MergedRows, ProcessLimiter, least_busy_processes,
 };
 pub use selection::redact::Redactor;
 pub use selection::selector::Selector;
@@ -51,14 +51,6 @@ pub use totals::query::Query;
 pub use totals::tally::{Figures, Tally};
 pub use trends::*;
 
-// SHIM: the earlier names.
-pub use crate::model::Span;
-pub use {
-    DiffRow as Change, GroupKey as Key, IntervalReport as Moment, IntervalReporter as Moments,
-    ProcessLimiter as Folder, ReportRow as Line, SeriesFrame as Frame, TimelineCell as Cell,
-    TimelineJob as JobKey, UnlistedSlowCalls as Unlisted,
-};
 // SHIM
-mod tally {
-    pub use crate::model::{grow, sum};
-}
+#[cfg(test)]
+pub use crate::model::Span;

@@ -12,7 +12,9 @@ use super::output;
 use super::progress::Loading;
 
 use super::window::WindowArgs;
-use crate::analysis::{self, Follower, Period, Query, Redaction, Replay, Report, Reporter, Saved};
+use crate::analysis::{
+    self, Follower, Period, Query, Redaction, Replay, Report, Reporter, SavedCounters,
+};
 use crate::capture::Reader;
 use crate::model::Interval;
 use crate::units;
@@ -85,7 +87,7 @@ impl Captures {
         }
     }
 
-    pub fn report(self, query: &Query, saved: Saved) -> Result<Report> {
+    pub fn report(self, query: &Query, saved: SavedCounters) -> Result<Report> {
         self.report_watched(query, saved, |_, _, _| {})
     }
 
@@ -93,7 +95,7 @@ impl Captures {
     pub fn report_watched(
         mut self,
         query: &Query,
-        saved: Saved,
+        saved: SavedCounters,
         mut watch: impl FnMut(&Follower, &Interval, bool),
     ) -> Result<Report> {
         self.loading.show();

@@ -16,7 +16,7 @@ use super::parse::ParseArgs;
 use super::progress::Loading;
 use super::query::GroupArgs;
 use super::window::WindowArgs;
-use crate::analysis::{Overview, Query, RowSeries, Saved, Sort};
+use crate::analysis::{Overview, Query, RowSeries, SavedCounters, Sort};
 use crate::stats::{ParseSettings, saved};
 use crate::{fs, view};
 
@@ -127,7 +127,7 @@ impl ReportArgs {
             ReportFormat::Capture => extract::run(captures, &query, self.redact, &self.output)?,
             ReportFormat::Csv if self.series => self.write_series(captures, &query)?,
             ReportFormat::Csv => {
-                let report = captures.report(&query, Saved::default())?;
+                let report = captures.report(&query, SavedCounters::default())?;
                 self.output
                     .write(|out| view::csv::write(out, &report.rows, &query))?;
                 output::warn(&report.warnings);
@@ -143,7 +143,9 @@ impl ReportArgs {
                         }
                     })?;
                 report.warnings.extend(warnings);
-                report.native.keep_ceph_clients(&settings.ceph);
+                report.native.keep_admitted(|source, target, labels| {
+                    settings.admits(source, target, labels)
+                });
                 self.output.write(|out| match overview {
                     Some(overview) => view::html::write(out, &report, overview, &query, &zone),
                     None if format == ReportFormat::Json => view::json::write(out, &report),
@@ -156,7 +158,7 @@ impl ReportArgs {
     }
 
     /// What `--stats` and `--since` name, and the warnings about it.
-    fn saved(&self, settings: &ParseSettings) -> Result<(Saved, Vec<String>)> {
+    fn saved(&self, settings: &ParseSettings) -> Result<(SavedCounters, Vec<String>)> {
         let loading = Loading::new(self.stats.iter().chain(&self.since)).without_position();
         loading.show();
         let mut snapshot = saved::read(&self.stats, settings)?;
@@ -172,7 +174,7 @@ impl ReportArgs {
                 .map(|failure| format!("left out: {failure}")),
         );
         let blocks = snapshot.blocks;
-        Ok((Saved { blocks, is_change }, snapshot.warnings))
+        Ok((SavedCounters { blocks, is_change }, snapshot.warnings))
     }
 
     /// `--format` decides, then `--series`, then the name after `-o`, then `--redact`.

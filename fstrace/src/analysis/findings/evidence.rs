@@ -11,9 +11,6 @@ use crate::analysis::{Blocked, Catalog, Origin, Tally};
 use crate::fs::diagnosis;
 use crate::model::{Interval, Layer, Op, Outcome, Row, Text, Unattributed, grow, sum};
 
-// SHIM
-pub use Workload as Party;
-
 /// The job or program that a finding names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Workload {

@@ -20,9 +20,6 @@ use super::Blocked;
 use crate::model::{CounterRow, Text};
 use crate::units;
 
-// SHIM
-use {FindingInputs as Case, FindingKind as Kind};
-
 const MICROSECOND: u64 = 1_000;
 const MILLISECOND: u64 = 1_000_000;
 const SECOND: u64 = 1_000_000_000;

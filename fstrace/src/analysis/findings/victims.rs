@@ -7,9 +7,6 @@ use super::outliers::SLOWER_BY_NS;
 use super::{names, ranked};
 use crate::model::grow;
 
-// SHIM
-pub use ServerUse as Use;
-
 const TIMES_SLOWER: u64 = 2;
 
 #[derive(Clone, Copy, Default)]

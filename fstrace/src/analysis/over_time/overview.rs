@@ -1,6 +1,8 @@
 //! What a page shows beyond a [`Report`], gathered in the same pass.
 
-use crate::analysis::{By, Curves, Follower, Groups, Query, Report, ReportRow, Saved, Timeline};
+use crate::analysis::{
+    By, Curves, Follower, Groups, Query, Report, ReportRow, SavedCounters, Timeline,
+};
 use crate::counters::Accumulator;
 use crate::model::{Choice, Header, Interval, Layer};
 
@@ -24,7 +26,7 @@ pub struct Overview {
 }
 
 impl Overview {
-    pub fn new(query: &Query, saved: &Saved) -> Self {
+    pub fn new(query: &Query, saved: &SavedCounters) -> Self {
         let table = |by: &[By]| {
             let mut query = Query {
                 by: by.to_vec(),

@@ -11,7 +11,7 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::analysis::{
-    Blocked, CaptureSummary, Finding, GroupKey, Native, NotTraced, ReportRow, Slow, SlowPath,
+    Blocked, CaptureSummary, Finding, GroupKey, NativeReport, NotTraced, ReportRow, Slow, SlowPath,
 };
 use crate::model::{EventKind, Losses, Text};
 
@@ -44,7 +44,7 @@ pub struct Report {
     pub slow_files: Vec<SlowPath>,
     pub slow_directories: Vec<SlowPath>,
     #[serde(flatten)]
-    pub native: Native,
+    pub native: NativeReport,
     pub findings: Vec<Finding>,
     pub events: Vec<HostEvent>,
     pub warnings: Vec<String>,

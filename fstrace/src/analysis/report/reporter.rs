@@ -8,7 +8,9 @@ use super::sums::ReportSums;
 use crate::analysis::completeness::coverage::Gaps;
 use crate::analysis::completeness::mismatch;
 use crate::analysis::completeness::parts;
-use crate::analysis::{Blocked, Follower, Native, Query, Report, Saved, Unmatched, findings};
+use crate::analysis::{
+    Blocked, Follower, NativeReport, Query, Report, SavedCounters, Unmatched, findings,
+};
 use crate::model::{
     EventKind, Header, Interval, LossCause, Losses, Record, SourceStatus, Span, Text, Totals,
 };
@@ -22,7 +24,7 @@ pub struct Reporter {
     ended: Vec<CaptureLog>,
     current: Option<CaptureLog>,
     sums: ReportSums,
-    saved: Saved,
+    saved: SavedCounters,
     unmatched: Unmatched,
     warnings: Vec<String>,
 }
@@ -35,13 +37,13 @@ impl Reporter {
             ended: Vec::new(),
             current: None,
             sums: ReportSums::default(),
-            saved: Saved::default(),
+            saved: SavedCounters::default(),
             warnings: Vec::new(),
         }
     }
 
     /// Sets saved native counters beside those of the captures.
-    pub fn set_saved(&mut self, saved: Saved) {
+    pub fn set_saved(&mut self, saved: SavedCounters) {
         self.saved = saved;
     }
 
@@ -163,7 +165,7 @@ impl Reporter {
 
         let mut warnings = self.warnings.clone();
         let logs = self.captures().map(|capture| &capture.native);
-        let native = Native::of(logs, &self.saved, query, &mut warnings);
+        let native = NativeReport::of(logs, &self.saved, query, &mut warnings);
         let mut in_flight = self.in_flight();
         let findings = findings::find(&findings::FindingInputs {
             evidence: &sums.evidence,

@@ -143,11 +143,6 @@ impl ProcessLimiter {
     }
 }
 
-// SHIM
-pub fn add_row(sum: &mut Row, row: &Row) {
-    sum.merge(row);
-}
-
 /// A set of rows that merges any two with the same key.
 #[derive(Default)]
 pub struct MergedRows(BTreeMap<RowKey, Row>);

@@ -135,7 +135,7 @@ fn a_page_takes_a_processs_rate_over_its_own_nodes_time() {
     let query = by(&[By::Job, By::Pid]);
     let (mut reporter, mut overview) = (
         Reporter::new(query.clone()),
-        Overview::new(&query, &Saved::default()),
+        Overview::new(&query, &SavedCounters::default()),
     );
     for (header, records) in [(header("n1"), reads(0..8)), (header("n2"), reads(0..2))] {
         reporter.begin("", &header);
