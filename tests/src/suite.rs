@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
+use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Result, anyhow, bail};
 use libtest_mimic::{Arguments, Trial};
+use nix::time::ClockId;
 
 use crate::session::{Prepare, without_panic};
 use crate::{Act, Check, Feature, Fs, Lab, Recording, Session, act};
@@ -224,9 +225,15 @@ pub fn run(topics: Vec<(Half, &str, Vec<Test>)>) -> Result<ExitCode> {
 
 /// Shows which tests the suite's time goes to.
 fn timed<T>(test: impl FnOnce() -> T) -> T {
-    let start = Instant::now();
+    // The lab's `add-uptime` moves the ordinary clock by days, and leaves this one alone.
+    let now = || {
+        ClockId::CLOCK_MONOTONIC_RAW
+            .now()
+            .map_or(Duration::ZERO, Duration::from)
+    };
+    let start = now();
     let verdict = test();
-    if let seconds @ 1.. = start.elapsed().as_secs() {
+    if let seconds @ 1.. = now().saturating_sub(start).as_secs() {
         print!("({seconds} s) ");
     }
     verdict
