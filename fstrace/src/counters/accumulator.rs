@@ -59,11 +59,6 @@ impl Accumulator {
         self.sources.values_mut().for_each(SourceTally::restart);
     }
 
-    // SHIM: `advance` replaces a loop of `add` and this.
-    pub fn take(&mut self) -> Vec<CounterChange> {
-        self.advance(&[])
-    }
-
     /// Adds `readings`, and gives the change since the last call, for figures by interval.
     pub fn advance(&mut self, readings: &[Reading]) -> Vec<CounterChange> {
         readings.iter().for_each(|reading| self.add(reading));

@@ -153,7 +153,7 @@ pub struct GroupRules {
 }
 
 /// The rules of all file systems, as they are handed to the code that applies them.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct RuleSet(pub &'static [&'static CounterRules]);
 
 impl RuleSet {

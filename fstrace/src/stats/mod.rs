@@ -14,11 +14,9 @@ mod tests;
 pub use live::*;
 pub use parse::settings::*;
 
-pub use crate::counters::Snapshot; // SHIM
-
-// SHIM: to become a field, which `fs::formats::parse_settings` fills.
+// SHIM: stats/live is to use the field.
 impl ParseSettings {
     pub fn counter_rules(&self) -> crate::counters::RuleSet {
-        crate::fs::counters::rules()
+        self.counter_rules
     }
 }

@@ -20,9 +20,10 @@ use super::sources::SourceArgs;
 use crate::analysis::CounterListing;
 use crate::counters::{Snapshot, job_table::keep_busiest};
 use crate::escape::safe;
+use crate::fs::gluster::sources::client as gluster;
 use crate::fs::{self, counters::rules};
 use crate::model::{Choice, FileSystem, Filter, Op, Text};
-use crate::stats::{Settings, gluster, saved};
+use crate::stats::{SourceSettings, saved};
 use crate::view::{self, counters};
 
 const EXAMPLES: &str = "\
@@ -133,7 +134,12 @@ impl StatsArgs {
         }
     }
 
-    fn once(&self, mut settings: Settings, filter: &Filter, zone: &TimeZone) -> Result<ExitCode> {
+    fn once(
+        &self,
+        mut settings: SourceSettings,
+        filter: &Filter,
+        zone: &TimeZone,
+    ) -> Result<ExitCode> {
         let mut old = None;
         if self.since.is_empty() {
             // Ranking while reading bounds the memory. Changes can be ranked only afterwards.

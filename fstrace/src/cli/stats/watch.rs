@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::process::ExitCode;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
@@ -13,7 +13,7 @@ use super::{StatsArgs, StatsFormat};
 use crate::analysis::CounterListing;
 use crate::cli::output;
 use crate::model::Filter;
-use crate::stats::{Collectors, Settings, Watcher};
+use crate::stats::{Collectors, SourceSettings, Watcher, now_ns};
 use crate::view::{self, counters};
 
 /// How long after an interval's end its readings are waited for, at most.
@@ -22,7 +22,7 @@ const GRACE: Duration = Duration::from_secs(2);
 impl StatsArgs {
     pub(super) async fn watch(
         &self,
-        settings: Settings,
+        settings: SourceSettings,
         interval: Duration,
         filter: &Filter,
         zone: &TimeZone,
@@ -65,11 +65,6 @@ impl StatsArgs {
             .or_else(|error| output::ignore_closed_pipe(error.into()))?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn now_ns() -> u64 {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    now.as_nanos().try_into().unwrap_or(u64::MAX)
 }
 
 /// A signal drops `work`, and so ends the commands that it is running.

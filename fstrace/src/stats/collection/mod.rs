@@ -4,8 +4,6 @@ mod naming;
 
 use std::collections::HashMap;
 
-use anyhow::Result;
-
 use self::naming::InputNames;
 use super::memory::MemoryGuard;
 use crate::counters::input::Input;
@@ -67,24 +65,6 @@ struct CollectedBlock {
     /// Its place, from 1, among those that nothing else tells apart.
     part: usize,
 }
-
-// SHIM: `Provenance`, `Collection::new(rules)`, `set_provenance`, and the field `guard`.
-pub use Provenance as Giver;
-impl Collection {
-    pub fn hear(&mut self, provenance: &Provenance) {
-        self.set_provenance(provenance);
-    }
-    pub fn before_line(&mut self, line: &[u8]) -> Result<()> {
-        self.guard.take(line.len())
-    }
-    pub fn ensure_room(&mut self, bytes: usize) -> Result<()> {
-        self.guard.ensure_room(bytes as u64)
-    }
-    pub fn check_room(&self) -> Result<()> {
-        self.guard.check()
-    }
-}
-// SHIM ends.
 
 impl Collection {
     pub fn new(rules: RuleSet) -> Self {

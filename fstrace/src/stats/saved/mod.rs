@@ -38,7 +38,7 @@ pub fn read(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
     if buckets > 0 {
         MemoryGuard::of_process().ensure_room(buckets as u64 * REPORT_BUCKET_BYTES)?;
     }
-    series::expand(&series, &mut snapshot.blocks, settings.counter_rules());
+    series::expand(&series, &mut snapshot.blocks, settings.counter_rules);
     Ok(snapshot)
 }
 
@@ -89,7 +89,7 @@ struct SavedReader<'a> {
 
 impl<'a> SavedReader<'a> {
     fn new(settings: &'a ParseSettings) -> Self {
-        let mut collection = Collection::new(settings.counter_rules());
+        let mut collection = Collection::new(settings.counter_rules);
         collection.guard = MemoryGuard::of_process();
         Self {
             settings,
@@ -209,23 +209,24 @@ impl<'a> SavedReader<'a> {
             ParseOutcome::NoCounters(reason) => reason,
             ParseOutcome::Empty => EMPTY.into(),
         };
+        let rules = self.settings.counter_rules;
         let file_name = origin.path.file_name().and_then(|name| name.to_str());
         if !is_named
             && file_name.is_some_and(is_like_host)
             && !self.settings.is_kernel_file(&origin.path)
         {
-            self.silent.add(origin.giver().input, &origin.name, &reason);
+            self.silent
+                .add(origin.provenance(rules).input, &origin.name, &reason);
         }
         if is_named {
             self.collection.warn(format!("{}: {reason}", origin.name));
         }
         if is_named && reason == EMPTY {
             // An empty file is what a server without jobs gives, so the jobs of a later file are new.
-            self.collection.set_provenance(&origin.giver());
-            let sources = self.settings.counter_rules().sources();
-            for rules in sources.filter(|it| it.jobs.is_some()) {
+            self.collection.set_provenance(&origin.provenance(rules));
+            for table in rules.sources().filter(|it| it.jobs.is_some()) {
                 self.collection.add(Block::new(Subject {
-                    source: rules.source.into(),
+                    source: table.source.into(),
                     ..Subject::default()
                 }));
             }
