@@ -17,7 +17,7 @@ pub struct NewFile {
 }
 
 impl NewFile {
-    /// With mode 0600. Nothing that is at `path` is ever followed or replaced.
+    /// The file gets mode 0600. Nothing that is at `path` is ever followed or replaced.
     pub fn create(path: &Path) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         options.write(true).mode(0o600);
@@ -47,7 +47,7 @@ impl Write for NewFile {
         self.file.write(bytes)
     }
 
-    /// The first gives it its name.
+    /// The first flush gives the file its name.
     fn flush(&mut self) -> io::Result<()> {
         if !self.is_named {
             let follow = AtFlags::AT_SYMLINK_FOLLOW;
@@ -58,7 +58,8 @@ impl Write for NewFile {
     }
 }
 
-/// Nothing, too, for a name that is taken or unusable: creating it then tells why at once.
+/// A file without a name in the folder of `path`. None if the file system has no such files, or
+/// if `path` is taken or unusable: creating it by name then tells why at once.
 fn unnamed_beside(path: &Path, mut options: OpenOptions) -> Option<File> {
     let is_free = fs::symlink_metadata(path).is_err_and(|it| it.kind() == io::ErrorKind::NotFound);
     let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");

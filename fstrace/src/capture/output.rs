@@ -61,7 +61,7 @@ impl Output {
         Ok(Self { name, destination })
     }
 
-    pub fn stream(name: &str, stream: impl Write + Send + 'static) -> Self {
+    fn stream(name: &str, stream: impl Write + Send + 'static) -> Self {
         Self {
             name: name.to_owned(),
             destination: Destination::Stream(Box::new(stream)),
@@ -78,7 +78,7 @@ impl Output {
         .map_err(|error| explain("write", &self.name, &error))
     }
 
-    /// Network file systems tell of a full disk or quota only now.
+    /// Syncs a file, since network file systems may report a full disk or quota only then.
     pub fn close(self) -> io::Result<()> {
         match self.destination {
             Destination::Stream(mut stream) => stream.flush(),

@@ -15,7 +15,7 @@ use crate::model::{Header, Record, Text, Totals};
 
 /// The most memory that one record's text may take. A server's job_stats makes the largest.
 const RECORD_LIMIT: usize = 1 << 30;
-/// The same for all else.
+/// The limit for the header, the totals and any other value outside the records.
 const FIELD_LIMIT: usize = 1 << 20;
 
 /// Yields the records; [`Reader::finish`] then tells how the capture ended.
@@ -40,7 +40,7 @@ pub struct Ending {
 
 #[derive(Clone, Copy, PartialEq)]
 enum RecordLayout {
-    /// As it was written, a record a line. DamagedRecords costs only its own line.
+    /// One record a line, as fstrace writes it. Damage then costs only its own line.
     Lines,
     /// Laid out anew by another tool.
     Free,
@@ -121,7 +121,7 @@ impl Reader {
         &self.header
     }
 
-    /// Passes any records that are left.
+    /// Skips any records that are left.
     pub fn finish(mut self) -> Ending {
         self.by_ref().for_each(drop);
         let name = &self.name;
@@ -133,7 +133,7 @@ impl Reader {
                 damage.count, damage.first_record, damage.first_error
             ));
         }
-        let failure = self.scanner.failure();
+        let failure = self.scanner.failure.as_ref();
         let failure = failure.filter(|error| error.kind() != ErrorKind::UnexpectedEof);
         warnings.extend(match (failure, self.stop) {
             (Some(error), _) => Some(format!(
@@ -161,16 +161,17 @@ impl Reader {
         }
     }
 
+    /// Reads up to the first record.
     fn read_opening(&mut self) -> Result<()> {
         let name = self.name.clone();
-        if self.scanner.peek().is_none() && self.scanner.failure().is_none() {
+        if self.scanner.peek().is_none() && self.scanner.failure.is_none() {
             bail!("{name} is empty, so it is not a capture; `fstrace record -o FILE` makes one");
         }
         let (mut format, mut header) = (None, None);
-        let (mut is_alike, mut fault) = (false, None);
+        let (mut looks_like_capture, mut fault) = (false, None);
         let is_object = self.scanner.eat(b'{');
         while is_object && let Some(key) = self.read_key() {
-            is_alike |= matches!(key.as_str(), "fstrace" | "header" | "totals");
+            looks_like_capture |= matches!(key.as_str(), "fstrace" | "header" | "totals");
             if key == "records" {
                 if let (Some(FORMAT), Some(header)) = (format, header.take()) {
                     if self.scanner.eat(b'[') {
@@ -178,10 +179,8 @@ impl Reader {
                         self.layout = self.detect_layout();
                         return Ok(());
                     }
-                    fault = self
-                        .scanner
-                        .peek()
-                        .map(|_| "`records` is not a list".to_owned());
+                    let next = self.scanner.peek();
+                    fault = next.map(|_| "`records` is not a list".to_owned());
                 }
                 break;
             }
@@ -204,7 +203,7 @@ impl Reader {
                 fault.get_or_insert(format!("its `{key}` cannot be read: {error}"));
             }
         }
-        match (format, self.scanner.failure()) {
+        match (format, self.scanner.failure.as_ref()) {
             (Some(newer), _) if newer > FORMAT => bail!(
                 "{name} is a capture of format {newer}, which is newer than this fstrace reads \
                  (format {FORMAT}); open it with a newer release"
@@ -212,7 +211,7 @@ impl Reader {
             _ if let Some(fault) = fault => bail!(
                 "{name} is a damaged capture: {fault}; correct that, or copy the file again from its node"
             ),
-            _ if is_alike => bail!(
+            _ if looks_like_capture => bail!(
                 "{name} begins like a capture, but has no readable format and header before its first \
                  record: it is cut short or damaged, or a tool reordered its keys \
                  (`jq '{{fstrace,header,records,totals}}'` puts them back)"
@@ -225,14 +224,9 @@ impl Reader {
         }
     }
 
-    /// Only the writer follows the bracket with a line break and then, unindented, a record.
+    /// Only fstrace's writer follows the bracket with a line break and an unindented record.
     fn detect_layout(&mut self) -> RecordLayout {
-        if self
-            .scanner
-            .ahead()
-            .first()
-            .is_some_and(|byte| b"\r\n".contains(byte))
-        {
+        if let [b'\r' | b'\n', ..] = self.scanner.ahead() {
             self.scanner.line(&mut self.text, 2);
             let ahead = self.scanner.ahead();
             if ahead.starts_with(b"{\"") || ahead == b"{" {
@@ -250,6 +244,7 @@ impl Reader {
         found.then(|| decode::value(&self.text).ok())?
     }
 
+    /// Reads what follows the last record.
     fn read_closing(&mut self) -> Stop {
         while !self.scanner.eat(b'}') {
             let key = self.read_key();

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, ErrorKind, Read};
 /// A failure to read ends the stream, so that all that came before it still counts.
 pub struct Scanner {
     input: Box<dyn BufRead + Send>,
-    failure: Option<io::Error>,
+    pub failure: Option<io::Error>,
 }
 
 impl Scanner {
@@ -14,10 +14,6 @@ impl Scanner {
             input: Box::new(input),
             failure: None,
         }
-    }
-
-    pub fn failure(&self) -> Option<&io::Error> {
-        self.failure.as_ref()
     }
 
     /// The next few bytes; none at the end.

@@ -24,9 +24,9 @@ pub struct Spool {
 struct SpooledFile {
     path: PathBuf,
     force: bool,
-    /// An output that is no new file, from when it is opened until the capture begins.
+    /// Standard output or a device, from when it is opened until the capture begins.
     stream: Option<Output>,
-    /// From when the capture begins. The first error is kept for its end.
+    /// None until the capture begins. The first error is kept for [`Spool::close`].
     writer: Option<Result<Writer>>,
 }
 
@@ -87,7 +87,7 @@ impl Spool {
         is_written
     }
 
-    /// Ends the capture, or without totals gives it up, and waits for all that is being written.
+    /// Waits for all writes. Without totals, the capture is left without its last line.
     pub async fn close(self, totals: Option<Totals>) -> Result<()> {
         let closed = (self.worker).finish(|file| match (file.writer.transpose()?, totals) {
             (Some(writer), Some(totals)) => writer.finish(&totals),

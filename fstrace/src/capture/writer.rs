@@ -83,7 +83,7 @@ impl Writer {
         self.close(Some(totals))
     }
 
-    /// See [`Encoder::end`].
+    /// Ends a capture that is only a part of a session.
     pub fn finish_without_totals(self) -> Result<()> {
         self.close(None)
     }

@@ -1,4 +1,4 @@
-//! What a session could measure on this node.
+//! Takes a session's settings, and tells `fstrace doctor` what could be measured on this node.
 
 use anyhow::Result;
 
@@ -11,7 +11,7 @@ pub async fn diagnose(settings: Settings) -> Result<Diagnosis> {
     let filter = settings.trace.filter.clone();
     let node = super::header(settings.interval, settings.trace.slow, &filter)?;
     let (records, obstacle) = match TracerThread::start(settings.trace).await {
-        Ok((_, readiness)) => (readiness.records, readiness.obstacle),
+        Ok((_, start)) => (start.records, start.obstacle),
         Err(error) => (Vec::new(), Some(error)),
     };
     let mounts = super::session::mounts(&records, &filter);

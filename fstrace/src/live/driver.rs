@@ -73,7 +73,7 @@ mod tests {
         }
     }
 
-    /// It is full at two items, and then ends the run.
+    /// This sink is full at two items, and then ends the run.
     impl Sink<u32> for Vec<u32> {
         fn add(&mut self, item: u32) -> Result<()> {
             self.push(item);

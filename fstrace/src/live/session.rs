@@ -18,7 +18,7 @@ use crate::trace::{self, ProbeChoice};
 const LAST_READING_LIMIT: Duration = Duration::from_secs(5);
 
 /// When this many processes end at once, the memory that they took is worth giving back.
-const BURST: usize = 100;
+const MANY_RETIRED: usize = 100;
 /// Some memory is freed much later, as when a job's capture is closed.
 const RELEASE_EVERY: Duration = Duration::from_secs(10);
 
@@ -43,7 +43,7 @@ pub struct Session {
     unmatched: Unmatched,
 }
 
-/// A session's books. The probes stay attached until this is dropped, which waits
+/// A session's totals. The probes stay attached until this is dropped, which waits
 /// for the kernel to detach them.
 pub struct SessionEnd {
     pub totals: Totals,
@@ -57,40 +57,36 @@ impl Session {
         let filter = settings.trace.filter.clone();
         let slow = settings.trace.slow;
         let only_counters = settings.trace.probes == ProbeChoice::None;
-        let (mut tracer, readiness) = TracerThread::start(settings.trace).await?;
+        let (mut tracer, start) = TracerThread::start(settings.trace).await?;
         let mut collectors = Collectors::start(settings.stats).await;
-        let mut opening = readiness.records;
+        let mut opening = start.records;
         opening.extend(collectors.take_states().announced().records);
-        let summary = match (readiness.obstacle, describe(&mounts(&opening, &filter))) {
+        let summary = match (start.obstacle, describe(&mounts(&opening, &filter))) {
             (None, mounts) if !mounts.is_empty() => mounts.join(", "),
             (obstacle, mounts) => {
-                let can_wait = settings.wait && tracer.is_attached();
                 let why = obstacle.unwrap_or_else(|| {
                     anyhow!("no mount matches the filters; `fstrace doctor` lists the mounts")
                 });
-                if !can_wait
-                    && (!collectors.any_working_of(&filter.file_systems)
-                        || mounts.is_empty() && !filter.mounts.is_empty() && tracer.is_attached())
-                {
-                    return Err(why);
-                }
-                if !can_wait && !only_counters {
-                    let mut journal = trace::Journal::default();
-                    journal.warn(format!(
-                        "only the file systems' own counters are read: {why:#}"
-                    ));
-                    log::warn!("only the file systems' own counters are read: {why:#}");
-                    opening.extend(journal.take());
-                }
-                if can_wait && !mounts.is_empty() {
-                    log::warn!("{why:#}");
-                }
-                if can_wait {
-                    "nothing yet; waiting for mounts"
+                if settings.wait && start.is_attached {
+                    if !mounts.is_empty() {
+                        log::warn!("{why:#}");
+                    }
+                    "nothing yet; waiting for mounts".to_owned()
                 } else {
-                    "the file systems' own counters"
+                    let lacks_named_mount =
+                        start.is_attached && mounts.is_empty() && !filter.mounts.is_empty();
+                    if lacks_named_mount || !collectors.any_working_of(&filter.file_systems) {
+                        return Err(why);
+                    }
+                    if !only_counters {
+                        let text = format!("only the file systems' own counters are read: {why:#}");
+                        log::warn!("{text}");
+                        let mut journal = trace::Journal::default();
+                        journal.warn(text);
+                        opening.extend(journal.take());
+                    }
+                    "the file systems' own counters".to_owned()
                 }
-                .to_owned()
             }
         };
         let header = header(settings.interval, slow, &filter)?;
@@ -127,7 +123,7 @@ impl Session {
         std::mem::take(&mut self.opening)
     }
 
-    /// For the end of a run: the values of the filters that nothing has answered to.
+    /// A warning, for the end of a run, of the filters' values that matched nothing.
     pub fn unmatched(&self) -> Option<String> {
         self.unmatched.warning()
     }
@@ -169,7 +165,7 @@ impl Feed for Session {
             self.release_due = now + RELEASE_EVERY;
         }
         // The sink will have dropped the retired owners by the next interval.
-        if interval.retired.len() >= BURST {
+        if interval.retired.len() >= MANY_RETIRED {
             self.release_due = now;
         }
         let records = with_counters(records, interval, self.collectors.take());
@@ -207,7 +203,7 @@ fn describe(mounts: &[Mount]) -> Vec<String> {
     mounts.iter().map(describe).collect()
 }
 
-/// Describes this node.
+/// The header of a session that starts now on this node.
 pub fn header(interval: Duration, slow: Duration, filter: &Filter) -> Result<Header> {
     let system = nix::sys::utsname::uname()?;
     let start_ns = trace::wall_ns();

@@ -1,4 +1,4 @@
-//! The signals that ask a live command to end.
+//! Waits for the signals that ask a live command to end: SIGINT, SIGTERM and SIGHUP.
 
 use std::task::Poll;
 use std::time::Duration;
@@ -52,7 +52,7 @@ pub fn exit_if_told_twice() -> Result<()> {
         listening.send(())?;
         signals.next().await;
         tokio::time::sleep(GRACE).await;
-        // One that came with the first, as from both a terminal and `sudo`, is no second order.
+        // Ignore a signal that came with the first, as when both a terminal and `sudo` send one.
         let _ = tokio::time::timeout(Duration::ZERO, signals.next()).await;
         log::info!("still ending, which takes the kernel a while; interrupt again to give up");
         signals.next().await;

@@ -11,7 +11,7 @@ use crate::model::{Interval, Layer, ProbeStatus, Record, Totals};
 use crate::trace::{Clock, Journal, ProbeChoice, Settings, Tracer};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
-/// Polls that take long, as on a node with thousands of mounts, come this much more seldom.
+/// Polls that take long, as on a node with thousands of mounts, are spaced out up to this.
 const POLL_EVERY_AT_MOST: Duration = Duration::from_secs(1);
 
 const GONE: &str = "the tracer has stopped";
@@ -22,14 +22,15 @@ type Tick = (Vec<Record>, Interval);
 pub struct TracerThread {
     worker: Worker<IntervalSource>,
     tick: Option<PendingAnswer<Result<Tick>>>,
-    is_attached: bool,
 }
 
 /// The mounts and probes as they are at the start.
-pub struct Readiness {
+pub struct TracerStart {
     pub records: Vec<Record>,
     /// Why nothing is traced.
     pub obstacle: Option<Error>,
+    /// Whether mounts that appear later will be traced.
+    pub is_attached: bool,
 }
 
 enum IntervalSource {
@@ -43,28 +44,14 @@ enum IntervalSource {
 
 impl TracerThread {
     /// Fails only if a mechanism that was asked for by name cannot be had.
-    pub async fn start(settings: Settings) -> Result<(Self, Readiness)> {
-        let mut this = Self {
+    pub async fn start(settings: Settings) -> Result<(Self, TracerStart)> {
+        let this = Self {
             worker: Worker::start(|| IntervalSource::Clock(Clock::start())),
             tick: None,
-            is_attached: false,
         };
-        let (readiness, is_attached) = (this.worker)
-            .ask(|source| {
-                (
-                    source.attach(settings),
-                    matches!(source, IntervalSource::Probes { .. }),
-                )
-            })
-            .await
-            .context(GONE)?;
-        this.is_attached = is_attached;
-        Ok((this, readiness?))
-    }
-
-    /// Whether mounts that appear will be traced.
-    pub fn is_attached(&self) -> bool {
-        self.is_attached
+        let attached = this.worker.ask(|source| source.attach(settings));
+        let start = attached.await.context(GONE)??;
+        Ok((this, start))
     }
 
     pub async fn begin(&mut self) -> Result<()> {
@@ -75,7 +62,7 @@ impl TracerThread {
         begun.await.context(GONE)
     }
 
-    /// Whether a call of [`Self::tick`] was cancelled, so that the next takes its answer.
+    /// Whether a call of [`Self::tick`] was cancelled, so that the next call takes its answer.
     pub fn is_ticking(&self) -> bool {
         self.tick.is_some()
     }
@@ -105,7 +92,7 @@ impl Drop for TracerThread {
 }
 
 impl IntervalSource {
-    fn attach(&mut self, settings: Settings) -> Result<Readiness> {
+    fn attach(&mut self, settings: Settings) -> Result<TracerStart> {
         let choice = settings.probes;
         let tracer = match choice {
             ProbeChoice::None => Err(anyhow!(
@@ -123,12 +110,17 @@ impl IntervalSource {
                     tracer: Box::new(tracer),
                     poll_due: Instant::now() + POLL_EVERY,
                 };
-                Ok(Readiness { records, obstacle })
+                Ok(TracerStart {
+                    records,
+                    obstacle,
+                    is_attached: true,
+                })
             }
             Err(error) if matches!(choice, ProbeChoice::Kprobe | ProbeChoice::Fentry) => Err(error),
-            Err(error) => Ok(Readiness {
+            Err(error) => Ok(TracerStart {
                 records: Vec::new(),
                 obstacle: Some(error),
+                is_attached: false,
             }),
         }
     }

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use axum::Router;
 use axum::extract::State;
 use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE};
@@ -23,7 +23,7 @@ use tokio::task::JoinHandle;
 
 use super::metrics::Metrics;
 
-/// One more closes the oldest, so that idle clients cannot keep Prometheus out.
+/// A further connection closes the oldest, so that idle clients cannot keep Prometheus out.
 const MOST_CONNECTIONS: usize = 64;
 const CONNECTION_LIMIT: Duration = Duration::from_secs(30);
 const MOST_REQUEST_BYTES: usize = 16 * 1024;
@@ -81,12 +81,9 @@ pub struct Listener(TcpListener);
 
 impl Listener {
     pub async fn bind(address: SocketAddr) -> Result<Self> {
-        let listener = TcpListener::bind(address).await.map_err(|error| {
-            io::Error::other(format!("{error}; choose another address with --listen"))
-        });
-        Ok(Self(
-            listener.with_context(|| format!("cannot listen on {address}"))?,
-        ))
+        TcpListener::bind(address).await.map(Self).map_err(|error| {
+            anyhow!("cannot listen on {address}: {error}; choose another address with --listen")
+        })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {

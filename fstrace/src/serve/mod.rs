@@ -31,7 +31,7 @@ pub struct ServiceSettings {
     pub job_variables: Vec<String>,
     pub max_series: usize,
     pub expire: Duration,
-    /// Of the jobs' captures.
+    /// The length of an interval in the jobs' captures.
     pub interval: Duration,
     pub max_processes: usize,
 }
@@ -44,6 +44,7 @@ pub struct Service {
     captures: Option<JobCaptures>,
     /// The sum of the intervals so far.
     now_ns: u64,
+    /// The value of `now_ns` when each mount went.
     unmounted_ns: HashMap<MountId, u64>,
 }
 
@@ -66,14 +67,14 @@ impl Service {
 
     fn count(&mut self, interval: &Interval) {
         grow(&mut self.now_ns, interval.length_ns);
-        self.presence.look();
-        let keeping = self.captures.as_mut().map(|captures| {
+        self.presence.poll();
+        let health = self.captures.as_mut().map(|captures| {
             captures.add(&self.catalog, interval, |job| self.presence.has(job));
             captures.health()
         });
         self.page.update(|metrics| {
             metrics.add(&self.catalog, interval, &self.presence.names());
-            metrics.keeping = keeping;
+            metrics.capture_health = health;
         });
         let is_old = |since_ns: u64| self.now_ns - since_ns > MOUNT_REMEMBERED_NS;
         for (id, _) in self.unmounted_ns.extract_if(|_, since| is_old(*since)) {

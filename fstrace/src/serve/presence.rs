@@ -1,11 +1,10 @@
-//! Which jobs are on the node.
+//! Takes a session's owners, and tells which jobs are on the node.
 //!
 //! The probes know only the processes that use a traced file system. When a job has none of those
 //! left, a scan of /proc tells whether it is computing or has ended.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
-
 use std::time::{Duration, Instant};
 
 use oneshot::TryRecvError;
@@ -19,11 +18,12 @@ const SCAN_EVERY: Duration = Duration::from_secs(3);
 /// After this a member's pid may have been reused, or the process may have left the job.
 const MEMBER_TRUSTED_FOR: Duration = Duration::from_secs(120);
 
-/// Anybody can put another's job id in the environment, so that makes a job of its own.
+/// Tells jobs apart. Any user can put another's job id in the environment, so an id that no cgroup
+/// confirms names a separate job for each user.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct JobKey {
     id: Text,
-    /// The user, where no cgroup vouches for the id.
+    /// The user, if no cgroup confirms the id.
     pub claimed_by: Option<u32>,
 }
 
@@ -40,18 +40,19 @@ pub struct Presence {
     job_variables: Vec<String>,
     owners: HashMap<OwnerId, JobKey>,
     jobs: HashMap<JobKey, PresentJob>,
-    asked: Option<Instant>,
-    answer: Option<Answer<Vec<Owner>>>,
+    last_scan: Option<Instant>,
+    scan: Option<Answer<Vec<Owner>>>,
 }
 
 #[derive(Default)]
 struct PresentJob {
     name: Text,
+    /// How many of the session's owners are in the job.
     owners: usize,
-    /// A process that a scan found in it, and when.
+    /// A process that a scan found in the job, and when.
     member: Option<(u32, Instant)>,
-    /// It has had no owner since the scan under way began.
-    is_doubted: bool,
+    /// No process of the job has been seen since the scan under way began.
+    may_have_ended: bool,
 }
 
 impl PresentJob {
@@ -69,8 +70,8 @@ impl Presence {
             job_variables,
             owners: HashMap::new(),
             jobs: HashMap::new(),
-            asked: None,
-            answer: None,
+            last_scan: None,
+            scan: None,
         }
     }
 
@@ -82,7 +83,7 @@ impl Presence {
                     let job = self.jobs.entry(key.clone()).or_default();
                     job.name.clone_from(name);
                     job.owners += 1;
-                    job.is_doubted = false;
+                    job.may_have_ended = false;
                     self.owners.insert(owner.id, key);
                 }
             }
@@ -101,46 +102,45 @@ impl Presence {
         }
     }
 
-    /// Takes in a scan that has ended, or starts one if any job is in doubt. It does not wait.
-    pub fn look(&mut self) {
-        match self.answer.as_ref().map(Answer::try_recv) {
-            Some(Ok(processes)) => self.settle(&processes),
+    /// Takes in a scan that has ended, or starts one if any job may have ended. Never waits.
+    pub fn poll(&mut self) {
+        match self.scan.as_ref().map(Answer::try_recv) {
+            Some(Ok(processes)) => self.apply_scan(&processes),
             Some(Err(TryRecvError::Empty)) => return,
             Some(Err(TryRecvError::Disconnected)) | None => {}
         }
-        self.answer = None;
-        if self.asked.is_none_or(|then| then.elapsed() >= SCAN_EVERY) {
-            self.ask();
+        self.scan = None;
+        if self
+            .last_scan
+            .is_none_or(|then| then.elapsed() >= SCAN_EVERY)
+        {
+            self.start_scan();
         }
     }
 
-    fn ask(&mut self) {
-        self.asked = Some(Instant::now());
+    fn start_scan(&mut self) {
+        self.last_scan = Some(Instant::now());
         for job in self.jobs.values_mut() {
-            job.is_doubted = !job.is_seen();
+            job.may_have_ended = !job.is_seen();
         }
-        let mut doubted = self
-            .jobs
-            .iter()
-            .filter(|(_, job)| job.is_doubted)
-            .peekable();
-        if doubted.peek().is_none() {
+        let unseen = || self.jobs.iter().filter(|(_, job)| job.may_have_ended);
+        if unseen().next().is_none() {
             return;
         }
-        let needs_environments = doubted.any(|(key, _)| key.claimed_by.is_some());
+        let needs_environments = unseen().any(|(key, _)| key.claimed_by.is_some());
         let variables = needs_environments.then(|| self.job_variables.clone());
-        // Without a thread there is no answer, and it is asked again.
-        self.answer = Some(bounded::spawn(move || job_processes(variables)));
+        // If no thread can be started, a later poll tries again.
+        self.scan = Some(bounded::spawn(move || job_processes(variables)));
     }
 
-    fn settle(&mut self, processes: &[Owner]) {
+    fn apply_scan(&mut self, processes: &[Owner]) {
         for process in processes {
             if let Some(job) = JobKey::of(process).and_then(|key| self.jobs.get_mut(&key)) {
                 job.member = process.pid.map(|pid| (pid, Instant::now()));
-                job.is_doubted = false;
+                job.may_have_ended = false;
             }
         }
-        self.jobs.retain(|_, job| !job.is_doubted);
+        self.jobs.retain(|_, job| !job.may_have_ended);
         room::give_back(&mut self.jobs);
     }
 

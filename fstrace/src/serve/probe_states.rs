@@ -1,4 +1,4 @@
-//! The state that each probe is in.
+//! Takes the changes of the probes' states, and gives the latest of each probe.
 
 use std::collections::BTreeMap;
 
@@ -16,8 +16,8 @@ impl ProbeStates {
         };
     }
 
-    /// Those that are not detached.
-    pub fn standing(&self) -> impl Iterator<Item = &ProbeState> {
+    /// Leaves out the probes that have been detached.
+    pub fn current(&self) -> impl Iterator<Item = &ProbeState> {
         self.0.values()
     }
 }

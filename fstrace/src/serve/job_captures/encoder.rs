@@ -15,7 +15,7 @@ use crate::model::{
     Event, EventKind, Header, Interval, Mount, MountId, Owner, OwnerId, ProbeState, Record,
 };
 
-/// Knows what the capture has defined so far.
+/// Remembers the probes, mounts and owners that the file has defined, so as not to repeat them.
 pub struct JobEncoder {
     text: capture::Encoder,
     probes: Vec<ProbeState>,
@@ -33,39 +33,39 @@ impl JobEncoder {
         })
     }
 
-    /// Any but the first interval can be encoded again, if its bytes could not be written.
-    pub fn job_interval(&mut self, job_interval: &JobInterval) -> Result<Vec<u8>> {
-        let mounts =
-            (job_interval.mounts.values()).filter(|it| self.mounts.get(&it.id) != Some(it));
-        let probes = job_interval
-            .probes
-            .iter()
-            .filter(|it| !self.probes.contains(it));
-        let owners = (job_interval.owners()).filter(|it| self.owners.get(&it.id) != Some(it));
-        let mut interval = job_interval.interval();
-        (interval.retired).retain(|id| self.owners.contains_key(id) || job_interval.names(*id));
+    /// Any but the first interval can be encoded again, if its bytes could not be written. The
+    /// first takes the header with it.
+    pub fn interval(&mut self, job: &JobInterval) -> Result<Vec<u8>> {
+        let mounts = (job.mounts.values()).filter(|it| self.mounts.get(&it.id) != Some(it));
+        let probes = job.probes.iter().filter(|it| !self.probes.contains(it));
+        let owners = job
+            .owners
+            .values()
+            .filter(|it| self.owners.get(&it.id) != Some(it));
+        let mut interval = job.interval();
+        (interval.retired).retain(|id| self.owners.contains_key(id) || job.owners.contains_key(id));
         let records = (mounts.cloned().map(Record::Mount))
             .chain(probes.cloned().map(Record::Probe))
-            .chain(job_interval.events().map(Record::Event))
+            .chain(job.events().map(Record::Event))
             .chain(owners.cloned().map(Record::Owner))
             .chain([Record::Interval(interval)]);
         self.encode(records.collect())
     }
 
-    pub fn note_written(&mut self, job_interval: &JobInterval) {
-        self.mounts.clone_from(&job_interval.mounts);
-        self.probes.clone_from(&job_interval.probes);
-        (self.owners).extend(job_interval.owners().map(|owner| (owner.id, owner.clone())));
-        for id in job_interval.retired() {
+    pub fn note_written(&mut self, job: &JobInterval) {
+        self.mounts.clone_from(&job.mounts);
+        self.probes.clone_from(&job.probes);
+        self.owners.extend(job.owners.clone());
+        for id in job.retired() {
             self.owners.remove(id);
         }
     }
 
-    /// Only the interval's time and its losses, which take little room.
-    pub fn loss(&mut self, job_interval: &JobInterval) -> Result<Vec<u8>> {
+    /// Encodes only the interval's time and losses, which take little room.
+    pub fn loss(&mut self, job: &JobInterval) -> Result<Vec<u8>> {
         self.encode(vec![Record::Interval(Interval {
             retired: Vec::new(),
-            ..job_interval.interval()
+            ..job.interval()
         })])
     }
 
@@ -78,7 +78,7 @@ impl JobEncoder {
         })])
     }
 
-    /// The node's books tell of other jobs, so a job's capture has none.
+    /// The session's totals tell of other jobs, so a job's capture has none.
     pub fn end(&mut self) -> Result<Vec<u8>> {
         self.text.end(None)?;
         self.encode(Vec::new())

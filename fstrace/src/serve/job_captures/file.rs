@@ -1,4 +1,4 @@
-//! The file of a job's capture that is being written.
+//! One open file of a job's capture: takes intervals, and appends each whole or not at all.
 
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -13,21 +13,22 @@ use super::folder::{self, CaptureFolder, footprint};
 use super::job_interval::JobInterval;
 use crate::model::{Header, Text};
 
-/// Reserved behind each open capture, so that even on a full disk it can tell what it lacks and end.
+/// Reserved behind each open capture, so that even on a full disk its losses and last line fit.
 pub const END_BYTES: u64 = 512;
 
 pub struct OpenCapture {
     pub job: Text,
     start_ns: u64,
-    /// Of the last interval.
+    /// The end of the last interval that was written.
     end_ns: u64,
+    /// Past this length the job goes on in another file.
     full_length: u64,
-    encoder: JobEncoder,
+    pub encoder: JobEncoder,
     /// None until there is something to write.
     file: Option<NamedFile>,
 }
 
-/// At the end of one of its files.
+/// Whether the job goes on in another file when one is closed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum JobState {
     GoesOn,
@@ -38,8 +39,8 @@ struct NamedFile {
     name: String,
     file: File,
     length: u64,
-    /// The greatest that the file system has told. GlusterFS tells it a write late.
-    told_length: u64,
+    /// The greatest length that the file system has reported. GlusterFS reports it a write late.
+    reported_length: u64,
     reader: Option<u32>,
 }
 
@@ -63,27 +64,23 @@ impl OpenCapture {
         self.length() > self.full_length
     }
 
-    /// What it takes on the disk.
+    /// The space that the file takes on the disk.
     pub fn bytes(&self) -> u64 {
         (self.file.as_ref()).map_or(0, |file| footprint(file.length + END_BYTES))
     }
 
-    /// Whether its name still leads to all that was written.
+    /// Whether the file's name still leads to all that was written.
     pub fn is_in_place(&self, folder: &CaptureFolder) -> bool {
         self.file
             .as_ref()
-            .is_none_or(|file| file.has_its_name(folder) && !file.is_cut())
+            .is_none_or(|file| file.has_its_name(folder) && !file.is_truncated())
     }
 
-    pub fn encode(&mut self, job_interval: &JobInterval) -> Result<Vec<u8>> {
-        self.encoder.job_interval(job_interval)
-    }
-
-    /// `bytes` are what [`Self::encode`] made of `job_interval`.
+    /// `bytes` are what [`JobEncoder::interval`] made of `interval`.
     pub fn append(
         &mut self,
         folder: &CaptureFolder,
-        job_interval: &JobInterval,
+        interval: &JobInterval,
         bytes: &[u8],
     ) -> Result<()> {
         let file = match &mut self.file {
@@ -94,30 +91,28 @@ impl OpenCapture {
                     name,
                     file,
                     length: 0,
-                    told_length: 0,
+                    reported_length: 0,
                     reader: None,
                 })
             }
         };
         file.reserve(bytes.len() as u64 + END_BYTES)?;
         file.append(bytes)?;
-        self.encoder.note_written(job_interval);
-        self.end_ns = job_interval
-            .start_ns()
-            .saturating_add(job_interval.length_ns());
+        self.encoder.note_written(interval);
+        self.end_ns = interval.start_ns().saturating_add(interval.length_ns());
         Ok(())
     }
 
-    pub fn append_loss(&mut self, job_interval: &JobInterval) -> Result<()> {
-        let bytes = self.encoder.loss(job_interval)?;
+    pub fn append_loss(&mut self, interval: &JobInterval) -> Result<()> {
+        let bytes = self.encoder.loss(interval)?;
         self.file
             .as_mut()
             .map_or(Ok(()), |file| file.append(&bytes))
     }
 
     pub fn append_end(&mut self, job: JobState) -> Result<()> {
-        // One that its owner has cut would get a hole.
-        let is_whole = |it: &&mut NamedFile| it.length > 0 && !it.is_cut();
+        // Writing to a file that its owner has truncated would leave a hole.
+        let is_whole = |it: &&mut NamedFile| it.length > 0 && !it.is_truncated();
         let Some(file) = self.file.as_mut().filter(is_whole) else {
             return Ok(());
         };
@@ -136,32 +131,32 @@ impl OpenCapture {
             .with_context(|| format!("only root can read {}", file.name))
     }
 
-    /// Leaves the file to the folder, unless its name has gone or is another's now.
+    /// Lets the folder count and remove the file, unless its name has gone or is another file's now.
     pub fn release(self, folder: &mut CaptureFolder) {
         if let Some(file) = self.file.filter(|file| file.has_its_name(folder)) {
-            let left = file.size().filter(|_| file.is_cut());
+            let left = file.size().filter(|_| file.is_truncated());
             folder.close(file.name, left.unwrap_or(file.length));
         }
     }
 }
 
 impl NamedFile {
-    /// Its count of links would not tell: NFS and FUSE keep one to a removed file that is open.
+    /// The count of links would not tell: NFS and FUSE keep one to a removed file that is open.
     fn has_its_name(&self, folder: &CaptureFolder) -> bool {
         let identity = |file: io::Result<Metadata>| file.ok().map(|it| (it.dev(), it.ino()));
         let named = identity(fs::symlink_metadata(folder.path().join(&self.name)));
         named.is_some() && named == identity(self.file.metadata())
     }
 
-    fn is_cut(&self) -> bool {
-        self.size().is_some_and(|size| size < self.told_length)
+    fn is_truncated(&self) -> bool {
+        self.size().is_some_and(|size| size < self.reported_length)
     }
 
     fn size(&self) -> Option<u64> {
         self.file.metadata().ok().map(|it| it.len())
     }
 
-    /// Not every file system can; the write then tells whether there is room.
+    /// Not every file system can reserve space; the write then tells whether there is room.
     fn reserve(&self, bytes: u64) -> Result<()> {
         match fallocate(&self.file, FallocateFlags::KEEP_SIZE, self.length, bytes) {
             Err(errno @ (Errno::NOSPC | Errno::DQUOT)) => Err(io::Error::from(errno).into()),
@@ -176,8 +171,8 @@ impl NamedFile {
             return Err(error.into());
         }
         self.length += bytes.len() as u64;
-        self.told_length = self
-            .told_length
+        self.reported_length = self
+            .reported_length
             .max(self.size().unwrap_or(0).min(self.length));
         folder::note_length(&self.file, self.length);
         Ok(())

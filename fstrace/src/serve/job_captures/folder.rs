@@ -13,12 +13,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use rustix::fs::{XattrFlags, fsetxattr, lgetxattr, statvfs};
 
-use crate::model::grow;
+use crate::model::{grow, sum};
 use crate::units;
 
 const ENDING: &str = ".json.gz";
 const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
-const LENGTH: &str = "trusted.fstrace.length";
+const LENGTH_ATTRIBUTE: &str = "trusted.fstrace.length";
 const RECOUNT_EVERY: Duration = Duration::from_secs(60);
 
 /// What a file of this length takes on a disk.
@@ -26,15 +26,21 @@ pub fn footprint(bytes: u64) -> u64 {
     bytes.div_ceil(4096).saturating_mul(4096)
 }
 
-/// A capture's owner can make it any size, which must not cost the others theirs at the next
-/// start. Only root can set this attribute. Not every file system has them.
+/// Notes the written length in an attribute that only root can set. A user can enlarge their own
+/// capture, which must not get others' removed at the next start. Some file systems have no
+/// attributes.
 pub fn note_length(capture: &File, length: u64) {
-    let _ = fsetxattr(capture, LENGTH, &length.to_le_bytes(), XattrFlags::empty());
+    let _ = fsetxattr(
+        capture,
+        LENGTH_ATTRIBUTE,
+        &length.to_le_bytes(),
+        XattrFlags::empty(),
+    );
 }
 
 fn noted_length(capture: &Path) -> Option<u64> {
     let mut bytes = [0; 8];
-    lgetxattr(capture, LENGTH, &mut bytes[..]).ok()?;
+    lgetxattr(capture, LENGTH_ATTRIBUTE, &mut bytes[..]).ok()?;
     Some(u64::from_le_bytes(bytes))
 }
 
@@ -73,7 +79,7 @@ impl CaptureFolder {
     pub fn new(path: PathBuf, host: &str) -> Self {
         Self {
             path,
-            host: plain(host),
+            host: file_name_part(host),
             closed: VecDeque::new(),
             closed_bytes: 0,
             counted: Instant::now(),
@@ -81,7 +87,7 @@ impl CaptureFolder {
         }
     }
 
-    /// Makes and locks it. After that it does so again only if the folder has been removed.
+    /// Makes and locks the folder. Later calls do so again only if it has been removed.
     pub fn open(&mut self) -> Result<()> {
         let path = self.path.clone();
         let lock_path = path.join(format!(".{}.lock", self.host));
@@ -139,7 +145,7 @@ impl CaptureFolder {
         Some(DiskSpace {
             bytes: found.f_blocks.saturating_mul(found.f_frsize),
             available_bytes: found.f_bavail.saturating_mul(found.f_frsize),
-            // Those that make inodes as needed give 0 for their number.
+            // File systems that make inodes as needed give 0 for their number.
             has_inodes: found.f_files == 0 || found.f_ffree > 0,
         })
     }
@@ -151,7 +157,7 @@ impl CaptureFolder {
     /// A new file named `JOB.HOST.TIME.json.gz`, which only root can read.
     pub fn create(&self, job: &str, start_ns: u64) -> io::Result<(String, File)> {
         let time = units::timestamp(start_ns).strftime(TIME_FORMAT);
-        let stem = format!("{}.{}.{time}", plain(job), self.host);
+        let stem = format!("{}.{}.{time}", file_name_part(job), self.host);
         let mut name = format!("{stem}{ENDING}");
         for number in 2..1000 {
             match private().create_new(true).open(self.path.join(&name)) {
@@ -164,7 +170,7 @@ impl CaptureFolder {
         Err(ErrorKind::AlreadyExists.into())
     }
 
-    /// From now on it may be removed. One with nothing in it is removed at once.
+    /// Counts a finished capture, which may be removed from now on. An empty one is removed at once.
     pub fn close(&mut self, name: String, bytes: u64) {
         if bytes == 0 {
             let _ = fs::remove_file(self.path.join(name));
@@ -196,12 +202,11 @@ impl CaptureFolder {
         Ok(())
     }
 
-    /// Some may have been moved away.
+    /// Forgets the captures that someone has moved away.
     fn recount(&mut self) -> io::Result<()> {
         let present = names(&self.path)?;
         self.closed.retain(|it| present.contains(&it.name));
-        let sizes = self.closed.iter().map(|it| it.bytes);
-        self.closed_bytes = sizes.fold(0, u64::saturating_add);
+        self.closed_bytes = sum(self.closed.iter().map(|it| it.bytes));
         self.counted = Instant::now();
         Ok(())
     }
@@ -220,7 +225,7 @@ fn names(folder: &Path) -> io::Result<HashSet<String>> {
 }
 
 /// Users' text as a part of a file's name that is harmless in a path and in a shell.
-fn plain(text: &str) -> String {
+fn file_name_part(text: &str) -> String {
     const LONGEST: usize = 100;
     let mut name = String::new();
     for byte in text.bytes() {

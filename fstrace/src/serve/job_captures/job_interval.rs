@@ -1,4 +1,5 @@
-//! One interval of a job's capture as it grows, with all that is needed to begin a file with it.
+//! Takes a job's calls from the node's short intervals, and gives one longer interval of the job's
+//! capture. It holds its own mounts, probes and owners, so that a new file can begin with it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -19,20 +20,21 @@ const MOST_STAND_INS: usize = 64;
 
 #[derive(Default)]
 pub struct JobInterval {
-    /// As they stood at its start, and each change since.
+    /// The probes' states at the start of the interval, and each change since.
     pub probes: Vec<ProbeState>,
-    /// Only those that the job has ever used.
+    /// Only the mounts that the job has ever used.
     pub mounts: BTreeMap<MountId, Mount>,
     events: Vec<Event>,
     events_omitted: u64,
     pub in_flight: Vec<InFlight>,
-    owners: HashMap<OwnerId, Owner>,
+    pub owners: HashMap<OwnerId, Owner>,
     rows: MergedRows,
-    /// All but the rows and the calls in flight.
+    /// The interval without its rows and its calls in flight.
     interval: Interval,
     /// The owners that earlier intervals named, and that have not retired.
     named_before: HashSet<OwnerId>,
-    /// Lustre's job id of each owner that stands for folded processes.
+    /// Processes past `max_processes` are folded into stand-in owners, one for each of these Lustre
+    /// job ids.
     stand_ins: Vec<Option<Text>>,
     max_processes: usize,
 }
@@ -40,24 +42,24 @@ pub struct JobInterval {
 impl JobInterval {
     pub fn new(probes: &ProbeStates, max_processes: usize) -> Self {
         Self {
-            probes: probes.standing().cloned().collect(),
+            probes: probes.current().cloned().collect(),
             max_processes,
             ..Self::default()
         }
     }
 
     pub fn add_row(&mut self, origin: Origin, row: &Row) {
-        self.name(origin);
+        self.define(origin);
         self.rows.add(row.clone());
     }
 
     pub fn add_in_flight(&mut self, origin: Origin, call: &InFlight) {
-        self.name(origin);
+        self.define(origin);
         self.in_flight.push(call.clone());
     }
 
     pub fn add_slow(&mut self, origin: Origin, call: &SlowCall) {
-        self.name(origin);
+        self.define(origin);
         self.interval.slow.push(call.clone());
     }
 
@@ -76,7 +78,7 @@ impl JobInterval {
         }
     }
 
-    /// Makes it longer by one of the node's intervals, whose calls have been added.
+    /// Grows by the length of one of the node's intervals, whose calls have been added already.
     pub fn extend(&mut self, node: &Interval, undecided: u64, events: &[Event]) {
         let own = &mut self.interval;
         if own.length_ns == 0 {
@@ -116,7 +118,7 @@ impl JobInterval {
         self.interval.length_ns
     }
 
-    /// Leaves only the number of its calls. False if that was all already.
+    /// Drops the calls and events, and keeps only their numbers. False if there were none to drop.
     pub fn drop_calls(&mut self) -> bool {
         let had_any = !self.owners.is_empty() || !self.events.is_empty();
         self.add_not_written(self.calls());
@@ -138,7 +140,7 @@ impl JobInterval {
         own.lost.merge(&next.lost);
     }
 
-    /// Leaves the next interval in its place.
+    /// Returns the finished interval, and begins the next.
     pub fn take(&mut self, probes: &ProbeStates) -> Self {
         self.fold();
         let mut named_before = std::mem::take(&mut self.named_before);
@@ -155,31 +157,22 @@ impl JobInterval {
         std::mem::replace(self, next)
     }
 
-    /// No time has passed in it.
+    /// Whether no time has passed in the interval.
     pub fn is_empty(&self) -> bool {
         self.interval.length_ns == 0
     }
 
-    /// How many calls it holds, counting each once.
+    /// Counts only each mount's top layer, so that no call counts twice.
     pub fn calls(&self) -> u64 {
         let is_top = |row: &&Row| {
             let mount = self.mounts.get(&row.mount);
             mount.is_none_or(|mount| mount.top_layer == row.layer)
         };
-        let counts = self.rows.iter().filter(is_top).map(|row| row.count);
-        sum(counts)
-    }
-
-    pub fn owners(&self) -> impl Iterator<Item = &Owner> {
-        self.owners.values()
+        sum(self.rows.iter().filter(is_top).map(|row| row.count))
     }
 
     pub fn not_written(&self) -> u64 {
         self.interval.lost.of(&LossCause::NotWritten)
-    }
-
-    pub fn names(&self, owner: OwnerId) -> bool {
-        self.owners.contains_key(&owner)
     }
 
     pub fn retired(&self) -> &[OwnerId] {
@@ -207,7 +200,8 @@ impl JobInterval {
         }
     }
 
-    fn name(&mut self, Origin { owner, mount, .. }: Origin) {
+    /// Keeps the owner and mount that a call refers to.
+    fn define(&mut self, Origin { owner, mount, .. }: Origin) {
         if self.owners.get(&owner.id) != Some(owner) {
             self.owners.insert(owner.id, owner.clone());
         }
@@ -215,14 +209,14 @@ impl JobInterval {
             let known = self.mounts.get(&mount.id);
             if known.is_none_or(|it| (&it.path, it.top_layer) != (&mount.path, mount.top_layer)) {
                 let mut mount = mount.clone();
-                // They tell where other jobs' containers have it.
+                // Aliases tell where other jobs' containers have the mount.
                 mount.aliases.clear();
                 self.mounts.insert(mount.id, mount);
             }
         }
     }
 
-    /// Folds the processes that spent the least time in calls, and forgets who is no longer named.
+    /// Folds the processes that spent the least time in calls, and forgets owners that are unused.
     fn fold(&mut self) {
         let owner_of = |id| self.owners.get(&id);
         let stand_ins = least_busy_processes(self.rows.iter(), self.max_processes, owner_of)

@@ -27,10 +27,10 @@ use super::ServiceSettings;
 use super::presence::JobKey;
 use super::probe_states::ProbeStates;
 use crate::analysis::{Catalog, SlowCount, UnlistedSlowCalls};
-use crate::model::{Event, EventKind, Header, Interval, JobSource, Owner, OwnerId, Record, Text};
+use crate::model::{Event, EventKind, Header, Interval, JobSource, Owner, Record, Text, grow, sum};
 use crate::room;
 
-/// Each takes a descriptor and some memory.
+/// Each job's capture takes a descriptor and some memory.
 const MOST_JOBS: usize = 2048;
 /// Users can make up ids in their environments, and must not crowd out the others.
 const MOST_CLAIMED_BY_ONE_USER: usize = 512;
@@ -52,23 +52,24 @@ pub struct JobCaptures {
     max_processes: usize,
     store: CaptureStore,
     probes: ProbeStates,
-    /// Since the last interval.
+    /// The events since the node's last interval.
     events: Vec<Event>,
     jobs: HashMap<JobKey, JobCapture>,
     /// How many of `jobs` each user claims.
     claims: HashMap<u32, usize>,
-    serial: u64,
+    last_serial: u64,
+    /// The calls of jobs that got no capture, as a limit on the number of jobs was reached.
     refused: u64,
-    /// The calls of each job that is still without a capture, for want of room among `jobs`.
+    /// The same for each job that is still on the node, to be noted in its capture if it gets one.
     refused_by_job: HashMap<JobKey, u64>,
 }
 
 struct JobCapture {
     serial: u64,
     name: Text,
-    /// Who may read its capture, besides root.
+    /// The user who may read the capture, besides root.
     reader: Option<u32>,
-    job_interval: JobInterval,
+    pending: JobInterval,
     is_stalled: Arc<AtomicBool>,
 }
 
@@ -85,7 +86,7 @@ impl JobCaptures {
             events: Vec::new(),
             jobs: HashMap::new(),
             claims: HashMap::new(),
-            serial: 0,
+            last_serial: 0,
             refused: 0,
             refused_by_job: HashMap::new(),
         }
@@ -96,10 +97,10 @@ impl JobCaptures {
             Record::Probe(state) => {
                 self.probes.learn(state);
                 for job in self.jobs.values_mut() {
-                    job.job_interval.probes.push(state.clone());
+                    job.pending.probes.push(state.clone());
                 }
             }
-            // What else happens to the node may tell of other jobs.
+            // Other events are left out, as they may tell of other jobs.
             Record::Event(event)
                 if event.mount.is_some()
                     || matches!(event.kind, EventKind::Connection | EventKind::ClockStepped) =>
@@ -117,46 +118,47 @@ impl JobCaptures {
         is_present: impl Fn(&JobKey) -> bool,
     ) {
         for job in self.jobs.values_mut() {
-            job.job_interval.in_flight.clear();
+            job.pending.in_flight.clear();
         }
         for row in &interval.rows {
             let origin = catalog.origin(row.owner, Some(row.mount));
-            match self.job_interval(origin.owner) {
-                Some(job_interval) => job_interval.add_row(origin, row),
+            match self.interval_for(origin.owner) {
+                Some(pending) => pending.add_row(origin, row),
                 None if row.layer == origin.top_layer() => self.refuse(origin.owner, row.count),
                 None => {}
             }
         }
         for call in &interval.in_flight {
             let origin = catalog.origin(call.owner, call.mount);
-            if let Some(job_interval) = self.job_interval(origin.owner) {
-                job_interval.add_in_flight(origin, call);
+            if let Some(pending) = self.interval_for(origin.owner) {
+                pending.add_in_flight(origin, call);
             }
         }
         for call in &interval.slow {
             let origin = catalog.origin(call.owner, Some(call.mount));
-            if let Some(job_interval) = self.job_interval(origin.owner) {
-                job_interval.add_slow(origin, call);
+            if let Some(pending) = self.interval_for(origin.owner) {
+                pending.add_slow(origin, call);
             }
         }
         self.share_unlisted(catalog, interval);
-        self.retire(catalog, &interval.retired);
+        for &id in &interval.retired {
+            let key = key_of(catalog.origin(id, None).owner);
+            if let Some(job) = key.and_then(|key| self.jobs.get_mut(&key)) {
+                job.pending.retire(id);
+            }
+        }
         let undecided = undecided(catalog, interval);
         let events = std::mem::take(&mut self.events);
         for job in self.jobs.values_mut() {
-            job.job_interval.extend(interval, undecided, &events);
+            job.pending.extend(interval, undecided, &events);
         }
-        self.hand_over(is_present);
+        self.send_due(is_present);
     }
 
     fn refuse(&mut self, owner: &Owner, calls: u64) {
         if let Some(key) = key_of(owner) {
-            for sum in [
-                &mut self.refused,
-                self.refused_by_job.entry(key).or_default(),
-            ] {
-                *sum = sum.saturating_add(calls);
-            }
+            grow(&mut self.refused, calls);
+            grow(self.refused_by_job.entry(key).or_default(), calls);
         }
     }
 
@@ -177,18 +179,17 @@ impl JobCaptures {
         for call in &interval.slow {
             counts.entry(key(call.owner)).or_default().add_listed();
         }
-        let (unlisted, whole) = (
-            UnlistedSlowCalls::of(interval),
-            SlowCount::of(interval, slow_ns),
-        );
+        let unlisted = UnlistedSlowCalls::of(interval);
+        let whole = SlowCount::of(interval, slow_ns);
         for (key, count) in counts {
             if let Some(job) = key.and_then(|key| self.jobs.get_mut(&key)) {
-                job.job_interval.add_unlisted(unlisted.share(count, whole));
+                job.pending.add_unlisted(unlisted.share(count, whole));
             }
         }
     }
 
-    fn job_interval(&mut self, owner: &Owner) -> Option<&mut JobInterval> {
+    /// Begins a capture for the owner's job if need be. None without a job, or room for another.
+    fn interval_for(&mut self, owner: &Owner) -> Option<&mut JobInterval> {
         let key = key_of(owner)?;
         let is_full = self.jobs.len() >= MOST_JOBS;
         let job = match self.jobs.entry(key) {
@@ -202,43 +203,35 @@ impl JobCaptures {
                     }
                     *claims += 1;
                 }
-                self.serial += 1;
-                let mut job_interval = JobInterval::new(&self.probes, self.max_processes);
-                job_interval.add_not_written(self.refused_by_job.remove(place.key()).unwrap_or(0));
+                self.last_serial += 1;
+                let mut pending = JobInterval::new(&self.probes, self.max_processes);
+                pending.add_not_written(self.refused_by_job.remove(place.key()).unwrap_or(0));
                 place.insert(JobCapture {
-                    serial: self.serial,
+                    serial: self.last_serial,
                     name: owner.job.clone()?,
                     reader: None,
-                    job_interval,
+                    pending,
                     is_stalled: Arc::default(),
                 })
             }
         };
-        // The first processes under a SLUID may not have told the job's number.
+        // Slurm may name a cgroup by a SLUID, its unique id for a job. The job's number may come
+        // only with a later process.
         if owner.sluid.as_ref() == Some(&job.name) {
             job.name = owner.job.clone()?;
         }
         // A scheduler's own helpers run in the job too, as root.
         job.reader = job.reader.or(owner.uid.filter(|uid| *uid != 0));
-        Some(&mut job.job_interval)
+        Some(&mut job.pending)
     }
 
-    fn retire(&mut self, catalog: &Catalog, owners: &[OwnerId]) {
-        for &id in owners {
-            let key = key_of(catalog.origin(id, None).owner);
-            if let Some(job) = key.and_then(|key| self.jobs.get_mut(&key)) {
-                job.job_interval.retire(id);
-            }
-        }
-    }
-
-    /// While the store lags, or cannot write a job's file, intervals grow longer instead.
-    fn hand_over(&mut self, is_present: impl Fn(&JobKey) -> bool) {
+    /// Sends the intervals that are due to the store. While the store lags, or cannot write a job's
+    /// file, intervals grow longer instead.
+    fn send_due(&mut self, is_present: impl Fn(&JobKey) -> bool) {
         self.jobs.retain(|key, job| {
             let is_last = !is_present(key);
             let is_due = is_last
-                || job.job_interval.is_due(self.header.interval_ns)
-                    && !job.is_stalled.load(Relaxed);
+                || job.pending.is_due(self.header.interval_ns) && !job.is_stalled.load(Relaxed);
             if !is_due || !self.store.has_room() {
                 return true;
             }
@@ -281,11 +274,11 @@ impl JobCapture {
         probes: &ProbeStates,
         is_last: bool,
     ) -> WriteRequest {
-        let job_interval = self.job_interval.take(probes);
+        let interval = self.pending.take(probes);
         let mut header = session.clone();
         header.id = format!("{}-{}", session.id, self.serial).into();
         header.session = Some(session.id.clone());
-        header.start_ns = job_interval.start_ns();
+        header.start_ns = interval.start_ns();
         header.filters.push(format!("--job={}", self.name));
         let user = key.claimed_by.map(|uid| format!("--user={uid}"));
         header.filters.extend(user);
@@ -294,7 +287,7 @@ impl JobCapture {
             job: self.name.clone(),
             reader: self.reader,
             header,
-            job_interval,
+            interval,
             is_last,
             is_stalled: Arc::clone(&self.is_stalled),
         }
@@ -306,13 +299,12 @@ fn key_of(owner: &Owner) -> Option<JobKey> {
     JobKey::of(owner).filter(|_| owner.job_source != Some(JobSource::Lustre))
 }
 
-/// The calls that may be any job's.
+/// Counts the calls whose job is not known, and so may be any job's.
 fn undecided(catalog: &Catalog, interval: &Interval) -> u64 {
     use crate::model::Unattributed::{Overflow, Unknown};
     let rows = interval.rows.iter().filter(|row| {
         let origin = catalog.origin(row.owner, Some(row.mount));
         row.layer == origin.top_layer() && matches!(origin.unattributed(), Some(Unknown | Overflow))
     });
-    rows.map(|row| row.count)
-        .fold(interval.undecided, u64::saturating_add)
+    sum(rows.map(|row| row.count).chain([interval.undecided]))
 }

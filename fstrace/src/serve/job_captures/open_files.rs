@@ -1,4 +1,5 @@
-//! The open files of the jobs' captures, and the room for them.
+//! Takes the jobs' intervals and appends each to its job's file. Begins new files and removes old
+//! ones, so as to stay within --max-size and the room on the disk.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,15 +11,15 @@ use super::file::{END_BYTES, JobState, OpenCapture};
 use super::folder::{CaptureFolder, footprint};
 use super::job_interval::JobInterval;
 use super::store::WriteRequest;
-use crate::model::{Header, Part};
+use crate::model::{Header, Part, grow};
 
 const WARN_EVERY: Duration = Duration::from_secs(600);
 /// How long others may keep the disk full before old captures make way for new ones.
 const FULL_DISK_GRACE: Duration = Duration::from_secs(20);
-/// A file is not left for a new one while it is smaller than this.
+/// A job does not go on to a new file while its file is smaller than this.
 const LEAST_FILE_BYTES: u64 = 16 << 10;
 
-/// It would never fit, so there is no use in waiting.
+/// The interval would never fit, so there is no use in waiting.
 #[derive(Debug)]
 pub struct TooLarge;
 
@@ -70,16 +71,16 @@ impl OpenFiles {
     pub fn write(
         &mut self,
         request: &WriteRequest,
-        progress: &mut EarlierFiles,
+        earlier: &mut EarlierFiles,
         now: Instant,
     ) -> Result<()> {
-        // The job ended just with its last interval.
-        if request.job_interval.is_empty() {
+        // The job ended exactly at the end of its last interval.
+        if request.interval.is_empty() {
             self.end(request.serial);
             return Ok(());
         }
         let mut open = self.open.remove(&request.serial);
-        // Someone has removed, moved or emptied it, or the job has a better name for the next.
+        // Someone has removed, moved or emptied the file, or the job now has a better name.
         let is_stale =
             |it: &mut OpenCapture| !it.is_in_place(&self.folder) || it.job != request.job;
         if let Some(capture) = open.take_if(is_stale) {
@@ -89,14 +90,14 @@ impl OpenFiles {
             Some(capture) => capture,
             None => OpenCapture::new(
                 request.job.clone(),
-                progress.header(request),
+                earlier.header(request),
                 self.largest_file(),
             )?,
         };
         let is_new = capture.length() == 0;
         let written = self.append(&mut capture, request, now);
         if written.is_ok() {
-            progress.add(&request.job_interval, is_new);
+            earlier.add(&request.interval, is_new);
         }
         match &written {
             Ok(()) if request.is_last => self.close(capture, JobState::HasEnded),
@@ -106,8 +107,8 @@ impl OpenFiles {
             _ => drop(self.open.insert(request.serial, capture)),
         }
         match written {
-            // It may fit in a file of its own.
-            Err(error) if !is_new && error.is::<TooLarge>() => self.write(request, progress, now),
+            // The interval may fit in a file of its own.
+            Err(error) if !is_new && error.is::<TooLarge>() => self.write(request, earlier, now),
             written => written,
         }
     }
@@ -118,12 +119,12 @@ impl OpenFiles {
         }
     }
 
-    /// Ends the job's file with the count of what `job_interval` lost, in the room that it reserved.
-    pub fn end_with_loss(&mut self, serial: u64, job_interval: &JobInterval) {
+    /// Ends the job's file with the count of what `interval` lost, in the room reserved for that.
+    pub fn end_with_loss(&mut self, serial: u64, interval: &JobInterval) {
         if let Some(mut capture) = self.open.remove(&serial) {
-            match capture.append_loss(job_interval) {
+            match capture.append_loss(interval) {
                 Ok(()) => self.close(capture, JobState::HasEnded),
-                // Left without its last line, it is reported as cut short.
+                // Without its last line, the file is reported as cut short.
                 Err(_) => capture.release(&mut self.folder),
             }
         }
@@ -135,15 +136,15 @@ impl OpenFiles {
         request: &WriteRequest,
         now: Instant,
     ) -> Result<()> {
-        let bytes = capture.encode(&request.job_interval)?;
+        let bytes = capture.encoder.interval(&request.interval)?;
         let needed = footprint(capture.length() + bytes.len() as u64 + END_BYTES);
         if capture.length() == 0 {
             self.folder.open()?;
         }
         self.shrink_to(self.max_bytes.checked_sub(needed).ok_or(TooLarge)?)?;
         let has_removed = self.make_room_on_disk(capture.bytes(), needed, now)?;
-        let written = capture.append(&self.folder, &request.job_interval, &bytes);
-        // Where removing frees nothing, as under a snapshot, the rest must not follow at once.
+        let written = capture.append(&self.folder, &request.interval, &bytes);
+        // Where removing frees nothing, as under a snapshot, wait again before removing more.
         if has_removed && written.is_err() {
             self.short_since = Some(now);
         }
@@ -154,9 +155,9 @@ impl OpenFiles {
         Ok(())
     }
 
-    /// For a capture that is not among the open ones, and grows from `held` to `needed` bytes.
+    /// Makes room for a capture, taken out of `open`, to grow from `held` to `needed` bytes.
     /// On a disk that is short of room the folder stops growing: the oldest captures make way.
-    /// Tells whether any did.
+    /// Returns whether any was removed.
     fn make_room_on_disk(&mut self, held: u64, needed: u64, now: Instant) -> Result<bool> {
         let growth = needed.saturating_sub(held);
         let Some(disk) = self.folder.disk().filter(|_| growth > 0) else {
@@ -215,7 +216,7 @@ impl OpenFiles {
 }
 
 impl EarlierFiles {
-    /// Of a file that begins with `request`.
+    /// The header of a file that begins with `request`.
     fn header(&self, request: &WriteRequest) -> Header {
         let start_ns = request.header.start_ns;
         let step_ns = self
@@ -231,12 +232,12 @@ impl EarlierFiles {
         }
     }
 
-    fn add(&mut self, job_interval: &JobInterval, is_new_file: bool) {
+    fn add(&mut self, interval: &JobInterval, is_new_file: bool) {
         self.files += u64::from(is_new_file);
-        self.calls = (self.calls.saturating_add(job_interval.calls()))
-            .saturating_add(job_interval.not_written());
-        let start_ns = self.steady_end_ns.unwrap_or(job_interval.start_ns());
-        self.steady_end_ns = Some(start_ns.saturating_add(job_interval.length_ns()));
+        grow(&mut self.calls, interval.calls());
+        grow(&mut self.calls, interval.not_written());
+        let start_ns = self.steady_end_ns.unwrap_or(interval.start_ns());
+        self.steady_end_ns = Some(start_ns.saturating_add(interval.length_ns()));
     }
 }
 

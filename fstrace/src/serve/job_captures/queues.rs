@@ -1,4 +1,4 @@
-//! Each job's intervals on their way to its files. One that cannot be written waits and is tried
+//! Takes each job's intervals, and writes them in order. One that cannot be written is tried
 //! again; one that is given up is counted, in the job's own capture if that is at all possible.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -27,8 +27,8 @@ pub struct WriteQueues {
 #[derive(Default)]
 struct JobQueue {
     requests: VecDeque<WriteRequest>,
-    progress: EarlierFiles,
-    /// When its last request came.
+    earlier: EarlierFiles,
+    /// When the job's last request came.
     ended: Option<Instant>,
 }
 
@@ -57,7 +57,7 @@ impl WriteQueues {
 
     pub fn add(&mut self, request: WriteRequest, now: Instant) {
         let serial = request.serial;
-        grow(&mut self.waiting, request.job_interval.calls());
+        grow(&mut self.waiting, request.interval.calls());
         let queue = self.jobs.entry(serial).or_default();
         queue.ended = request.is_last.then_some(now);
         queue.requests.push_back(request);
@@ -74,8 +74,8 @@ impl WriteQueues {
         }
     }
 
-    /// `note` is called after each job.
-    pub fn retry(&mut self, now: Instant, note: impl Fn(CaptureHealth)) {
+    /// Tries the jobs whose writing has failed again. `publish` is called after each job.
+    pub fn retry(&mut self, now: Instant, publish: impl Fn(CaptureHealth)) {
         let stalled = self.jobs.iter().filter(|(_, it)| !it.requests.is_empty());
         for serial in Vec::from_iter(stalled.map(|(serial, _)| *serial)) {
             self.write(serial, now);
@@ -83,17 +83,17 @@ impl WriteQueues {
             if ended.is_some_and(|then| now.duration_since(then) >= LONGEST_WAIT) {
                 self.give_up(serial);
             }
-            note(self.health());
+            publish(self.health());
         }
     }
 
-    /// Tries each job a last time. `note` is called after each.
-    pub fn close(mut self, note: impl Fn(CaptureHealth)) {
+    /// Tries each job a last time. `publish` is called after each.
+    pub fn close(mut self, publish: impl Fn(CaptureHealth)) {
         self.files.stop_waiting_for_room();
         while let Some(&serial) = self.jobs.keys().next() {
             self.write(serial, Instant::now());
             self.give_up(serial);
-            note(self.health());
+            publish(self.health());
         }
     }
 
@@ -103,14 +103,14 @@ impl WriteQueues {
             return;
         };
         while let Some(request) = queue.requests.front_mut() {
-            let calls = request.job_interval.calls();
-            let written = self.files.write(request, &mut queue.progress, now);
+            let calls = request.interval.calls();
+            let written = self.files.write(request, &mut queue.earlier, now);
             request.is_stalled.store(written.is_err(), Relaxed);
             match written {
                 Ok(()) => drop(queue.requests.pop_front()),
                 Err(error) => {
                     self.files.warn(&error);
-                    if !error.is::<TooLarge>() || !request.job_interval.drop_calls() {
+                    if !error.is::<TooLarge>() || !request.interval.drop_calls() {
                         return;
                     }
                     grow(&mut self.dropped, calls);
@@ -130,15 +130,15 @@ impl WriteQueues {
         let Some(mut first) = queue.requests.pop_front() else {
             return self.files.end(serial);
         };
-        let mut calls = first.job_interval.calls();
-        first.job_interval.drop_calls();
+        let mut calls = first.interval.calls();
+        first.interval.drop_calls();
         for later in queue.requests {
-            grow(&mut calls, later.job_interval.calls());
-            first.job_interval.absorb_lost(later.job_interval);
+            grow(&mut calls, later.interval.calls());
+            first.interval.absorb_lost(later.interval);
         }
         self.waiting = self.waiting.saturating_sub(calls);
         grow(&mut self.dropped, calls);
-        self.files.end_with_loss(serial, &first.job_interval);
+        self.files.end_with_loss(serial, &first.interval);
         if calls > 0 {
             let (calls, job) = (
                 units::counted(calls, "call"),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
@@ -17,18 +17,19 @@ use super::queues::WriteQueues;
 use crate::bounded::{Worker, WorkerState};
 use crate::model::{Header, Text};
 
+/// Past this many requests that the thread has not dealt with, intervals grow longer instead.
 const BACKLOG: usize = 512;
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_EVERY: Duration = Duration::from_secs(2);
 
 pub struct WriteRequest {
-    /// Names the job among those of this run.
+    /// Tells the job from the others of this run.
     pub serial: u64,
     pub job: Text,
     pub reader: Option<u32>,
-    /// For a file that begins with this interval.
+    /// The header to use if a new file begins with this interval.
     pub header: Header,
-    pub job_interval: JobInterval,
+    pub interval: JobInterval,
     pub is_last: bool,
     /// Set while the job's intervals cannot be written.
     pub is_stalled: Arc<AtomicBool>,
@@ -98,20 +99,22 @@ impl CaptureStore {
         *self.health.borrow()
     }
 
-    /// Waits for as long as writing gets on.
+    /// Closes every capture. Gives up only if the folder stops answering.
     pub async fn close(mut self) -> Result<()> {
-        self.worker.finish(|StoreThread { queues, health, .. }| {
+        let closed = self.worker.finish(|StoreThread { queues, health, .. }| {
             queues.close(|now| _ = health.send_replace(now));
         });
+        let mut closed = closed.into_future();
         loop {
-            match timeout(PATIENCE, self.health.changed()).await {
-                Ok(Ok(())) => {}
-                Ok(Err(_has_ended)) => return Ok(()),
-                Err(_) => bail!(
-                    "gave up waiting for the file system that holds {}; keep captures on a local disk",
-                    self.name
-                ),
+            self.health.mark_unchanged();
+            if timeout(PATIENCE, &mut closed).await.is_ok() {
+                return Ok(());
             }
+            ensure!(
+                self.health.has_changed().unwrap_or(true),
+                "gave up waiting for the file system that holds {}; keep captures on a local disk",
+                self.name
+            );
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The names, help and labels of the metrics, in Prometheus's text format.
+//! Takes the metrics, and gives them their names, help and labels in Prometheus's text format.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,11 +9,12 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use serde::Serialize;
 
-use super::blocked::{BlockedGauge, BlockedGauges};
-use super::sums::{CallSums, Growth, Traffic, seconds};
-use super::table::{Key, OTHER, Table};
-use super::{Metrics, key, mount_label, seats};
-use crate::model::{LossCause, ProbeStatus, SourceStatus};
+use self::MetricValue::{Count, Gauge, Histogram, Seconds};
+use super::blocked::BlockedGauges;
+use super::sums::{NativeSums, TrafficSums, seconds};
+use super::table::{OTHER, SeriesKey, SeriesTable};
+use super::{Metrics, key, mount_label};
+use crate::model::{LossCause, Mount, ProbeStatus, SourceStatus};
 
 type LabelPairs = Vec<(&'static str, String)>;
 
@@ -56,9 +57,10 @@ impl Metrics {
 
     fn operations(&self, families: &mut MetricFamilies) {
         for (key, latency) in self.operations.series() {
-            let mut add = |name, help, value| families.add(name, help, call(key, OPERATION), value);
+            let mut add =
+                |name, help, value| families.add(name, help, call_labels(key, OPERATION), value);
             let calls = latency.calls;
-            let histogram = MetricValue::Histogram {
+            let histogram = Histogram {
                 seconds: seconds(calls.total_ns),
                 buckets: latency.buckets(),
             };
@@ -67,45 +69,31 @@ impl Metrics {
                 "How long calls took.",
                 histogram,
             );
-            add(
-                "operations",
-                "Calls that ended.",
-                MetricValue::Count(calls.count),
-            );
+            add("operations", "Calls that ended.", Count(calls.count));
             if calls.bytes > 0 {
-                add(
-                    "bytes",
-                    "Bytes that calls moved.",
-                    MetricValue::Count(calls.bytes),
-                );
+                add("bytes", "Bytes that calls moved.", Count(calls.bytes));
             }
         }
         for (key, count) in self.errors.series() {
             let labels = labels(key, ["layer", "mount", OPERATION, "errno"]);
-            families.add(
-                "errors",
-                "Calls that failed.",
-                labels,
-                MetricValue::Count(*count),
-            );
+            families.add("errors", "Calls that failed.", labels, Count(*count));
         }
     }
 
     fn blocked(&self, families: &mut MetricFamilies) {
-        // A mount with nothing blocked says so, which is not the same as saying nothing.
-        let mounts = self.mounts.values().take(seats(self.max_series, 10));
-        let mut all: BTreeMap<_, _> = mounts
-            .map(|it| {
-                (
-                    key(it.top_layer, Some(it), OTHER.into()),
-                    BlockedGauge::default(),
-                )
-            })
-            .collect();
-        all.extend(self.blocked.0.clone());
-        families.blocked("", OPERATION, &BlockedGauges(all));
-        families.blocked("job_", JOB, &self.blocked_jobs);
-        families.blocked("target_", TARGET, &self.blocked_targets);
+        // A mount with nothing blocked gets a zero, which a query can tell from a missing series.
+        let mounts = self.mounts.values().take(self.most_gauges);
+        let zero = |it: &Mount| {
+            (
+                key(it.top_layer, Some(it), OTHER.into()),
+                Default::default(),
+            )
+        };
+        let mut by_operation: BlockedGauges = mounts.map(zero).collect();
+        by_operation.extend(self.blocked.by_operation.clone());
+        families.blocked("", OPERATION, &by_operation);
+        families.blocked("job_", JOB, &self.blocked.by_job);
+        families.blocked("target_", TARGET, &self.blocked.by_target);
     }
 
     fn native(&self, families: &mut MetricFamilies) {
@@ -114,13 +102,13 @@ impl Metrics {
         for (key, value) in self.native.gauges() {
             let help = "What one of the file system's own gauges stands at.";
             let labels = labels(key, ["source", "name", TARGET, "unit"]);
-            families.add("native_value", help, labels, MetricValue::Gauge(value));
+            families.add("native_value", help, labels, Gauge(value));
         }
     }
 
     fn probes_and_sources(&self, families: &mut MetricFamilies) {
         let mut probes = BTreeMap::<_, u32>::new();
-        for probe in self.probes.standing() {
+        for probe in self.probes.current() {
             for status in [
                 ProbeStatus::Attached,
                 ProbeStatus::Unavailable,
@@ -129,39 +117,31 @@ impl Metrics {
                 let labels = vec![
                     ("fs", probe.fs.to_string()),
                     ("layer", probe.layer.to_string()),
-                    ("status", word(&status)),
+                    ("status", serialized_name(&status)),
                 ];
                 *probes.entry(labels).or_default() += u32::from(probe.status == status);
             }
         }
         for (labels, count) in probes {
             let help = "Functions and daemons that are probed, cannot be, or are only on request.";
-            families.add("probes", help, labels, MetricValue::Gauge(count.into()));
+            families.add("probes", help, labels, Gauge(count.into()));
         }
         for (source, status) in &self.sources {
             let is_up = matches!(status, SourceStatus::Working | SourceStatus::NoData);
             let help = "Whether a source of native counters answers.";
             let labels = vec![("source", source.to_string())];
-            families.add("source_up", help, labels, MetricValue::Gauge(is_up.into()));
+            families.add("source_up", help, labels, Gauge(is_up.into()));
         }
-        let mounts = self
-            .mounts
-            .values()
-            .map(|it| (mount_label(Some(it)), it.fs));
-        let mounts: BTreeSet<_> = mounts.collect();
-        for (path, fs) in mounts.into_iter().take(seats(self.max_series, 10)) {
+        let describe = |mount: &Mount| (mount_label(Some(mount)), mount.fs);
+        let mounts: BTreeSet<_> = self.mounts.values().map(describe).collect();
+        for (path, fs) in mounts.into_iter().take(self.most_gauges) {
             let labels = vec![("mount", path.into()), ("fs", fs.to_string())];
-            families.add(
-                "mount_info",
-                "A mount that is traced.",
-                labels,
-                MetricValue::Gauge(1.0),
-            );
+            families.add("mount_info", "A mount that is traced.", labels, Gauge(1.0));
         }
     }
 
     fn own_state(&self, families: &mut MetricFamilies) {
-        // A series that began with the first loss would show no increase.
+        // These start at zero: a series that began with the first loss would show no increase.
         let mut lost = BTreeMap::from(
             [
                 LossCause::MissedReturn,
@@ -171,59 +151,60 @@ impl Metrics {
                 LossCause::Unwatched,
                 LossCause::Unplaced,
             ]
-            .map(|cause| (word(&cause), 0)),
+            .map(|cause| (serialized_name(&cause), 0)),
         );
-        lost.extend(self.lost.iter().map(|(cause, count)| (word(cause), count)));
+        lost.extend(
+            self.lost
+                .iter()
+                .map(|(cause, count)| (serialized_name(cause), count)),
+        );
         for (cause, count) in lost {
             let help = "Calls that were seen to begin, but could not be timed.";
             families.add(
                 "lost_operations",
                 help,
                 vec![("cause", cause)],
-                MetricValue::Count(count),
+                Count(count),
             );
         }
         let build = vec![
             ("version", self.header.version.to_string()),
             ("kernel", self.header.kernel.to_string()),
         ];
-        families.add(
-            "build_info",
-            "What is running.",
-            build,
-            MetricValue::Gauge(1.0),
-        );
+        families.add("build_info", "What is running.", build, Gauge(1.0));
         let mut add = |name, help, value| families.add(name, help, LabelPairs::new(), value);
         add(
             "overflow_operations",
             "Calls that were timed without their job, as --max-cells was reached.",
-            MetricValue::Count(self.overflowed),
+            Count(self.overflowed),
         );
         add(
             "last_update_timestamp_seconds",
             "When the probes were last read.",
-            MetricValue::Gauge(seconds(self.updated_ns)),
+            Gauge(seconds(self.updated_ns)),
         );
-        let Some(keeping) = &self.keeping else { return };
+        let Some(health) = &self.capture_health else {
+            return;
+        };
         add(
             "keep_jobs",
             "Jobs whose captures are open.",
-            MetricValue::Gauge(keeping.jobs as f64),
+            Gauge(health.jobs as f64),
         );
         add(
             "keep_size_bytes",
             "The size of this node's captures.",
-            MetricValue::Gauge(keeping.bytes as f64),
+            Gauge(health.bytes as f64),
         );
         add(
             "keep_waiting_operations",
             "Calls of jobs whose writing has failed, and is being tried again.",
-            MetricValue::Gauge(keeping.waiting as f64),
+            Gauge(health.waiting as f64),
         );
         add(
             "keep_dropped_operations",
             "Calls of jobs that could not be written to a capture.",
-            MetricValue::Count(keeping.dropped),
+            Count(health.dropped),
         );
     }
 }
@@ -235,68 +216,57 @@ impl MetricFamilies {
         series.push((labels, value));
     }
 
-    fn traffic(&mut self, thing: &str, label: &'static str, table: &Table<Traffic>) {
+    fn traffic(&mut self, thing: &str, label: &'static str, table: &SeriesTable<TrafficSums>) {
         let mut add = |name, help, labels, value| {
             let (name, help) = (format!("{thing}_{name}"), format!("{help}, by {thing}."));
             self.add(&name, &help, labels, value);
         };
         for (key, traffic) in table.series() {
-            let errors = MetricValue::Count(traffic.errors);
-            add("errors", "Calls that failed", call(key, label), errors);
-            for (
-                kind,
-                CallSums {
-                    count,
-                    bytes,
-                    total_ns,
-                },
-            ) in traffic.kinds()
-            {
-                let labels = || [call(key, label), vec![(OPERATION, kind.to_owned())]].concat();
-                let time = MetricValue::Seconds(seconds(total_ns));
-                add(
-                    "operations",
-                    "Calls that ended",
-                    labels(),
-                    MetricValue::Count(count),
-                );
+            let errors = Count(traffic.errors);
+            add(
+                "errors",
+                "Calls that failed",
+                call_labels(key, label),
+                errors,
+            );
+            for (kind, calls) in TrafficSums::KINDS.into_iter().zip(traffic.calls) {
+                let labels =
+                    || [call_labels(key, label), vec![(OPERATION, kind.to_owned())]].concat();
+                let (count, bytes) = (Count(calls.count), Count(calls.bytes));
+                let time = Seconds(seconds(calls.total_ns));
+                add("operations", "Calls that ended", labels(), count);
                 add("operation_seconds", "Time spent in calls", labels(), time);
                 if kind != OTHER {
-                    add(
-                        "bytes",
-                        "Bytes that calls moved",
-                        labels(),
-                        MetricValue::Count(bytes),
-                    );
+                    add("bytes", "Bytes that calls moved", labels(), bytes);
                 }
             }
         }
     }
 
     fn blocked(&mut self, prefix: &str, label: &'static str, blocked: &BlockedGauges) {
-        for (key, waiting) in &blocked.0 {
+        for (key, gauge) in blocked {
             self.add(
                 &format!("{prefix}blocked_operations"),
                 "Calls that have been running for at least --slow.",
-                call(key, label),
-                MetricValue::Gauge(waiting.calls as f64),
+                call_labels(key, label),
+                Gauge(gauge.calls as f64),
             );
             self.add(
                 &format!("{prefix}blocked_oldest_age_seconds"),
                 "How long the oldest blocked call has been running.",
-                call(key, label),
-                MetricValue::Gauge(seconds(waiting.oldest_ns)),
+                call_labels(key, label),
+                Gauge(seconds(gauge.oldest_ns)),
             );
         }
     }
 
-    fn growth(&mut self, prefix: &str, label: &'static str, table: &Table<Growth>) {
+    fn growth(&mut self, prefix: &str, label: &'static str, table: &SeriesTable<NativeSums>) {
         for (key, growth) in table.series() {
-            let time = growth.total_ns.map(|ns| MetricValue::Seconds(seconds(ns)));
+            let time = growth.total_ns.map(|ns| Seconds(seconds(ns)));
             for (name, what, value) in [
-                ("events", "Events", growth.events.map(MetricValue::Count)),
+                ("events", "Events", growth.events.map(Count)),
                 ("seconds", "Time", time),
-                ("bytes", "Bytes", growth.bytes.map(MetricValue::Count)),
+                ("bytes", "Bytes", growth.bytes.map(Count)),
             ] {
                 let Some(value) = value else { continue };
                 let help = format!("{what} by one of the file system's own counters.");
@@ -311,9 +281,9 @@ impl Collector for MetricFamilies {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         for (name, (help, series)) in &self.0 {
             let kind = match series.first() {
-                Some((_, MetricValue::Count(_) | MetricValue::Seconds(_))) => MetricType::Counter,
-                Some((_, MetricValue::Histogram { .. })) => MetricType::Histogram,
-                Some((_, MetricValue::Gauge(_))) | None => MetricType::Gauge,
+                Some((_, Count(_) | Seconds(_))) => MetricType::Counter,
+                Some((_, Histogram { .. })) => MetricType::Histogram,
+                Some((_, Gauge(_))) | None => MetricType::Gauge,
             };
             let mut family = encoder.encode_descriptor(name, help, None, kind)?;
             for (labels, value) in series {
@@ -341,18 +311,18 @@ impl MetricValue {
     }
 }
 
-fn call(key: &Key, item: &'static str) -> LabelPairs {
+fn call_labels(key: &SeriesKey, item: &'static str) -> LabelPairs {
     labels(key, ["layer", "mount", item, ""])
 }
 
-fn labels(key: &Key, names: [&'static str; 4]) -> LabelPairs {
+fn labels(key: &SeriesKey, names: [&'static str; 4]) -> LabelPairs {
     let values = [&key.family, &key.group, &key.item, &key.detail];
     let pairs = names.into_iter().zip(values.map(ToString::to_string));
     pairs.filter(|(_, value)| !value.is_empty()).collect()
 }
 
-/// A variant as captures spell it.
-fn word(variant: &impl Serialize) -> String {
+/// An enum's variant, spelt as in captures.
+fn serialized_name(variant: &impl Serialize) -> String {
     let value = serde_json::to_value(variant).unwrap_or_default();
     value.as_str().unwrap_or_default().to_owned()
 }

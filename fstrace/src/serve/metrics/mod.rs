@@ -1,4 +1,5 @@
-//! What Prometheus is told, in a bounded number of series. `docs/cluster.md` lists them.
+//! Takes a session's records, and gives Prometheus's metrics in a bounded number of series.
+//! `docs/cluster.md` lists them.
 
 mod blocked;
 mod exposition;
@@ -13,75 +14,70 @@ mod tests;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
-use self::blocked::BlockedGauges;
+use self::blocked::BlockedMetrics;
 use self::native::Native;
-use self::sums::{Latency, Traffic};
-use self::table::{Batch, Key, Sum, Table, label};
+use self::sums::{LatencySums, TrafficSums};
+use self::table::{Increments, OWN_LABELS, SeriesKey, SeriesSum, SeriesTable, UNKNOWN, label};
 use super::job_captures::CaptureHealth;
 use super::probe_states::ProbeStates;
 use crate::analysis::{Catalog, Origin};
 use crate::model::{
-    EventKind, Header, InFlight, Interval, Layer, Losses, Mount, MountId, Outcome, Record, Row,
-    SourceStatus, Text, Unattributed, grow,
+    EventKind, Header, Interval, Layer, Losses, Mount, MountId, Outcome, Record, Row, SourceStatus,
+    Text, Unattributed, grow,
 };
-
-const UNKNOWN: &str = "unknown";
 
 pub struct Metrics {
     header: Header,
-    max_series: usize,
+    /// The limit on each set of gauges of blocked calls, and on the mounts that are listed.
+    most_gauges: usize,
     expire_ns: u64,
     /// The sum of the intervals so far.
     now_ns: u64,
     /// Wall time of the last interval's end.
     updated_ns: u64,
     mounts: BTreeMap<MountId, Mount>,
-    operations: Table<Latency>,
-    errors: Table<u64>,
-    jobs: Table<Traffic>,
-    targets: Table<Traffic>,
-    blocked: BlockedGauges,
-    blocked_jobs: BlockedGauges,
-    blocked_targets: BlockedGauges,
+    operations: SeriesTable<LatencySums>,
+    errors: SeriesTable<u64>,
+    jobs: SeriesTable<TrafficSums>,
+    targets: SeriesTable<TrafficSums>,
+    blocked: BlockedMetrics,
     native: Native,
     lost: Losses,
-    /// Calls that were counted without their job, for want of cells.
+    /// Calls that were counted without their job, as --max-cells was reached.
     overflowed: u64,
     probes: ProbeStates,
     sources: BTreeMap<Text, SourceStatus>,
-    pub keeping: Option<CaptureHealth>,
+    pub capture_health: Option<CaptureHealth>,
 }
 
-/// How many there is room for, of what has room for `usual` among 2,000 series.
-fn seats(max_series: usize, usual: usize) -> usize {
-    // These do not grow: fstrace's own state, and each layer's sum of the rest.
+/// Scales a limit that is `usual` at the default of 2,000 series to `max_series`.
+fn scaled(max_series: usize, usual: usize) -> usize {
+    // These series do not scale: fstrace's own state, and each layer's sum of the rest.
     const FIXED: usize = 300;
     usual * max_series.saturating_sub(FIXED) / (2000 - FIXED)
 }
 
 impl Metrics {
     pub fn new(header: &Header, max_series: usize, expire: Duration) -> Self {
-        let seats = |usual| seats(max_series, usual);
+        let scaled = |usual| scaled(max_series, usual);
         Self {
             header: header.clone(),
-            max_series,
+            most_gauges: scaled(10),
             expire_ns: expire.as_nanos() as u64,
             now_ns: 0,
             updated_ns: header.start_ns,
             mounts: BTreeMap::new(),
-            operations: Table::new(seats(30), seats(4)),
-            errors: Table::new(seats(24), seats(4)),
-            jobs: Table::new(seats(44), seats(3)),
-            targets: Table::new(seats(24), seats(3)),
-            blocked: BlockedGauges::default(),
-            blocked_jobs: BlockedGauges::default(),
-            blocked_targets: BlockedGauges::default(),
-            native: Native::new(seats),
+            operations: SeriesTable::new(scaled(30), scaled(4)),
+            errors: SeriesTable::new(scaled(24), scaled(4)),
+            jobs: SeriesTable::new(scaled(44), scaled(3)),
+            targets: SeriesTable::new(scaled(24), scaled(3)),
+            blocked: BlockedMetrics::default(),
+            native: Native::new(scaled),
             lost: Losses::default(),
             overflowed: 0,
             probes: ProbeStates::default(),
             sources: BTreeMap::new(),
-            keeping: None,
+            capture_health: None,
         }
     }
 
@@ -108,20 +104,25 @@ impl Metrics {
         self.updated_ns = interval.start_ns.saturating_add(interval.length_ns);
         self.lost.merge(&interval.lost);
         self.count(catalog, &interval.rows);
-        self.count_blocked(catalog, &interval.in_flight);
+        let slow_ns = self.header.slow_ns;
+        self.blocked = BlockedMetrics::new(catalog, &interval.in_flight, slow_ns, self.most_gauges);
         self.native.add(&interval.stats, self.now_ns);
         self.expire(jobs);
     }
 
     fn count(&mut self, catalog: &Catalog, rows: &[Row]) {
-        let (mut operations, mut errors) = (Batch::<Latency>::new(), Batch::<u64>::new());
-        let (mut jobs, mut targets) = (Batch::<Traffic>::new(), Batch::<Traffic>::new());
+        let (mut operations, mut errors) =
+            (Increments::<LatencySums>::new(), Increments::<u64>::new());
+        let (mut jobs, mut targets) = (
+            Increments::<TrafficSums>::new(),
+            Increments::<TrafficSums>::new(),
+        );
         for row in rows {
             let origin = catalog.origin(row.owner, Some(row.mount));
             let key = |item| key(row.layer, origin.mount, item);
             let operation = key(label(row.op.as_str()));
             if let Outcome::Error(errno) = &row.outcome {
-                let error = Key {
+                let error = SeriesKey {
                     detail: label(errno),
                     ..operation.clone()
                 };
@@ -129,7 +130,7 @@ impl Metrics {
             }
             operations.entry(operation).or_default().count(row);
             if row.layer == origin.top_layer() {
-                jobs.entry(key(job(origin))).or_default().count(row);
+                jobs.entry(key(job_label(origin))).or_default().count(row);
                 if origin.unattributed() == Some(Unattributed::Overflow) {
                     self.overflowed.add(&row.count);
                 }
@@ -144,39 +145,12 @@ impl Metrics {
         self.targets.add(targets, self.now_ns);
     }
 
-    fn count_blocked(&mut self, catalog: &Catalog, calls: &[InFlight]) {
-        let [mut operations, mut jobs, mut targets] = <[BlockedGauges; 3]>::default();
-        for call in calls {
-            if call.age_ns < self.header.slow_ns {
-                continue;
-            }
-            let origin = catalog.origin(call.owner, call.mount);
-            let key = |item| key(call.layer, origin.mount, item);
-            operations.count(key(label(call.op.as_str())), call.age_ns);
-            let is_outside = call.layer == Layer::Wait && call.op.is_outside_calls();
-            if call.layer == origin.top_layer() || is_outside {
-                jobs.count(key(job(origin)), call.age_ns);
-            }
-            if let Some(target) = &call.target {
-                targets.count(key(label(target)), call.age_ns);
-            }
-        }
-        for blocked in [&mut operations, &mut jobs, &mut targets] {
-            blocked.keep(seats(self.max_series, 10));
-        }
-        (self.blocked, self.blocked_jobs, self.blocked_targets) = (operations, jobs, targets);
-    }
-
+    /// Series end some time after their mount or job has gone.
     fn expire(&mut self, jobs: &HashSet<&str>) {
-        let mounts: HashSet<_> = self
-            .mounts
-            .values()
-            .map(|it| mount_label(Some(it)))
-            .collect();
-        let is_unmounted = |key: &Key| !mounts.contains(&key.group);
+        let mounts = HashSet::<_>::from_iter(self.mounts.values().map(Some).map(mount_label));
+        let is_unmounted = |key: &SeriesKey| !mounts.contains(&key.group);
         let jobs = jobs.iter().map(|job| label(job));
-        let always = [table::OTHER, "no_job", UNKNOWN, "background", "overflow"];
-        let jobs: HashSet<_> = jobs.chain(always.map(Text::from)).collect();
+        let jobs: HashSet<_> = jobs.chain(OWN_LABELS.map(Text::from)).collect();
         self.operations.mark_gone(self.now_ns, is_unmounted);
         self.errors.mark_gone(self.now_ns, is_unmounted);
         self.targets.mark_gone(self.now_ns, is_unmounted);
@@ -194,10 +168,10 @@ impl Metrics {
     }
 }
 
-fn key(layer: Layer, place: Option<&Mount>, item: Text) -> Key {
-    Key {
+fn key(layer: Layer, mount: Option<&Mount>, item: Text) -> SeriesKey {
+    SeriesKey {
         family: layer.name().into(),
-        group: mount_label(place),
+        group: mount_label(mount),
         item,
         detail: Text::default(),
     }
@@ -208,7 +182,7 @@ fn mount_label(mount: Option<&Mount>) -> Text {
     name.map_or(UNKNOWN.into(), label)
 }
 
-fn job(origin: Origin) -> Text {
+fn job_label(origin: Origin) -> Text {
     match origin.unattributed() {
         None => return label(origin.owner.job.as_deref().unwrap_or_default()),
         Some(Unattributed::NoJob) => "no_job",

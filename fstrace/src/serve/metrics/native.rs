@@ -1,9 +1,9 @@
-//! The file systems' own counters, as they have grown since the service started.
+//! Takes readings of the file systems' own counters, and gives their growth since the service began.
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::sums::{Growth, seconds};
-use super::table::{Batch, Key, Sum, Table, label};
+use super::sums::{NativeSums, seconds};
+use super::table::{Increments, SeriesKey, SeriesSum, SeriesTable, UNKNOWN, label};
 use crate::counters::{Accumulator, drop_repeated_window};
 use crate::fs::counters::rules;
 use crate::model::{Counter, Reading, Subject, Text, Value};
@@ -12,12 +12,12 @@ pub use NativeMetrics as Native; // SHIM
 
 pub struct NativeMetrics {
     accumulator: Accumulator,
-    /// The entries of tables of jobs are left out here, as the targets' own counters hold them too.
-    pub by_target: Table<Growth>,
+    /// Leaves out the per-job counters, which the targets' own counters include.
+    pub by_target: SeriesTable<NativeSums>,
     /// Summed over the targets.
-    pub by_job: Table<Growth>,
+    pub by_job: SeriesTable<NativeSums>,
     /// The gauges of each source, with the unit as the key's detail.
-    gauges: BTreeMap<Text, BTreeMap<Key, f64>>,
+    gauges: BTreeMap<Text, BTreeMap<SeriesKey, f64>>,
     most_gauges: usize,
 }
 
@@ -26,15 +26,18 @@ impl NativeMetrics {
     pub fn new(scaled: impl Fn(usize) -> usize) -> Self {
         Self {
             accumulator: Accumulator::default(),
-            by_target: Table::new(scaled(36), scaled(16)),
-            by_job: Table::new(scaled(14), scaled(6)),
+            by_target: SeriesTable::new(scaled(36), scaled(16)),
+            by_job: SeriesTable::new(scaled(14), scaled(6)),
             gauges: BTreeMap::new(),
             most_gauges: scaled(24),
         }
     }
 
     pub fn add(&mut self, readings: &[Reading], now_ns: u64) {
-        let (mut by_target, mut by_job) = (Batch::<Growth>::new(), Batch::<Growth>::new());
+        let (mut by_target, mut by_job) = (
+            Increments::<NativeSums>::new(),
+            Increments::<NativeSums>::new(),
+        );
         for mut change in self.accumulator.advance(readings) {
             let mut gauges = BTreeMap::new();
             drop_repeated_window(&mut change.blocks);
@@ -43,11 +46,14 @@ impl NativeMetrics {
                 for counter in &block.counters {
                     let key = key(&change.source, subject, counter);
                     if counter.accumulates() {
-                        let batch = match subject.job_table() {
+                        let increments = match subject.job_table() {
                             Some(_) => &mut by_job,
                             None => &mut by_target,
                         };
-                        batch.entry(key).or_default().add(&Growth::of(counter));
+                        increments
+                            .entry(key)
+                            .or_default()
+                            .add(&NativeSums::of(counter));
                     } else if subject.job.is_none() && !rules().of(&subject.source).holds_settings {
                         gauges.extend(gauge(key, counter));
                     }
@@ -75,7 +81,7 @@ impl NativeMetrics {
     }
 
     /// Gauges cannot be summed, so past the limit they are left out: those at zero first.
-    pub fn gauges(&self) -> Vec<(&Key, f64)> {
+    pub fn gauges(&self) -> Vec<(&SeriesKey, f64)> {
         let all = self.gauges.values().flatten();
         let mut all: Vec<_> = all.map(|(key, value)| (key, *value)).collect();
         all.sort_by_key(|(_, value)| *value == 0.0);
@@ -84,12 +90,12 @@ impl NativeMetrics {
     }
 }
 
-fn key(source: &str, subject: &Subject, counter: &Counter) -> Key {
+fn key(source: &str, subject: &Subject, counter: &Counter) -> SeriesKey {
     let name = match subject.labels.get("subsystem") {
         Some(subsystem) => format!("{subsystem}.{}", counter.name).into(),
         None => counter.name.clone(),
     };
-    Key {
+    SeriesKey {
         family: label(source),
         group: label(&name),
         item: item(subject),
@@ -99,20 +105,20 @@ fn key(source: &str, subject: &Subject, counter: &Counter) -> Key {
 
 fn item(subject: &Subject) -> Text {
     match subject.job_table() {
-        Some(_) => subject.job.as_deref().map_or("unknown".into(), label),
+        Some(_) => subject.job.as_deref().map_or(UNKNOWN.into(), label),
         None => (subject.target.as_deref().or(subject.host.as_deref()))
             .map(label)
             .unwrap_or_default(),
     }
 }
 
-fn gauge(key: Key, counter: &Counter) -> Option<(Key, f64)> {
+fn gauge(key: SeriesKey, counter: &Counter) -> Option<(SeriesKey, f64)> {
     let number = counter.value.as_ref().and_then(Value::number)?;
     let (unit, scale) = match counter.unit.as_deref() {
         Some(Counter::NS) => ("seconds".into(), seconds(1u64)),
         unit => (unit.map(label).unwrap_or_default(), 1.0),
     };
-    let key = Key {
+    let key = SeriesKey {
         detail: unit,
         ..key
     };

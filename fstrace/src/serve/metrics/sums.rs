@@ -1,8 +1,8 @@
-//! What the series of each kind add up.
+//! The values behind each kind of series: takes rows or changes of native counters, and sums them.
 
-use super::table::{OTHER, Sum};
+use super::table::{OTHER, SeriesSum};
 use crate::fs::diagnosis::operation;
-use crate::model::{Counter, Direction, Op, Outcome, Row, grow};
+use crate::model::{Counter, Direction, Outcome, Row, grow};
 
 /// The upper bounds of the latency buckets, as powers of two of nanoseconds: 4 µs to 34 s, and
 /// closest where disks answer. The probes' buckets end there too, so none is split.
@@ -30,7 +30,7 @@ impl CallSums {
     }
 }
 
-impl Sum for CallSums {
+impl SeriesSum for CallSums {
     fn add(&mut self, other: &Self) {
         grow(&mut self.count, other.count);
         grow(&mut self.bytes, other.bytes);
@@ -42,13 +42,14 @@ impl Sum for CallSums {
     }
 }
 
+/// One operation's calls, with a histogram of their durations.
 #[derive(Default)]
-pub struct Latency {
+pub struct LatencySums {
     pub calls: CallSums,
     counts: [u64; BOUNDS.len() + 1],
 }
 
-impl Latency {
+impl LatencySums {
     pub fn count(&mut self, row: &Row) {
         self.calls.add(&CallSums::of(row));
         for bucket in &row.buckets {
@@ -64,11 +65,11 @@ impl Latency {
     }
 }
 
-impl Sum for Latency {
+impl SeriesSum for LatencySums {
     fn add(&mut self, other: &Self) {
         self.calls.add(&other.calls);
         for (count, more) in self.counts.iter_mut().zip(other.counts) {
-            *count = count.saturating_add(more);
+            grow(count, more);
         }
     }
 
@@ -77,74 +78,64 @@ impl Sum for Latency {
     }
 }
 
-/// A job's or target's calls. There are too many of those to tell every operation apart.
+/// A job's or target's calls. Jobs and targets are too many to tell every operation apart.
 #[derive(Default)]
-pub struct Traffic {
-    read: CallSums,
-    write: CallSums,
-    other: CallSums,
+pub struct TrafficSums {
+    /// In the order of [`Self::KINDS`].
+    pub calls: [CallSums; 3],
     pub errors: u64,
 }
 
-impl Traffic {
+impl TrafficSums {
+    pub const KINDS: [&str; 3] = ["read", "write", OTHER];
+
     pub fn count(&mut self, row: &Row) {
-        self.of_kind(&row.op).add(&CallSums::of(row));
+        let kind = match operation(row.op.as_str()).direction() {
+            Some(Direction::Read) => 0,
+            Some(Direction::Write) => 1,
+            None => 2,
+        };
+        self.calls[kind].add(&CallSums::of(row));
         if matches!(row.outcome, Outcome::Error(_)) {
             grow(&mut self.errors, row.count);
         }
     }
-
-    fn of_kind(&mut self, op: &Op) -> &mut CallSums {
-        match operation(op.as_str()).direction() {
-            Some(Direction::Read) => &mut self.read,
-            Some(Direction::Write) => &mut self.write,
-            None => &mut self.other,
-        }
-    }
-
-    pub fn kinds(&self) -> [(&'static str, CallSums); 3] {
-        [
-            ("read", self.read),
-            ("write", self.write),
-            (OTHER, self.other),
-        ]
-    }
 }
 
-impl Sum for Traffic {
+impl SeriesSum for TrafficSums {
     fn add(&mut self, other: &Self) {
-        self.read.add(&other.read);
-        self.write.add(&other.write);
-        self.other.add(&other.other);
+        for (calls, more) in self.calls.iter_mut().zip(&other.calls) {
+            calls.add(more);
+        }
         grow(&mut self.errors, other.errors);
     }
 
     fn weight(&self) -> f64 {
-        self.kinds().iter().map(|(_, calls)| calls.weight()).sum()
+        self.calls.iter().map(CallSums::weight).sum()
     }
 }
 
-impl Sum for u64 {
+impl SeriesSum for u64 {
     fn add(&mut self, other: &Self) {
-        *self = self.saturating_add(*other);
+        grow(self, *other);
     }
 
     fn weight(&self) -> f64 {
-        // Large enough to take some minutes to fade.
+        // Scaled up, so that a single event keeps its key in the ranking for some minutes.
         *self as f64 * 1e3
     }
 }
 
-/// The growth of a native counter. What its source does not tell has no series.
+/// The growth of a native counter. A figure that the source does not give has no series.
 #[derive(Default)]
-pub struct Growth {
+pub struct NativeSums {
     pub events: Option<u64>,
-    /// As wide as that of [`CallSums`], for a server's thousand threads.
+    /// A server's thousand threads would fill 64 bits in seven months.
     pub total_ns: Option<u128>,
     pub bytes: Option<u64>,
 }
 
-impl Growth {
+impl NativeSums {
     pub fn of(change: &Counter) -> Self {
         let sum_in = |unit| change.sum.filter(|_| change.unit.as_deref() == Some(unit));
         let (total_ns, bytes) = (sum_in(Counter::NS), sum_in(Counter::BYTES));
@@ -157,7 +148,7 @@ impl Growth {
     }
 }
 
-impl Sum for Growth {
+impl SeriesSum for NativeSums {
     fn add(&mut self, other: &Self) {
         for (sum, more) in [
             (&mut self.events, other.events),

@@ -34,7 +34,7 @@ impl Node {
         self.metrics.learn(&record);
     }
 
-    fn add(&mut self, interval: Interval) -> Series {
+    fn add(&mut self, interval: Interval) -> Scrape {
         let jobs = self.jobs.iter().map(String::as_str).collect();
         self.metrics.add(&self.catalog, &interval, &jobs);
         let text = self.metrics.render().unwrap();
@@ -43,10 +43,10 @@ impl Node {
             let (name, value) = line.rsplit_once(' ').unwrap();
             assert_eq!(series.insert(name.to_owned(), value.parse().unwrap()), None);
         }
-        Series(series)
+        Scrape(series)
     }
 
-    fn pass(&mut self, seconds: u64, rows: Vec<Row>) -> Series {
+    fn pass(&mut self, seconds: u64, rows: Vec<Row>) -> Scrape {
         self.add(Interval {
             length_ns: seconds * SECOND,
             ..interval(0, rows)
@@ -58,10 +58,10 @@ fn mount_at(id: u32) -> Mount {
     mount(id, crate::fs::lustre::LUSTRE, &format!("/m{id}"))
 }
 
-struct Series(BTreeMap<String, f64>);
+struct Scrape(BTreeMap<String, f64>);
 
-impl Series {
-    /// Of those whose names and labels hold all of `parts`.
+impl Scrape {
+    /// The sum of the series whose names and labels hold all of `parts`.
     fn sum(&self, parts: &[&str]) -> Option<f64> {
         let all = self.0.iter();
         let matching = all.filter(|(name, _)| parts.iter().all(|part| name.contains(part)));
@@ -265,7 +265,7 @@ proptest! {
         ),
     ) {
         let mut node = Node::new(1000, 4, 60);
-        let (mut highest, mut calls) = (Series(BTreeMap::new()), 0.0);
+        let (mut highest, mut calls) = (Scrape(BTreeMap::new()), 0.0);
         for (seconds, rows) in intervals {
             calls += rows.len() as f64;
             let rows = rows.into_iter().map(|(job, mount, power)| Row {

@@ -27,7 +27,7 @@ fn report(files: &[PathBuf]) -> Report {
 }
 
 /// The calls in rows, those not written, and those in missing files.
-fn books(report: &Report) -> [u64; 3] {
+fn call_counts(report: &Report) -> [u64; 3] {
     [
         report.rows.iter().map(|row| row.figures.count).sum(),
         report.lost.of(&LossCause::NotWritten),
@@ -63,7 +63,7 @@ fn request(serial: u64, start_ns: u64, calls: Interval, is_last: bool) -> WriteR
             session: Some("service".into()),
             ..header("node1")
         },
-        job_interval,
+        interval: job_interval,
         is_last,
         is_stalled: Arc::default(),
     }
@@ -95,7 +95,7 @@ async fn what_cannot_be_written_waits_and_nothing_is_lost() {
     (0..50).for_each(|_| node.tick(minute(2), true));
     node.tick(minute(1), false);
     fs::remove_file(&folder).unwrap();
-    // No further order comes, so it must try again by itself.
+    // No further request comes, so it must try again by itself.
     while captures(&folder).is_empty() || node.captures.health().waiting > 0 {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
@@ -129,7 +129,7 @@ fn ended_jobs_wait_only_so_long_and_so_many() {
     );
     fs::remove_file(&folder).unwrap();
     queues.close(|_| {});
-    assert_eq!(books(&report(&captures(&folder))), [13, 0, 0]);
+    assert_eq!(call_counts(&report(&captures(&folder))), [13, 0, 0]);
 }
 
 #[test]
@@ -146,12 +146,12 @@ fn a_job_goes_on_in_a_new_file_whatever_befalls_the_open_one() {
         queues.add(request(1, START, minute(11), false), now);
         mishap(&captures(&folder)[0]);
         queues.add(request(1, START + 60 * SECOND, minute(17), true), now);
-        assert_eq!(books(&report(&captures(&folder))), [17, 0, 11]);
+        assert_eq!(call_counts(&report(&captures(&folder))), [17, 0, 11]);
         assert_eq!((queues.health().bytes, queues.health().dropped), (4096, 0));
     }
 }
 
-/// OpenFiles of one minute each, which hold 2, 3, 5 and 7 calls.
+/// Files of one minute each, which hold 2, 3, 5 and 7 calls.
 fn four_files(folder: &TempDir, start_ns: impl Fn(u64) -> u64) -> Vec<PathBuf> {
     let mut queues = queues(folder, 1 << 30);
     let write = |(at, calls)| {
@@ -172,17 +172,17 @@ fn four_files(folder: &TempDir, start_ns: impl Fn(u64) -> u64) -> Vec<PathBuf> {
 fn the_calls_of_missing_files_are_lost_unless_their_time_is_left_out() {
     let folder = tempfile::tempdir().unwrap();
     let files = four_files(&folder, |at| START + at * 60 * SECOND);
-    let books_of = |given: &[usize], window: Span| {
+    let counts_of = |given: &[usize], window: Span| {
         let given = Vec::from_iter(given.iter().map(|at| files[*at].clone()));
-        books(&report_during(window.into(), &given))
+        call_counts(&report_during(window.into(), &given))
     };
-    assert_eq!(books_of(&[3, 1, 2, 0, 1], Span::ALWAYS), [17, 0, 0]);
-    assert_eq!(books_of(&[2, 3], Span::ALWAYS), [12, 0, 5]);
-    assert_eq!(books_of(&[0, 3], Span::ALWAYS), [9, 0, 8]);
-    assert_eq!(books_of(&[1, 3], Span::ALWAYS), [10, 0, 7]);
+    assert_eq!(counts_of(&[3, 1, 2, 0, 1], Span::ALWAYS), [17, 0, 0]);
+    assert_eq!(counts_of(&[2, 3], Span::ALWAYS), [12, 0, 5]);
+    assert_eq!(counts_of(&[0, 3], Span::ALWAYS), [9, 0, 8]);
+    assert_eq!(counts_of(&[1, 3], Span::ALWAYS), [10, 0, 7]);
     let minute = |at: u64| Span::new(START + at * 60 * SECOND, 60 * SECOND);
-    assert_eq!(books_of(&[0, 3], minute(0)), [2, 0, 0]);
-    assert_eq!(books_of(&[0, 3], minute(3)), [7, 0, 0]);
+    assert_eq!(counts_of(&[0, 3], minute(0)), [2, 0, 0]);
+    assert_eq!(counts_of(&[0, 3], minute(3)), [7, 0, 0]);
 }
 
 #[test]
@@ -209,14 +209,14 @@ fn files_whose_times_overlap_after_a_step_of_the_clock_all_count() {
     let files = four_files(&folder, |at| START + at % 2 * 60 * SECOND);
     let whole = report(&files);
     assert_eq!(
-        (books(&whole), whole.duration_ns),
+        (call_counts(&whole), whole.duration_ns),
         ([17, 0, 0], 240 * SECOND)
     );
     let third_minute = Period {
         steady: Span::new(START + 120 * SECOND, 60 * SECOND),
         ..Period::ALWAYS
     };
-    assert_eq!(books(&report_during(third_minute, &files)), [5, 0, 0]);
+    assert_eq!(call_counts(&report_during(third_minute, &files)), [5, 0, 0]);
 }
 
 #[test]
@@ -235,7 +235,7 @@ fn an_interval_that_can_never_fit_leaves_its_count() {
     queues.add(request(1, START + 60 * SECOND, large, false), now);
     queues.add(request(1, START + 120 * SECOND, minute(5), true), now);
     assert_eq!((queues.health().waiting, queues.health().dropped), (0, 200));
-    assert_eq!(books(&report(&captures(&folder))), [8, 200, 0]);
+    assert_eq!(call_counts(&report(&captures(&folder))), [8, 200, 0]);
 }
 
 #[tokio::test]
@@ -255,7 +255,7 @@ async fn a_job_that_had_to_wait_for_a_capture_counts_its_first_calls() {
     node.captures.close().await.unwrap();
     let mut files = captures(&folder);
     files.retain(|it| it.to_string_lossy().contains("/late."));
-    assert_eq!(books(&report(&files)), [23, 19, 0]);
+    assert_eq!(call_counts(&report(&files)), [23, 19, 0]);
 }
 
 #[tokio::test]
@@ -340,5 +340,8 @@ async fn a_service_that_has_run_for_400_days_cuts_intervals_as_on_its_first() {
         .into_iter()
         .map(|it| it.length_ns / SECOND);
     assert_eq!(Vec::from_iter(lengths), [DAYS_400, 60, 60]);
-    assert_eq!(books(&report(&files)), [u64::from(u32::MAX) + 127, 0, 0]);
+    assert_eq!(
+        call_counts(&report(&files)),
+        [u64::from(u32::MAX) + 127, 0, 0]
+    );
 }

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::capture::Reader;
 use crate::model::example::*;
-use crate::model::{Filter, Mount, MountId, Reading, Row, SlowCall};
+use crate::model::{Filter, Mount, MountId, OwnerId, Reading, Row, SlowCall};
 
 struct Node {
     captures: JobCaptures,
@@ -47,7 +47,7 @@ impl Node {
         node
     }
 
-    /// Of the user who runs the test, as only root can give files away.
+    /// Starts a process of the user who runs the test, as only root can give files away.
     fn start(&mut self, pid: u32, job: &str) {
         self.catalog.learn(&Record::Owner(Owner {
             uid: Some(nix::unistd::getuid().as_raw()),
@@ -256,7 +256,7 @@ async fn one_user_cannot_make_up_jobs_without_end() {
 }
 
 #[tokio::test]
-async fn a_stop_just_after_a_chapter_adds_no_empty_interval() {
+async fn a_stop_just_after_an_interval_adds_no_empty_interval() {
     let folder = tempfile::tempdir().unwrap();
     let mut node = Node::new(&folder, 1 << 30).await;
     node.start(1, "job");
