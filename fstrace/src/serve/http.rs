@@ -1,4 +1,4 @@
-//! Hands the metrics to whoever asks, within fixed bounds of time, memory and descriptors.
+//! Serves the metrics over HTTP, within fixed bounds of time, memory and descriptors.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -34,23 +34,20 @@ pub struct MetricsPage(Arc<Mutex<Rendering>>);
 
 struct Rendering {
     metrics: Metrics,
-    plain: Option<Bytes>,
-    gzipped: Option<Bytes>,
+    /// The plain and the gzipped text, once they have been asked for.
+    bodies: [Option<Bytes>; 2],
 }
 
 impl MetricsPage {
     pub fn new(metrics: Metrics) -> Self {
-        Self(Arc::new(Mutex::new(Rendering {
-            metrics,
-            plain: None,
-            gzipped: None,
-        })))
+        let bodies = [None, None];
+        Self(Arc::new(Mutex::new(Rendering { metrics, bodies })))
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Metrics)) {
         let mut page = self.lock();
         change(&mut page.metrics);
-        (page.plain, page.gzipped) = (None, None);
+        page.bodies = [None, None];
     }
 
     fn lock(&self) -> MutexGuard<'_, Rendering> {
@@ -59,21 +56,18 @@ impl MetricsPage {
 }
 
 impl Rendering {
-    fn plain(&mut self) -> io::Result<Bytes> {
-        if let Some(plain) = &self.plain {
-            return Ok(plain.clone());
+    fn body(&mut self, gzip: bool) -> Result<Bytes> {
+        if let Some(body) = &self.bodies[usize::from(gzip)] {
+            return Ok(body.clone());
         }
-        let text = self.metrics.render().map_err(io::Error::other)?;
-        Ok(self.plain.insert(text.into()).clone())
-    }
-
-    fn gzipped(&mut self) -> io::Result<Bytes> {
-        if let Some(gzipped) = &self.gzipped {
-            return Ok(gzipped.clone());
-        }
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-        encoder.write_all(&self.plain()?)?;
-        Ok(self.gzipped.insert(encoder.finish()?.into()).clone())
+        let body: Bytes = if gzip {
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            encoder.write_all(&self.body(false)?)?;
+            encoder.finish()?.into()
+        } else {
+            self.metrics.render()?.into()
+        };
+        Ok(self.bodies[usize::from(gzip)].insert(body).clone())
     }
 }
 
@@ -124,18 +118,14 @@ impl Listener {
     }
 }
 
-async fn metrics(
-    State(page): State<MetricsPage>,
-    headers: HeaderMap,
-) -> Result<Response, StatusCode> {
+async fn metrics(State(page): State<MetricsPage>, headers: HeaderMap) -> Response {
     let kind = [(CONTENT_TYPE, prometheus_text::CONTENT_TYPE)];
     let encodings = headers.get(ACCEPT_ENCODING).and_then(|it| it.to_str().ok());
     let mut encodings = encodings.unwrap_or_default().split(',');
-    let response = if encodings.any(|encoding| encoding.trim() == "gzip") {
-        let body = page.lock().gzipped();
-        body.map(|body| (kind, [(CONTENT_ENCODING, "gzip")], body).into_response())
-    } else {
-        page.lock().plain().map(|body| (kind, body).into_response())
-    };
-    response.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+    let gzip = encodings.any(|encoding| encoding.trim() == "gzip");
+    match page.lock().body(gzip) {
+        Ok(body) if gzip => (kind, [(CONTENT_ENCODING, "gzip")], body).into_response(),
+        Ok(body) => (kind, body).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
 }

@@ -131,7 +131,7 @@ impl OpenCapture {
             .with_context(|| format!("only root can read {}", file.name))
     }
 
-    /// Lets the folder count and remove the file, unless its name has gone or is another file's now.
+    /// Lets the folder count and remove the file, unless its name has gone or is another's now.
     pub fn release(self, folder: &mut CaptureFolder) {
         if let Some(file) = self.file.filter(|file| file.has_its_name(folder)) {
             let left = file.size().filter(|_| file.is_truncated());

@@ -170,7 +170,7 @@ impl CaptureFolder {
         Err(ErrorKind::AlreadyExists.into())
     }
 
-    /// Counts a finished capture, which may be removed from now on. An empty one is removed at once.
+    /// Counts a finished capture, which may now be removed. An empty one is removed at once.
     pub fn close(&mut self, name: String, bytes: u64) {
         if bytes == 0 {
             let _ = fs::remove_file(self.path.join(name));

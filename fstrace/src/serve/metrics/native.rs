@@ -1,4 +1,4 @@
-//! Takes readings of the file systems' own counters, and gives their growth since the service began.
+//! Takes readings of the file systems' own counters, and gives their growth since the start.
 
 use std::collections::{BTreeMap, HashSet};
 

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::example::*;
-use crate::model::{Basis, Counter, MountId, Op, Reading, Sample, Subject, Window};
+use crate::model::{Basis, Counter, InFlight, MountId, Op, Reading, Sample, Subject, Window};
 
 const EXPIRE: u64 = 300;
 
