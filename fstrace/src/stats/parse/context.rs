@@ -12,10 +12,10 @@ use crate::model::{Subject, Text};
 use crate::stats::ParseSettings;
 use crate::stats::collection::{Collection, Provenance};
 
-/// A text keeps at most this many remarks on its parts without counters.
+/// The most remarks that are kept for one text.
 const MOST_REMARKS: usize = 1000;
 
-/// Real subjects have up to 200 counters. The search is linear, so many more would take long.
+/// Real subjects have up to 200 counters. Lookup by name is linear, so many more would be slow.
 const MOST_COUNTERS: usize = 2000;
 
 /// Where a text came from.
@@ -23,7 +23,7 @@ const MOST_COUNTERS: usize = 2000;
 pub struct TextOrigin {
     /// The text's name in messages.
     pub name: String,
-    /// The kernel's files do not name their target; their path does.
+    /// Names the target of a kernel file, whose content does not.
     pub path: PathBuf,
     pub host: Option<Text>,
 }
@@ -39,7 +39,7 @@ impl TextOrigin {
     }
 }
 
-/// Where some lines came from: their text's origin, and what the labels on them add to that.
+/// Where some lines came from: their text's origin, refined by the host or file they are marked with.
 #[derive(Clone, Default)]
 pub struct LineOrigin {
     pub path: PathBuf,
@@ -64,18 +64,19 @@ impl LineOrigin {
     }
 }
 
+/// The state that all parsers of one text share.
 pub struct ParseContext<'a> {
     pub out: &'a mut Collection,
     pub settings: &'a ParseSettings,
     /// The text's name in messages.
     pub name: &'a str,
-    /// Where the line at hand came from.
+    /// Where the current line came from.
     pub origin: Rc<LineOrigin>,
-    /// The number of the line at hand, from 1.
+    /// The number of the current line, from 1.
     pub line: u64,
-    /// The major release of its file system that the text last named.
+    /// The file system's major release, as the text last named it.
     pub release: Option<u32>,
-    /// What to make of the text, in case it gives no counters.
+    /// The outcome to report if the text gives no counters.
     pub verdict: Option<ParseOutcome>,
     /// Warnings about parts without counters, shown only if other parts give some.
     pub remarks: Vec<String>,
@@ -85,7 +86,7 @@ pub struct ParseContext<'a> {
     pub senders: usize,
     /// The size of all the documents that have begun and not ended.
     pub document_bytes: usize,
-    /// The limit that the text went past, which ends the reading.
+    /// The message about a limit that the text exceeded. Once set, reading stops.
     pub excess: Option<String>,
 }
 
@@ -162,7 +163,7 @@ impl<'a> ParseContext<'a> {
         }
     }
 
-    /// What begins at `line` is left out for `reason`, whether it is the whole text or a part.
+    /// Leaves out the output that begins at `line`, be it the whole text or a part.
     pub fn refuse(&mut self, line: u64, reason: &str) {
         self.remark(line, format_args!("left out: {reason}"));
         self.explain_emptiness(reason);
@@ -174,11 +175,12 @@ impl<'a> ParseContext<'a> {
         self.verdict = Some(ParseOutcome::Damaged(format!("line {line}: {cause}")));
     }
 
-    /// Ends the reading of the text, which went past `limit`.
+    /// Stops reading, as the text exceeded `limit`.
     pub fn exceed(&mut self, limit: impl Display) {
         (self.excess).get_or_insert_with(|| format!("line {}: {limit}", self.line));
     }
 
+    /// Stops reading if `block` has too many counters.
     pub fn check_size(&mut self, block: &Block) {
         if block.counters.len() > MOST_COUNTERS {
             self.exceed(format_args!(

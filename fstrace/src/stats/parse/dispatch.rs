@@ -1,6 +1,6 @@
-//! Reads one text, and says what came of it.
+//! Takes one text, adds its counters to a collection, and gives the outcome.
 
-use std::{io::BufRead, ops::ControlFlow};
+use std::io::BufRead;
 
 use anyhow::{Result, bail};
 
@@ -15,14 +15,14 @@ pub enum ParseOutcome {
     Counters,
     /// The format is known, but there is nothing to count, for this reason.
     NoCounters(String),
-    /// There is nothing in it at all, as in a table of jobs that lists none.
+    /// The text is blank, as a table of jobs may be that lists none.
     Empty,
-    /// It begins as JSON or XML, but cannot be read, for this reason.
+    /// The text begins as JSON or XML, but cannot be read, for this reason.
     Damaged(String),
     Unknown,
 }
 
-/// Adds the counters in a text to `out`. After an error, what came before it has been added.
+/// Adds the counters in a text to `out`. On an error, those read so far stay in `out`.
 pub fn parse(
     reader: &mut dyn BufRead,
     origin: &TextOrigin,
@@ -38,10 +38,7 @@ pub fn parse(
         if let Some(limit) = &cx.excess {
             bail!("{limit}");
         }
-        Ok(match number < LONGEST_PREAMBLE || splitter.has_format() {
-            true => ControlFlow::Continue(()),
-            false => ControlFlow::Break(()),
-        })
+        Ok(number < LONGEST_PREAMBLE || splitter.has_format())
     });
     cx.out.guard.check()?;
     if result.is_err() {

@@ -1,4 +1,4 @@
-//! The text of a JSON or XML document, which is parsed once it is whole.
+//! Gathers the lines of a JSON or XML document, and remembers their numbers for messages.
 
 use bytes::BytesMut;
 
@@ -11,9 +11,9 @@ const MOST_BYTES: usize = 64 << 20;
 pub struct DocumentText {
     pub text: BytesMut,
     pub first_line: u64,
-    /// The last line's number. Other hosts' lines may stand between two of its own.
+    /// The last line's number. Other hosts' lines may stand between two lines of a document.
     last_line: u64,
-    /// Where lines were passed over: a line of the document, from 0, and its number in the text.
+    /// After each such gap: the line's index in the document, and its number in the text.
     jumps: Vec<(u64, u64)>,
     lines: u64,
 }
@@ -23,7 +23,7 @@ impl DocumentText {
         self.text.is_empty()
     }
 
-    /// Adds a piece of the line at hand.
+    /// Adds a piece of the current line.
     pub fn push(&mut self, piece: &[u8], cx: &mut ParseContext) {
         let before = self.text.len();
         if self.text.is_empty() {
@@ -53,7 +53,7 @@ impl DocumentText {
         number + (index - from)
     }
 
-    /// Takes the text so far. Once that is dropped, the next document reuses its memory.
+    /// Takes the text so far. Once the result is dropped, the next document reuses its memory.
     pub fn take(&mut self, cx: &mut ParseContext) -> Self {
         cx.document_bytes -= self.text.len();
         Self {

@@ -1,4 +1,4 @@
-//! What a file system tells of the texts that hold its counters, and what its parsers implement.
+//! How a file system describes its text formats, and the trait that its parsers implement.
 
 use std::path::Path;
 
@@ -10,39 +10,40 @@ use crate::model::Labels;
 /// The formats of one file system. Take what does not apply from [`Formats::NONE`].
 #[derive(Debug)]
 pub struct Formats {
-    /// Its line in the list of what can be read, which begins with its name.
+    /// The file system's line in the list of readable formats, beginning with its name.
     pub summary: &'static str,
     /// The formats that are read line by line.
     pub lines: &'static [LineFormat],
+    /// Outputs that are recognised only to tell the user what to save instead.
     pub near_misses: &'static [NearMiss],
-    /// Words that only its lines of counters have. They show that a heading is missing.
+    /// Words that only lines of counters have. Outside any format, they show a missing heading.
     pub counter_marks: &'static [&'static str],
 
-    /// Reads a JSON document that began at the given line, and tells whether it knew it.
+    /// Reads a JSON document that began at the given line. False if the format is another's.
     pub read_json: fn(&Value, u64, &mut ParseContext) -> bool,
-    /// The same for documents that need not be valid JSON. It is asked first.
+    /// Like `read_json`, for documents that need not be valid JSON. Tried first.
     pub read_loose_json: fn(&DocumentText, &mut ParseContext) -> bool,
-    /// How those documents begin that may follow other output on their line.
+    /// The first bytes of documents that may follow other output on the same line.
     pub json_openings: &'static [&'static str],
     /// How the names of daemons begin, where a tool puts `name: ` before each one's JSON.
     pub daemon_prefixes: &'static [&'static str],
 
-    /// Whether a path lies among the files that its kernel modules show, counters or not.
+    /// Whether a path is one of the file system's kernel files, with counters or without.
     pub is_kernel_file: fn(&Path) -> bool,
     /// Adds what an empty file tells by its path alone.
     pub read_empty_file: fn(&mut ParseContext),
 
     /// The major release that a line between outputs names, for [`ParseContext::release`].
     pub release_in: fn(&[u8]) -> Option<u32>,
-    /// Whether a line is a date, as its sampling scripts put between outputs.
+    /// Whether a line is a date that a sampling script put between outputs.
     pub is_date: fn(&[u8]) -> bool,
     /// Why a text of no known format has no counters, given its last few lines.
     pub explain_titles: fn(&[Vec<u8>], &ParseContext) -> Option<&'static str>,
 
-    /// Whether counters of this source and target, with these labels, pass its own options.
+    /// Whether counters of this source, target and labels pass the file system's own filters.
     pub admits: fn(&ParseSettings, &str, Option<&str>, &Labels) -> bool,
-    /// The labels that its parsers put in a block's details. fstrace's own JSON does not tell
-    /// those from the labels that name a subject.
+    /// The labels that belong in a block's details. fstrace's own JSON mixes these with the labels
+    /// that name a subject.
     pub detail_labels: &'static [&'static str],
 }
 
@@ -73,33 +74,33 @@ pub struct LineFormat {
     pub parser: fn(&ParseContext) -> Box<dyn LineParser>,
 }
 
-/// Each format is one static.
+/// Each format is one static, so its address identifies it.
 impl PartialEq for LineFormat {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
     }
 }
 
-/// Why a line is of no use.
+/// Why a line cannot be read.
 pub type LineError = &'static str;
 
 /// A parser that is handed a text line by line, as pdsh interleaves the lines of many hosts.
 pub trait LineParser {
-    /// One of the last few lines above the format's first.
+    /// Receives each title: one of the last few lines above the format's first.
     fn title(&mut self, _line: &[u8], _cx: &mut ParseContext) {}
 
-    /// `line` has no line ending, and no white space before that.
+    /// `line` has neither a line ending nor trailing white space.
     fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError>;
 
     /// The last line was damaged, and not the start of another format.
     fn note_damage(&mut self) {}
 
-    /// Whether it would pass over any line now, even the start of another format.
+    /// Whether the parser now accepts any line, even the start of another format.
     fn is_skipping(&self) -> bool {
         false
     }
 
-    /// Whether it is inside a JSON or XML document.
+    /// Whether the parser is inside a JSON or XML document.
     fn is_in_document(&self) -> bool {
         false
     }

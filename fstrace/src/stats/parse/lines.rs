@@ -1,6 +1,6 @@
-//! Cuts a stream into lines without copying them.
+//! Cuts a stream into lines without copying them, and strips what terminals add to a line.
 
-use std::{io::BufRead, ops::ControlFlow};
+use std::io::BufRead;
 
 use anyhow::{Result, ensure};
 use bytes::BytesMut;
@@ -8,10 +8,10 @@ use bytes::BytesMut;
 /// A cluster's JSON may be a single line, of about 1 kB for each client.
 pub const LONGEST_LINE: usize = 32 << 20;
 
-/// Calls `each` with every line and its number, until that says to stop.
+/// Calls `each` with every line and its number, until `each` gives false.
 pub fn for_each_line(
     reader: &mut dyn BufRead,
-    mut each: impl FnMut(&[u8], u64) -> Result<ControlFlow<()>>,
+    mut each: impl FnMut(&[u8], u64) -> Result<bool>,
 ) -> Result<()> {
     let mut unfinished = BytesMut::new();
     let mut number = 0;
@@ -31,7 +31,7 @@ pub fn for_each_line(
                 unfinished.extend_from_slice(line);
                 line = &unfinished;
             }
-            if each(line, number)?.is_break() {
+            if !each(line, number)? {
                 return Ok(());
             }
             unfinished.clear();
@@ -48,8 +48,7 @@ pub fn for_each_line(
         reader.consume(length);
     }
     if !unfinished.is_empty() {
-        // There is no line after it to go on to.
-        let _ = each(&unfinished, number + 1)?;
+        each(&unfinished, number + 1)?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 //! told from the content.
 //!
 //! `dispatch` cuts a text into lines, `labelled` sorts them by the host or file that a tool marked
-//! them with, and a `stream` hands each one's lines to the parser of their format.
+//! them with, and `stream` hands each host's or file's lines to the parser of their format.
 
 mod build;
 mod context;

@@ -1,5 +1,5 @@
-//! Outputs that are not read but lie close to one that is. They are refused by name, so that none
-//! of their lines passes for a counter.
+//! Near misses: outputs that users may save in place of a readable one. They are refused with
+//! advice, and skipped so that none of their lines passes for a counter.
 
 use super::{LineError, LineParser, ParseContext, ParseSettings, scan};
 
@@ -12,7 +12,7 @@ pub struct NearMiss {
     pub advice: &'static str,
 }
 
-/// Where an output ends. One whose lines look like counters must tell that by its layout.
+/// Where a near miss ends. If its lines look like counters, `NextFormat` would end it too soon.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NearMissEnd {
     NextFormat,
@@ -34,7 +34,7 @@ pub fn begun_by(line: &[u8], settings: &ParseSettings) -> Option<&'static NearMi
 
 #[derive(Default)]
 pub struct NearMissParser {
-    /// The output at hand, with the indentation of its first line.
+    /// The current output, with the indentation of its first line.
     output: Option<(&'static NearMiss, usize)>,
 }
 

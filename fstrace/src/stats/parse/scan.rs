@@ -1,6 +1,4 @@
-//! Finds words, numbers and times in bytes that need not be UTF-8, and walks JSON values.
-
-use serde_json::Value;
+//! Finds words, numbers and times in bytes that need not be UTF-8.
 
 use crate::model::{Number, Text};
 
@@ -67,14 +65,7 @@ pub fn rounded(number: f64) -> Option<u64> {
     Number::Real(number).rounded()
 }
 
-/// What is wrong, without the line and column in the document, which are not those in the file.
-pub fn without_position(error: &serde_json::Error) -> String {
-    let mut cause = error.to_string();
-    cause.truncate(cause.rfind(" at line ").unwrap_or(cause.len()));
-    cause
-}
-
-/// Seconds with up to nine decimals, exactly.
+/// Converts seconds with up to nine decimals, without rounding.
 pub fn seconds_as_ns(word: &[u8]) -> Option<u64> {
     let (seconds, decimals) = split_at(word, b'.').unwrap_or((word, b"0"));
     let scale = 10u64.pow(9u32.checked_sub(decimals.len().try_into().ok()?)?);
@@ -84,16 +75,6 @@ pub fn seconds_as_ns(word: &[u8]) -> Option<u64> {
 
 pub fn since_epoch_ns(time: jiff::Timestamp) -> Option<u64> {
     time.as_nanosecond().try_into().ok()
-}
-
-/// The fields of a JSON object. Any other value has none.
-pub fn fields(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    (object.as_object().into_iter().flatten()).map(|(name, value)| (name.as_str(), value))
-}
-
-/// The items of a JSON array. Any other value has none.
-pub fn items(array: &Value) -> &[Value] {
-    array.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// Whether the line is a rule of dashes or equals signs.

@@ -14,14 +14,14 @@ use crate::model::{Labels, Text};
 pub struct ParseSettings {
     pub formats: Vec<&'static Formats>,
     pub counter_rules: RuleSet,
-    /// Options that only one file system knows. Its parsers find them by their type.
+    /// Options that only one file system knows, which its parsers look up by type.
     pub options: Vec<Arc<dyn Any + Send + Sync>>,
     /// The zone of times that name none. Absent: this machine's.
     pub time_zone: Option<TimeZone>,
     pub ceph: CephFilter, // SHIM: now `admits`, or `CephFilter::of(settings)`
-    /// Of a table of jobs, only these. Empty: all.
+    /// The jobs to keep from tables of jobs. Empty: all.
     pub jobs: Vec<Text>,
-    /// Of each table of jobs, only so many of the busiest, and the sum of the rest.
+    /// Keeps only this many of each table's busiest jobs, and the sum of the rest.
     pub top: Option<usize>,
 }
 
@@ -53,7 +53,7 @@ impl ParseSettings {
         self.formats.iter().any(|fs| (fs.is_kernel_file)(path))
     }
 
-    /// One list of all file systems, joined.
+    /// Chains the same list from every file system.
     pub(super) fn all<T>(
         &self,
         list: fn(&Formats) -> &'static [T],

@@ -1,13 +1,13 @@
-//! The lines of one host or file: finds their format by the first line that is typical of one,
-//! and passes over whatever stands above that.
+//! Takes the lines of one host or file, and hands them to the parser of their format. The first
+//! line that is typical of a format decides; the lines above it are titles.
 
-use std::{collections::VecDeque, path::Path};
+use std::path::Path;
 
 use super::json::{self, JsonParser};
 use super::near_miss::{self, NearMissParser};
 use super::{LineFormat, LineParser, ParseContext, ParseSettings, scan};
 
-/// This many lines above a format's first are kept for its parser, as they may hold a date or a name.
+/// How many titles are kept for the parser, as they may hold a date or a name.
 const TITLE_LINES: usize = 4;
 const LONGEST_TITLE: usize = 200;
 
@@ -24,7 +24,7 @@ impl TextFormat {
         if json::start_in(line, settings).is_some() {
             return Some(Self::Json);
         }
-        // Backwards, as the first file system takes any line in a file that it knows by name.
+        // In reverse, as the first file system claims any line of a file whose name it knows.
         let mut formats = settings.formats.iter().rev().flat_map(|fs| fs.lines);
         match formats.find(|format| (format.begins)(line, path)) {
             Some(format) => Some(Self::Lines(format)),
@@ -32,7 +32,7 @@ impl TextFormat {
         }
     }
 
-    /// The same, amid lines that may hold anything: so only where `line` leaves no doubt.
+    /// Like `begun_by`, but only if `line` leaves no doubt, for use amid lines that may hold anything.
     pub fn surely_begun_by(line: &[u8], path: &Path, settings: &ParseSettings) -> Option<Self> {
         Self::begun_by(line, path, settings).filter(|format| match format {
             Self::Json => !line.trim_ascii_start().starts_with(b"["),
@@ -45,9 +45,9 @@ impl TextFormat {
 #[derive(Default)]
 pub struct LineStream {
     parser: Option<(TextFormat, Box<dyn LineParser>)>,
-    titles: VecDeque<Vec<u8>>,
-    /// Some line that was passed over looked like counters.
-    has_strays: bool,
+    pub titles: Vec<Vec<u8>>,
+    /// Some title looked like counters, and a remark has said so.
+    has_headless_counters: bool,
 }
 
 impl LineStream {
@@ -57,10 +57,6 @@ impl LineStream {
 
     pub fn is_in_document(&self) -> bool {
         (self.parser.as_ref()).is_some_and(|(_, parser)| parser.is_in_document())
-    }
-
-    pub fn titles(&self) -> Vec<Vec<u8>> {
-        self.titles.clone().into()
     }
 
     pub fn line(&mut self, line: &[u8], cx: &mut ParseContext) {
@@ -95,8 +91,8 @@ impl LineStream {
     }
 
     fn pass_over(&mut self, line: &[u8], cx: &mut ParseContext) {
-        if !self.has_strays && looks_like_counters(line, cx.settings) {
-            self.has_strays = true;
+        if !self.has_headless_counters && looks_like_counters(line, cx.settings) {
+            self.has_headless_counters = true;
             let text = "figures with no heading above them are left out, as where a file's top \
                         is cut off";
             cx.remark(cx.line, text);
@@ -108,9 +104,9 @@ impl LineStream {
         cx.release = cx.settings.release_in(line).or(cx.release);
         if line.len() <= LONGEST_TITLE {
             if self.titles.len() == TITLE_LINES {
-                self.titles.pop_front();
+                self.titles.remove(0);
             }
-            self.titles.push_back(line.into());
+            self.titles.push(line.into());
         }
     }
 

@@ -1,10 +1,10 @@
-//! An MDS's `counter dump`, from Reef on: its own latencies, and what each client told it.
+//! Takes an MDS's `counter dump` (from Reef on), and gives its own latencies and each client's.
 //!
 //! A client's counters get the names that `ceph fs perf stats` has for them.
 
 use serde_json::Value;
 
-use super::{CephFilter, hit_rate, io_sizes, latency, perf_dump};
+use super::{CephFilter, fields, hit_rate, io_sizes, items, latency, perf_dump};
 use crate::counters::Block;
 use crate::fs::ceph::counters::CEPH_COUNTER_DUMP;
 use crate::model::{Counter, Labels};
@@ -20,20 +20,15 @@ const GAUGES: [&str; 4] = [
 ];
 const MILLISECOND_NS: u64 = 1_000_000;
 
-pub fn is(document: &Value) -> bool {
-    scan::fields(document)
-        .any(|(name, items)| name.starts_with("mds") && items[0]["counters"].is_object())
-}
-
 pub fn parse(document: &Value, cx: &mut ParseContext) {
     cx.explain_emptiness("it lists neither an MDS's requests nor clients that pass the filters");
     let [mds, server] = ["mds", "mds_server"].map(|group| &document[group][0]["counters"]);
     if mds.is_object() || server.is_object() {
         perf_dump::parse(mds, server, cx);
     }
-    let groups = scan::fields(document);
+    let groups = fields(document);
     for (fs, clients) in groups.filter_map(|(name, it)| Some((name.strip_prefix(CLIENTS)?, it))) {
-        for client in scan::items(clients) {
+        for client in items(clients) {
             add_client(fs, client, cx);
         }
     }
@@ -55,8 +50,7 @@ fn add_client(fs: &str, client: &Value, cx: &mut ParseContext) {
         return cx.finds += 1;
     }
     let figures = &client["counters"];
-    let values = scan::fields(figures);
-    for (figure, _) in values.filter(|(_, it)| !it.as_f64().is_some_and(|it| it >= 0.0)) {
+    for (figure, _) in fields(figures).filter(|(_, it)| !it.as_f64().is_some_and(|it| it >= 0.0)) {
         block.partial = true;
         cx.warn(format_args!(
             "{name}'s {figure} is not a number, and is left out"
@@ -81,39 +75,29 @@ fn counters(figures: &Value) -> Vec<Counter> {
             continue;
         };
         let mut latency = latency(kind, Some(count), None);
-        if let Some(mean) = MeanLatency::of(&figures[format!("avg_{kind}_latency")]) {
-            latency.set_mean(mean.ns as f64, mean.step_ns as f64);
+        if let Some((ns, step_ns)) = mean_latency(&figures[format!("avg_{kind}_latency")]) {
+            latency.set_mean(ns as f64, step_ns as f64);
         }
         let bytes = whole(&format!("total_{kind}_size"));
         counters.extend([latency, io_sizes(kind, Some(count), bytes)]);
     }
     let name = "avg_metadata_latency";
-    let mean = MeanLatency::of(&figures[name]);
-    counters.extend(mean.map(|mean| Counter::gauge(name, Some(Counter::NS), mean.ns)));
+    let mean = mean_latency(&figures[name]);
+    counters.extend(mean.map(|(ns, _)| Counter::gauge(name, Some(Counter::NS), ns)));
     let gauge = |name: &&str| Some(Counter::gauge(name, None, whole(name)?));
     counters.extend(GAUGES.iter().filter_map(gauge));
     counters
 }
 
-struct MeanLatency {
-    ns: u64,
-    /// The step to which the mean was rounded.
-    step_ns: u64,
-}
-
-impl MeanLatency {
-    /// The MDS leaves a mean at zero until it knows it. It may also write one with its
-    /// milliseconds in the place of nanoseconds and its seconds times 100, which shows: no request
-    /// takes less than a microsecond.
-    fn of(seconds: &Value) -> Option<Self> {
-        let ns = scan::rounded(seconds.as_f64()? * 1e9).filter(|ns| *ns > 0)?;
-        let (hundreds, rest) = (ns / (100 * SECOND_NS), ns % (100 * SECOND_NS));
-        Some(match rest {
-            ..1000 => Self {
-                ns: hundreds * SECOND_NS + rest * MILLISECOND_NS,
-                step_ns: MILLISECOND_NS,
-            },
-            _ => Self { ns, step_ns: 1 },
-        })
-    }
+/// A mean and the step it was rounded to, both in nanoseconds. Zero means not known yet.
+///
+/// The MDS may write milliseconds in the place of nanoseconds, and the seconds times 100. That can
+/// be detected, as no request takes less than a microsecond.
+fn mean_latency(seconds: &Value) -> Option<(u64, u64)> {
+    let ns = scan::rounded(seconds.as_f64()? * 1e9).filter(|ns| *ns > 0)?;
+    let (hundreds, rest) = (ns / (100 * SECOND_NS), ns % (100 * SECOND_NS));
+    Some(match rest {
+        ..1000 => (hundreds * SECOND_NS + rest * MILLISECOND_NS, MILLISECOND_NS),
+        _ => (ns, 1),
+    })
 }

@@ -1,4 +1,4 @@
-//! A kernel client's `metrics`: one file of tables, or a folder with a file for each.
+//! Takes kernel clients' `metrics` (one file of tables, or a file for each), and gives a block each.
 //!
 //! `cat` joins the files of several clients, table by table or client by client. Either way, the
 //! second table of a kind is the second client's.
@@ -55,10 +55,10 @@ pub fn client_of(path: &Path) -> Option<(&str, u64)> {
 
 #[derive(Default)]
 pub struct DebugfsParser {
-    clients: Vec<DebugfsClient>,
+    clients: Vec<Block>,
     /// How many tables of each kind there were.
     counts: [usize; TABLES],
-    /// The table at hand, and whose it is.
+    /// The current table, and the index of its client.
     table: Option<(MetricsTable, usize)>,
 }
 
@@ -67,91 +67,85 @@ impl DebugfsParser {
         let client = self.counts[table as usize];
         self.counts[table as usize] += 1;
         if client == self.clients.len() {
-            self.clients.push(DebugfsClient::default());
+            self.clients.push(Block::default());
         }
         self.table = Some((table, client));
     }
 }
 
-#[derive(Default)]
-struct DebugfsClient {
-    block: Block,
-    id: Option<u64>,
+/// Reads a line of the `status` file.
+fn add_status(block: &mut Block, name: &[u8], value: &[u8]) -> Option<()> {
+    match name {
+        b"instance" => {
+            let mut words = scan::words(value);
+            let id = scan::whole(words.next()?.strip_prefix(b"client.")?)?;
+            block.subject.target = Some(format!("client.{id}").into());
+            let address = scan::text(words.next()?);
+            let address = address.split(')').next_back()?.rsplit_once(':')?.0;
+            block
+                .details
+                .set("address", address.trim_matches(['[', ']']));
+            Some(())
+        }
+        b"blocklisted" | b"blacklisted" => {
+            put(block, gauge("blocklisted", u64::from(value == b"true")))
+        }
+        _ => None,
+    }
 }
 
-impl DebugfsClient {
-    /// The `status` file.
-    fn status(&mut self, name: &[u8], value: &[u8]) -> Option<()> {
-        match name {
-            b"instance" => {
-                let mut words = scan::words(value);
-                self.id = Some(scan::whole(words.next()?.strip_prefix(b"client.")?)?);
-                let address = scan::text(words.next()?);
-                let address = address.split(')').next_back()?.rsplit_once(':')?.0;
-                let address = address.trim_matches(['[', ']']);
-                self.block.details.set("address", address);
-            }
-            b"blocklisted" | b"blacklisted" => {
-                self.gauge("blocklisted", u64::from(value == b"true"))?
-            }
-            _ => return None,
+fn add_row(block: &mut Block, table: MetricsTable, line: &[u8]) -> Option<()> {
+    let (name, figures) = line.split_at(line.iter().position(u8::is_ascii_digit)?);
+    let figures = scan::words(figures).filter(|word| *word != b"/");
+    let figures: Vec<_> = figures.map(scan::whole).collect::<Option<_>>()?;
+    let name = name.split(|byte| *byte == b'/').next()?;
+    let name = Vec::from_iter(scan::words(name).map(scan::text)).join("_");
+    if !scan::is_name(&name) {
+        return None;
+    }
+    match (table, &figures[..]) {
+        (MetricsTable::Files, &[number] | &[number, _]) => {
+            put(block, gauge(&name.replace("i_caps", "icaps"), number))?;
+            // Every row repeats the total of inodes.
+            let Some(&total) = figures.get(1) else {
+                return Some(());
+            };
+            block.counters.retain(|it| it.name != "total_inodes");
+            put(block, gauge("total_inodes", total))
         }
-        Some(())
-    }
-
-    fn row(&mut self, table: MetricsTable, line: &[u8]) -> Option<()> {
-        let (name, figures) = line.split_at(line.iter().position(u8::is_ascii_digit)?);
-        let figures = scan::words(figures).filter(|word| *word != b"/");
-        let figures: Vec<_> = figures.map(scan::whole).collect::<Option<_>>()?;
-        let name = name.split(|byte| *byte == b'/').next()?;
-        let name = Vec::from_iter(scan::words(name).map(scan::text)).join("_");
-        if !scan::is_name(&name) {
-            return None;
+        // The kernel's deviation overflows after a stall of a few seconds, so it is not kept.
+        (MetricsTable::Latency, &[count, mean, min, max, _]) => {
+            let ns = |us: u64| us.checked_mul(MICROSECOND_NS).filter(|_| count > 0);
+            let mut counter = latency(&name, Some(count), None);
+            (counter.min, counter.max) = (ns(min), ns(max));
+            counter.set_mean(mean as f64 * MICROSECOND_NS as f64, MICROSECOND_NS as f64);
+            put(block, counter)
         }
-        match (table, &figures[..]) {
-            (MetricsTable::Files, &[number] | &[number, _]) => {
-                self.gauge(&name.replace("i_caps", "icaps"), number)?;
-                // Every row ends with this same number.
-                if let Some(&total) = figures.get(1) {
-                    self.block.counters.retain(|it| it.name != "total_inodes");
-                    self.gauge("total_inodes", total)?;
-                }
-            }
-            // The kernel's deviation overflows after a stall of a few seconds, so it is not kept.
-            (MetricsTable::Latency, &[count, mean, min, max, _]) => {
-                let ns = |us: u64| us.checked_mul(MICROSECOND_NS).filter(|_| count > 0);
-                let mut counter = latency(&name, Some(count), None);
-                (counter.min, counter.max) = (ns(min), ns(max));
-                counter.set_mean(mean as f64 * MICROSECOND_NS as f64, MICROSECOND_NS as f64);
-                self.put(counter)?;
-            }
-            (MetricsTable::Size, &[count, _, min, max, sum]) => self.put(Counter {
-                min: (count > 0).then_some(min),
-                max: (count > 0).then_some(max),
-                ..io_sizes(&name, Some(count), Some(sum))
-            })?,
-            (MetricsTable::Hits, &[total, misses, hits]) => {
-                let (rate, held) = match name.as_str() {
-                    "d_lease" => ("dentry_lease", "total_dentries"),
-                    "caps" => ("cap_hit", "total_caps"),
-                    _ => return None,
-                };
-                self.put(hit_rate(rate, hits, misses))?;
-                self.gauge(held, total)?;
-            }
-            _ => return None,
+        (MetricsTable::Size, &[count, _, min, max, sum]) => {
+            let mut counter = io_sizes(&name, Some(count), Some(sum));
+            (counter.min, counter.max) = (count > 0).then_some((min, max)).unzip();
+            put(block, counter)
         }
-        Some(())
+        (MetricsTable::Hits, &[total, misses, hits]) => {
+            let (rate, held) = match name.as_str() {
+                "d_lease" => ("dentry_lease", "total_dentries"),
+                "caps" => ("cap_hit", "total_caps"),
+                _ => return None,
+            };
+            put(block, hit_rate(rate, hits, misses))?;
+            put(block, gauge(held, total))
+        }
+        _ => None,
     }
+}
 
-    fn gauge(&mut self, name: &str, value: u64) -> Option<()> {
-        self.put(Counter::gauge(name, None, value))
-    }
+fn gauge(name: &str, value: u64) -> Counter {
+    Counter::gauge(name, None, value)
+}
 
-    /// A counter that comes again belongs to another client, whose heading was lost.
-    fn put(&mut self, counter: Counter) -> Option<()> {
-        self.block.push_new(counter).then_some(())
-    }
+/// Refuses a repeated counter, which belongs to another client whose heading was lost.
+fn put(block: &mut Block, counter: Counter) -> Option<()> {
+    block.push_new(counter).then_some(())
 }
 
 impl LineParser for DebugfsParser {
@@ -168,23 +162,23 @@ impl LineParser for DebugfsParser {
             return Err("the table's heading is not known");
         }
         if let Some((_, client)) = self.table {
-            cx.check_size(&self.clients[client].block);
+            cx.check_size(&self.clients[client]);
         }
         let field = scan::split_at(line, b':');
         if field.is_some_and(|(name, _)| name == b"instance") {
             self.open(MetricsTable::Status);
         }
         let read = self.table.and_then(|(table, client)| match field {
-            Some((name, value)) => self.clients[client].status(name, value),
-            None => self.clients[client].row(table, line),
+            Some((name, value)) => add_status(&mut self.clients[client], name, value),
+            None => add_row(&mut self.clients[client], table, line),
         });
         read.ok_or("expected a row of a Ceph client's metrics")
     }
 
     fn note_damage(&mut self) {
-        let at_hand = self.table.map(|(_, client)| client);
-        if let Some(client) = at_hand.or(self.clients.len().checked_sub(1)) {
-            self.clients[client].block.partial = true;
+        let current = self.table.map(|(_, client)| client);
+        if let Some(client) = current.or(self.clients.len().checked_sub(1)) {
+            self.clients[client].partial = true;
         }
     }
 
@@ -198,19 +192,18 @@ impl LineParser for DebugfsParser {
         }
         let origin = cx.origin.clone();
         let folder = client_of(&origin.path);
-        for DebugfsClient { mut block, id } in self.clients {
-            let id = id.or(folder.map(|(_, id)| id));
-            block.subject = cx.subject(CEPH_DEBUGFS);
-            block.subject.target = id.map(|id| format!("client.{id}").into());
-            block.subject.labels = Labels::known([("fsid", folder.map(|(fsid, _)| fsid))]);
-            if !CephFilter::of(cx.settings)
-                .admits(block.subject.target.as_deref(), &Labels::default())
-            {
+        let in_folder = folder.map(|(_, id)| format!("client.{id}").into());
+        for mut block in self.clients {
+            let target = block.subject.target.take().or_else(|| in_folder.clone());
+            if CephFilter::of(cx.settings).admits(target.as_deref(), &Labels::default()) {
+                block.subject = cx.subject(CEPH_DEBUGFS);
+                block.subject.target = target;
+                block.subject.labels = Labels::known([("fsid", folder.map(|(fsid, _)| fsid))]);
+                cx.add(block);
+            } else {
                 cx.explain_emptiness("--client-id names another client");
                 cx.finds += 1;
-                continue;
             }
-            cx.add(block);
         }
     }
 }

@@ -29,12 +29,12 @@ impl CephFilter {
         ![CEPH_PERF_STATS, CEPH_DEBUGFS].contains(&source) || self.admits(target, labels)
     }
 
-    /// Whether `client.N` with these labels passes, as far as they tell.
+    /// Whether `client.N` with these labels passes. A value that is not known passes.
     pub fn admits(&self, client: Option<&str>, labels: &Labels) -> bool {
         !self.verdicts(client, labels).contains(&Some(false))
     }
 
-    /// The same, but what the labels do not tell counts against the client.
+    /// Like `admits`, but a value that is not known fails.
     pub fn surely_admits(&self, client: Option<&str>, labels: &Labels) -> bool {
         self.verdicts(client, labels) == [Some(true); 3]
     }

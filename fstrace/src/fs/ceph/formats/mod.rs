@@ -1,4 +1,5 @@
-//! CephFS: the kernel client's metrics, the manager's view of all clients, and an MDS's own.
+//! Recognises CephFS's formats: a kernel client's metrics, the manager's list of all clients, and
+//! an MDS's own counters.
 
 mod counter_dump;
 mod debugfs;
@@ -44,13 +45,15 @@ pub static FORMATS: Formats = Formats {
 };
 
 fn read_json(tree: &Value, line: u64, cx: &mut ParseContext) -> bool {
+    let is_counter_group =
+        |(name, group): (&str, &Value)| name.starts_with("mds") && group[0]["counters"].is_object();
     if let Some(reason) = why_no_counters(tree) {
         cx.refuse(line, reason);
-    } else if perf_stats::is(tree) {
+    } else if tree["global_counters"].is_array() {
         perf_stats::parse(tree, line, cx);
-    } else if perf_dump::is(tree) {
+    } else if tree["mds_server"].is_object() || tree["mds"]["reply_latency"].is_object() {
         perf_dump::parse(&tree["mds"], &tree["mds_server"], cx);
-    } else if counter_dump::is(tree) {
+    } else if fields(tree).any(is_counter_group) {
         counter_dump::parse(tree, cx);
     } else {
         return false;
@@ -71,6 +74,16 @@ fn why_no_counters(tree: &Value) -> Option<&'static str> {
     } else {
         return None;
     })
+}
+
+/// The fields of a JSON object. Any other value has none.
+fn fields(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    (object.as_object().into_iter().flatten()).map(|(name, value)| (name.as_str(), value))
+}
+
+/// The items of a JSON array. Any other value has none.
+fn items(array: &Value) -> &[Value] {
+    array.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The number and the bytes of a client's reads or writes.

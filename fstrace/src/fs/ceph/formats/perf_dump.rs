@@ -1,23 +1,20 @@
-//! The request latencies in an MDS's `perf dump`.
+//! Takes an MDS's `perf dump`, and gives a block of its request latencies.
 
 use serde_json::Value;
 
+use super::fields;
 use crate::counters::Block;
 use crate::fs::ceph::counters::CEPH_PERF_DUMP;
 use crate::model::Counter;
 use crate::stats::parse::{ParseContext, scan};
-
-pub fn is(document: &Value) -> bool {
-    document["mds_server"].is_object() || document["mds"]["reply_latency"].is_object()
-}
 
 /// `mds` and `server` are the counters of the groups `mds` and `mds_server`.
 pub fn parse(mds: &Value, server: &Value, cx: &mut ParseContext) {
     let mut block = Block::new(cx.subject(CEPH_PERF_DUMP));
     block.subject.target.clone_from(&cx.origin.daemon);
     let is_request = |name: &str| name.starts_with("req_") && name.ends_with("_latency");
-    let reply = scan::fields(mds).filter(|(name, _)| *name == "reply_latency");
-    for (name, figures) in reply.chain(scan::fields(server).filter(|it| is_request(it.0))) {
+    let reply = fields(mds).filter(|(name, _)| *name == "reply_latency");
+    for (name, figures) in reply.chain(fields(server).filter(|it| is_request(it.0))) {
         let count = figures["avgcount"].as_u64();
         if count.is_none() {
             block.partial = true;

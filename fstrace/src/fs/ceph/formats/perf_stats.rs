@@ -1,20 +1,17 @@
-//! `ceph fs perf stats`. Its metadata and its metrics need not list the same clients.
+//! Takes the JSON of `ceph fs perf stats`, and gives a block for each client. The metadata and the
+//! metrics need not list the same clients.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{CephFilter, hit_rate, latency};
+use super::{CephFilter, fields, hit_rate, items, latency};
 use crate::counters::Block;
 use crate::fs::ceph::counters::CEPH_PERF_STATS;
 use crate::model::{Counter, Labels, Subject};
 use crate::stats::parse::{ParseContext, scan};
 
-pub fn is(document: &Value) -> bool {
-    document["global_counters"].is_array()
-}
-
-/// The document began at `line`.
+/// `line` is the document's first.
 pub fn parse(document: &Value, line: u64, cx: &mut ParseContext) {
     let version = document["version"].as_u64();
     if !matches!(version, Some(1 | 2)) {
@@ -25,7 +22,7 @@ pub fn parse(document: &Value, line: u64, cx: &mut ParseContext) {
     }
     let listed = |part: &str| clients(&document[part], version == Some(1));
     let (metadata, metrics) = (listed("client_metadata"), listed("global_metrics"));
-    for rank in scan::items(&document["metrics"]["delayed_ranks"]) {
+    for rank in items(&document["metrics"]["delayed_ranks"]) {
         cx.warn(format_args!(
             "MDS rank {rank} is delayed, so its clients' figures are stale"
         ));
@@ -38,23 +35,19 @@ pub fn parse(document: &Value, line: u64, cx: &mut ParseContext) {
     }
     cx.explain_emptiness("no client passes the filters");
     cx.finds += 1;
-    let names = scan::items(&document["global_counters"]);
-    for key in keys {
+    let names = items(&document["global_counters"]);
+    for key @ &(fs, name) in keys {
         let client = PerfStatsClient {
-            fs: key.0,
-            name: key.1,
             metadata: metadata.get(key).copied().unwrap_or(&Value::Null),
             pairs: metrics.get(key).copied().unwrap_or(&Value::Null),
             names,
-            ranks: ranks_of(key.1, &document["metrics"]),
         };
-        let block = client.block();
-        if CephFilter::of(cx.settings).surely_admits(Some(client.name), &block.details) {
+        let block = client.block(fs, name, &ranks_of(name, &document["metrics"]));
+        if CephFilter::of(cx.settings).surely_admits(Some(name), &block.details) {
             let is_pair = |pair: &Value| pair[0].is_u64() && pair[1].is_u64();
-            if !scan::items(client.pairs).iter().all(is_pair) {
+            if !items(client.pairs).iter().all(is_pair) {
                 cx.warn(format_args!(
-                    "some of {}'s figures are not whole numbers, and are unknown",
-                    client.name
+                    "some of {name}'s figures are not whole numbers, and are unknown"
                 ));
             }
             cx.add(block);
@@ -62,32 +55,29 @@ pub fn parse(document: &Value, line: u64, cx: &mut ParseContext) {
     }
 }
 
-/// By file system and client. Version 1 has no level for the file system.
+/// Each client's entry, by file system and name. Version 1 has no level for the file system.
 fn clients(part: &Value, is_flat: bool) -> BTreeMap<(Option<&str>, &str), &Value> {
     if is_flat {
-        return scan::fields(part)
+        return fields(part)
             .map(|(name, value)| ((None, name), value))
             .collect();
     }
-    let of_fs = |(fs, clients)| scan::fields(clients).map(move |(name, v)| ((Some(fs), name), v));
-    scan::fields(part).flat_map(of_fs).collect()
+    let of_fs = |(fs, clients)| fields(clients).map(move |(name, v)| ((Some(fs), name), v));
+    fields(part).flat_map(of_fs).collect()
 }
 
 /// The MDS ranks that list `client`, joined by commas.
 fn ranks_of(client: &str, metrics: &Value) -> String {
-    let ranks = scan::fields(metrics).filter(|(_, clients)| clients.get(client).is_some());
+    let ranks = fields(metrics).filter(|(_, clients)| clients.get(client).is_some());
     let ranks = ranks.filter_map(|(name, _)| name.strip_prefix("mds.")?.parse::<u32>().ok());
     Vec::from_iter(ranks.map(|rank| rank.to_string())).join(",")
 }
 
 struct PerfStatsClient<'a> {
-    fs: Option<&'a str>,
-    name: &'a str,
     metadata: &'a Value,
-    /// In the order of `names`.
+    /// Two numbers for each counter, in the order of `names`.
     pairs: &'a Value,
     names: &'a [Value],
-    ranks: String,
 }
 
 impl PerfStatsClient<'_> {
@@ -103,12 +93,12 @@ impl PerfStatsClient<'_> {
         Some(bare.next().unwrap_or(address).trim_matches(['[', ']']))
     }
 
-    fn block(&self) -> Block {
+    fn block(&self, fs: Option<&str>, name: &str, ranks: &str) -> Block {
         let mut block = Block::new(Subject {
             source: CEPH_PERF_STATS.into(),
             host: self.text("hostname").map(Into::into),
-            target: Some(self.name.into()),
-            labels: Labels::known([("fs", self.fs)]),
+            target: Some(name.into()),
+            labels: Labels::known([("fs", fs)]),
             ..Subject::default()
         });
 
@@ -118,7 +108,7 @@ impl PerfStatsClient<'_> {
             ("root", self.text("root")),
             ("mount_point", self.text("mount_point")),
             ("kernel", self.text("kernel_version")),
-            ("ranks", Some(&*self.ranks).filter(|it| !it.is_empty())),
+            ("ranks", Some(ranks).filter(|it| !it.is_empty())),
             ("unconfirmed", unconfirmed.then_some("true")),
         ]);
         let names = self.names.iter().filter_map(Value::as_str);
@@ -132,7 +122,7 @@ impl PerfStatsClient<'_> {
         block
     }
 
-    /// The two numbers of a counter, if the client says that it keeps it.
+    /// The two numbers of a counter, unless the client's `valid_metrics` leaves the counter out.
     fn pair(&self, name: &str) -> Option<[u64; 2]> {
         let valid = self.metadata["valid_metrics"].as_array();
         if valid.is_some_and(|valid| !valid.iter().any(|listed| listed == name)) {
@@ -155,7 +145,7 @@ impl PerfStatsClient<'_> {
         in_deviation.or_else(|| Some(self.pair(&format!("{kind}_io_sizes"))?[0]))
     }
 
-    /// The sum of squares has 64 bits. Where the means alone would fill them, it has wrapped.
+    /// `None` if the 64-bit sum of squares must have overflowed, as the mean alone would fill it.
     fn stdev(&self, kind: &str) -> Option<f64> {
         let [squares, count] = self.pair(&format!("stdev_{kind}_latency"))?;
         let sum = self.duration(&format!("{kind}_latency")).unwrap_or(0) as f64;

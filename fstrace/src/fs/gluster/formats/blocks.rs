@@ -8,7 +8,6 @@ use crate::model::{Counter, Labels, Subject, Window};
 use crate::stats::parse::{ParseContext, scan};
 
 pub const BYTES_READ: &str = "bytes_read";
-
 pub const BYTES_WRITTEN: &str = "bytes_written";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,7 +18,7 @@ pub enum TimeUnit {
     OfRelease,
 }
 
-/// One FOP's line.
+/// The printed figures of one file operation, which Gluster calls a FOP.
 pub struct Fop {
     /// The FOP's name as printed, and its count.
     pub calls: Counter,
@@ -88,7 +87,7 @@ fn brick_block(source: &str, brick: &str) -> Block {
     })
 }
 
-/// One window of a brick's `volume profile`. Without its name, the brick is the text's host's.
+/// An empty block for one window of `volume profile`. An unnamed brick gets the text's host.
 pub fn profile(
     brick: Option<&str>,
     volume: Option<&str>,
@@ -128,7 +127,7 @@ pub fn throughput(megabytes: f64) -> Option<Counter> {
     Some(Counter::gauge("throughput", Some("bytes/s"), rate))
 }
 
-/// Passes a block on, and says so if its client was not timing its calls.
+/// Adds `block`, with a warning if its client was not timing calls.
 pub fn add(block: Block, cx: &mut ParseContext) {
     let is_timed = |counter: &Counter| counter.min.is_some();
     let moved_data = [BYTES_READ, BYTES_WRITTEN].map(|name| block.counter(name));

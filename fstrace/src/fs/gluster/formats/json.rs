@@ -1,6 +1,7 @@
-//! An io-stats dump in JSON: flat objects one after another, the cumulative and the interval's.
+//! Takes an io-stats dump in JSON, and gives a block for each of its flat objects: the cumulative
+//! one and the interval's.
 //!
-//! It is read pair by pair, as Gluster may print `nan`, and a damaged line should cost no other.
+//! The dump is read pair by pair, as Gluster may print `nan`, and a damaged line should cost no other.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +9,8 @@ use super::blocks::{self, BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit, bytes};
 use crate::counters::Block;
 use crate::fs::gluster::counters::GLUSTER_DUMP;
 use crate::model::{Counter, Window};
-
 use crate::stats::parse::{DocumentText, ParseContext, scan};
 use crate::units;
-
-fn is_dump(text: &[u8]) -> bool {
-    let mut first_keys = text.split(|byte| *byte == b'"').take(4);
-    first_keys.any(|key| scan::contains(key, ".aggr.") || scan::contains(key, ".inter."))
-}
 
 /// Rates have two decimals, and so may be off by this much.
 const RATE_ERROR: f64 = 0.005;
@@ -31,9 +26,10 @@ struct JsonDump<'a> {
     partial: bool,
 }
 
-/// Tells whether `document` is a dump.
+/// Reads `document` if it is a dump, and tells whether it was.
 pub fn read(document: &DocumentText, cx: &mut ParseContext) -> bool {
-    if !is_dump(&document.text) {
+    let mut first_keys = document.text[..].split(|byte| *byte == b'"').take(4);
+    if !first_keys.any(|key| scan::contains(key, ".aggr.") || scan::contains(key, ".inter.")) {
         return false;
     }
     let text = String::from_utf8_lossy(&document.text);
@@ -64,7 +60,7 @@ pub fn read(document: &DocumentText, cx: &mut ParseContext) -> bool {
     true
 }
 
-/// A pair of another volume or window begins a new dump.
+/// Adds `"key": number` to the last dump, or to a new one if its volume or window differs.
 fn add_pair<'a>(pair: &'a str, dumps: &mut Vec<JsonDump<'a>>) -> Option<()> {
     let (key, value) = pair.strip_prefix('"')?.split_once('"')?;
     let value = value.trim_start().strip_prefix(':')?.trim_start();
@@ -104,7 +100,7 @@ impl JsonDump<'_> {
         scan::rounded(self.real(name)? * seconds).zip(scan::rounded(RATE_ERROR * seconds))
     }
 
-    /// A FOP with latencies was called, even if too rarely for its rate to show.
+    /// A FOP's count. One that has latencies was called, even if too rarely for its rate to show.
     fn calls(
         &self,
         name: &str,

@@ -1,4 +1,5 @@
-//! GlusterFS. Its latencies became nanoseconds in release 10, and most labels stayed `us`.
+//! Recognises GlusterFS's formats, and finds the release that wrote them: latencies became
+//! nanoseconds in release 10, though most are still labelled `us`.
 
 mod blocks;
 mod json;
@@ -35,7 +36,7 @@ pub static FORMATS: Formats = Formats {
     ..Formats::NONE
 };
 
-/// The option that names the major release which wrote the counters. It overrules the text.
+/// `--gluster-version`: the major release that wrote the counters. It overrules the text.
 pub struct GlusterRelease(pub Option<u32>);
 
 fn release_option(cx: &ParseContext) -> Option<u32> {
@@ -58,7 +59,7 @@ fn explain_titles(titles: &[Vec<u8>], cx: &ParseContext) -> Option<&'static str>
 }
 
 /// Reads the answer of `gluster --version`, or a mount's `.meta/version`.
-pub fn version_in(line: &[u8]) -> Option<u32> {
+fn version_in(line: &[u8]) -> Option<u32> {
     let line = line.trim_ascii();
     let prefixes: [&[u8]; 2] = [b"glusterfs ", b"\"Package Version\": \""];
     let version = prefixes
@@ -71,7 +72,7 @@ pub fn version_in(line: &[u8]) -> Option<u32> {
 /// How gluster's messages begin when another command holds the volume's lock.
 const LOCKED: [&str; 2] = ["Another transaction is in progress", "Locking failed on "];
 
-/// What to say of a command that failed with `message`, at `line`.
+/// Refuses the output of a command that failed with `message`, at `line`.
 fn explain_failure(message: &str, line: u64, cx: &mut ParseContext) {
     let volume = message.strip_prefix("Profile on Volume ");
     cx.refuse(line, &match volume.and_then(|rest| rest.strip_suffix(" is not started")) {

@@ -1,4 +1,4 @@
-//! Dates the samples in a log that a script such as `gvp.sh` appended to.
+//! Takes the dates and blocks in the log of a script such as `gvp.sh`, and gives each block its time.
 
 use std::collections::HashMap;
 
@@ -27,14 +27,14 @@ pub fn is_date(line: &[u8]) -> bool {
 pub struct SampleLog {
     start_ns: Option<u64>,
     step_ns: Option<u64>,
-    /// The date that stood last.
+    /// The latest date so far.
     date_ns: Option<u64>,
     dates: usize,
     blocks: Vec<Block>,
 }
 
 impl SampleLog {
-    /// Takes `line` if it tells a time.
+    /// Takes `line` if it is a date, or gvp.sh's start or step, and tells whether it was.
     pub fn line(&mut self, line: &[u8], zone: impl Fn() -> TimeZone) -> bool {
         if let Some([seconds, _samples]) = scan::wholes(line) {
             self.step_ns = seconds.checked_mul(scan::SECOND_NS);
@@ -56,7 +56,7 @@ impl SampleLog {
         });
     }
 
-    /// One date above one profile is a title, and makes no series.
+    /// Adds the blocks. A single date is only a title, so times then come from the start and step.
     pub fn finish(self, cx: &mut ParseContext) {
         let mut seen = HashMap::new();
         for mut block in self.blocks {
@@ -75,7 +75,7 @@ fn in_zone(time: DateTime, zone: TimeZone) -> Option<u64> {
     scan::since_epoch_ns(zone.to_timestamp(time).ok()?)
 }
 
-/// Abbreviations of zones are ambiguous, so all but UTC stand for the zone that was given.
+/// Reads the output of `date`. Abbreviations are ambiguous, so all but UTC stand for `zone`.
 fn date(line: &[u8], zone: impl Fn() -> TimeZone) -> Option<u64> {
     let line = str::from_utf8(line).ok()?;
     if let Ok(time) = line.parse::<Timestamp>() {

@@ -1,4 +1,5 @@
-//! `volume profile`, `volume top`, a client's io-stats dump and its `.meta` profiles, as text.
+//! Takes the text of `volume profile`, `volume top`, an io-stats dump or a `.meta` profile, and
+//! gives a block for each window, translator or listed file.
 
 use super::blocks::{self, BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit};
 use super::sample_log::{SampleLog, is_date};
@@ -17,7 +18,7 @@ pub fn begins(line: &[u8]) -> bool {
     })
 }
 
-/// With `nfs`, a profile is of Gluster's NFS servers instead.
+/// With `nfs`, a profile lists Gluster's NFS servers in place of bricks.
 fn brick(line: &str) -> Option<&str> {
     (line.strip_prefix("Brick: ")).or(line.strip_prefix("NFS Server : "))
 }
@@ -47,11 +48,12 @@ fn heading(line: &str) -> Option<(&'static str, Window)> {
     }
 }
 
-/// `[tv-client-0.latency]`
+/// The name in a heading such as `[tv-client-0.latency]`.
 fn translator(line: &str) -> Option<&str> {
     line.strip_prefix('[')?.strip_suffix(".latency]")
 }
 
+/// The kind of list that the current lines belong to.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum FileList {
     #[default]
@@ -72,7 +74,7 @@ pub struct ProfileParser {
     /// The sizes that head the columns of block counts.
     sizes: Vec<u64>,
     list: FileList,
-    /// Only `top open` shows what it lists, by a line on open descriptors.
+    /// Only `top open` reveals which calls it counts, by a line on open descriptors.
     lists_opens: bool,
     samples: SampleLog,
 }
@@ -99,7 +101,7 @@ impl ProfileParser {
         self.block.insert(block)
     }
 
-    /// Takes `line` if it begins something.
+    /// Takes `line` if it is a heading, a command or a message, and tells whether it was.
     fn take_heading(&mut self, line: &str, cx: &mut ParseContext) -> bool {
         if let Some(brick) = brick(line) {
             self.close();
@@ -138,9 +140,9 @@ impl ProfileParser {
         let mut numbers = line.split([' ', ',']).filter_map(|word| word.parse().ok());
         let (now, most) = (numbers.next()?, numbers.next()?);
         if let Some(block) = &mut self.block {
-            blocks::open_fds(now, most)
-                .iter()
-                .for_each(|gauge| block.add(gauge));
+            for gauge in blocks::open_fds(now, most) {
+                block.add(&gauge);
+            }
         } else {
             self.lists_opens = true;
             let block = blocks::top_brick(self.brick.as_ref()?, now, most);
@@ -195,7 +197,7 @@ impl ProfileParser {
             .try_for_each(|counter| self.put(counter))
     }
 
-    /// A counter that a block has already belongs to another, whose heading was lost.
+    /// A repeated counter belongs to another block whose heading was lost, so it ends this block.
     fn put(&mut self, counter: Counter) -> Option<()> {
         if !self.block.as_mut()?.push_new(counter) {
             self.close();
@@ -206,7 +208,7 @@ impl ProfileParser {
 
     fn fop(&mut self, line: &str, cx: &mut ParseContext) -> Option<()> {
         let words: Vec<_> = line.split_whitespace().take(10).collect();
-        // A dump writes `us` whatever the unit, but `volume profile` means it.
+        // A dump writes `us` whatever the unit; in `volume profile`, `us` is really microseconds.
         let (name, count, [mean, min, max], label, unit_of_us) = match words[..] {
             [_share, mean, label, min, _, max, _, count, name] => {
                 (name, count, [mean, min, max], label, TimeUnit::Microseconds)
@@ -278,7 +280,7 @@ impl LineParser for ProfileParser {
         if read.is_some() || (self.list == FileList::Skipped && line.contains('/')) {
             return Ok(());
         }
-        // The block at hand was read at the date above it, not at this one.
+        // The current block belongs to the date above it, so it is closed first.
         if is_date(line.as_bytes()) {
             self.close();
             self.samples.line(line.as_bytes(), || cx.time_zone());

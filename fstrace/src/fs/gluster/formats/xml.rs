@@ -1,4 +1,4 @@
-//! `volume profile` and `volume top` with `--xml`.
+//! Takes `volume profile` and `volume top` with `--xml`, and gives each brick's or file's blocks.
 
 use super::blocks::{self, BYTES_READ, BYTES_WRITTEN, Fop, TimeUnit};
 use super::explain_failure;

@@ -69,7 +69,7 @@ pub fn tree(document: &DocumentText, cx: &mut ParseContext) -> XmlElement {
                 return XmlElement::default();
             }
             Ok(Event::Start(tag)) if depth <= DEEPEST => open.push(XmlElement {
-                name: scan::text(tag.name().as_ref().as_ref()),
+                name: tag.name().as_ref().into(),
                 line,
                 ..XmlElement::default()
             }),
@@ -79,11 +79,8 @@ pub fn tree(document: &DocumentText, cx: &mut ParseContext) -> XmlElement {
                 return XmlElement::default();
             }
             Ok(Event::End(tag)) => {
-                let name = scan::text(tag.name().as_ref().as_ref());
-                let at = open
-                    .iter()
-                    .rposition(|e| e.name == name)
-                    .filter(|at| *at > 0);
+                let at = open.iter().rposition(|it| it.name == tag.name().as_ref());
+                let at = at.filter(|at| *at > 0);
                 if at != Some(depth - 1) {
                     let line = open[at.map_or(depth - 1, |at| at + 1)].line;
                     cx.warn_at(line, "a tag is damaged; its element is left out");
@@ -93,7 +90,6 @@ pub fn tree(document: &DocumentText, cx: &mut ParseContext) -> XmlElement {
                 }
             }
             Ok(Event::Text(text)) => {
-                let text = scan::text(text.as_ref().as_ref());
                 // An element holds either a value or other elements.
                 if !inner.children.is_empty() && !text.trim().is_empty() && depth > 1 {
                     let line = document
@@ -104,9 +100,7 @@ pub fn tree(document: &DocumentText, cx: &mut ParseContext) -> XmlElement {
             }
             Ok(Event::GeneralRef(entity)) => match entity.resolve_char_ref() {
                 Ok(Some(character)) => inner.text.push(character),
-                _ => inner.text.extend(resolve_predefined_entity(&scan::text(
-                    entity.as_ref().as_ref(),
-                ))),
+                _ => inner.text.extend(resolve_predefined_entity(&entity)),
             },
             Ok(Event::Eof) | Err(_) => {
                 if depth > 1 {
@@ -124,7 +118,7 @@ pub fn tree(document: &DocumentText, cx: &mut ParseContext) -> XmlElement {
     open.pop().unwrap_or_default()
 }
 
-/// Ends the element at depth `at`, without those that are still open inside it.
+/// Ends the element at depth `at`, and drops the elements still open inside it.
 fn close(open: &mut Vec<XmlElement>, at: usize) {
     open.truncate(at + 1);
     if let (Some(element), Some(parent)) = (open.pop(), open.last_mut()) {

@@ -1,4 +1,4 @@
-//! The figures of one Lustre counter, in either of the layouts that hold them.
+//! Takes one Lustre counter or time, as a stats file or job_stats prints it, and gives its numbers.
 
 use crate::{
     model::Counter,
@@ -48,7 +48,7 @@ impl PrintedCounter<'_> {
     }
 }
 
-/// Lustre prints its sums signed, so one that overflowed is negative: a number, but of no use.
+/// Lustre prints its sums signed, so one that overflowed is negative. That gives `None`, no error.
 fn figure(word: Option<&[u8]>) -> Result<Option<u64>, LineError> {
     let Some(word) = word else { return Ok(None) };
     let digits = word.strip_prefix(b"-").unwrap_or(word);

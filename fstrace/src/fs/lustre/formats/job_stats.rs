@@ -1,6 +1,5 @@
-//! A server's job_stats. It looks like YAML, but several releases print what YAML forbids.
-
-use std::mem;
+//! Takes the lines of a server's job_stats, and gives a block for each job. The file looks like
+//! YAML, but several releases print what YAML forbids.
 
 use super::figures::{PrintedCounter, TimeField};
 use crate::counters::job_table::JobTable;
@@ -10,14 +9,15 @@ use crate::model::{Subject, Text};
 use crate::stats::parse::{LineError, ParseContext, scan};
 
 pub struct JobStats {
-    /// Stands for the whole file.
+    /// The block of the target as a whole.
     file: Block,
     table: JobTable,
     has_heading: bool,
+    /// The job being read.
     entry: Option<Block>,
     /// The line of the entry's id.
     entry_line: u64,
-    /// A counter that lacks its end, which a terminal may have wrapped, and its line.
+    /// A counter without its closing brace, which a terminal may have wrapped, and its line number.
     unfinished: Option<(Vec<u8>, u64)>,
 }
 
@@ -55,10 +55,10 @@ impl JobStats {
                 Some(fields) => self.counter(name, fields, cx)?,
                 None => self.unfinished = Some((line.into(), cx.line)),
             }
-        } else if let Some(clock) = TimeField::named(name) {
+        } else if let Some(field) = TimeField::named(name) {
             let begun = |entry: &Block| entry.read_ns.is_some() || !entry.counters.is_empty();
-            let entry = self.entry_unless(|entry| clock == TimeField::Snapshot && begun(entry), cx);
-            clock.set(entry, value)?;
+            let entry = self.entry_unless(|entry| field == TimeField::Snapshot && begun(entry), cx);
+            field.set(entry, value)?;
         } else if name == b"job_stats" {
             self.has_heading = true;
         } else if !(scan::is_name(name) && is_plain(value)) {
@@ -123,8 +123,8 @@ impl JobStats {
         Ok(())
     }
 
-    /// The entry at hand. If a line cannot be part of it, the next job's id was lost, and its
-    /// counters must not go to this job.
+    /// The current entry, or a new one without an id if `is_over` says that the line cannot belong
+    /// to it. Then the next job's id was lost, and its counters must not go to the previous job.
     fn entry_unless(
         &mut self,
         is_over: impl Fn(&Block) -> bool,
@@ -182,7 +182,7 @@ impl JobStats {
         self.drop_unfinished(cx);
         self.close_entry(cx);
         let jobs = self.table.finish(&self.file.subject);
-        cx.add_with_jobs(mem::take(&mut self.file), jobs);
+        cx.add_with_jobs(self.file, jobs);
     }
 }
 

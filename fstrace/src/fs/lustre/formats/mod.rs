@@ -1,4 +1,4 @@
-//! Lustre's stats files, bare or as `lctl get_param` prints any number of them.
+//! Recognises Lustre's stats files, bare or as `lctl get_param` prints any number of them.
 
 mod figures;
 mod job_stats;
@@ -44,7 +44,7 @@ static NEAR_MISSES: [NearMiss; 3] = [
         advice: "it is lljobstat's summary; save `lctl get_param '*.*.job_stats'` instead",
     },
     NearMiss {
-        begins: is_name_of_counters,
+        begins: Param::is_bare_name_of_counters,
         end: NearMissEnd::NextFormat,
         advice: ONLY_NAMES,
     },
@@ -68,10 +68,6 @@ fn begins(line: &[u8], path: &Path) -> bool {
     }
 }
 
-fn is_name_of_counters(line: &[u8]) -> bool {
-    Param::alone_in(line).is_some_and(|it| it.is_of_device() && it.content() != Content::Other)
-}
-
 /// A line of `lctl get_param -y` that cannot be taken for a host's name and its text.
 fn yaml_param(line: &[u8]) -> Option<(Param, &[u8])> {
     Param::in_yaml_line(line).filter(|(param, value)| match param.content() {
@@ -82,6 +78,7 @@ fn yaml_param(line: &[u8]) -> Option<(Param, &[u8])> {
     })
 }
 
+/// Whether such a file holds one value, and nothing that shows what the value is.
 fn is_bare_value(content: Content) -> bool {
     matches!(content, Content::Setting | Content::CleanupInterval)
 }
@@ -90,7 +87,7 @@ fn is_version(value: &[u8]) -> bool {
     value.starts_with(b"2.") || value.starts_with(b"lustre: ")
 }
 
-/// What a file holds that has this line at or near its top.
+/// What a file holds, judging by a line at or near its top.
 fn content_of(line: &[u8]) -> Option<Content> {
     let first = scan::words(line).next()?;
     if line == b"job_stats:" || line.starts_with(b"- job_id:") {

@@ -1,4 +1,4 @@
-//! Names a Lustre parameter, whether `lctl` spelled it with dots or it is a path.
+//! Takes the name of a Lustre parameter, dotted or as a path, and tells its content and subject.
 
 use std::path::Path;
 
@@ -52,7 +52,7 @@ pub enum Content {
 
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Param {
-    /// Empty for what belongs to the whole node, or where it is not known.
+    /// Empty if the parameter belongs to the whole node, or its module is not known.
     module: Text,
     /// The components between the module and the file, joined by dots.
     device: Text,
@@ -90,10 +90,11 @@ impl Param {
             .then(|| (Self::named(name), line[key.len()..].trim_ascii_start()))
     }
 
-    /// A line of nothing but a name, as `-N` prints it.
-    pub fn alone_in(line: &[u8]) -> Option<Self> {
+    /// Whether `line` only names a file of counters, as `-N` prints it.
+    pub fn is_bare_name_of_counters(line: &[u8]) -> bool {
         let is_alone = scan::words(line).nth(1).is_none() && !line.contains(&b'=');
-        is_alone.then(|| Self::named(&scan::text(line)))
+        let param = is_alone.then(|| Self::named(&scan::text(line)));
+        param.is_some_and(|it| it.is_of_device() && it.content() != Content::Other)
     }
 
     /// Whether the parameter belongs to a device, and is not just a dotted name such as mds.example.org.
@@ -134,7 +135,7 @@ impl Param {
         }
     }
 
-    /// Whether its name shows that it is Lustre's, and not just any assignment.
+    /// Whether the name is one of Lustre's, and not just any assignment's.
     pub fn is_lustres(&self) -> bool {
         match self.module.as_str() {
             "" => NODE_WIDE.contains(&self.file.as_str()),
@@ -154,7 +155,7 @@ impl Param {
         }
     }
 
-    /// The subject of the counters in it, if they are of the kind `content`.
+    /// The subject of the parameter's counters, given what the parameter holds.
     pub fn subject(&self, content: Content, host: Option<Text>) -> Subject {
         let (device, export) = match self.device.split_once(".exports.") {
             Some((device, export)) => (device, Some(export)),

@@ -8,7 +8,7 @@ use super::{Content, ONLY_NAMES, Param, content_of, figures, is_bare_value, yaml
 use crate::counters::Block;
 use crate::stats::parse::{LineError, LineParser, ParseContext, scan};
 
-/// What the file at hand holds.
+/// The reader of the current file.
 #[derive(Default)]
 enum Section {
     /// Nothing has shown yet what the file holds.
@@ -19,7 +19,7 @@ enum Section {
     Skipped,
 }
 
-/// How the parameter at hand got its name.
+/// How the current parameter got its name.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum ParamNaming {
     #[default]
@@ -32,7 +32,7 @@ enum ParamNaming {
 pub struct ParamParser {
     param: Param,
     naming: ParamNaming,
-    /// As with `lctl get_param -H`.
+    /// The name is repeated on every line, as with `lctl get_param -H`.
     names_each_line: bool,
     section: Section,
     /// The indentation of the section's last `snapshot_time`.
@@ -40,7 +40,7 @@ pub struct ParamParser {
     /// The section has had a line.
     has_value: bool,
     /// Some section has had a line.
-    has_values: bool,
+    has_any_value: bool,
     /// Some section should have had lines, as every stats file has its time.
     expects_values: bool,
 }
@@ -75,8 +75,8 @@ impl ParamParser {
     fn named_in<'a>(&self, line: &'a [u8]) -> Option<(Param, ParamNaming, &'a [u8])> {
         let text = line.trim_ascii_start();
         // Every job has these lines, so they are ruled out first.
-        let clocks: [&[u8]; 3] = [b"snapshot_time", b"start_time", b"elapsed_time"];
-        if clocks.iter().any(|clock| text.starts_with(clock)) {
+        let fields: [&[u8]; 3] = [b"snapshot_time", b"start_time", b"elapsed_time"];
+        if fields.iter().any(|field| text.starts_with(field)) {
             return None;
         }
         if let Some((param, value)) = Param::in_line(text) {
@@ -93,7 +93,7 @@ impl ParamParser {
         Some((param, ParamNaming::Yaml, value))
     }
 
-    /// What the file holds that `line` begins, as where `cat` put files one after another.
+    /// If `line` begins another file, as when `cat` joined several, what that file holds.
     fn next_content(&self, line: &[u8], indent: usize) -> Option<Content> {
         let is_new = match &self.section {
             Section::Unknown => {
@@ -118,7 +118,7 @@ impl ParamParser {
                 line.starts_with(b"snapshot_time") || content_of(line) != Some(Content::Stats)
             }
             Section::Counters(Content::Lnet | Content::ImportState, _) => true,
-            // The rows of a histogram may look like anything but these.
+            // A histogram's rows may look like anything except these two lines.
             Section::Counters(..) | Section::Skipped => {
                 line == b"job_stats:" || is_top_of_stats(line)
             }
@@ -129,7 +129,7 @@ impl ParamParser {
 
 impl LineParser for ParamParser {
     fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError> {
-        // Where a job's time stood as Lustre prints it, so do its other lines.
+        // The fast path: if the jobs' times have Lustre's own indentation, so do their other lines.
         if let (Section::Jobs(jobs), [b' ', b' ', ..] | [b'-', ..]) = (&mut self.section, line)
             && self.time_indent == Some(2)
             && !self.names_each_line
@@ -162,7 +162,7 @@ impl LineParser for ParamParser {
         if line.is_empty() {
             return Ok(());
         }
-        (self.has_value, self.has_values) = (true, true);
+        (self.has_value, self.has_any_value) = (true, true);
         if line.starts_with(b"snapshot_time") {
             self.time_indent = Some(indent);
         }
@@ -198,7 +198,7 @@ impl LineParser for ParamParser {
     }
 
     fn finish(self: Box<Self>, cx: &mut ParseContext) {
-        if self.expects_values && !self.has_values {
+        if self.expects_values && !self.has_any_value {
             cx.warn(ONLY_NAMES);
         }
         self.section.finish(cx);

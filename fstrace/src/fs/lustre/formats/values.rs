@@ -10,9 +10,9 @@ pub const LNET_COUNTERS: usize = 11;
 
 pub fn stats_line(block: &mut Block, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError> {
     let first = scan::words(line).next().unwrap_or_default();
-    if let Some(clock) = TimeField::named(first.strip_suffix(b":").unwrap_or(first)) {
+    if let Some(field) = TimeField::named(first.strip_suffix(b":").unwrap_or(first)) {
         let value = line[first.len()..].trim_ascii_start();
-        return clock.set(block, value.strip_prefix(b":").unwrap_or(value));
+        return field.set(block, value.strip_prefix(b":").unwrap_or(value));
     }
     let (name, figures) = figures::stats_line(line)?;
     cx.check_size(block);
@@ -48,7 +48,7 @@ pub fn lnet_line(block: &mut Block, line: &[u8]) -> Result<(), LineError> {
     Ok(())
 }
 
-/// A file of one value, of which later lines tell only more detail.
+/// Reads a file of one value. Lines after the first only add detail, and are ignored.
 pub fn value_line(
     content: Content,
     name: &str,

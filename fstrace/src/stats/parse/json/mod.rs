@@ -15,7 +15,7 @@ use super::{DocumentText, LineError, LineParser, ParseContext, ParseSettings, sc
 const DEEPEST: usize = 128;
 /// As many as the counters of 30,000 clients have, which take some 400 MB as a tree.
 const MOST_VALUES: usize = 4_000_000;
-/// The rows of fstrace's own documents stand in a list in an object.
+/// The rows of fstrace's own documents are the items of a list in the outermost object.
 const LIST_DEPTH: usize = 2;
 
 /// Where a document begins in `line`. A prompt or a log line may begin with a bracket too.
@@ -34,13 +34,20 @@ pub fn start_in(line: &[u8], settings: &ParseSettings) -> Option<usize> {
     (begins.then_some(0)).or_else(|| openings.find_map(|it| memmem::find(line, it.as_bytes())))
 }
 
+/// The error's text without its line and column, which count from the document, not the file.
+fn without_position(error: &serde_json::Error) -> String {
+    let mut cause = error.to_string();
+    cause.truncate(cause.rfind(" at line ").unwrap_or(cause.len()));
+    cause
+}
+
 #[derive(Default)]
 pub struct JsonParser {
     outline: JsonOutline,
     document: DocumentText,
     /// Inside a list that may be one of fstrace's own.
     list: Option<own::OwnList>,
-    /// The item of that list which is at hand.
+    /// The current item of `list`.
     item: DocumentText,
     own: Option<own::OwnRows>,
     /// The document was refused by its first words, and is not kept.
@@ -48,7 +55,7 @@ pub struct JsonParser {
 }
 
 impl JsonParser {
-    /// Takes the text up to the next bracket. The outline has passed it, and was at `depth`.
+    /// Takes the text up to and including the next bracket. `depth` is the nesting before `piece`.
     fn piece(&mut self, piece: &[u8], depth: usize, cx: &mut ParseContext) {
         let now = self.outline.depth();
         match self.list {
@@ -62,7 +69,7 @@ impl JsonParser {
             Some(_) => {
                 let (between, bracket) = piece.split_at(piece.len() - usize::from(now != depth));
                 if !between.iter().all(|byte| b", \t".contains(byte)) {
-                    self.rows().stray(cx);
+                    self.rows().reject_item(cx);
                 }
                 if now > LIST_DEPTH {
                     self.item.push(bracket, cx);
@@ -118,7 +125,7 @@ impl LineParser for JsonParser {
     fn line(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<(), LineError> {
         let mut rest = line.trim_ascii_start();
         if rest.starts_with(b"{") && !self.outline.expects_value() {
-            // What came before has lost its end.
+            // No object may begin here, so the previous row or document was cut short.
             if self.list.is_some() && rest.starts_with(b"{\"source\"") {
                 self.outline.close_to(LIST_DEPTH);
                 self.end_item(cx);

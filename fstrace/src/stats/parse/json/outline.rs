@@ -10,7 +10,7 @@ pub struct JsonOutline {
     open: Vec<u8>,
     /// The last byte outside a string, other than white space.
     last: u8,
-    /// How many names and values there were.
+    /// How many names and values there were, as a measure of the memory they will need.
     pub values: usize,
 }
 
@@ -24,13 +24,13 @@ impl JsonOutline {
         self.open.last() != Some(&b'{') || self.last == b':'
     }
 
-    /// Goes on as if all that is open below `depth` had been closed.
+    /// Closes all but the outermost `depth` brackets.
     pub fn close_to(&mut self, depth: usize) {
         self.open.truncate(depth);
     }
 
-    /// Follows `text` up to and with its first bracket, and tells how far that is. A string ends
-    /// with its line at the latest, so that a lost quote harms no other.
+    /// Consumes `text` through its first bracket, and gives the number of bytes consumed. A string
+    /// ends with its line at the latest, so that a lost quote harms no other line.
     pub fn advance(&mut self, text: &[u8]) -> usize {
         let mut at = 0;
         while let Some(&byte) = text.get(at) {
@@ -58,7 +58,7 @@ impl JsonOutline {
     }
 }
 
-/// With its closing quote.
+/// The length of the string that `text` begins inside, including the closing quote.
 fn string_length(text: &[u8]) -> usize {
     let mut at = 0;
     while let Some(found) = (text.get(at..)).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {

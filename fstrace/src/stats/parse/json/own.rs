@@ -1,4 +1,4 @@
-//! The output of `stats --format json`, read back a row at a time.
+//! Takes the rows of `stats --format json` one at a time, and gives blocks and series again.
 
 use std::{collections::BTreeMap, num::NonZeroU64};
 
@@ -43,7 +43,7 @@ pub struct OwnRows {
     /// The block that the next row may belong to.
     block: Option<Block>,
     tables: BTreeMap<Subject, ListedJobs>,
-    /// The last row was lost. It may have belonged to this block or to the next.
+    /// The last row was damaged. It may have belonged to `block` or to the next block.
     lost_row: bool,
     has_lost_rows: bool,
 }
@@ -66,12 +66,12 @@ impl OwnRows {
         if !self.is_own && !has("\"source\"") {
             return self.lose_row();
         }
-        // Keeping track of the fields is slow, so only a bad row is read that way.
+        // Tracking the field's path is slow, so only a bad row is read that way.
         let mut reader = serde_json::Deserializer::from_slice(&item.text);
         let field = serde_path_to_error::deserialize::<_, CounterRow>(&mut reader).err();
         let field = field.filter(|it| it.path().iter().len() > 0 && it.inner().is_data());
         let field = field.map_or(String::new(), |it| format!(".{}", it.path()));
-        let cause = match scan::without_position(&error) {
+        let cause = match super::without_position(&error) {
             cause if cause.contains("untagged enum") => "expected a number".to_owned(),
             cause => cause,
         };
@@ -88,8 +88,8 @@ impl OwnRows {
         self.lose_row();
     }
 
-    /// Something other than an object stands in a list.
-    pub fn stray(&mut self, cx: &mut ParseContext) {
+    /// Notes that a list holds something other than an object.
+    pub fn reject_item(&mut self, cx: &mut ParseContext) {
         if self.is_own {
             cx.leave_out_line(cx.line, "expected a row");
         }
@@ -106,7 +106,7 @@ impl OwnRows {
         let mut block = block_of(&row, cx);
         let is_series = cx.settings.counter_rules.of(&row.source).series.is_some();
         if list == OwnList::Summaries {
-            // A target without jobs has no rows, yet a job that it lists later is known to be new.
+            // A target without jobs has no rows. Its empty table shows that a later job is new.
             if row.name == JOBS_LISTED {
                 self.table(block.subject, cx);
             }
@@ -149,7 +149,7 @@ impl OwnRows {
         }
     }
 
-    /// The document began at `line`.
+    /// `line` is the document's first. `is_whole` is false if the document was cut short.
     pub fn finish(mut self, line: u64, is_whole: bool, cx: &mut ParseContext) {
         if !self.is_own && self.has_lost_rows {
             return cx.refuse(

@@ -2,13 +2,13 @@
 
 use serde_json::{Value, error::Category};
 
-use crate::stats::parse::{DocumentText, ParseContext, scan};
+use crate::stats::parse::{DocumentText, ParseContext};
 
 /// This many damaged lines are left out before the document is given up.
 const MOST_REPAIRS: usize = 8;
 const CAPTURE: &str = "it is a capture, which `fstrace report` reads";
 
-/// Refuses a document by its first words, as it may be too large to keep.
+/// The reason to refuse a document by its first words, as a capture may be too large to keep.
 pub fn refusal_by_head(text: &[u8]) -> Option<&'static str> {
     let mut strings = text[..text.len().min(32)].split(|byte| *byte == b'"');
     (strings.nth(1) == Some(b"fstrace") && text.ends_with(b"{")).then_some(CAPTURE)
@@ -31,6 +31,7 @@ pub fn parse(mut document: DocumentText, cx: &mut ParseContext) {
     }
 }
 
+/// Parses `document`, blanking each line that has a syntax error and trying again.
 fn tree(document: &mut DocumentText, cx: &mut ParseContext) -> Option<Value> {
     let mut first_fault = None;
     for repairs in 0.. {
@@ -40,7 +41,7 @@ fn tree(document: &mut DocumentText, cx: &mut ParseContext) -> Option<Value> {
         };
         let index = error.line().saturating_sub(1);
         let line = document.line_number(index as u64);
-        let cause = scan::without_position(&error);
+        let cause = super::without_position(&error);
         // Later faults may be only the result of leaving a line out.
         let (first_line, first_cause) = first_fault.get_or_insert_with(|| (line, cause.clone()));
         if error.classify() != Category::Syntax || index == 0 || repairs == MOST_REPAIRS {

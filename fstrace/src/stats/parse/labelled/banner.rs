@@ -13,7 +13,7 @@ use crate::stats::parse::scan;
 
 const ANSIBLE_STATES: [&str; 4] = ["CHANGED", "SUCCESS", "FAILED", "UNREACHABLE"];
 
-/// Banners of one kind follow each other, and those of the other may stand inside them.
+/// Banners of one kind follow each other. One of the other kind is nested under the last.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum BannerKind {
     Host,
@@ -33,7 +33,7 @@ pub enum BannerStep<'a> {
     /// These earlier lines were no banner after all, and the line must be offered again.
     Release(Vec<(u64, Vec<u8>)>),
     Held,
-    /// With the output that `ansible -o` puts on the same line.
+    /// A banner is complete. The bytes are output that `ansible -o` put on the banner's line.
     Begin(LineLabel, &'a [u8]),
 }
 
@@ -83,7 +83,7 @@ impl Banners {
     }
 }
 
-/// clush draws 15 dashes, and dshbak 16.
+/// The kind of banner that `line` is the border of. clush draws 15 dashes, and dshbak 16.
 fn rule(line: &[u8]) -> Option<BannerKind> {
     match line {
         b"---------------" | b"----------------" => Some(BannerKind::Host),
@@ -108,6 +108,7 @@ fn is_hosts(word: &[u8]) -> bool {
     word.first().is_some_and(u8::is_ascii_alphanumeric) && word.iter().all(in_name)
 }
 
+/// The kind and name of a one-line banner, and any output that follows on its line.
 fn one_line(line: &[u8]) -> Option<(BannerKind, &[u8], &[u8])> {
     if let Some(path) = line.strip_prefix(b"==> ") {
         return Some((BannerKind::File, path.strip_suffix(b" <==")?, b""));

@@ -1,4 +1,4 @@
-//! What a text tells of hosts and commands that gave no counters.
+//! Takes the error messages in a text, and warns of hosts and commands that gave no counters.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -35,16 +35,17 @@ pub fn quote(line: &[u8]) -> Text {
 pub struct HostFailures {
     /// The hosts and files that gave no counters, with the first thing that each said.
     silent: BTreeMap<Text, Option<Text>>,
-    /// What pdsh, clush or srun said of each host.
-    reported: BTreeMap<Text, Text>,
-    answered: HashSet<Text>,
+    /// Why each host failed, according to pdsh, clush or srun.
+    pub reported: BTreeMap<Text, Text>,
+    /// The hosts that gave counters.
+    pub answered: HashSet<Text>,
     /// The first error of a command, with its line.
     first_error: Option<(u64, Text)>,
     errors: u64,
 }
 
 impl HostFailures {
-    /// Takes `line` if the tool that asked the hosts says in it that one failed.
+    /// Takes `line` if pdsh, clush or srun reports a failed host in it.
     pub fn take_report(&mut self, line: &[u8]) -> bool {
         let rest = match line.starts_with(b"pdsh@") {
             true => scan::split_at(line, b':').map(|(_, rest)| rest),
@@ -75,20 +76,12 @@ impl HostFailures {
         is_error
     }
 
-    pub fn is_reported(&self, host: &str) -> bool {
-        self.reported.contains_key(host)
-    }
-
-    pub fn note_answer(&mut self, name: Text) {
-        self.answered.insert(name);
-    }
-
     pub fn note_silence(&mut self, name: Text, said: Option<Text>) {
         let known = self.silent.entry(name).or_default();
         *known = known.take().or(said);
     }
 
-    /// For a text that does hold counters, which these failures leave incomplete.
+    /// Warns that the failures leave the text's counters incomplete.
     pub fn warn(mut self, cx: &mut ParseContext) {
         let mut cut_short = BTreeMap::new();
         for (host, cause) in std::mem::take(&mut self.reported) {

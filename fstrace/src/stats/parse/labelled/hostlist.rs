@@ -1,4 +1,4 @@
-//! Lists of hosts as clush and pdsh fold them, such as `oss[01-03,7],mds1`.
+//! Takes a list of hosts as clush and pdsh fold it, such as `oss[01-03,7],mds1`, and gives the names.
 
 use crate::model::Text;
 
@@ -6,10 +6,10 @@ use crate::model::Text;
 pub const MOST_HOSTS: usize = 65_536;
 const LONGEST_NAME: usize = 255;
 
-/// The hosts in `list`, up to one more than [`MOST_HOSTS`]. `None` if it is no such list.
+/// The hosts in `list`, up to one more than [`MOST_HOSTS`]. `None` if the list is malformed.
 pub fn expand(list: &str) -> Option<Vec<Text>> {
     let (mut hosts, mut rest) = (Vec::new(), list);
-    // The beginnings of the names that the item at hand stands for.
+    // The beginnings of the names that the current item stands for.
     let mut stems = vec![Text::default()];
     loop {
         let (plain, tail) = rest.split_at(rest.find(['[', ',']).unwrap_or(rest.len()));

@@ -1,4 +1,4 @@
-//! What a tool marks some lines with.
+//! The host, file, task or daemon that a tool marked some lines with, and the origin that follows.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use crate::{counters::RuleSet, model::Text, stats::parse::context::LineOrigin};
 pub enum LineLabel {
     Host(Text),
     File(Text),
-    /// A rank of srun or mpirun, which seldom tell its host.
+    /// A rank of srun or mpirun. Its host is seldom given.
     Task {
         rank: Text,
         host: Option<Text>,

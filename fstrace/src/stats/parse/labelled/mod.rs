@@ -26,7 +26,7 @@ use super::{
 };
 use crate::model::Text;
 
-/// This many labels may stand inside one another. Any more are part of the text.
+/// How deeply labels may nest. Any deeper label is read as part of the text.
 const DEEPEST: usize = 4;
 
 #[derive(Default)]
@@ -38,9 +38,9 @@ pub struct LabelSplitter {
     banners: Banners,
     /// The lines under the last banner.
     section: Option<Box<LabelledLines>>,
-    /// The lines of the file that grep has come to.
+    /// The lines of the file that grep is now listing.
     file: Option<Box<LabelledLines>>,
-    /// `grep -n` put numbers before that file's lines.
+    /// `grep -n` put numbers before the lines of `file`.
     is_numbered: bool,
     /// Hosts, tasks and daemons by their prefix. Their lines may be interleaved.
     senders: BTreeMap<Text, LabelledLines>,
@@ -49,7 +49,7 @@ pub struct LabelSplitter {
     /// Some prefixed lines had a known format, so what looks like a prefix is one.
     is_prefixed: bool,
     has_format: bool,
-    /// Files whose lines may have been only a title that looks prefixed.
+    /// Files without counters, and their first words. The prefix may have been part of a title.
     silent_files: Vec<(Text, Option<Text>)>,
     failures: HostFailures,
     first_words: Option<Text>,
@@ -83,7 +83,7 @@ impl LabelSplitter {
     pub fn titles(&self) -> Vec<Vec<u8>> {
         match self.has_format() {
             true => Vec::new(),
-            false => self.plain.titles(),
+            false => self.plain.titles.clone(),
         }
     }
 
@@ -99,7 +99,7 @@ impl LabelSplitter {
     }
 
     fn sort(&mut self, line: &[u8], cx: &mut ParseContext) -> Result<()> {
-        // Nearly all lines of a large table of jobs take this way.
+        // The fast path, which nearly all lines of a large table of jobs take.
         let is_body = matches!(line, [b' ', ..] | [b'-', b' ', ..])
             && self.plain.has_format()
             && self.section.is_none()
@@ -128,13 +128,14 @@ impl LabelSplitter {
         }
     }
 
+    /// Routes lines that were held back as a possible banner, under their own numbers.
     fn route_held(&mut self, held: Vec<(u64, Vec<u8>)>, cx: &mut ParseContext) -> Result<()> {
-        let at_hand = cx.line;
+        let current = cx.line;
         for (number, line) in held {
             cx.line = number;
             self.route(&line, cx)?;
         }
-        cx.line = at_hand;
+        cx.line = current;
         Ok(())
     }
 
@@ -174,7 +175,7 @@ impl LabelSplitter {
         self.plain.line(line, cx);
     }
 
-    fn is_file_at_hand(&self, name: &str) -> bool {
+    fn is_current_file(&self, name: &str) -> bool {
         (self.file.as_ref())
             .is_some_and(|it| matches!(&it.label, LineLabel::File(own) if own == name))
     }
@@ -183,11 +184,11 @@ impl LabelSplitter {
     fn is_label(&self, prefix: &LinePrefix, line: &[u8], settings: &ParseSettings) -> bool {
         let sender = self.senders.get(prefix.name);
         if sender.is_some_and(|it| it.lines.has_format())
-            || (self.is_prefixed && self.is_file_at_hand(prefix.name))
+            || (self.is_prefixed && self.is_current_file(prefix.name))
         {
             return true;
         }
-        // Noise may stand before JSON on its line, but a host does so more often.
+        // A prefix before JSON is more often a host's name than noise.
         if TextFormat::begun_by(line, &self.origin.path, settings)
             .is_some_and(|it| it != TextFormat::Json)
         {
@@ -200,8 +201,8 @@ impl LabelSplitter {
     }
 
     fn route_prefixed(&mut self, prefix: &LinePrefix, cx: &mut ParseContext) -> Result<()> {
-        // Where a file's line begins with a space, its name looks like a host's.
-        let is_file = self.is_file_at_hand(prefix.name)
+        // If a file's line begins with a space, grep's prefix looks like a host's.
+        let is_file = self.is_current_file(prefix.name)
             || (prefix.style == PrefixStyle::File && !self.senders.contains_key(prefix.name));
         if is_file {
             return self.give_to_file(prefix, cx);
@@ -218,7 +219,7 @@ impl LabelSplitter {
 
     fn give_to_file(&mut self, prefix: &LinePrefix, cx: &mut ParseContext) -> Result<()> {
         let bare = prefix::without_line_number(prefix.rest);
-        if !self.is_file_at_hand(prefix.name) {
+        if !self.is_current_file(prefix.name) {
             self.end_file(cx);
             self.file = Some(Box::new(self.branch(prefix.label(cx.settings), cx)));
             self.is_numbered = bare.is_some();
@@ -246,7 +247,7 @@ impl LabelSplitter {
             return Ok(());
         };
         if matches!(label, LineLabel::Daemon(_)) && lines.plain.is_in_document() {
-            // A name on every line is that of a host, even if it looks like a daemon's.
+            // A name on every line is a host's, even if it looks like a daemon's.
             *label = LineLabel::Host(prefix.name.into());
             lines.origin = Rc::new(label.origin_in(&self.origin, cx.settings.counter_rules));
         }
@@ -266,7 +267,7 @@ impl LabelSplitter {
         LabelledLines { label, lines }
     }
 
-    /// Gives the branch's name and first words, if it should have held counters and did not.
+    /// Finishes `branch`. Gives its name and first words if it should have held counters and did not.
     fn end(
         &mut self,
         mut branch: LabelledLines,
@@ -275,7 +276,7 @@ impl LabelSplitter {
         let name = Text::from(branch.label.to_string());
         if branch.lines.finish(cx) {
             if !matches!(branch.label, LineLabel::File(_)) {
-                self.failures.note_answer(name);
+                self.failures.answered.insert(name);
             }
             return None;
         }
@@ -295,18 +296,20 @@ impl LabelSplitter {
         self.silent_files.extend(silent);
     }
 
-    /// The text broke off, so the counters that it has last are not whole.
+    /// The text broke off, so the last counters under each label are incomplete.
     pub fn note_damage(&mut self) {
         self.plain.note_damage();
         let open = self
             .section
-            .iter_mut()
-            .chain(&mut self.file)
-            .map(|it| &mut **it);
-        (open.chain(self.senders.values_mut())).for_each(|it| it.lines.note_damage());
+            .as_deref_mut()
+            .into_iter()
+            .chain(self.file.as_deref_mut());
+        for branch in open.chain(self.senders.values_mut()) {
+            branch.lines.note_damage();
+        }
     }
 
-    /// Tells whether the lines held counters.
+    /// Ends all open outputs, and tells whether the lines held counters.
     pub fn finish(&mut self, cx: &mut ParseContext) -> bool {
         let finds = cx.finds;
         let held = self.banners.release();
@@ -316,10 +319,9 @@ impl LabelSplitter {
         cx.origin = self.origin.clone();
         self.plain.finish(cx);
         if !self.has_text() {
-            cx.settings
-                .formats
-                .iter()
-                .for_each(|fs| (fs.read_empty_file)(cx));
+            for fs in &cx.settings.formats {
+                (fs.read_empty_file)(cx);
+            }
         }
         self.end_section(cx);
         self.end_file(cx);
@@ -328,8 +330,8 @@ impl LabelSplitter {
             silent.extend(self.end(sender, cx));
         }
         for (name, said) in silent {
-            // Without real prefixes, one such as `Note:` was only part of a title.
-            if self.is_prefixed || self.failures.is_reported(&name) {
+            // If no prefixed line had a format, a prefix such as `Note:` was only part of a title.
+            if self.is_prefixed || self.failures.reported.contains_key(&name) {
                 self.failures.note_silence(name, said);
             }
         }

@@ -1,4 +1,4 @@
-//! The labels that tools put before each line.
+//! Splits a line into the label that a tool put before it, and the rest.
 
 use super::label::LineLabel;
 use crate::stats::parse::{ParseSettings, scan};
@@ -20,7 +20,7 @@ pub enum PrefixStyle {
 pub struct LinePrefix<'a> {
     pub style: PrefixStyle,
     pub name: &'a str,
-    /// With the space that most tools add.
+    /// What follows the colon, including the space that most tools add.
     pub rest: &'a [u8],
 }
 
@@ -88,7 +88,7 @@ impl<'a> LinePrefix<'a> {
                 LineLabel::Daemon(self.name.into())
             }
             PrefixStyle::Host | PrefixStyle::Hosts => LineLabel::Host(self.name.into()),
-            // In detail, Open MPI writes `[job,rank][host:pid]`.
+            // Open MPI's detailed form is `[job,rank][host:pid]`.
             PrefixStyle::Task => {
                 let (task, process) = self.name.split_once("][").unwrap_or((self.name, ""));
                 LineLabel::Task {
