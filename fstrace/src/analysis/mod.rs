@@ -50,7 +50,3 @@ pub use totals::group::{By, GroupKey, Groups, ReportRow, Sort};
 pub use totals::query::Query;
 pub use totals::tally::{Figures, Tally};
 pub use trends::*;
-
-// SHIM
-#[cfg(test)]
-pub use crate::model::Span;

@@ -49,9 +49,9 @@ impl Protocol {
 
 /// Servers that do the same work, and so should be equally fast.
 pub enum PeerGroup<'a> {
-    /// Those of this kind that serve the same mount.
+    /// The servers of this kind that serve the same mount.
     OnMount(&'a str),
-    /// Those whose names begin with this, which tells both the file system and the kind.
+    /// The servers whose names have this prefix, which tells both the file system and the kind.
     Named(&'a str),
 }
 
@@ -66,7 +66,7 @@ pub struct WaitRemedy {
     pub advice: &'static str,
 }
 
-/// The defaults, for a file system that only a later release knows.
+/// A file system that only a later release knows gets the default rules.
 pub fn rules(fs: FileSystem) -> &'static DiagnosisRules {
     describe(fs).map_or(&DiagnosisRules::DEFAULT, |known| known.diagnosis)
 }
@@ -94,7 +94,7 @@ pub fn operation(name: &str) -> Operation {
     known.unwrap_or(Operation::metadata("unknown"))
 }
 
-/// Whether it waits for another program's file lock, in any protocol's words.
+/// Whether `op` waits for another program's file lock, in any protocol's words.
 pub fn is_file_lock(op: &Op) -> bool {
     operation(op.stalled_in().unwrap_or(op.as_str())).role == OpRole::FileLock
 }

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::analysis::{Catalog, Origin};
-use crate::model::{InFlight, Layer, Op, SlowCall, Text, Unattributed};
+use crate::model::{Interval, Layer, Op, SlowCall, Text, Unattributed};
 
 /// Who made a call that is listed on its own.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -50,13 +51,14 @@ pub struct Blocked {
     pub path_shortened: bool,
     pub target: Option<Text>,
     pub age_ns: u64,
-    /// No probe saw it begin, so its true age may be greater.
+    /// No probe saw the call begin, so its true age may be greater.
     pub at_least: bool,
 }
 
 impl Blocked {
-    pub fn new(catalog: &Catalog, call: &InFlight) -> Self {
-        Self {
+    /// The calls in flight at the end of `interval`.
+    pub fn all(catalog: &Catalog, interval: &Interval) -> impl Iterator<Item = Self> {
+        interval.in_flight.iter().map(|call| Self {
             layer: call.layer,
             op: call.op.clone(),
             caller: Caller::new(catalog.origin(call.owner, call.mount), call.tid),
@@ -65,7 +67,7 @@ impl Blocked {
             target: call.target.clone(),
             age_ns: call.age_ns,
             at_least: call.at_least,
-        }
+        })
     }
 
     /// A slow call as it was just before it ended.
@@ -83,32 +85,14 @@ impl Blocked {
     }
 }
 
-/// Calls that differ only in their process and path, the oldest group and call first.
+/// Groups the calls that differ only in their process and path, the oldest group and call first.
 pub fn alike(calls: &[Blocked]) -> Vec<Vec<&Blocked>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for call in calls {
-        let Caller {
-            job,
-            unattributed,
-            comm,
-            mount,
-            ..
-        } = &call.caller;
-        let key = (
-            call.layer,
-            &call.op,
-            &call.target,
-            job,
-            unattributed,
-            comm,
-            mount,
-        );
+    for call in calls.iter().sorted_by_key(|call| Reverse(call.age_ns)) {
+        let (what, by) = ((call.layer, &call.op, &call.target), &call.caller);
+        let key = (what, &by.job, by.unattributed, &by.comm, &by.mount);
         groups.entry(key).or_default().push(call);
     }
-    let mut groups: Vec<_> = groups.into_values().collect();
-    groups
-        .iter_mut()
-        .for_each(|group| group.sort_by_key(|call| Reverse(call.age_ns)));
-    groups.sort_by_key(|group| Reverse(group.first().map(|call| call.age_ns)));
-    groups
+    let oldest = |group: &Vec<&Blocked>| Reverse(group[0].age_ns);
+    groups.into_values().sorted_by_key(oldest).collect()
 }

@@ -1,11 +1,12 @@
-//! Slow calls: the slowest one by one, and all of them summed by file and by directory.
+//! Takes slow calls, and gives the slowest one by one, and all summed by file and by directory.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
-use crate::analysis::{Caller, Origin, UnlistedSlowCalls};
+use crate::analysis::{Caller, Catalog, UnlistedSlowCalls};
 use crate::model::{Layer, Op, Outcome, SlowCall, Text, grow};
 
 /// How many calls, files and directories are listed, so that memory does not grow with time.
@@ -22,7 +23,7 @@ pub struct Slow {
     pub target: Option<Text>,
     pub start_ns: u64,
     pub duration_ns: u64,
-    /// Only its stack was seen, so it may have taken longer.
+    /// The call was seen only in samples of its stack, so it may have taken longer.
     pub at_least: bool,
     pub bytes: u64,
     pub outcome: Outcome,
@@ -50,13 +51,14 @@ pub struct SlowLog {
     calls: Vec<Slow>,
     /// How many slow calls the captures list.
     count: u64,
-    unlisted: UnlistedSlowCalls,
-    files: PathSums,
-    directories: PathSums,
+    /// The slow calls that the captures count, but do not list.
+    pub unlisted: UnlistedSlowCalls,
+    pub files: PathSums,
+    pub directories: PathSums,
 }
 
 impl SlowLog {
-    pub fn add(&mut self, origin: Origin, call: &SlowCall) {
+    pub fn add(&mut self, catalog: &Catalog, call: &SlowCall) {
         grow(&mut self.count, 1);
         if let Some(path) = &call.path {
             self.files.add(path, call);
@@ -68,7 +70,7 @@ impl SlowLog {
         self.calls.push(Slow {
             layer: call.layer,
             op: call.op.clone(),
-            caller: Caller::new(origin, call.tid),
+            caller: Caller::new(catalog.origin(call.owner, Some(call.mount)), call.tid),
             path: call.path.clone(),
             path_shortened: call.path_shortened,
             target: call.target.clone(),
@@ -84,31 +86,17 @@ impl SlowLog {
         }
     }
 
-    /// Slow calls that the session counted, but did not list.
-    pub fn add_unlisted(&mut self, unlisted: UnlistedSlowCalls) {
-        self.unlisted.add(unlisted);
-    }
-
     /// The slowest first.
     pub fn calls(&self) -> Vec<Slow> {
-        let mut calls = self.calls.clone();
-        calls.sort_by_key(rank);
-        calls.truncate(LISTED);
-        calls
+        let ranked = self.calls.iter().sorted_by_key(|call| rank(call));
+        ranked.take(LISTED).cloned().collect()
     }
 
-    pub fn unlisted(&self) -> UnlistedSlowCalls {
+    /// All the slow calls that are not among [`Self::calls`].
+    pub fn omitted(&self) -> UnlistedSlowCalls {
         let mut unlisted = UnlistedSlowCalls::exactly(self.count.saturating_sub(LISTED as u64));
         unlisted.add(self.unlisted);
         unlisted
-    }
-
-    pub fn files(&self) -> Vec<SlowPath> {
-        self.files.ranked()
-    }
-
-    pub fn directories(&self) -> Vec<SlowPath> {
-        self.directories.ranked()
     }
 
     pub fn warning(&self) -> Option<String> {
@@ -126,7 +114,7 @@ fn rank(call: &Slow) -> impl Ord + use<> {
 }
 
 #[derive(Default)]
-struct PathSums {
+pub struct PathSums {
     sums: HashMap<(Layer, String), SlowSum>,
     pruned: bool,
 }
@@ -140,21 +128,19 @@ impl PathSums {
         sum.max_ns = sum.max_ns.max(call.duration_ns);
         if self.sums.len() >= 2 * LISTED {
             let kept = self.ranked().into_iter().take(LISTED);
-            self.sums = kept
-                .map(|kept| ((kept.layer, kept.path), kept.sum))
-                .collect();
+            self.sums = kept.map(|it| ((it.layer, it.path), it.sum)).collect();
             self.pruned = true;
         }
     }
 
-    fn ranked(&self) -> Vec<SlowPath> {
-        let mut sums: Vec<_> = self.sums.iter().collect();
-        sums.sort_unstable_by_key(|&(key, sum)| (Reverse(sum.total_ns), key));
-        let path = |((layer, path), sum): (&(Layer, String), &SlowSum)| SlowPath {
-            layer: *layer,
-            path: path.clone(),
-            sum: *sum,
-        };
-        sums.into_iter().map(path).collect()
+    /// The path with the most time first.
+    pub fn ranked(&self) -> Vec<SlowPath> {
+        let sums = self.sums.clone().into_iter();
+        let mut paths =
+            Vec::from_iter(sums.map(|((layer, path), sum)| SlowPath { layer, path, sum }));
+        paths.sort_unstable_by(|a, b| {
+            (b.sum.total_ns, a.layer, &a.path).cmp(&(a.sum.total_ns, b.layer, &b.path))
+        });
+        paths
     }
 }

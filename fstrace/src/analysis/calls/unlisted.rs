@@ -1,4 +1,4 @@
-//! How many slow calls a part of an interval has that its list leaves out.
+//! Takes some of an interval's rows, and tells how many of their slow calls are not listed.
 //!
 //! The probes count unlisted calls only for the whole node. The rows' histograms tell whose they
 //! are, except in the one bucket that holds the threshold, so a part's number may be a range.
@@ -48,11 +48,9 @@ impl UnlistedSlowCalls {
         if whole.most == 0 || interval.rows.iter().all(&admits_row) {
             return whole;
         }
-        let mut part = SlowCount::default();
-        for row in interval.rows.iter().filter(|row| admits_row(row)) {
-            part.add_row(row, slow_ns);
-        }
-        part.listed = interval.slow.iter().filter(|it| admits_call(it)).count() as u64;
+        let rows = interval.rows.iter().filter(|row| admits_row(row));
+        let listed = interval.slow.iter().filter(|call| admits_call(call));
+        let part = SlowCount::new(rows, listed.count(), slow_ns);
         whole.share(part, SlowCount::of(interval, slow_ns))
     }
 
@@ -77,8 +75,8 @@ impl UnlistedSlowCalls {
         interval.slow_unsure = self.most - self.least;
     }
 
-    /// Release 0.1 gave a filtered capture the whole node's number, and a job's capture only
-    /// what the service itself had cut from the list.
+    /// Corrects a capture of release 0.1, which gave a filtered capture the whole node's number,
+    /// and a job's capture only what the service itself had cut from the list.
     pub fn correct(header: &Header, interval: &mut Interval) {
         let stated = Self::of(interval);
         let is_too_low = header.session.is_some() && header.part.is_none();
@@ -96,13 +94,15 @@ impl UnlistedSlowCalls {
 
 impl SlowCount {
     pub fn of(interval: &Interval, slow_ns: u64) -> Self {
+        Self::new(&interval.rows, interval.slow.len(), slow_ns)
+    }
+
+    fn new<'a>(rows: impl IntoIterator<Item = &'a Row>, listed: usize, slow_ns: u64) -> Self {
         let mut count = Self {
-            listed: interval.slow.len() as u64,
+            listed: listed as u64,
             ..Self::default()
         };
-        for row in &interval.rows {
-            count.add_row(row, slow_ns);
-        }
+        rows.into_iter().for_each(|row| count.add_row(row, slow_ns));
         count
     }
 

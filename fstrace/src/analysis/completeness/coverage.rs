@@ -1,4 +1,4 @@
-//! What the probes of one session saw, and what they could not.
+//! Takes the states of one session's probes, and tells what was traced and what was not.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -59,23 +59,21 @@ impl Coverage {
             ProbeStatus::Unavailable | ProbeStatus::Off => drop(self.open_gaps.insert(key, state)),
             ProbeStatus::Detached => {}
             ProbeStatus::Attached => {
-                let traced = self
-                    .traced
-                    .entry((state.fs, state.layer))
-                    .or_insert(Traced {
-                        fs: state.fs,
-                        layer: state.layer,
-                        mechanisms: BTreeSet::new(),
-                        ops: BTreeSet::new(),
-                    });
+                let (fs, layer) = (state.fs, state.layer);
+                let traced = self.traced.entry((fs, layer)).or_insert(Traced {
+                    fs,
+                    layer,
+                    mechanisms: BTreeSet::new(),
+                    ops: BTreeSet::new(),
+                });
                 traced.mechanisms.extend(state.mechanism);
                 traced.ops.extend(state.ops);
             }
         }
     }
 
-    /// All that was learned had happened by `now_ns`. A later time is from before the clock
-    /// stepped back, and so from before the capture.
+    /// All the states so far had come about by `now_ns`. One with a later time was dated before
+    /// the clock stepped back, and so before the capture began.
     pub fn date_by(&mut self, now_ns: u64) {
         self.closed_gaps.retain(|(gap, _)| gap.time_ns <= now_ns);
         for gap in self.open_gaps.values_mut().filter(|it| it.time_ns > now_ns) {
@@ -95,18 +93,12 @@ impl Coverage {
 
     /// The gaps during `span` in what `query` asks of `mounts`.
     pub fn not_traced(&self, query: &Query, host: &Text, mounts: &[Mount], span: Span) -> Gaps {
-        let closed = self
-            .closed_gaps
-            .iter()
-            .map(|(state, end_ns)| (state, *end_ns));
+        let closed = self.closed_gaps.iter().map(|(state, end)| (state, *end));
         let open = self.open_gaps.values().map(|state| (state, u64::MAX));
         let mut found = Gaps::default();
         for (state, end_ns) in closed.chain(open) {
-            let gap = Span {
-                start_ns: state.time_ns,
-                end_ns,
-            }
-            .within(span);
+            let start_ns = state.time_ns;
+            let gap = Span { start_ns, end_ns }.within(span);
             if gap.start_ns > gap.end_ns {
                 continue;
             }
@@ -114,7 +106,7 @@ impl Coverage {
             let ops = state.ops.iter().map(Some).chain(whole_layer);
             // One entry stands for a layer that makes no rows and has no probe at all.
             let has_probes = self.traced.contains_key(&(state.fs, state.layer));
-            for op in ops {
+            for op in ops.filter(|op| op.is_none_or(|op| query.filter.ops.admits(op))) {
                 let (list, op) = if is_missed(query, mounts, state, op) {
                     (&mut found.in_rows, op)
                 } else if is_missed_elsewhere(query, mounts, state, op) {
@@ -168,18 +160,16 @@ fn joined(mut gaps: Vec<NotTraced>) -> Vec<NotTraced> {
     gaps
 }
 
-/// Calls in flight, findings and `top` draw on every layer. For those, this admits what
-/// `doctor` lists: what cannot be probed, and a whole layer that is off.
+/// Whether a gap matters to the calls in flight, the findings or `top`, which draw on every layer.
+/// As in `doctor`, two kinds do: what cannot be probed, and a whole layer that is off.
 fn is_missed_elsewhere(
     query: &Query,
     mounts: &[Mount],
     state: &ProbeState,
     op: Option<&Op>,
 ) -> bool {
-    let filter = &query.filter;
     mounts.iter().any(|mount| mount.fs == state.fs)
-        && filter.layers.admits(&state.layer)
-        && op.is_none_or(|op| filter.ops.admits(op))
+        && query.filter.layers.admits(&state.layer)
         && (state.status == ProbeStatus::Unavailable || op.is_none())
 }
 
@@ -196,9 +186,7 @@ fn is_missed(query: &Query, mounts: &[Mount], state: &ProbeState, op: Option<&Op
     // Short of `--layer all`, these two are shown only when they are singled out.
     let layer_is_named =
         matches!(state.layer, Layer::Rpc | Layer::Wait) && filter.layers != Choice::All;
-    is_shown
-        && op.is_none_or(|op| filter.ops.admits(op))
-        && (state.status == ProbeStatus::Unavailable || op_is_named || layer_is_named)
+    is_shown && (state.status == ProbeStatus::Unavailable || op_is_named || layer_is_named)
 }
 
 fn reason(state: &ProbeState) -> String {

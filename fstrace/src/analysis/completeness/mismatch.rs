@@ -1,6 +1,8 @@
-//! Warnings for captures that fit each other, or the query, badly.
+//! Takes the summaries of captures, and warns where they fit each other or the query badly.
 
 use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::{Itertools, chain, iproduct};
 
 use crate::analysis::{CaptureSummary, Period, Query};
 use crate::model::{FileSystem, Span};
@@ -9,16 +11,10 @@ use crate::model::{FileSystem, Span};
 const SLACK_NS: u64 = 100_000_000;
 
 pub fn warnings(captures: &[CaptureSummary]) -> Vec<String> {
-    let captures: Vec<_> = captures
-        .iter()
-        .filter(|capture| capture.intervals > 0)
-        .collect();
-    let unlike = crate::fs::traced()
-        .map(|it| it.id)
-        .into_iter()
-        .filter_map(|fs| unlike_probes(&captures, fs));
-    let others = [apart_in_time(&captures), same_calls(&captures)];
-    others.into_iter().flatten().chain(unlike).collect()
+    let captures = captures.iter().filter(|it| it.intervals > 0).collect_vec();
+    let traced = crate::fs::traced().map(|it| it.id).into_iter();
+    let unlike = traced.filter_map(|fs| unlike_probes(&captures, fs));
+    chain!(apart_in_time(&captures), same_calls(&captures), unlike).collect()
 }
 
 fn span(capture: &CaptureSummary) -> Span {
@@ -51,10 +47,7 @@ fn same_calls(captures: &[&CaptureSummary]) -> Option<String> {
                 && !are_of_one_service
                 && span(other).within(span(capture)).length_ns() > SLACK_NS
                 && !are_kept_apart(&other.filters, &capture.filters)
-                && other
-                    .mounts
-                    .iter()
-                    .any(|one| capture.mounts.iter().any(|two| one.path == two.path))
+                && iproduct!(&other.mounts, &capture.mounts).any(|(a, b)| a.path == b.path)
         });
         if let Some(twin) = twin {
             return Some(format!(
@@ -68,7 +61,7 @@ fn same_calls(captures: &[&CaptureSummary]) -> Option<String> {
     None
 }
 
-/// Whether both limit the same thing, to no common value.
+/// Whether both lists of filters have the same flag, with no value in common.
 fn are_kept_apart(one: &[String], other: &[String]) -> bool {
     let name = |flag: &String| flag.split('=').next().map(str::to_owned);
     one.iter().any(|limit| {
@@ -87,18 +80,16 @@ fn unlike_probes(captures: &[&CaptureSummary], fs: FileSystem) -> Option<String>
             })
             .collect()
     };
-    let mut users = captures
-        .iter()
-        .filter(|capture| capture.mounts.iter().any(|mount| mount.fs == fs));
+    let has_fs = |capture: &&&CaptureSummary| capture.mounts.iter().any(|it| it.fs == fs);
+    let mut users = captures.iter().filter(has_fs);
     let first = users.next()?;
     let expected = probes(first);
     users.find_map(|other| {
         let found = probes(other);
         let difference = expected.symmetric_difference(&found).next()?;
-        let (with, without) = if found.contains(difference) {
-            (other, first)
-        } else {
-            (first, other)
+        let (with, without) = match found.contains(difference) {
+            true => (other, first),
+            false => (first, other),
         };
         Some(format!(
             "the captures have unlike probes: {} traced {fs} {difference} and {} did not, \

@@ -1,4 +1,5 @@
-//! Each job's capture tells of the whole node's losses. Together they count once.
+//! Takes the intervals of jobs' captures, which each hold the whole node's losses, and leaves
+//! each loss in only one of them.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -46,21 +47,18 @@ impl NodeLosses {
         }
         if has_any(interval) {
             known.longest_ns = known.longest_ns.max(span.length_ns());
-            known
-                .by_end
-                .entry(span.end_ns)
-                .or_default()
-                .push(CountedLosses {
-                    capture: header.id.clone(),
-                    span,
-                    lost: interval.lost.clone(),
-                    undecided: interval.undecided,
-                });
+            let ending_now = known.by_end.entry(span.end_ns).or_default();
+            ending_now.push(CountedLosses {
+                capture: header.id.clone(),
+                span,
+                lost: interval.lost.clone(),
+                undecided: interval.undecided,
+            });
         }
     }
 }
 
-/// Whether they overlap by more than adjacent intervals do while the wall clock is slewed.
+/// Whether two spans overlap by more than adjacent intervals do while the wall clock is slewed.
 fn overlap(one: Span, other: Span) -> bool {
     const SLACK_NS: u64 = 10_000_000;
     let shorter = one.length_ns().min(other.length_ns());

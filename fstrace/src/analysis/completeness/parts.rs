@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use crate::analysis::Period;
 use crate::analysis::report::capture_log::CaptureLog;
-use crate::model::{EventKind, Layer, LossCause, MountId, Record, grow, sum};
+use crate::model::{EventKind, Layer, LossCause, Losses, MountId, Record, grow, sum};
 use crate::units;
 
 /// What a file holds, as the service counted it and before any filter.
@@ -38,12 +38,20 @@ impl PartContents {
 #[derive(Default)]
 pub struct MissingFiles {
     /// The calls in missing files that came before a file that the report has.
-    pub calls: u64,
+    calls: u64,
     /// Each job's last file in the report, where the job went on in another.
     continued: Vec<String>,
 }
 
 impl MissingFiles {
+    /// The calls in these files, and the losses of the captures that are there.
+    pub fn with_losses(&self, captures: impl Iterator<Item = Losses>) -> Losses {
+        let mut all = Losses::default();
+        captures.for_each(|lost| all.merge(&lost));
+        all.add(LossCause::MissingFile, self.calls);
+        all
+    }
+
     pub fn warning(mut self) -> Option<String> {
         self.continued.sort();
         (!self.continued.is_empty()).then(|| {
@@ -74,6 +82,7 @@ pub fn missing_files<'a>(
     }
     let mut missing = MissingFiles::default();
     for parts in jobs.into_values() {
+        // The number of the file that is due, the calls before it, and whether the window goes on.
         let (mut next, mut told, mut is_open) = (1, 0, true);
         for (&number, &(calls_before, capture)) in &parts {
             if number > next && is_open && window.begins_before(capture.stream.start) {
@@ -83,11 +92,12 @@ pub fn missing_files<'a>(
             told = sum([calls_before, capture.contents.calls]);
             is_open = window.ends_after(capture.stream.clock.reached());
         }
-        let last = parts.values().next_back().map(|(_, capture)| capture);
-        let last = last.filter(|capture| is_open && capture.contents.is_continued);
-        missing
-            .continued
-            .extend(last.map(|capture| capture.file.clone()));
+        if let Some((_, last)) = parts.values().next_back()
+            && is_open
+            && last.contents.is_continued
+        {
+            missing.continued.push(last.file.clone());
+        }
     }
     missing
 }

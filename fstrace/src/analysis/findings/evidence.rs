@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
-use super::faults::{self, Errors, StuckCalls};
-use super::habits::{self, Load};
+use super::errors::{Errors, REAL_ERRORS};
+use super::habits::{self, MetadataLoad};
 use super::outliers::Peers;
-use super::victims::Spent;
-use crate::analysis::{Blocked, Catalog, Origin, Tally};
+use super::stuck::{STUCK_NS, StuckCalls};
+use crate::analysis::{Blocked, Catalog, Origin, RequestSum, Tally};
 use crate::fs::diagnosis;
 use crate::model::{Interval, Layer, Op, Outcome, Row, Text, Unattributed, grow, sum};
 
@@ -38,8 +38,7 @@ impl Workload {
         }
     }
 
-    /// Whether there is anyone to talk to.
-    pub fn is_someone(&self) -> bool {
+    pub fn is_job_or_program(&self) -> bool {
         matches!(self, Self::Job(_) | Self::Program(_))
     }
 }
@@ -55,14 +54,14 @@ impl fmt::Display for Workload {
     }
 }
 
-/// What a party did on one node, in the top layer or in waits.
+/// What a workload did on one node, in the top layer or in waits.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Work {
-    pub party: Workload,
+    pub workload: Workload,
     pub host: Text,
     pub op: Op,
     pub is_wait: bool,
-    /// The id that the servers count this under, if they count by job.
+    /// The id that the servers count these calls under, if they count by job.
     pub lustre_job: Option<Text>,
 }
 
@@ -77,7 +76,7 @@ pub struct Requests {
 #[derive(Default)]
 pub struct ServedRequests {
     pub tally: Tally,
-    pub by_party: HashMap<Workload, Spent>,
+    pub by_workload: HashMap<Workload, RequestSum>,
 }
 
 #[derive(Default)]
@@ -87,8 +86,8 @@ pub struct FindingEvidence {
     pub(super) errors: BTreeMap<Text, Errors>,
     /// Metadata calls that reached a server.
     pub(super) metadata: HashMap<Workload, u64>,
-    /// Such calls in the intervals in which the party made most of a heavy load on its node.
-    pub(super) bursts: HashMap<Workload, Load>,
+    /// Such calls in the intervals in which the workload made most of a heavy load on its node.
+    pub(super) bursts: HashMap<Workload, MetadataLoad>,
     pub(super) worst_stall: Option<StuckCalls>,
 }
 
@@ -96,35 +95,33 @@ impl FindingEvidence {
     pub fn add(&mut self, catalog: &Catalog, interval: &Interval, in_flight: &[Blocked]) {
         let mut metadata = BTreeMap::<Workload, u64>::new();
         for (origin, row) in catalog.rows(interval) {
-            let party = Workload::new(&origin.owner.job, &origin.owner.comm, origin.unattributed());
+            let workload =
+                Workload::new(&origin.owner.job, &origin.owner.comm, origin.unattributed());
             if row.layer == Layer::Rpc {
-                self.add_requests(party, origin, row);
+                self.add_requests(workload, origin, row);
                 continue;
             }
             let is_wait = row.layer == Layer::Wait;
             if row.layer == origin.top_layer() {
                 if let Outcome::Error(errno) = &row.outcome
-                    && faults::is_real_error(errno)
+                    && REAL_ERRORS.contains(&errno.as_str())
                 {
-                    self.errors.entry(errno.clone()).or_default().add(
-                        &party,
-                        interval.start_ns,
-                        row,
-                    );
+                    let errors = self.errors.entry(errno.clone()).or_default();
+                    errors.add(&workload, interval.start_ns, row);
                 }
                 let served = habits::served_metadata_calls(row);
                 if served > 0 {
-                    grow(metadata.entry(party.clone()).or_default(), served);
+                    grow(metadata.entry(workload.clone()).or_default(), served);
                 }
             } else if !is_wait {
                 continue;
             }
             let rules = origin.mount.map(|mount| diagnosis::rules(mount.fs));
             let is_counted_by_job = rules.is_some_and(|rules| rules.servers_count_jobs);
-            let lustre_job = origin.owner.lustre_job.as_ref().or(party.job());
+            let lustre_job = origin.owner.lustre_job.as_ref().or(workload.job());
             let work = Work {
                 lustre_job: lustre_job.filter(|_| is_counted_by_job).cloned(),
-                party,
+                workload,
                 host: origin.host.clone(),
                 op: row.op.clone(),
                 is_wait,
@@ -133,10 +130,7 @@ impl FindingEvidence {
         }
         self.add_metadata(metadata, interval.length_ns);
         // A hang may begin and end within one interval.
-        let long = interval
-            .slow
-            .iter()
-            .filter(|it| it.duration_ns >= faults::STUCK_NS);
+        let long = interval.slow.iter().filter(|it| it.duration_ns >= STUCK_NS);
         let ended = long.map(|call| Blocked::at_its_end(catalog, call));
         for calls in [in_flight, &Vec::from_iter(ended)] {
             if let Some(stall) = StuckCalls::among(calls)
@@ -147,37 +141,36 @@ impl FindingEvidence {
         }
     }
 
-    fn add_requests(&mut self, party: Workload, origin: Origin, row: &Row) {
+    fn add_requests(&mut self, workload: Workload, origin: Origin, row: &Row) {
         let (Some(target), Some(mount)) = (&row.target, origin.mount) else {
             return;
         };
-        let peers = Peers::of(mount, target);
         let requests = Requests {
-            peers,
+            peers: Peers::of(mount, target),
             op: row.op.clone(),
             target: target.clone(),
         };
         let served = self.requests.entry(requests).or_default();
         served.tally.add(row);
-        let spent = served.by_party.entry(party).or_default();
-        spent.add(Spent {
-            count: row.count,
-            total_ns: row.total_ns,
-        });
+        let sum = served.by_workload.entry(workload).or_default();
+        sum.add(RequestSum::of_calls(row));
     }
 
-    fn add_metadata(&mut self, by_party: BTreeMap<Workload, u64>, length_ns: u64) {
-        let all_calls = sum(by_party.values().copied());
-        for (party, calls) in by_party {
-            let load = Load {
+    fn add_metadata(&mut self, by_workload: BTreeMap<Workload, u64>, length_ns: u64) {
+        let all_calls = sum(by_workload.values().copied());
+        for (workload, calls) in by_workload {
+            let load = MetadataLoad {
                 calls,
                 all_calls,
                 length_ns,
             };
             if load.is_noisy() {
-                self.bursts.entry(party.clone()).or_default().extend(load);
+                self.bursts
+                    .entry(workload.clone())
+                    .or_default()
+                    .extend(load);
             }
-            grow(self.metadata.entry(party).or_default(), calls);
+            grow(self.metadata.entry(workload).or_default(), calls);
         }
     }
 }

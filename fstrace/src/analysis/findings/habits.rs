@@ -37,15 +37,15 @@ const STORM_MISSES: u64 = 5_000;
 const STORM_SHARE: f64 = 0.6;
 const STORM_NS: u64 = SECOND;
 
-/// A party's metadata calls among everyone's.
+/// A workload's metadata calls among everyone's.
 #[derive(Clone, Copy, Default)]
-pub struct Load {
+pub struct MetadataLoad {
     pub calls: u64,
     pub all_calls: u64,
     pub length_ns: u64,
 }
 
-impl Load {
+impl MetadataLoad {
     pub fn is_noisy(self) -> bool {
         self.per_second() >= NOISY_ON_A_NODE_PER_SECOND
             && share(self.calls, self.all_calls) >= NOISY_SHARE
@@ -55,10 +55,6 @@ impl Load {
         grow(&mut self.calls, more.calls);
         grow(&mut self.all_calls, more.all_calls);
         grow(&mut self.length_ns, more.length_ns);
-    }
-
-    fn is_noisy_for_long(&self) -> bool {
-        self.is_noisy() && self.length_ns >= NOISY_FOR_NS
     }
 
     fn per_second(self) -> f64 {
@@ -73,49 +69,42 @@ fn is_metadata(op: &str) -> bool {
 }
 
 pub fn served_metadata_calls(row: &Row) -> u64 {
-    if is_metadata(row.op.as_str()) {
-        served(&row.buckets)
-    } else {
-        0
+    match is_metadata(row.op.as_str()) {
+        true => served(&row.buckets),
+        false => 0,
     }
 }
 
+/// The calls that were slow enough to have reached a server.
 fn served(buckets: &[Bucket]) -> u64 {
-    let served = buckets
-        .iter()
-        .filter(|bucket| bucket.low_ns >= ROUND_TRIP_NS);
+    let served = buckets.iter().filter(|it| it.low_ns >= ROUND_TRIP_NS);
     sum(served.map(|bucket| bucket.count))
 }
 
-/// What one party did on all nodes, by operation.
+/// What one workload did on all nodes, by operation.
 struct Profile<'a> {
-    party: &'a Workload,
+    workload: &'a Workload,
     calls: BTreeMap<&'a str, Tally>,
     waits: BTreeMap<&'a str, Tally>,
 }
 
 pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
     let mut profiles = BTreeMap::new();
-    for (work, tally) in inputs
-        .evidence
-        .work
-        .iter()
-        .filter(|(work, _)| work.party.is_someone())
-    {
-        let party = &work.party;
-        let profile = profiles.entry(party).or_insert(Profile {
-            party,
+    for (work, tally) in &inputs.evidence.work {
+        let workload = &work.workload;
+        let profile = profiles.entry(workload).or_insert(Profile {
+            workload,
             calls: BTreeMap::new(),
             waits: BTreeMap::new(),
         });
-        let tallies = if work.is_wait {
-            &mut profile.waits
-        } else {
-            &mut profile.calls
+        let tallies = match work.is_wait {
+            true => &mut profile.waits,
+            false => &mut profile.calls,
         };
         tallies.entry(work.op.as_str()).or_default().merge(tally);
     }
     let all_calls = sum(inputs.evidence.metadata.values().copied());
+    profiles.retain(|workload, _| workload.is_job_or_program());
     let findings = profiles.values().flat_map(|profile| {
         [
             profile.noisy_job(inputs, all_calls),
@@ -131,41 +120,32 @@ pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
 impl Profile<'_> {
     fn total_ns(&self) -> u64 {
         let outside = (self.waits.iter()).filter(|(op, _)| Op::new(op).is_outside_calls());
-        sum(self
-            .calls
-            .iter()
-            .chain(outside)
-            .map(|(_, tally)| tally.total_ns))
+        let all = self.calls.iter().chain(outside);
+        sum(all.map(|(_, tally)| tally.total_ns))
     }
 
     fn finding(&self, kind: FindingKind, weight: u64, text: String) -> Finding {
-        Finding::new(kind, weight, &[self.party], text)
+        Finding::new(kind, weight, [self.workload], text)
     }
 
     fn noisy_job(&self, inputs: &FindingInputs, all_calls: u64) -> Option<Finding> {
-        let calls = *inputs
-            .evidence
-            .metadata
-            .get(self.party)
-            .filter(|_| !inputs.is_narrowed)?;
-        let overall = Load {
-            calls,
+        let evidence = Some(inputs.evidence).filter(|_| !inputs.is_narrowed)?;
+        let overall = MetadataLoad {
+            calls: *evidence.metadata.get(self.workload)?,
             all_calls,
             length_ns: inputs.duration_ns,
         };
-        let burst = inputs.evidence.bursts.get(self.party).copied();
+        let burst = evidence.bursts.get(self.workload).copied();
         let overall = Some(overall).filter(|load| load.per_second() >= NOISY_IN_ALL_PER_SECOND);
-        let load = overall
-            .into_iter()
-            .chain(burst)
-            .find(Load::is_noisy_for_long)?;
+        let mut loads = overall.into_iter().chain(burst);
+        let load = loads.find(|load| load.is_noisy() && load.length_ns >= NOISY_FOR_NS)?;
         let ops = self.calls.iter().filter(|(op, _)| is_metadata(op));
         let (commonest, _) = ops.max_by_key(|(_, tally)| served(&tally.histogram.buckets()))?;
         let text = format!(
             "{} of a heavy metadata load came from {}: {} calls a second for {}, {commonest} \
              above all. Its processes are in the report --by job,pid,op.",
             units::percent(share(load.calls, load.all_calls)),
-            self.party,
+            self.workload,
             units::rate(load.per_second()),
             units::duration(load.length_ns),
         );
@@ -192,7 +172,7 @@ impl Profile<'_> {
             units::count(waits.count),
             units::duration(waits.total_ns),
             units::percent(part),
-            self.party,
+            self.workload,
         );
         Some(self.finding(FindingKind::LockContention, waits.total_ns, text))
     }
@@ -213,7 +193,7 @@ impl Profile<'_> {
                 units::size(calls.mean_bytes()),
                 units::duration(calls.total_ns),
                 units::percent(part),
-                self.party,
+                self.workload,
             );
             self.finding(FindingKind::SmallIo, calls.total_ns, text)
         })
@@ -221,12 +201,11 @@ impl Profile<'_> {
 
     fn lookup_storm(&self) -> Option<Finding> {
         let of = |role: OpRole, value: fn(&Tally) -> u64| {
-            let calls = self
-                .calls
-                .iter()
-                .filter(|(op, _)| diagnosis::operation(op).role == role);
+            let calls = self.calls.iter();
+            let calls = calls.filter(|(op, _)| diagnosis::operation(op).role == role);
             sum(calls.map(|(_, tally)| value(tally)))
         };
+        // A program rightly looks for a name before it creates a file of that name.
         let in_vain = of(OpRole::Lookup, |tally| tally.missing)
             .saturating_sub(of(OpRole::Creation, |tally| tally.count));
         let part = share(in_vain, of(OpRole::Lookup, |tally| tally.count));
@@ -237,7 +216,7 @@ impl Profile<'_> {
                  those that it spent {} on. Look for a long PATH, PYTHONPATH or LD_LIBRARY_PATH \
                  on this file system, or for a loop that waits for a file.",
                 units::count(in_vain),
-                self.party,
+                self.workload,
                 units::percent(part),
                 units::duration(total_ns),
             );

@@ -1,23 +1,27 @@
-//! A few plain sentences on why it is slow. `docs/findings.md` lists every threshold.
-//!
-//! A false finding is worse than none, so each needs an effect that is both large
-//! beside its peers and large in itself.
+//! Takes a report's sums, and gives a few plain sentences on why the file system is slow.
+//! `docs/findings.md` lists every threshold. A false finding is worse than none, so each needs an
+//! effect that is large both beside its peers and in itself.
 
+mod errors;
 mod evidence;
-mod faults;
 mod habits;
 mod native;
 mod outliers;
+mod stuck;
 #[cfg(test)]
 mod tests;
 mod victims;
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 use serde::Serialize;
 
 pub use self::evidence::FindingEvidence;
 use self::evidence::Workload;
 use super::Blocked;
-use crate::model::{CounterRow, Text};
+use crate::model::{CounterRow, Text, grow};
 use crate::units;
 
 const MICROSECOND: u64 = 1_000;
@@ -67,7 +71,7 @@ pub struct Finding {
     pub host: Option<Text>,
     /// The jobs that it is about, the most affected first.
     pub jobs: Vec<Text>,
-    /// Holds users' text.
+    /// May hold names that users chose, so a view must escape it.
     pub text: String,
     /// Orders the findings of one kind.
     #[serde(skip)]
@@ -75,16 +79,18 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(kind: FindingKind, weight: u64, parties: &[&Workload], text: String) -> Self {
-        let jobs = parties
-            .iter()
-            .filter_map(|party| party.job().cloned())
-            .collect();
+    fn new<'a>(
+        kind: FindingKind,
+        weight: u64,
+        workloads: impl IntoIterator<Item = &'a Workload>,
+        text: String,
+    ) -> Self {
+        let jobs = workloads.into_iter().filter_map(Workload::job);
         Self {
             kind,
             target: None,
             host: None,
-            jobs,
+            jobs: jobs.cloned().collect(),
             text,
             weight,
         }
@@ -105,8 +111,8 @@ pub struct FindingInputs<'a> {
 
 pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
     let mut findings = [
-        faults::stuck(inputs),
-        faults::errors(inputs),
+        Vec::from_iter(stuck::find(inputs)),
+        errors::find(inputs),
         outliers::slow_target(inputs),
         outliers::slow_host(inputs),
         habits::find(inputs),
@@ -114,34 +120,25 @@ pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
         native::client_side(inputs),
     ]
     .concat();
-    let is_new = |noisy: &Finding| {
-        findings
-            .iter()
-            .all(|found| (found.kind, &found.jobs) != (noisy.kind, &noisy.jobs))
-    };
+    let is_same = |a: &Finding, b: &Finding| a.kind == b.kind && a.jobs == b.jobs;
+    let is_new = |noisy: &Finding| !findings.iter().any(|found| is_same(found, noisy));
     findings.extend(native::noisy_job(inputs).filter(is_new));
     findings.sort_by(|a, b| (a.kind, b.weight, &a.text).cmp(&(b.kind, a.weight, &b.text)));
     let kinds = findings.chunk_by(|a, b| a.kind == b.kind);
-    kinds
-        .flat_map(|kind| kind.iter().take(PER_KIND))
-        .cloned()
-        .collect()
+    let worst = kinds.flat_map(|kind| kind.iter().take(PER_KIND));
+    worst.cloned().collect()
 }
 
 /// The keys, the one with the greatest sum first.
 fn ranked<K: Ord>(amounts: impl IntoIterator<Item = (K, u64)>) -> Vec<K> {
-    let mut sums = std::collections::BTreeMap::<K, u64>::new();
+    let mut sums = BTreeMap::<K, u64>::new();
     for (key, amount) in amounts {
-        crate::model::grow(sums.entry(key).or_default(), amount);
+        grow(sums.entry(key).or_default(), amount);
     }
-    let mut sums: Vec<_> = sums.into_iter().collect();
-    sums.sort_by_key(|(_, sum)| std::cmp::Reverse(*sum));
-    sums.into_iter().map(|(key, _)| key).collect()
+    let sums = sums.into_iter().sorted_by_key(|(_, sum)| Reverse(*sum));
+    sums.map(|(key, _)| key).collect()
 }
 
 fn names(items: &[impl ToString]) -> String {
-    units::listed(
-        &items.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        3,
-    )
+    units::listed(&items.iter().map(ToString::to_string).collect_vec(), 3)
 }

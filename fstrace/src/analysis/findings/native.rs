@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::evidence::Workload;
-use super::outliers::{self, Pace};
-use super::victims::{self, ServerUse, Spent};
+use super::outliers::{self, Latency};
+use super::victims::{self, ServerUse};
 use super::{Finding, FindingInputs, FindingKind, MILLISECOND, SECOND, habits};
 use crate::analysis::{RequestSum, Tally};
 use crate::fs::sources::{self, JobStatsRules};
@@ -22,12 +22,7 @@ fn is_time(row: &CounterRow) -> bool {
 
 /// For the file systems that have no `rpc` rows.
 pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
-    let traced: BTreeSet<_> = inputs
-        .evidence
-        .requests
-        .keys()
-        .map(|requests| requests.peers.fs)
-        .collect();
+    let traced = BTreeSet::from_iter(inputs.evidence.requests.keys().map(|it| it.peers.fs));
     let mut sums = BTreeMap::<_, BTreeMap<&str, BTreeMap<&str, RequestSum>>>::new();
     let is_measure = |row: &&CounterRow| is_time(row) || row.name.ends_with("_bytes");
     for (fs, comparison) in sources::comparisons().filter(|(fs, _)| !traced.contains(fs)) {
@@ -42,47 +37,33 @@ pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
     }
     let mut findings = Vec::new();
     for ((source, _, peers, fs), counters) in &sums {
-        for (op, servers) in counters.iter().filter(|(name, _)| shows_servers_pace(name)) {
+        for (op, servers) in counters
+            .iter()
+            .filter(|(name, _)| shows_servers_latency(name))
+        {
             let Some(timed) = (sources::comparison(*fs).timed_operation)(op) else {
                 continue;
             };
             let sizes = counters.get(&*format!("{timed}_bytes"));
-            let pace = |(name, sum): (&&str, &RequestSum)| Pace {
+            let latency = |(name, sum): (&&str, &RequestSum)| Latency {
                 name: (*name).into(),
                 count: sum.count,
                 typical_ns: sum.mean_without_max(),
-                mean_ns: sum.mean(),
-                mean_bytes: sizes
-                    .and_then(|sizes| sizes.get(name))
-                    .map_or(0, |size| size.mean()),
+                mean_ns: sum.mean().unwrap_or(0),
+                mean_bytes: sizes.and_then(|it| it.get(name)?.mean()).unwrap_or(0),
             };
-            let paces: Vec<_> = servers.iter().map(pace).collect();
-            for outlier in outliers::outliers(&paces, 1) {
-                let target = &outlier.pace.name;
-                let parties = jobs_held_up(target, peers, inputs.stats);
-                let text = format!(
-                    "{target} is slow: by the counters of {source}, the mean of its {} {op} requests took {}. {}",
-                    units::count(outlier.pace.count),
-                    outlier.comparison("peer"),
-                    victims::conclusion(&parties),
-                );
-                let finding = Finding::new(
-                    FindingKind::SlowTarget,
-                    outlier.delay_ns(),
-                    &Vec::from_iter(&parties),
-                    text,
-                );
-                findings.push(Finding {
-                    target: Some(target.clone()),
-                    ..finding
-                });
+            let latencies: Vec<_> = servers.iter().map(latency).collect();
+            for outlier in outliers::outliers(&latencies, 1) {
+                let victims = jobs_held_up(&outlier.latency.name, peers, inputs.stats);
+                let measure = format!("by the counters of {source}, the mean");
+                findings.push(outlier.slow_target(&measure, op, &victims));
             }
         }
     }
-    outliers::gravest_of_each(findings)
+    outliers::worst_of_each(findings)
 }
 
-fn shows_servers_pace(name: &str) -> bool {
+fn shows_servers_latency(name: &str) -> bool {
     !name.ends_with("_bytes") && !outliers::waits_for_others(&name.to_lowercase())
 }
 
@@ -105,27 +86,21 @@ fn metadata_rows(
     })
 }
 
-/// By job_stats. The names of the suspect's peers begin with `peers`.
-fn jobs_held_up(suspect: &str, peers: &str, stats: &[CounterRow]) -> Vec<Workload> {
-    victims::held_up(
-        job_stats(stats)
-            .filter(|(row, _)| is_time(row))
-            .filter_map(|(row, _)| {
-                let target = row.target.as_ref().filter(|it| it.starts_with(peers))?;
-                Some(ServerUse {
-                    party: Workload::Job(row.job.clone()?),
-                    op: &row.name,
-                    is_of_suspect: target == suspect,
-                    spent: Spent {
-                        count: row.count?,
-                        total_ns: row.sum?,
-                    },
-                })
-            }),
-    )
+/// The jobs that `slow_server` holds up, by job_stats. Its peers' names begin with `peers`.
+fn jobs_held_up(slow_server: &str, peers: &str, stats: &[CounterRow]) -> Vec<Workload> {
+    let times = job_stats(stats).filter(|(row, _)| is_time(row));
+    victims::held_up(times.filter_map(|(row, _)| {
+        let target = row.target.as_ref().filter(|it| it.starts_with(peers))?;
+        Some(ServerUse {
+            workload: Workload::Job(row.job.clone()?),
+            op: &row.name,
+            is_to_slow_server: target == slow_server,
+            sum: RequestSum::of_counter(row),
+        })
+    }))
 }
 
-/// On the metadata servers, from job_stats alone.
+/// The job that makes most of a heavy load on the metadata servers, by job_stats alone.
 pub fn noisy_job(inputs: &FindingInputs) -> Option<Finding> {
     let requests = || {
         let rows = metadata_rows(inputs.stats, |rules| rules.metadata_requests);
@@ -140,11 +115,11 @@ pub fn noisy_job(inputs: &FindingInputs) -> Option<Finding> {
     let busiest = requests()
         .filter(|row| row.job == *job)
         .max_by_key(|row| row.count)?;
-    let party = Workload::Job(job.clone()?);
+    let workload = Workload::Job(job.clone()?);
     let is_noisy = rate >= habits::NOISY_ON_A_NODE_PER_SECOND && part >= habits::NOISY_SHARE;
     (is_noisy && !inputs.is_narrowed).then(|| {
         let text = format!(
-            "{} of the metadata servers' heavy load came from {party}: {} requests a second, {} \
+            "{} of the metadata servers' heavy load came from {workload}: {} requests a second, {} \
              above all. Run fstrace on its nodes to see which processes.",
             units::percent(part),
             units::rate(rate),
@@ -152,7 +127,7 @@ pub fn noisy_job(inputs: &FindingInputs) -> Option<Finding> {
         );
         Finding {
             target: busiest.target.clone(),
-            ..Finding::new(FindingKind::NoisyJob, rate as u64, &[&party], text)
+            ..Finding::new(FindingKind::NoisyJob, rate as u64, [&workload], text)
         }
     })
 }
@@ -169,40 +144,30 @@ pub fn client_side(inputs: &FindingInputs) -> Vec<Finding> {
     let mut on_clients = BTreeMap::<_, Tally>::new();
     for (work, tally) in &inputs.evidence.work {
         if let Some(lustre_job) = work.lustre_job.as_ref().filter(|_| !work.is_wait) {
-            on_clients
-                .entry((&work.party, lustre_job, work.op.as_str()))
-                .or_default()
-                .merge(tally);
+            let key = (&work.workload, lustre_job, work.op.as_str());
+            on_clients.entry(key).or_default().merge(tally);
         }
     }
     let mut findings = BTreeMap::<&Workload, Finding>::new();
-    for ((party, lustre_job, op), calls) in on_clients {
-        let Some(server) = on_servers
-            .get(&(lustre_job, op))
-            .filter(|server| server.count > 0)
-        else {
+    for ((workload, lustre_job, op), calls) in on_clients {
+        let Some(server_ns) = on_servers.get(&(lustre_job, op)).and_then(|it| it.mean()) else {
             continue;
         };
         let is_far_longer = calls.count >= CLIENT_CALLS
             && calls.total_ns >= CLIENT_TOTAL_NS
-            && calls.median_ns()
-                >= CLIENT_MEDIAN_NS.max(server.mean().saturating_mul(CLIENT_TIMES_SLOWER));
-        if is_far_longer
-            && findings
-                .get(party)
-                .is_none_or(|other| other.weight < calls.total_ns)
-        {
+            && calls.median_ns() >= CLIENT_MEDIAN_NS
+            && calls.median_ns() >= server_ns.saturating_mul(CLIENT_TIMES_SLOWER);
+        let is_worst = |other: &Finding| other.weight < calls.total_ns;
+        if is_far_longer && findings.get(workload).is_none_or(is_worst) {
             let text = format!(
-                "The median {op} of {party} took {} on the client, but the servers report {} on \
+                "The median {op} of {workload} took {} on the client, but the servers report {} on \
                  average. The time goes before their handlers: look at the servers' request \
                  queues, the network, and the waits under --layer wait.",
                 units::duration(calls.median_ns()),
-                units::duration(server.mean()),
+                units::duration(server_ns),
             );
-            findings.insert(
-                party,
-                Finding::new(FindingKind::ClientSide, calls.total_ns, &[party], text),
-            );
+            let finding = Finding::new(FindingKind::ClientSide, calls.total_ns, [workload], text);
+            findings.insert(workload, finding);
         }
     }
     findings.into_values().collect()

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::evidence::Workload;
 use super::victims::{self, ServerUse};
-use super::{Finding, FindingInputs, FindingKind, MILLISECOND, SECOND};
+use super::{Finding, FindingInputs, FindingKind, MILLISECOND, SECOND, names};
 use crate::analysis::Tally;
 use crate::fs::diagnosis::{self, PeerGroup};
 use crate::model::{FileSystem, Mount, Text};
@@ -43,7 +45,7 @@ impl Peers {
 }
 
 /// How one server or node did at one kind of call.
-pub struct Pace {
+pub struct Latency {
     pub name: Text,
     pub count: u64,
     /// The median where there is a histogram, so that one stall does not decide.
@@ -52,7 +54,7 @@ pub struct Pace {
     pub mean_bytes: u64,
 }
 
-impl Pace {
+impl Latency {
     fn of(name: &Text, tally: &Tally) -> Self {
         Self {
             name: name.clone(),
@@ -65,20 +67,40 @@ impl Pace {
 }
 
 pub struct Outlier<'a> {
-    pub pace: &'a Pace,
+    pub latency: &'a Latency,
     peers: u64,
     peers_ns: u64,
 }
 
 impl Outlier<'_> {
-    pub fn delay_ns(&self) -> u64 {
-        (self.pace.typical_ns - self.peers_ns).saturating_mul(self.pace.count)
+    /// The time that its calls took beyond what the peers would have taken.
+    fn delay_ns(&self) -> u64 {
+        (self.latency.typical_ns - self.peers_ns).saturating_mul(self.latency.count)
     }
 
-    pub fn comparison(&self, peer: &str) -> String {
+    /// `measure` names the figure that was compared, such as "the median".
+    pub fn slow_target(&self, measure: &str, op: &str, victims: &[Workload]) -> Finding {
+        let target = &self.latency.name;
+        let holds_up = match victims {
+            [] => String::new(),
+            _ => format!("It holds up {}. ", names(victims)),
+        };
+        let text = format!(
+            "{target} is slow: {measure} of its {} {op} requests took {}. \
+             {holds_up}Look at that server's disks, load and network.",
+            units::count(self.latency.count),
+            self.comparison("peer"),
+        );
+        Finding {
+            target: Some(target.clone()),
+            ..Finding::new(FindingKind::SlowTarget, self.delay_ns(), victims, text)
+        }
+    }
+
+    fn comparison(&self, peer: &str) -> String {
         format!(
             "{}, against {} on {}",
-            units::duration(self.pace.typical_ns),
+            units::duration(self.latency.typical_ns),
             units::duration(self.peers_ns),
             units::counted(self.peers, peer),
         )
@@ -86,42 +108,41 @@ impl Outlier<'_> {
 }
 
 /// The servers or nodes that are far slower than the median of the others.
-pub fn outliers(paces: &[Pace], least_peers: usize) -> Vec<Outlier<'_>> {
-    let paces: Vec<_> = paces
-        .iter()
-        .filter(|pace| pace.count >= ENOUGH_CALLS)
-        .collect();
-    if paces.len() <= least_peers {
+pub fn outliers(latencies: &[Latency], least_peers: usize) -> Vec<Outlier<'_>> {
+    let latencies = Vec::from_iter(latencies.iter().filter(|it| it.count >= ENOUGH_CALLS));
+    if latencies.len() <= least_peers {
         return Vec::new();
     }
-    // For a value above it, this is the median of the others.
-    let middle = |value: fn(&Pace) -> u64| {
-        let mut values: Vec<_> = paces.iter().map(|pace| value(pace)).collect();
-        values.sort_unstable();
-        values[(values.len() - 1) / 2]
+    // The lower median of all. Seen from an outlier above it, that is the median of the others.
+    let middle = |value: fn(&Latency) -> u64| {
+        let values = latencies.iter().copied().map(value).sorted_unstable();
+        values.as_slice()[(latencies.len() - 1) / 2]
     };
-    let (peers_ns, peers_mean_ns) = (middle(|pace| pace.typical_ns), middle(|pace| pace.mean_ns));
-    let peers_bytes = middle(|pace| pace.mean_bytes).max(1);
-    let is_outlier = |pace: &&Pace| {
+    let (peers_ns, peers_mean_ns) = (
+        middle(|latency| latency.typical_ns),
+        middle(|latency| latency.mean_ns),
+    );
+    let peers_bytes = middle(|latency| latency.mean_bytes).max(1);
+    let is_outlier = |latency: &&Latency| {
         // Larger calls may take as much longer as they are larger.
-        let larger = (pace.mean_bytes / peers_bytes).max(1);
-        pace.typical_ns / larger / TIMES_SLOWER >= peers_ns
-            && pace.typical_ns >= peers_ns.saturating_add(SLOWER_BY_NS)
-            && pace.mean_ns / 2 >= peers_mean_ns
+        let larger = (latency.mean_bytes / peers_bytes).max(1);
+        latency.typical_ns / larger / TIMES_SLOWER >= peers_ns
+            && latency.typical_ns >= peers_ns.saturating_add(SLOWER_BY_NS)
+            && latency.mean_ns / 2 >= peers_mean_ns
     };
-    let peers = paces.len() as u64 - 1;
-    paces
+    let peers = latencies.len() as u64 - 1;
+    latencies
         .into_iter()
         .filter(is_outlier)
-        .map(|pace| Outlier {
-            pace,
+        .map(|latency| Outlier {
+            latency,
             peers,
             peers_ns,
         })
         .collect()
 }
 
-/// Whether an operation or a native counter is of a lock. Such a request takes as long as its
+/// Whether an operation or a native counter times a lock. Such a request takes as long as its
 /// holder likes, and is sent to one server first.
 pub fn waits_for_others(name: &str) -> bool {
     diagnosis::operation(name).may_block()
@@ -129,93 +150,65 @@ pub fn waits_for_others(name: &str) -> bool {
 }
 
 pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
-    let requests = &inputs.evidence.requests;
-    let mut paces = BTreeMap::<_, Vec<_>>::new();
-    for (key, served) in requests
-        .iter()
-        .filter(|(key, _)| !waits_for_others(key.op.as_str()))
-    {
-        paces
-            .entry((&key.peers, &key.op))
-            .or_default()
-            .push(Pace::of(&key.target, &served.tally));
-    }
+    let requests = inputs.evidence.requests.iter();
+    let requests = requests.filter(|(key, _)| !waits_for_others(key.op.as_str()));
+    let latencies = requests.clone().map(|(key, served)| {
+        (
+            (&key.peers, &key.op),
+            Latency::of(&key.target, &served.tally),
+        )
+    });
     let mut findings = Vec::new();
-    for ((peers, op), paces) in &paces {
-        for outlier in outliers(paces, 1) {
-            let target = &outlier.pace.name;
-            let among_peers = (requests.iter())
-                .filter(|(key, _)| key.peers == **peers && !waits_for_others(key.op.as_str()));
-            let parties = victims::held_up(among_peers.flat_map(|(key, served)| {
-                served.by_party.iter().map(move |(party, spent)| ServerUse {
-                    party: party.clone(),
+    for ((peers, op), latencies) in &BTreeMap::from_iter(latencies.into_group_map()) {
+        for outlier in outliers(latencies, 1) {
+            let among_peers = requests.clone().filter(|(key, _)| key.peers == **peers);
+            let victims = victims::held_up(among_peers.flat_map(|(key, served)| {
+                served.by_workload.iter().map(|(workload, sum)| ServerUse {
+                    workload: workload.clone(),
                     op: key.op.as_str(),
-                    is_of_suspect: key.target == *target,
-                    spent: *spent,
+                    is_to_slow_server: key.target == outlier.latency.name,
+                    sum: *sum,
                 })
             }));
-            let text = format!(
-                "{target} is slow: the median of its {} {op} requests took {}. {}",
-                units::count(outlier.pace.count),
-                outlier.comparison("peer"),
-                victims::conclusion(&parties),
-            );
-            let parties = Vec::from_iter(&parties);
-            let finding = Finding::new(FindingKind::SlowTarget, outlier.delay_ns(), &parties, text);
-            findings.push(Finding {
-                target: Some(target.clone()),
-                ..finding
-            });
+            findings.push(outlier.slow_target("the median", op.as_str(), &victims));
         }
     }
-    gravest_of_each(findings)
+    worst_of_each(findings)
 }
 
 pub fn slow_host(inputs: &FindingInputs) -> Vec<Finding> {
     let mut tallies = BTreeMap::<_, Tally>::new();
     for (work, tally) in &inputs.evidence.work {
-        if matches!(work.party, Workload::Job(_))
-            && !work.is_wait
-            && !waits_for_others(work.op.as_str())
-        {
-            tallies
-                .entry((&work.party, &work.op, &work.host))
-                .or_default()
-                .merge(tally);
+        if work.workload.job().is_some() && !work.is_wait && !waits_for_others(work.op.as_str()) {
+            let key = (&work.workload, &work.op, &work.host);
+            tallies.entry(key).or_default().merge(tally);
         }
     }
-    let mut paces = BTreeMap::<_, Vec<_>>::new();
-    for ((job, op, host), tally) in tallies {
-        paces
-            .entry((job, op))
-            .or_default()
-            .push(Pace::of(host, &tally));
-    }
+    let by_host = |((job, op, host), tally)| ((job, op), Latency::of(host, &tally));
+    let latencies = tallies.into_iter().map(by_host).into_group_map();
     let mut findings = Vec::new();
-    for ((job, op), paces) in &paces {
-        for outlier in outliers(paces, HOST_PEERS)
-            .iter()
-            .filter(|outlier| outlier.delay_ns() >= HOST_DELAY_NS)
-        {
-            let host = &outlier.pace.name;
+    for (&(job, op), latencies) in &BTreeMap::from_iter(latencies) {
+        let outliers = outliers(latencies, HOST_PEERS);
+        for outlier in outliers.iter().filter(|it| it.delay_ns() >= HOST_DELAY_NS) {
+            let host = &outlier.latency.name;
             let text = format!(
                 "{host} is slow for {job}: the median of its {} {op} calls took {}. \
                  Look at that node's network link, memory and other jobs.",
-                units::count(outlier.pace.count),
+                units::count(outlier.latency.count),
                 outlier.comparison("other node"),
             );
-            let finding = Finding::new(FindingKind::SlowHost, outlier.delay_ns(), &[job], text);
+            let finding = Finding::new(FindingKind::SlowHost, outlier.delay_ns(), [job], text);
             findings.push(Finding {
                 host: Some(host.clone()),
                 ..finding
             });
         }
     }
-    gravest_of_each(findings)
+    worst_of_each(findings)
 }
 
 /// A server or node that is slow at everything is named once.
-pub fn gravest_of_each(mut findings: Vec<Finding>) -> Vec<Finding> {
+pub fn worst_of_each(mut findings: Vec<Finding>) -> Vec<Finding> {
     findings.sort_by(|a, b| (&a.target, &a.host, b.weight).cmp(&(&b.target, &b.host, a.weight)));
     findings.dedup_by(|a, b| a.target == b.target && a.host == b.host);
     findings

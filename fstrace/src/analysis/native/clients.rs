@@ -18,7 +18,7 @@ pub struct ListedClient {
     pub client: Text,
     pub host: Text,
     pub mount: Option<Text>,
-    /// The one that waited longest first.
+    /// The job that waited longest comes first.
     pub jobs: Vec<ClientJob>,
 }
 
@@ -43,30 +43,26 @@ struct ClientUse {
 
 impl ClientLog {
     pub fn add(&mut self, origin: Origin, row: &Row) {
-        let mount = origin.mount.filter(|m| {
-            m.top_layer == row.layer && sources::comparison(m.fs).listed_clients.is_some()
-        });
-        let Some((mount, client)) = mount.and_then(|m| Some((m, m.instance.as_ref()?))) else {
-            return;
-        };
-        let job = (origin.owner.job.clone(), origin.unattributed());
-        let used = self.entry((client.clone(), origin.host.clone()), &mount.path);
-        used.jobs
-            .entry(job)
-            .or_default()
-            .add(RequestSum::of_calls(row));
+        if let Some(mount) = origin.mount
+            && let Some(client) = &mount.instance
+            && mount.top_layer == row.layer
+            && sources::comparison(mount.fs).listed_clients.is_some()
+        {
+            let job = (origin.owner.job.clone(), origin.unattributed());
+            let used = self.entry((client.clone(), origin.host.clone()), &mount.path);
+            let calls = used.jobs.entry(job).or_default();
+            calls.add(RequestSum::of_calls(row));
+        }
     }
 
     fn entry(&mut self, client: (Text, Text), mount: &Option<Text>) -> &mut ClientUse {
         let used = self.0.entry(client).or_default();
-        if used.mount.is_none() {
-            used.mount.clone_from(mount);
-        }
+        used.mount = used.mount.take().or_else(|| mount.clone());
         used
     }
 }
 
-/// The clients of all sessions.
+/// The clients of all captures.
 pub fn list<'a>(logs: impl Iterator<Item = &'a ClientLog>) -> Vec<ListedClient> {
     let mut all = ClientLog::default();
     for (client, used) in logs.flat_map(|log| &log.0) {
@@ -96,9 +92,8 @@ pub fn list<'a>(logs: impl Iterator<Item = &'a ClientLog>) -> Vec<ListedClient> 
 
 /// Gives a listed client's counters the path of its traced mount.
 pub fn label_mount(block: &mut Block, clients: &[ListedClient]) {
-    let client = clients
-        .iter()
-        .find(|c| Some(&c.client) == block.subject.target.as_ref());
+    let target = block.subject.target.as_ref();
+    let client = clients.iter().find(|it| Some(&it.client) == target);
     if let Some(mount) = client.and_then(|client| client.mount.as_ref()) {
         block.details.set("mount_point", mount);
     }

@@ -6,17 +6,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::analysis::Catalog;
 use crate::counters::{Accumulator, Block};
 use crate::fs::sources::ClientStatsRules;
 use crate::model::{
-    FileSystem, Interval, Layer, Op, Outcome, ProbeState, ProbeStatus, Reading, Span, Text,
+    FileSystem, Interval, Layer, Op, Outcome, ProbeState, ProbeStatus, Reading, Span, Text, grow,
+    sum,
 };
-use crate::model::{grow, sum};
 
-/// Counts that the other side has not caught up with for so long are not waited for any more.
+/// Bounds the counts that wait for the other side, in case that side has stopped counting.
 const MOST_PENDING: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -100,6 +101,7 @@ pub struct CrossChecker {
     host: Text,
     fs: FileSystem,
     stats: &'static ClientStatsRules,
+    /// Gives the change of each single reading, where the report's accumulator sums them all.
     accumulator: Accumulator,
     instances: BTreeSet<Text>,
     untraced: BTreeSet<Op>,
@@ -182,22 +184,16 @@ impl CrossChecker {
     /// Adds to `warnings` the differences that nothing explains.
     pub fn results(&self, warnings: &mut Vec<String>) -> Vec<CrossCheck> {
         let keys = self.probes.totals.keys().chain(self.client.totals.keys());
-        let keys = BTreeSet::from_iter(keys);
         let is_checked = |(instance, rule): &&CheckKey| {
             let is_untraced = |op: &&str| self.untraced.contains(&Op::new(op));
             self.attached_ns > 0
                 && self.instances.contains(instance)
                 && !self.stats.rules[*rule].ops.iter().any(is_untraced)
         };
-        let checks = Vec::from_iter(
-            keys.into_iter()
-                .filter(is_checked)
-                .map(|key| self.check(key)),
-        );
-        for it in checks
-            .iter()
-            .filter(|it| it.agreement == Agreement::Differs)
-        {
+        let keys = keys.sorted().dedup().filter(is_checked);
+        let checks = keys.map(|key| self.check(key)).collect_vec();
+        let differs = |it: &&CrossCheck| it.agreement == Agreement::Differs;
+        for it in checks.iter().filter(differs) {
             warnings.push(format!(
                 "{}: for {} on {} the probes counted {} but {}'s stats {}, which no known \
                  difference explains; were the stats cleared meanwhile?",
@@ -214,18 +210,14 @@ impl CrossChecker {
             1.. if rule.counts_bytes => u64::MAX,
             calls => calls,
         };
-        let (reason, is_certain) = if own > calls.all {
-            (
-                rule.more,
-                self.client.sure(key) > calls.all.saturating_add(unseen),
-            )
-        } else if own < calls.succeeded {
-            (rule.fewer, self.probes.sure(key) > own)
-        } else {
-            (
-                (own < calls.all).then_some(self.stats.skips_failures),
-                false,
-            )
+        let reason = match own {
+            _ if own > calls.all => rule.more,
+            _ if own < calls.succeeded => rule.fewer,
+            _ => (own < calls.all).then_some(self.stats.skips_failures),
+        };
+        let is_certain = match own > calls.all {
+            true => self.client.sure(key) > calls.all.saturating_add(unseen),
+            false => self.probes.sure(key) > own,
         };
         CrossCheck {
             host: self.host.clone(),
@@ -245,18 +237,16 @@ impl CrossChecker {
 
     fn probe_counts(&self, catalog: &Catalog, interval: &Interval) -> CheckedCounts {
         let mut counts = CheckedCounts::new();
-        for row in interval.rows.iter().filter(|row| row.layer == Layer::Vfs) {
-            let mount = catalog.origin(row.owner, Some(row.mount)).mount;
-            let mount = mount.filter(|mount| mount.fs == self.fs);
+        for (origin, row) in catalog.rows(interval) {
+            let mount = (origin.mount).filter(|it| it.fs == self.fs && row.layer == Layer::Vfs);
             let Some(instance) = mount.and_then(|mount| mount.instance.as_ref()) else {
                 continue;
             };
             let rules = self.stats.rules.iter().enumerate();
             for (index, rule) in rules.filter(|(_, rule)| rule.ops.contains(&row.op.as_str())) {
-                let amount = if rule.counts_bytes {
-                    row.bytes
-                } else {
-                    row.count
+                let amount = match rule.counts_bytes {
+                    true => row.bytes,
+                    false => row.count,
                 };
                 let calls = counts.entry((instance.clone(), index)).or_default();
                 grow(&mut calls.all, amount);
@@ -270,22 +260,15 @@ impl CrossChecker {
 
     fn client_counts(&self, blocks: &[Block]) -> CheckedCounts {
         let mut counts = CheckedCounts::new();
-        for block in blocks
-            .iter()
-            .filter(|block| block.subject.source == self.stats.source)
-        {
+        let source = self.stats.source;
+        for block in blocks.iter().filter(|it| it.subject.source == source) {
             for (index, rule) in self.stats.rules.iter().enumerate() {
                 let counters = rule.counters.iter().filter_map(|name| block.counter(name));
                 let all =
                     sum(counters.filter_map(|c| if rule.counts_bytes { c.sum } else { c.count }));
                 if let (Some(instance), 1..) = (&block.subject.target, all) {
-                    counts.insert(
-                        (instance.clone(), index),
-                        CheckedCount {
-                            all,
-                            succeeded: all,
-                        },
-                    );
+                    let succeeded = all;
+                    counts.insert((instance.clone(), index), CheckedCount { all, succeeded });
                 }
             }
         }

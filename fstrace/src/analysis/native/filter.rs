@@ -7,10 +7,7 @@ impl Filter {
     /// Whether the counters of `subject` pass the filters of job, file system, target and host.
     pub fn admits_subject(&self, subject: &Subject) -> bool {
         let is_table = rules().of(&subject.source).jobs.is_some() && subject.job_table().is_none();
-        let has_job = subject
-            .job
-            .as_ref()
-            .is_some_and(|job| self.jobs.contains(job));
+        let has_job = subject.job.iter().any(|job| self.jobs.contains(job));
         (self.jobs.is_empty() || has_job || is_table) && self.admits_place(subject)
     }
 

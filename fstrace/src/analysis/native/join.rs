@@ -7,6 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::{Itertools, chain};
 use serde::Serialize;
 
 use super::{RequestSum, merge::CountedBlock};
@@ -100,10 +101,7 @@ impl RequestSums {
 
     /// The figures of one name, or of all. The count is put in `calls`.
     fn side(&self, only: Option<&str>) -> Option<Side> {
-        let chosen = self
-            .0
-            .iter()
-            .filter(|(name, _)| only.is_none_or(|only| *name == only));
+        let chosen = (self.0.iter()).filter(|(name, _)| only.is_none_or(|only| *name == only));
         let mut all = RequestSum::default();
         chosen.clone().for_each(|(_, sum)| all.add(*sum));
         let bytes = |of: &str| {
@@ -115,7 +113,7 @@ impl RequestSums {
             read_bytes: bytes("read"),
             write_bytes: bytes("write"),
             total_ns: (all.measured > 0).then_some(all.total),
-            mean_ns: all.total.checked_div(all.measured),
+            mean_ns: all.mean(),
             ..Side::default()
         })
     }
@@ -157,7 +155,7 @@ impl ClientCalls {
     }
 }
 
-/// What a row is of.
+/// Whose row it is: the jobs that clients saw under the same ids, or an id that only servers saw.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum JoinKey {
     Client(BTreeSet<JobOrNone>),
@@ -173,6 +171,10 @@ struct JoinSums {
     span: Option<Span>,
 }
 
+fn fs_name(counted: &CountedBlock) -> Option<&str> {
+    counted.block.subject.labels.get("fs")
+}
+
 /// Empty unless there are job_stats, and captures of clients or of their servers.
 pub fn join(
     (fs, rules): (FileSystem, &JobStatsRules),
@@ -181,20 +183,13 @@ pub fn join(
     filter: &Filter,
     warnings: &mut Vec<String>,
 ) -> Vec<JobJoin> {
-    let servers = counted
-        .iter()
-        .filter(|c| c.block.subject.source == rules.table.source);
+    let is_job_stats = |it: &&CountedBlock| it.block.subject.source == rules.table.source;
+    let servers = counted.iter().filter(is_job_stats).collect_vec();
     // Calls in `vfs` have no target, so under such a filter there is no client's side.
-    if servers.clone().next().is_none()
-        || !filter.targets.is_empty()
-        || !filter.admits_file_system(fs)
-    {
+    if servers.is_empty() || !filter.targets.is_empty() || !filter.admits_file_system(fs) {
         return Vec::new();
     }
-    let served: BTreeSet<_> = servers
-        .clone()
-        .filter_map(|c| c.block.subject.labels.get("fs"))
-        .collect();
+    let served = BTreeSet::from_iter(servers.iter().copied().filter_map(fs_name));
     let callers = clients.iter().flat_map(|client| &client.0);
     let callers = callers.filter(|(caller, _)| caller.fs == fs);
     let used: BTreeSet<_> = (callers.clone().filter_map(|it| it.0.fs_name.as_deref())).collect();
@@ -219,39 +214,29 @@ pub fn join(
         row.ids.extend(caller.id.clone());
         row.client.merge(sums);
     }
-    for counted in servers.filter(|c| is_joined(c.block.subject.labels.get("fs"))) {
+    for counted in servers.into_iter().filter(|it| is_joined(fs_name(it))) {
         let subject = &counted.block.subject;
         let key = match (&subject.job, subject.labels.get(UNATTRIBUTED)) {
-            (Some(id), _) => users
-                .get(id)
-                .cloned()
-                .map_or(JoinKey::Servers(Ok(id.clone())), JoinKey::Client),
+            (Some(id), _) => match users.get(id) {
+                Some(jobs) => JoinKey::Client(jobs.clone()),
+                None => JoinKey::Servers(Ok(id.clone())),
+            },
             (None, Some("no_job")) => JoinKey::Servers(Err(Unattributed::NoJob)),
             (None, Some(_)) => JoinKey::Servers(Err(Unattributed::Unknown)),
             (None, None) => continue,
         };
-        let is_named = subject
-            .job
-            .as_ref()
-            .is_some_and(|id| filter.jobs.contains(id));
+        let is_named = subject.job.iter().any(|id| filter.jobs.contains(id));
         if matches!(key, JoinKey::Client(_)) || is_named || !filter.selects_owners() {
-            rows.entry(key)
-                .or_default()
-                .add_servers(counted, rules, filter);
+            let row = rows.entry(key).or_default();
+            row.add_servers(counted, rules, filter);
         }
     }
-    let mut rows: Vec<_> = rows
-        .into_iter()
-        .filter_map(|(key, both)| both.row(key, rules))
-        .collect();
     let weight = |side: &Option<Side>| side.as_ref().map(|side| (side.total_ns, side.requests));
-    rows.sort_by_key(|row| {
-        (
-            row.seen,
-            Reverse((weight(&row.client), weight(&row.servers))),
-        )
-    });
-    rows
+    let weights = |row: &JobJoin| (weight(&row.client), weight(&row.servers));
+    rows.into_iter()
+        .filter_map(|(key, sums)| sums.row(key, rules))
+        .sorted_by_key(|row| (row.seen, Reverse(weights(row))))
+        .collect()
 }
 
 /// The jobs that each id, as a server may spell it, stands for.
@@ -259,23 +244,17 @@ fn users_of_ids<'a>(
     callers: impl Iterator<Item = &'a JoinCaller> + Clone,
     rules: &JobStatsRules,
 ) -> BTreeMap<Text, BTreeSet<JobOrNone>> {
-    let mut users: BTreeMap<Text, BTreeSet<JobOrNone>> = BTreeMap::new();
-    for caller in callers.clone() {
-        if let Some(id) = &caller.id {
-            users
-                .entry(id.clone())
-                .or_default()
-                .insert(caller.job.clone());
-        }
-    }
+    let ids = callers
+        .clone()
+        .filter_map(|it| Some((it.id.clone()?, it.job.clone())));
+    let mut users = BTreeMap::from_iter(ids.into_grouping_map().collect::<BTreeSet<_>>());
     for (id, jobs) in users.clone() {
         users.entry((rules.respell_id)(&id)).or_insert(jobs);
     }
     // Where the servers' id is not known, it is most often the job's own.
     for job in callers.filter_map(|caller| caller.job.as_ref().ok()) {
-        users
-            .entry(job.clone())
-            .or_insert_with(|| [Ok(job.clone())].into());
+        let alone = || [Ok(job.clone())].into();
+        users.entry(job.clone()).or_insert_with(alone);
     }
     users
 }
@@ -296,11 +275,7 @@ impl JoinSums {
             Some(covers) if covers != counted.covers => Covers::Mixed,
             _ => counted.covers,
         });
-        self.span = self
-            .span
-            .into_iter()
-            .chain(counted.span)
-            .reduce(Span::joined);
+        self.span = chain(self.span, counted.span).reduce(Span::joined);
     }
 
     fn row(self, key: JoinKey, rules: &JobStatsRules) -> Option<JobJoin> {
@@ -311,18 +286,14 @@ impl JoinSums {
                 ..side
             })
         };
-        let ops = rules
-            .counterparts
-            .iter()
-            .map(|&Counterpart { op, request }| OpJoin {
-                op,
-                request,
-                client: self.client.side(Some(op)),
-                servers: servers(Some(request)),
-            });
-        let ops = ops
-            .filter(|op| op.client.is_some() || op.servers.is_some())
-            .collect();
+        let op_join = |&Counterpart { op, request }| OpJoin {
+            op,
+            request,
+            client: self.client.side(Some(op)),
+            servers: servers(Some(request)),
+        };
+        let mut ops = rules.counterparts.iter().map(op_join).collect_vec();
+        ops.retain(|op| op.client.is_some() || op.servers.is_some());
         let client = self.client.side(None);
         let servers = servers(None).map(|side| Side {
             window: self.covers,
@@ -334,7 +305,7 @@ impl JoinSums {
             JoinKey::Client(jobs) => Vec::from_iter(jobs),
             JoinKey::Servers(job) => vec![job],
         };
-        let only = jobs.first().filter(|_| jobs.len() == 1);
+        let only = jobs.iter().exactly_one().ok();
         Some(JobJoin {
             job: only.and_then(|job| job.clone().ok()),
             unattributed: only.and_then(|job| job.clone().err()),

@@ -6,6 +6,7 @@ use crate::counters::{Accumulator, Change};
 use crate::fs::sources;
 use crate::model::{Header, Interval, Record};
 
+#[derive(Default)]
 pub struct NativeLog {
     accumulator: Accumulator,
     /// What the accumulator gave, once the session has ended.
@@ -27,12 +28,8 @@ impl NativeLog {
             Some(CrossChecker::new(header.host.clone(), fs, stats))
         });
         Self {
-            accumulator: Accumulator::default(),
-            changes: Vec::new(),
-            calls: ClientCalls::default(),
-            clients: ClientLog::default(),
             checkers: checkers.collect(),
-            has_counted: false,
+            ..Self::default()
         }
     }
 
@@ -47,10 +44,9 @@ impl NativeLog {
         if self.has_counted && !is_counted {
             return;
         }
-        interval
-            .stats
-            .iter()
-            .for_each(|reading| self.accumulator.add(reading));
+        for reading in &interval.stats {
+            self.accumulator.add(reading);
+        }
         for checker in &mut self.checkers {
             checker.add(catalog, interval, is_counted);
         }
@@ -58,8 +54,7 @@ impl NativeLog {
             return self.accumulator.restart();
         }
         self.has_counted = true;
-        for row in &interval.rows {
-            let origin = catalog.origin(row.owner, Some(row.mount));
+        for (origin, row) in catalog.rows(interval) {
             self.calls.add(origin, row);
             self.clients.add(origin, row);
         }

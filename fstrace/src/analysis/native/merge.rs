@@ -31,15 +31,11 @@ pub fn merge(
         let span = change.span;
         for block in change.blocks {
             if block.time_ns.is_none() {
-                let file = block
-                    .subject
-                    .job_table()
-                    .unwrap_or_else(|| block.subject.clone());
+                // All the jobs of one table are read at once, and so are claimed together.
+                let file = (block.subject.job_table()).unwrap_or_else(|| block.subject.clone());
                 let claims = claims.entry(file).or_default();
-                if claims
-                    .iter()
-                    .any(|(by, then)| *by != index && then.within(span).length_ns() > 0)
-                {
+                let mut of_others = claims.iter().filter(|(by, _)| *by != index);
+                if of_others.any(|(_, then)| then.within(span).length_ns() > 0) {
                     repeated.insert(block.subject.source);
                     continue;
                 }
@@ -47,9 +43,8 @@ pub fn merge(
                     claims.push((index, span));
                 }
             }
-            let at = *places
-                .entry((block.subject.clone(), block.time_ns))
-                .or_insert(counted.len());
+            let key = (block.subject.clone(), block.time_ns);
+            let at = *places.entry(key).or_insert(counted.len());
             match counted.get_mut(at) {
                 None => counted.push(CountedBlock {
                     block,
@@ -62,10 +57,9 @@ pub fn merge(
         }
     }
     if !repeated.is_empty() {
-        let sources: Vec<_> = repeated.into_iter().collect();
         warnings.push(format!(
             "several captures hold the same counters of {} for the same time; only the longest counts",
-            units::listed(&sources, 3)
+            units::listed(&Vec::from_iter(repeated), 3)
         ));
     }
     add_saved(&mut counted, claims.keys(), saved, warnings);
@@ -76,11 +70,8 @@ impl CountedBlock {
     /// Adds what another capture saw of the same subject at another time.
     fn extend(&mut self, block: &Block, span: Span) {
         let is_later = self.span.is_none_or(|known| known.end_ns < span.end_ns);
-        for counter in block
-            .counters
-            .iter()
-            .filter(|c| is_later || c.accumulates())
-        {
+        let counters = block.counters.iter();
+        for counter in counters.filter(|it| is_later || it.accumulates()) {
             self.block.add(counter);
         }
         let lengths = self.block.length_ns.zip(block.length_ns);
@@ -113,10 +104,9 @@ fn add_saved<'a>(
     }
     counted.extend(new.into_iter().map(|block| CountedBlock {
         block: block.clone(),
-        covers: if saved.is_change {
-            Covers::Since
-        } else {
-            Covers::WholeLife
+        covers: match saved.is_change {
+            true => Covers::Since,
+            false => Covers::WholeLife,
         },
         span: None,
     }));

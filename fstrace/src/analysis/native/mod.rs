@@ -1,5 +1,5 @@
-//! The file systems' own counters in a report: takes the sessions' readings and saved counters,
-//! and gives their changes, and what they tell beside the probes' rows.
+//! The file systems' own counters in a report: takes the captures' readings and saved counters,
+//! and gives the counters' changes, set beside the probes' rows.
 
 mod clients;
 mod cross_check;
@@ -11,6 +11,7 @@ mod sum;
 #[cfg(test)]
 mod tests;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Query;
@@ -24,9 +25,7 @@ pub use join::{Covers, JobJoin, Seen, Side};
 pub use log::NativeLog;
 pub use sum::RequestSum;
 
-pub use {ListedClient as CephClient, NativeReport as Native, SavedCounters as Saved}; // SHIM
-
-/// Its fields are the report's own in JSON.
+/// In JSON, these fields stand directly in the report.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct NativeReport {
     /// The change of the native counters.
@@ -42,7 +41,7 @@ pub struct NativeReport {
 #[derive(Default)]
 pub struct SavedCounters {
     pub blocks: Vec<Block>,
-    /// They are the change since older ones, and not totals.
+    /// Whether `blocks` hold the change since the files of `--since`, and not totals.
     pub is_change: bool,
 }
 
@@ -76,7 +75,7 @@ impl NativeReport {
         warnings: &mut Vec<String>,
     ) -> Self {
         let changes = logs.clone().flat_map(NativeLog::changes);
-        let mut counted = merge::merge(changes.collect(), saved, warnings);
+        let counted = merge::merge(changes.collect(), saved, warnings);
         let calls: Vec<_> = logs.clone().map(|log| &log.calls).collect();
         let join: Vec<_> = sources::job_stats()
             .flat_map(|of| join::join(of, &calls, &counted, &query.filter, warnings))
@@ -88,9 +87,8 @@ impl NativeReport {
         // A job's counters go by the servers' ids, which the join has found.
         let mut filter = query.filter.clone();
         if filter.selects_owners() {
-            filter
-                .jobs
-                .extend(join.iter().flat_map(|row| row.lustre_job.iter().cloned()));
+            let ids = join.iter().flat_map(|row| &row.lustre_job);
+            filter.jobs.extend(ids.cloned());
         }
         let is_wanted = |subject: &Subject| match subject.job_table() {
             Some(_) if query.filter.selects_owners() => {
@@ -98,43 +96,30 @@ impl NativeReport {
             }
             _ => filter.admits_place(subject),
         };
-        counted.retain(|counted| is_wanted(&counted.block.subject));
-        let mut blocks: Vec<_> = counted.into_iter().map(|counted| counted.block).collect();
-        blocks.sort_by_key(|block| block.time_ns);
+        let blocks = counted.into_iter().map(|counted| counted.block);
+        let wanted = blocks.filter(|block| is_wanted(&block.subject));
+        let mut blocks = wanted.sorted_by_key(|block| block.time_ns).collect_vec();
         for block in &mut blocks {
             clients::label_mount(block, &ceph_clients);
         }
         let is_shown = |row: &CounterRow| filter.admits_counter(&row.name);
+        let rows = blocks.iter().flat_map(Block::rows);
+        let summaries = summaries(&blocks, fs::counters::rules());
         Self {
-            stats: blocks
-                .iter()
-                .flat_map(Block::rows)
-                .filter(is_shown)
-                .collect(),
-            stats_summaries: summaries(&blocks, fs::counters::rules())
-                .into_iter()
-                .filter(is_shown)
-                .collect(),
+            stats: rows.filter(is_shown).collect(),
+            stats_summaries: summaries.into_iter().filter(is_shown).collect(),
             join,
             cross_check,
             ceph_clients,
         }
     }
 
-    // SHIM: `keep_admitted`, with `ParseSettings::admits`.
-    pub fn keep_ceph_clients(&mut self, filter: &fs::ceph::formats::CephFilter) {
-        self.keep_admitted(|source, target, labels| filter.admits_counters(source, target, labels));
-    }
-
     /// Keeps the counters and the listed clients that pass `admits(source, target, labels)`.
     pub fn keep_admitted(&mut self, admits: impl Fn(&str, Option<&str>, &Labels) -> bool) {
         let is_out =
             |row: &mut CounterRow| !admits(&row.source, row.target.as_deref(), &row.labels);
-        let out: Vec<_> = self
-            .stats
-            .extract_if(.., is_out)
-            .filter_map(|row| row.target)
-            .collect();
+        let out = self.stats.extract_if(.., is_out);
+        let out = out.filter_map(|row| row.target).collect_vec();
         self.ceph_clients.retain(|client| {
             let mut sources = sources::comparisons().filter_map(|(_, it)| it.listed_clients);
             !out.contains(&client.client)

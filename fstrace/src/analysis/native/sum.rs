@@ -1,8 +1,7 @@
 //! One sum for the probes' rows and the native counters, so that the two can be set side by side.
 
 use crate::counters::Block;
-use crate::model::grow;
-use crate::model::{Counter, CounterRow, Row};
+use crate::model::{Counter, CounterRow, Row, grow};
 
 #[derive(Clone, Copy, Default)]
 pub struct RequestSum {
@@ -44,7 +43,7 @@ impl RequestSum {
         }
     }
 
-    /// Nothing, unless the row has both a count and a sum.
+    /// Empty, unless the row has both a count and a sum.
     pub fn of_counter(row: &CounterRow) -> Self {
         let (count, total) = row.count.zip(row.sum).unwrap_or_default();
         Self {
@@ -69,14 +68,14 @@ impl RequestSum {
         (!self.bytes_unknown).then_some(self.bytes)
     }
 
-    pub fn mean(self) -> u64 {
-        self.total.checked_div(self.measured).unwrap_or(0)
+    pub fn mean(self) -> Option<u64> {
+        self.total.checked_div(self.measured)
     }
 
-    /// So that one stall does not decide.
+    /// Leaves out the longest request, so that one stall does not decide.
     pub fn mean_without_max(self) -> u64 {
         match self.max {
-            0 => self.mean(),
+            0 => self.mean().unwrap_or(0),
             max => (self.total - max) / self.measured.saturating_sub(1).max(1),
         }
     }

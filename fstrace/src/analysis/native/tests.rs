@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::analysis::{By, Report, Reporter, Span};
+use crate::analysis::{By, Report, Reporter};
 use crate::fs::{
     ceph::counters::CEPH_DEBUGFS,
     lustre::counters::{JOB_STATS, LLITE},

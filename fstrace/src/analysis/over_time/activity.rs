@@ -7,6 +7,7 @@ use crate::analysis::{GroupKey, Groups, IntervalReport, Origin, Query, ReportRow
 use crate::model::{InFlight, Row, grow, sum};
 
 /// A group's calls that ended, and those that are blocked. In a hang there are only the latter.
+#[derive(Default)]
 pub struct Activity {
     pub key: GroupKey,
     pub line: Option<ReportRow>,
@@ -15,7 +16,7 @@ pub struct Activity {
     blocked_ns: u64,
 }
 
-/// The groups of `query` among the calls that `admits`, the one that waited longest first.
+/// Groups the calls that pass `admits` as `query` says. The group that waited longest comes first.
 pub fn activity(
     reports: &[&IntervalReport],
     query: &Query,
@@ -28,18 +29,13 @@ pub fn activity(
             && admits(origin, row)
     };
     let mut groups = Groups::default();
-    for report in reports {
-        for (origin, row) in report.catalog.rows(&report.interval) {
-            if counts(origin, row) {
-                groups.add_any(query, origin, row);
-            }
-        }
+    let rows = reports.iter().flat_map(|it| it.catalog.rows(&it.interval));
+    for (origin, row) in rows.filter(|(origin, row)| counts(*origin, row)) {
+        groups.add_any(query, origin, row);
     }
     let idle = |key: &GroupKey| Activity {
         key: key.clone(),
-        line: None,
-        blocked: 0,
-        blocked_ns: 0,
+        ..Activity::default()
     };
     // A user's name is no part of what tells groups apart.
     let nameless = |key: &GroupKey| GroupKey {

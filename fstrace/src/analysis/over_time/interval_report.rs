@@ -2,14 +2,16 @@
 
 use std::cmp::Reverse;
 
-use crate::analysis::{Blocked, Catalog, Query, Report, Reporter};
+use itertools::Itertools;
+
+use crate::analysis::{Blocked, Catalog, Follower, Query, Report, Reporter};
 use crate::model::{Header, Interval, Record};
 
 /// One interval, after the filter.
 pub struct IntervalReport {
     /// Knows the mounts, and the owners that the interval names.
     pub catalog: Catalog,
-    /// Its calls in flight are only those that are slow already.
+    /// Holds only the calls in flight that are slow already.
     pub interval: Interval,
     /// The report of this interval alone, without rows or native counters.
     pub report: Report,
@@ -17,13 +19,15 @@ pub struct IntervalReport {
 
 pub struct IntervalReporter {
     reporter: Reporter,
+    slow_ns: u64,
 }
 
 impl IntervalReporter {
     /// None if the filter leaves out this host.
     pub fn new(header: &Header, query: &Query) -> Option<Self> {
         let mut reporter = Reporter::new(query.clone());
-        reporter.begin("", header).then_some(Self { reporter })
+        let slow_ns = header.slow_ns;
+        (reporter.begin("", header)).then_some(Self { reporter, slow_ns })
     }
 
     /// Gives a report for each interval in the query's window.
@@ -32,18 +36,12 @@ impl IntervalReporter {
             interval.stats.clear();
         }
         let mut counted = None;
-        self.reporter
-            .push_watched(record, |stream, interval, is_counted| {
-                counted = is_counted.then(|| {
-                    let mut shown = interval.clone();
-                    let slow_ns = stream.header.slow_ns;
-                    shown
-                        .in_flight
-                        .retain(|call| call.age_ns >= slow_ns || call.at_least);
-                    (stream.catalog.excerpt(interval), shown)
-                });
-            });
-        let (catalog, interval) = counted?;
+        let keep = |stream: &Follower, interval: &Interval, is_counted: bool| {
+            counted = is_counted.then(|| (stream.catalog.excerpt(interval), interval.clone()));
+        };
+        self.reporter.push_watched(record, keep);
+        let (catalog, mut interval) = counted?;
+        (interval.in_flight).retain(|call| call.age_ns >= self.slow_ns || call.at_least);
         let report = Report {
             rows: Vec::new(),
             ..self.reporter.report()
@@ -60,11 +58,7 @@ impl IntervalReporter {
 impl IntervalReport {
     /// The blocked calls of every layer, the oldest first.
     pub fn blocked(&self) -> Vec<Blocked> {
-        let calls = self.interval.in_flight.iter();
-        let mut calls: Vec<_> = calls
-            .map(|call| Blocked::new(&self.catalog, call))
-            .collect();
-        calls.sort_by_key(|call| Reverse(call.age_ns));
-        calls
+        let calls = Blocked::all(&self.catalog, &self.interval);
+        calls.sorted_by_key(|call| Reverse(call.age_ns)).collect()
     }
 }

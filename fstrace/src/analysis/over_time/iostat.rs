@@ -1,13 +1,14 @@
-//! One interval's calls by mount, as reads, writes, metadata and the rest.
+//! Takes one interval, and gives its calls by mount, as reads, writes, metadata and the rest.
 
 use std::collections::HashMap;
 
+use itertools::{Itertools, iproduct};
 use serde::Serialize;
 
 use crate::analysis::{Activity, By, GroupKey, IntervalReport, NotTraced, Query, activity};
 use crate::model::{Choice, Direction, Layer, Mount, Op, OpClass, Operation, per_second};
 
-const CLASSES: [&str; 4] = ["read", "write", "metadata", OTHER];
+const CLASSES: [&str; 5] = ["read", "write", "metadata", OTHER, TOTAL];
 const OTHER: &str = "other";
 const TOTAL: &str = "total";
 
@@ -58,15 +59,9 @@ impl Iostat {
             call.op = class(&call.op);
         }
         let grouped = |more: &[By]| {
-            let by = [&[By::Mount, By::Fs], &query.by[..], more].concat();
-            activity(
-                &[&latest],
-                &Query {
-                    by,
-                    ..query.clone()
-                },
-                |_, _| true,
-            )
+            let mut query = query.clone();
+            query.by = [&[By::Mount, By::Fs], &query.by[..], more].concat();
+            activity(&[&latest], &query, |_, _| true)
         };
         let (totals, parts) = (grouped(&[]), grouped(&[By::Op]));
         let mut keys: Vec<_> = totals.iter().map(|total| total.key.clone()).collect();
@@ -77,24 +72,15 @@ impl Iostat {
 
         let length_ns = latest.interval.length_ns;
         let found: HashMap<_, _> = (totals.iter().chain(&parts).map(|it| (&it.key, it))).collect();
-        let mut rows = Vec::new();
-        for key in &keys {
-            for class in CLASSES {
-                let op = Some(Op::new(class));
-                let part = found.get(&GroupKey { op, ..key.clone() }).copied();
-                rows.push(IostatRow::new(key, class, part, length_ns));
-            }
-            rows.push(IostatRow::new(
-                key,
-                TOTAL,
-                found.get(key).copied(),
-                length_ns,
-            ));
-        }
+        let rows = iproduct!(&keys, CLASSES).map(|(key, class)| {
+            let op = (class != TOTAL).then(|| Op::new(class));
+            let activity = found.get(&GroupKey { op, ..key.clone() }).copied();
+            IostatRow::new(key, class, activity, length_ns)
+        });
         Self {
             start_ns: latest.interval.start_ns,
             length_ns,
-            rows,
+            rows: rows.collect(),
             lost: latest.report.lost.total(),
             not_traced: latest.report.not_traced,
         }
@@ -108,9 +94,7 @@ impl IostatRow {
         activity: Option<&Activity>,
         length_ns: u64,
     ) -> Self {
-        let figures = activity
-            .and_then(|it| it.line.as_ref())
-            .map(|line| &line.figures);
+        let figures = activity.and_then(|it| Some(&it.line.as_ref()?.figures));
         let (count, errors, bytes) =
             figures.map_or((0, 0, 0), |it| (it.count, it.errors, it.bytes));
         Self {
@@ -141,20 +125,13 @@ fn idle_mounts(latest: &IntervalReport, query: &Query, busy: &[GroupKey]) -> Vec
         mount: Some(mount.path.clone()),
         ..GroupKey::default()
     };
-    let mut keys: Vec<_> = latest
-        .catalog
-        .mounts()
-        .filter(is_watched)
-        .map(key)
-        .collect();
-    keys.retain(|key| !busy.contains(key));
-    keys.sort();
-    keys.dedup();
-    keys
+    let keys = latest.catalog.mounts().filter(is_watched).map(key);
+    let idle = keys.filter(|key| !busy.contains(key));
+    idle.sorted().dedup().collect()
 }
 
-/// Scripts rely on these classes, in which a request counts by the last word of its name, as in
-/// `ost_read`, and is otherwise metadata unless a file operation has its name.
+/// Scripts rely on these classes. A request is a read or a write by the last word of its name, as
+/// in `ost_read`. Other operations on data are `other`, and all the rest is metadata.
 fn class(op: &Op) -> Op {
     let is_data = || Operation::named(op.as_str()).is_some_and(|it| it.class == OpClass::Data);
     let last_word = op.as_str().rsplit('_').next().and_then(Operation::named);

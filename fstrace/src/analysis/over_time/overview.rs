@@ -1,4 +1,4 @@
-//! What a page shows beyond a [`Report`], gathered in the same pass.
+//! Takes the intervals that go into a [`Report`], and gives the page's charts and further tables.
 
 use crate::analysis::{
     By, Curves, Follower, Groups, Query, Report, ReportRow, SavedCounters, Timeline,
@@ -56,9 +56,7 @@ impl Overview {
 
     /// Every interval must come here, as a reading holds only what changed since the last.
     pub fn add(&mut self, stream: &Follower, interval: &Interval, is_counted: bool) {
-        let Follower {
-            header, catalog, ..
-        } = stream;
+        let (header, catalog) = (&stream.header, &stream.catalog);
         self.add_counters(header, interval, is_counted);
         if !is_counted {
             return;
@@ -79,9 +77,7 @@ impl Overview {
         for mut change in changes.into_iter().filter(|_| is_counted) {
             let has_length = change.span.end_ns > change.span.start_ns;
             // A first reading is only where changes start from, unless it brings a series.
-            change
-                .blocks
-                .retain(|block| has_length || block.time_ns.is_some());
+            (change.blocks).retain(|block| has_length || block.time_ns.is_some());
             if has_length || !change.blocks.is_empty() {
                 let name = format!("{} on {}", change.source, header.host);
                 self.curves

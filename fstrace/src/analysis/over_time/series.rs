@@ -1,4 +1,4 @@
-//! Rows interval by interval, with the captures of several nodes aligned by wall clock.
+//! Takes the captures of several nodes, and gives rows interval by interval, aligned by wall clock.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use crate::analysis::completeness::node_losses::NodeLosses;
 use crate::analysis::completeness::parts;
 use crate::analysis::report::capture_log::CaptureLog;
 use crate::analysis::{Groups, NotTraced, Query, ReportRow, Unmatched};
-use crate::model::{Header, Interval, LossCause, Losses, Record, Span, grow};
+use crate::model::{Header, Interval, Losses, Record, Span, grow};
 
 /// One interval of each capture, or several of a capture whose intervals are shorter.
 pub struct SeriesFrame {
@@ -40,10 +40,8 @@ impl<I: Iterator<Item = Record>> RowSeries<I> {
             unmatched.learn_host(&header.host);
             if query.filter.admits_host(&header.host) {
                 let capture = CaptureLog::new("", &header, query);
-                let original = tracks
-                    .iter()
-                    .position(|track| track.capture.is_copy_of(&capture));
-                let original = original.unwrap_or(tracks.len());
+                let is_copy = |track: &SeriesTrack<I>| track.capture.is_copy_of(&capture);
+                let original = tracks.iter().position(is_copy).unwrap_or(tracks.len());
                 let mut track = SeriesTrack {
                     records,
                     capture,
@@ -64,14 +62,9 @@ impl<I: Iterator<Item = Record>> RowSeries<I> {
 
     /// The calls lost in the frames so far.
     pub fn lost(&self) -> Losses {
-        let mut lost = Losses::default();
-        self.tracks
-            .iter()
-            .for_each(|track| lost.merge(&track.capture.counted.lost));
         let captures = self.tracks.iter().map(|track| &track.capture);
-        let missing = parts::missing_files(captures, self.query.window);
-        lost.add(LossCause::MissingFile, missing.calls);
-        lost
+        let missing = parts::missing_files(captures.clone(), self.query.window);
+        missing.with_losses(captures.map(|it| it.counted.lost.clone()))
     }
 
     /// What was not traced in the frames so far.
@@ -82,13 +75,9 @@ impl<I: Iterator<Item = Record>> RowSeries<I> {
 
     /// Begins with the earliest waiting interval, and is as long as the longest that overlaps it.
     fn next_slot(&self) -> Option<Span> {
-        let waiting = || {
-            self.tracks
-                .iter()
-                .filter_map(|track| track.next.as_ref().map(Span::of))
-        };
-        let first = waiting().min()?;
-        let overlapping = waiting().filter(|span| first.contains(span.start_ns));
+        let waiting = self.tracks.iter().flat_map(|it| &it.next).map(Span::of);
+        let first = waiting.clone().min()?;
+        let overlapping = waiting.filter(|span| first.contains(span.start_ns));
         let length_ns = overlapping.map(Span::length_ns).max().unwrap_or(0);
         Some(Span::new(first.start_ns, length_ns))
     }
@@ -113,14 +102,10 @@ impl<I: Iterator<Item = Record>> Iterator for RowSeries<I> {
             }) {
                 if !from_a_copy.is_some_and(|span| span.holds(&interval)) {
                     let span = Span::of(&interval);
-                    taken
-                        .entry(track.original)
-                        .and_modify(|all| *all = all.joined(span))
-                        .or_insert(span);
+                    let all = taken.entry(track.original).or_insert(span);
+                    *all = all.joined(span);
                     grow(&mut track_ns, interval.length_ns);
-                    self.node_losses
-                        .keep_new(&track.capture.stream.header, &mut interval);
-                    track.capture.count(&interval);
+                    track.capture.count(&mut interval, &mut self.node_losses);
                     for (origin, row) in track.capture.stream.catalog.rows(&interval) {
                         groups.add(&self.query, origin, row);
                     }

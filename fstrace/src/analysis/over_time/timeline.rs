@@ -1,9 +1,14 @@
-//! Calls over time in a bounded number of slots. When slots merge, their peaks are kept.
+//! Takes intervals, and gives their calls in a bounded number of slots of time. When slots merge,
+//! their peaks are kept.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use itertools::Itertools;
+
 use crate::analysis::{Catalog, Query, Tally};
-use crate::model::{Header, Interval, Layer, Op, Row, Span, Text, Unattributed, grow, per_second};
+use crate::model::{
+    Header, Interval, Layer, Op, Row, Span, Text, Unattributed, grow, per_second, sum,
+};
 
 const MOST_SLOTS: i64 = 600;
 /// To stay within [`MOST_CELLS`], slots merge down to about this many; then jobs are dropped.
@@ -51,12 +56,9 @@ impl Timeline {
     pub fn add(&mut self, query: &Query, header: &Header, catalog: &Catalog, interval: &Interval) {
         if self.intervals == 0 {
             self.origin_ns = interval.start_ns;
+            self.slot_ns = header.interval_ns.max(1_000_000);
         }
         // Intervals that are longer than a slot would leave gaps between them.
-        self.slot_ns = match self.slot_ns {
-            0 => header.interval_ns.max(1_000_000),
-            slot_ns => slot_ns,
-        };
         while self.slot_ns < header.interval_ns {
             self.coarsen();
         }
@@ -76,17 +78,12 @@ impl Timeline {
             }
             let job = (origin.owner.job.clone(), origin.unattributed());
             let own = (!self.dropped.contains(&job)).then_some(Some(job));
-            for job in own.into_iter().chain([None]) {
-                for op in [Some(row.op.clone()), None] {
-                    let lane = Lane {
-                        layer: row.layer,
-                        job: job.clone(),
-                        op,
-                    };
-                    let cell = self.lanes.entry(lane).or_default().entry(slot).or_default();
-                    self.cells += usize::from(cell.tally.count == 0);
-                    cell.add(row, self.intervals, interval.length_ns);
-                }
+            let (layer, jobs) = (row.layer, own.into_iter().chain([None]));
+            for (job, op) in jobs.cartesian_product([Some(row.op.clone()), None]) {
+                let cells = self.lanes.entry(Lane { layer, job, op }).or_default();
+                let cell = cells.entry(slot).or_default();
+                self.cells += usize::from(cell.tally.count == 0);
+                cell.add(row, self.intervals, interval.length_ns);
             }
         }
         while self.slots().count() as i64 > MOST_SLOTS
@@ -113,10 +110,8 @@ impl Timeline {
 
     /// The time that a slot's rates are over. The captures of a node's jobs cover the same time.
     pub fn covered_ns(&self, slot: i64) -> u64 {
-        let mut nodes = HashMap::<_, Vec<_>>::new();
-        for ((host, _), span) in self.covered.get(&slot).into_iter().flatten() {
-            nodes.entry(host).or_default().push(*span);
-        }
+        let captures = self.covered.get(&slot).into_iter().flatten();
+        let nodes = (captures.map(|((host, _), span)| (host, *span))).into_group_map();
         nodes.into_values().map(Span::covered_ns).max().unwrap_or(0)
     }
 
@@ -135,9 +130,7 @@ impl Timeline {
         for cells in self.lanes.values_mut() {
             halve(cells, |sum, cell| {
                 sum.tally.merge(&cell.tally);
-                sum.peak_per_second = sum.peak_per_second.max(cell.peak_per_second);
-                sum.peak_bytes_per_second =
-                    sum.peak_bytes_per_second.max(cell.peak_bytes_per_second);
+                sum.raise_peaks(cell.peak_per_second, cell.peak_bytes_per_second);
             });
         }
         self.cells = self.lanes.values().map(BTreeMap::len).sum();
@@ -149,9 +142,7 @@ impl Timeline {
         for (lane, cells) in &self.lanes {
             if let Some(job) = &lane.job {
                 let (total_ns, count) = jobs.entry(job.clone()).or_default();
-                cells
-                    .values()
-                    .for_each(|cell| grow(total_ns, cell.tally.total_ns));
+                grow(total_ns, sum(cells.values().map(|it| it.tally.total_ns)));
                 *count += cells.len();
             }
         }
@@ -174,12 +165,15 @@ impl TimelineCell {
         if self.latest.0 != interval {
             self.latest = (interval, 0, 0);
         }
-        let (_, count, bytes) = &mut self.latest;
-        grow(count, row.count);
-        grow(bytes, row.bytes);
+        grow(&mut self.latest.1, row.count);
+        grow(&mut self.latest.2, row.bytes);
         let rate = |amount| per_second(amount, length_ns).unwrap_or(0.0);
-        self.peak_per_second = self.peak_per_second.max(rate(*count));
-        self.peak_bytes_per_second = self.peak_bytes_per_second.max(rate(*bytes));
+        self.raise_peaks(rate(self.latest.1), rate(self.latest.2));
+    }
+
+    fn raise_peaks(&mut self, per_second: f64, bytes_per_second: f64) {
+        self.peak_per_second = self.peak_per_second.max(per_second);
+        self.peak_bytes_per_second = self.peak_bytes_per_second.max(bytes_per_second);
     }
 }
 

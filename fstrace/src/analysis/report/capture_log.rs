@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::analysis::completeness::coverage::{Coverage, Gaps};
+use crate::analysis::completeness::node_losses::NodeLosses;
 use crate::analysis::completeness::parts::PartContents;
 use crate::analysis::native::NativeLog;
 use crate::analysis::stream::period::Time;
@@ -13,7 +14,7 @@ use crate::model::{
     Header, Interval, Losses, Mount, ProbeState, Record, SourceState, Span, Text, Totals, grow, sum,
 };
 
-/// More than a tool that holds times as floats can move them by.
+/// A smaller gap between intervals is rounding, by a tool that rewrote the times as floats.
 const ROUNDING_NS: u64 = 1_000_000;
 
 /// Where and how a capture was made, and how much of it the report covers.
@@ -36,13 +37,13 @@ pub struct CaptureSummary {
     pub traced: Vec<Traced>,
     /// The last state of each source of native counters.
     pub sources: Vec<SourceState>,
-    /// The whole node's totals, for the whole capture. None if it was not closed.
+    /// The whole node's totals, for the whole capture. None if the capture was not closed.
     pub totals: Option<Totals>,
-    /// False if it is cut short or damaged, so that more is lost than can be counted.
+    /// False if the file is cut short or damaged, so that more is lost than can be counted.
     pub whole: bool,
 }
 
-/// One capture while it is read, and after.
+/// What is known of one capture, while it is read and afterwards.
 pub struct CaptureLog {
     pub file: String,
     pub stream: Follower,
@@ -66,7 +67,7 @@ pub struct CountedIntervals {
     pub start: Option<Time>,
     /// The end of the last interval, by the steady clock.
     steady_end_ns: u64,
-    /// Their wall times, in the order of the capture. Only a jump begins a new span.
+    /// The wall times covered, in the order of the capture. Only a jump begins a new span.
     pub walls: Vec<Span>,
     /// The time between counted intervals that another copy has given.
     bridged_ns: u64,
@@ -107,9 +108,7 @@ impl CaptureLog {
                     time_ns: self.stream.time_of(record).steady_ns,
                     ..state.clone()
                 }),
-                Record::Source(state) => {
-                    drop(self.sources.insert(state.source.clone(), state.clone()))
-                }
+                Record::Source(it) => drop(self.sources.insert(it.source.clone(), it.clone())),
                 Record::Interval(_) if is_opening => {
                     self.coverage.date_by(self.stream.clock.reached().steady_ns)
                 }
@@ -122,10 +121,7 @@ impl CaptureLog {
     /// Whether the latest record lies in the window, and no other copy has given its time.
     pub fn is_new(&self, record: &Record) -> bool {
         let wall_ns = self.stream.time_of(record).wall_ns;
-        let is_given = self
-            .counted_before
-            .iter()
-            .any(|span| span.contains(wall_ns));
+        let is_given = self.counted_before.iter().any(|it| it.contains(wall_ns));
         self.stream.is_in_window(record) && !is_given
     }
 
@@ -148,8 +144,10 @@ impl CaptureLog {
         (is_further_file || self.is_copy_of(other)) && end(other) > end(self)
     }
 
-    /// Counts the latest interval that [`Self::push`] gave.
-    pub fn count(&mut self, interval: &Interval) {
+    /// Counts the latest interval that [`Self::push`] gave, without the losses that another
+    /// capture of its node has told of.
+    pub fn count(&mut self, interval: &mut Interval, known: &mut NodeLosses) {
+        known.keep_new(&self.stream.header, interval);
         let (counted, span) = (&mut self.counted, Span::of(interval));
         let gap_ns = std::mem::take(&mut counted.passed_over_ns);
         if counted.intervals > 0 {
@@ -157,10 +155,9 @@ impl CaptureLog {
         }
         counted.intervals += 1;
         grow(&mut counted.duration_ns, interval.length_ns);
-        counted
-            .start
-            .get_or_insert(self.stream.clock.start(interval));
-        counted.steady_end_ns = self.stream.clock.reached().steady_ns;
+        let clock = &self.stream.clock;
+        counted.start.get_or_insert(clock.start(interval));
+        counted.steady_end_ns = clock.reached().steady_ns;
         match counted.walls.last_mut() {
             Some(last) if last.end_ns.abs_diff(span.start_ns) < ROUNDING_NS => {
                 last.end_ns = span.end_ns
@@ -168,29 +165,25 @@ impl CaptureLog {
             _ => counted.walls.push(span),
         }
         counted.lost.merge(&interval.lost);
-        let in_flight = interval.in_flight.iter();
-        counted.in_flight = in_flight
-            .map(|call| Blocked::new(&self.stream.catalog, call))
-            .collect();
+        counted.in_flight = Blocked::all(&self.stream.catalog, interval).collect();
     }
 
     pub fn pass_over(&mut self, interval: &Interval) {
         grow(&mut self.counted.passed_over_ns, interval.length_ns);
     }
 
-    /// The wall time at which what is counted of it begins.
-    pub fn start_ns(&self) -> u64 {
-        self.counted.start.unwrap_or(self.stream.start).wall_ns
+    /// When the counted part of the capture begins.
+    pub fn start(&self) -> Time {
+        self.counted.start.unwrap_or(self.stream.start)
     }
 
     /// The counted time. Its length is by the monotonic clock, whatever the wall clock did.
     pub fn span(&self) -> Span {
         // A job's files follow each other, even if the clock stepped in an earlier one.
         let step_ns = self.stream.header.part.map_or(0, |part| part.clock_step_ns);
-        Span::new(
-            self.start_ns().saturating_sub_signed(step_ns),
-            sum([self.counted.duration_ns, self.counted.bridged_ns]),
-        )
+        let start_ns = self.start().wall_ns.saturating_sub_signed(step_ns);
+        let length_ns = sum([self.counted.duration_ns, self.counted.bridged_ns]);
+        Span::new(start_ns, length_ns)
     }
 
     /// Includes losses that only the totals know of, as when an interval's record is damaged.
@@ -207,15 +200,15 @@ impl CaptureLog {
     /// The gaps in what the rows show, and those in the other layers.
     pub fn not_traced(&self, query: &Query) -> Gaps {
         let mounts: Vec<_> = self.stream.catalog.mounts().cloned().collect();
-        let span = self
-            .counted
-            .start
-            .map_or(query.window.span(), |start| Span {
+        let (start, end_ns) = (self.start(), self.counted.steady_end_ns);
+        let span = match self.counted.intervals {
+            0 => query.window.span(),
+            _ => Span {
                 start_ns: start.steady_ns,
-                end_ns: self.counted.steady_end_ns,
-            });
+                end_ns,
+            },
+        };
         let mut gaps = (self.coverage).not_traced(query, &self.stream.header.host, &mounts, span);
-        let start = self.counted.start.unwrap_or(self.stream.start);
         for gap in gaps.in_rows.iter_mut().chain(&mut gaps.in_other_layers) {
             (gap.start_ns, gap.end_ns) = (start.wall_at(gap.start_ns), start.wall_at(gap.end_ns));
         }
@@ -244,7 +237,7 @@ impl CaptureLog {
             kernel: header.kernel.clone(),
             version: header.version.clone(),
             filters: header.filters.clone(),
-            start_ns: self.start_ns(),
+            start_ns: self.start().wall_ns,
             duration_ns: self.counted.duration_ns,
             intervals: self.counted.intervals,
             slow_ns: header.slow_ns,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::{Itertools, chain};
 use serde::Serialize;
 
 use crate::analysis::totals::group::keep_top;
@@ -45,24 +46,15 @@ impl Diff {
                 sides.entry(&line.key).or_default()[side] = Some(&line.figures);
             }
         }
-        let mut rows: Vec<_> = sides
-            .into_iter()
-            .map(|(key, sides)| DiffRow::new(key, sides))
-            .collect();
+        let mut rows = sides.into_iter().map(DiffRow::new).collect_vec();
         let mut warnings = Vec::new();
         let is_one_sided = |row: &DiffRow| row.before.is_none() || row.after.is_none();
         if !before.rows.is_empty() && !after.rows.is_empty() && rows.iter().all(is_one_sided) {
-            warnings.push(
-                "no row is on both sides; if the jobs or processes differ, compare --by op"
-                    .to_owned(),
-            );
+            let advice = "if the jobs or processes differ, compare --by op";
+            warnings.push(format!("no row is on both sides; {advice}"));
         }
-        rows.sort_by(|a, b| {
-            let group = |row: &DiffRow| (row.key.layer, row.is_chance());
-            group(a)
-                .cmp(&group(b))
-                .then(b.effect.abs().total_cmp(&a.effect.abs()))
-        });
+        rows.sort_by(|a, b| b.effect.abs().total_cmp(&a.effect.abs()));
+        rows.sort_by_key(|row| (row.key.layer, row.is_chance()));
         keep_top(&mut rows, top, |row| row.key.layer);
         Self {
             before_duration_ns: before.duration_ns,
@@ -74,7 +66,7 @@ impl Diff {
 }
 
 impl DiffRow {
-    fn new(key: &GroupKey, [before, after]: [Option<&Figures>; 2]) -> Self {
+    fn new((key, [before, after]): (&GroupKey, [Option<&Figures>; 2])) -> Self {
         let ratio = |figure: fn(&Figures) -> f64| {
             Some(figure(after?) / figure(before?)).filter(|ratio| ratio.is_finite())
         };
@@ -86,21 +78,13 @@ impl DiffRow {
             p50_ratio: ratio(|figures| figures.p50_ns as f64),
             p99_ratio: ratio(|figures| figures.p99_ns as f64),
             effect: effect(before, after),
-            too_few: [before, after]
-                .iter()
-                .flatten()
-                .any(|side| side.count < ENOUGH_CALLS),
+            too_few: chain(before, after).any(|side| side.count < ENOUGH_CALLS),
         }
     }
 
     /// Many calls on one side tell of a change in load, however few there are on the other.
     fn is_chance(&self) -> bool {
-        let sides = [&self.before, &self.after];
-        self.too_few
-            && sides
-                .into_iter()
-                .flatten()
-                .all(|it| it.count < ENOUGH_CALLS)
+        chain(&self.before, &self.after).all(|side| side.count < ENOUGH_CALLS)
     }
 }
 
@@ -108,8 +92,8 @@ fn rate(figures: &Figures) -> f64 {
     figures.per_second.unwrap_or(0.0)
 }
 
-/// A program that calls in a loop waits all the time however slow its calls are. So besides the
-/// change in waiting, this takes what the change in latency would cost at the higher rate.
+/// The greater of the change in waiting, and what the change in latency would cost at the higher
+/// rate. The first is not enough: a program that calls in a loop waits all the time in any case.
 fn effect(before: Option<&Figures>, after: Option<&Figures>) -> f64 {
     let mean = |figures: &Figures| figures.mean_ns as f64 / 1e9;
     let waiting = |side: Option<&Figures>| side.map_or(0.0, |side| mean(side) * rate(side));

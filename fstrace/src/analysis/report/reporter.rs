@@ -3,22 +3,22 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use itertools::{Itertools, chain};
+
 use super::capture_log::{CaptureLog, CountedIntervals};
 use super::sums::ReportSums;
 use crate::analysis::completeness::coverage::Gaps;
-use crate::analysis::completeness::mismatch;
-use crate::analysis::completeness::parts;
+use crate::analysis::completeness::{mismatch, parts};
 use crate::analysis::{
     Blocked, Follower, NativeReport, Query, Report, SavedCounters, Unmatched, findings,
 };
-use crate::model::{
-    EventKind, Header, Interval, LossCause, Losses, Record, SourceStatus, Span, Text, Totals,
-};
+use crate::model::{EventKind, Header, Interval, Record, SourceStatus, Span, Text, Totals};
 
 /// For each capture: [`begin`](Self::begin), [`push`](Self::push) its records, [`end`](Self::end).
 ///
 /// A live view needs no end: it takes a [`report`](Self::report) whenever it likes, and
 /// [`restart`](Self::restart)s to see only what comes next.
+#[derive(Default)]
 pub struct Reporter {
     query: Query,
     ended: Vec<CaptureLog>,
@@ -34,11 +34,7 @@ impl Reporter {
         Self {
             unmatched: Unmatched::of_captures(&query.filter),
             query,
-            ended: Vec::new(),
-            current: None,
-            sums: ReportSums::default(),
-            saved: SavedCounters::default(),
-            warnings: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -121,7 +117,6 @@ impl Reporter {
         capture.totals = totals;
         capture.stream.end();
         capture.native.end();
-
         self.warnings.extend(capture.imbalance());
         self.ended.push(capture);
     }
@@ -154,11 +149,8 @@ impl Reporter {
     pub fn report(&self) -> Report {
         let (query, sums) = (&self.query, &self.sums);
         let duration_ns = Span::covered_ns(self.captures().map(CaptureLog::span));
-        let mut lost = Losses::default();
-        self.captures()
-            .for_each(|capture| lost.merge(&capture.lost()));
         let missing = parts::missing_files(self.captures(), query.window);
-        lost.add(LossCause::MissingFile, missing.calls);
+        let lost = missing.with_losses(self.captures().map(CaptureLog::lost));
         let gaps = Gaps::merged(self.captures().map(|capture| capture.not_traced(query)));
         let mut events = sums.events.clone();
         events.sort_by(|a, b| (a.time_ns, &a.host, &a.text).cmp(&(b.time_ns, &b.host, &b.text)));
@@ -178,12 +170,11 @@ impl Reporter {
 
         let counted = self.captures().filter(|it| it.counted.intervals > 0);
         let first = counted.min_by_key(|capture| capture.span().start_ns);
-        let unlisted = sums.slow.unlisted();
+        let unlisted = sums.slow.omitted();
         let mut report = Report {
-            start_ns: first.map(CaptureLog::start_ns),
+            start_ns: first.map(|capture| capture.start().wall_ns),
             duration_ns,
             host_durations: self.host_durations(),
-
             lost,
             not_traced: gaps.in_rows,
             not_traced_other_layers: gaps.in_other_layers,
@@ -191,8 +182,8 @@ impl Reporter {
             slow: sums.slow.calls(),
             slow_omitted: unlisted.most,
             slow_omitted_at_least: unlisted.least,
-            slow_files: sums.slow.files(),
-            slow_directories: sums.slow.directories(),
+            slow_files: sums.slow.files.ranked(),
+            slow_directories: sums.slow.directories.ranked(),
             native,
             findings,
             events,
@@ -203,18 +194,17 @@ impl Reporter {
         report.rows = sums.groups.lines(query, |key| report.duration_of(key));
         report.waits = sums.waits.lines(query, |key| report.duration_of(key));
         report.rows_omitted = sums.groups.len() - report.rows.len();
-        report.warnings.extend(missing.warning());
-        report.warnings.extend(sums.groups.warning());
-        report.warnings.extend(mismatch::warnings(&report.captures));
-        let unmatched = mismatch::unmatched(query, &report.captures);
+        let unmatched = mismatch::unmatched(query, &report.captures).map(str::to_owned);
         // A value may yet match in a session under way, or match saved counters.
         let is_whole = self.current.is_none() && self.saved.blocks.is_empty();
-        let by_value = || self.unmatched.warning().filter(|_| is_whole);
-        (report.warnings).extend(unmatched.map(str::to_owned).or_else(by_value));
-        report
-            .warnings
-            .extend(mismatch::never_recorded(query, &report.captures));
-        report.warnings.extend(sums.warnings());
+        report.warnings.extend(chain!(
+            missing.warning(),
+            sums.groups.warning(),
+            mismatch::warnings(&report.captures),
+            unmatched.or_else(|| self.unmatched.warning().filter(|_| is_whole)),
+            mismatch::never_recorded(query, &report.captures),
+            sums.warnings(),
+        ));
         report
     }
 
@@ -223,15 +213,10 @@ impl Reporter {
     }
 
     fn host_durations(&self) -> HashMap<Text, u64> {
-        let mut spans = HashMap::<_, Vec<_>>::new();
-        for capture in self.captures() {
-            spans
-                .entry(capture.stream.header.host.clone())
-                .or_default()
-                .push(capture.span());
-        }
-        spans
-            .into_iter()
+        let captures = self.captures();
+        let spans = captures.map(|it| (it.stream.header.host.clone(), it.span()));
+        let by_host = spans.into_group_map().into_iter();
+        by_host
             .map(|(host, spans)| (host, Span::covered_ns(spans)))
             .collect()
     }
@@ -239,24 +224,18 @@ impl Reporter {
     fn in_flight(&self) -> Vec<Blocked> {
         let goes_on_elsewhere =
             |capture: &CaptureLog| self.captures().any(|it| capture.goes_on_in(it));
-        let mut calls: Vec<_> = self
-            .captures()
+        self.captures()
             .filter(|capture| !capture.counted.in_flight.is_empty() && !goes_on_elsewhere(capture))
             .flat_map(|capture| capture.counted.in_flight.iter().cloned())
-            .collect();
-        calls.sort_by_key(|call| Reverse(call.age_ns));
-        calls
+            .sorted_by_key(|call| Reverse(call.age_ns))
+            .collect()
     }
 
     /// Whether a filter hides other owners or operations, so that shares of the load mean nothing.
     fn is_narrowed(&self) -> bool {
-        let recorded = self
-            .captures()
-            .flat_map(|capture| &capture.stream.header.filters);
+        let recorded = self.captures().flat_map(|it| &it.stream.header.filters);
         let narrowing = ["--pid=", "--job=", "--user=", "--op="];
-        let flags = self.query.filter.flags();
-        recorded
-            .chain(&flags)
+        chain(recorded, &self.query.filter.flags())
             .any(|flag| narrowing.iter().any(|start| flag.starts_with(start)))
     }
 }

@@ -19,7 +19,9 @@ pub struct ReportSums {
     pub slow: SlowLog,
     pub evidence: FindingEvidence,
     node_losses: NodeLosses,
+    /// The calls in overflow rows.
     overflowed: u64,
+    /// The calls that a filter left out only because their owner is not known.
     undecided: u64,
     pub events: Vec<HostEvent>,
     events_omitted: u64,
@@ -34,10 +36,8 @@ impl ReportSums {
         capture: &mut CaptureLog,
         mut interval: Interval,
     ) {
-        self.node_losses
-            .keep_new(&capture.stream.header, &mut interval);
+        capture.count(&mut interval, &mut self.node_losses);
         let interval = &interval;
-        capture.count(interval);
         let catalog = &capture.stream.catalog;
         for (origin, row) in catalog.rows(interval) {
             self.groups.add(query, origin, row);
@@ -54,12 +54,11 @@ impl ReportSums {
         let shows_call =
             |it: &SlowCall| query.shows(it.layer, Some(&it.op), top(it.owner, it.mount));
         for call in interval.slow.iter().filter(|call| shows_call(call)) {
-            self.slow
-                .add(catalog.origin(call.owner, Some(call.mount)), call);
+            self.slow.add(catalog, call);
         }
         let slow_ns = capture.stream.header.slow_ns;
         let unlisted = UnlistedSlowCalls::of_part(interval, slow_ns, shows_row, shows_call);
-        self.slow.add_unlisted(unlisted);
+        self.slow.unlisted.add(unlisted);
         grow(&mut self.undecided, interval.undecided);
         self.evidence
             .add(catalog, interval, &capture.counted.in_flight);

@@ -1,4 +1,4 @@
-//! The mounts that a [`Filter`] selects, among those that a stream of records names one by one.
+//! Takes mounts one by one, and tells which of them a [`Filter`] selects.
 
 use std::collections::HashMap;
 
@@ -24,7 +24,7 @@ impl ChosenMounts {
         mounts.iter().filter(is_chosen).collect()
     }
 
-    /// Whether it is selected for certain. If it only may be, it comes from [`Self::settle`].
+    /// Whether `mount` is selected for certain. One that only may be is left to [`Self::settle`].
     pub fn offer(&mut self, filter: &Filter, mount: &Mount) -> bool {
         self.best.resize(filter.mounts.len(), None);
         let mut is_named = filter.mounts.is_empty();

@@ -10,6 +10,7 @@ pub struct Extract {
     flags: Vec<String>,
     /// Folds nothing, but keeps out the owners that only other intervals name.
     limiter: ProcessLimiter,
+    /// The native counters as they stood before the window, for the first interval to start from.
     baseline: LatestValues,
     /// The wall time at which the part begins, once an interval has passed.
     start_ns: Option<u64>,
@@ -18,13 +19,11 @@ pub struct Extract {
 impl Extract {
     pub fn new(whole: &Header, filter: &Filter, window: Period) -> Self {
         let selector = Selector::new(filter.clone(), whole.slow_ns);
+        let mut flags = filter.flags();
+        flags.retain(|flag| !flag.starts_with("--host="));
         Self {
             whole: Follower::new(whole, selector, window),
-            flags: Filter {
-                hosts: Vec::new(),
-                ..filter.clone()
-            }
-            .flags(),
+            flags,
             limiter: ProcessLimiter::new(usize::MAX),
             baseline: LatestValues::default(),
             start_ns: None,
@@ -45,12 +44,8 @@ impl Extract {
             let is_narrowed = picks().count() > 0 && picks().all(|it| whole.filters.contains(it));
             !is_narrowed || self.flags.contains(old)
         });
-        header.filters.extend(
-            self.flags
-                .iter()
-                .filter(|flag| !whole.filters.contains(flag))
-                .cloned(),
-        );
+        let new = self.flags.iter().filter(|it| !whole.filters.contains(it));
+        header.filters.extend(new.cloned());
         header
     }
 
@@ -66,17 +61,10 @@ impl Extract {
 
     /// The part's start, by the wall clock as it stands in its `first` interval.
     fn start_at(&self, first: &Interval) -> u64 {
-        let Follower {
-            start,
-            clock,
-            window,
-            ..
-        } = &self.whole;
-        let steady_ns = start.steady_ns.max(window.steady.start_ns);
-        clock
-            .start(first)
-            .wall_at(steady_ns)
-            .max(window.wall.start_ns)
+        let (whole, window) = (&self.whole, self.whole.window);
+        let steady_ns = whole.start.steady_ns.max(window.steady.start_ns);
+        let wall_ns = whole.clock.start(first).wall_at(steady_ns);
+        wall_ns.max(window.wall.start_ns)
     }
 
     fn cut(&mut self, record: Record) -> Vec<Record> {
@@ -89,16 +77,13 @@ impl Extract {
         };
         match record {
             Record::Interval(mut interval) if keep => {
-                interval
-                    .stats
-                    .splice(..0, std::mem::take(&mut self.baseline).into_readings());
+                let baseline = std::mem::take(&mut self.baseline);
+                interval.stats.splice(..0, baseline.into_readings());
                 self.start_ns = self.start_ns.or_else(|| Some(self.start_at(&interval)));
                 self.limiter.apply(Record::Interval(interval))
             }
             Record::Interval(Interval { retired, stats, .. }) => {
-                stats
-                    .into_iter()
-                    .for_each(|reading| self.baseline.add(reading));
+                stats.into_iter().for_each(|it| self.baseline.add(it));
                 self.limiter.apply(Record::Interval(Interval {
                     retired,
                     ..Interval::default()

@@ -46,10 +46,8 @@ impl ProcessLimiter {
     pub fn apply(&mut self, record: Record) -> Vec<Record> {
         match record {
             Record::Owner(owner) => {
-                let passed_on = self
-                    .owners
-                    .get(&owner.id)
-                    .is_some_and(|held| held.passed_on);
+                let known = self.owners.get(&owner.id);
+                let passed_on = known.is_some_and(|held| held.passed_on);
                 let update = passed_on.then(|| Record::Owner(owner.clone()));
                 self.owners.insert(owner.id, HeldOwner { owner, passed_on });
                 update.into_iter().collect()
@@ -66,33 +64,22 @@ impl ProcessLimiter {
     }
 
     fn fold(&mut self, interval: &mut Interval) {
-        let least_busy = self.least_busy(&interval.rows);
-        let stand_ins: HashMap<_, _> = least_busy
-            .into_iter()
-            .filter_map(|id| Some((id, self.stand_in(id)?)))
-            .collect();
+        let owner_of = |id| Some(&self.owners.get(&id)?.owner);
+        let least_busy = match interval.rows.len() > self.max_processes {
+            true => least_busy_processes(&interval.rows, self.max_processes, owner_of),
+            false => Vec::new(),
+        };
+        let with_stand_in = |id| Some((id, self.stand_in(id)?));
+        let stand_ins = HashMap::from_iter(least_busy.into_iter().filter_map(with_stand_in));
         let mut folded = MergedRows::default();
-        for row in interval
-            .rows
-            .extract_if(.., |row| stand_ins.contains_key(&row.owner))
-        {
-            folded.add(row);
-        }
+        let is_folded = |row: &mut Row| stand_ins.contains_key(&row.owner);
+        (interval.rows.extract_if(.., is_folded)).for_each(|row| folded.add(row));
         folded.fold(&stand_ins);
         interval.rows.extend(folded.iter().cloned());
 
         let used: HashSet<_> = stand_ins.into_values().collect();
         let idle = self.groups.extract_if(.., |_, id| !used.contains(id));
         interval.retired.extend(idle.map(|(_, id)| id));
-    }
-
-    fn least_busy(&self, rows: &[Row]) -> Vec<OwnerId> {
-        if rows.len() <= self.max_processes {
-            return Vec::new();
-        }
-        least_busy_processes(rows, self.max_processes, |id| {
-            Some(&self.owners.get(&id)?.owner)
-        })
     }
 
     fn stand_in(&mut self, process: OwnerId) -> Option<OwnerId> {
@@ -113,32 +100,23 @@ impl ProcessLimiter {
             ..process.whole_job()
         };
         self.groups.insert(group, id);
-        self.owners.insert(
-            id,
-            HeldOwner {
-                owner,
-                passed_on: false,
-            },
-        );
+        let passed_on = false;
+        self.owners.insert(id, HeldOwner { owner, passed_on });
         Some(id)
     }
 
     /// The owners that `interval` is the first to name.
     fn introduce(&mut self, interval: &Interval) -> Vec<Record> {
-        interval
-            .owners()
-            .filter_map(|id| {
-                let held = self.owners.get_mut(&id).filter(|held| !held.passed_on)?;
-                held.passed_on = true;
-                Some(Record::Owner(held.owner.clone()))
-            })
-            .collect()
+        let if_new = |id| {
+            let held = self.owners.get_mut(&id).filter(|held| !held.passed_on)?;
+            held.passed_on = true;
+            Some(Record::Owner(held.owner.clone()))
+        };
+        interval.owners().filter_map(if_new).collect()
     }
 
     fn retire(&mut self, interval: &mut Interval) {
-        interval
-            .retired
-            .retain(|id| self.owners.remove(id).is_some_and(|held| held.passed_on));
+        (interval.retired).retain(|id| self.owners.remove(id).is_some_and(|held| held.passed_on));
         room::give_back(&mut self.owners);
     }
 }
@@ -160,9 +138,7 @@ impl MergedRows {
 
     /// Gives the rows of each process in `stand_ins` to the owner that stands for it.
     pub fn fold(&mut self, stand_ins: &HashMap<OwnerId, OwnerId>) {
-        let folded = self
-            .0
-            .extract_if(.., |_, row| stand_ins.contains_key(&row.owner));
+        let folded = (self.0).extract_if(.., |_, row| stand_ins.contains_key(&row.owner));
         for (_, row) in folded.collect::<Vec<_>>() {
             let owner = stand_ins[&row.owner];
             self.add(Row { owner, ..row });

@@ -1,7 +1,7 @@
 //! Replaces all that names a site or its people, so that a capture can be handed on.
 //!
 //! Names are numbered in the order they are met. A hash would give away any that can be guessed,
-//! as a job id can. Records are taken apart field by field, so that a new one gets noticed.
+//! as a job id can. A test lists every field of every record, so that a new one gets noticed.
 
 use std::collections::HashMap;
 
@@ -9,8 +9,7 @@ use compact_str::format_compact;
 
 use crate::fs;
 use crate::model::{
-    Counter, Event, EventKind, Header, InFlight, Interval, Labels, Mount, Owner, ProbeState,
-    Reading, Record, Row, Sample, SlowCall, SourceState, Subject, Text, Value,
+    EventKind, Header, Interval, Labels, Mount, Owner, Record, Sample, Subject, Text, Value,
 };
 
 /// The labels and settings of native counters that name nothing of a site's own.
@@ -24,6 +23,9 @@ const HARMLESS: [&str; 7] = [
     "current_state",
 ];
 
+/// Any other scheduler's name is one that a site chose.
+const SCHEDULERS: [&str; 6] = ["slurm", "pbs", "lsf", "sge", "flux", "kubernetes"];
+
 /// One name has one pseudonym in all the captures that pass through the same redactor.
 #[derive(Default)]
 pub struct Redactor {
@@ -32,22 +34,10 @@ pub struct Redactor {
 
 impl Redactor {
     pub fn header(&mut self, mut header: Header) -> Header {
-        let Header {
-            host,
-            filters,
-            id: _,
-            session: _,
-            part: _,
-            version: _,
-            kernel: _,
-            arch: _,
-            cpus: _,
-            start_ns: _,
-            interval_ns: _,
-            slow_ns: _,
-        } = &mut header;
-        *host = self.name("host", host);
-        filters.iter_mut().for_each(|flag| *flag = self.flag(flag));
+        header.host = self.name("host", &header.host);
+        for flag in &mut header.filters {
+            *flag = self.flag(flag);
+        }
         header
     }
 
@@ -55,151 +45,71 @@ impl Redactor {
         match &mut record {
             Record::Mount(mount) => self.mount(mount),
             Record::Owner(owner) => self.owner(owner),
-            Record::Probe(ProbeState {
-                function,
-                reason,
-                time_ns: _,
-                fs: _,
-                layer: _,
-                ops: _,
-                status: _,
-                mechanism: _,
-            }) => {
-                if !function
-                    .chars()
-                    .all(|c| c.is_ascii_alphanumeric() || c == '_')
-                {
-                    *function = self.name("function", function);
+            Record::Probe(probe) => {
+                let is_symbol = |c: char| c.is_ascii_alphanumeric() || c == '_';
+                if !probe.function.chars().all(is_symbol) {
+                    probe.function = self.name("function", &probe.function);
                 }
-                *reason = None;
+                probe.reason = None;
             }
-            Record::Source(SourceState {
-                source,
-                reason,
-                time_ns: _,
-                status: _,
-            }) => {
-                *source = self.source(source);
-                *reason = None;
+            Record::Source(state) => {
+                state.source = self.source(&state.source);
+                state.reason = None;
             }
-            Record::Event(Event {
-                kind,
-                text,
-                time_ns: _,
-                mount: _,
-            }) => *text = event_text(kind).to_owned(),
+            Record::Event(event) => event.text = event_text(&event.kind).to_owned(),
             Record::Interval(interval) => self.interval(interval),
         }
         record
     }
 
     fn mount(&mut self, mount: &mut Mount) {
-        let Mount {
-            path,
-            source,
-            aliases,
-            instance,
-            id: _,
-            fs: _,
-            top_layer: _,
-        } = mount;
-        for path in path.iter_mut().chain(aliases) {
+        for path in mount.path.iter_mut().chain(&mut mount.aliases) {
             *path = self.path(path).into();
         }
-        self.replace("source", source);
-        self.replace_target(instance);
+        self.replace("source", &mut mount.source);
+        self.replace_target(&mut mount.instance);
     }
 
     fn owner(&mut self, owner: &mut Owner) {
-        let Owner {
-            comm,
-            uid,
-            user,
-            job,
-            sluid,
-            lustre_job,
-            scheduler,
-            step,
-            id: _,
-            pid: _,
-            born_ns: _,
-            ancestors: _,
-            unattributed: _,
-            job_source: _,
-        } = owner;
-        self.replace("program", comm);
-        *uid = uid.map(|uid| self.uid(uid));
-        *user = uid.map(|uid| match uid {
+        self.replace("program", &mut owner.comm);
+        owner.uid = owner.uid.map(|uid| match uid {
+            0 => 0,
+            _ => self.number("uid", &uid.to_string()),
+        });
+        owner.user = owner.uid.map(|uid| match uid {
             0 => "root".into(),
             _ => format_compact!("user{uid}"),
         });
-        for id in [job, sluid, lustre_job] {
+        for id in [&mut owner.job, &mut owner.sluid, &mut owner.lustre_job] {
             self.replace("job", id);
         }
-        self.replace("step", step);
-        scheduler.take_if(|name| {
-            !matches!(
-                name.as_str(),
-                "slurm" | "pbs" | "lsf" | "sge" | "flux" | "kubernetes"
-            )
-        });
+        self.replace("step", &mut owner.step);
+        (owner.scheduler).take_if(|name| !SCHEDULERS.contains(&name.as_str()));
     }
 
     fn interval(&mut self, interval: &mut Interval) {
-        let Interval {
-            rows,
-            in_flight,
-            slow,
-            stats,
-            start_ns: _,
-            length_ns: _,
-            lost: _,
-            slow_omitted: _,
-            slow_unsure: _,
-            undecided: _,
-            retired: _,
-        } = interval;
-        for Row { target, .. } in rows {
-            self.replace_target(target);
+        for row in &mut interval.rows {
+            self.replace_target(&mut row.target);
         }
-        let in_flight = in_flight
-            .iter_mut()
-            .map(|InFlight { path, target, .. }| (path, target));
-        let slow = slow
-            .iter_mut()
-            .map(|SlowCall { path, target, .. }| (path, target));
+        let in_flight = (interval.in_flight.iter_mut()).map(|it| (&mut it.path, &mut it.target));
+        let slow = (interval.slow.iter_mut()).map(|it| (&mut it.path, &mut it.target));
         for (path, target) in in_flight.chain(slow) {
             *path = path.as_deref().map(|path| self.path(path));
             self.replace_target(target);
         }
-        for Reading {
-            source,
-            samples,
-            gone,
-            time_ns: _,
-            length_ns: _,
-        } in stats
-        {
-            *source = self.source(source);
-            samples.iter_mut().for_each(|sample| self.sample(sample));
-            gone.iter_mut().for_each(|subject| self.subject(subject));
+        for reading in &mut interval.stats {
+            reading.source = self.source(&reading.source);
+            reading.samples.iter_mut().for_each(|it| self.sample(it));
+            reading.gone.iter_mut().for_each(|it| self.subject(it));
         }
     }
 
     fn sample(&mut self, sample: &mut Sample) {
-        let Sample {
-            subject,
-            details,
-            counters,
-            basis: _,
-            time_ns: _,
-            length_ns: _,
-        } = sample;
-        self.subject(subject);
-        self.labels(details);
-        for Counter { name, value, .. } in counters {
-            if let Some(Value::Text(text)) = value
-                && !HARMLESS.contains(&name.as_str())
+        self.subject(&mut sample.subject);
+        self.labels(&mut sample.details);
+        for counter in &mut sample.counters {
+            if let Some(Value::Text(text)) = &mut counter.value
+                && !HARMLESS.contains(&counter.name.as_str())
             {
                 *text = self.name("value", text);
             }
@@ -207,18 +117,10 @@ impl Redactor {
     }
 
     fn subject(&mut self, subject: &mut Subject) {
-        let Subject {
-            host,
-            target,
-            job,
-            labels,
-            source: _,
-            window: _,
-        } = subject;
-        self.replace("host", host);
-        self.replace_target(target);
-        self.replace("job", job);
-        self.labels(labels);
+        self.replace("host", &mut subject.host);
+        self.replace_target(&mut subject.target);
+        self.replace("job", &mut subject.job);
+        self.labels(&mut subject.labels);
     }
 
     fn labels(&mut self, labels: &mut Labels) {
@@ -244,7 +146,7 @@ impl Redactor {
         format!("{name}={value}")
     }
 
-    /// As `--source` names it: its argument may be a volume or a path.
+    /// Takes a source as `--source` names it. Its argument may be a volume or a path.
     fn source(&mut self, source: &str) -> Text {
         match source.split_once(':') {
             Some((name, argument)) => format_compact!("{name}:{}", self.name("value", argument)),
@@ -261,21 +163,13 @@ impl Redactor {
         parts.collect::<Vec<Text>>().join("/")
     }
 
-    /// Keeps what tells its kind and number, where a file system knows the shape of the name.
+    /// Keeps a server's kind and number, where a file system knows the shape of the name.
     fn target(&mut self, target: &str) -> Text {
         let mut pseudonym = |kind: &'static str, name: &str| self.name(kind, name);
-        // A name such as `osd.x-OST0001` fits two, and has always been taken as the later one's.
+        // A name such as `osd.x-OST0001` fits two file systems, and the later one decides.
         let mut known = fs::ALL.iter().rev();
         let shaped = known.find_map(|it| (it.diagnosis.redact_target)(target, &mut pseudonym));
         shaped.unwrap_or_else(|| self.name("target", target))
-    }
-
-    fn uid(&mut self, uid: u32) -> u32 {
-        if uid == 0 {
-            0
-        } else {
-            self.number("uid", &uid.to_string())
-        }
     }
 
     fn replace(&mut self, kind: &'static str, name: &mut Option<Text>) {
@@ -309,5 +203,79 @@ fn event_text(kind: &EventKind) -> &'static str {
         EventKind::Continued => "the job goes on in another file",
         EventKind::Warning => "there was a warning, whose text is redacted",
         _ => "there was an event, whose text is redacted",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::de::value::Error;
+    use serde::de::{Deserialize, Deserializer, Error as _, Visitor};
+
+    use crate::model::*;
+
+    /// Fails with the names of the fields that a struct asks for.
+    struct FieldNames;
+
+    impl<'de> Deserializer<'de> for FieldNames {
+        type Error = Error;
+
+        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+            Err(Error::custom("not a plain struct"))
+        }
+
+        fn deserialize_struct<V: Visitor<'de>>(
+            self,
+            _: &str,
+            fields: &[&str],
+            _: V,
+        ) -> Result<V::Value, Error> {
+            Err(Error::custom(fields.join(" ")))
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+            unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        }
+    }
+
+    #[track_caller]
+    fn assert_fields<T: for<'de> Deserialize<'de> + std::fmt::Debug>(known: &str) {
+        let fields = T::deserialize(FieldNames).unwrap_err().to_string();
+        assert_eq!(fields, known, "redact a new field that may hold a name");
+    }
+
+    #[test]
+    fn every_field_of_a_capture_has_been_considered() {
+        assert_fields::<Header>(
+            "id session part version host kernel arch cpus start_ns interval_ns slow_ns filters",
+        );
+        assert_fields::<Mount>("id fs path source aliases instance top_layer");
+        assert_fields::<Owner>(
+            "id pid born_ns ancestors comm uid user job unattributed job_source scheduler step \
+             sluid lustre_job",
+        );
+        assert_fields::<ProbeState>("time_ns fs layer function ops status mechanism reason");
+        assert_fields::<SourceState>("time_ns source status reason");
+        assert_fields::<Event>("time_ns kind mount text");
+        assert_fields::<Interval>(
+            "start_ns length_ns rows lost in_flight slow slow_omitted slow_unsure undecided stats \
+             retired",
+        );
+        assert_fields::<Row>(
+            "owner mount layer op target outcome count bytes total_ns min_ns max_ns buckets",
+        );
+        assert_fields::<InFlight>(
+            "owner mount layer op tid age_ns at_least target path path_shortened",
+        );
+        assert_fields::<SlowCall>(
+            "owner mount layer op tid start_ns duration_ns at_least bytes outcome target path \
+             path_shortened",
+        );
+        assert_fields::<Reading>("source time_ns length_ns samples gone");
+        assert_fields::<Sample>("subject basis details time_ns length_ns counters");
+        assert_fields::<Subject>("source host target job window labels");
+        assert_fields::<Counter>(
+            "name unit count count_error min max sum squares sum_error value histogram",
+        );
     }
 }

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use crate::analysis::{ChosenMounts, UnlistedSlowCalls};
 use crate::fs::diagnosis::is_id_of_job;
 use crate::model::{
-    Filter, Interval, Layer, MountId, Op, Owner, OwnerId, Record, Row, SlowCall, Subject, Text,
-    Verdict,
+    Filter, Interval, Layer, MountId, Op, Owner, OwnerId, Reading, Record, Row, SlowCall, Subject,
+    Text, Verdict, grow,
 };
 use crate::room;
 
 /// Keeps every layer unless the filter names some. The host is for the caller to check.
+#[derive(Default)]
 pub struct Selector {
     filter: Filter,
     slow_ns: u64,
@@ -32,14 +33,11 @@ impl Selector {
         Self {
             filter,
             slow_ns,
-            keeps_all_counters: false,
-            owners: HashMap::new(),
-            nameless: BTreeMap::new(),
-            mounts: ChosenMounts::default(),
+            ..Self::default()
         }
     }
 
-    /// For a report, which can tell a job's counters better once it has met all of its processes.
+    /// For a report, which picks a job's counters itself once it has met all of the job's processes.
     pub fn keeping_all_counters(self) -> Self {
         Self {
             keeps_all_counters: true,
@@ -56,12 +54,9 @@ impl Selector {
         let keep = match &mut record {
             Record::Mount(mount) => self.mounts.offer(&self.filter, mount),
             Record::Owner(owner) => {
-                let namesakes = self.learn_name(owner).into_iter();
-                passed.extend(
-                    namesakes
-                        .filter(|other| self.judge(other))
-                        .map(Record::Owner),
-                );
+                let mut waiting = self.learn_name(owner);
+                waiting.retain(|other| self.judge(other));
+                passed.extend(waiting.into_iter().map(Record::Owner));
                 self.judge(owner)
             }
             Record::Probe(probe) => {
@@ -79,7 +74,7 @@ impl Selector {
     }
 
     /// A name may be looked up too late for one process, and in time for another of its user.
-    /// Gives the owners that were waiting for it.
+    /// Gives the owners that were waiting for a name, to be judged again.
     fn learn_name(&mut self, owner: &Owner) -> Vec<Owner> {
         self.nameless.remove(&owner.id);
         let (Some(name), Some(uid)) = (&owner.user, owner.uid) else {
@@ -105,70 +100,70 @@ impl Selector {
         if verdict == Verdict::Undecided && owner.user.is_none() && !self.filter.users.is_empty() {
             self.nameless.insert(owner.id, owner.clone());
         }
-        let keep = verdict == Verdict::Yes;
-        let passed_on = keep
-            || self
-                .owners
-                .get(&owner.id)
-                .is_some_and(|seen| seen.passed_on);
-        self.owners
-            .insert(owner.id, JudgedOwner { verdict, passed_on });
-        keep
+        let judged = self.owners.entry(owner.id).or_insert(JudgedOwner {
+            verdict,
+            passed_on: false,
+        });
+        judged.verdict = verdict;
+        judged.passed_on |= verdict == Verdict::Yes;
+        verdict == Verdict::Yes
     }
 
     fn narrow(&mut self, interval: &mut Interval) {
-        let admits_row = |row: &Row| {
-            self.admits(Some(row.mount), row.layer, &row.op, &row.target)
-                && self.verdict(row.owner) == Verdict::Yes
-        };
-        let admits_slow = |call: &SlowCall| {
-            self.admits(Some(call.mount), call.layer, &call.op, &call.target)
-                && self.verdict(call.owner) == Verdict::Yes
+        let of_row =
+            |it: &Row| self.verdict(it.owner, Some(it.mount), it.layer, &it.op, &it.target);
+        let admits_row = |row: &Row| of_row(row) == Verdict::Yes;
+        let admits_slow = |it: &SlowCall| {
+            self.verdict(it.owner, Some(it.mount), it.layer, &it.op, &it.target) == Verdict::Yes
         };
         UnlistedSlowCalls::of_part(interval, self.slow_ns, admits_row, admits_slow)
             .write_to(interval);
         interval.rows.retain(|row| {
-            if !self.admits(Some(row.mount), row.layer, &row.op, &row.target) {
-                return false;
-            }
-            let verdict = self.verdict(row.owner);
+            let verdict = of_row(row);
             // The other layers would count the same calls again.
             if verdict == Verdict::Undecided && self.mounts.top_layer(row.mount) == Some(row.layer)
             {
-                interval.undecided = interval.undecided.saturating_add(row.count);
+                grow(&mut interval.undecided, row.count);
             }
             verdict == Verdict::Yes
         });
-        interval.in_flight.retain(|call| {
-            self.admits(call.mount, call.layer, &call.op, &call.target)
-                && self.verdict(call.owner) == Verdict::Yes
+        interval.in_flight.retain(|it| {
+            self.verdict(it.owner, it.mount, it.layer, &it.op, &it.target) == Verdict::Yes
         });
         interval.slow.retain(admits_slow);
-        if self.filter.selects_owners() && !self.keeps_all_counters {
-            for reading in &mut interval.stats {
-                reading
-                    .samples
-                    .retain(|sample| self.admits_counters(&sample.subject));
-                reading.gone.retain(|subject| self.admits_counters(subject));
+        if !self.filter.selects_owners() {
+            return;
+        }
+        if !self.keeps_all_counters {
+            for Reading { samples, gone, .. } in &mut interval.stats {
+                samples.retain(|sample| self.admits_counters(&sample.subject));
+                gone.retain(|subject| self.admits_counters(subject));
             }
         }
-        if self.filter.selects_owners() {
-            for id in &interval.retired {
-                self.nameless.remove(id);
-            }
-            let owners = &mut self.owners;
-            interval
-                .retired
-                .retain(|id| owners.remove(id).is_some_and(|seen| seen.passed_on));
-            room::give_back(owners);
-        }
+        interval.retired.retain(|id| {
+            self.nameless.remove(id);
+            self.owners.remove(id).is_some_and(|seen| seen.passed_on)
+        });
+        room::give_back(&mut self.owners);
     }
 
-    fn admits(&self, mount: Option<MountId>, layer: Layer, op: &Op, target: &Option<Text>) -> bool {
-        self.filter.layers.admits(&layer)
+    fn verdict(
+        &self,
+        owner: OwnerId,
+        mount: Option<MountId>,
+        layer: Layer,
+        op: &Op,
+        target: &Option<Text>,
+    ) -> Verdict {
+        let is_admitted = self.filter.layers.admits(&layer)
             && self.filter.ops.admits(op)
             && self.filter.admits_target(target.as_deref())
-            && self.admits_mount(mount)
+            && self.admits_mount(mount);
+        match is_admitted {
+            false => Verdict::No,
+            true if !self.filter.selects_owners() => Verdict::Yes,
+            true => (self.owners.get(&owner)).map_or(Verdict::Undecided, |seen| seen.verdict),
+        }
     }
 
     /// Goes by the job id, as a reading makes sense only after all earlier ones of its subject.
@@ -177,18 +172,9 @@ impl Selector {
         subject.job.as_ref().is_none_or(is_wanted)
     }
 
-    /// What is on no known mount may be on a wanted one.
+    /// A call or event whose mount is not known may be on a wanted mount.
     fn admits_mount(&self, mount: Option<MountId>) -> bool {
         !self.filter.selects_mounts() || mount.is_none_or(|id| self.mounts.contains(id))
-    }
-
-    fn verdict(&self, owner: OwnerId) -> Verdict {
-        if !self.filter.selects_owners() {
-            return Verdict::Yes;
-        }
-        self.owners
-            .get(&owner)
-            .map_or(Verdict::Undecided, |seen| seen.verdict)
     }
 }
 

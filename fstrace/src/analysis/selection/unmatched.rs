@@ -6,7 +6,8 @@ use crate::fs::diagnosis::is_id_of_job;
 use crate::model::{Filter, Fit, Interval, Op, Operation, Record, Verdict};
 use crate::units;
 
-/// It is shown the records before any filter, so each value is judged by itself.
+/// Must see the records before any filter does, so that each value is judged by itself.
+#[derive(Default)]
 pub struct Unmatched {
     /// The values that are still to be met.
     left: Filter,
@@ -15,23 +16,16 @@ pub struct Unmatched {
 
 impl Unmatched {
     pub fn new(filter: &Filter) -> Self {
-        // That no fsync was made is an answer. The names of requests have not been checked.
-        let is_known = |op: &&Op| Operation::named(op.as_str()).is_some();
-        Self {
-            ops: (filter
-                .ops
-                .named()
-                .iter()
-                .filter(|op| !is_known(op))
-                .cloned())
-            .collect(),
-            left: Filter {
-                ops: Default::default(),
-                layers: Default::default(),
-                hosts: Vec::new(),
-                ..filter.clone()
-            },
-        }
+        // That no fsync was made is an answer. Only an unknown name may be a misspelling.
+        let mut ops = BTreeSet::from_iter(filter.ops.named().iter().cloned());
+        ops.retain(|op| Operation::named(op.as_str()).is_none());
+        let left = Filter {
+            ops: Default::default(),
+            layers: Default::default(),
+            hosts: Vec::new(),
+            ..filter.clone()
+        };
+        Self { left, ops }
     }
 
     /// Checks `--host` too, unlike [`Self::new`]: a live command may rightly be given other
@@ -43,8 +37,8 @@ impl Unmatched {
     }
 
     pub fn learn_host(&mut self, host: &str) {
-        let hosts = &mut self.left.hosts;
-        hosts.retain(|wanted| !only(&|it| it.hosts.push(wanted.clone())).admits_host(host));
+        let matches = |one: &Filter| one.admits_host(host);
+        strike(&mut self.left, |it| &mut it.hosts, matches);
     }
 
     pub fn learn(&mut self, record: &Record) {
@@ -55,13 +49,10 @@ impl Unmatched {
                 left.file_systems.retain(|fs| *fs != mount.fs);
             }
             Record::Owner(owner) => {
-                let misses =
-                    |fill: &dyn Fn(&mut Filter)| only(fill).judge_owner(owner) != Verdict::Yes;
-                left.pids.retain(|pid| misses(&|it| it.pids.push(*pid)));
-                left.jobs
-                    .retain(|job| misses(&|it| it.jobs.push(job.clone())));
-                left.users
-                    .retain(|user| misses(&|it| it.users.push(user.clone())));
+                let matches = |one: &Filter| one.judge_owner(owner) == Verdict::Yes;
+                strike(left, |it| &mut it.pids, matches);
+                strike(left, |it| &mut it.jobs, matches);
+                strike(left, |it| &mut it.users, matches);
             }
             Record::Interval(interval) => self.learn_interval(interval),
             Record::Probe(_) | Record::Source(_) | Record::Event(_) => {}
@@ -72,25 +63,19 @@ impl Unmatched {
         let left = &mut self.left;
         if !(left.targets.is_empty() && self.ops.is_empty()) {
             let ended = interval.rows.iter().map(|row| (&row.op, &row.target));
-            let running = interval
-                .in_flight
-                .iter()
-                .map(|call| (&call.op, &call.target));
+            let running = interval.in_flight.iter().map(|it| (&it.op, &it.target));
             for (op, target) in ended.chain(running) {
                 self.ops.remove(op);
-                left.targets.retain(|wanted| {
-                    !only(&|it| it.targets.push(wanted.clone())).admits_target(target.as_deref())
-                });
+                let matches = |one: &Filter| one.admits_target(target.as_deref());
+                strike(left, |it| &mut it.targets, matches);
             }
         }
         // On a server there are only counters.
         for sample in interval.stats.iter().flat_map(|reading| &reading.samples) {
             let subject = &sample.subject;
-            let misses = |fill: &dyn Fn(&mut Filter)| !only(fill).admits_subject(subject);
-            left.file_systems
-                .retain(|fs| misses(&|it| it.file_systems.push(*fs)));
-            left.targets
-                .retain(|target| misses(&|it| it.targets.push(target.clone())));
+            let matches = |one: &Filter| one.admits_subject(subject);
+            strike(left, |it| &mut it.file_systems, matches);
+            strike(left, |it| &mut it.targets, matches);
             if let Some(id) = &subject.job {
                 left.jobs.retain(|job| !is_id_of_job(id, job));
             }
@@ -105,11 +90,17 @@ impl Unmatched {
     }
 }
 
-/// A filter of one value.
-fn only(fill: &dyn Fn(&mut Filter)) -> Filter {
-    let mut filter = Filter::default();
-    fill(&mut filter);
-    filter
+/// Removes from one field of `left` each value that `matches`, as a filter of that value alone.
+fn strike<T: Clone>(
+    left: &mut Filter,
+    field: fn(&mut Filter) -> &mut Vec<T>,
+    matches: impl Fn(&Filter) -> bool,
+) {
+    field(left).retain(|value| {
+        let mut alone = Filter::default();
+        field(&mut alone).push(value.clone());
+        !matches(&alone)
+    });
 }
 
 #[cfg(test)]

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
+
 use crate::model::{
     Interval, Layer, Mount, MountId, Owner, OwnerId, Record, Row, Text, Unattributed,
 };
@@ -13,7 +15,8 @@ pub struct Catalog {
     mounts: BTreeMap<MountId, Mount>,
     owners: HashMap<OwnerId, Owner>,
     /// Stands for an owner whose record was damaged.
-    stranger: Owner,
+    unknown_owner: Owner,
+    /// The owners that the latest interval retired.
     retiring: Vec<OwnerId>,
 }
 
@@ -31,7 +34,7 @@ impl Catalog {
             host,
             mounts: BTreeMap::new(),
             owners: HashMap::new(),
-            stranger: Owner {
+            unknown_owner: Owner {
                 unattributed: Some(Unattributed::Unknown),
                 ..Owner::default()
             },
@@ -56,7 +59,7 @@ impl Catalog {
     pub fn origin(&self, owner: OwnerId, mount: Option<MountId>) -> Origin<'_> {
         Origin {
             host: &self.host,
-            owner: self.owners.get(&owner).unwrap_or(&self.stranger),
+            owner: self.owners.get(&owner).unwrap_or(&self.unknown_owner),
             mount: mount.and_then(|id| self.mounts.get(&id)),
         }
     }
@@ -72,16 +75,11 @@ impl Catalog {
 
     /// A catalog of the mounts, and of only the owners that `interval` names.
     pub fn excerpt(&self, interval: &Interval) -> Self {
-        let owners = interval
-            .owners()
-            .filter_map(|id| Some((id, self.owners.get(&id)?)));
-        let owners: HashMap<_, _> = owners.collect();
+        let named = interval.owners().unique();
+        let owners = named.filter_map(|id| Some((id, self.owners.get(&id)?.clone())));
         Self {
             mounts: self.mounts.clone(),
-            owners: owners
-                .into_iter()
-                .map(|(id, owner)| (id, owner.clone()))
-                .collect(),
+            owners: owners.collect(),
             ..Self::new(self.host.clone())
         }
     }

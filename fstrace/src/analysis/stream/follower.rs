@@ -37,9 +37,7 @@ impl Follower {
             UnlistedSlowCalls::correct(&self.header, interval);
         }
         let selected = self.selector.apply(record);
-        selected
-            .iter()
-            .for_each(|record| self.catalog.learn(record));
+        selected.iter().for_each(|it| self.catalog.learn(it));
         selected
     }
 
@@ -65,6 +63,6 @@ impl Follower {
     /// Frees what only further records would need.
     pub fn end(&mut self) {
         self.catalog.forget_owners();
-        self.selector = Selector::new(Default::default(), 0);
+        self.selector = Selector::default();
     }
 }

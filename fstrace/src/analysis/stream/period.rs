@@ -4,7 +4,7 @@
 
 use crate::model::{EventKind, Header, Interval, Record, Span};
 
-/// Intervals follow each other exactly, and no step under half a second is recorded.
+/// A smaller jump between intervals is no step: the tracer tells of none under half a second.
 const LEAST_STEP_NS: u64 = 100_000_000;
 
 /// A time must lie in both spans.
@@ -81,7 +81,7 @@ impl SteadyClock {
         self.has_interval
     }
 
-    /// Comes before any question about `record`.
+    /// Must be called before any question about `record`.
     pub fn learn(&mut self, record: &Record) {
         match record {
             Record::Event(event) if event.kind == EventKind::ClockStepped => {
@@ -107,7 +107,7 @@ impl SteadyClock {
         (self.reached_ns, self.has_interval) = (interval.end_ns, true);
     }
 
-    /// The time of the latest record, unless that is an interval.
+    /// Dates a record that is no interval. During a step of unknown size, steady time stands still.
     pub fn at(&self, wall_ns: u64) -> Time {
         match self.is_stepping {
             true => Time {

@@ -1,4 +1,4 @@
-//! ReportSums calls by the keys of `--by`, and puts the sums in order.
+//! Sums calls by the keys of `--by`, and puts the sums in order.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BTreeMap, HashMap};
@@ -49,7 +49,8 @@ pub enum Sort {
     Name,
 }
 
-/// Outer `None`: rows are not grouped by it. Inner `None`: it is not known, or there is none.
+/// One key of a group. Outer `None`: rows are not grouped by this key. Inner `None`: its value is
+/// not known, or there is none.
 pub type KeyPart<T> = Option<Option<T>>;
 
 /// What the calls of one row have in common.
@@ -104,15 +105,9 @@ impl PartialOrd for GroupKey {
 
 impl GroupKey {
     fn owner_part(&self) -> impl Ord {
+        let job = (&self.job, self.unattributed);
         let process = (self.uid, self.pid, self.life, &self.comm);
-        (
-            self.layer,
-            &self.host,
-            &self.job,
-            self.unattributed,
-            &self.user,
-            process,
-        )
+        (self.layer, &self.host, job, &self.user, process)
     }
 
     fn call_part(&self) -> impl Ord {
@@ -125,13 +120,12 @@ impl GroupKey {
         let has = |key| by.contains(&key);
         let by_process = has(By::Pid) || has(By::Comm) || has(By::User);
         let lacks_process = by_process && owner.pid.is_none() && owner.uid.is_none();
+        let tells_why = has(By::Job) || lacks_process;
         Self {
             layer: row.layer,
             host: (has(By::Host) || has(By::Pid)).then(|| host.clone()),
             job: has(By::Job).then(|| owner.job.clone()),
-            unattributed: origin
-                .unattributed()
-                .filter(|_| has(By::Job) || lacks_process),
+            unattributed: origin.unattributed().filter(|_| tells_why),
             user: has(By::User).then_some(None),
             uid: (has(By::User) || has(By::Pid)).then_some(owner.uid),
             pid: has(By::Pid).then_some(owner.pid),

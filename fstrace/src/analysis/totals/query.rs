@@ -40,8 +40,8 @@ impl Query {
         self.shows(row.layer, Some(&row.op), origin.top_layer())
     }
 
-    /// Whether `row` is a wait whose time is in no row that is shown, although its mount's top
-    /// layer is.
+    /// Whether `row` is a wait outside any call that is not shown, although its mount's calls are.
+    /// No row then holds that time.
     pub fn hides_wait(&self, row: &Row, top: Layer) -> bool {
         row.layer == Layer::Wait
             && row.op.is_outside_calls()

@@ -30,7 +30,7 @@ pub struct Figures {
     pub bytes: u64,
     pub per_second: Option<f64>,
     pub bytes_per_second: Option<f64>,
-    /// Its share of its layer's time.
+    /// The group's share of all the time in its layer.
     pub time_share: f64,
     pub total_ns: u64,
     pub min_ns: u64,
@@ -72,10 +72,9 @@ impl Tally {
 
     fn add_calls(&mut self, count: u64, min_ns: u64, max_ns: u64) {
         if count > 0 {
-            self.min_ns = if self.count == 0 {
-                min_ns
-            } else {
-                self.min_ns.min(min_ns)
+            self.min_ns = match self.count {
+                0 => min_ns,
+                _ => self.min_ns.min(min_ns),
             };
             self.max_ns = self.max_ns.max(max_ns);
             grow(&mut self.count, count);
@@ -93,11 +92,8 @@ impl Tally {
     }
 
     pub fn mean_ns(&self) -> u64 {
-        narrowed(
-            self.wide_total_ns
-                .checked_div(self.count.into())
-                .unwrap_or(0),
-        )
+        let mean_ns = self.wide_total_ns.checked_div(self.count.into());
+        mean_ns.map_or(0, narrowed)
     }
 
     pub fn mean_bytes(&self) -> u64 {
@@ -116,11 +112,8 @@ impl Tally {
 
     /// As `[low_ns, high_ns, count]`.
     pub fn buckets(&self) -> Vec<[u64; 3]> {
-        let buckets = self.histogram.buckets();
-        buckets
-            .iter()
-            .map(|bucket| [bucket.low_ns, bucket.high_ns(), bucket.count])
-            .collect()
+        let buckets = self.histogram.buckets().into_iter();
+        Vec::from_iter(buckets.map(|it| [it.low_ns, it.high_ns(), it.count]))
     }
 
     pub fn figures(&self, duration_ns: u64, layer_total_ns: u128) -> Figures {

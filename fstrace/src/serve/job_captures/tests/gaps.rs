@@ -5,7 +5,8 @@ use std::time::Instant;
 use super::super::folder::CaptureFolder;
 use super::super::queues::WriteQueues;
 use super::*;
-use crate::analysis::{Period, Query, Report, Reporter, Span};
+use crate::analysis::{Period, Query, Report, Reporter};
+use crate::model::Span;
 use crate::model::{Layer, LossCause, Op, ProbeState, ProbeStatus};
 
 fn report_during(window: Period, files: &[PathBuf]) -> Report {
