@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::RequestSum;
@@ -49,45 +50,31 @@ impl ClientLog {
             && sources::comparison(mount.fs).listed_clients.is_some()
         {
             let job = (origin.owner.job.clone(), origin.unattributed());
-            let used = self.entry((client.clone(), origin.host.clone()), &mount.path);
+            let key = (client.clone(), origin.host.clone());
+            let used = self.0.entry(key).or_default();
+            used.mount = used.mount.take().or_else(|| mount.path.clone());
             let calls = used.jobs.entry(job).or_default();
             calls.add(RequestSum::of_calls(row));
         }
     }
 
-    fn entry(&mut self, client: (Text, Text), mount: &Option<Text>) -> &mut ClientUse {
-        let used = self.0.entry(client).or_default();
-        used.mount = used.mount.take().or_else(|| mount.clone());
-        used
+    pub(super) fn list(&self) -> Vec<ListedClient> {
+        let list = self.0.iter().map(|((client, host), used)| {
+            let jobs = used.jobs.iter().map(|((job, why), calls)| ClientJob {
+                job: job.clone(),
+                unattributed: *why,
+                calls: calls.count,
+                total_ns: calls.total,
+            });
+            ListedClient {
+                client: client.clone(),
+                host: host.clone(),
+                mount: used.mount.clone(),
+                jobs: jobs.sorted_by_key(|job| Reverse(job.total_ns)).collect(),
+            }
+        });
+        list.collect()
     }
-}
-
-/// The clients of all captures.
-pub fn list<'a>(logs: impl Iterator<Item = &'a ClientLog>) -> Vec<ListedClient> {
-    let mut all = ClientLog::default();
-    for (client, used) in logs.flat_map(|log| &log.0) {
-        let jobs = &mut all.entry(client.clone(), &used.mount).jobs;
-        for (job, calls) in &used.jobs {
-            jobs.entry(job.clone()).or_default().add(*calls);
-        }
-    }
-    let job = |((job, unattributed), calls): (_, RequestSum)| ClientJob {
-        job,
-        unattributed,
-        calls: calls.count,
-        total_ns: calls.total,
-    };
-    let client = |((client, host), ClientUse { mount, jobs })| {
-        let mut jobs: Vec<_> = jobs.into_iter().map(job).collect();
-        jobs.sort_by_key(|job| Reverse(job.total_ns));
-        ListedClient {
-            client,
-            host,
-            mount,
-            jobs,
-        }
-    };
-    all.0.into_iter().map(client).collect()
 }
 
 /// Gives a listed client's counters the path of its traced mount.

@@ -13,8 +13,8 @@ use crate::analysis::Catalog;
 use crate::counters::{Accumulator, Block};
 use crate::fs::sources::ClientStatsRules;
 use crate::model::{
-    FileSystem, Interval, Layer, Op, Outcome, ProbeState, ProbeStatus, Reading, Span, Text, grow,
-    sum,
+    FileSystem, Interval, Layer, Mount, Op, Outcome, ProbeState, ProbeStatus, Reading, Span, Text,
+    grow, sum,
 };
 
 /// Bounds the counts that wait for the other side, in case that side has stopped counting.
@@ -49,6 +49,8 @@ pub enum Agreement {
 struct CheckedCount {
     all: u64,
     succeeded: u64,
+    /// The successes in stretches of time that the other side covered whole.
+    sure: u64,
 }
 
 /// A mount's instance, and the index of a rule.
@@ -61,8 +63,6 @@ struct CheckedSide {
     /// The time that this side has counted in.
     covered: Option<Span>,
     totals: CheckedCounts,
-    /// The successes in stretches of time that the other side covered whole.
-    sure: BTreeMap<CheckKey, u64>,
     /// Counts wait here until the other side has got past their time.
     pending: Vec<(Span, CheckedCounts)>,
 }
@@ -84,16 +84,15 @@ impl CheckedSide {
         let over = (self.pending).extract_if(.., |(span, _)| span.end_ns <= other.end_ns);
         let covered = over.filter(|(span, _)| span.start_ns >= other.start_ns);
         for (key, calls) in covered.flat_map(|(_, counts)| counts) {
-            grow(self.sure.entry(key).or_default(), calls.succeeded);
+            grow(
+                &mut self.totals.entry(key).or_default().sure,
+                calls.succeeded,
+            );
         }
     }
 
     fn total(&self, key: &CheckKey) -> CheckedCount {
         self.totals.get(key).copied().unwrap_or_default()
-    }
-
-    fn sure(&self, key: &CheckKey) -> u64 {
-        self.sure.get(key).copied().unwrap_or(0)
     }
 }
 
@@ -205,7 +204,8 @@ impl CrossChecker {
 
     fn check(&self, key: &CheckKey) -> CrossCheck {
         let rule = &self.stats.rules[key.1];
-        let (calls, own) = (self.probes.total(key), self.client.total(key).all);
+        let (calls, client) = (self.probes.total(key), self.client.total(key));
+        let own = client.all;
         let unseen = match sum([self.lost, self.in_flight]) {
             1.. if rule.counts_bytes => u64::MAX,
             calls => calls,
@@ -215,10 +215,7 @@ impl CrossChecker {
             _ if own < calls.succeeded => rule.fewer,
             _ => (own < calls.all).then_some(self.stats.skips_failures),
         };
-        let is_certain = match own > calls.all {
-            true => self.client.sure(key) > calls.all.saturating_add(unseen),
-            false => self.probes.sure(key) > own,
-        };
+        let is_certain = client.sure > calls.all.saturating_add(unseen) || calls.sure > own;
         CrossCheck {
             host: self.host.clone(),
             target: key.0.clone(),
@@ -238,8 +235,9 @@ impl CrossChecker {
     fn probe_counts(&self, catalog: &Catalog, interval: &Interval) -> CheckedCounts {
         let mut counts = CheckedCounts::new();
         for (origin, row) in catalog.rows(interval) {
-            let mount = (origin.mount).filter(|it| it.fs == self.fs && row.layer == Layer::Vfs);
-            let Some(instance) = mount.and_then(|mount| mount.instance.as_ref()) else {
+            let is_checked = |mount: &&Mount| mount.fs == self.fs && row.layer == Layer::Vfs;
+            let mount = origin.mount.filter(is_checked);
+            let Some(instance) = mount.and_then(|it| it.instance.as_ref()) else {
                 continue;
             };
             let rules = self.stats.rules.iter().enumerate();
@@ -267,8 +265,8 @@ impl CrossChecker {
                 let all =
                     sum(counters.filter_map(|c| if rule.counts_bytes { c.sum } else { c.count }));
                 if let (Some(instance), 1..) = (&block.subject.target, all) {
-                    let succeeded = all;
-                    counts.insert((instance.clone(), index), CheckedCount { all, succeeded });
+                    let count = counts.entry((instance.clone(), index)).or_default();
+                    (count.all, count.succeeded) = (all, all);
                 }
             }
         }

@@ -101,7 +101,8 @@ impl RequestSums {
 
     /// The figures of one name, or of all. The count is put in `calls`.
     fn side(&self, only: Option<&str>) -> Option<Side> {
-        let chosen = (self.0.iter()).filter(|(name, _)| only.is_none_or(|only| *name == only));
+        let is_chosen = |name: &Text| only.is_none_or(|only| name == only);
+        let chosen = self.0.iter().filter(|(name, _)| is_chosen(name));
         let mut all = RequestSum::default();
         chosen.clone().for_each(|(_, sum)| all.add(*sum));
         let bytes = |of: &str| {
@@ -131,7 +132,7 @@ struct JoinCaller {
     id: Option<Text>,
 }
 
-/// One session's calls on the file systems that have job_stats.
+/// The calls on the file systems that have job_stats.
 #[derive(Default)]
 pub struct ClientCalls(BTreeMap<JoinCaller, RequestSums>);
 
@@ -178,7 +179,7 @@ fn fs_name(counted: &CountedBlock) -> Option<&str> {
 /// Empty unless there are job_stats, and captures of clients or of their servers.
 pub fn join(
     (fs, rules): (FileSystem, &JobStatsRules),
-    clients: &[&ClientCalls],
+    calls: &ClientCalls,
     counted: &[CountedBlock],
     filter: &Filter,
     warnings: &mut Vec<String>,
@@ -190,8 +191,7 @@ pub fn join(
         return Vec::new();
     }
     let served = BTreeSet::from_iter(servers.iter().copied().filter_map(fs_name));
-    let callers = clients.iter().flat_map(|client| &client.0);
-    let callers = callers.filter(|(caller, _)| caller.fs == fs);
+    let callers = calls.0.iter().filter(|(caller, _)| caller.fs == fs);
     let used: BTreeSet<_> = (callers.clone().filter_map(|it| it.0.fs_name.as_deref())).collect();
     let common: BTreeSet<_> = served.intersection(&used).copied().collect();
     let is_joined = |fs: Option<&str>| common.is_empty() || fs.is_none_or(|fs| common.contains(fs));

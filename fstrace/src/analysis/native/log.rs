@@ -1,6 +1,6 @@
-//! Takes one session's records, and keeps what the report on its native counters needs.
+//! Takes one capture's records, and keeps the change of its native counters and their checks.
 
-use super::{clients::ClientLog, cross_check::CrossChecker, join::ClientCalls};
+use super::cross_check::CrossChecker;
 use crate::analysis::{Catalog, Query};
 use crate::counters::{Accumulator, Change};
 use crate::fs::sources;
@@ -11,8 +11,6 @@ pub struct NativeLog {
     accumulator: Accumulator,
     /// What the accumulator gave, once the session has ended.
     changes: Vec<Change>,
-    pub(super) calls: ClientCalls,
-    pub(super) clients: ClientLog,
     /// Empty under a filter, as the probes then count less than the clients do.
     pub(super) checkers: Vec<CrossChecker>,
     has_counted: bool,
@@ -50,20 +48,14 @@ impl NativeLog {
         for checker in &mut self.checkers {
             checker.add(catalog, interval, is_counted);
         }
+        self.has_counted = is_counted;
         if !is_counted {
-            return self.accumulator.restart();
-        }
-        self.has_counted = true;
-        for (origin, row) in catalog.rows(interval) {
-            self.calls.add(origin, row);
-            self.clients.add(origin, row);
+            self.accumulator.restart();
         }
     }
 
     pub fn restart(&mut self) {
         self.accumulator.restart();
-        self.calls = ClientCalls::default();
-        self.clients = ClientLog::default();
         // A few seconds are too few to tell a fault from the edges of the readings.
         self.checkers.clear();
     }

@@ -32,7 +32,8 @@ pub fn merge(
         for block in change.blocks {
             if block.time_ns.is_none() {
                 // All the jobs of one table are read at once, and so are claimed together.
-                let file = (block.subject.job_table()).unwrap_or_else(|| block.subject.clone());
+                let table = block.subject.job_table();
+                let file = table.unwrap_or_else(|| block.subject.clone());
                 let claims = claims.entry(file).or_default();
                 let mut of_others = claims.iter().filter(|(by, _)| *by != index);
                 if of_others.any(|(_, then)| then.within(span).length_ns() > 0) {

@@ -19,9 +19,9 @@ use crate::counters::{Block, summary::summaries};
 use crate::fs::{self, sources};
 use crate::model::{CounterRow, Labels, Span, Subject};
 
-pub use clients::ListedClient;
+pub use clients::{ClientLog, ListedClient};
 pub use cross_check::{Agreement, CrossCheck};
-pub use join::{Covers, JobJoin, Seen, Side};
+pub use join::{ClientCalls, Covers, JobJoin, Seen, Side};
 pub use log::NativeLog;
 pub use sum::RequestSum;
 
@@ -70,19 +70,20 @@ impl NativeReport {
     /// Adds to `warnings` what limits the figures.
     pub fn of<'a>(
         logs: impl Iterator<Item = &'a NativeLog> + Clone,
+        calls: &ClientCalls,
+        clients: &ClientLog,
         saved: &SavedCounters,
         query: &Query,
         warnings: &mut Vec<String>,
     ) -> Self {
         let changes = logs.clone().flat_map(NativeLog::changes);
         let counted = merge::merge(changes.collect(), saved, warnings);
-        let calls: Vec<_> = logs.clone().map(|log| &log.calls).collect();
         let join: Vec<_> = sources::job_stats()
-            .flat_map(|of| join::join(of, &calls, &counted, &query.filter, warnings))
+            .flat_map(|of| join::join(of, calls, &counted, &query.filter, warnings))
             .collect();
-        let checkers = logs.clone().flat_map(|log| &log.checkers);
+        let checkers = logs.flat_map(|log| &log.checkers);
         let cross_check = checkers.flat_map(|it| it.results(warnings)).collect();
-        let ceph_clients = clients::list(logs.map(|log| &log.clients));
+        let ceph_clients = clients.list();
 
         // A job's counters go by the servers' ids, which the join has found.
         let mut filter = query.filter.clone();

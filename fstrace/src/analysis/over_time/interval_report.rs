@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use crate::analysis::{Blocked, Catalog, Follower, Query, Report, Reporter};
-use crate::model::{Header, Interval, Record};
+use crate::model::{Header, InFlight, Interval, Record};
 
 /// One interval, after the filter.
 pub struct IntervalReport {
@@ -27,7 +27,8 @@ impl IntervalReporter {
     pub fn new(header: &Header, query: &Query) -> Option<Self> {
         let mut reporter = Reporter::new(query.clone());
         let slow_ns = header.slow_ns;
-        (reporter.begin("", header)).then_some(Self { reporter, slow_ns })
+        let is_wanted = reporter.begin("", header);
+        is_wanted.then_some(Self { reporter, slow_ns })
     }
 
     /// Gives a report for each interval in the query's window.
@@ -41,7 +42,8 @@ impl IntervalReporter {
         };
         self.reporter.push_watched(record, keep);
         let (catalog, mut interval) = counted?;
-        (interval.in_flight).retain(|call| call.age_ns >= self.slow_ns || call.at_least);
+        let is_slow = |call: &InFlight| call.age_ns >= self.slow_ns || call.at_least;
+        interval.in_flight.retain(is_slow);
         let report = Report {
             rows: Vec::new(),
             ..self.reporter.report()

@@ -77,7 +77,9 @@ impl Overview {
         for mut change in changes.into_iter().filter(|_| is_counted) {
             let has_length = change.span.end_ns > change.span.start_ns;
             // A first reading is only where changes start from, unless it brings a series.
-            (change.blocks).retain(|block| has_length || block.time_ns.is_some());
+            change
+                .blocks
+                .retain(|block| has_length || block.time_ns.is_some());
             if has_length || !change.blocks.is_empty() {
                 let name = format!("{} on {}", change.source, header.host);
                 self.curves

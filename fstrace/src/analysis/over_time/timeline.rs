@@ -111,7 +111,8 @@ impl Timeline {
     /// The time that a slot's rates are over. The captures of a node's jobs cover the same time.
     pub fn covered_ns(&self, slot: i64) -> u64 {
         let captures = self.covered.get(&slot).into_iter().flatten();
-        let nodes = (captures.map(|((host, _), span)| (host, *span))).into_group_map();
+        let spans = captures.map(|((host, _), span)| (host, *span));
+        let nodes = spans.into_group_map();
         nodes.into_values().map(Span::covered_ns).max().unwrap_or(0)
     }
 

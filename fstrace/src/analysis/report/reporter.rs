@@ -157,7 +157,8 @@ impl Reporter {
 
         let mut warnings = self.warnings.clone();
         let logs = self.captures().map(|capture| &capture.native);
-        let native = NativeReport::of(logs, &self.saved, query, &mut warnings);
+        let (calls, clients) = (&sums.client_calls, &sums.clients);
+        let native = NativeReport::of(logs, calls, clients, &self.saved, query, &mut warnings);
         let mut in_flight = self.in_flight();
         let findings = findings::find(&findings::FindingInputs {
             evidence: &sums.evidence,

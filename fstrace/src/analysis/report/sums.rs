@@ -6,7 +6,7 @@ use super::capture_log::CaptureLog;
 use crate::analysis::calls::slow::SlowLog;
 use crate::analysis::completeness::node_losses::NodeLosses;
 use crate::analysis::findings::FindingEvidence;
-use crate::analysis::{Groups, HostEvent, Query, UnlistedSlowCalls};
+use crate::analysis::{ClientCalls, ClientLog, Groups, HostEvent, Query, UnlistedSlowCalls};
 use crate::model::{Event, Interval, Row, SlowCall, Text, Unattributed, grow};
 
 /// The most events that are listed, and the most warnings that are taken from events.
@@ -18,6 +18,8 @@ pub struct ReportSums {
     pub waits: Groups,
     pub slow: SlowLog,
     pub evidence: FindingEvidence,
+    pub client_calls: ClientCalls,
+    pub clients: ClientLog,
     node_losses: NodeLosses,
     /// The calls in overflow rows.
     overflowed: u64,
@@ -41,6 +43,8 @@ impl ReportSums {
         let catalog = &capture.stream.catalog;
         for (origin, row) in catalog.rows(interval) {
             self.groups.add(query, origin, row);
+            self.client_calls.add(origin, row);
+            self.clients.add(origin, row);
             if query.hides_wait(row, origin.top_layer()) {
                 self.waits.add_any(query, origin, row);
             }

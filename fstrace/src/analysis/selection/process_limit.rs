@@ -73,7 +73,9 @@ impl ProcessLimiter {
         let stand_ins = HashMap::from_iter(least_busy.into_iter().filter_map(with_stand_in));
         let mut folded = MergedRows::default();
         let is_folded = |row: &mut Row| stand_ins.contains_key(&row.owner);
-        (interval.rows.extract_if(.., is_folded)).for_each(|row| folded.add(row));
+        for row in interval.rows.extract_if(.., is_folded) {
+            folded.add(row);
+        }
         folded.fold(&stand_ins);
         interval.rows.extend(folded.iter().cloned());
 
@@ -116,7 +118,8 @@ impl ProcessLimiter {
     }
 
     fn retire(&mut self, interval: &mut Interval) {
-        (interval.retired).retain(|id| self.owners.remove(id).is_some_and(|held| held.passed_on));
+        let was_passed_on = |id: &OwnerId| self.owners.remove(id).is_some_and(|it| it.passed_on);
+        interval.retired.retain(was_passed_on);
         room::give_back(&mut self.owners);
     }
 }
@@ -138,8 +141,8 @@ impl MergedRows {
 
     /// Gives the rows of each process in `stand_ins` to the owner that stands for it.
     pub fn fold(&mut self, stand_ins: &HashMap<OwnerId, OwnerId>) {
-        let folded = (self.0).extract_if(.., |_, row| stand_ins.contains_key(&row.owner));
-        for (_, row) in folded.collect::<Vec<_>>() {
+        let is_folded = |_: &RowKey, row: &mut Row| stand_ins.contains_key(&row.owner);
+        for (_, row) in Vec::from_iter(self.0.extract_if(.., is_folded)) {
             let owner = stand_ins[&row.owner];
             self.add(Row { owner, ..row });
         }

@@ -84,15 +84,17 @@ impl Redactor {
             self.replace("job", id);
         }
         self.replace("step", &mut owner.step);
-        (owner.scheduler).take_if(|name| !SCHEDULERS.contains(&name.as_str()));
+        let is_sites_own = |name: &mut Text| !SCHEDULERS.contains(&name.as_str());
+        owner.scheduler.take_if(is_sites_own);
     }
 
     fn interval(&mut self, interval: &mut Interval) {
         for row in &mut interval.rows {
             self.replace_target(&mut row.target);
         }
-        let in_flight = (interval.in_flight.iter_mut()).map(|it| (&mut it.path, &mut it.target));
-        let slow = (interval.slow.iter_mut()).map(|it| (&mut it.path, &mut it.target));
+        let (in_flight, slow) = (interval.in_flight.iter_mut(), interval.slow.iter_mut());
+        let in_flight = in_flight.map(|call| (&mut call.path, &mut call.target));
+        let slow = slow.map(|call| (&mut call.path, &mut call.target));
         for (path, target) in in_flight.chain(slow) {
             *path = path.as_deref().map(|path| self.path(path));
             self.replace_target(target);

@@ -162,7 +162,10 @@ impl Selector {
         match is_admitted {
             false => Verdict::No,
             true if !self.filter.selects_owners() => Verdict::Yes,
-            true => (self.owners.get(&owner)).map_or(Verdict::Undecided, |seen| seen.verdict),
+            true => self
+                .owners
+                .get(&owner)
+                .map_or(Verdict::Undecided, |it| it.verdict),
         }
     }
 

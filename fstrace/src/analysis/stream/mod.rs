@@ -3,4 +3,5 @@
 pub mod catalog;
 pub mod follower;
 pub mod period;
+pub mod redaction;
 pub mod replay;

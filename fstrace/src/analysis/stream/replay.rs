@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use crate::analysis::{Extract, Period, Query, Redactor, SteadyClock};
-use crate::model::{Choice, Filter, Header, Layer, Record};
+use crate::analysis::{Extract, Period, Redactor, SteadyClock};
+use crate::model::{Filter, Header, Record};
 
 /// Captures that are read side by side must give one name the same pseudonym.
 pub type SharedRedactor = Rc<RefCell<Redactor>>;
@@ -89,58 +89,5 @@ impl<S: Iterator<Item = Record>> Iterator for Replay<S> {
             Some(redactor) => redactor.borrow_mut().apply(record),
             None => record,
         })
-    }
-}
-
-/// Redacts all the captures of one report. It applies the filters that name something while the
-/// names are still there, so no view ever sees one.
-pub struct Redaction {
-    /// As the user gave it.
-    pub asked: Query,
-    redactor: SharedRedactor,
-    captures: usize,
-}
-
-impl Redaction {
-    /// Also gives the query to report on the redacted captures with.
-    pub fn new(asked: Query) -> (Self, Query) {
-        let filter = &asked.filter;
-        let implies_rpc = filter.layers == Choice::Default && !filter.targets.is_empty();
-        let nameless = Query {
-            filter: Filter {
-                file_systems: filter.file_systems.clone(),
-                ops: filter.ops.clone(),
-                layers: match implies_rpc {
-                    true => Choice::Named(vec![Layer::Rpc]),
-                    false => filter.layers.clone(),
-                },
-                ..Filter::default()
-            },
-            ..asked.clone()
-        };
-        let redaction = Self {
-            asked,
-            redactor: Rc::default(),
-            captures: 0,
-        };
-        (redaction, nameless)
-    }
-
-    /// False if the filter leaves out the capture's host.
-    pub fn apply(&mut self, replay: &mut Replay<impl Iterator<Item = Record>>) -> bool {
-        let names = Filter {
-            file_systems: Vec::new(),
-            ops: Choice::Default,
-            ..self.asked.filter_of_all_layers()
-        };
-        if !names.admits_host(&replay.header.host) {
-            return false;
-        }
-        self.captures += 1;
-        // A file may well be named after its job and host.
-        replay.name = format!("capture{}", self.captures);
-        replay.cut(&names, Period::ALWAYS);
-        replay.redact(&self.redactor);
-        true
     }
 }
