@@ -1,4 +1,4 @@
-//! Findings of a job that uses the file system in a costly way.
+//! Takes each workload's calls and waits, and finds those that use the file system in a costly way.
 
 use std::collections::BTreeMap;
 
@@ -118,6 +118,7 @@ pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
 }
 
 impl Profile<'_> {
+    /// The workload's file system time: its calls, and the waits that lie outside any call.
     fn total_ns(&self) -> u64 {
         let outside = (self.waits.iter()).filter(|(op, _)| Op::new(op).is_outside_calls());
         let all = self.calls.iter().chain(outside);
@@ -201,8 +202,8 @@ impl Profile<'_> {
 
     fn lookup_storm(&self) -> Option<Finding> {
         let of = |role: OpRole, value: fn(&Tally) -> u64| {
-            let calls = self.calls.iter();
-            let calls = calls.filter(|(op, _)| diagnosis::operation(op).role == role);
+            let has_role = |op: &str| diagnosis::operation(op).role == role;
+            let calls = self.calls.iter().filter(|(op, _)| has_role(op));
             sum(calls.map(|(_, tally)| value(tally)))
         };
         // A program rightly looks for a name before it creates a file of that name.

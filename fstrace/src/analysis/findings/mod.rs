@@ -65,11 +65,11 @@ impl FindingKind {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Finding {
     pub kind: FindingKind,
-    /// The server that it points at.
+    /// The server that the finding points at.
     pub target: Option<Text>,
-    /// The node that it points at.
+    /// The node that the finding points at.
     pub host: Option<Text>,
-    /// The jobs that it is about, the most affected first.
+    /// The jobs that the finding is about, the most affected first.
     pub jobs: Vec<Text>,
     /// May hold names that users chose, so a view must escape it.
     pub text: String,

@@ -20,7 +20,7 @@ fn is_time(row: &CounterRow) -> bool {
     row.unit.as_deref() == Some(Counter::NS)
 }
 
-/// For the file systems that have no `rpc` rows.
+/// Finds slow servers by the counters, on the file systems whose requests were not traced.
 pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
     let traced = BTreeSet::from_iter(inputs.evidence.requests.keys().map(|it| it.peers.fs));
     let mut sums = BTreeMap::<_, BTreeMap<&str, BTreeMap<&str, RequestSum>>>::new();

@@ -1,4 +1,4 @@
-//! Findings of one server or node that is far slower than its peers at the same work.
+//! Takes the sums of calls, and finds a server or node that is far slower than its peers.
 
 use std::collections::BTreeMap;
 
@@ -142,8 +142,8 @@ pub fn outliers(latencies: &[Latency], least_peers: usize) -> Vec<Outlier<'_>> {
         .collect()
 }
 
-/// Whether an operation or a native counter times a lock. Such a request takes as long as its
-/// holder likes, and is sent to one server first.
+/// Whether an operation or a native counter times a lock. Such a request tells nothing of a
+/// server: it lasts as long as the lock's holder likes, and is sent to one server first.
 pub fn waits_for_others(name: &str) -> bool {
     diagnosis::operation(name).may_block()
         || diagnosis::all_rules().any(|rules| (rules.is_lock_counter)(name))

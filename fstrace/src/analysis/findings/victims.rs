@@ -19,12 +19,13 @@ pub struct ServerUse<'a> {
 
 /// The workloads that are held up, the one that lost the most time first.
 pub fn held_up<'a>(uses: impl Iterator<Item = ServerUse<'a>>) -> Vec<Workload> {
-    let mut there = BTreeMap::<_, RequestSum>::new();
+    let mut on_slow_server = BTreeMap::<_, RequestSum>::new();
     // The requests to the peers: each workload's own, and under `None` everyone's.
     let mut elsewhere = BTreeMap::<_, RequestSum>::new();
     for it in uses {
         if it.is_to_slow_server {
-            there.entry((it.workload, it.op)).or_default().add(it.sum);
+            let key = (it.workload, it.op);
+            on_slow_server.entry(key).or_default().add(it.sum);
         } else {
             for key in [(Some(it.workload), it.op), (None, it.op)] {
                 elsewhere.entry(key).or_default().add(it.sum);
@@ -40,5 +41,5 @@ pub fn held_up<'a>(uses: impl Iterator<Item = ServerUse<'a>>) -> Vec<Workload> {
         (mean_ns / TIMES_SLOWER >= expected_ns && excess_ns >= SLOWER_BY_NS)
             .then(|| (workload, excess_ns.saturating_mul(sum.count)))
     };
-    ranked(there.into_iter().filter_map(loss))
+    ranked(on_slow_server.into_iter().filter_map(loss))
 }

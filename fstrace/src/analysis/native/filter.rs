@@ -11,6 +11,7 @@ impl Filter {
         (self.jobs.is_empty() || has_job || is_table) && self.admits_place(subject)
     }
 
+    /// Whether `subject` passes the filters of file system, target and host.
     pub(super) fn admits_place(&self, subject: &Subject) -> bool {
         let fs = subject.source.split('.').next().unwrap_or_default();
         let target = subject.target.as_deref();

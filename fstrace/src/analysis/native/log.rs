@@ -2,7 +2,7 @@
 
 use super::cross_check::CrossChecker;
 use crate::analysis::{Catalog, Query};
-use crate::counters::{Accumulator, Change};
+use crate::counters::{Accumulator, CounterChange};
 use crate::fs::sources;
 use crate::model::{Header, Interval, Record};
 
@@ -10,9 +10,10 @@ use crate::model::{Header, Interval, Record};
 pub struct NativeLog {
     accumulator: Accumulator,
     /// What the accumulator gave, once the session has ended.
-    changes: Vec<Change>,
+    changes: Vec<CounterChange>,
     /// Empty under a filter, as the probes then count less than the clients do.
     pub(super) checkers: Vec<CrossChecker>,
+    /// From the first counted interval on, the others are passed over.
     has_counted: bool,
 }
 
@@ -60,7 +61,7 @@ impl NativeLog {
         self.checkers.clear();
     }
 
-    pub(super) fn changes(&self) -> impl Iterator<Item = Change> {
+    pub(super) fn changes(&self) -> impl Iterator<Item = CounterChange> {
         (self.changes.iter().cloned()).chain(self.accumulator.changes())
     }
 

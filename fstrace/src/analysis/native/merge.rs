@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
 use super::{Covers, SavedCounters};
-use crate::counters::{Block, Change};
+use crate::counters::{Block, CounterChange};
 use crate::fs::counters::rules;
 use crate::model::{Span, Subject};
 use crate::units;
@@ -17,13 +17,15 @@ pub struct CountedBlock {
 }
 
 pub fn merge(
-    mut changes: Vec<Change>,
+    mut changes: Vec<CounterChange>,
     saved: &SavedCounters,
     warnings: &mut Vec<String>,
 ) -> Vec<CountedBlock> {
     // Where captures saw the same counters at the same time, the longest one counts.
     changes.sort_by_key(|change| Reverse(change.span.length_ns()));
+    // For each subject, the changes that have given its counters, and for which times.
     let mut claims: HashMap<Subject, Vec<(usize, Span)>> = HashMap::new();
+    // Where each subject, or bucket of a series, stands in `counted`.
     let mut places = HashMap::new();
     let mut counted: Vec<CountedBlock> = Vec::new();
     let mut repeated = BTreeSet::new();

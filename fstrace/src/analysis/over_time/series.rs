@@ -73,7 +73,8 @@ impl<I: Iterator<Item = Record>> RowSeries<I> {
         Gaps::merged(tracks.map(|track| track.capture.not_traced(&self.query))).in_rows
     }
 
-    /// Begins with the earliest waiting interval, and is as long as the longest that overlaps it.
+    /// The next frame's time: from the earliest waiting interval, for as long as the longest
+    /// interval that overlaps that one.
     fn next_slot(&self) -> Option<Span> {
         let waiting = self.tracks.iter().flat_map(|it| &it.next).map(Span::of);
         let first = waiting.clone().min()?;

@@ -132,11 +132,11 @@ impl CaptureLog {
             == (&other.id, &other.host, &other.filters, other.part)
     }
 
-    /// Whether `other` is a copy or a further file of this capture, and counts a later time of it.
+    /// Whether `other` is a copy or a further file of this capture, and reaches a later time.
     pub fn goes_on_in(&self, other: &Self) -> bool {
-        let end = |session: &Self| {
-            let number = session.stream.header.part.map(|part| part.number);
-            Some((number, session.counted.walls.last()?.end_ns))
+        let end = |capture: &Self| {
+            let number = capture.stream.header.part.map(|part| part.number);
+            Some((number, capture.counted.walls.last()?.end_ns))
         };
         let (own, theirs) = (&self.stream.header, &other.stream.header);
         let is_further_file =
@@ -177,7 +177,7 @@ impl CaptureLog {
         self.counted.start.unwrap_or(self.stream.start)
     }
 
-    /// The counted time. Its length is by the monotonic clock, whatever the wall clock did.
+    /// The counted time, whose length is by the monotonic clock, whatever the wall clock did.
     pub fn span(&self) -> Span {
         // A job's files follow each other, even if the clock stepped in an earlier one.
         let step_ns = self.stream.header.part.map_or(0, |part| part.clock_step_ns);

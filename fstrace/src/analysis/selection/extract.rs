@@ -30,8 +30,8 @@ impl Extract {
         }
     }
 
-    /// The id stays, so that a report of the part and the whole counts their calls once. Where
-    /// the clock stepped before the window, the start is right only when the part has begun.
+    /// The part's header keeps the id, so that a report of part and whole counts their calls once.
+    /// If the clock stepped before the window, the start is right only once [`Self::has_begun`].
     pub fn header(&self) -> Header {
         let whole = &self.whole.header;
         let mut header = whole.clone();

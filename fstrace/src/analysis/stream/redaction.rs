@@ -15,7 +15,7 @@ pub struct Redaction {
 }
 
 impl Redaction {
-    /// Also gives the query to report on the redacted captures with.
+    /// Also gives the query for the report, which lacks the filters that name something.
     pub fn new(asked: Query) -> (Self, Query) {
         let filter = &asked.filter;
         let implies_rpc = filter.layers == Choice::Default && !filter.targets.is_empty();

@@ -61,7 +61,7 @@ impl<S: Iterator<Item = Record>> Replay<S> {
         extract.has_begun()
     }
 
-    /// Comes after any cut, as filters need the true names.
+    /// Must be called after any [`Self::cut`], as filters need the true names.
     pub fn redact(&mut self, redactor: &SharedRedactor) {
         self.header = redactor.borrow_mut().header(self.header.clone());
         self.redactor = Some(Rc::clone(redactor));
