@@ -1,7 +1,7 @@
 //! The one way to do work that may hang, as on a dead server: takes a closure, gives its answer.
 //!
-//! The work runs on a thread that is never joined, so the caller can always abandon it. Threads are
-//! counted by the line of code that asked for them, and a hang holds only so many of each.
+//! The work runs on a thread that is never joined, so the caller can always abandon it. Threads for
+//! single jobs are counted by the line of code that asked, and a hang holds only so many of each.
 //!
 //! - [`run`] and [`map`] wait, for a limited time.
 //! - [`spawn`] returns at once.

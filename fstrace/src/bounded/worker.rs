@@ -26,11 +26,12 @@ pub struct Worker<S> {
 }
 
 impl<S: WorkerState> Worker<S> {
-    /// `make` runs on the thread, so it may hang too.
-    #[track_caller]
+    /// `make` runs on the thread, so it may hang too. A worker keeps its one thread however long a
+    /// job hangs, so any number of them can be started.
     pub fn start(make: impl FnOnce() -> S + Send + 'static) -> Self {
         let (jobs, inbox) = mpsc::channel();
-        super::spawn(move || serve(make(), &inbox));
+        // Without a thread the inbox is dropped, which every answer tells.
+        let _ = std::thread::Builder::new().spawn(move || serve(make(), &inbox));
         Self {
             jobs,
             token: Arc::default(),
@@ -109,6 +110,14 @@ mod tests {
         assert_eq!(worker.backlog(), 0);
         assert_eq!(worker.finish(|list| list).recv(), Ok(vec![1, 2]));
         assert!(worker.ask(|_| ()).recv().is_err());
+    }
+
+    #[test]
+    fn one_caller_can_have_any_number_of_workers() {
+        let workers = (0..2 * super::super::MOST_THREADS).map(|_| Worker::<Vec<u32>>::start(Vec::new));
+        for worker in Vec::from_iter(workers).iter().rev() {
+            assert_eq!(worker.ask(|list| list.len()).recv(), Ok(0));
+        }
     }
 
     #[test]
