@@ -4,39 +4,13 @@ use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
 
-use super::csv::{text_cell, to_io};
-use super::label;
-use super::table::{self, Column};
+use super::facts::DATE_AND_TIME;
+use super::paragraph::write_paragraph;
+use super::table::CellValue::{self, Count, Duration, Rate, Share, Size, Worded};
+use super::table::{self, Columns};
 use crate::analysis::{CounterListing, INPUT, MEMBERS, REMAINDER, UNATTRIBUTED};
-use crate::model::{Counter, CounterRow, Number, Text, Value, Window};
+use crate::model::{Counter, CounterRow, Number, Value};
 use crate::units;
-
-const TIME: &str = "%Y-%m-%d %H:%M:%S";
-
-type CsvCell = fn(&CounterRow) -> String;
-
-const CSV_COLUMNS: [(&str, CsvCell); 20] = [
-    ("time", csv_time),
-    ("source", |row| text_cell(&row.source)),
-    ("host", |row| csv_text(&row.host)),
-    ("target", |row| csv_text(&row.target)),
-    ("job", |row| csv_text(&row.job)),
-    ("name", |row| text_cell(&row.name)),
-    ("unit", |row| csv_text(&row.unit)),
-    ("count", |row| label::text(row.count)),
-    ("min", |row| label::text(row.min)),
-    ("max", |row| label::text(row.max)),
-    ("sum", |row| label::text(row.sum)),
-    ("mean", |row| label::text(row.mean)),
-    ("stdev", |row| label::text(row.stdev)),
-    ("value", csv_value),
-    ("window", |row| label::text(row.window.map(Window::name))),
-    ("length_ns", |row| label::text(row.length_ns)),
-    ("per_second", |row| label::text(row.per_second)),
-    ("bytes_per_second", |row| label::text(row.bytes_per_second)),
-    ("time_share", |row| label::text(row.time_share)),
-    ("labels", |row| text_cell(&labels(row, &[]))),
-];
 
 pub use crate::analysis::CounterListing as Counters; // SHIM
 
@@ -49,7 +23,7 @@ impl CounterListing<'_> {
         zone: &TimeZone,
     ) -> io::Result<()> {
         if let Some(time_ns) = self.time_ns() {
-            writeln!(out, "{}", units::time(time_ns, zone, TIME))?;
+            writeln!(out, "{}", units::time(time_ns, zone, DATE_AND_TIME))?;
         }
         let mut gap = "";
         for source in self.sources() {
@@ -66,7 +40,7 @@ impl CounterListing<'_> {
         let idle = self.targets_without_jobs();
         if !idle.is_empty() {
             let text = format!("No jobs to show on {}.", units::listed(&idle, 4));
-            table::write_paragraph(out, "", &text)?;
+            write_paragraph(out, "", &text)?;
         }
         if !self.skipped.is_empty() {
             let files = units::counted(self.skipped.len() as u64, "file");
@@ -80,37 +54,46 @@ impl CounterListing<'_> {
 
     /// With `series`, the time comes first. Without, each series is one row of totals.
     pub fn write_csv(&self, out: &mut dyn Write, series: bool) -> io::Result<()> {
-        let mut writer = csv::Writer::from_writer(out);
-        for row in self.csv_rows(series) {
-            let cells = csv_columns(series).iter().map(|(_, cell)| cell(&row));
-            writer.write_record(cells).map_err(to_io)?;
-        }
-        writer.flush()
+        csv_columns(series).write_csv(out, self.csv_rows(series))
     }
 }
 
 pub fn write_csv_heading(out: &mut dyn Write, series: bool) -> io::Result<()> {
-    let headings = Vec::from_iter(csv_columns(series).iter().map(|(heading, _)| *heading));
-    writeln!(out, "{}", headings.join(","))
+    csv_columns(series).write_csv_heading(out)
 }
 
-fn csv_columns(series: bool) -> &'static [(&'static str, CsvCell)] {
-    &CSV_COLUMNS[usize::from(!series)..]
-}
-
-fn csv_time(row: &CounterRow) -> String {
-    label::text(row.time.map(|it| format!("{:.3}", units::timestamp(it))))
-}
-
-fn csv_text(text: &Option<Text>) -> String {
-    text_cell(text.as_deref().unwrap_or_default())
-}
-
-fn csv_value(row: &CounterRow) -> String {
-    match &row.value {
-        Some(Value::Text(text)) => text_cell(text),
-        value => label::text(value.as_ref().and_then(Value::number)),
-    }
+fn csv_columns(series: bool) -> Columns<'static, CounterRow> {
+    let number = |number| match number {
+        Number::Whole(whole) => Count(whole),
+        Number::Real(real) => Rate(real),
+    };
+    Columns::<CounterRow>::new()
+        .left("time", |it| {
+            Some(format!("{:.3}", units::timestamp(it.time?)))
+        })
+        .only_if(series)
+        .left("source", |it| it.source.clone())
+        .left("host", |it| it.host.clone())
+        .left("target", |it| it.target.clone())
+        .left("job", |it| it.job.clone())
+        .left("name", |it| it.name.clone())
+        .left("unit", |it| it.unit.clone())
+        .right("count", |it| it.count.map(Count))
+        .right("min", move |it| it.min.map(number))
+        .right("max", move |it| it.max.map(number))
+        .right("sum", |it| it.sum.map(Count))
+        .right("mean", |it| it.mean.map(Rate))
+        .right("stdev", |it| it.stdev.map(Rate))
+        .right("value", move |it| match it.value.as_ref()? {
+            Value::Number(value) => Some(number(*value)),
+            Value::Text(text) => Some(text.clone().into()),
+        })
+        .left("window", |it| Some(it.window?.name().to_owned()))
+        .right("length_ns", |it| it.length_ns.map(Duration))
+        .right("per_second", |it| it.per_second.map(Rate))
+        .right("bytes_per_second", |it| it.bytes_per_second.map(Rate))
+        .right("time_share", |it| it.time_share.map(Share))
+        .left("labels", |it| labels(it, &[]))
 }
 
 /// A table of rows from one source. Columns that none of them fills are left out.
@@ -118,67 +101,52 @@ pub fn write_rows(out: &mut dyn Write, rows: &[CounterRow], zone: &TimeZone) -> 
     table::write_long(out, || labelled_columns(zone), || rows.iter())
 }
 
-fn left<'a>(
-    heading: &'a str,
-    cell: impl Fn(&CounterRow) -> Option<String> + 'a,
-) -> Column<'a, CounterRow> {
-    Column::left(heading, move |row| cell(row).unwrap_or_default()).optional()
-}
-
-fn right<'a>(
-    heading: &'a str,
-    cell: impl Fn(&CounterRow) -> Option<String> + 'a,
-) -> Column<'a, CounterRow> {
-    Column::right(heading, move |row| cell(row).unwrap_or_default()).optional()
-}
-
-fn labelled_columns(zone: &TimeZone) -> Vec<Column<'_, CounterRow>> {
+fn labelled_columns(zone: &TimeZone) -> Columns<'_, CounterRow> {
     // What is the same for a whole subject stands once, beside its first row.
     let last = std::cell::RefCell::new(None);
-    let mut columns = columns(zone);
-    columns.push(left("LABELS", move |row| {
+    let new_labels = move |row: &CounterRow| {
         let subject = Some((row.host.clone(), row.target.clone(), row.labels.clone()));
         let is_host = row.labels.get(INPUT) == row.host.as_deref();
         let hidden = [UNATTRIBUTED, REMAINDER, MEMBERS, "fsid", "fs", INPUT];
         let hidden = &hidden[..hidden.len() - usize::from(!is_host)];
         (last.replace(subject.clone()) != subject).then(|| labels(row, hidden))
-    }));
-    columns
+    };
+    columns(zone).left("LABELS", new_labels).optional()
 }
 
-pub fn columns(zone: &TimeZone) -> Vec<Column<'_, CounterRow>> {
-    let whole = |number: Option<u64>| number.map(Number::Whole);
-    let real = |number: Option<f64>| number.map(Number::Real);
-    vec![
-        left("TIME", |row| Some(units::time(row.time?, zone, TIME))),
-        left("HOST", |row| {
-            row.host
-                .as_deref()
-                .filter(|host| !names_host(row, host))
-                .map(Into::into)
-        }),
-        left("TARGET", target),
-        left("WINDOW", |row| Some(row.window?.name().into())),
-        left("JOB", job),
-        left("NAME", |row| Some(row.name.to_string())),
-        right("COUNT", count),
-        right("PER SEC", |row| row.per_second.map(units::rate)),
-        right("SHARE", |row| row.time_share.map(units::percent)),
-        right("MEAN", move |row| quantity(row, real(row.mean))),
-        right("MIN", |row| quantity(row, row.min)),
-        right("MAX", |row| quantity(row, row.max)),
-        right("STDEV", move |row| quantity(row, real(row.stdev))),
-        right("SUM", move |row| {
-            quantity(row, whole(row.sum).filter(|_| !is_ratio(row)))
-        }),
-        right("BYTES/SEC", |row| {
-            Some(units::size(row.bytes_per_second?.round() as u64))
-        }),
-        right("VALUE", |row| match row.value.as_ref()? {
-            Value::Number(number) => quantity(row, Some(*number)),
-            Value::Text(text) => Some(text.to_string()),
-        }),
-    ]
+pub fn columns(zone: &TimeZone) -> Columns<'_, CounterRow> {
+    Columns::<CounterRow>::new()
+        .left("TIME", |it| {
+            Some(units::time(it.time?, zone, DATE_AND_TIME))
+        })
+        .left("HOST", |it| {
+            it.host.clone().filter(|host| !names_host(it, host))
+        })
+        .left("TARGET", target)
+        .left("WINDOW", |it| Some(it.window?.name().to_owned()))
+        .left("JOB", job)
+        .left("NAME", |it| it.name.clone())
+        .right("COUNT", count)
+        .right("PER SEC", |it| it.per_second.map(Rate))
+        .right("SHARE", |it| it.time_share.map(Share))
+        .right("MEAN", |it| Some(quantity(it, Number::Real(it.mean?))))
+        .right("MIN", |it| Some(quantity(it, it.min?)))
+        .right("MAX", |it| Some(quantity(it, it.max?)))
+        .right("STDEV", |it| Some(quantity(it, Number::Real(it.stdev?))))
+        .right("SUM", |it| {
+            let sum = it
+                .sum
+                .filter(|_| it.unit.as_deref() != Some(Counter::RATIO));
+            Some(quantity(it, Number::Whole(sum?)))
+        })
+        .right("BYTES/SEC", |it| {
+            Some(Size(it.bytes_per_second?.round() as u64))
+        })
+        .right("VALUE", |it| match it.value.as_ref()? {
+            Value::Number(number) => Some(quantity(it, *number)),
+            Value::Text(text) => Some(text.clone().into()),
+        })
+        .all_optional()
 }
 
 /// A brick's name begins with its host.
@@ -201,11 +169,12 @@ fn target(row: &CounterRow) -> Option<String> {
     }
 }
 
-fn count(row: &CounterRow) -> Option<String> {
+fn count(row: &CounterRow) -> Option<CellValue> {
+    let inexact = |sign, count| Worded(count as f64, format!("{sign}{}", units::count(count)));
     match (row.count, row.count_error) {
-        (count, 0) => count.map(units::count),
-        (Some(count), _) => Some(format!("~{}", units::count(count))),
-        (None, most) => Some(format!("<={}", units::count(most))),
+        (count, 0) => count.map(Count),
+        (Some(count), _) => Some(inexact("~", count)),
+        (None, most) => Some(inexact("<=", most)),
     }
 }
 
@@ -228,19 +197,14 @@ fn labels(row: &CounterRow, but: &[&str]) -> String {
     labels.join(" ")
 }
 
-fn is_ratio(row: &CounterRow) -> bool {
-    row.unit.as_deref() == Some(Counter::RATIO)
-}
-
-fn quantity(row: &CounterRow, number: Option<Number>) -> Option<String> {
-    let number = number?;
+fn quantity(row: &CounterRow, number: Number) -> CellValue {
     let rounded = number.as_f64().round() as u64;
-    Some(match (row.unit.as_deref(), number) {
-        (Some(Counter::NS), _) => units::duration(rounded),
-        (Some(Counter::BYTES), _) => units::size(rounded),
-        (Some(Counter::RATIO), _) => units::percent(number.as_f64()),
-        (_, Number::Whole(whole)) => units::count(whole),
-        (_, Number::Real(real)) if real < 0.0 => format!("-{}", units::rate(-real)),
-        (_, Number::Real(real)) => units::rate(real),
-    })
+    match (row.unit.as_deref(), number) {
+        (Some(Counter::NS), _) => Duration(rounded),
+        (Some(Counter::BYTES), _) => Size(rounded),
+        (Some(Counter::RATIO), _) => Share(number.as_f64()),
+        (_, Number::Whole(whole)) => Count(whole),
+        (_, Number::Real(real)) if real < 0.0 => Worded(real, format!("-{}", units::rate(-real))),
+        (_, Number::Real(real)) => Rate(real),
+    }
 }

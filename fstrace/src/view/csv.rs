@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::table::Columns;
-pub use super::table::{text_cell, to_io}; // SHIM
 use crate::analysis::{By, Query, ReportRow, SeriesFrame};
 use crate::units;
 

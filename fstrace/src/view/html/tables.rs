@@ -117,7 +117,7 @@ pub fn all(
     let title = "Jobs on the Lustre clients | on the servers, which count all of a job's nodes";
     tables.push(always("native", title).with(native::join_columns(), &join, |_| None));
     for (source, rows) in report.native.counters_by_source() {
-        tables.push(always("native", source).with(counters::columns(zone).into(), &rows, |_| None));
+        tables.push(always("native", source).with(counters::columns(zone), &rows, |_| None));
     }
     let events = Columns::<HostEvent>::new()
         .left("TIME", |it| {

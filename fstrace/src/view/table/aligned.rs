@@ -23,13 +23,13 @@ impl Align {
 
 /// For more items than should be held at once. They are made twice, to be measured and to be
 /// written, and so are the columns, as one may remember the item before.
-pub fn write_long<'a, T, C: Into<Columns<'a, T>>, Items: Iterator<Item: Borrow<T>>>(
+pub fn write_long<'a, T, Items: Iterator<Item: Borrow<T>>>(
     out: &mut dyn Write,
-    columns: impl Fn() -> C,
+    columns: impl Fn() -> Columns<'a, T>,
     items: impl Fn() -> Items,
 ) -> io::Result<()> {
-    let widths = columns().into().widths(items());
-    columns().into().write_lines(out, &widths, items())
+    let widths = columns().widths(items());
+    columns().write_lines(out, &widths, items())
 }
 
 impl<T> Columns<'_, T> {

@@ -17,7 +17,7 @@ pub enum CellValue {
     Size(u64),
     /// In nanoseconds.
     Duration(u64),
-    /// A second.
+    /// So many a second, or another number that need not be whole.
     Rate(f64),
     /// Of 1.
     Share(f64),

@@ -39,7 +39,7 @@ fn exact(value: CellValue) -> String {
 }
 
 /// Users' text, such that a spreadsheet does not run it as a formula.
-pub fn text_cell(text: &str) -> String {
+fn text_cell(text: &str) -> String {
     let text = safe(text);
     let is_formula = text
         .trim_start()
@@ -54,7 +54,7 @@ pub fn text_cell(text: &str) -> String {
 }
 
 /// The crate's own conversion would hide that a pipe was closed.
-pub fn to_io(error: csv::Error) -> io::Error {
+fn to_io(error: csv::Error) -> io::Error {
     match error.kind() {
         csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
         _ => error.into(),

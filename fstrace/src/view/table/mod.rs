@@ -12,8 +12,7 @@ mod tests;
 pub use self::aligned::write_long;
 pub use self::cell::CellValue;
 pub use self::cells::{CellTable, TableRow};
-pub use self::csv::{text_cell, to_io}; // SHIM
-pub use self::shim::{magnitude, write_paragraph};
+pub use self::shim::magnitude;
 use super::label;
 use crate::analysis::{By, GroupKey};
 
@@ -41,7 +40,7 @@ pub struct Heading {
     pub accent: Option<Accent>,
 }
 
-pub struct Column<'a, T> {
+struct Column<'a, T> {
     heading: Heading,
     is_optional: bool,
     cell: Box<dyn Fn(&T) -> CellValue + 'a>,
@@ -82,6 +81,12 @@ impl<'a, T: 'a> Columns<'a, T> {
     /// Leaves the column out if all its cells are empty.
     pub fn optional(self) -> Self {
         self.change_last(|last| last.is_optional = true)
+    }
+
+    /// Makes every column so far optional.
+    pub fn all_optional(mut self) -> Self {
+        self.0.iter_mut().for_each(|it| it.is_optional = true);
+        self
     }
 
     pub fn accent(self, accent: Accent) -> Self {

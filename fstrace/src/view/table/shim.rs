@@ -1,35 +1,4 @@
-// SHIM: all of this file, until `view/counters.rs` builds `Columns` of typed cells.
-
-use super::{Column, Columns};
-pub use crate::view::paragraph::write_paragraph;
-
-impl<'a, T: 'a> Column<'a, T> {
-    pub fn left(name: &str, cell: impl Fn(&T) -> String + 'a) -> Self {
-        Columns::new().left(name, cell).0.remove(0)
-    }
-
-    pub fn right(name: &str, cell: impl Fn(&T) -> String + 'a) -> Self {
-        let figure = move |item: &T| {
-            let text = cell(item);
-            match magnitude(&text) {
-                Some(amount) => super::CellValue::Worded(amount, text),
-                None => text.into(),
-            }
-        };
-        Columns::new().right(name, figure).0.remove(0)
-    }
-
-    pub fn optional(mut self) -> Self {
-        self.is_optional = true;
-        self
-    }
-}
-
-impl<'a, T> From<Vec<Column<'a, T>>> for Columns<'a, T> {
-    fn from(columns: Vec<Column<'a, T>>) -> Self {
-        Self(columns)
-    }
-}
+// SHIM: only for the rounded amounts in the page's data.
 
 /// The amount that a cell begins with, in a unit that lets the cells of a column be compared.
 pub fn magnitude(cell: &str) -> Option<f64> {

@@ -47,7 +47,7 @@ pub fn sheet(top: &Top) -> Sheet {
         (Pane::Clients, Some(entry)) => clients::sheet(&entry.counters),
         (Pane::Counters, Some(entry)) => Sheet::new(
             "Native counters: the change between the last two readings",
-            Columns::from(counters::columns(&top.zone))
+            counters::columns(&top.zone)
                 .left("SOURCE", |row| row.source.clone())
                 .table(&entry.counters.busiest_rows(&query.filter)),
             "Nothing was counted. `fstrace doctor` lists the sources, and --source adds one.",
