@@ -57,13 +57,20 @@ interface Place {
   charts: { title: string; unit: Unit; curves: [name: string, values: Values][] }[];
 }
 
-type Cell = string | [text: string, amount: number | null];
+interface Row {
+  job: number | null;
+  layer: string | null;
+  cells: string[];
+  /** Each cell's amount before it was rounded, or null for a name or an empty cell. */
+  values: (number | null)[];
+}
 
 interface Table {
   section: string;
   title: string;
   shown: "always" | "narrowed" | "for_all_jobs" | "for_one_job";
   headings: string[];
-  rows: { job: number | null; layer: string | null; cells: Cell[] }[];
+  aligns: ("left" | "right")[];
+  rows: Row[];
   omitted: number;
 }

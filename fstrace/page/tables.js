@@ -1,50 +1,42 @@
 // Tables that sort, and the bars that compare servers.
 
-/**
- * `values` holds each cell's amount before it was rounded, or null for a name or an empty cell.
- * @typedef {Table["rows"][0] & { values?: (number | null)[] }} Row
- */
-
 const FIRST_ROWS = 12;
 
-/** @param {Cell} cell */
-function textOf(cell) {
-  return typeof cell === "string" ? cell : cell[0];
-}
+const CLASSES = { left: "name", right: "figure" };
 
 /**
  * @param {Row} row
  * @param {number} at
  */
 function sortValue(row, at) {
-  return row.values?.[at] ?? -1;
+  return row.values[at] ?? -1;
 }
 
 /**
  * The greatest figure comes first, and names go by the alphabet.
- * @param {Row} one
- * @param {Row} other
+ * @param {Table} table
  * @param {number} at
+ * @returns {(one: Row, other: Row) => number}
  */
-function compareRows(one, other, at) {
-  const name = one.cells[at];
-  if (typeof name !== "string" || sortValue(one, at) >= 0) {
-    return sortValue(other, at) - sortValue(one, at);
+function rowOrder(table, at) {
+  if (table.aligns[at] === "right" || table.rows[0].values[at] !== null) {
+    return (one, other) => sortValue(other, at) - sortValue(one, at);
   }
-  return name.localeCompare(textOf(other.cells[at]), "en", { numeric: true });
+  return (one, other) => one.cells[at].localeCompare(other.cells[at], "en", { numeric: true });
 }
 
 /**
- * @param {Cell} cell
- * @param {number} value
- * @param {string} heading
+ * @param {Table} table
+ * @param {Row} row
+ * @param {number} at
  */
-function cellElement(cell, value, heading) {
-  const made = element("td", typeof cell === "string" ? "name" : "figure", textOf(cell) || "-");
+function cellElement(table, row, at) {
+  const [heading, value] = [table.headings[at], sortValue(row, at)];
+  const made = element("td", CLASSES[table.aligns[at]], row.cells[at] || "-");
   if (heading === "ERRORS" && value > 0) made.classList.add("bad");
-  if (heading === "SHARE" && typeof cell !== "string" && cell[1] !== null) {
+  if (heading === "SHARE" && value >= 0) {
     made.classList.add("share");
-    made.style.setProperty("--share", `${cell[1]}%`);
+    made.style.setProperty("--share", `${100 * value}%`);
   }
   return made;
 }
@@ -63,11 +55,7 @@ function tableElement(table, rows, chosenJob, chooseJob) {
   /** @param {Row} row */
   const line = (row) => {
     const { job, cells } = row;
-    const made = element(
-      "tr",
-      "",
-      ...cells.map((cell, at) => cellElement(cell, sortValue(row, at), table.headings[at])),
-    );
+    const made = element("tr", "", ...cells.map((_, at) => cellElement(table, row, at)));
     const name = made.children[table.headings.indexOf("JOB")];
     if (job !== null && name) {
       const button = element("button", "job", name.textContent ?? "");
@@ -83,12 +71,12 @@ function tableElement(table, rows, chosenJob, chooseJob) {
   };
   const headings = table.headings.map((heading, at) => {
     const button = element("button", "", heading);
-    const made = element("th", typeof rows[0].cells[at] === "string" ? "name" : "figure", button);
+    const made = element("th", CLASSES[table.aligns[at]], button);
     button.addEventListener("click", () => {
       const sign = made.ariaSort === "descending" ? -1 : 1;
       for (const other of headings) other.ariaSort = null;
       made.ariaSort = sign > 0 ? "descending" : "ascending";
-      sorted = [...rows].sort((a, b) => sign * compareRows(a, b, at));
+      sorted = [...rows].sort((a, b) => sign * rowOrder(table, at)(a, b));
       fill();
     });
     return made;
@@ -118,14 +106,14 @@ function tableElement(table, rows, chosenJob, chooseJob) {
  */
 function barsElement(table, rows, heading, title) {
   const at = table.headings.indexOf(heading);
-  const ranked = [...rows].sort((a, b) => compareRows(a, b, at));
+  const ranked = [...rows].sort(rowOrder(table, at));
   const bars = element("div", "bars");
   for (const row of ranked.slice(0, FIRST_ROWS)) {
     const { cells } = row;
     const bar = element("div", "bar");
     bar.style.width = `${(100 * sortValue(row, at)) / (sortValue(ranked[0], at) || 1)}%`;
-    const name = element("span", "", textOf(cells[0]) || "(unknown)");
-    bars.append(name, element("div", "", bar), element("span", "figure", textOf(cells[at])));
+    const name = element("span", "", cells[0] || "(unknown)");
+    bars.append(name, element("div", "", bar), element("span", "figure", cells[at]));
   }
   return element("div", "card", element("h3", "", title), bars);
 }

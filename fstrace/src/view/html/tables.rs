@@ -1,5 +1,5 @@
 //! Takes a report, and gives a page's tables. They have the columns of the text report, and so
-//! its very figures. `page/tables.js` describes their JSON.
+//! its very figures. `page/data.d.ts` describes their JSON.
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -8,7 +8,7 @@ use super::{JobNumbers, text};
 use crate::analysis::{By, Caller, HostEvent, JobJoin, Overview, Query, Report, ReportRow, alike};
 use crate::model::Layer;
 use crate::units;
-use crate::view::table::{Align, CellValue, Columns, Heading, magnitude};
+use crate::view::table::{Align, CellValue, Columns};
 use crate::view::{calls, counters, facts, label, native, rows};
 
 /// The most rows of one table, and the most text in them.
@@ -22,6 +22,7 @@ pub struct PageTable {
     title: String,
     shown: Visibility,
     headings: Vec<String>,
+    aligns: Vec<Align>,
     rows: Vec<PageRow>,
     omitted: usize,
 }
@@ -42,17 +43,9 @@ enum Visibility {
 struct PageRow {
     job: Option<usize>,
     layer: Option<Layer>,
-    cells: Vec<PageCell>,
+    cells: Vec<String>,
     /// For each cell, the amount to sort it by.
     values: Vec<Option<f32>>,
-}
-
-#[derive(Serialize)]
-#[serde(untagged)]
-enum PageCell {
-    Name(String),
-    // SHIM: the page reads this rounded amount only for the bars of shares.
-    Figure(String, Option<f32>),
 }
 
 impl PageTable {
@@ -62,6 +55,7 @@ impl PageTable {
             title: text(title),
             shown,
             headings: Vec::new(),
+            aligns: Vec::new(),
             rows: Vec::new(),
             omitted: 0,
         }
@@ -75,27 +69,22 @@ impl PageTable {
         job: impl Fn(&T) -> Option<usize>,
     ) -> Self {
         let table = columns.table(&items[..items.len().min(MOST_ROWS)]);
-        let cell = |(value, heading): (&CellValue, &Heading)| match heading.align {
-            Align::Left => PageCell::Name(value.text().into()),
-            Align::Right => PageCell::Figure(
-                value.text().into(),
-                magnitude(&value.text()).map(|it| it as f32),
-            ),
-        };
         let amount = |value: &CellValue| Some(value.amount()? as f32);
         let mut bytes = 0;
         for row in table.rows {
-            bytes += row.cells.iter().map(|it| it.text().len()).sum::<usize>();
+            let cells: Vec<String> = row.cells.iter().map(|it| it.text().into()).collect();
+            bytes += cells.iter().map(String::len).sum::<usize>();
             if bytes > MOST_BYTES {
                 break;
             }
             self.rows.push(PageRow {
                 job: job(&items[row.item]),
                 layer: None,
-                cells: row.cells.iter().zip(&table.headings).map(cell).collect(),
+                cells,
                 values: row.cells.iter().map(amount).collect(),
             });
         }
+        self.aligns = table.headings.iter().map(|it| it.align).collect();
         self.headings = table.headings.into_iter().map(|it| it.name).collect();
         self.omitted = items.len() - self.rows.len();
         self

@@ -5,18 +5,17 @@ mod aligned;
 mod cell;
 mod cells;
 mod csv;
-mod shim;
 #[cfg(test)]
 mod tests;
 
 pub use self::aligned::write_long;
 pub use self::cell::CellValue;
 pub use self::cells::{CellTable, TableRow};
-pub use self::shim::magnitude;
 use super::label;
 use crate::analysis::{By, GroupKey};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Align {
     /// Names, which may be cut short where there is no room.
     Left,
