@@ -6,13 +6,13 @@ use std::{io, sync::Arc};
 
 use jiff::tz::TimeZone;
 
-use crate::analysis::{By, Query, Reporter};
+use crate::analysis::{By, CounterListing, Query, Reporter};
 use crate::capture::Reader;
 use crate::counters::job_table::keep_busiest;
 use crate::fs::{self, gluster::formats::GlusterRelease};
 use crate::model::Filter;
 use crate::stats::{ParseSettings, saved};
-use crate::view::{self, counters::Counters};
+use crate::view;
 
 pub fn lustre(bytes: &[u8]) {
     saved(&[b"version=2.15.0\n", bytes].concat());
@@ -60,8 +60,7 @@ pub fn saved(bytes: &[u8]) {
         snapshot.blocks = keep_busiest(snapshot.blocks, 2, rules);
     }
     let (filter, out) = (Filter::default(), &mut io::sink());
-    let counters = Counters::new(&snapshot.blocks, &filter, &[], &snapshot.warnings)
-        .with_series(&snapshot.series);
+    let counters = CounterListing::of(&snapshot, &filter, None);
     let shown = match bytes.len() % 7 {
         0 => view::json::write(out, &counters),
         1 => counters.write_csv(out, true),

@@ -66,6 +66,11 @@ pub fn percent(share: f64) -> String {
     }
 }
 
+/// The wall clock, in nanoseconds since the Unix epoch.
+pub fn wall_ns() -> u64 {
+    Timestamp::now().as_nanosecond().try_into().unwrap_or(0)
+}
+
 pub fn timestamp(since_epoch_ns: u64) -> Timestamp {
     Timestamp::from_nanosecond(since_epoch_ns.into()).unwrap_or(Timestamp::MAX)
 }

@@ -114,7 +114,8 @@ mod tests {
 
     #[test]
     fn one_caller_can_have_any_number_of_workers() {
-        let workers = (0..2 * super::super::MOST_THREADS).map(|_| Worker::<Vec<u32>>::start(Vec::new));
+        let workers =
+            (0..2 * super::super::MOST_THREADS).map(|_| Worker::<Vec<u32>>::start(Vec::new));
         for worker in Vec::from_iter(workers).iter().rev() {
             assert_eq!(worker.ask(|list| list.len()).recv(), Ok(0));
         }

@@ -10,12 +10,12 @@ use clap::Args;
 use super::filter::FilterArgs;
 use super::live;
 use super::output::{self, Format};
-use crate::analysis::{Query, Reporter};
+use crate::analysis::{BlockedListing, Query, Reporter};
 use crate::live::{NodeFilter, Waiting};
 use crate::model::Record;
 use crate::trace::BlockedSnapshot;
 use crate::units;
-use crate::view::{self, blocked::Listing};
+use crate::view;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -68,7 +68,7 @@ impl BlockedArgs {
         reporter.begin("", &header);
         records.into_iter().for_each(|record| reporter.push(record));
         reporter.end(None);
-        let listing = Listing {
+        let listing = BlockedListing {
             calls: reporter.report().in_flight,
             stacks: self.stack.then_some(stacks),
             servers,

@@ -59,14 +59,14 @@ impl LiveArgs {
         filter: Filter,
         interval: Duration,
         stats_interval: Duration,
-    ) -> live::Settings {
-        live::Settings {
+    ) -> live::SessionSettings {
+        live::SessionSettings {
             stats: self.sources.settings_every(stats_interval),
             ..self.settings(filter, interval)
         }
     }
 
-    pub fn settings(&self, filter: Filter, interval: Duration) -> live::Settings {
+    pub fn settings(&self, filter: Filter, interval: Duration) -> live::SessionSettings {
         let trace = trace::TraceSettings {
             clients: fs::tracing::clients(),
             is_file_lock: fs::diagnosis::is_file_lock,
@@ -79,7 +79,7 @@ impl LiveArgs {
             max_blocked: self.max_blocked,
             max_cells: self.max_cells,
         };
-        live::Settings {
+        live::SessionSettings {
             trace,
             stats: self.sources.settings(),
             interval,

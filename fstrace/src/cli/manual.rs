@@ -128,7 +128,7 @@ mod tests {
             clap_complete::generate(shell, &mut public(), "fstrace", &mut script);
             let script = String::from_utf8(script).unwrap();
             assert!(script.contains("histogram"));
-            assert!(!script.contains(crate::stats::gluster::CLIENT_COMMAND));
+            assert!(!script.contains(crate::fs::gluster::sources::client::CLIENT_COMMAND));
         }
     }
 }

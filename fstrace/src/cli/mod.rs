@@ -60,7 +60,7 @@ enum Command {
     Report(report::ReportArgs),
     /// Show the file systems' own counters, live or from saved files
     Stats(Box<stats::StatsArgs>),
-    #[command(hide = true, name = crate::stats::gluster::CLIENT_COMMAND)]
+    #[command(hide = true, name = crate::fs::gluster::sources::client::CLIENT_COMMAND)]
     GlusterClient(stats::GlusterClientArgs),
     /// Compare two captures: the change in rate, latency and errors
     Diff(diff::DiffArgs),

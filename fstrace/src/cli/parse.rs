@@ -34,6 +34,10 @@ pub struct ParseArgs {
 }
 
 impl ParseArgs {
+    pub fn names_addresses(&self) -> bool {
+        !self.client_ip.is_empty()
+    }
+
     pub fn settings(&self) -> ParseSettings {
         let clients = CephFilter {
             ranks: self.mds_rank.clone(),
@@ -41,7 +45,6 @@ impl ParseArgs {
             addresses: self.client_ip.clone(),
         };
         ParseSettings {
-            ceph: clients.clone(), // SHIM
             options: vec![
                 Arc::new(clients),
                 Arc::new(GlusterRelease(self.gluster_version)),

@@ -95,7 +95,7 @@ impl ReportArgs {
     pub fn run(self) -> Result<ExitCode> {
         let format = self.format();
         let settings = self.native.settings();
-        self.check_flags(format, &settings)?;
+        self.check_flags(format)?;
         if self.series && self.format.is_none() {
             self.output.warn_unless_named_for(&format);
         }
@@ -190,11 +190,7 @@ impl ReportArgs {
         }
     }
 
-    fn check_flags(
-        &self,
-        format: ReportFormat,
-        settings: &ParseSettings,
-    ) -> Result<(), clap::Error> {
+    fn check_flags(&self, format: ReportFormat) -> Result<(), clap::Error> {
         let has_stats = !self.stats.is_empty();
         let mistake = if self.series && format != ReportFormat::Csv {
             "--series needs --format csv\n"
@@ -202,10 +198,7 @@ impl ReportArgs {
             "--redact knows only the names in captures; leave out --stats, or record those counters\n"
         } else if has_stats && matches!(format, ReportFormat::Csv | ReportFormat::Capture) {
             "--stats needs --format table, json or html; `fstrace stats` writes counters as CSV\n"
-        } else if self.redact
-            && format != ReportFormat::Capture
-            && !settings.ceph.addresses.is_empty()
-        {
+        } else if self.redact && format != ReportFormat::Capture && self.native.names_addresses() {
             "--redact replaces addresses, so choose Ceph's clients with --client-id\n"
         } else {
             return Ok(());

@@ -17,7 +17,6 @@ mod overlap;
 pub mod rows;
 pub mod rules;
 pub mod series;
-mod shims;
 mod snapshot;
 pub mod summary;
 #[cfg(test)]
@@ -30,5 +29,4 @@ pub use difference::could_be_reread;
 pub use encoder::ReadingEncoder;
 pub use latest_values::LatestValues;
 pub use rules::RuleSet;
-pub use shims::*;
 pub use snapshot::{KEPT_APART, Skipped, Snapshot};

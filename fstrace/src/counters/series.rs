@@ -11,8 +11,6 @@ use std::{
 use super::{Block, RuleSet, overlap};
 use crate::model::{Counter, Number, Subject, Text, Value};
 
-pub use {MetricSeries as Series, SeriesBucket as Bucket}; // SHIM
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SeriesBucket {
     pub end_ns: u64,

@@ -2,12 +2,12 @@
 
 use anyhow::Result;
 
-use super::Settings;
+use super::SessionSettings;
 use super::tracer_thread::TracerThread;
 use crate::model::{Diagnosis, Record};
 use crate::stats;
 
-pub async fn diagnose(settings: Settings) -> Result<Diagnosis> {
+pub async fn diagnose(settings: SessionSettings) -> Result<Diagnosis> {
     let filter = settings.trace.filter.clone();
     let node = super::header(settings.interval, settings.trace.slow, &filter)?;
     let (records, obstacle) = match TracerThread::start(settings.trace).await {

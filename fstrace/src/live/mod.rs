@@ -11,5 +11,5 @@ mod tracer_thread;
 pub use diagnosis::diagnose;
 pub use driver::{Feed, Sink, block_on, run};
 pub use node_filter::*;
-pub use session::{Session, Settings, header};
+pub use session::{Session, SessionSettings, header};
 pub use signals::{Signals, exit_if_told_twice};

@@ -22,9 +22,9 @@ const MANY_RETIRED: usize = 100;
 /// Some memory is freed much later, as when a job's capture is closed.
 const RELEASE_EVERY: Duration = Duration::from_secs(10);
 
-pub struct Settings {
-    pub trace: trace::Settings,
-    pub stats: stats::Settings,
+pub struct SessionSettings {
+    pub trace: trace::TraceSettings,
+    pub stats: stats::SourceSettings,
     pub interval: Duration,
     /// With nothing mounted yet, wait for mounts instead of failing.
     pub wait: bool,
@@ -52,7 +52,7 @@ pub struct SessionEnd {
 
 impl Session {
     /// Returns once everything is being counted. Warnings go to the log and into the records.
-    pub async fn start(settings: Settings) -> Result<Self> {
+    pub async fn start(settings: SessionSettings) -> Result<Self> {
         heap::keep_little();
         let filter = settings.trace.filter.clone();
         let slow = settings.trace.slow;
@@ -206,7 +206,7 @@ fn describe(mounts: &[Mount]) -> Vec<String> {
 /// The header of a session that starts now on this node.
 pub fn header(interval: Duration, slow: Duration, filter: &Filter) -> Result<Header> {
     let system = nix::sys::utsname::uname()?;
-    let start_ns = trace::wall_ns();
+    let start_ns = crate::units::wall_ns();
     let random = std::fs::read_to_string("/proc/sys/kernel/random/uuid");
     Ok(Header {
         id: random

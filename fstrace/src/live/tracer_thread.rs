@@ -8,7 +8,7 @@ use crate::bounded::{PendingAnswer, Worker, WorkerState};
 use crate::fs;
 use crate::kernel::monotonic_ns;
 use crate::model::{Interval, Layer, ProbeStatus, Record, Totals};
-use crate::trace::{Clock, Journal, ProbeChoice, Settings, Tracer};
+use crate::trace::{Clock, Journal, ProbeChoice, TraceSettings, Tracer};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
 /// Polls that take long, as on a node with thousands of mounts, are spaced out up to this.
@@ -44,7 +44,7 @@ enum IntervalSource {
 
 impl TracerThread {
     /// Fails only if a mechanism that was asked for by name cannot be had.
-    pub async fn start(settings: Settings) -> Result<(Self, TracerStart)> {
+    pub async fn start(settings: TraceSettings) -> Result<(Self, TracerStart)> {
         let this = Self {
             worker: Worker::start(|| IntervalSource::Clock(Clock::start())),
             tick: None,
@@ -92,7 +92,7 @@ impl Drop for TracerThread {
 }
 
 impl IntervalSource {
-    fn attach(&mut self, settings: Settings) -> Result<TracerStart> {
+    fn attach(&mut self, settings: TraceSettings) -> Result<TracerStart> {
         let choice = settings.probes;
         let tracer = match choice {
             ProbeChoice::None => Err(anyhow!(

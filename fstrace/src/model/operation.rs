@@ -142,26 +142,12 @@ impl Operation {
     }
 }
 
-// SHIM
-const fn names<const N: usize>(table: &[Operation]) -> [&'static str; N] {
-    let (mut names, mut at) = ([""; N], 0);
-    while at < N {
-        names[at] = table[at].name;
-        at += 1;
-    }
-    names
-}
-
 /// An operation's lower-case name. The set is open, as `rpc` uses each protocol's own names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Op(Text);
 
 impl Op {
-    // SHIM
-    pub const FILE_OPERATIONS: &[&str] =
-        &names::<{ Operation::ON_FILES.len() }>(Operation::ON_FILES);
-
     /// Begins the name of a wait that no probe timed, and that lasted at least as long as is told.
     const STALLED: &str = "stalled_";
 

@@ -13,10 +13,3 @@ mod tests;
 
 pub use live::*;
 pub use parse::settings::*;
-
-// SHIM: stats/live is to use the field.
-impl ParseSettings {
-    pub fn counter_rules(&self) -> crate::counters::RuleSet {
-        self.counter_rules
-    }
-}

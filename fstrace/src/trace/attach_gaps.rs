@@ -3,8 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use super::journal::{Journal, ProbeReport, wall_ns};
+use super::journal::{Journal, ProbeReport};
 use crate::model::{FileSystem, Layer, ProbeStatus};
+use crate::units::wall_ns;
 
 /// The layers of mounted file systems whose probes are yet to be attached.
 pub type AwaitedLayers = BTreeSet<(FileSystem, Layer)>;

@@ -1,8 +1,9 @@
 //! Intervals' times: lengths by the monotonic clock, and starts by the wall clock.
 
-use super::journal::{Journal, wall_ns};
+use super::journal::Journal;
 use crate::kernel::monotonic_ns;
 use crate::model::{EventKind, Interval};
+use crate::units::wall_ns;
 
 pub struct Clock {
     start_ns: u64,

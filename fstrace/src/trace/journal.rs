@@ -1,18 +1,10 @@
 //! The records that go before an interval, as they arise.
 
-use std::time::SystemTime;
-
 use crate::model::{
     Event, EventKind, FileSystem, Layer, Mechanism, MountId, Op, ProbeState, ProbeStatus, Record,
     Text,
 };
-
-/// Nanoseconds since the Unix epoch.
-pub fn wall_ns() -> u64 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .map_or(0, |since| since.as_nanos() as u64)
-}
+use crate::units::wall_ns;
 
 #[derive(Default)]
 pub struct Journal(Vec<Record>);

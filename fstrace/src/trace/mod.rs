@@ -22,10 +22,7 @@ mod tracer;
 pub use blocked::snapshot::BlockedSnapshot;
 pub use clock::Clock;
 pub use identity::{Account, job_processes, process_of, running_owners, user_exists};
-pub use journal::{Journal, wall_ns};
+pub use journal::Journal;
 pub use mounts::locate::{Location, MountTable};
 pub use settings::{HookChoice, ProbeChoice, TraceSettings};
 pub use tracer::Tracer;
-
-// SHIM
-pub type Settings = TraceSettings;

@@ -7,7 +7,6 @@ use serde::Serialize;
 use super::label::text;
 use super::table::{CellValue, Columns};
 use super::{calls, json};
-pub use crate::analysis::BlockedListing as Listing; // SHIM
 use crate::analysis::{Blocked, BlockedListing, traced_titles};
 use crate::escape::safe;
 use crate::model::ServerQueue;

@@ -12,8 +12,6 @@ use crate::analysis::{CounterListing, INPUT, MEMBERS, REMAINDER, UNATTRIBUTED};
 use crate::model::{Counter, CounterRow, Number, Value};
 use crate::units;
 
-pub use crate::analysis::CounterListing as Counters; // SHIM
-
 impl CounterListing<'_> {
     /// With `series`, each bucket of a series has a row. Without, only its totals have.
     pub fn write_table(

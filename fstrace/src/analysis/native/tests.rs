@@ -177,7 +177,9 @@ fn real_job_stats_stand_beside_the_client_and_say_what_they_cover() {
     );
 
     let mut change = real_job_stats("after");
-    change.subtract(real_job_stats("before")).unwrap();
+    change
+        .keep_change_since(real_job_stats("before"), fs::counters::rules())
+        .unwrap();
     let since = joined(change.blocks, true);
     assert_eq!(
         since[0].servers.as_ref().unwrap().window,

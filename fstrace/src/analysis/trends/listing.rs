@@ -74,35 +74,6 @@ impl<'a> CounterListing<'a> {
         }
     }
 
-    // SHIM: for fuzzing.rs; `of` replaces this and `with_series`.
-    pub fn new(
-        blocks: &'a [Block],
-        filter: &'a Filter,
-        skipped: &'a [Skipped],
-        warnings: &'a [String],
-    ) -> Self {
-        let (series, time_ns) = (&[], None);
-        Self {
-            rows: LazyRows {
-                blocks,
-                series,
-                filter,
-                time_ns,
-            },
-            summaries: summary::summaries(blocks, rules()),
-            skipped,
-            warnings: warnings.iter().collect(),
-        }
-    }
-
-    // SHIM
-    pub fn with_series(mut self, series: &'a [MetricSeries]) -> Self {
-        self.rows.series = series;
-        self.summaries
-            .extend(summary::compact_totals(series, rules()));
-        self
-    }
-
     pub fn time_ns(&self) -> Option<u64> {
         self.rows.time_ns
     }

@@ -14,4 +14,3 @@ pub use listing::CounterListing;
 pub use points::Measure;
 
 pub use crate::counters::{Block, INPUT, JOBS_LISTED, MEMBERS, REMAINDER, UNATTRIBUTED};
-pub use CounterChart as Chart; // SHIM

@@ -12,7 +12,6 @@ use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
 use clap::{Args, ValueEnum};
 use jiff::tz::TimeZone;
 
-use self::watch::until_signal;
 use super::filter::{file_systems, split_jobs};
 use super::output::{self, OutputArgs};
 use super::progress::Loading;
@@ -22,6 +21,7 @@ use crate::counters::{Snapshot, job_table::keep_busiest};
 use crate::escape::safe;
 use crate::fs::gluster::sources::client as gluster;
 use crate::fs::{self, counters::rules};
+use crate::live::{self, Signals};
 use crate::model::{Choice, FileSystem, Filter, Op, Text};
 use crate::stats::{SourceSettings, saved};
 use crate::view::{self, counters};
@@ -129,7 +129,9 @@ impl StatsArgs {
         }
         let zone = (settings.parse.time_zone.clone()).unwrap_or_else(TimeZone::system);
         match self.interval {
-            Some(interval) => until_signal(self.watch(settings, interval, &filter, &zone)),
+            Some(interval) => live::block_on(self.watch(settings, interval, &filter, &zone))
+                .or_else(output::ignore_closed_pipe)
+                .map(|()| ExitCode::SUCCESS),
             None => self.once(settings, &filter, &zone),
         }
     }
@@ -157,7 +159,12 @@ impl StatsArgs {
             self.show(snapshot, filter, zone)
         };
         match self.paths.is_empty() {
-            true => until_signal(async { show(Snapshot::of_node(&settings).await?) }),
+            // A signal drops the reading, and so ends the commands that it is running.
+            true => live::block_on(async {
+                let read = Snapshot::of_node(&settings);
+                let read = Signals::listen()?.unless_told(read).await;
+                read.map_or(Ok(ExitCode::SUCCESS), |snapshot| show(snapshot?))
+            }),
             false => {
                 let loading = Loading::new(&self.paths).without_position();
                 loading.show();

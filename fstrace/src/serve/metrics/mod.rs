@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use self::blocked::BlockedMetrics;
-use self::native::Native;
+use self::native::NativeMetrics;
 use self::sums::{LatencySums, TrafficSums};
 use self::table::{Increments, OWN_LABELS, SeriesKey, SeriesSum, SeriesTable, UNKNOWN, label};
 use super::job_captures::CaptureHealth;
@@ -41,7 +41,7 @@ pub struct Metrics {
     jobs: SeriesTable<TrafficSums>,
     targets: SeriesTable<TrafficSums>,
     blocked: BlockedMetrics,
-    native: Native,
+    native: NativeMetrics,
     lost: Losses,
     /// Calls that were counted without their job, as --max-cells was reached.
     overflowed: u64,
@@ -72,7 +72,7 @@ impl Metrics {
             jobs: SeriesTable::new(scaled(44), scaled(3)),
             targets: SeriesTable::new(scaled(24), scaled(3)),
             blocked: BlockedMetrics::default(),
-            native: Native::new(scaled),
+            native: NativeMetrics::new(scaled),
             lost: Losses::default(),
             overflowed: 0,
             probes: ProbeStates::default(),

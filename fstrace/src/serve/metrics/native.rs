@@ -8,8 +8,6 @@ use crate::counters::{Accumulator, drop_repeated_window};
 use crate::fs::counters::rules;
 use crate::model::{Counter, Reading, Subject, Text, Value};
 
-pub use NativeMetrics as Native; // SHIM
-
 pub struct NativeMetrics {
     accumulator: Accumulator,
     /// Leaves out the per-job counters, which the targets' own counters include.

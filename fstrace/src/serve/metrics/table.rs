@@ -115,7 +115,7 @@ impl<S: SeriesSum> SeriesTable<S> {
         [&self.items, &self.groups, &self.families]
             .into_iter()
             .flat_map(|level| &level.entries)
-            .filter(|(_, entry)| entry.visibility != Visibility::Hidden)
+            .filter(|(_, entry)| entry.visibility != SeriesVisibility::Hidden)
             .filter_map(|(key, entry)| Some((key, entry.sum.as_ref()?)))
     }
 }
@@ -130,7 +130,7 @@ struct SeriesLevel<S> {
 struct SeriesState<S> {
     /// Kept while the series is hidden, so that it goes on from there if it is shown again.
     sum: Option<S>,
-    visibility: Visibility,
+    visibility: SeriesVisibility,
     /// The weight of its increments, halved every [`HALF_LIFE_NS`].
     load: f64,
     grew_ns: u64,
@@ -138,7 +138,7 @@ struct SeriesState<S> {
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Visibility {
+enum SeriesVisibility {
     #[default]
     Hidden,
     Shown,
@@ -183,7 +183,7 @@ impl<S: SeriesSum> SeriesLevel<S> {
         let mut rest = Increments::<S>::new();
         for (key, sum) in increments {
             match self.entries.get_mut(&key) {
-                Some(entry) if entry.visibility == Visibility::Shown => {
+                Some(entry) if entry.visibility == SeriesVisibility::Shown => {
                     entry.sum.get_or_insert_default().add(&sum);
                     entry.grew_ns = now_ns;
                 }
@@ -199,11 +199,13 @@ impl<S: SeriesSum> SeriesLevel<S> {
         let may_leave = |entry: &SeriesState<S>| self.now_ns - entry.grew_ns >= LAST_SCRAPE_NS;
         for entry in self.entries.values_mut() {
             match entry.visibility {
-                Visibility::Shown => shown.push(entry),
-                Visibility::Leaving if may_leave(entry) => entry.visibility = Visibility::Hidden,
-                Visibility::Leaving => leaving += 1,
-                Visibility::Hidden if entry.priority() >= 1.0 => candidates.push(entry),
-                Visibility::Hidden => {}
+                SeriesVisibility::Shown => shown.push(entry),
+                SeriesVisibility::Leaving if may_leave(entry) => {
+                    entry.visibility = SeriesVisibility::Hidden
+                }
+                SeriesVisibility::Leaving => leaving += 1,
+                SeriesVisibility::Hidden if entry.priority() >= 1.0 => candidates.push(entry),
+                SeriesVisibility::Hidden => {}
             }
         }
         candidates.sort_by(|a, b| b.priority().total_cmp(&a.priority()));
@@ -212,7 +214,7 @@ impl<S: SeriesSum> SeriesLevel<S> {
             entry.load = 0.0;
         }
         let show = |entry: &mut SeriesState<S>| {
-            entry.visibility = Visibility::Shown;
+            entry.visibility = SeriesVisibility::Shown;
             entry.sum.get_or_insert_default();
         };
         let mut candidates = candidates.into_iter();
@@ -224,10 +226,10 @@ impl<S: SeriesSum> SeriesLevel<S> {
                 break;
             }
             if may_leave(weakest) {
-                weakest.visibility = Visibility::Hidden;
+                weakest.visibility = SeriesVisibility::Hidden;
                 show(candidate);
             } else {
-                weakest.visibility = Visibility::Leaving;
+                weakest.visibility = SeriesVisibility::Leaving;
             }
         }
     }

@@ -2,7 +2,9 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::example::*;
-use crate::model::{Basis, Counter, InFlight, MountId, Op, Reading, Sample, Subject, Window};
+use crate::model::{
+    Basis, Counter, InFlight, MountId, Operation, Reading, Sample, Subject, Window,
+};
 
 const EXPIRE: u64 = 300;
 
@@ -103,7 +105,7 @@ fn a_node_with_50_jobs_and_500_targets_stays_under_the_limit_and_sums_the_rest()
     let (mut rows, mut calls, mut samples) = (Vec::new(), Vec::new(), Vec::new());
     for index in 0..2500 {
         let (job, mount) = (index % 50 + 1, MountId(index / 50 % 20 + 1));
-        let op = Op::FILE_OPERATIONS[index as usize % Op::FILE_OPERATIONS.len()];
+        let op = Operation::ON_FILES[index as usize % Operation::ON_FILES.len()].name;
         let target = Text::from(format!("OST{:04}", index % 500));
         for layer in [Layer::Vfs, Layer::Rpc, Layer::Wait] {
             let target = Some(target.clone()).filter(|_| layer == Layer::Rpc);
@@ -270,7 +272,7 @@ proptest! {
             calls += rows.len() as f64;
             let rows = rows.into_iter().map(|(job, mount, power)| Row {
                 mount: MountId(mount),
-                ..row(job, Op::FILE_OPERATIONS[job as usize % 30], &[1 << power])
+                ..row(job, Operation::ON_FILES[job as usize % 30].name, &[1 << power])
             });
             for (name, value) in node.pass(seconds, rows.collect()).0 {
                 let is_gauge = name.contains("timestamp");

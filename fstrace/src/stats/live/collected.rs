@@ -2,7 +2,6 @@
 
 use std::mem;
 
-use super::now_ns;
 use crate::counters::Block;
 use crate::model::{Event, EventKind, Reading, Record, SourceState, SourceStatus};
 
@@ -44,7 +43,7 @@ impl Collected {
 
 pub(super) fn warning(text: String) -> Record {
     Record::Event(Event {
-        time_ns: now_ns(),
+        time_ns: crate::units::wall_ns(),
         kind: EventKind::Warning,
         mount: None,
         text,

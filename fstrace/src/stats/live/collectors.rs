@@ -11,7 +11,6 @@ use std::{
 use super::{
     Collected, SourceKind, SourceReader, SourceSettings,
     collected::{SourceNotice, describe},
-    now_ns,
     settings::SelectedSource,
     tool::ToolRunner,
     worker::{NoticeStyle, SourceUpdate, SourceWorker},
@@ -59,7 +58,7 @@ impl Collectors {
 
     /// Starts a worker for each source, which does nothing until it is asked.
     pub(super) fn new(settings: &SourceSettings, sources: Vec<SelectedSource>) -> Self {
-        let (total_cost, rules) = (Arc::default(), settings.parse.counter_rules());
+        let (total_cost, rules) = (Arc::default(), settings.parse.counter_rules);
         let start = |source: SelectedSource| {
             let reader = SourceReader::new(&source, settings);
             let tools = reader.tools.clone();
@@ -189,7 +188,7 @@ impl Collectors {
 
     fn fail(&mut self, at: usize, status: SourceStatus, reason: &str) {
         let state = SourceState {
-            time_ns: now_ns(),
+            time_ns: crate::units::wall_ns(),
             source: self.sources[at].source.name(),
             status,
             reason: Some(reason.into()),

@@ -23,7 +23,3 @@ pub use reader::{Retention, SourceData, SourceFailure, SourceReader, SourceResul
 pub use settings::SourceSettings;
 pub use survey::survey;
 pub use watcher::Watcher;
-pub use worker::now_ns;
-
-pub use crate::fs::gluster::sources::client as gluster; // SHIM
-pub use settings::SourceSettings as Settings; // SHIM

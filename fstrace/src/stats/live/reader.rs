@@ -119,7 +119,7 @@ impl SourceReader {
 
     /// An empty one, for the counters of this reading.
     pub fn collection(&self) -> Collection {
-        Collection::new(self.settings.parse.counter_rules())
+        Collection::new(self.settings.parse.counter_rules)
     }
 
     pub fn parse_file(

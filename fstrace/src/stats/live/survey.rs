@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Collectors, SourceKind, SourceSettings, now_ns, tool};
+use super::{Collectors, SourceKind, SourceSettings, tool};
 use crate::model::{FileSystem, SourceState, SourceStatus};
 
 const LIMIT: Duration = Duration::from_secs(5);
@@ -21,7 +21,7 @@ pub async fn survey(settings: SourceSettings, file_systems: &[FileSystem]) -> Ve
         states.extend(collectors.states_of(kind).cloned());
         if states.len() == known {
             states.push(SourceState {
-                time_ns: now_ns(),
+                time_ns: crate::units::wall_ns(),
                 source: kind.name.into(),
                 status: SourceStatus::Unavailable,
                 reason: Some(why_not_tried(kind)),

@@ -7,7 +7,7 @@ use std::{
         atomic::{AtomicU64, Ordering},
         mpsc::Sender,
     },
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use super::{
@@ -45,11 +45,6 @@ pub enum NoticeStyle {
     Lockdown,
     /// Most nodes lack most file systems, which is no news.
     Silent,
-}
-
-pub fn now_ns() -> u64 {
-    let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    nanoseconds(since_epoch)
 }
 
 fn nanoseconds(duration: Duration) -> u64 {
@@ -214,7 +209,7 @@ impl SourceWorker {
 
     fn read(&mut self, is_last: bool) {
         self.began = Instant::now();
-        let time_ns = now_ns();
+        let time_ns = crate::units::wall_ns();
         let outcome = self.ask();
         let mut style = NoticeStyle::Reason;
         let (status, reason) = match outcome {
@@ -266,7 +261,7 @@ impl SourceWorker {
             self.total_cost_ns.fetch_sub(earlier_ns, Ordering::Relaxed);
         }
         let state = SourceState {
-            time_ns: now_ns(),
+            time_ns: crate::units::wall_ns(),
             source: self.name.clone(),
             status,
             reason,

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::ParseOutcome;
 use crate::counters::input::Input;
-use crate::counters::series::Series;
+use crate::counters::series::MetricSeries;
 use crate::counters::{Block, RuleSet};
 use crate::model::{Subject, Text};
 use crate::stats::ParseSettings;
@@ -29,11 +29,6 @@ pub struct TextOrigin {
 }
 
 impl TextOrigin {
-    // SHIM: now `provenance(settings.counter_rules)`.
-    pub fn giver(&self) -> Provenance {
-        self.provenance(crate::fs::counters::rules())
-    }
-
     pub fn provenance(&self, rules: RuleSet) -> Provenance {
         LineOrigin::of(self, rules).provenance
     }
@@ -134,7 +129,7 @@ impl<'a> ParseContext<'a> {
         self.out.add_with_jobs(block, jobs);
     }
 
-    pub fn add_series(&mut self, series: Series) {
+    pub fn add_series(&mut self, series: MetricSeries) {
         self.finds += 1;
         self.out.add_series(series);
     }

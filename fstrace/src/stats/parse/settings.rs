@@ -6,7 +6,6 @@ use jiff::tz::TimeZone;
 
 use super::Formats;
 use crate::counters::RuleSet;
-pub use crate::fs::ceph::formats::CephFilter; // SHIM
 use crate::model::{Labels, Text};
 
 /// What a text cannot tell of itself, and which parts of it are wanted.
@@ -18,7 +17,6 @@ pub struct ParseSettings {
     pub options: Vec<Arc<dyn Any + Send + Sync>>,
     /// The zone of times that name none. Absent: this machine's.
     pub time_zone: Option<TimeZone>,
-    pub ceph: CephFilter, // SHIM: now `admits`, or `CephFilter::of(settings)`
     /// The jobs to keep from tables of jobs. Empty: all.
     pub jobs: Vec<Text>,
     /// Keeps only this many of each table's busiest jobs, and the sum of the rest.

@@ -18,7 +18,7 @@ use crate::trace::journal::Journal;
 use crate::trace::mounts::mountinfo::{self, MountPlace};
 use crate::trace::stalled::stack::StackCall;
 use crate::trace::stalled::{self, StalledThread};
-use crate::trace::wall_ns;
+use crate::units::wall_ns;
 
 /// A thread counts as stuck if it stays in one call for this long.
 const WATCH: Duration = Duration::from_millis(500);

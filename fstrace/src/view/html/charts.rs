@@ -198,7 +198,11 @@ pub fn native(curves: Curves, caveats: &mut Vec<String>) -> Vec<ChartGroup> {
 }
 
 impl PageChart {
-    fn new(measure: &Measure, mut chart: analysis::Chart, times: &BTreeMap<u64, u64>) -> Self {
+    fn new(
+        measure: &Measure,
+        mut chart: analysis::CounterChart,
+        times: &BTreeMap<u64, u64>,
+    ) -> Self {
         let (title, unit) = match measure {
             Measure::Throughput => ("Throughput", ChartUnit::BytesPerSecond),
             Measure::Rate => ("Calls a second", ChartUnit::Plain),

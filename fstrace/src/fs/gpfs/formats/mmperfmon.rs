@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, mem, num::NonZeroU64};
 
 use jiff::{civil::DateTime, tz::TimeZone};
 
-use crate::counters::series::{Bucket, Series};
+use crate::counters::series::{MetricSeries, SeriesBucket};
 use crate::fs::gpfs::counters::MMPERFMON;
 use crate::model::Number;
 use crate::stats::parse::{LineError, LineParser, ParseContext, scan};
@@ -24,7 +24,7 @@ struct QueryRow {
 #[derive(Default)]
 pub struct MmperfmonParser {
     /// By their number in the legend.
-    columns: BTreeMap<u64, Series>,
+    columns: BTreeMap<u64, MetricSeries>,
     /// How many columns the earlier tables held.
     passed: u64,
     /// The line and width of the current table's heading.
@@ -95,7 +95,10 @@ impl MmperfmonParser {
                 "columns that the legend does not list are left out",
             );
         }
-        let bytes = self.rows.len().saturating_mul(width * size_of::<Bucket>());
+        let bytes = self
+            .rows
+            .len()
+            .saturating_mul(width * size_of::<SeriesBucket>());
         if let Err(error) = cx.out.guard.ensure_room(bytes as u64) {
             self.rows.clear();
             cx.exceed(error);
@@ -116,7 +119,7 @@ impl MmperfmonParser {
                         QueryCell::Plain(number) => Some(number),
                         QueryCell::Size(bytes) => Some(Number::Whole(bytes)),
                     };
-                    column.buckets.push(Bucket {
+                    column.buckets.push(SeriesBucket {
                         end_ns: row.time_ns,
                         length_ns: None,
                         number,
@@ -180,7 +183,7 @@ impl LineParser for MmperfmonParser {
 }
 
 /// `key` is `host|subsystem|…|device|metric`, or a bare metric where hosts were added up.
-fn column(key: &str, cx: &ParseContext) -> Option<Series> {
+fn column(key: &str, cx: &ParseContext) -> Option<MetricSeries> {
     let parts: Vec<_> = key.split('|').collect();
     let (metric, parts) = parts
         .split_last()
@@ -201,7 +204,7 @@ fn column(key: &str, cx: &ParseContext) -> Option<Series> {
     } else if let [host] = parts {
         subject.host = Some((*host).into());
     }
-    Some(Series {
+    Some(MetricSeries {
         subject,
         metric: (*metric).into(),
         has_sizes: false,

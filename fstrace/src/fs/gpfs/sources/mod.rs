@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::GPFS;
 use crate::fs::sources::{Comparison, Sources};
-use crate::stats::live::{SourceKind, SourceReader, SourceResult, now_ns};
+use crate::stats::live::{SourceKind, SourceReader, SourceResult};
 
 pub static SOURCES: Sources = Sources {
     kinds: &[SourceKind {
@@ -31,7 +31,7 @@ fn query(reader: &SourceReader) -> SourceResult {
     ];
     let mut found = reader.run(&arguments)?;
     // A bucket that has yet to end is not full. One that ends much later only shows a wrong time zone.
-    let now_ns = now_ns();
+    let now_ns = crate::units::wall_ns();
     let ends_in = |end_ns: Option<u64>| end_ns?.checked_sub(now_ns).map(Duration::from_nanos);
     found
         .blocks

@@ -4,7 +4,6 @@
 use std::collections::HashMap;
 
 use crate::model::{Event, EventKind};
-use crate::stats::live::now_ns;
 
 /// An idle import lets its connection go and takes it up again all the time, through these states.
 const ROUTINE: [&str; 5] = ["FULL", "IDLE", "NEW", "CONNECTING", "CLOSED"];
@@ -90,7 +89,7 @@ fn event(import: &str, steps: &[ImportStep]) -> Option<Event> {
         time_ns: first
             .seconds
             .checked_mul(1_000_000_000)
-            .unwrap_or_else(now_ns),
+            .unwrap_or_else(crate::units::wall_ns),
         kind: EventKind::Connection,
         mount: None,
         text: format!("{import} {what}: {}", states.join(", ")),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, num::NonZeroU64};
 
 use crate::counters::job_table::JobTable;
 use crate::counters::rows::AMBIGUOUS_UNIT;
-use crate::counters::series::{Bucket, Series};
+use crate::counters::series::{MetricSeries, SeriesBucket};
 use crate::counters::{Block, INPUT, JOBS_LISTED};
 use crate::model::{Counter, CounterRow, Number, Subject, Value};
 use crate::stats::parse::{DocumentText, ParseContext, scan};
@@ -179,8 +179,8 @@ impl OwnRows {
     }
 }
 
-fn series_of(row: CounterRow, subject: Subject, end_ns: u64) -> Series {
-    let bucket = Bucket {
+fn series_of(row: CounterRow, subject: Subject, end_ns: u64) -> MetricSeries {
+    let bucket = SeriesBucket {
         end_ns,
         length_ns: row.length_ns.and_then(NonZeroU64::new),
         number: match row.value {
@@ -188,7 +188,7 @@ fn series_of(row: CounterRow, subject: Subject, end_ns: u64) -> Series {
             _ => None,
         },
     };
-    Series {
+    MetricSeries {
         subject,
         has_sizes: row.unit.as_deref() == Some(Counter::BYTES),
         metric: row.name,
