@@ -1,4 +1,4 @@
-//! `fstrace blocked`.
+//! `fstrace blocked`: lists the threads that are stuck in a file system right now.
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -74,7 +74,7 @@ impl BlockedArgs {
             servers,
         };
         if listing.calls.is_empty() {
-            // Only now, as threads may be stuck in a mount that `umount -l` has hidden.
+            // Checked this late because threads may be stuck in a mount that `umount -l` hid.
             ensure!(
                 !file_systems.is_empty() || !listing.servers.is_empty(),
                 "no mount is of a kind that --fs names; `fstrace doctor` lists the mounts"

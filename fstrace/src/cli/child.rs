@@ -12,8 +12,8 @@ use crate::bounded::{self, PendingAnswer};
 use crate::kernel::{Credentials, Gate, hold_before_exec};
 use crate::trace::Account;
 
-/// It is forked before the probes exist and held until they do. Forked later, it would keep them
-/// attached for as long as its exec hung on the file system.
+/// The command's process. It is forked before the probes exist and held until they do. Forked
+/// later, it would keep them attached for as long as its exec hung on the file system.
 pub struct Child {
     pid: Pid,
     gate: Gate,
@@ -21,7 +21,8 @@ pub struct Child {
 }
 
 impl Child {
-    /// Nothing without a command. If this is dropped before [`Child::release`], nothing is run.
+    /// Returns `None` if `words` is empty. If the child is dropped before [`Child::release`], the
+    /// command is never run.
     pub fn fork(words: &[OsString], user: Option<&str>) -> Result<Option<Self>> {
         let Some((program, arguments)) = words.split_first() else {
             return Ok(None);
@@ -41,7 +42,8 @@ impl Child {
         self.gate.open();
     }
 
-    /// It can be cancelled, but must not be called again once it has returned.
+    /// Waits for the command to exit. The wait can be cancelled, but must not be repeated once it
+    /// has returned.
     pub async fn wait(&mut self) -> Result<ExitCode> {
         (&mut self.status)
             .await
@@ -49,7 +51,7 @@ impl Child {
     }
 
     pub fn terminate(self) {
-        // Once it has been reaped, its pid may be another's.
+        // Once the child has been reaped, its pid may belong to another process.
         if !self.status.has_message() {
             let _ = kill(self.pid, Signal::SIGTERM);
         }
@@ -62,7 +64,7 @@ fn run(mut command: Command) -> Result<ExitCode> {
         .spawn()
         .with_context(|| format!("cannot run {name:?}"))?
         .wait()?;
-    // As a shell tells of a signal.
+    // Death by a signal gives 128 plus its number, as in a shell.
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     Ok(ExitCode::from(code.unwrap_or(1) as u8))
 }

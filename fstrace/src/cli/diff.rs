@@ -1,4 +1,4 @@
-//! `fstrace diff`: did the fix work?
+//! `fstrace diff`: takes two captures, and prints the change in rate, latency and errors.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

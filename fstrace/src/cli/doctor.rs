@@ -1,4 +1,5 @@
-//! `fstrace doctor`. It attaches the probes for real, and counts nothing.
+//! `fstrace doctor`: prints what can be traced on this node, and why the rest cannot. It attaches
+//! the probes for real, but counts nothing.
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -31,18 +32,19 @@ pub struct DoctorArgs {
 impl DoctorArgs {
     pub fn run(self) -> Result<ExitCode> {
         let mut checked = FilterArgs::of_mounts(self.mount).on_this_node(&[], Waiting::Never)?;
-        // So that another file system's probes and counters do not answer for this one.
+        // Keep another file system's probes and counters from passing for these mounts'.
         if checked.filter.selects_mounts() {
             checked.filter.file_systems = checked.file_systems;
         }
-        // Not every layer: attaching a uprobe waits for each process that maps its library.
+        // Every operation, but not every layer: attaching a uprobe waits for each process that maps
+        // its library.
         let everything = Filter {
             ops: Choice::All,
             ..checked.filter
         };
         let settings = self.live.settings(everything, Duration::from_secs(1));
         let diagnosis = live::block_on(diagnose(settings))?;
-        // The status tells what a closed pipe did not hear.
+        // If the pipe is closed, the exit status still gives the verdict.
         let _ = std::io::stdout().write_all(view::doctor::text(&diagnosis).as_bytes());
         Ok(if diagnosis.is_usable() {
             ExitCode::SUCCESS

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::{Span, SpanRelativeTo};
 
-/// Longer ones could overflow a clock that they are added to.
+/// A longer duration could overflow a clock that it is added to.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// Reads `30s`, `10ms`, `1h30m`, `2d`, `01:30:00` or bare seconds. Zero is allowed.
@@ -26,7 +26,7 @@ pub fn parse(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// As [`parse`], but not zero.
+/// Like [`parse`], but rejects zero.
 pub fn positive(text: &str) -> Result<Duration, String> {
     Some(parse(text)?)
         .filter(|length| !length.is_zero())

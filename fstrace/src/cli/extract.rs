@@ -26,7 +26,7 @@ pub fn run(mut captures: Captures, query: &Query, redact: bool, output: &OutputA
         unmatched.learn_host(&whole.header.host);
         let own_name = Path::new(&whole.name).file_name().unwrap_or_default();
         let path = match into_folder {
-            // A capture's name may well be its host's.
+            // A capture is often named after its host, which redaction must hide.
             true if redact => output.output.join(format!("capture{count}.json.gz")),
             true => output.output.join(own_name),
             false => output.output.clone(),
@@ -75,7 +75,7 @@ fn copy(
     let mut writer = Writer::create(path, force, &part.header)?;
     part.try_for_each(|record| writer.write(&record))?;
 
-    // The copy is closed and whole, but must not pass for all that happened.
+    // The copy ends cleanly even if the original did not, so it must carry the original's warnings.
     let mut ending = whole.finish();
     for text in ending.warnings.clone() {
         let warning = Record::Event(Event {

@@ -47,7 +47,7 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
-    /// Fails, as a wrong call, for an operation that no wanted layer has.
+    /// Fails with a usage error if `--op` names an operation that no chosen layer has.
     pub fn to_filter(&self) -> Result<Filter> {
         let filter = self.with_any_op();
         // Each protocol has names of its own, so those of the `rpc` layer cannot be checked.
@@ -57,8 +57,8 @@ impl FilterArgs {
         Ok(filter)
     }
 
-    /// For a live command: also fails for what can match nothing on this node, and warns of what
-    /// matches nothing yet. `job_variables` are those of `--job-var`.
+    /// The filter of a live command. Also fails for values that can match nothing on this node, and
+    /// warns of those that match nothing yet. `job_variables` are the values of `--job-var`.
     pub fn on_this_node(&self, job_variables: &[String], waiting: Waiting) -> Result<NodeFilter> {
         let checked = NodeFilter::new(self.to_filter()?, job_variables, waiting)?;
         output::warn(&checked.warnings);
@@ -72,7 +72,7 @@ impl FilterArgs {
         }
     }
 
-    /// For where `--op` may name a native counter.
+    /// The filter with `--op` unchecked, for commands in which it may name a native counter.
     pub fn with_any_op(&self) -> Filter {
         let texts = |values: &[String]| values.iter().map(Text::from).collect();
         Filter {
@@ -91,7 +91,7 @@ impl FilterArgs {
     }
 }
 
-/// Takes any name of one of `offered`, and gives its usual one.
+/// A parser for `--fs`, which takes the name or an alias of any file system in `offered`.
 pub fn file_systems(
     offered: impl Iterator<Item = &'static fs::Description>,
 ) -> impl TypedValueParser<Value = FileSystem> {

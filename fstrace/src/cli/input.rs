@@ -19,7 +19,7 @@ use crate::capture::Reader;
 use crate::model::Interval;
 use crate::units;
 
-/// Opens each capture once, as it may be a pipe, and as late as it can.
+/// The captures to read. Each is opened only once, as it may be a pipe, and as late as possible.
 pub struct Captures {
     unopened: VecDeque<PathBuf>,
     opened: VecDeque<Replay<Reader>>,
@@ -53,7 +53,7 @@ impl Captures {
         }
     }
 
-    /// Makes every [`Replay`] a redacted one. Gives the query to report on those with.
+    /// Makes every [`Replay`] a redacted one. Returns the query to use in place of `query`.
     pub fn redact(&mut self, query: Query) -> Query {
         let (redaction, query) = Redaction::new(query);
         self.redaction = Some(redaction);
@@ -76,7 +76,7 @@ impl Captures {
         self.unopened.len() + self.opened.len()
     }
 
-    /// For work that cannot take one capture after the other.
+    /// Opens all captures now, for work that cannot take one after the other.
     pub fn open_all(&mut self) {
         // If the limit stays low, each file past it is named as unreadable.
         if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
@@ -118,7 +118,7 @@ impl Captures {
             .into_iter()
             .for_each(|warning| reporter.warn(warning));
         let mut report = reporter.report();
-        // The reporter never saw the filters that name something.
+        // Redaction applied the filters that hold names, so the reporter could not check them.
         let unmatched = asked.and_then(|asked| analysis::unmatched(&asked, &report.captures));
         let unmatched = unmatched.filter(|text| !report.warnings.iter().any(|it| it == text));
         report.warnings.extend(unmatched.map(str::to_owned));
@@ -146,7 +146,8 @@ impl Captures {
                 if self.redaction.is_none() || warnings.is_empty() {
                     return Ok(warnings);
                 }
-                // The warnings name the files.
+                // The warnings name files, so they go to standard error, not into a redacted
+                // report.
                 output::warn(&warnings);
                 let files = units::counted(warnings.len() as u64, "file");
                 Ok(vec![format!("left out: {files} that cannot be read")])

@@ -77,7 +77,7 @@ struct IostatPrinter {
     format: IostatFormat,
     /// How many more reports are wanted.
     left: u64,
-    /// What was last said of the probes that are missing.
+    /// The last warnings about missing probes, which are repeated only when they change.
     gaps: Vec<String>,
     writing: Option<PendingAnswer<io::Result<()>>>,
 }
@@ -101,7 +101,7 @@ impl IostatArgs {
         };
         let mut signals = Signals::listen()?;
         let mut settings = self.live.settings(query.filter.clone(), self.interval);
-        // It shows no native counters, so having only those is a failure.
+        // `iostat` shows no native counters, so they must not let it start with nothing to trace.
         settings.stats.named.clear();
         settings.stats.excluded = vec!["all".parse().map_err(anyhow::Error::msg)?];
         let mut session = Session::start(settings).await?;

@@ -53,7 +53,7 @@ impl LiveArgs {
         Ok(args.on_this_node(&self.job_var, waiting)?.filter)
     }
 
-    /// For a command that reads native counters every `stats_interval`, unless the flag is given.
+    /// Like [`Self::settings`], with `stats_interval` as the default of `--stats-interval`.
     pub fn settings_every(
         &self,
         filter: Filter,
@@ -88,7 +88,7 @@ impl LiveArgs {
     }
 }
 
-/// For the flag that sets an interval's length.
+/// Parses the length of an interval.
 pub fn interval(text: &str) -> Result<Duration, String> {
     let length = Some(duration::positive(text)?).filter(|it| *it >= Duration::from_millis(50));
     length.ok_or_else(|| "an interval must be at least 50ms".to_owned())

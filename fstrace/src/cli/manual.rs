@@ -48,7 +48,7 @@ fn print(text: &[u8]) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Completion scripts would offer hidden commands too.
+/// The command line without its hidden commands, which completion scripts would otherwise offer.
 fn public() -> Command {
     let all = Cli::command();
     Command::new("fstrace")

@@ -34,12 +34,13 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
-    /// The format that the name ends in, such as `csv` for `out.csv` and `out.csv.gz`.
+    /// The format that the name after `-o` ends in, such as `csv` for `out.csv` and `out.csv.gz`.
     pub fn format<F: ValueEnum>(&self) -> Option<F> {
         F::from_str(&self.promised()?, true).ok()
     }
 
-    /// The format that `--format` has `named`, or else the name's, or else `usual`.
+    /// `named`, the value of `--format`, or else the format of the name after `-o`, or else
+    /// `usual`.
     pub fn choose<F: ValueEnum>(&self, named: Option<F>, usual: F) -> F {
         named.or_else(|| self.format()).unwrap_or_else(|| {
             self.warn_unless_named_for(&usual);
@@ -47,7 +48,8 @@ impl OutputArgs {
         })
     }
 
-    /// Scripts rely on getting `written` whatever the name promises, so this is no error.
+    /// Warns if the name after `-o` ends in another format than `written`. That is no error, as
+    /// scripts rely on getting `written` whatever the name.
     pub fn warn_unless_named_for(&self, written: &impl ValueEnum) {
         if let Some(written) = written.to_possible_value()
             && let Some(other @ ("json" | "csv" | "html")) = self.promised().as_deref()
@@ -80,7 +82,8 @@ impl OutputArgs {
             .or_else(|error| ignore_closed_pipe(error.into()))
     }
 
-    /// Saved counters cannot be read again.
+    /// Fails, without `--force`, if `-o` would replace one of `inputs` or a file inside one. Saved
+    /// counters cannot be collected again.
     pub fn spare<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
         let mut inputs = inputs.into_iter();
         let existing = self.output.canonicalize().ok().filter(|it| it.is_file());
@@ -95,7 +98,8 @@ impl OutputArgs {
         Ok(())
     }
 
-    /// An earlier report is replaced, as it can be made again. A capture cannot.
+    /// Opens the output. An earlier report is replaced, as it can be made again, but a capture only
+    /// with `--force`.
     pub fn create(&self) -> Result<BufWriter<Output>> {
         let path = &self.output;
         if !self.force && path != Path::new("-") && path.is_file() && Reader::is_capture(path) {
@@ -116,7 +120,7 @@ pub fn is_same_file(one: &Path, other: &Path) -> bool {
     identity(one).is_some_and(|one| Some(one) == identity(other))
 }
 
-/// Whoever closed the pipe has seen enough.
+/// Treats a broken pipe as success: the reader, such as `head`, has seen enough.
 pub fn ignore_closed_pipe(error: anyhow::Error) -> Result<()> {
     match error.downcast_ref::<io::Error>() {
         Some(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

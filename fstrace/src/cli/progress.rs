@@ -16,7 +16,7 @@ const REDRAW: Duration = Duration::from_millis(250);
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-/// Runs `write` with the bars out of its way.
+/// Hides the bars while `write` runs.
 pub fn above<T>(write: impl FnOnce() -> T) -> T {
     BARS.suspend(write)
 }
@@ -34,11 +34,11 @@ fn show(bar: &ProgressBar) {
     }
 }
 
-/// The reading of files. The bar goes when this is dropped.
+/// The bar for reading files. It is erased when this is dropped.
 pub struct Loading(ProgressBar);
 
 impl Loading {
-    /// Hidden until it is [`show`](Self::show)n.
+    /// The bar stays hidden until [`show`](Self::show) is called.
     pub fn new<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Self {
         let sizes = files
             .into_iter()
@@ -51,7 +51,7 @@ impl Loading {
         Self(bar)
     }
 
-    /// For a reader that cannot tell how far it is.
+    /// Shows a spinner instead, for a reader that cannot tell how far it is.
     pub fn without_position(self) -> Self {
         self.0
             .set_style(style("reading {total_bytes} {spinner} {elapsed}"));
@@ -75,7 +75,7 @@ impl Drop for Loading {
     }
 }
 
-/// A running `record`. The bar goes when this is dropped.
+/// The bar of a running `record`. It is erased when this is dropped.
 pub struct Recording {
     bar: ProgressBar,
     calls: u64,

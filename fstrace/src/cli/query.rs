@@ -1,4 +1,4 @@
-//! The flags that shape rows.
+//! The flags that group a report's rows and limit their number.
 
 use clap::Args;
 

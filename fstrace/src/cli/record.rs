@@ -1,4 +1,4 @@
-//! `fstrace record`.
+//! `fstrace record`: traces this node, and writes a capture.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -61,7 +61,7 @@ struct Recorder {
     limiter: ProcessLimiter,
     spool: Spool,
     child: Option<Child>,
-    /// COMMAND's, once it has exited.
+    /// COMMAND's exit status, once it has exited.
     status: Option<Result<ExitCode>>,
     deadline: Option<Instant>,
     progress: Option<progress::Recording>,
@@ -125,7 +125,7 @@ impl Recorder {
             // COMMAND's own output would run into the bar.
             None => self.progress = Some(progress::Recording::start(duration)),
         }
-        // Just before a tick that falls together with it, so that no sliver of an interval follows.
+        // End just before an interval's tick, so that no very short last interval follows it.
         let length = duration.map(|it| it.saturating_sub(Duration::from_millis(2)));
         self.deadline = length.map(|length| Instant::now() + length);
     }
@@ -162,9 +162,9 @@ impl Sink<Vec<Record>> for Recorder {
     }
 }
 
-/// Gives up work that is waiting for the output's file system, when told to.
+/// Runs `work`, which waits for the output's file system, but gives up on a signal.
 async fn unless<T>(signals: &mut Signals, work: impl Future<Output = Result<T>>) -> Result<T> {
-    // A signal that came with the first, as when both a terminal and `sudo` send one, is no order.
+    // Wait two seconds in any case: one Ctrl-C can arrive twice, from the terminal and from `sudo`.
     let told = async {
         let grace = tokio::time::sleep(Duration::from_secs(2));
         tokio::join!(grace, signals.next());

@@ -1,4 +1,5 @@
-//! Joins a capture's reader to its [`Replay`], which knows no files.
+//! Makes a [`Replay`] of a capture's [`Reader`]. That is done here because `analysis` reads no
+//! files.
 
 use super::output;
 use crate::analysis::Replay;
@@ -16,7 +17,7 @@ impl Replay<Reader> {
         let is_redacted = self.is_redacted();
         let mut ending = self.source.finish();
         if is_redacted && !ending.warnings.is_empty() {
-            // The warnings name the file, and may quote it.
+            // The warnings name the file and may quote it, so they go only to standard error.
             output::warn(&ending.warnings);
             ending.warnings = vec![format!("{} is cut short or damaged", self.name)];
         }

@@ -218,7 +218,7 @@ impl ReportArgs {
             RowSeries::new(query, replays.iter_mut().map(|it| (it.header.clone(), it)));
         self.output
             .write(|out| view::csv::write_series(out, &mut series, query))?;
-        // If frames are left, the pipe was closed, and the rest is not worth reading.
+        // If intervals are left, the pipe was closed, and the rest is not worth reading.
         if series.next().is_none() {
             warnings.extend(view::gaps::warnings(
                 &filters,

@@ -12,7 +12,7 @@ use ratatui::{Frame, Terminal};
 use tokio::sync::mpsc;
 
 pub struct Screen {
-    /// Its own `drop` panics once the terminal has hung up.
+    /// Never dropped, as ratatui's `drop` panics once the terminal has hung up.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<Stdout>>>,
     events: mpsc::Receiver<Event>,
     log_level: log::LevelFilter,
@@ -59,7 +59,7 @@ impl Screen {
         Ok(())
     }
 
-    /// None once the terminal has gone.
+    /// The next key or other event. `None` once the terminal has gone.
     pub async fn event(&mut self) -> Option<Event> {
         self.events.recv().await
     }
@@ -72,7 +72,7 @@ impl Drop for Screen {
     }
 }
 
-/// Both fail only on a terminal that has gone.
+/// Returns the terminal to its normal mode. Both calls fail only if the terminal has gone.
 fn restore() {
     let _ = terminal::disable_raw_mode();
     let _ = execute!(io::stdout(), LeaveAlternateScreen, cursor::Show);

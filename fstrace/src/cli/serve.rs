@@ -1,4 +1,5 @@
-//! `fstrace serve`.
+//! `fstrace serve`: traces this node as a service, and gives Prometheus metrics and per-job
+//! captures.
 
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};

@@ -43,7 +43,7 @@ impl SourceArgs {
         self.settings_every(DEFAULT_INTERVAL)
     }
 
-    /// For a command whose sources are read every `interval` unless the flag says otherwise.
+    /// The settings, with `interval` as the default of `--stats-interval`.
     pub fn settings_every(&self, interval: Duration) -> SourceSettings {
         SourceSettings {
             kinds: sources::kinds(),
@@ -61,7 +61,7 @@ fn source_to_read(text: &str) -> Result<SourceName, String> {
     SourceName::to_read(text, &sources::kinds())
 }
 
-/// As `--no-source` takes it.
+/// Parses a value of `--no-source`.
 impl FromStr for SourceName {
     type Err = String;
 

@@ -25,7 +25,7 @@ use crate::view::top::Top;
 
 /// Someone is watching, so native counters are read more often than for a capture.
 const STATS_INTERVAL: Duration = Duration::from_secs(5);
-/// How long a capture is read before keys get their turn.
+/// How long a capture is read at a time before key presses are handled again.
 const READING_TURN: Duration = Duration::from_millis(200);
 
 #[derive(Args)]

@@ -16,7 +16,7 @@ pub fn set(verbose: u8) {
             .copied()
             .unwrap_or(LevelFilter::Debug),
     );
-    // It fails only if a logger is set already.
+    // This fails only if a logger is set already.
     let _ = log::set_logger(&StandardError);
 }
 

@@ -28,7 +28,7 @@ impl WindowArgs {
         self.from.is_some() || self.to.is_some()
     }
 
-    /// For captures of which the earliest starts at `start_ns`.
+    /// The period that the flags choose, where the earliest capture starts at `start_ns`.
     pub fn resolve(&self, start_ns: u64, zone: &TimeZone) -> Result<Period> {
         let mut window = Period::ALWAYS;
         if let Some(from) = self.from {
@@ -74,7 +74,7 @@ impl WindowBound {
         })
     }
 
-    /// The span of the clock that it is measured by.
+    /// The span of `window` that this bound limits: that of the steady clock or of the wall clock.
     fn span_in(self, window: &mut Period) -> &mut Span {
         match self {
             Self::AfterStart(_) => &mut window.steady,
@@ -89,7 +89,7 @@ impl WindowBound {
             Self::Exact(moment) => moment,
             Self::Local(moment) => zone.to_timestamp(moment)?,
             Self::TimeOfDay(time) => {
-                // A little before the start is rounding; long before it is the next day.
+                // Up to an hour before the start is taken as rounding, and earlier as the next day.
                 let earliest = zone.to_datetime(start.checked_sub(1.hour())?);
                 let days = i64::from(time < earliest.time()).days();
                 zone.to_timestamp(earliest.date().checked_add(days)?.to_datetime(time))?

@@ -8,7 +8,7 @@ use crate::model::{Basis, Counter, Labels, Reading, Sample, Span, Subject, Text,
 /// The change of one source's counters.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CounterChange {
-    /// As `--source` names it.
+    /// The source's name, as `--source` takes it.
     pub source: Text,
     /// The wall times between which the source was read.
     pub span: Span,
@@ -16,7 +16,7 @@ pub struct CounterChange {
     pub blocks: Vec<Block>,
 }
 
-/// An accumulator must be given every reading of one session, in order, as each holds only what changed.
+/// Must be given every reading of one session, in order, because a reading holds only what changed.
 #[derive(Default)]
 pub struct Accumulator {
     sources: BTreeMap<Text, SourceTally>,
@@ -42,8 +42,8 @@ impl Accumulator {
         }
     }
 
-    /// The change since the first reading or the last [`restart`](Self::restart), of each source
-    /// that was read since.
+    /// Each source's change since its first reading or the last [`restart`](Self::restart). Sources
+    /// that were not read in that time are left out.
     pub fn changes(&self) -> Vec<CounterChange> {
         let read = self.sources.iter().filter(|(_, tally)| tally.was_read);
         read.map(|(source, tally)| CounterChange {
@@ -139,7 +139,7 @@ impl SourceTally {
 #[derive(Default)]
 struct SubjectTally {
     details: Labels,
-    /// How much of the span had passed when its counters were first known.
+    /// How much of the span had passed when this subject's counters were first known.
     unseen_ns: u64,
     gone: bool,
     counters: Vec<CounterRuns>,
@@ -185,8 +185,8 @@ fn resets(subject: &Subject) -> bool {
     subject.window == Some(Window::Interval)
 }
 
-/// One counter. Its change is taken between the ends of each unbroken run, not summed reading by
-/// reading, so that the errors of inexact sums do not pile up.
+/// One counter, as runs: stretches in which it was never reset. The change is taken between the
+/// ends of each run, not summed reading by reading, so that rounding errors do not pile up.
 #[derive(Default)]
 struct CounterRuns {
     /// Where this run is measured from. `None` is zero.
@@ -194,7 +194,7 @@ struct CounterRuns {
     last: Counter,
     /// The change over the earlier runs.
     closed: Option<Counter>,
-    /// Its subject started anew, and it has had no value since.
+    /// The subject's counters were reset, and this counter has had no value since.
     was_zeroed: bool,
 }
 

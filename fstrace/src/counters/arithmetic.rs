@@ -6,7 +6,7 @@ use crate::model::Counter;
 const LEAST_PRECISION: u64 = 10;
 
 impl Counter {
-    /// Makes this the counter of both sets of events.
+    /// Adds the events that `other` counted. A gauge takes the value of `other`.
     pub fn add(&mut self, other: &Self) {
         if self.count == Some(0) && other.accumulates() {
             return self.clone_from(other);
@@ -61,7 +61,7 @@ impl Counter {
         change
     }
 
-    /// Whether it stands below `earlier`, which counters that run on never do.
+    /// Whether this counter is below `earlier`, which suggests that it was reset.
     pub fn fell_from(&self, earlier: &Self) -> bool {
         let fell = |now: Option<u64>, then: Option<u64>| now.zip(then).is_some_and(|(a, b)| a < b);
         // A sum of durations can wrap round or be inexact; a sum of bytes is as good as a count.
@@ -69,7 +69,7 @@ impl Counter {
         fell(self.count, earlier.count) || (counts_bytes && fell(self.sum, earlier.sum))
     }
 
-    /// Whether it counted nothing.
+    /// Whether this counter counted nothing. A gauge is never idle.
     pub fn is_idle(&self) -> bool {
         self.value.is_none() && self.count.or(self.sum) == Some(0)
     }
@@ -79,8 +79,8 @@ impl Counter {
         Some(self.sum? as f64 / count as f64)
     }
 
-    /// The standard deviation of a sample. Kernels let the sum of squares wrap round, so one
-    /// that no values could give is unknown.
+    /// The sample standard deviation. Kernels let the sum of squares wrap round, so this is `None`
+    /// if no set of values could have that sum.
     pub fn stdev(&self) -> Option<f64> {
         const ROUNDING: f64 = 1e-12;
         let count = self.count.filter(|count| *count > 1)? as f64;
@@ -109,8 +109,8 @@ impl Counter {
         self.sum_error = (step * count + mean * self.count_error as f64) as u64;
     }
 
-    /// For a count of which only a bound is known. It is kept as the middle of its range, so that
-    /// it adds up with others.
+    /// Sets a count of which only an upper bound is known. The middle of the range is stored, so
+    /// that the count can be added to others.
     pub fn set_count_at_most(&mut self, most: u64) {
         self.count_error = most.div_ceil(2);
         self.count = Some(self.count_error);

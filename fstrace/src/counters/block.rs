@@ -1,4 +1,4 @@
-//! One subject's counters, whole: what a parser yields, and what a difference gives.
+//! A block: all counters of one subject. Parsers yield blocks, and so does taking a difference.
 
 use super::input::Input;
 use crate::model::{Basis, Counter, Labels, Sample, Subject, Window};
@@ -6,16 +6,16 @@ use crate::model::{Basis, Counter, Labels, Sample, Subject, Window};
 /// The label that says why an entry in a table of jobs belongs to no job.
 pub const UNATTRIBUTED: &str = "unattributed";
 
-/// The label of the entry that sums the jobs which `--top` left out. It tells their number.
+/// The label of the entry that sums the jobs which `--top` left out. Its value is their number.
 pub const REMAINDER: &str = "remainder";
 
-/// The label that names the file or task of counters which others have the same subject as.
+/// The label that names the file or task that counters came from, where several have one subject.
 pub const INPUT: &str = "input";
 
 /// The label that numbers counters which nothing else tells apart, from 2.
 pub const PART: &str = "part";
 
-/// The label of the sum of a group. It tells how many targets were summed.
+/// The label of the sum of a group. Its value is the number of targets summed.
 pub const MEMBERS: &str = "bricks";
 
 /// The name of the row that tells how many jobs a target's table has rows for.
@@ -28,17 +28,17 @@ pub struct Block {
     /// Labels that describe the subject without naming it, and so may change.
     pub details: Labels,
     pub counters: Vec<Counter>,
-    /// In a series: the wall time at which its bucket ends.
+    /// If this is one bucket of a time series: the wall time at which the bucket ends.
     pub time_ns: Option<u64>,
     /// How much time the counters cover.
     pub length_ns: Option<u64>,
-    /// When they last started from zero, by the source's own clock.
+    /// When the counters last started from zero, by the source's own clock.
     pub started_ns: Option<u64>,
-    /// When they were read, by that clock.
+    /// When the counters were read, by the source's own clock.
     pub read_ns: Option<u64>,
-    /// Some could not be read, so a counter that is absent need not be zero.
+    /// Some counters could not be read, so one that is absent need not be zero.
     pub partial: bool,
-    /// Where it was saved, by which `--since` finds its counterpart.
+    /// The file that the block was read from, which helps `--since` to find the older block.
     pub input: Option<Input>,
 }
 
@@ -71,7 +71,7 @@ impl Block {
         Some(self.length_ns.filter(|ns| *ns > 0)? as f64 / 1e9)
     }
 
-    /// Some of its counters, in the form that a capture holds.
+    /// A sample of this subject with `counters`, which is the form that a capture holds.
     pub(super) fn sample(&self, basis: Basis, counters: Vec<Counter>) -> Sample {
         Sample {
             subject: self.subject.clone(),
@@ -83,7 +83,7 @@ impl Block {
     }
 }
 
-/// Both windows count the same calls, so the cumulative one goes where there is an interval.
+/// Drops the cumulative blocks if there are interval ones, as both windows count the same calls.
 pub fn drop_repeated_window(blocks: &mut Vec<Block>) {
     if (blocks.iter()).any(|it| it.subject.window == Some(Window::Interval)) {
         blocks.retain(|it| it.subject.window != Some(Window::Cumulative));
@@ -91,8 +91,8 @@ pub fn drop_repeated_window(blocks: &mut Vec<Block>) {
 }
 
 impl Subject {
-    /// For an entry in a table of jobs, the subject that stands for the whole table. That one has
-    /// no counters, and tells that the table was read even if it listed no job.
+    /// For an entry in a table of jobs, the subject that stands for the whole table. The table's
+    /// own block has no counters, and shows that the table was read even if it listed no job.
     pub fn job_table(&self) -> Option<Self> {
         let labels = match self.labels.get(UNATTRIBUTED) {
             Some(_) => self.labels.without(&[UNATTRIBUTED]),

@@ -8,20 +8,21 @@ use std::collections::HashMap;
 use super::{Block, rules::SubjectRules};
 use crate::model::{Basis, Counter, Subject, Window};
 
-/// Some releases work a start time out anew for each reading.
+/// Start times this close are the same start: some releases recompute one for each reading.
 const START_JITTER_NS: u64 = 1_000_000;
 /// A tool may tell its counters' age in whole seconds, and its answer takes a while.
 const AGE_SLACK_NS: u64 = 2_000_000_000;
-/// Nodes that were asked at once answer within this time, and a loop waits longer.
+/// Two readings closer than this are taken to be of two nodes that were asked at once. A loop that
+/// polls one node waits longer.
 const LEAST_READING_GAP_NS: u64 = 900_000_000;
 
 /// A whole reading that a later one is compared with.
 #[derive(Default)]
 pub struct EarlierReading {
     pub blocks: HashMap<Subject, Block>,
-    /// When it was taken, on the clock of the blocks' start times.
+    /// When the reading was taken, on the clock of the blocks' start times.
     pub read_ns: Option<u64>,
-    /// It listed all that existed, so whatever it lacks is new.
+    /// The reading listed every subject that existed, so any subject that it lacks is new.
     pub is_complete: bool,
 }
 
@@ -52,12 +53,13 @@ impl EarlierReading {
     }
 }
 
-/// Whether a time is a date. Some sources count from boot, which was never 20 years ago.
+/// Whether a time counts from the Unix epoch. Some sources count from boot, which is never 20 years
+/// ago.
 pub fn is_date(time_ns: u64) -> bool {
     time_ns > 20 * 365 * 86_400 * 1_000_000_000
 }
 
-/// `None` unless both tell when they started.
+/// Whether the blocks have different start times. `None` unless both have one.
 fn started_apart(a: &Block, b: &Block) -> Option<bool> {
     Some(a.started_ns?.abs_diff(b.started_ns?) > START_JITTER_NS)
 }
@@ -66,7 +68,8 @@ fn restarted(before: &Block, now: &Block, is_younger: bool) -> bool {
     if let Some(started_apart) = started_apart(before, now) {
         return started_apart || now.fell_from(before);
     }
-    // Sources leave out counters at zero. Some also leave out those that are never timed.
+    // Sources omit counters at zero, so one that vanished was reset. That does not hold for
+    // counters without a unit, which some sources omit anyway.
     let fell_to_zero = |then: &Counter| {
         then.unit.is_some()
             && then.accumulates()
@@ -92,13 +95,13 @@ pub fn could_be_reread(earlier: &Block, later: &Block) -> bool {
     ran_on || later.time_ns.is_some()
 }
 
-/// Where a counter of a subject that ran on is measured from.
+/// What a counter's change is measured from, if its subject was not reset.
 pub enum MeasuredFrom<'a> {
     Zero,
     Value(&'a Counter),
-    /// It has dipped below this value, and says nothing until it is back.
+    /// The counter has dipped below this value, and has no change until it is back up.
     Dip(&'a Counter),
-    /// Its earlier value could not be read.
+    /// The counter's earlier value could not be read.
     Unknown,
 }
 

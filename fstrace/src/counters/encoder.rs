@@ -80,7 +80,8 @@ impl ReadingEncoder {
         }
     }
 
-    /// Queries overlap, and each bucket is passed on once. An empty one may yet be filled.
+    /// The sample of a series' bucket, unless it was sent before, as queries overlap. An empty
+    /// bucket is held back, because a later query may fill it.
     fn bucket(&mut self, block: Block, end_ns: u64) -> Option<Sample> {
         let newest = self.series.entry(block.subject.clone()).or_default();
         if end_ns <= *newest || block.counters.iter().all(|c| c.value.is_none()) {
@@ -95,7 +96,7 @@ impl ReadingEncoder {
     }
 }
 
-/// The samples of a subject that ran on. `block` is left with the last good value of every
+/// The samples of a subject that was not reset. `block` is left with the last good value of every
 /// counter, for the next reading to be compared with.
 fn continued(block: &mut Block, before: &Block, rules: &SubjectRules) -> Vec<Sample> {
     let (mut changed, mut unknown) = (Vec::new(), Vec::new());

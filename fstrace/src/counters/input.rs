@@ -6,7 +6,7 @@ use std::{fmt, net::Ipv4Addr, sync::Arc};
 use super::RuleSet;
 use crate::model::Text;
 
-/// Where any file system may have files, in a copy of a node's `sys`.
+/// The path of debugfs in a copy of a node's `sys`. Any file system may have files there.
 const DEBUGFS: [&str; 3] = ["sys", "kernel", "debug"];
 /// A name that ends in one of these is a file's, and not a host's.
 const EXTENSIONS: [&str; 14] = [
@@ -19,7 +19,7 @@ const EXTENSIONS: [&str; 14] = [
 pub struct Input(Arc<[Text]>);
 
 impl Input {
-    /// An archive's member stands in parentheses after it.
+    /// Appends the components of `path`, in which an archive's member is written `archive(member)`.
     pub fn join(&self, path: &str) -> Self {
         let names = path.split(['/', '(', ')']);
         let names = names.filter(|name| !matches!(*name, "" | "."));
@@ -28,7 +28,8 @@ impl Input {
         Self(self.0.iter().cloned().chain(names).collect())
     }
 
-    /// What holds one node's counters: the top of a copied tree, a folder of pieces, or this file.
+    /// The leading part of the path that holds one node's counters: the top of a copied `proc` or
+    /// `sys` tree, the folder of files that each hold a piece of one subject, or else the file.
     pub fn node_part(&self, rules: RuleSet) -> Self {
         let trees = || rules.0.iter().flat_map(|it| it.trees).chain([&DEBUGFS]);
         let is_tree = |names: &[Text]| trees().any(|tree| names == tree);
@@ -43,7 +44,7 @@ impl Input {
         self.0.last().is_some_and(|name| is_like_host(name))
     }
 
-    /// Whether it is a task of `srun` or `mpirun`, and so no file.
+    /// Whether this names a task of `srun` or `mpirun` rather than a file.
     pub fn is_task(&self) -> bool {
         self.0.last().is_some_and(|name| name.starts_with("task "))
     }
@@ -56,13 +57,13 @@ impl Input {
         other.0.starts_with(&self.0)
     }
 
-    /// Whether [`Self::distinct_names`] could call it `name`, among other inputs.
+    /// Whether [`Self::distinct_names`] could give this input the name `name`.
     pub fn answers_to(&self, name: &str) -> bool {
         let name = Self::default().join(name).0;
         !name.is_empty() && self.0.windows(name.len()).any(|names| *names == *name)
     }
 
-    /// The [`Self::distinct_names`] of `inputs`, to look up.
+    /// The [`Self::distinct_names`] of `inputs`, as a map.
     pub fn names_of(inputs: &BTreeSet<Self>) -> HashMap<Self, Text> {
         let names = Self::distinct_names(&Vec::from_iter(inputs));
         inputs.iter().cloned().zip(names).collect()

@@ -1,4 +1,5 @@
-//! The jobs of one target, or only its busiest in bounded memory.
+//! Takes the per-job blocks of one target, and gives them all, or only the busiest and the sum of
+//! the rest, in bounded memory.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -6,15 +7,15 @@ use std::collections::{BTreeMap, HashMap};
 use super::{Block, REMAINDER, RuleSet, UNATTRIBUTED, rules::SubjectRules};
 use crate::model::{Subject, Text};
 
-/// Jobs are ranked once so many more than the wanted number have come.
+/// The list is cut back to the `top` busiest jobs whenever it outgrows `2 * (top + BATCH)`.
 const BATCH: usize = 1024;
 
 pub struct JobTable {
     top: Option<usize>,
     rules: &'static SubjectRules,
-    /// Each with its number of requests.
+    /// Each job with its number of requests.
     jobs: Vec<(u64, Block)>,
-    /// By id, or else by why there is none.
+    /// Positions in `jobs`, by job id (`Ok`) or by the reason why an entry has no id (`Err`).
     index: HashMap<Result<Text, Text>, usize>,
     /// After a ranking, the fewest requests that kept a job in.
     least: Option<u64>,
@@ -40,7 +41,7 @@ impl JobTable {
         }
     }
 
-    /// Gives the job's id if it was there already, in which case the two are added.
+    /// A job that is in the table already is added to its entry, and its id is returned.
     pub fn add(&mut self, mut job: Block) -> Option<Text> {
         let key = key(&job.subject);
         let counts = self.rules.requests(&job).filter_map(|(_, it)| it.count);
@@ -87,7 +88,7 @@ impl JobTable {
         self.index = keys.zip(0..).collect();
     }
 
-    /// The jobs of the file that `subject` names, and then the sum of those left out.
+    /// The jobs that were kept, and then the sum of the rest, under the table's `subject`.
     pub fn finish(mut self, subject: &Subject) -> Vec<Block> {
         if let Some(top) = self.top {
             self.rank(top);

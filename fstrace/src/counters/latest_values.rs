@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Block;
 use crate::model::{Basis, Labels, Reading, Sample, Subject, Text};
 
-/// A reading holds only what changed, so a part of a capture must begin with all values.
+/// A reading holds only what changed, so a file cut from a capture must begin with these values.
 #[derive(Default)]
 pub struct LatestValues {
     /// For each source, the time of its last reading and its subjects.
@@ -41,7 +41,7 @@ impl LatestValues {
         }
     }
 
-    /// A reading for each source, from which later ones can go on.
+    /// One baseline reading for each source, which later readings can continue from.
     pub fn into_readings(self) -> impl Iterator<Item = Reading> {
         let sample = |block: Block| block.sample(Basis::Baseline, block.counters.clone());
         (self.sources.into_iter()).map(move |(source, (time_ns, blocks))| Reading {

@@ -1,4 +1,5 @@
-//! Queries of one time may have buckets of different lengths, which must not count twice.
+//! Takes a series' buckets, and drops those that overlap. Two queries may cover the same time in
+//! buckets of different lengths, which must not count twice.
 
 use std::collections::BTreeMap;
 
@@ -12,8 +13,8 @@ fn start_ns(bucket: &SeriesBucket) -> u64 {
     bucket.end_ns - length(bucket)
 }
 
-/// Leaves only one bucket for each moment, and tells whether any of a known length gave way.
-/// Shorter ones are preferred, unless a longer one tells of more time.
+/// Leaves only one bucket for each moment, and returns whether any of a known length was dropped.
+/// Shorter buckets are preferred, unless a longer one covers more time than they do together.
 pub fn count_once(buckets: &mut Vec<SeriesBucket>) -> bool {
     if (buckets.windows(2)).all(|pair| pair[0].length_ns == pair[1].length_ns) {
         return false;

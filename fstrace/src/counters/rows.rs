@@ -3,8 +3,8 @@
 use super::Block;
 use crate::model::{Counter, CounterRow, Labels, Number};
 
-/// The unit of latencies that may be in microseconds or nanoseconds. They give shares, but are
-/// not shown.
+/// The unit of latencies that may be in microseconds or nanoseconds. Each one's share of the total
+/// is shown, but not the time itself.
 pub const AMBIGUOUS_UNIT: &str = "us_or_ns";
 
 impl Block {

@@ -1,6 +1,6 @@
 //! What a file system tells of its counters that cannot be seen in the counters themselves.
 //!
-//! Each file system fills these in. Whatever it leaves unsaid has the plain meaning.
+//! Each file system fills these rules in. Whatever it does not set has the value in `PLAIN`.
 
 use super::{Block, input::Input};
 use crate::model::{Counter, Subject};
@@ -10,7 +10,7 @@ use crate::model::{Counter, Subject};
 pub struct CounterRules {
     /// Only sources that differ from [`SubjectRules::PLAIN`] need to be listed.
     pub sources: &'static [SubjectRules],
-    /// The path components with which its files begin, in a copy of a node's `proc` or `sys`.
+    /// The first three path components of its kernel files, in a copy of a node's `proc` or `sys`.
     pub trees: &'static [[&'static str; 3]],
     /// The names of kernel files and folders that each hold a piece of one subject's counters.
     pub pieces: &'static [&'static str],
@@ -33,20 +33,20 @@ pub struct SubjectRules {
     pub may_dip: bool,
     /// One reading may come as several blocks, even where they name no target.
     pub comes_in_pieces: bool,
-    /// Its values are settings, which are neither charted nor exported as gauges.
+    /// The values are settings, which are neither charted nor exported as gauges.
     pub holds_settings: bool,
-    /// Its subjects are clients, whose totals since mounting `top` lists.
+    /// The subjects are clients, and `top` lists their totals since mounting.
     pub clients: Option<ClientsOf>,
     /// Each target has a table of jobs, which expire when idle. An empty file is an empty table.
     pub jobs: Option<RequestName>,
-    /// The source keeps its own history.
+    /// The source keeps its own history, as time series of buckets.
     pub series: Option<SeriesRules>,
-    /// Its targets form groups, which are shown summed as well.
+    /// The targets form groups, such as the bricks of a volume, whose sums are shown as well.
     pub groups: Option<GroupRules>,
 }
 
-/// The operation whose requests one of a job's counters counts. `None` if another counter of the
-/// job counts them too.
+/// Takes a job's block and one of its counters, and gives the operation that the counter counts.
+/// `None` if another counter of the job counts the same requests.
 pub type RequestName = for<'a> fn(&Block, &'a Counter) -> Option<&'a str>;
 
 impl SubjectRules {
@@ -70,7 +70,7 @@ impl SubjectRules {
         Self { targets, ..self }
     }
 
-    /// The counters of `job` that each count other requests, under their operations' names.
+    /// The counters of `job`, with their operations' names, such that no request is counted twice.
     pub fn requests<'a>(
         &self,
         job: &'a Block,
@@ -79,7 +79,7 @@ impl SubjectRules {
         (job.counters.iter()).filter_map(move |counter| Some((name(job, counter)?, counter)))
     }
 
-    /// How far the name of `subject` reaches, when it was found in `input`.
+    /// Within what scope the name of `subject` is unique, given that it was found in `input`.
     pub fn scope(&self, subject: &Subject, input: &Input) -> NameScope {
         let is_on_each_node = match (self.targets, &subject.target) {
             (TargetNaming::Ambiguous, _) => return NameScope::Unnamed,
@@ -112,14 +112,15 @@ pub enum TargetNaming {
     Ambiguous,
 }
 
-/// How far a subject's name reaches, which tells what it means to meet that name twice.
+/// Within what scope a subject's name is unique, which decides what a second block of that name is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum NameScope {
-    /// One thing has the name, so twice is two readings.
+    /// Only one thing in the cluster has the name, so a second block is a second reading.
     Cluster,
-    /// Each node has one of the name, and the node is not known.
+    /// Every node has a thing of this name, and the node is not known. A second block may be a
+    /// second reading or another node's.
     Node,
-    /// The name leaves open what is counted, so twice is two things.
+    /// The name does not say what is counted, so a second block counts something else.
     Unnamed,
 }
 
@@ -135,7 +136,7 @@ pub enum ClientsOf {
 pub struct SeriesRules {
     /// Whether the buckets of the metric with this name each hold the bytes that were moved.
     pub sums_bytes: fn(&str) -> bool,
-    /// Whether they each hold a number of calls. A metric that is neither is a level.
+    /// Whether those buckets each hold a number of calls. A metric that is neither is a gauge.
     pub counts_calls: fn(&str) -> bool,
     /// The label whose values each get charts of their own.
     pub chart_label: &'static str,

@@ -15,7 +15,7 @@ use crate::model::{Counter, Number, Subject, Text, Value};
 pub struct SeriesBucket {
     pub end_ns: u64,
     pub length_ns: Option<NonZeroU64>,
-    /// `None` is missing.
+    /// `None` if the source has no figure for this bucket.
     pub number: Option<Number>,
 }
 
@@ -30,8 +30,8 @@ pub struct MetricSeries {
 }
 
 impl MetricSeries {
-    /// Each bucket's counter. What a bucket adds up, as against a level, is also a count or a
-    /// sum, and so has a rate.
+    /// Gives a function that turns a bucket into a counter. Where the metric is an amount of bytes
+    /// or calls rather than a gauge, the counter also gets a sum or count, and so has a rate.
     pub fn counter_maker(&self, rules: RuleSet) -> impl Fn(&SeriesBucket) -> Counter {
         let name = self.metric.as_str();
         let rules = rules.of(&self.subject.source).series.as_ref();
@@ -49,8 +49,8 @@ impl MetricSeries {
         }
     }
 
-    /// Leaves one of the buckets that several queries gave, the last that has a number. Tells
-    /// whether another number gave way.
+    /// Of the buckets that several queries gave for one time, keeps the last that has a number.
+    /// Returns whether their numbers differed.
     fn drop_repeats(&mut self) -> bool {
         let mut differs = false;
         let time = |bucket: &SeriesBucket| (bucket.end_ns, bucket.length_ns);
@@ -70,7 +70,7 @@ impl MetricSeries {
 /// Gathers the columns of many queries into one series for each subject and metric.
 #[derive(Debug, Default)]
 pub struct SeriesSet {
-    /// By subject, in the order they came.
+    /// The series of each subject, in the order in which the subjects first came.
     subjects: Vec<Vec<MetricSeries>>,
     subject_index: HashMap<Subject, usize>,
     metric_index: HashMap<(usize, Text), usize>,
@@ -94,7 +94,7 @@ impl SeriesSet {
         }
     }
 
-    /// Each series in the order of time with no moment in it twice, and a subject's together.
+    /// All series, grouped by subject, each in the order of time and without overlapping buckets.
     pub fn finish(self, warnings: &mut Vec<String>) -> Vec<MetricSeries> {
         let mut all: Vec<_> = self.subjects.into_iter().flatten().collect();
         let (mut differs, mut overlaps) = (false, false);

@@ -1,11 +1,12 @@
-//! Rows that sum others up. They stand apart from the rest, so that nothing is counted twice.
+//! Takes blocks and series, and gives the rows that sum them up. These rows are kept apart from the
+//! others, so that nothing is counted twice.
 
 use std::collections::{BTreeMap, HashSet};
 
 use super::{Block, JOBS_LISTED, REMAINDER, RuleSet, series::MetricSeries};
 use crate::model::{Counter, CounterRow, Number, Value, Window};
 
-/// Each series over its whole time, each group over its members, and each table of jobs.
+/// The total of each series, the sum of each group, and the number of jobs in each table of jobs.
 pub fn summaries(blocks: &[Block], rules: RuleSet) -> Vec<CounterRow> {
     let groups = rules.group_totals(blocks);
     let timeless = groups.iter().filter(|block| block.time_ns.is_none());
@@ -74,7 +75,7 @@ pub fn series_totals(blocks: &[Block]) -> Vec<CounterRow> {
     rows
 }
 
-/// One row for each of `all`, by subject.
+/// One row of totals for each series in `all`, sorted by subject.
 pub fn compact_totals(all: &[MetricSeries], rules: RuleSet) -> Vec<CounterRow> {
     let mut all = Vec::from_iter(all);
     all.sort_by_key(|series| &series.subject);

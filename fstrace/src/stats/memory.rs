@@ -7,9 +7,9 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
 use crate::units;
 
-/// The process's size is looked up once for so much text.
+/// The process's size is looked up once for every this many bytes of text.
 const CHECK_BYTES: usize = 256 << 10;
-/// However short a line is, it may start a block.
+/// A line counts as at least this long, as even a short one may allocate a block.
 const LEAST_LINE_BYTES: usize = 64;
 
 #[derive(Debug, Default)]
@@ -34,7 +34,7 @@ impl MemoryGuard {
         }
     }
 
-    /// Before `length` more bytes of text are taken.
+    /// Call before parsing `length` more bytes of text. Fails if memory is about to run out.
     pub fn take(&mut self, length: usize) -> Result<()> {
         self.unchecked_bytes += length.max(LEAST_LINE_BYTES);
         match self.unchecked_bytes < CHECK_BYTES {
@@ -56,7 +56,7 @@ impl MemoryGuard {
         self.check()
     }
 
-    /// Fails for good once room was lacking.
+    /// Fails if any earlier check found too little room.
     pub fn check(&self) -> Result<()> {
         ensure!(
             !self.is_full,

@@ -1,5 +1,5 @@
-//! The latest of a session's native counters: takes its readings, and gives how the counters last
-//! changed and where those of clients stand.
+//! Takes a session's readings of native counters, and gives each source's latest change and each
+//! client's running totals.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
@@ -11,12 +11,13 @@ use crate::counters::{Accumulator, Block, CounterChange, LatestValues};
 use crate::fs::counters::rules;
 use crate::model::{Counter, CounterRow, Filter, Reading, Subject, Text};
 
-/// Sources are read more rarely than intervals end, so many moments share a reading.
+/// The counters as of one interval. Sources are read less often than intervals end, so many
+/// intervals share the same data through `Arc`.
 #[derive(Clone, Default)]
 pub struct LatestCounters {
-    /// Between each source's last two readings.
+    /// By source, the change between its last two readings.
     pub changes: BTreeMap<Text, Arc<CounterChange>>,
-    /// The counters of clients since each was mounted.
+    /// Each client's totals since it was mounted.
     pub ceph: Arc<BTreeMap<Subject, Block>>,
 }
 
@@ -41,7 +42,7 @@ impl LatestCounters {
             .filter(move |it| is_from_cluster(it) || !listed.contains(&it.subject.target))
     }
 
-    /// All rows but those of jobs, with the sums of groups. The one that took longest is first.
+    /// All rows except per-job ones, plus the sums of groups, by total time and then by count.
     pub fn busiest_rows(&self, filter: &Filter) -> Vec<CounterRow> {
         let blocks = self.blocks().filter(|it| !lists_jobs(&it.subject.source));
         let blocks: Vec<_> = blocks.cloned().collect();
@@ -63,14 +64,14 @@ pub struct CounterFeed {
 }
 
 impl CounterFeed {
-    /// Gives the number of blocks that are new, and so take more memory.
+    /// Returns how many blocks were newly allocated, so that the caller can bound its memory.
     pub fn add(&mut self, readings: &[Reading], filter: &Filter) -> usize {
         let mut new = 0;
         let is_client =
             |it: &Subject| rules().of(&it.source).clients.is_some() && filter.admits_subject(it);
         for reading in readings {
             let samples = reading.samples.iter().filter(|it| is_client(&it.subject));
-            // Earlier moments share the totals, which are copied only when some change.
+            // Earlier intervals share the totals, which are copied only when some change.
             if samples.clone().next().is_some() || reading.gone.iter().any(is_client) {
                 let totals = Arc::make_mut(&mut self.latest.ceph);
                 LatestValues::update(totals, samples.cloned(), &reading.gone);

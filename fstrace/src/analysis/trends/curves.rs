@@ -1,4 +1,5 @@
-//! Native counters over time, in bounded memory. When points merge, the most extreme is kept.
+//! Takes changes of native counters, and gives curves over time, in bounded memory. Where points
+//! must merge, the most extreme one is kept.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -8,12 +9,13 @@ use crate::fs::counters::rules;
 use crate::model::{Filter, Subject, Text, Window};
 
 const MOST_POINTS: usize = 400;
-/// A chart shows the curves with the highest peaks. More are held until the end decides.
+/// A chart shows this many curves, those with the highest peaks. More are held while points are
+/// added, as a curve's peak is known only at the end.
 pub const MOST_CURVES: usize = 32;
 
 #[derive(Default)]
 pub struct CounterChart {
-    /// By name, each by slot.
+    /// Each curve's name, and its points by time slot.
     pub curves: BTreeMap<Text, BTreeMap<u64, f64>>,
     /// A curve that was dropped once must not come back with a part of its points.
     pub dropped: BTreeSet<Text>,
@@ -22,16 +24,16 @@ pub struct CounterChart {
 /// The charts of one source, which share the times of its readings.
 #[derive(Default)]
 pub struct SourceCharts {
-    /// A slot is a time without its last so many bits.
+    /// A time slot is `time_ns >> shift`.
     shift: u32,
     /// The first time in each slot.
     pub times: BTreeMap<u64, u64>,
-    /// Points stand for several readings.
+    /// Whether slots were merged, so that a point may stand for several readings.
     pub is_merged: bool,
     pub places: BTreeMap<ChartSubject, BTreeMap<Measure, CounterChart>>,
 }
 
-/// By the source's name.
+/// The charts of every source, by the source's name.
 #[derive(Default)]
 pub struct Curves(pub BTreeMap<String, SourceCharts>);
 
@@ -92,7 +94,7 @@ impl SourceCharts {
         }
     }
 
-    /// Halves the number of slots first, if a new one would be too many.
+    /// The slot of `time_ns`. If a new slot would be one too many, neighbouring slots merge first.
     fn slot(&mut self, time_ns: u64) -> u64 {
         while self.times.len() >= MOST_POINTS && !self.times.contains_key(&(time_ns >> self.shift))
         {

@@ -1,4 +1,4 @@
-//! What each job asks of the servers: takes the change of their tables of jobs, gives rates.
+//! Takes the change of the servers' per-job counters, and gives each job's request and byte rates.
 
 use std::collections::BTreeMap;
 
@@ -6,23 +6,23 @@ use crate::counters::Block;
 use crate::fs::counters::rules;
 use crate::model::{Counter, Text};
 
-/// What one job, as the servers name it, asked of them.
+/// The load that one job puts on the servers.
 #[derive(Default)]
 pub struct JobLoad {
-    /// None where the servers name no job.
+    /// The id that the servers give the job. `None` for requests that they attribute to no job.
     pub job: Option<Text>,
     pub target: Option<Text>,
     pub requests_per_second: f64,
     pub read_per_second: f64,
     pub written_per_second: f64,
-    /// By operation.
+    /// Requests a second, by operation.
     pub rates: BTreeMap<Text, f64>,
     timed_requests: u64,
     service_ns: u64,
 }
 
 impl JobLoad {
-    /// Unknown where the servers time no requests.
+    /// `None` if the servers time no requests.
     pub fn mean_service_ns(&self) -> Option<u64> {
         self.service_ns.checked_div(self.timed_requests)
     }
@@ -46,7 +46,7 @@ impl JobLoad {
     }
 }
 
-/// Whether a subject of this source is a server's table of jobs, or an entry in one.
+/// Whether `source` gives per-job counters, as Lustre's job_stats does.
 pub fn lists_jobs(source: &str) -> bool {
     rules().of(source).jobs.is_some()
 }

@@ -10,7 +10,7 @@ use crate::fs::counters::rules;
 use crate::model::{Choice, CounterRow, Filter, Op, Subject, Text, Value};
 use crate::units;
 
-/// Serialised, it is `stats --format json`.
+/// The rows that `stats` shows. Serialised, this is the output of `stats --format json`.
 #[derive(Serialize)]
 pub struct CounterListing<'a> {
     rows: LazyRows<'a>,
@@ -19,17 +19,17 @@ pub struct CounterListing<'a> {
     warnings: Vec<&'a String>,
 }
 
-/// Rows are made as they are written, as a server's can be millions.
+/// Makes rows only as they are written, because a server can have millions.
 struct LazyRows<'a> {
     blocks: &'a [Block],
     series: &'a [MetricSeries],
     filter: &'a Filter,
-    /// For the rows of one interval of many: when it ended.
+    /// With `stats --interval`, when this interval ended.
     time_ns: Option<u64>,
 }
 
 impl LazyRows<'_> {
-    /// The rows of one source, or of all. The buckets of series come only `by_bucket`.
+    /// The rows of one source, or of all. The buckets of series are included only if `by_bucket`.
     fn of(&self, source: Option<&str>, by_bucket: bool) -> impl Iterator<Item = CounterRow> {
         let is_wanted = move |it: &Subject| source.is_none_or(|source| it.source == source);
         let blocks = (self.blocks.iter())
@@ -56,7 +56,7 @@ impl Serialize for LazyRows<'_> {
 }
 
 impl<'a> CounterListing<'a> {
-    /// `time_ns` dates the rows, as those of one interval of many.
+    /// With `stats --interval`, `time_ns` is the interval's end, which the rows are dated with.
     pub fn of(snapshot: &'a Snapshot, filter: &'a Filter, time_ns: Option<u64>) -> Self {
         let mut summaries = summary::compact_totals(&snapshot.series, rules());
         summaries.extend(summary::summaries(&snapshot.blocks, rules()));
@@ -105,7 +105,8 @@ impl<'a> CounterListing<'a> {
         rows.filter(move |row| !(is_interval && matches!(row.value, Some(Value::Text(_)))))
     }
 
-    /// Rows of which none sums others up. Unless `by_bucket`, each series is one row of totals.
+    /// The rows for CSV, where no row is a sum of other rows. Unless `by_bucket`, each series is
+    /// one row of totals.
     pub fn csv_rows(&self, by_bucket: bool) -> impl Iterator<Item = CounterRow> {
         let mut totals = Vec::new();
         if !by_bucket {
@@ -131,13 +132,13 @@ fn subjects<'a>(
 }
 
 impl Snapshot {
-    /// Leaves out the subjects that `filter` does.
+    /// Drops the subjects that `filter` rejects.
     pub fn keep_admitted(&mut self, filter: &Filter) {
         self.series.retain(|it| filter.admits_subject(&it.subject));
         self.blocks.retain(|it| filter.admits_subject(&it.subject));
     }
 
-    /// Warns of each job, operation, target and host in `filter` that no counter answers to.
+    /// Warns of each job, operation, target and host in `filter` that matches no counter.
     pub fn warn_of_unmatched(&mut self, filter: &Filter) {
         let subjects = || subjects(&self.blocks, &self.series);
         let names = || {

@@ -17,14 +17,14 @@ pub enum Measure {
 }
 
 impl Measure {
-    /// Whether a counter that a reading leaves out, as it stood still, is at zero.
+    /// Whether the measure is zero, rather than unknown, for an idle counter that a reading omits.
     pub fn rests_at_zero(&self) -> bool {
         matches!(self, Self::Throughput | Self::Rate | Self::Share)
     }
 }
 
-/// What some charts are of, such as a brick: whether it is a single one, and its name. The sums
-/// of groups thus sort first.
+/// What a set of charts is about, such as a brick: whether it is a single target rather than a
+/// group's sum, and its name. Groups therefore sort first.
 pub type ChartSubject = (bool, String);
 
 /// Calls `put` with the subject, measure, curve and figure of each point.
@@ -88,7 +88,8 @@ fn job_figures(block: &Block, rules: &SubjectRules) -> Vec<(Measure, Text, f64)>
 fn row_figures(row: &CounterRow, rules: &SubjectRules) -> impl Iterator<Item = (Measure, f64)> {
     let is_time = row.unit.as_deref() == Some(Counter::NS);
     let is_ratio = row.unit.as_deref() == Some(Counter::RATIO);
-    // In a window, calls are named in capitals. The other counts, by block size, repeat them.
+    // Gluster, whose rows have a window, names calls in capitals. Its other counts, by block size,
+    // count the same calls again.
     let is_call = !is_ratio && (row.window.is_none() || !row.name.contains(char::is_lowercase));
     let time = |number: Option<Number>| number.filter(|_| is_time).map(Number::as_f64);
     let own = value_of(row).or(row.mean.filter(|_| is_ratio));
@@ -112,7 +113,8 @@ fn value_of(row: &CounterRow) -> Option<f64> {
         .map(Number::as_f64)
 }
 
-/// The host is left out where the target's name begins with it, as a brick's does.
+/// The name of a row's subject, from its host, `labels`, target and file. The host is left out
+/// where the target's name begins with it, as a brick's does.
 fn name_of(row: &CounterRow, labels: &[&str]) -> String {
     let target = row.target.as_deref();
     let is_in_target = |host: &str| target.is_some_and(|it| it.starts_with(&format!("{host}:")));

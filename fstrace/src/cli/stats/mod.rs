@@ -150,7 +150,7 @@ impl StatsArgs {
             old = Some(saved::read_compact(&self.since, &settings.parse)?);
         }
         let show = |mut snapshot: Snapshot| {
-            // A value that matches only idle counters is no mistake, so this precedes the change.
+            // Before subtracting, which drops idle counters: a filter that matches those is fine.
             snapshot.warn_of_unmatched(filter);
             if let Some(old) = old {
                 snapshot.keep_change_since(old, rules())?;

@@ -29,7 +29,7 @@ struct CounterChanges {
     interval: Duration,
     /// When the last change was taken.
     taken: Instant,
-    /// The series that the first reading brought, which the first interval shows.
+    /// The buckets of series in the first reading, which are shown with the first interval.
     backlog: Vec<Block>,
 }
 

@@ -1,4 +1,5 @@
-//! Gives older counters the names that the same ones have in a newer snapshot.
+//! Takes the blocks of two snapshots, and renames the older ones to match their newer counterparts.
+//! The same counters can be named differently, as names may come from the files that held them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -6,7 +7,7 @@ use crate::counters::input::{Input, is_like_host};
 use crate::counters::{Block, INPUT, PART, RuleSet, rules::NameScope};
 use crate::model::{Labels, Subject, Text};
 
-/// Warns where the pairs are a guess.
+/// Renames the subjects in `old`. Returns a warning if any pairing is a guess.
 pub fn align(old: &mut [Block], new: &[Block], rules: RuleSet) -> Option<String> {
     let warning = align_inputs(old, new, rules);
     align_hosts(old, new, |_| None);
@@ -14,12 +15,12 @@ pub fn align(old: &mut [Block], new: &[Block], rules: RuleSet) -> Option<String>
     warning
 }
 
-/// Whether its host is only the name of its file.
+/// Whether the block's host was only taken from the name of its file.
 fn has_host_of_file(block: &Block) -> bool {
     block.details.get(INPUT).is_some()
 }
 
-/// The name of its input, which it has only if another input had the same subject.
+/// The name of the block's input, which is set only if another input had the same subject.
 fn name_of(block: &Block) -> Option<&str> {
     (block.subject.labels.get(INPUT)).or(block.details.get(INPUT))
 }
@@ -37,7 +38,7 @@ fn is_place(label: &(&str, &str)) -> bool {
     [INPUT, PART].contains(&label.0)
 }
 
-/// Where it came from, for a warning.
+/// Where the block came from, for a warning.
 fn described(block: &Block) -> String {
     let name = (name_of(block).or(stated_host(block)).map(String::from))
         .or_else(|| block.input.as_ref().map(Input::to_string));
@@ -55,7 +56,8 @@ fn names(blocks: &[Block]) -> Vec<&str> {
     names.filter(|it| seen.insert(*it)).collect()
 }
 
-/// The blocks of each side that differ only in host, input and part. Jobs follow their table.
+/// Groups the blocks that differ only in host, input and part, old side first. Per-job blocks are
+/// left out, as they are renamed with their table.
 fn namesakes(sides: [&[Block]; 2]) -> BTreeMap<Subject, [Vec<&Block>; 2]> {
     let mut groups = BTreeMap::<_, [Vec<_>; 2]>::new();
     for (side, blocks) in sides.into_iter().enumerate() {
@@ -80,7 +82,8 @@ struct BlockPair<'a> {
     is_guess: bool,
 }
 
-/// Each side was named by itself, so one input may be a host, an `input`, a `part` or nameless.
+/// Pairs blocks by the files that they came from. Each snapshot was named on its own, so the same
+/// file may show as a host, as the label `input` or `part`, or not at all.
 fn align_inputs(old: &mut [Block], new: &[Block], rules: RuleSet) -> Option<String> {
     let (then, now) = (names(old), names(new));
     let mut in_order: HashMap<_, _> = then.iter().copied().zip(now.iter().copied()).collect();
@@ -120,7 +123,8 @@ fn align_inputs(old: &mut [Block], new: &[Block], rules: RuleSet) -> Option<Stri
     })
 }
 
-/// `in_order` gives each old name its new one, where the sides share none.
+/// Pairs the old and new blocks of one group of [`namesakes`]. `in_order` maps each old input's
+/// name to a new one, and is empty unless the sides have as many names and none in common.
 fn pairs<'a>(
     then: &[&'a Block],
     now: &[&'a Block],
@@ -189,7 +193,7 @@ fn pairs<'a>(
     pairs
 }
 
-/// Pairs a side that has no names with one that has.
+/// Pairs blocks without input names with blocks that have them, by their `part` numbers.
 fn by_part<'a>(nameless: &[&'a Block], named: &[&'a Block]) -> Vec<(&'a Block, &'a Block)> {
     let is_one_host = |first: &&&Block| {
         nameless
@@ -246,8 +250,9 @@ fn are_two_hosts(a: &Block, b: &Block) -> bool {
     (has_host_of_file(a) || has_host_of_file(b)) && has_host(a) && has_host(b)
 }
 
-/// True of `monday/oss1` and `tuesday/oss2`, when each is alone on its side. But `run1` and `run2`
-/// in one folder are two readings.
+/// Whether two blocks of one subject may be of different hosts, going by their files. True of
+/// `monday/oss1` and `tuesday/oss2`, when each is alone on its side. But `run1` and `run2` in one
+/// folder are two readings.
 fn are_in_files_of_two_hosts(
     a: &Block,
     b: &Block,
@@ -262,8 +267,9 @@ fn are_in_files_of_two_hosts(
     !is_clusterwide(one) && hosts.filter(|it| is_like_host(it)).count() == 2
 }
 
-/// A saved file seldom names its host, whereas a live reading does. So where a source, or what
-/// `within` tells apart in it, has one host on one side and none on the other, they are the same.
+/// A saved file seldom names its host, whereas a live reading does. So blocks are grouped by source
+/// and by `within`, and where a group has one host on one side and none on the other, the old
+/// blocks take the new side's.
 fn align_hosts(old: &mut [Block], new: &[Block], within: impl Fn(&Block) -> Option<Text>) {
     let key = |block: &Block| (block.subject.source.clone(), within(block));
     let hosts = |blocks: &[Block]| {
@@ -273,7 +279,7 @@ fn align_hosts(old: &mut [Block], new: &[Block], within: impl Fn(&Block) -> Opti
             hosts.entry(key(block)).or_default().insert(host);
         }
         hosts.retain(|_, hosts| hosts.len() == 1);
-        // Hosts that are files' names are paired already, or are known to differ.
+        // Hosts that were taken from file names are paired already, or are known to differ.
         for block in blocks.iter().filter(|it| has_host_of_file(it)) {
             hosts.remove(&key(block));
         }

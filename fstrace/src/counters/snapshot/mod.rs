@@ -9,14 +9,14 @@ use serde::Serialize;
 
 use super::{Block, series::MetricSeries};
 
-/// How the warning begins that tells of counters being named after their files.
+/// The start of the warning that counters were named after their files.
 pub const KEPT_APART: &str = "counters with the same name are kept apart by their files' names";
 
 /// Counters as they stood at one time, or their change between two.
 #[derive(Debug, Default)]
 pub struct Snapshot {
     pub blocks: Vec<Block>,
-    /// Those whose buckets were not made blocks.
+    /// The series that have not been expanded into `blocks`.
     pub series: Vec<MetricSeries>,
     pub warnings: Vec<String>,
     /// Files that hold no counters.

@@ -12,7 +12,8 @@ use crate::counters::difference::{EarlierReading, is_date};
 use crate::counters::{Block, RuleSet, series::MetricSeries};
 use crate::model::{Basis, Counter, Subject, Text, Window};
 
-/// Files that were written closer together than this were copied, not read, at those times.
+/// Files whose modification times are closer than this are taken to be copies, whose times do not
+/// tell when the counters were read.
 const LEAST_FILE_GAP: Duration = Duration::from_secs(1);
 
 impl Snapshot {
@@ -26,7 +27,8 @@ impl Snapshot {
         self.warnings
             .extend(align(&mut old.blocks, &self.blocks, rules));
         keep_newer(&mut self.series, &old.series);
-        // A table of jobs tells an earlier time than others, so both sides go by the same sources.
+        // A table of jobs has an earlier time than other sources, so both clocks are taken from the
+        // sources that both sides have.
         let then = clocks(&old.blocks, &self.blocks);
         let now = clocks(&self.blocks, &old.blocks);
         let read_ns = old.blocks.iter().filter_map(|block| block.read_ns).max();
@@ -34,7 +36,7 @@ impl Snapshot {
             .and_then(|(now, then)| now.duration_since(then).ok())
             .filter(|gap| *gap >= LEAST_FILE_GAP)
             .and_then(|gap| u64::try_from(gap.as_nanos()).ok());
-        // A series' last bucket takes the place of its earlier ones.
+        // Of the buckets of one subject, the map keeps only the last.
         let by_subject = old.blocks.into_iter().map(|b| (b.subject.clone(), b));
         let earlier = EarlierReading {
             blocks: by_subject.collect(),
@@ -48,7 +50,8 @@ impl Snapshot {
         for block in std::mem::take(&mut self.blocks) {
             let before = earlier.blocks.get(&block.subject);
             if block.time_ns.is_some() || block.subject.window == Some(Window::Interval) {
-                // These are changes already. A source's own interval is not the one asked for.
+                // Buckets and interval windows are changes already. A source's own interval is not
+                // the one asked for, so it is kept only if there are no totals to subtract.
                 let is_newer = block.time_ns > before.and_then(|before| before.time_ns);
                 if is_newer || (block.time_ns.is_none() && !has_totals) {
                     self.blocks.push(block);
@@ -139,7 +142,7 @@ fn keep_newer(series: &mut Vec<MetricSeries>, old: &[MetricSeries]) {
     });
 }
 
-/// The newest time that the counters of each host tell, among the sources that `others` have too.
+/// Each host's latest reading time, among the sources that `others` has too.
 fn clocks(blocks: &[Block], others: &[Block]) -> HashMap<Option<Text>, u64> {
     let shared: HashSet<_> = others.iter().map(|block| &block.subject.source).collect();
     let mut clocks = HashMap::new();

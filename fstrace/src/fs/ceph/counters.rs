@@ -15,7 +15,7 @@ pub static COUNTERS: CounterRules = CounterRules {
             ..SubjectRules::of(CEPH_DEBUGFS)
         },
         SubjectRules {
-            // The manager gives zeros while a rank is late.
+            // Ceph's manager gives zeros while an MDS rank is late to report.
             may_dip: true,
             clients: Some(ClientsOf::Cluster),
             ..SubjectRules::of(CEPH_PERF_STATS)

@@ -1,10 +1,10 @@
-//! The protocol's requests, by their numbers on the wire.
+//! Maps the opcodes of Ceph's requests to operations.
 
 use crate::fs::diagnosis::Protocol;
 use crate::model::OpRole::{FileLock, ProtocolLock};
 use crate::model::Operation as O;
 
-/// To a metadata server.
+/// Requests to a metadata server.
 #[rustfmt::skip]
 pub static MDS: Protocol = Protocol(&[
     (0x100, O::metadata("lookup")), (0x101, O::metadata("getattr")),
@@ -23,7 +23,7 @@ pub static MDS: Protocol = Protocol(&[
     (0x1403, O::metadata("renamesnap")),
 ]);
 
-/// To an object storage daemon.
+/// Requests to an object storage daemon.
 #[rustfmt::skip]
 pub static OSD: Protocol = Protocol(&[
     (0x1201, O::reading("read")), (0x1202, O::metadata("stat")),

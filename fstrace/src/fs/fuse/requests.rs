@@ -1,6 +1,6 @@
-//! The names of the protocol's requests, by their numbers on the wire.
+//! Maps the opcodes of FUSE requests to the names of operations.
 
-/// Under the names that the `fop` layer shares with `vfs`.
+/// The operation's name, spelled as in the `vfs` layer, whose names the `fop` layer shares.
 #[rustfmt::skip]
 pub fn name(opcode: u16) -> Option<&'static str> {
     Some(match opcode {

@@ -14,7 +14,7 @@ pub const GLUSTER_DUMP: &str = "gluster.dump";
 
 /// The label of a brick that names its volume.
 const VOLUME: &str = "volume";
-/// The bricks of a volume are asked within this time.
+/// The bricks of one volume report ages that differ by at most this.
 const MOST_BRICK_SKEW_NS: u64 = 5_000_000_000;
 
 pub static COUNTERS: CounterRules = CounterRules {
@@ -29,7 +29,7 @@ pub static COUNTERS: CounterRules = CounterRules {
         SubjectRules {
             // The text of `volume top` does not say which calls it lists.
             targets: TargetNaming::Ambiguous,
-            // Its lists drop files and take them back.
+            // A file can drop out of the lists and come back.
             may_dip: true,
             comes_in_pieces: true,
             ..SubjectRules::of(GLUSTER_TOP)
@@ -40,8 +40,8 @@ pub static COUNTERS: CounterRules = CounterRules {
     ..CounterRules::PLAIN
 };
 
-/// The text of `volume profile` names no volume, so where there are several, their inputs do.
-/// Inputs that have a brick in common are of one volume.
+/// Labels each brick with its volume. The text of `volume profile` names none, so where there are
+/// several, each is named after its input. Inputs that share a brick are of one volume.
 fn name_volumes(mut bricks: Vec<(Input, &mut Block)>) -> Option<String> {
     bricks.retain(|(_, brick)| brick.details.get(VOLUME).is_none());
     let warning = warn_of_uneven_ages(&bricks);
@@ -61,7 +61,8 @@ fn name_volumes(mut bricks: Vec<(Input, &mut Block)>) -> Option<String> {
     warning
 }
 
-/// A volume's bricks begin to count together, which is the only sign of where it ends in a text.
+/// Warns if one input seems to hold several volumes. A volume's bricks begin to count together, so
+/// differing ages are the only sign.
 fn warn_of_uneven_ages(bricks: &[(Input, &mut Block)]) -> Option<String> {
     let mut ages = BTreeMap::<_, BTreeSet<u64>>::new();
     for (input, brick) in bricks {
@@ -81,7 +82,7 @@ fn warn_of_uneven_ages(bricks: &[(Input, &mut Block)]) -> Option<String> {
     })
 }
 
-/// A lone brick needs no sum.
+/// One block for each volume, with the sum of its bricks. A single volume of one brick gets none.
 fn sum_volumes(bricks: Vec<&Block>) -> Vec<Block> {
     let mut volumes: BTreeMap<_, (Block, HashSet<_>)> = BTreeMap::new();
     for brick in bricks {

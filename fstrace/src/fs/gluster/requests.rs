@@ -1,4 +1,4 @@
-//! The protocol's requests, by their numbers on the wire.
+//! Maps the procedure numbers of Gluster's requests to operations.
 
 use crate::fs::diagnosis::Protocol;
 use crate::model::OpRole::{FileLock, ProtocolLock};

@@ -51,7 +51,7 @@ fn request_name<'a>(job: &Block, counter: &'a Counter) -> Option<&'a str> {
         // Before 2.14, only these two count reads and writes.
         "read_bytes" => unless_counted("read"),
         "write_bytes" => unless_counted("write"),
-        // These count some of another counter's requests, or parts of a request.
+        // These repeat requests that another counter counts, or count parts of a request.
         "samedir_rename"
         | "crossdir_rename"
         | "parallel_rename_file"

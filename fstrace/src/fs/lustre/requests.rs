@@ -1,4 +1,4 @@
-//! The protocol's requests, by their numbers on the wire.
+//! Maps the opcodes of Lustre's requests to operations.
 
 use crate::fs::diagnosis::Protocol;
 use crate::model::OpRole::ProtocolLock;

@@ -4,12 +4,12 @@ use crate::counters::rules::SubjectRules;
 use crate::model::{CounterRow, Mount, Text};
 
 pub struct Comparison {
-    /// If its servers count requests by job.
+    /// Set if the file system's servers count requests by job.
     pub job_stats: Option<JobStatsRules>,
-    /// If its client counts the same calls as the probes do.
+    /// Set if the file system's client counts the same calls as the probes do.
     pub client_stats: Option<ClientStatsRules>,
-    /// If its servers name each client by the mount's instance: the source of such a client's
-    /// counters. A report then lists the traced clients with their jobs.
+    /// The source of each client's own counters, if the servers name a client by its mount's
+    /// instance. A report then lists the traced clients with their jobs.
     pub listed_clients: Option<&'static str>,
     /// The server that a row counts the requests of, if it counts those of just one.
     pub server_of: fn(&CounterRow) -> Option<CountedServer<'_>>,
@@ -46,7 +46,8 @@ pub struct JobStatsRules {
     pub counterparts: &'static [Counterpart],
     /// Operations that are each one request to a metadata server, counted under the same name.
     pub single_requests: &'static [&'static str],
-    /// What a metadata server counts besides these is data, or a part of one of these.
+    /// The requests that count as metadata. Whatever else a metadata server counts is data, or a
+    /// part of one of these requests.
     pub metadata_requests: &'static [&'static str],
     pub is_data_target: fn(&str) -> bool,
     /// The name that the servers have for a mount's file system, as in their label `fs`.
@@ -66,9 +67,9 @@ pub struct ClientStatsRules {
     pub name: &'static str,
     /// The source that reads the counters, as `--source` names it.
     pub read_by: &'static str,
-    /// The source of their subjects, whose targets are the mounts' instances.
+    /// The counters' `Subject::source`. Their targets are the mounts' instances.
     pub source: &'static str,
-    /// Why it may count no more than the calls that succeeded.
+    /// Why the client may count only the calls that succeeded.
     pub skips_failures: &'static str,
     pub rules: &'static [CountRule],
 }

@@ -8,7 +8,7 @@ use crate::model::FileSystem;
 use crate::stats::live::SourceKind;
 
 pub struct Sources {
-    /// In the order in which `doctor` lists them.
+    /// The kinds of source, in the order in which `doctor` lists them.
     pub kinds: &'static [SourceKind],
     pub comparison: Comparison,
 }
@@ -22,7 +22,7 @@ pub fn comparisons() -> impl Iterator<Item = (FileSystem, &'static Comparison)> 
     ALL.iter().map(|fs| (fs.id, &fs.sources.comparison))
 }
 
-/// The defaults, for a file system that only a later release knows.
+/// The comparison rules of `fs`, or the defaults if only a later release knows that file system.
 pub fn comparison(fs: FileSystem) -> &'static Comparison {
     super::describe(fs).map_or(&Comparison::NONE, |known| &known.sources.comparison)
 }

@@ -20,7 +20,7 @@ pub struct NativeMetrics {
 }
 
 impl NativeMetrics {
-    /// `scaled` fits a table's size to the number of series that is allowed.
+    /// `scaled` adjusts each table's default size to `--max-series`.
     pub fn new(scaled: impl Fn(usize) -> usize) -> Self {
         Self {
             accumulator: Accumulator::default(),
@@ -73,7 +73,7 @@ impl NativeMetrics {
         }
     }
 
-    /// A source that cannot be read has no present values.
+    /// Drops the gauges of a source that can no longer be read, as they would be stale.
     pub fn forget_gauges(&mut self, source: &str) {
         self.gauges.remove(source);
     }

@@ -1,4 +1,5 @@
-//! Gathers the blocks of many texts, so that no counter is there twice and none is lost unsaid.
+//! Takes the blocks of many texts, and gives one snapshot, in which no counter appears twice and
+//! none is dropped without a warning.
 
 mod naming;
 
@@ -30,7 +31,8 @@ pub struct Collection {
     added: usize,
 }
 
-/// Where a block was read, which need not be whose it is: any host can tell of all bricks.
+/// Where a block was read. That need not be the host it describes: any Gluster server can report on
+/// all bricks.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Provenance {
     /// See [`Input::node_part`].
@@ -42,15 +44,15 @@ pub struct Provenance {
 struct CollectedKey {
     subject: Subject,
     time_ns: Option<u64>,
-    /// Only where the entry `is_local`.
+    /// Set only if [`CollectedBlock::is_local`].
     input: Option<Input>,
 }
 
 #[derive(Debug)]
 struct Occurrences {
-    /// The first entry of its key.
+    /// The index in `entries` of the first block with this key.
     entry: usize,
-    /// How many different things have had that key.
+    /// How many different things have had this key.
     parts: usize,
 }
 
@@ -60,9 +62,9 @@ struct CollectedBlock {
     /// If `block` stands for a table of jobs, its jobs.
     jobs: Vec<Block>,
     provenance: Provenance,
-    /// Its name may stand for another thing in another input.
+    /// The same subject may stand for something else in another input.
     is_local: bool,
-    /// Its place, from 1, among those that nothing else tells apart.
+    /// The block's number, from 1, among blocks that nothing else tells apart.
     part: usize,
 }
 
@@ -91,7 +93,7 @@ impl Collection {
     /// Adds a whole table of jobs: `block` is the table that `jobs` name as theirs.
     pub fn add_with_jobs(&mut self, mut block: Block, jobs: Vec<Block>) {
         self.added += 1;
-        // Some parsers give all their blocks at the end of a text.
+        // Memory is checked here too, as some parsers give all their blocks at the end of a text.
         if self.guard.take(0).is_err() {
             return;
         }
@@ -223,7 +225,7 @@ fn are_pieces_of_one(a: &Block, b: &Block, rules: &SubjectRules) -> bool {
         && b.counters.iter().all(|c| a.counter(&c.name).is_none())
 }
 
-/// Counters that `known` has already are replaced.
+/// Merges `block` into `known`, replacing the counters that both have.
 fn merge(known: &mut Block, block: Block) {
     known.partial |= block.partial;
     known.length_ns = known.length_ns.or(block.length_ns);

@@ -1,4 +1,5 @@
-//! Gives blocks that have one subject the names that keep them apart.
+//! Takes the collected blocks, and adds a host or label to those that share a subject, to keep them
+//! apart.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -8,7 +9,7 @@ use crate::counters::{Block, INPUT, KEPT_APART, PART, RuleSet, rules::TargetNami
 use crate::model::{Subject, Text};
 use crate::units;
 
-/// What was made of the inputs' names.
+/// The outcome of naming blocks after their inputs.
 #[derive(Default)]
 pub struct InputNames {
     /// The inputs that were taken as hosts.
@@ -44,7 +45,8 @@ impl CollectedBlock {
         }
     }
 
-    /// What it must be told apart from in other inputs.
+    /// The subject under which this block may clash with blocks of other inputs. `None` if its name
+    /// is unique in the cluster.
     fn namesake(&self, rules: RuleSet) -> Option<Subject> {
         let subject = Some(&self.block.subject).filter(|_| self.is_local)?;
         Some(match is_ambiguous(subject, rules) {

@@ -5,14 +5,14 @@ use std::mem;
 use crate::counters::Block;
 use crate::model::{Event, EventKind, Reading, Record, SourceState, SourceStatus};
 
-/// What was read since it was last asked for.
+/// What the sources gave since the collectors were last asked.
 #[derive(Debug, Default)]
 pub struct Collected {
     pub readings: Vec<Reading>,
     /// States of sources, and events.
     pub records: Vec<Record>,
     pub(super) notices: Vec<SourceNotice>,
-    /// In place of `readings`, where each source is read only once.
+    /// Whole blocks in place of `readings`, if each source is read only once.
     pub(super) whole: Vec<Block>,
 }
 
@@ -29,7 +29,7 @@ impl Collected {
             match status {
                 // The source's worker warns if the lack of data lasts.
                 SourceStatus::NoData => {}
-                // A report tells a timeout from the source's state.
+                // No record is needed, as a report learns of a timeout from the source's state.
                 SourceStatus::TimedOut => log::warn!("{text}"),
                 SourceStatus::Working | SourceStatus::Unavailable => {
                     log::warn!("{text}");

@@ -25,7 +25,7 @@ pub(super) const START_LIMIT: Duration = Duration::from_secs(1);
 pub struct Collectors {
     sources: Vec<RunningSource>,
     collected: Collected,
-    /// The file systems of which it has been said that lockdown closes their counters.
+    /// The file systems for which the user has been told that kernel lockdown hides the counters.
     locked_down: HashSet<FileSystem>,
     read_limit: Duration,
 }
@@ -35,7 +35,7 @@ struct RunningSource {
     worker: Worker<SourceWorker>,
     updates: mpsc::Receiver<SourceUpdate>,
     tools: ToolRunner,
-    /// `None` until it first answers.
+    /// `None` until the source first answers.
     state: Option<SourceState>,
     /// When the reading that is under way began.
     busy_since: Option<Instant>,
@@ -84,13 +84,13 @@ impl Collectors {
         }
     }
 
-    /// Whether there are counters to run on. A source that has yet to answer is hoped for, and
-    /// so is one that the user named and that only timed out.
+    /// Whether any source gives counters or may yet do so. That includes one that has not answered
+    /// yet, and one that the user named and that only timed out.
     pub fn any_working(&self) -> bool {
         self.any_working_of(&[])
     }
 
-    /// Likewise, among the sources of these file systems. An empty list stands for all.
+    /// Like [`Self::any_working`], for the sources of `file_systems`. An empty list stands for all.
     pub fn any_working_of(&self, file_systems: &[FileSystem]) -> bool {
         let mut sources = (self.sources.iter()).filter(|it| it.source.kind.is_of(file_systems));
         sources.any(|it| match it.state.as_ref().map(|state| state.status) {
@@ -105,8 +105,8 @@ impl Collectors {
         sources.filter_map(|it| it.state.as_ref())
     }
 
-    /// Gives what was read since the last call, without waiting, and has the cheap sources read
-    /// again for the next.
+    /// Gives what was read since the last call, without waiting, and starts the next reading of the
+    /// cheap sources.
     pub fn take(&mut self) -> Collected {
         let collected = self.take_read();
         // Ticks must not pile up behind a slow reading.
@@ -116,14 +116,14 @@ impl Collectors {
         collected
     }
 
-    /// Gives all but the readings, so that what is wrong from the start is told at the start.
+    /// Gives states and warnings, and holds the readings back, so that a fault is reported at once.
     pub fn take_states(&mut self) -> Collected {
         let mut collected = self.take_read();
         self.collected.readings = mem::take(&mut collected.readings);
         collected
     }
 
-    /// As [`Self::take`], but every source keeps to its own time.
+    /// Gives what was read since the last call, without waiting or starting any reading.
     pub fn take_read(&mut self) -> Collected {
         self.receive();
         for at in 0..self.sources.len() {
@@ -140,7 +140,7 @@ impl Collectors {
         self.end_with(limit, SourceWorker::read_last).await
     }
 
-    /// Reads every source for the only time, and gives its counters whole.
+    /// Reads every source just once, and gives whole blocks rather than readings.
     pub(super) async fn read_once(&mut self, limit: Duration) -> Collected {
         self.end_with(limit, SourceWorker::read_once).await
     }
@@ -196,7 +196,8 @@ impl Collectors {
         self.set_state(at, state, NoticeStyle::Reason);
     }
 
-    /// Records the state of a source if it is a new one, and tells of its reason.
+    /// Records the state of a source if it changed, and queues a notice for the user as `style`
+    /// says.
     fn set_state(&mut self, at: usize, state: SourceState, style: NoticeStyle) {
         let (running, status) = (&mut self.sources[at], state.status);
         let is_same = |known: &SourceState| known.status == status && known.reason == state.reason;

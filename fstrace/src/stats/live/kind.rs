@@ -1,27 +1,28 @@
-//! What a file system says of each kind of source that it has.
+//! Describes a kind of source, such as `lustre-client`. Each file system lists its own kinds.
 
 use std::time::Duration;
 
 use super::{SourceReader, SourceResult};
 use crate::model::FileSystem;
 
-/// Reads one source each time that it is called. It may block, and may remember earlier readings.
+/// Reads one source on each call. The function may block, and may remember earlier readings.
 pub type ReadSource = Box<dyn FnMut(&SourceReader) -> SourceResult + Send>;
 
 pub struct SourceKind {
     pub fs: FileSystem,
-    /// As `--source` takes it. The part before the first dash names its family.
+    /// The name that `--source` takes. The part before the first dash is the family, such as
+    /// `lustre`.
     pub name: &'static str,
     /// What must follow the colon, such as `VOLUME`.
     pub argument: Option<&'static str>,
-    /// It only reads the kernel's files, and so is read without being named.
+    /// The source only reads the kernel's files, and so is read without being named.
     pub is_default: bool,
-    /// Reading it clears counters that other monitors may be reading.
+    /// Reading the source clears counters that other monitors may be reading.
     pub resets: bool,
     pub schedule: ReadSchedule,
     /// The file system's own tool, which [`SourceReader::run`] runs.
     pub program: Option<&'static str>,
-    /// How long it may go unasked before it forgets the query.
+    /// How long the source may go unasked before its server forgets the query.
     pub longest_silence: Option<Duration>,
     pub open: fn() -> ReadSource,
 }
@@ -30,9 +31,9 @@ pub struct SourceKind {
 pub enum ReadSchedule {
     /// At every `--stats-interval`.
     Periodic,
-    /// It is cheap, and so is also read whenever an interval of the session ends.
+    /// For cheap sources: periodic, and also whenever an interval of the session ends.
     EveryTick,
-    /// Periodic, but less often where reading takes long. The warning says that `files` do.
+    /// Periodic, but less often if reading is slow. `files` names the slow files in the warning.
     BacksOff { files: &'static str },
 }
 
@@ -60,12 +61,12 @@ impl SourceKind {
         }
     }
 
-    /// Whether it counts for one of `file_systems`. An empty list stands for all.
+    /// Whether this kind belongs to one of `file_systems`. An empty list stands for all.
     pub(super) fn is_of(&self, file_systems: &[FileSystem]) -> bool {
         file_systems.is_empty() || file_systems.contains(&self.fs)
     }
 
-    /// How it is named, such as `gluster-profile:VOLUME`.
+    /// How to write this kind after `--source`, such as `gluster-profile:VOLUME`.
     pub(super) fn usage(&self) -> String {
         match self.argument {
             Some(argument) => format!("{}:{argument}", self.name),

@@ -5,9 +5,9 @@ use super::SourceKind;
 /// A source or a family of them, as the command line names it.
 #[derive(Clone, Debug)]
 pub struct SourceName {
-    /// By their names.
+    /// The names of the kinds that it stands for.
     kinds: Vec<&'static str>,
-    /// Empty if there was none.
+    /// What followed the colon, or empty.
     pub(super) argument: String,
 }
 
@@ -22,7 +22,7 @@ impl SourceName {
     pub fn to_read(text: &str, known: &[&SourceKind]) -> Result<Self, String> {
         let (mut kinds, argument) = look_up(text, known)?;
         if kinds.len() > 1 {
-            // A family stands for its files: commands run only when they are named themselves.
+            // A family stands only for its default sources: a tool runs only when named in full.
             if !kinds.iter().any(|kind| kind.is_default) {
                 return Err(format!("name one of {}", usages(&kinds)));
             }

@@ -1,4 +1,5 @@
-//! What a source's own code reads with: takes files and tools' answers, and gives parsed counters.
+//! The helpers that a source's own code reads with: they take files and tools' output, and give
+//! parsed counters.
 
 use std::{
     ffi::OsStr,
@@ -57,7 +58,7 @@ impl UnreadFile {
         }
     }
 
-    /// For a source that has nothing else, or only `rest`, to give.
+    /// The failure of a source that could read nothing else, or only `rest`.
     pub fn into_failure(self, rest: SourceData) -> SourceFailure {
         match self.is_lockdown {
             true => SourceFailure::LockedDown {
@@ -86,7 +87,7 @@ pub enum SourceFailure {
     Absent(String),
     /// There may be counters, but they cannot be read.
     Unavailable(String),
-    /// Kernel lockdown closes the counters. `rest` is what lies elsewhere, such as settings.
+    /// Kernel lockdown hides the counters. `rest` is what could still be read, such as settings.
     LockedDown {
         reason: String,
         rest: Box<SourceData>,
@@ -100,7 +101,7 @@ pub struct SourceReader {
     /// What followed the colon in the source's name.
     pub argument: String,
     pub settings: SourceSettings,
-    /// Unknown in a copied tree.
+    /// This node's name. `None` when reading a copied tree, as with `--root`.
     pub host: Option<Text>,
     pub(super) tools: ToolRunner,
 }
@@ -117,7 +118,7 @@ impl SourceReader {
         }
     }
 
-    /// An empty one, for the counters of this reading.
+    /// An empty collection, for the counters of one reading.
     pub fn collection(&self) -> Collection {
         Collection::new(self.settings.parse.counter_rules)
     }
@@ -143,7 +144,7 @@ impl SourceReader {
             .map_err(|error| UnreadFile::because(format!("{error:#}")))
     }
 
-    /// Likewise for a file that should hold counters, and warns if none can be made out.
+    /// Parses a file that should hold counters, and warns if its format is not recognised.
     pub fn parse_counters(&self, path: &Path, out: &mut Collection) -> Result<(), UnreadFile> {
         if !matches!(
             self.parse_file(path, out)?,

@@ -12,9 +12,9 @@ const LEAST_READ_LIMIT: Duration = Duration::from_secs(20);
 /// The sources of a live command.
 #[derive(Clone)]
 pub struct SourceSettings {
-    /// All that there are to choose from.
+    /// Every kind of source that there is to choose from.
     pub kinds: Vec<&'static SourceKind>,
-    /// Those that were named, which are read beside the default ones.
+    /// The sources that `--source` names, which are read beside the default ones.
     pub named: Vec<SourceName>,
     pub excluded: Vec<SourceName>,
     /// The time between readings of the costly sources.
@@ -31,12 +31,12 @@ pub(super) struct SelectedSource {
     pub kind: &'static SourceKind,
     /// Empty where the kind takes none.
     pub argument: String,
-    /// The user asked for it.
+    /// The user named this source with `--source`.
     pub is_named: bool,
 }
 
 impl SelectedSource {
-    /// As `--source` names it.
+    /// The name with its argument, as `--source` takes it.
     pub fn name(&self) -> Text {
         match self.argument.as_str() {
             "" => self.kind.name.into(),

@@ -7,9 +7,9 @@ use crate::model::{FileSystem, SourceState, SourceStatus};
 
 const LIMIT: Duration = Duration::from_secs(5);
 
-/// The state of every kind of source of `file_systems`, or of all if there are none. Those that
-/// `settings` select are tried, unless that would reset their counters; of the others it tells how
-/// to name them.
+/// The state of every kind of source of `file_systems`, or of all if that is empty. The sources
+/// that `settings` select are tried, unless that would reset their counters. For the others, the
+/// reason says how to select them.
 pub async fn survey(settings: SourceSettings, file_systems: &[FileSystem]) -> Vec<SourceState> {
     let mut tried = settings.selected();
     tried.retain(|source| !source.kind.resets && source.kind.is_of(file_systems));

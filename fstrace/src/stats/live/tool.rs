@@ -21,7 +21,7 @@ use nix::{
 use super::SourceFailure;
 use crate::bounded;
 
-/// Where the tools are installed, though a user's `PATH` often lacks it.
+/// Folders that the tools are installed in, and that a user's `PATH` often lacks.
 const USUAL_FOLDERS: [&str; 2] = ["/usr/sbin", "/usr/lpp/mmfs/bin"];
 const MOST_OUTPUT: u64 = 256 << 20;
 
@@ -52,7 +52,7 @@ pub struct ToolRunner {
 
 #[derive(Default)]
 struct ToolState {
-    /// Not yet reaped, so its id is still its own.
+    /// The child is not yet reaped, so its pid cannot have been reused.
     child: Option<Child>,
     stopped: bool,
 }
@@ -60,7 +60,7 @@ struct ToolState {
 impl ToolState {
     fn kill(&self) {
         if let Some(child) = &self.child {
-            // It fails only if the whole group has ended already.
+            // `killpg` fails only if the whole group has ended already.
             killpg(pid_of(child), Signal::SIGKILL).ok();
         }
     }

@@ -9,7 +9,7 @@ use crate::counters::{Accumulator, Snapshot};
 use crate::model::{Record, SourceState, SourceStatus, Text};
 
 impl Snapshot {
-    /// Reads every source once. It is an error if none has anything to tell.
+    /// Reads every source once. Fails if none of them works.
     pub async fn of_node(settings: &SourceSettings) -> Result<Self> {
         let limit = settings.read_limit().saturating_add(START_LIMIT);
         let mut collectors = Collectors::new(settings, settings.selected());

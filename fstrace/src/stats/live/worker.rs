@@ -18,13 +18,13 @@ use crate::bounded::WorkerState;
 use crate::counters::{Block, ReadingEncoder, RuleSet};
 use crate::model::{Reading, Record, SourceState, SourceStatus, Text};
 
-/// The sources that back off are together read for at most one part in this many of the time.
+/// Reading the [`ReadSchedule::BacksOff`] sources takes at most one part in this many of the time.
 const BACK_OFF: u32 = 100;
-/// Counting goes on only with a source's next data, so one that has none is soon asked again.
+/// A source without data is asked again this soon, as counting resumes only with its next data.
 const NO_DATA_RETRY: Duration = Duration::from_secs(3);
-/// After so many readings in a row, a lack of data is no passing state.
+/// After this many readings in a row without data, the quick retries end and the user is warned.
 const NO_DATA_TRIES: u32 = 10;
-/// A source that keeps finding new things to warn of is heard so many times.
+/// The most distinct warnings that one source may give.
 const MOST_WARNINGS: usize = 100;
 
 pub enum SourceUpdate {
@@ -39,11 +39,11 @@ pub enum SourceUpdate {
 
 /// How the user hears of a new state.
 pub enum NoticeStyle {
-    /// By the state's own reason.
+    /// A notice with the state's own reason.
     Reason,
-    /// Once for all sources of a file system.
+    /// One notice of kernel lockdown for all sources of a file system.
     Lockdown,
-    /// Most nodes lack most file systems, which is no news.
+    /// No notice, as for a file system that the node lacks: most nodes lack most of them.
     Silent,
 }
 
@@ -73,14 +73,14 @@ pub struct SourceWorker {
     encoder: Option<ReadingEncoder>,
     /// When the last reading began.
     began: Instant,
-    /// When the source last answered, for a reading or only so that it keeps the query.
+    /// When the source last answered, whether for a reading or to keep its query alive.
     answered: Instant,
     due: Option<Instant>,
-    /// How long its last reading took, if that counts towards backing off.
+    /// How long the last reading took, if that counts towards backing off.
     cost_ns: u64,
     /// The sum of every worker's `cost_ns`.
     total_cost_ns: Arc<AtomicU64>,
-    /// When the last reading that was sent on began, or else the first that found nothing.
+    /// The start of the last reading that was sent on. Before any was, that of the first empty one.
     last_sent: Option<Instant>,
     has_found: bool,
     warned: HashSet<String>,
@@ -98,7 +98,7 @@ impl WorkerState for SourceWorker {
         if self.began.elapsed() >= self.period() {
             self.read(false);
         } else if self.kind.longest_silence.is_some() {
-            // Only so that the source keeps the query. The next reading tells of whatever is wrong.
+            // Only to keep the query alive. The next reading reports whatever is wrong.
             self.ask().ok();
         }
         self.plan();
@@ -151,7 +151,7 @@ impl SourceWorker {
         self.plan();
     }
 
-    /// An interval of the session has ended.
+    /// Called whenever an interval of the session ends.
     pub fn tick(&mut self) {
         match self.kind.schedule {
             ReadSchedule::EveryTick => self.read_and_plan(),
@@ -171,7 +171,7 @@ impl SourceWorker {
 
     fn plan(&mut self) {
         let period = self.period();
-        // From the last answer, so that a tool that is slow to start is not run back to back.
+        // The pause counts from the last answer, so that a slow tool is not run back to back.
         let silence = period.saturating_sub(self.answered - self.began);
         let limit = self.kind.longest_silence;
         let pause = limit.map_or(silence, |limit| even_part(silence, limit));
@@ -302,7 +302,7 @@ impl SourceWorker {
     }
 
     fn send(&self, update: SourceUpdate) {
-        // It fails only once the worker has been abandoned.
+        // Sending fails only once the worker has been abandoned.
         self.updates.send(update).ok();
     }
 }

@@ -26,7 +26,7 @@ use crate::model::{Counter, CounterRow, Subject};
 const UNKNOWN: &str = "its format is not known";
 const NO_FILE: &str = "it is no regular file, and links to folders are not followed";
 const EMPTY: &str = "it is empty";
-/// What a bucket takes as a block, and then as a report's copy of that and its row.
+/// An estimate of the memory that a bucket takes in a report: as a block, its copy, and its row.
 const REPORT_BUCKET_BYTES: u64 =
     2 * (size_of::<Block>() + size_of::<Counter>() + size_of::<CounterRow>()) as u64;
 
@@ -42,10 +42,10 @@ pub fn read(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
     Ok(snapshot)
 }
 
-/// As [`read`], but leaves series as they are, in a small part of the memory.
+/// Like [`read`], but does not expand series into blocks, which saves most of the memory.
 pub fn read_compact(paths: &[PathBuf], settings: &ParseSettings) -> Result<Snapshot> {
     let mut reader = SavedReader::new(settings);
-    // Files that name no target cannot be told from one another by what they hold.
+    // Read a path only once: if a file names no target, its repeat would pass for other counters.
     let mut seen = HashSet::new();
     let is_first =
         |path: &&PathBuf| seen.insert(fs::canonicalize(path).unwrap_or_else(|_| path.into()));
@@ -222,7 +222,7 @@ impl<'a> SavedReader<'a> {
             self.collection.warn(format!("{}: {reason}", origin.name));
         }
         if is_named && reason == EMPTY {
-            // An empty file is what a server without jobs gives, so the jobs of a later file are new.
+            // A server without jobs gives an empty file, so all jobs in a later file are new.
             self.collection.set_provenance(&origin.provenance(rules));
             for table in rules.sources().filter(|it| it.jobs.is_some()) {
                 self.collection.add(Block::new(Subject {

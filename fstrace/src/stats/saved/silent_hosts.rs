@@ -19,8 +19,9 @@ impl SilentFiles {
         self.0.push((input, warning));
     }
 
-    /// A file stands for a host if it lies beside `hosts`, the files that gave their rows a host,
-    /// or differs only in a number from one that gave `blocks`, which may need no host.
+    /// The warnings of the files that stand for a host. Such a file either lies in a folder with
+    /// one of `hosts`, the inputs whose names were taken as hosts, or differs only in its digits
+    /// from a file that gave `blocks`.
     pub fn warnings(self, hosts: &BTreeSet<Input>, blocks: &[Block]) -> Vec<String> {
         let folders: HashSet<_> = hosts.iter().filter_map(unnumbered).map(|it| it.0).collect();
         let inputs = blocks.iter().filter_map(|block| block.input.as_ref());
@@ -39,7 +40,7 @@ impl SilentFiles {
     }
 }
 
-/// Its folder, and its name without digits.
+/// The input's folder, and its name without digits.
 fn unnumbered(input: &Input) -> Option<(&[Text], String)> {
     let (folder, name) = input.folder_and_name()?;
     Some((folder, name.replace(|it: char| it.is_ascii_digit(), "")))

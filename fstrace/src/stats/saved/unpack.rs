@@ -14,7 +14,8 @@ use crate::stats::parse::TextOrigin;
 /// A `.tgz` of `.gz` files has three layers.
 const MOST_LAYERS: usize = 4;
 const LARGEST_UNPACKED: u64 = 8 << 30;
-/// Counters compress by a hundred times at most. Past this much, a file may not pack tighter.
+/// Guards against decompression bombs: past `ALWAYS_ALLOWED` bytes, a file may unpack to only this
+/// many times its size. Counters compress by a hundred times at most.
 const TIGHTEST_PACKING: u64 = 400;
 const ALWAYS_ALLOWED: u64 = 64 << 20;
 const BUFFER: usize = 128 << 10;

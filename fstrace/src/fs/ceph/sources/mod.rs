@@ -38,7 +38,7 @@ pub const PERF_STATS: SourceKind = SourceKind {
     ..SourceKind::named(CEPH, "ceph-perf-stats", || Box::new(perf_stats))
 };
 
-/// Only these are read, as later kernels keep files beside them that act when touched.
+/// The only files read in `metrics`: later kernels keep others there that have side effects.
 const METRICS: [&str; 4] = ["file", "latency", "size", "caps"];
 
 fn clients(reader: &SourceReader) -> SourceResult {
@@ -56,7 +56,7 @@ fn clients(reader: &SourceReader) -> SourceResult {
         let files = match fs::metadata(&metrics) {
             Ok(entry) if entry.is_dir() => METRICS.map(|name| metrics.join(name)).into(),
             Ok(_) => vec![metrics],
-            // A block device's client has none.
+            // The client of an RBD block device has no metrics.
             Err(_) => continue,
         };
         has_metrics = true;
@@ -83,7 +83,8 @@ fn clients(reader: &SourceReader) -> SourceResult {
     })
 }
 
-/// Older kernels lack some of the files, and a client may be unmounted just now.
+/// Ignores the failure if `file` does not exist: older kernels lack some of the files, and a client
+/// may just have been unmounted.
 fn unless_gone(outcome: Result<(), UnreadFile>, file: &Path) -> Result<(), SourceFailure> {
     match outcome {
         Err(unread) if file.exists() => {
@@ -100,7 +101,7 @@ fn perf_stats(reader: &SourceReader) -> SourceResult {
         .iter()
         .map(u32::to_string);
     let ranks = ranks.collect::<Vec<_>>().join(",");
-    // The manager adds up the ranks, so only it can leave some out. Clients are chosen here.
+    // The manager sums over ranks, so it must apply `--mds-rank`. fstrace filters clients itself.
     let ranks = (!ranks.is_empty()).then(|| format!("--mds_rank={ranks}"));
     let command = ["fs", "perf", "stats"].into_iter().chain(ranks.as_deref());
     reader
@@ -153,7 +154,7 @@ pub struct CephAccess {
 }
 
 impl CephAccess {
-    /// The same, as options of [`PROGRAM`].
+    /// These flags, as options of [`PROGRAM`].
     pub fn options(&self) -> Vec<OsString> {
         let options = [
             ("--id", self.ceph_id.clone().map(OsString::from)),

@@ -46,7 +46,7 @@ pub fn print_client_file(file: ClientFile, mount: &Path, out: &mut dyn Write) ->
 fn print_profiles(meta: &Path, out: &mut dyn Write) -> Result<()> {
     for translator in fs::read_dir(meta.join("graphs/active"))? {
         let translator = translator?;
-        // `top` is a link to one of the others, which a second reading would find empty.
+        // `top` is a link to another translator. Reading resets a profile, so none is read twice.
         if translator.file_type()?.is_dir() {
             out.write_all(&fs::read(translator.path().join("profile"))?)?;
             writeln!(out)?;

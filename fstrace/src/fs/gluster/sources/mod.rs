@@ -97,7 +97,7 @@ fn top(reader: &SourceReader) -> SourceResult {
     Ok(all)
 }
 
-/// The bricks of one volume are peers.
+/// The brick that a row counts for. Its peers are the other bricks of its volume.
 fn brick_of(row: &CounterRow) -> Option<CountedServer<'_>> {
     Some(CountedServer {
         name: (row.target.as_deref()).filter(|_| row.source == GLUSTER_PROFILE)?,

@@ -15,7 +15,7 @@ pub static SOURCES: Sources = Sources {
     comparison: Comparison::NONE,
 };
 
-/// Queries overlap, so that a slow or failed one loses no bucket.
+/// How many buckets a query asks for. Queries overlap, so that a slow or failed one loses nothing.
 const BUCKETS: &str = "4";
 
 fn query(reader: &SourceReader) -> SourceResult {
@@ -30,7 +30,8 @@ fn query(reader: &SourceReader) -> SourceResult {
         BUCKETS,
     ];
     let mut found = reader.run(&arguments)?;
-    // A bucket that has yet to end is not full. One that ends much later only shows a wrong time zone.
+    // Drop the bucket that is still filling. One that ends much later than now is kept, as that
+    // only means that the time zone is wrong.
     let now_ns = crate::units::wall_ns();
     let ends_in = |end_ns: Option<u64>| end_ns?.checked_sub(now_ns).map(Duration::from_nanos);
     found

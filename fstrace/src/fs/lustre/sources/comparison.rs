@@ -99,7 +99,8 @@ const RULES: &[CountRule] = &[
     CountRule::new(&["fault"], &["page_fault"]).fewer("llite skips faults that are tried again"),
 ];
 
-/// `scratch`, from the instance `scratch-ffff8800` or the source `192.0.2.1@tcp:/scratch/sub`.
+/// The file system's name: `scratch`, from the instance `scratch-ffff8800` or the source
+/// `192.0.2.1@tcp:/scratch/sub`.
 fn file_system_of(mount: &Mount) -> Option<&str> {
     let in_instance = || Some(mount.instance.as_ref()?.rsplit_once('-')?.0);
     in_instance().or_else(|| {
@@ -117,7 +118,8 @@ fn respell_id(id: &str) -> Text {
     id.bytes().map(printable).collect()
 }
 
-/// `fs-OST0001`, with the peers `fs-OST`, from that name or from a client's device for it.
+/// The server that a row counts for, such as `fs-OST0001` with the peers `fs-OST`. The row's target
+/// is that name, or the name of a client's device for the server.
 fn server_of(row: &CounterRow) -> Option<CountedServer<'_>> {
     const SOURCES: [&str; 4] = [
         "lustre.osc",

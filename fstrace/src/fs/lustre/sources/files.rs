@@ -47,7 +47,7 @@ impl<'a> LustreFiles<'a> {
         self.trees.iter().map(|tree| tree.join(path)).collect()
     }
 
-    /// The places of a file that is to stand in for one in debugfs.
+    /// Where `path` may be in procfs and sysfs, which can be read when debugfs cannot.
     fn outside_debugfs(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
         let trees = self.trees.iter().filter(|tree| !tree.ends_with(TREES[0]));
         trees.map(move |tree| tree.join(path))
@@ -63,7 +63,7 @@ impl<'a> LustreFiles<'a> {
         }
     }
 
-    /// Such as `osc/fs-OST0000-osc-ffff8800`.
+    /// The devices of a kernel module, as paths such as `osc/fs-OST0000-osc-ffff8800`.
     pub fn devices_of(&self, module: &str) -> BTreeSet<PathBuf> {
         let folders = self.in_each_tree(Path::new(module));
         let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
@@ -83,7 +83,8 @@ impl<'a> LustreFiles<'a> {
     /// Reads `file` of one device. False if it should be there but cannot be read.
     pub fn device(&mut self, device: &Path, file: &str) -> bool {
         let (path, missed) = (device.join(file), self.unread.len());
-        // Only a client's stats are sure to be somewhere.
+        // llite's stats always exist. Another missing file is a fault only if debugfs is out of
+        // reach, as the file may be there.
         let is_expected = device.starts_with("llite") || !self.trees[0].ends_with(TREES[0]);
         if !self.first_of(self.in_each_tree(&path)) && is_expected && self.has(device) {
             self.miss(path, UnreadFile::because(self.reader.debugfs_remedy()));
@@ -95,7 +96,7 @@ impl<'a> LustreFiles<'a> {
         self.in_each_tree(path).iter().any(|path| path.exists())
     }
 
-    /// Reads the first of these places of one file that can be read. False if it is in none.
+    /// Parses one file from the first of `places` that can be read. False if it exists in none.
     pub fn first_of(&mut self, places: impl IntoIterator<Item = PathBuf>) -> bool {
         let mut failure = None;
         for path in places.into_iter().filter(|path| path.exists()) {
@@ -104,7 +105,7 @@ impl<'a> LustreFiles<'a> {
                     self.read.push(path);
                     return true;
                 }
-                // Its device went away just now.
+                // The file's device has just gone away.
                 Err(_) if !path.exists() => return true,
                 Err(unread) => _ = failure.get_or_insert((path, unread)),
             }
@@ -112,7 +113,7 @@ impl<'a> LustreFiles<'a> {
         failure.map(|(path, why)| self.miss(path, why)).is_some()
     }
 
-    /// What procfs tells of the requests of a client's `device`, for when its `stats` cannot be read.
+    /// Request counts of a client's `device` from procfs, for when its `stats` cannot be read.
     pub fn substitutes_for(&mut self, device: &Path) -> Vec<Block> {
         let mut calls = self.reader.collection();
         let md_stats = device.join("md_stats");
@@ -145,7 +146,7 @@ impl<'a> LustreFiles<'a> {
     }
 
     pub fn shortfall(&self) -> Option<UnreadFile> {
-        // Lockdown is told of once for all sources, and must not hide another cause.
+        // Prefer any other cause to kernel lockdown, which is reported once for all sources.
         let (path, why) = self.unread.iter().min_by_key(|(_, why)| why.is_lockdown)?;
         let others = if self.unread.len() > 1 {
             " and others"
@@ -171,7 +172,8 @@ impl<'a> LustreFiles<'a> {
     }
 }
 
-/// A file that can be read again later must not seem to have started from zero.
+/// An empty, partial block in place of `block`, so that its counters do not seem to have started
+/// from zero when they can be read again.
 pub fn unreadable(block: Block) -> Block {
     Block {
         partial: true,

@@ -1,5 +1,5 @@
-//! Turns the state histories of Lustre's imports into events, so that an eviction shows even if
-//! it was over between two readings.
+//! Turns the state histories of Lustre's imports (a client's connections to its targets) into
+//! events, so that an eviction shows even if it was over between two readings.
 
 use std::collections::HashMap;
 
@@ -18,7 +18,7 @@ struct ImportStep {
 
 struct Import {
     history: Vec<ImportStep>,
-    /// The last event left it unconnected, so its return is news.
+    /// The last event left the import unconnected, so its recovery must be reported too.
     in_trouble: bool,
 }
 
@@ -40,7 +40,7 @@ impl ImportStates {
             let known = before.remove(&name);
             let steps = match &known {
                 Some(known) => new_steps(&known.history, &history),
-                // Of the past before the first reading, only where it ended is news.
+                // At the first reading, old steps matter only if the import is still unconnected.
                 None if is_connected => &[],
                 None => &history[history.len().saturating_sub(2)..],
             };
@@ -61,7 +61,7 @@ impl ImportStates {
     }
 }
 
-/// ` - [ 1750000000, DISCONN ]`
+/// Parses a line such as ` - [ 1750000000, DISCONN ]`.
 fn step(line: &str) -> Option<ImportStep> {
     let inside = line.trim().strip_prefix("- [")?.strip_suffix(']')?;
     let (seconds, state) = inside.split_once(',')?;
@@ -71,7 +71,7 @@ fn step(line: &str) -> Option<ImportStep> {
     })
 }
 
-/// The history is a ring, so it begins with an end of the earlier one.
+/// The steps that `now` adds. The history is a ring, so `now` begins with a suffix of `before`.
 fn new_steps<'a>(before: &[ImportStep], now: &'a [ImportStep]) -> &'a [ImportStep] {
     let mut ends = (0..before.len()).map(|start| &before[start..]);
     ends.find_map(|end| now.strip_prefix(end)).unwrap_or(now)

@@ -52,7 +52,7 @@ const PER_TARGET: ReadSchedule = ReadSchedule::BacksOff {
 };
 const LNET_STATS: [&str; 2] = ["sys/kernel/debug/lnet/stats", "proc/sys/lnet/stats"];
 
-/// The settings, LNet, and each client mount.
+/// Reads Lustre's settings, LNet's counters, and each client mount's llite stats.
 fn client(reader: &SourceReader) -> SourceResult {
     let mut files = LustreFiles::new(reader)?;
     files.devices("llite", "stats");
@@ -77,7 +77,8 @@ fn targets(reader: &SourceReader, open: &mut BTreeSet<PathBuf>) -> SourceResult 
                 continue;
             }
             for block in files.substitutes_for(&device) {
-                // Counters that appear are taken to have just begun, unless they were unreadable.
+                // Substitutes that appear mid-run would seem to have started from zero, so their
+                // first block is marked unreadable.
                 let is_sudden = were_open.contains(&device);
                 (files.out).add(if is_sudden { unreadable(block) } else { block });
             }
@@ -95,7 +96,7 @@ fn job_stats(reader: &SourceReader) -> SourceResult {
     let retention_of = |job_stats: &PathBuf| {
         let device = (files.trees.iter()).find_map(|tree| job_stats.strip_prefix(tree).ok())?;
         let text = files.text(&device.with_file_name("job_cleanup_interval"))?;
-        // Zero keeps them for good.
+        // Zero means that idle jobs are never dropped.
         let seconds = text.trim().parse().ok().filter(|seconds| *seconds > 0)?;
         Some(Duration::from_secs(seconds))
     };

@@ -25,7 +25,8 @@ pub fn counts(rpc_stats: &str) -> Vec<Counter> {
     names.enumerate().filter_map(counter).collect()
 }
 
-/// They are rounded, and span the counters' whole life, so no change can be worked out from them.
+/// The mean waits and sizes in `import`, as gauges. They are rounded and span the counters' whole
+/// life, so no change can be worked out from them.
 pub fn means(import: &str) -> Vec<Counter> {
     let mut direction = "";
     let mean = |line| {
