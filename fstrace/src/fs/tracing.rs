@@ -1,4 +1,4 @@
-//! The table of clients that the tracer is handed.
+//! Gathers each traced file system's [`Client`] into the table that the tracer is handed.
 
 use std::sync::LazyLock;
 

@@ -13,8 +13,8 @@ pub type AwaitedLayers = BTreeSet<(FileSystem, Layer)>;
 #[derive(Default)]
 pub struct AttachGaps {
     open: AwaitedLayers,
-    /// When the mounts were last looked at, so any new mount has come since. Nothing before
-    /// counting begins.
+    /// When the mounts were last listed, so any new mount has come since. `None` until counting
+    /// begins.
     looked_ns: Option<u64>,
 }
 
@@ -23,7 +23,7 @@ impl AttachGaps {
         self.looked_ns = Some(wall_ns());
     }
 
-    /// Begins a gap for each layer that is newly awaited. Call it just after a look at the mounts,
+    /// Begins a gap for each layer that is newly awaited. Call this just after listing the mounts,
     /// and before attaching.
     pub fn open(&mut self, awaited: AwaitedLayers, journal: &mut Journal) {
         let Some(looked_ns) = &mut self.looked_ns else {

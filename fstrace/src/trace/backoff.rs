@@ -18,7 +18,7 @@ impl Backoff {
         }
     }
 
-    /// Whether a try is due. If so, it is taken to be made.
+    /// Whether a try is due. If so, the caller must make it: the next pause begins now.
     pub fn take_turn(&mut self, now: Instant) -> bool {
         let is_due = self.due.is_none_or(|due| now >= due);
         if is_due {

@@ -9,7 +9,7 @@ pub fn attach(loader: &ProbeLoader) -> Result<Vec<Link>> {
     let spec = ProgramSpec::default();
     let load = |name| loader.load(name, Hook::RawTracepoint, &spec);
     loader.set_scanner(&load(ProgramName::ScanEnvironment)?)?;
-    // What frees a process's record comes before anything that makes one.
+    // The program that frees a process's record is attached before those that make one.
     let hooks = [
         (ProgramName::Peek, c"task_rename"),
         (ProgramName::ProcessFree, c"sched_process_free"),

@@ -1,4 +1,4 @@
-//! What the tracer is told of each file system's client. It knows no file system by name.
+//! What the tracer is told of each file system's client. The tracer knows no file system by name.
 
 use std::fmt;
 use std::ops::Deref;
@@ -14,22 +14,25 @@ use super::probes::table::{KernelProtocol, ProbeTable};
 
 use crate::model::{FileSystem, Text};
 
-/// Begin with [`Client::new`], and set only what differs.
+/// How to find and probe one file system's client. Begin with [`Client::new`], and set only what
+/// differs.
 pub struct Client {
     pub fs: FileSystem,
     /// The names of its `file_system_type`s, such as `fuse`.
     pub fs_types: &'static [&'static str],
-    /// Where other file systems share that type and its functions, the subtype of its mounts. It
-    /// has at most 15 bytes.
+    /// The subtype of its mounts, if other file systems share its type and functions, as under
+    /// FUSE. At most 15 bytes.
     pub subtype: Option<&'static str>,
-    /// Where servers' superblocks have that type too, the magic number of a client's.
+    /// The magic number of a client's superblock, if servers' superblocks have the same type.
     pub magic: Option<u64>,
     pub server_mounts: Option<ServerMounts>,
     pub instance: Option<FindInstance>,
     pub probes: &'static ProbeTable,
-    /// Functions outside [`Client::probes`] that show on a stack that a thread waits for it.
+    /// Functions outside [`Client::probes`] that, on a stack, show a thread waiting for this
+    /// client.
     pub waits_in: &'static [&'static str],
-    /// Without these, no blocked call is put down to a server that a probe has not named.
+    /// Where the client lists its waiting requests. Without this, a blocked call has a server only
+    /// if a probe has named one.
     pub server_lists: Option<&'static ServerLists>,
     /// The kind of process that serves each mount, if one does.
     pub daemon: Option<&'static dyn Daemon>,
@@ -94,7 +97,7 @@ impl Client {
 /// The table of every client that can be traced.
 pub type Clients = &'static [ClientRef];
 
-/// A client with its index in that table, which is all that the probes know of a mount's kind.
+/// A client with its index in [`Clients`]. The probes know a mount's client only by this `kind`.
 #[derive(Clone, Copy)]
 pub struct ClientRef {
     pub kind: u32,

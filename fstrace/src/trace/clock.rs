@@ -7,7 +7,7 @@ use crate::units::wall_ns;
 
 pub struct Clock {
     start_ns: u64,
-    /// What the wall clock was ahead by when the interval began.
+    /// How far the wall clock was ahead of the monotonic one when the interval began.
     pub wall_offset_ns: u64,
 }
 

@@ -1,5 +1,5 @@
-//! Keeps probes on the process that serves each mount of a client in user space, as such mounts and
-//! processes come and go.
+//! Takes the live mounts, and keeps probes on the daemon that serves each one in user space, as
+//! mounts and daemons come and go.
 
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
@@ -18,13 +18,13 @@ use crate::model::{EventKind, Layer, Mechanism, Op, ProbeStatus, Text};
 
 /// A kind of process that answers the kernel's requests for a mount.
 pub trait Daemon: Sync {
-    /// Its name in a sentence.
+    /// The daemon's name in messages.
     fn title(&self) -> &str;
 
     /// The name of one of the kernel's requests, by its number.
     fn request_name(&self, opcode: u16) -> Option<&'static str>;
 
-    /// Its own requests to its servers, if they can be probed.
+    /// The daemon's own requests to its servers, if they can be probed.
     fn protocol(&self) -> Option<&DaemonProtocol>;
 
     /// The processes that serve mounts of `client`, the youngest first.
@@ -35,7 +35,8 @@ pub trait Daemon: Sync {
     /// Whether the mount with this device number may have requests to be answered.
     fn has_waiting_requests(&self, device: u32) -> bool;
 
-    /// Probes the `fop` layer. It may fill `tracepoints`, which then serve every daemon.
+    /// Attaches the probes of the `fop` layer. May fill `tracepoints`, which then serve every
+    /// daemon.
     fn attach(
         &self,
         process: DaemonProcess,
@@ -50,7 +51,7 @@ pub struct DaemonProtocol {
     pub request_name: fn(u16) -> Option<&'static str>,
     /// Attaches uprobes.
     pub attach: fn(&ProbeLoader, u32) -> Result<Vec<Link>>,
-    /// The names that users know the servers by, under those that the probes read.
+    /// Maps each server's name as the probes read it to the name that users know.
     pub server_names: fn(u32) -> HashMap<Text, Text>,
 }
 
@@ -194,7 +195,7 @@ impl Daemons {
         layers
     }
 
-    /// Whether requests of this mount can still be answered.
+    /// Whether the mount has a daemon, so that its requests can still be answered.
     pub fn serves(&self, mount: u32) -> bool {
         self.served
             .get(&mount)
@@ -257,7 +258,7 @@ impl ServedMount {
         }
     }
 
-    /// A new mount's daemon is soon ready. After that a search is most likely in vain.
+    /// A new mount's daemon is soon ready. Later searches are most likely in vain, and so are rare.
     fn is_due_for_search(&self) -> bool {
         const SETTLING: Duration = Duration::from_secs(10);
         let is_due =
@@ -276,7 +277,7 @@ impl ServedMount {
     ) {
         self.process = Some(found);
         self.states.clear();
-        // Without its descriptor the shared tracepoints take none of its calls for FUSE's.
+        // With an invalid descriptor, the shared tracepoints ignore this daemon's reads and writes.
         let fd = if tools.settings.wants(Layer::Fop) {
             found.fd
         } else {

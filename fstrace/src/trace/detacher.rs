@@ -4,7 +4,7 @@ use crate::bounded::{self, Answer};
 use crate::kernel::Link;
 use crate::model::FileSystem;
 
-/// Dropping it waits until everything is detached.
+/// Dropping a detacher waits until everything is detached.
 #[derive(Default)]
 pub struct Detacher(Vec<(FileSystem, Answer<()>)>);
 

@@ -1,4 +1,5 @@
-//! The records that go before an interval, as they arise.
+//! Collects the records that must be written before an interval: mounts, owners, probes' states and
+//! events.
 
 use crate::model::{
     Event, EventKind, FileSystem, Layer, Mechanism, MountId, Op, ProbeState, ProbeStatus, Record,

@@ -1,5 +1,6 @@
-//! From a running node to the model: what is mounted, who is calling, and what the probes count. It
-//! is handed a [`client::Client`] for each file system, and knows none by name.
+//! Takes a running node, and gives the model's records: what is mounted, who is calling, and what
+//! the probes count. The tracer is handed a [`client::Client`] for each file system, and knows none
+//! by name.
 
 mod attach_gaps;
 mod backoff;

@@ -1,4 +1,4 @@
-//! The numbers under which the probes count operations.
+//! Turns the numbers under which the probes count into layers, operations and outcomes.
 
 use fstrace_common::count::{Call, MISSING, layer};
 use nix::errno::Errno;
@@ -49,7 +49,7 @@ pub fn layer_of(call: &Call) -> Layer {
     }
 }
 
-/// `client` is that of the call's mount.
+/// `client` is the client of the call's mount.
 pub fn op_of(call: &Call, client: &Client) -> Op {
     let name = match call.layer {
         layer::VFS | layer::WAIT | layer::AIO => OpCode(call.op).name(),
@@ -68,7 +68,8 @@ pub fn outcome_of(call: &Call) -> Outcome {
     let name = match call.errno {
         0 => return Outcome::Ok,
         MISSING => return Outcome::Missing,
-        // The kernel's own, which it turns into others or retries before a process sees them.
+        // The kernel's internal errors, which it retries or turns into others before a process sees
+        // them.
         512 => "ERESTARTSYS".into(),
         513 => "ERESTARTNOINTR".into(),
         514 => "ERESTARTNOHAND".into(),

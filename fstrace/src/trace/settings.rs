@@ -11,13 +11,15 @@ use crate::model::{Filter, Layer, Op};
 #[derive(Clone, Debug)]
 pub struct TraceSettings {
     pub clients: Clients,
-    /// Whether a call waits for another program's file lock, in any protocol's words.
+    /// Whether an operation waits for another program's file lock, under any protocol's name for
+    /// it.
     pub is_file_lock: fn(&Op) -> bool,
-    /// Decides what is probed. Rows that it rejects are still given.
+    /// Decides what is probed. The tracer does not filter rows: it gives those that this rejects
+    /// too.
     pub filter: Filter,
     pub probes: ProbeChoice,
     pub daemon_hook: HookChoice,
-    /// Variables that name a job, before the schedulers' own.
+    /// Variables that name a job. They take precedence over the schedulers' own.
     pub job_variables: Vec<String>,
     pub slow: Duration,
     pub paths: bool,
@@ -75,7 +77,8 @@ impl TraceSettings {
         self.why_not_layer(layer, function.is_hot())
     }
 
-    /// Why a probe of `layer` is not to be attached. A hot one needs its layer to be named.
+    /// Why a probe of `layer` is not to be attached. A hot probe, one on a very frequent call, is
+    /// attached only if its layer is asked for by name.
     pub fn why_not_layer(&self, layer: Layer, is_hot: bool) -> Option<String> {
         let wanted = if is_hot {
             self.asks_for(layer)

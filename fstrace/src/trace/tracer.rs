@@ -1,4 +1,6 @@
-//! One run of the probes, from loading them to the last interval.
+//! One run of the probes, from loading them to the last interval. Takes the settings, and gives
+//! records and intervals. The probes count into one of two generations of cells while the other is
+//! drained.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,7 +33,8 @@ use crate::model::{InFlight, Interval, Layer, Record, Totals};
 const DRAIN_EVERY: Duration = Duration::from_millis(1500);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
-/// A tracer stays on the thread that made it. Dropping it detaches everything, and waits for that.
+/// A tracer stays on the thread that made it. Dropping it detaches everything, and waits until that
+/// is done.
 pub struct Tracer {
     settings: TraceSettings,
     loader: ProbeLoader,
@@ -156,7 +159,7 @@ impl Tracer {
         (self.blocked).read_servers(!self.unprobed.is_empty(), &self.node.mounts);
     }
 
-    /// To be called a few times a second: it empties the queues and follows the mounts.
+    /// Empties the queues and follows the mounts. Call this a few times a second.
     pub fn poll(&mut self) -> Result<()> {
         self.follow()?;
         self.node.owners.collect(&mut self.node.maps);
@@ -304,8 +307,8 @@ impl Tracer {
         Ok((interval, drained.running.count))
     }
 
-    /// Drains, and looks at the running calls. Within a long interval too, as a hang may begin and
-    /// end there.
+    /// Drains a generation, and inspects the calls in flight. This is also done within a long
+    /// interval, as a hang may begin and end there.
     fn drain_and_inspect(&mut self, next: u32) -> Result<Drained> {
         // Before the switch: once the probes are paused, every call that returns looks like a
         // missed return.
@@ -392,7 +395,7 @@ impl Drop for Tracer {
         links.extend(self.probes.take_links());
         links.extend(std::mem::take(&mut self.node.daemons).into_links());
         Link::detach_all(links);
-        // Before tracefs goes, and its locks with it.
+        // Wait for the detacher before `tracefs` is dropped, which releases its locks.
         drop(std::mem::take(&mut self.detacher));
     }
 }

@@ -1,4 +1,4 @@
-//! All that is known of FUSE, whichever daemon serves a mount.
+//! What every FUSE file system shares: the names of requests, and how to probe a daemon.
 
 pub mod requests;
 pub mod tracing;

@@ -1,5 +1,5 @@
-//! Blocked calls. Takes the running calls, and adds the servers and paths that only /proc and the
-//! clients' files know. It remembers those until the calls have ended.
+//! Takes the calls in flight, and adds to the blocked ones the servers and paths that only /proc
+//! and the clients' files know. These notes are kept until the calls have ended.
 
 pub mod servers;
 pub mod silence;
@@ -25,8 +25,8 @@ const READ_EVERY_NS: u64 = 900_000_000;
 pub struct BlockedCallNotes {
     silences: SilentServers,
     read_ns: u64,
-    /// Notes on the calls that were blocked at the last look, and at the one before: a call may end
-    /// between the draining of the slow calls and a look.
+    /// Notes on the calls that were blocked at the last inspection, and at the one before: a call
+    /// may end between the draining of the slow calls and an inspection.
     notes: [HashMap<CallId, BlockedCallNote>; 2],
 }
 
@@ -40,12 +40,12 @@ pub struct CallId {
 #[derive(Clone, Default)]
 pub struct BlockedCallNote {
     pub target: Option<Text>,
-    /// The path in its system call, where the probes know no path or only a part.
+    /// The path in the thread's system call, where the probes know no path or only a part.
     pub path: Option<String>,
     path_was_read: bool,
     awaited_server: Option<AwaitedServer>,
     sleeps: Option<SleepCount>,
-    /// What it can be waiting for, once its stack has been read.
+    /// What the call can be waiting for, once its thread's stack has been read.
     awaits: Option<Awaits>,
 }
 
@@ -58,7 +58,8 @@ struct BlockedEntry<'a> {
 }
 
 impl BlockedCallNotes {
-    /// Reads the servers of every kind if `has_blocked_calls`, of which a node may have hundreds.
+    /// Reads the clients' lists of servers. A node may have hundreds of data servers, so those are
+    /// read only if `has_blocked_calls`.
     pub fn read_servers(&mut self, has_blocked_calls: bool, mounts: &Mounts) {
         let now_ns = monotonic_ns();
         if !has_blocked_calls && now_ns - self.read_ns < READ_EVERY_NS {
@@ -86,8 +87,8 @@ impl BlockedCallNotes {
         self.notes.iter().find_map(|notes| notes.get(&call))
     }
 
-    /// `timed` are the probes' calls, and `found` those that only stacks showed. Ages are as of
-    /// `end_ns`.
+    /// Fills in the servers and paths of blocked calls. `timed` are the calls that the probes saw,
+    /// and `found` those that only stacks showed. Ages are as of `end_ns`.
     pub fn complete(
         &mut self,
         timed: &mut [InFlight],
@@ -98,7 +99,7 @@ impl BlockedCallNotes {
     ) {
         let mut blocked = Vec::new();
         let timed = timed.iter_mut().filter(|call| call.age_ns >= BLOCKED_NS);
-        // A thread is found on its stack only while it stands still.
+        // `found` has only threads that make no progress.
         let calls = timed
             .map(|call| (call.layer == Layer::Aio, call))
             .chain(found.iter_mut().map(|call| (true, call)));
@@ -123,7 +124,8 @@ impl BlockedCallNotes {
         self.notes = [notes.collect(), std::mem::take(&mut self.notes[0])];
     }
 
-    /// A thread is looked at only until its call has named a server.
+    /// Gives each call the silent server that it waits for. Once a call has one, its thread is no
+    /// longer read from /proc.
     fn add_servers(&self, blocked: &mut [BlockedEntry], mounts: &Mounts) {
         let all: Vec<_> = mounts.live().map(|(_, known)| &known.mount).collect();
         let mut unnamed = Vec::new();
@@ -187,8 +189,8 @@ impl BlockedEntry<'_> {
     }
 }
 
-/// A FUSE request names no path, and a path walk only the directory that it has come to. The
-/// system call that waits for them has the whole.
+/// A FUSE request names no path, and a path walk only the directory that it has reached. The whole
+/// path is read from the waiting thread's system call.
 fn add_paths(blocked: &mut [BlockedEntry], mounts: &Mounts) {
     let lacks = |call: &InFlight| match (call.layer, call.op.as_str()) {
         _ if call.at_least => false,

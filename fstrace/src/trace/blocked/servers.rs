@@ -20,17 +20,18 @@ pub struct ServerLists {
     /// The files of every client on the node, for one kind of server.
     pub files: fn(ServerKind) -> Vec<PathBuf>,
     pub parse: ParseList,
-    /// What an operation can wait for, where that differs from [`Awaits::of`].
+    /// What an operation can wait for, where that differs from the default in [`Awaits::of`].
     pub awaits_by_op: fn(Layer, &Op) -> Option<Awaits>,
-    /// What a thread waits for, where its functions tell.
+    /// What a thread waits for, if its stack shows that.
     pub awaits_by_stack: fn(&Stack) -> Option<Awaits>,
-    /// The kind of server that has a request of this very thread, where its functions tell.
+    /// The kind of server that holds a request made by this thread itself, if its stack shows that.
     pub own_request: fn(&Stack) -> Option<ServerKind>,
-    /// Whether a mount's source names the file system of a server, for clients where it can tell.
+    /// Takes a mount's source and a server's name, and tells whether they are of one file system.
+    /// `None` if this client's names do not show that.
     pub source_has_server: Option<fn(&str, &str) -> bool>,
 }
 
-/// Takes one of [`ServerLists::files`], the kind that it was listed for, and its text.
+/// Takes one of [`ServerLists::files`], the kind of server that it lists, and its text.
 type ParseList = fn(&Path, ServerKind, &str) -> Option<Vec<ListedServer>>;
 
 impl ServerLists {
@@ -53,7 +54,7 @@ pub struct ListedServer {
     pub kind: ServerKind,
 
     pub progress: ServerProgress,
-    /// False where `target` only stands for a server that the client has yet to choose.
+    /// False if `queue.target` is a placeholder for a server that the client has yet to choose.
     pub is_assigned: bool,
 }
 
@@ -76,16 +77,16 @@ pub enum ServerProgress {
     Requests(BTreeSet<u64>),
     /// The count of replies so far.
     Replies(u64),
-    /// The time since the last reply, where that count cannot be read.
+    /// The time since the last reply, where the count of replies cannot be read.
     IdleSeconds(u64),
     /// Requests wait for the client to connect again.
     Disconnected,
 }
 
 impl ListedServer {
-    /// Whether it is the server of an `earlier` reading, and has answered nothing since.
+    /// Whether this is the same server as in an `earlier` reading, and has answered nothing since.
     pub fn is_as_silent_as(&self, earlier: &Self) -> bool {
-        /// The time is in whole seconds, so a busy server may show one.
+        /// The idle time is in whole seconds, so even a busy server may show 1.
         const LEAST_IDLE_SECONDS: u64 = 2;
         self.is_same(earlier)
             && match (&earlier.progress, &self.progress) {
@@ -128,7 +129,8 @@ pub fn read_file(path: &Path) -> Option<String> {
     Some(procfs::text(&bytes))
 }
 
-/// Why no server of a file system that is mounted can be read, with the remedy.
+/// Why none of a mounted client's servers can be listed, with the remedy. `None` if they can be, or
+/// if the client has no such lists.
 pub fn obstacle(client: ClientRef) -> Option<String> {
     let (fs, files) = (
         client.fs,
@@ -175,7 +177,7 @@ pub fn read(clients: &[ClientRef], kinds: &[ServerKind]) -> Vec<ListedServer> {
 /// Decides which servers are a mount's.
 pub struct MountServers<'a> {
     pub client: ClientRef,
-    /// Nothing where it is not known which of the client's mounts is meant.
+    /// `None` if it is not known which of the client's mounts is meant.
     pub mount: Option<&'a Mount>,
     /// All the mounts of the node.
     pub all: &'a [&'a Mount],
@@ -184,7 +186,8 @@ pub struct MountServers<'a> {
 }
 
 impl MountServers<'_> {
-    /// It goes by the mount's instance, else by its source, and else it must be the only one.
+    /// Decides by the mount's instance, or else by its source. Failing both, a server is the
+    /// mount's only if the client has no other instance.
     pub fn includes(&self, server: &ListedServer) -> bool {
         let instance = self.mount.and_then(|it| it.instance.as_ref());
         let by_source = self.client.server_lists.and_then(|it| it.source_has_server);

@@ -1,6 +1,7 @@
-//! Which servers hold requests and answer none, and which of them a blocked call waits for.
+//! Takes successive readings of the clients' servers. Gives the silent ones, which hold requests
+//! and answer none, and the one that a blocked call waits for.
 //!
-//! A wrong name sends someone to restart a healthy server, so in any doubt there is none.
+//! A wrong name sends someone to restart a healthy server, so in any doubt no server is named.
 
 use super::servers::{ListedServer, ServerKind};
 use crate::model::{Layer, Op, OpClass, Operation, Text};
@@ -9,7 +10,7 @@ use crate::trace::client::Client;
 /// Two readings that are closer than this show only a request on its way.
 const CONFIRMED_NS: u64 = 400_000_000;
 
-/// The servers as last read, each with how long it has made no headway.
+/// The servers as last read, each with how long it has been silent.
 #[derive(Default)]
 pub struct SilentServers {
     servers: Vec<ServerSilence>,
@@ -31,7 +32,7 @@ pub struct BlockedSince {
     pub awaits: Awaits,
 }
 
-/// The server that a call waits for, and when that was last seen to be silent.
+/// The server that a call waits for, and when it was last seen to be silent.
 #[derive(Clone)]
 pub struct AwaitedServer {
     pub target: Text,
@@ -68,7 +69,7 @@ impl Awaits {
         })
     }
 
-    /// Narrows it down by what the thread's stack tells, if anything.
+    /// Prefers what the thread's stack shows, unless the operation waits for no server at all.
     pub fn narrowed(self, by_stack: Option<Self>) -> Self {
         match self {
             Self::NoServer => self,
@@ -114,8 +115,8 @@ impl SilentServers {
         })
     }
 
-    /// Whether a server that the call has named can still be its cause. A hung one may answer a
-    /// ping now and then, but it must have been silent in the later half of the wait.
+    /// Keeps a call's server if it can still be the cause. A hung server may answer a ping now and
+    /// then, but must have been silent at some time in the later half of the wait.
     pub fn renew(
         &self,
         mut awaited_server: AwaitedServer,
@@ -130,8 +131,8 @@ impl SilentServers {
         (awaited_server.silent_ns >= wait.start_ns.midpoint(now_ns)).then_some(awaited_server)
     }
 
-    /// The one silent server of the call's mount that it can be waiting for, if that has been
-    /// silent for at least half of the wait.
+    /// The server that the call waits for: the only silent one of its mount that it can be waiting
+    /// for, provided that the silence covers at least half of the wait.
     pub fn awaited(
         &self,
         wait: &BlockedSince,

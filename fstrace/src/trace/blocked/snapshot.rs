@@ -1,5 +1,5 @@
-//! The threads that are blocked right now, for `fstrace blocked`. It loads no probe, so it answers
-//! at once and disturbs no other run.
+//! Gives the threads that are blocked right now, for `fstrace blocked`, from /proc and the clients'
+//! files. No probe is loaded, so the answer comes at once and disturbs no other run.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -135,7 +135,7 @@ impl BlockedSnapshot {
     }
 }
 
-/// The `mounts` with the instances that the requests of their blocked threads show.
+/// A copy of `mounts`, with each instance filled in that a blocked thread's request reveals.
 fn with_instances(
     mounts: &BTreeMap<u32, Mount>,
     threads: &[StalledThread],
@@ -157,8 +157,9 @@ fn with_instances(
 
 /// The servers that have held a request from one reading to the next.
 ///
-/// Without probes nothing tells which instance of a client a mount is. But a blocked thread's own
-/// request is among these, so if they are all of one instance, that is the instance of the mount.
+/// Without probes nothing tells which instance of a client serves a mount. But one of these servers
+/// holds a blocked thread's own request, so if they all belong to one instance, that instance
+/// serves the thread's mount.
 struct HeldRequests<'a>(Vec<&'a ListedServer>);
 
 impl<'a> HeldRequests<'a> {

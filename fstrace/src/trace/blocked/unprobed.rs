@@ -1,5 +1,6 @@
-//! Threads that are blocked where no probe saw them enter: since before the run, or in a function
-//! that has no probe. Their stacks show them, and each wait that ends is given once.
+//! Finds by their stacks the threads that are blocked where no probe saw them enter: since before
+//! the run, or in a function that has no probe. Gives them as calls in flight, and each wait once
+//! more when it ends.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -18,9 +19,9 @@ const LONGEST_REST: Duration = Duration::from_secs(20);
 pub struct UnprobedWaits {
     is_file_lock: fn(&Op) -> bool,
     threads: Vec<StalledThread>,
-    /// The owners of those threads, by pid.
+    /// The owners of `threads`, by pid.
     owners: HashMap<u32, Owner>,
-    /// The probes' ids of the mounts whose daemons have answered since the last look.
+    /// The probes' ids of the mounts whose daemons have answered since `looked`.
     answered: HashSet<u32>,
     looked: Instant,
     scanned: Instant,
@@ -52,12 +53,13 @@ impl UnprobedWaits {
         self.threads.is_empty()
     }
 
-    /// Takes the mounts whose daemons have just completed a request.
+    /// Notes the mounts whose daemons have just completed a request.
     pub fn note_answers(&mut self, mounts: impl Iterator<Item = u32>) {
         self.answered.extend(mounts);
     }
 
-    /// Whether something hangs, and scans have had their rest. `timed` are the running calls.
+    /// Whether to scan now: something may hang, and the last scan is long enough ago. `timed` are
+    /// the calls that the probes have in flight.
     pub fn is_due(
         &mut self,
         has_silent_server: bool,
@@ -74,8 +76,8 @@ impl UnprobedWaits {
         });
         let blocked = timed.iter().filter(|call| call.age_ns >= 2 * BLOCKED_NS);
         let (locks, others): (Vec<_>, Vec<_>) = blocked.partition(|it| (self.is_file_lock)(&it.op));
-        // In a hang scans take 5% of the time. A slow call, or a daemon that waits for a file
-        // lock, is seldom one, and then they take 0.2%.
+        // In a hang, scans may take 5% of the time. A slow call, or a daemon that waits for a file
+        // lock, is seldom a hang, and then scans may take 0.2%.
         let hangs = has_silent_server || !self.is_empty() || daemon_is_silent && locks.is_empty();
         let least = 20 * self.scan_took;
         let rest = match hangs {
@@ -86,7 +88,8 @@ impl UnprobedWaits {
             && self.scanned.elapsed() >= rest
     }
 
-    /// `timed` are the calls that the probes had at `timed_ns`.
+    /// Adds the blocked threads that are not yet known. `timed` are the calls that the probes had
+    /// in flight at `timed_ns`.
     pub fn scan(&mut self, timed: &[InFlight], timed_ns: u64, node: &mut NodeState) {
         let start = Instant::now();
         let mut known = timed_threads(timed);
@@ -162,7 +165,7 @@ impl UnprobedWaits {
     }
 }
 
-/// A thread goes on while its requests and asynchronous calls run.
+/// The threads that `calls` hold up. Requests and asynchronous calls do not hold up a thread.
 fn timed_threads(calls: &[InFlight]) -> HashSet<u32> {
     let holding = calls
         .iter()

@@ -28,8 +28,8 @@ impl IntervalCounts {
         interval.lost = self.ledger.new_losses(books, missed_returns);
     }
 
-    /// Counts a wait that no probe timed. `wall_offset_ns` is what the wall clock is ahead of the
-    /// monotonic one.
+    /// Counts a wait that no probe timed. `wall_offset_ns` is how far the wall clock is ahead of
+    /// the monotonic one.
     pub fn add_wait(
         &mut self,
         ended: EndedWait,

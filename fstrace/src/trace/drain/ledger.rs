@@ -1,4 +1,5 @@
-//! The books: every call that entered is completed, in flight, or lost with a cause.
+//! Accounts for every call that entered as completed, in flight, or lost with a cause. Takes the
+//! probes' running totals ([`Books`]), and gives each interval's losses and the run's totals.
 
 use fstrace_common::count::Books;
 
@@ -9,8 +10,8 @@ pub struct Ledger {
     pub completed: u64,
     pub abandoned: u64,
     pub slow: u64,
-    /// Waits that only stacks showed. Each is entered in the books when it ends, and is then either
-    /// completed or, if its mount is unknown, unplaced.
+    /// Waits that only stacks showed. Each counts as entered when it ends, and then as completed
+    /// or, if its mount is unknown, as unplaced.
     pub stalled: u64,
     pub unplaced: u64,
     /// The losses that intervals have reported so far.
@@ -19,8 +20,9 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// The losses since the last call. `missed_returns` are those that only user space has noticed.
-    /// The probes count each when they next meet its thread, and it is not reported twice.
+    /// The losses since this was last called. `missed_returns` are the ones that only user space
+    /// has noticed so far. The probes count each later, when they next meet its thread, but it is
+    /// not reported twice.
     pub fn new_losses(&mut self, books: &Books, missed_returns: u64) -> Losses {
         let so_far = [
             (
@@ -42,14 +44,15 @@ impl Ledger {
         new
     }
 
-    /// The slow calls since the last call, beyond the `listed` ones.
+    /// How many slow calls there have been since this was last called, beyond the `listed` ones.
     pub fn new_slow_omitted(&mut self, listed: u64) -> u64 {
         let omitted = self.slow.saturating_sub(self.slow_told + listed);
         self.slow_told += listed + omitted;
         omitted
     }
 
-    /// Balances the books of probes that have stopped, and adds to `last` what that takes.
+    /// Gives the totals once the probes have stopped. Calls that nothing accounts for are added to
+    /// `last`, the last interval's losses, as unexplained.
     pub fn close(mut self, books: &Books, in_flight: u64, last: &mut Losses) -> Totals {
         let entered = books.entered + self.stalled;
         let unexplained = entered.saturating_sub(self.completed + in_flight + self.told.total());

@@ -1,5 +1,6 @@
-//! Finds the frames whose calls have returned without their return probe firing. The probes count
-//! each as lost only when they next meet its thread, which may be never.
+//! Finds the calls that have returned without their return probe firing, and so left their frame
+//! (the probes' record of a running call) open. The probes count each as lost only when they next
+//! meet its thread, which may be never.
 
 use std::collections::HashSet;
 

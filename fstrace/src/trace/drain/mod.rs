@@ -1,4 +1,5 @@
-//! From the probes' maps to the parts of an interval.
+//! Takes what the probes' maps hold, and gives an interval's rows, slow calls, calls in flight and
+//! losses.
 
 mod counts;
 mod ledger;

@@ -1,5 +1,5 @@
-//! What is known of the node's mounts, owners and servers. With it, the numbers under which the
-//! probes count become names.
+//! What is known of the node's mounts, owners and servers. Takes the numbers under which the probes
+//! count a call, and gives their names.
 
 use fstrace_common::count::{Call, NO_TARGET};
 use fstrace_common::identity::mount;
@@ -16,7 +16,7 @@ use crate::trace::mounts::Mounts;
 use crate::trace::operation::{layer_of, op_of};
 use crate::trace::probes::table::ServerNames;
 
-/// Each mount and owner that it names is in the journal by the time the name is returned.
+/// A mount or owner is written to the journal before its id is returned.
 pub struct NodeState {
     pub maps: Maps,
     pub mounts: Mounts,
@@ -52,12 +52,12 @@ impl NodeState {
         names.under(&self.mounts.resolve(mount, &mut self.journal).places)
     }
 
-    /// Names a call that is listed by itself. Nothing for a request that no client mount made.
+    /// Names a call that is listed by itself. `None` for a request that no client mount made.
     pub fn call(&mut self, call: &Call) -> Option<NamedCall> {
         self.name(call, true)
     }
 
-    /// Names calls that are summed into a row. If rows are `scarce`, it keeps only jobs apart.
+    /// Names calls that are summed into a row. If rows are `scarce`, a job's processes share one.
     pub fn row(&mut self, call: &Call, scarce: bool) -> Option<NamedCall> {
         self.name(
             call,
@@ -112,7 +112,7 @@ impl NodeState {
     }
 }
 
-/// What the probes put for the mount of a request that names only its `superblock`'s address.
+/// The mount id that the probes give a request that tells only its `superblock`'s address.
 fn stand_in(superblock: u64, kind: u32) -> u32 {
     let digits = format!("{superblock:016x}");
     mount::of_address_digits(bytemuck::pod_read_unaligned(digits.as_bytes()), kind)

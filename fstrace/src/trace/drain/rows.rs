@@ -1,4 +1,5 @@
-//! Gathers the probes' cells into an interval's rows.
+//! Gathers the probes' cells into an interval's rows. A cell counts the calls of one kind whose
+//! durations lie within one doubling.
 
 use std::collections::HashMap;
 
@@ -10,14 +11,15 @@ use super::node::NamedCall;
 use crate::model::{Bucket, Outcome, Row};
 use crate::trace::operation::outcome_of;
 
-/// An interval may be long, as while its output hangs. Past this it keeps only jobs apart.
+/// An interval may be long, as when the output hangs. Past this many rows, a job's processes share
+/// theirs.
 const MOST_ROWS: usize = 200_000;
 
 #[derive(Default)]
 pub struct RowCollector(HashMap<(NamedCall, Outcome), Row>);
 
 impl RowCollector {
-    /// Gives the number of calls in `cells`.
+    /// Adds `cells` to the rows, and gives the number of calls in them.
     pub fn add(&mut self, mut cells: Vec<(Call, Cell)>, node: &mut NodeState) -> u64 {
         let kind = |call: &Call| Call {
             doubling: 0,
@@ -76,7 +78,7 @@ fn row_of((named, outcome): &(NamedCall, Outcome), doubling: u8, cell: &Cell) ->
     let buckets: Vec<Bucket> = used
         .map(|(index, count)| [bucket::low(index), count.into()].into())
         .collect();
-    // An extreme that lost a race is still within its bucket.
+    // The probes write a minimum or maximum without a lock, so it is clamped to its bucket.
     let within = |time_ns: u64, bucket: &Bucket| time_ns.clamp(bucket.low_ns, bucket.high_ns());
     Some(Row {
         owner: named.owner,

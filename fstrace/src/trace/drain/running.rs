@@ -18,9 +18,10 @@ use crate::trace::probes::KernelProbes;
 
 pub struct RunningCallReader {
     offsets: Offsets,
-    /// Calls of this age have their paths read.
+    /// Calls of at least this age have their paths read. `None` if no paths are wanted.
     path_age_ns: Option<u64>,
-    /// By thread or `kiocb`, and start, so that a long wait's path is read once.
+    /// Kept by the address of the task or `kiocb` and the call's start, so that a long wait's path
+    /// is read once.
     paths: HashMap<(u64, u64), Option<FilePath>>,
 }
 
@@ -66,7 +67,7 @@ impl RunningCallReader {
                     .path_age_ns
                     .is_some_and(|age| end_ns - frame.start_ns >= age);
                 if wants_path && !known_paths.contains_key(&key) {
-                    // Once the call has ended, its dentry may be another's.
+                    // Once the call has ended, its dentry may be reused for another file.
                     names = (probes.probe(frame.probe))
                         .and_then(|probe| self.names(&memory, frame.object, probe))
                         .filter(|_| is_still_open() && !is_disarmed(&memory, frame));
@@ -145,7 +146,7 @@ impl RunningCallReader {
             &KernelReader::new(maps),
         );
         let names = self.names(memory, memory.follow(kiocb, &probe.object)?, probe)?;
-        // Once it has completed, its `kiocb` may be another's.
+        // Once the call has completed, its `kiocb` may be reused for another.
         let now = maps.requests.get(&RequestKey {
             space: 0,
             id: kiocb,
@@ -169,9 +170,9 @@ fn in_flight(named: NamedCall, tid: u32, age_ns: u64, path: Option<FilePath>) ->
     }
 }
 
-/// A thread's calls in other layers lie within its outermost one. They take their path from it,
-/// and all take their server from the oldest request among them. An asynchronous call lies
-/// within none.
+/// Shares paths and servers among a thread's nested calls. Inner calls take the path of the
+/// outermost, and all but requests take the server of the oldest request. An asynchronous call is
+/// nested in none.
 fn share_within_threads(calls: &mut [InFlight]) {
     let thread = |call: &InFlight| call.tid.filter(|_| call.layer != Layer::Aio);
     calls.sort_by_key(|call| {

@@ -13,7 +13,7 @@ use crate::trace::operation::{layer_of, outcome_of};
 
 /// The probes are sure to queue this many of the slowest calls.
 const MOST_PER_INTERVAL: usize = SLOW_PER_DOUBLING as usize;
-/// Each job keeps this many, however much slower the others are.
+/// Each job has this many of its slow calls listed, however much slower other jobs' calls are.
 const PER_JOB: usize = 8;
 const MOST_JOBS: usize = 128;
 
@@ -39,7 +39,7 @@ impl SlowCallTraits {
 }
 
 impl SlowCalls {
-    /// `wall_offset_ns` is what the wall clock is ahead of the probes'.
+    /// `wall_offset_ns` is how far the wall clock is ahead of the monotonic one.
     pub fn add(
         &mut self,
         mut queued: Vec<count::SlowCall>,
@@ -76,7 +76,7 @@ impl SlowCalls {
         self.0.retain(|(traits, _)| quotas.take(traits));
     }
 
-    /// In the order in which they began.
+    /// Takes out the calls to be listed, in the order in which they began.
     pub fn take(&mut self) -> Vec<SlowCall> {
         self.trim();
         self.0.sort_by_key(|(_, slow)| slow.start_ns);

@@ -25,7 +25,8 @@ impl ProbedTargets {
         self.0.get(&hash).cloned()
     }
 
-    /// Each mount has devices of its own, so an automounter would fill the table.
+    /// Forgets the devices of mounts that have gone. Each mount has devices of its own, so an
+    /// automounter would otherwise fill the probes' table.
     pub fn sweep(&mut self, maps: &mut Maps, mounts: &Mounts) {
         for hash in self.forget(mounts.clients, |superblock| {
             mounts.at_address(|it| it == superblock).is_none()

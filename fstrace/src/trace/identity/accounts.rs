@@ -1,7 +1,7 @@
 //! Looks users up wherever the node keeps them. Any look-up may wait for LDAP, or hang.
 //!
-//! A static binary's C library reads only the files in /etc, where a cluster's users seldom are.
-//! So it also asks the node's `getent`, which goes by nsswitch.conf.
+//! A static binary's C library reads only the files in /etc, where a cluster's users seldom are. So
+//! a static build also asks the node's `getent`, which goes by nsswitch.conf.
 
 use std::ffi::CString;
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ pub struct Account {
 }
 
 impl Account {
-    /// By name, or else by uid.
+    /// Looks `user` up as a name, or else as a uid.
     pub fn find(user: &str) -> Option<Self> {
         let by_name = User::from_name(user).ok().flatten().map(Self::from);
         by_name.or_else(|| match user.parse() {
@@ -33,7 +33,7 @@ impl Account {
             .or_else(|| Self::parse(&getent("passwd", &uid.to_string())?))
     }
 
-    /// All of its groups. A user of /etc/passwd may have some in LDAP too.
+    /// All of the user's groups. A user of /etc/passwd may have some in LDAP too.
     pub fn groups(&self) -> anyhow::Result<Vec<Gid>> {
         let mut groups = getgrouplist(&CString::new(self.name.clone())?, self.gid)?;
         let listed = getent("initgroups", &self.name).unwrap_or_default();
@@ -43,7 +43,7 @@ impl Account {
         Ok(groups)
     }
 
-    /// From a line such as `alice:*:5001:500:Alice:/home/alice:/bin/sh`.
+    /// Parses a line such as `alice:*:5001:500:Alice:/home/alice:/bin/sh`.
     fn parse(line: &str) -> Option<Self> {
         let [name, _, uid, gid, .., home, _] = line.split(':').collect::<Vec<_>>()[..] else {
             return None;

@@ -8,11 +8,11 @@ use crate::model::Text;
 pub struct CgroupJob {
     pub job: SchedulerJob,
     pub step: Option<Text>,
-    /// `job.id` is Slurm's unique id, from which the job's number cannot be worked out.
+    /// `job.id` is a SLUID, Slurm's unique id, from which the job's number cannot be worked out.
     pub is_sluid: bool,
 }
 
-/// The jobs in a process's `/proc/PID/cgroup`, with that of cgroup v2 first.
+/// The job in a process's `/proc/PID/cgroup`. The line of cgroup v2 is tried first.
 pub fn in_proc_file(text: &str) -> Option<CgroupJob> {
     let mut lines: Vec<_> = text.lines().collect();
     lines.sort_by_key(|line| !line.starts_with("0::"));
@@ -21,7 +21,8 @@ pub fn in_proc_file(text: &str) -> Option<CgroupJob> {
         .find_map(|line| in_path(&line.splitn(3, ':').nth(2)?.split('/').collect::<Vec<_>>()))
 }
 
-/// `names` run from the root down. The outermost job wins, as a job can make cgroups within its own.
+/// `names` run from the root down. The outermost job wins, as a job can make cgroups within its
+/// own.
 pub fn in_path(names: &[&str]) -> Option<CgroupJob> {
     let names: Vec<&str> = names
         .iter()
@@ -120,8 +121,8 @@ fn pbs(name: &str, below: &[&str]) -> Option<String> {
     )
 }
 
-/// On cgroup v2 the folder has no server's name. `417` and `417.1` are job 417, and from `417.2` on
-/// they are an array's subjobs, from `417[1]` on.
+/// On cgroup v2 the folder's name lacks the PBS server's. `417` and `417.1` are job 417, while
+/// `417.2`, `417.3` and so on are the array's subjobs `417[1]`, `417[2]` and so on.
 fn pbs_professional(folder: &str) -> Option<String> {
     let (id, suffix) = folder.split_once('.').unwrap_or((folder, ""));
     let id = Some(id).filter(starts_with_digit)?;

@@ -38,8 +38,8 @@ pub enum JobId {
     Unknown,
 }
 
-/// The job of the processes with this id. Jobs may share an id, as `python.1000` or by forging
-/// it, and then none of them is charged. Nothing if no process has it.
+/// The job of the processes that have this id, or `None` if none has. If several jobs share the id,
+/// as with `python.1000` or a forged one, none is charged: the id becomes a job of its own.
 pub fn of_processes<'a>(id: &Text, owners: impl Iterator<Item = &'a Owner>) -> Option<Owner> {
     let mut processes = owners.filter(|it| it.pid.is_some() && it.lustre_job.as_ref() == Some(id));
     let mut job = processes.next()?.whole_job();
@@ -54,7 +54,7 @@ pub fn of_processes<'a>(id: &Text, owners: impl Iterator<Item = &'a Owner>) -> O
     Some(job)
 }
 
-/// The id as a job of its own.
+/// An owner whose job is the id itself.
 pub fn alone(id: &Text) -> Owner {
     Owner {
         lustre_job: Some(id.clone()),

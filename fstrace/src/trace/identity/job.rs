@@ -3,8 +3,8 @@
 use super::cgroup::CgroupJob;
 use crate::model::{JobSource, Owner, Text, Unattributed};
 
-/// The schedulers' own variables. Nothing else of an environment is kept, but for those that
-/// `--job-var` and a client's own job ids name.
+/// The schedulers' own variables. The only others kept of an environment are those that `--job-var`
+/// names, and the one from which a client makes its job ids.
 pub const SCHEDULER_VARIABLES: [&str; 8] = [
     "SLURM_JOB_ID",
     "SLURM_JOBID",
@@ -117,7 +117,7 @@ impl JobVariables {
     }
 }
 
-/// What is known of a process's job. Either half may have been unreadable.
+/// What is known of a process's job. Its cgroup or its environment may have been unreadable.
 #[derive(Clone, Debug, Default)]
 pub struct JobEvidence {
     pub cgroup: Option<CgroupJob>,
@@ -125,8 +125,8 @@ pub struct JobEvidence {
     pub variables: Option<JobVariables>,
 }
 
-/// The numbers of the Slurm jobs whose cgroups are named by SLUID. The first that a job shows is
-/// kept, so that a process cannot leave the job by changing its variable.
+/// The numbers of the Slurm jobs whose cgroups are named by SLUID. The first number seen for a job
+/// is kept, so that a process cannot leave the job by changing its variable.
 #[derive(Default)]
 pub struct SluidNumbers(std::collections::HashMap<Text, Text>);
 
@@ -144,7 +144,7 @@ impl SluidNumbers {
 }
 
 impl JobEvidence {
-    /// Fills in the owner's job, or why it has none. `named` are those of `--job-var`.
+    /// Fills in the owner's job, or why it has none. `named` are the variables of `--job-var`.
     pub fn attribute(&self, owner: &mut Owner, named: &[String], sluids: &mut SluidNumbers) {
         let variables = self.variables.as_ref();
         let (job, source) = match (&self.cgroup, variables.and_then(|it| it.job(named))) {

@@ -1,5 +1,5 @@
-//! Who made each call. Takes the probes' ids of processes, and gives a session's owners, from when
-//! they are first needed until they retire.
+//! Who made each call. Takes the probes' ids of processes, and gives owners: a process or job with
+//! its user. Each is recorded when first needed, and retired once it has gone.
 
 mod accounts;
 mod cgroup;
@@ -54,9 +54,9 @@ enum OwnerKey {
 struct KnownOwner {
     owner: Owner,
     recorded: bool,
-    /// More is known of it than its record says.
+    /// More is known of the owner than was last recorded.
     outdated: bool,
-    /// It has been used, or its process seen alive, since the sweep before the last.
+    /// The owner has been used since the last sweep, or was alive at that sweep.
     wanted: bool,
 }
 
@@ -73,7 +73,8 @@ impl Owners {
 
     /// Takes in the owners that the probes have announced.
     pub fn collect(&mut self, maps: &mut Maps) {
-        // In this order, as what an announcement refers to is noted before it is made.
+        // Announcements first: the probes note an environment or cgroup before the announcement
+        // that refers to it.
         let announcements = maps.announcements.drain();
         self.resolver.collect(maps);
         for announcement in announcements {
@@ -119,7 +120,7 @@ impl Owners {
             .record(journal)
     }
 
-    /// As [`Owners::probed`], but one owner for all of that user's processes in the job.
+    /// Like [`Owners::probed`], but gives one owner for all of the user's processes in the job.
     pub fn job_of(&mut self, id: u64, journal: &mut Journal) -> OwnerId {
         let process = self.peek(id).clone();
         let Owner {
@@ -199,7 +200,8 @@ impl Owners {
         self.name_users();
     }
 
-    /// A process may outlive by days the outage that kept its user's name from being looked up.
+    /// Looks up the users' names that are still missing. A process may outlive by days the outage
+    /// that made the first look-up fail.
     fn name_users(&mut self) {
         for known in self.known.values_mut() {
             if let (Some(uid), None) = (known.owner.uid, &known.owner.user) {
@@ -209,7 +211,8 @@ impl Owners {
         }
     }
 
-    /// The probes now and then miss a process's end, so its record is removed here a sweep later.
+    /// The processes in the probes' table. The probes now and then miss a process's end, so a
+    /// record is removed here once two sweeps have found its process gone.
     fn live_processes(&mut self, maps: &mut Maps) -> Vec<Process> {
         let ended_before = std::mem::take(&mut self.ended);
         let mut live = Vec::new();

@@ -75,7 +75,7 @@ fn outline(pid: u32) -> Option<OlderProcess> {
     })
 }
 
-/// From its title, such as `slurmstepd: [4112.batch]`.
+/// The job's number in a `slurmstepd`'s title, such as `slurmstepd: [4112.batch]`.
 fn stepd_job(pid: u32) -> Option<Text> {
     let title = procfs::read(procfs::of_process(pid, "cmdline"))?;
     let (job, _) = title.strip_prefix("slurmstepd: [")?.split_once('.')?;
@@ -89,7 +89,7 @@ pub fn variables(pid: u32, names: &[Text]) -> Option<JobVariables> {
     )
 }
 
-/// Nothing for an environment that is larger than the probes would read.
+/// Picks out the variables `names`. `None` for an environment larger than the probes would read.
 fn pick(environment: impl Read, names: &[Text]) -> Option<JobVariables> {
     const MOST_BYTES: u64 = PIECE_BYTES as u64 * PIECES_PER_ROUND as u64 * ROUNDS;
     let mut reader = BufReader::with_capacity(64 * 1024, environment.take(MOST_BYTES));

@@ -26,7 +26,7 @@ pub struct OwnerResolver {
     names: Vec<Text>,
     /// The variables that `--job-var` names.
     job_variables: Vec<String>,
-    /// An owner has room for one client's id.
+    /// The rule of the first client that has job ids, as an owner has room for only one such id.
     client_ids: Option<Box<dyn JobIdRule>>,
     older: HashMap<u32, OlderProcess>,
     older_read_ns: u64,
@@ -87,7 +87,8 @@ impl OwnerResolver {
         }
     }
 
-    /// Notices when a client is loaded, or its job ids are set up anew.
+    /// Notices when a client's module is loaded or its job id settings change, and has the probes
+    /// look for the variable that it uses.
     pub fn follow_client_ids(&mut self, maps: &mut Maps, journal: &mut Journal) {
         if let Some(warning) = self.client_ids.as_mut().and_then(|it| it.refresh()) {
             journal.warn(warning.to_owned());
@@ -145,7 +146,8 @@ impl OwnerResolver {
                 ..owner
             };
         }
-        // A younger process has no record only if there was no room for one.
+        // A process born after /proc was read may have reused an older one's pid. It lacks a record
+        // in the probes only if they had no room for one.
         let older = |it: u32| {
             self.older
                 .get(&it)
@@ -362,7 +364,7 @@ fn job_of(path: &CgroupPath) -> Option<CgroupJob> {
     super::cgroup::in_path(&names.iter().map(String::as_str).collect::<Vec<_>>())
 }
 
-/// A table whose entries go when two sweeps in a row find them unused. One would not do: a
+/// A table whose entries go when two sweeps in a row find them unused. One sweep would not do: a
 /// process may have exited while its announcement is still queued.
 struct RecentlyUsed<T>(HashMap<u64, (T, bool)>);
 

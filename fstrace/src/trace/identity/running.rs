@@ -13,14 +13,14 @@ use crate::model::{Owner, Text};
 use crate::trace::client::Clients;
 
 const LIMIT: Duration = Duration::from_millis(400);
-/// A hang may hold this many threads. The rest stay free for reading cgroups.
+/// At most this many threads may be stuck reading environments. The rest stay free for cgroups.
 const MOST_STUCK: usize = 8;
 
 /// The processes whose environments are being read, so that a stuck one holds only one thread.
 static READING: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
 
 /// The processes that are in a job. Environments cost far more to read than cgroups, and are read
-/// only if `job_variables` is given, which are those of `--job-var`.
+/// only if `job_variables`, the values of `--job-var`, is `Some`.
 pub fn job_processes(job_variables: Option<Vec<String>>) -> Vec<Owner> {
     let own = job_variables.iter().flatten().map(String::as_str);
     let names: Vec<Text> = own.chain(SCHEDULER_VARIABLES).map(Text::from).collect();
@@ -58,7 +58,7 @@ fn variables(pid: u32, names: &[Text]) -> Option<JobVariables> {
     variables
 }
 
-/// The process that has a thread with this id. A process's first thread has the process's own.
+/// The pid of the process that has the thread `tid`. A first thread's id is the pid itself.
 pub fn process_of(tid: u32) -> Option<u32> {
     procfs::Fields::read(procfs::of_process(tid, "status"))?.number("Tgid")
 }
@@ -73,7 +73,7 @@ pub fn running_owners(job_variables: &[String], clients: Clients) -> Vec<Owner> 
     pids.into_iter().map(|pid| resolver.older(pid)).collect()
 }
 
-/// Nothing if the node's directory of users gives no answer in time.
+/// `None` if the node's directory of users gives no answer in time.
 pub fn user_exists(name: &str) -> Option<bool> {
     let name = name.to_owned();
     bounded::run(Duration::from_secs(2), move || {

@@ -1,4 +1,5 @@
-//! Users' names. A look-up may go to LDAP or a hung file system, so it never holds up a run.
+//! Takes uids and gives users' names. A look-up may wait for LDAP or a hung file system, so it runs
+//! on another thread and never holds up a run.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::trace::backoff::Backoff;
 const LIMIT: Duration = Duration::from_millis(300);
 /// A look-up that takes this long is left behind, and tried again.
 const GIVEN_UP_AFTER: Duration = Duration::from_secs(30);
-/// LDAP may only have been down for a moment.
+/// The pause after a first look-up fails. LDAP may only have been down for a moment.
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 /// A name is checked this often, since users are renamed and uids are used again.
 const REFRESH: Duration = Duration::from_secs(600);
@@ -46,7 +47,7 @@ impl UserNames {
         }
     }
 
-    /// Waits a moment for a new user's name, unless an earlier one is still awaited.
+    /// The name as last found. Waits a moment for a new user's, unless another look-up is pending.
     pub fn get(&mut self, uid: u32, now: Instant) -> Option<Text> {
         const MOST_USERS: usize = 65536;
         self.receive(Duration::ZERO, now);

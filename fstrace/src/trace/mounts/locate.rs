@@ -17,13 +17,13 @@ pub enum Location {
         /// The mount point, or the source if that was given.
         name: PathBuf,
     },
-    /// It is on a mount that is not traced. `kind` is its type, such as `nfs4`, or says that it is
-    /// a server's.
+    /// The path is on a mount that is not traced. `kind` is the mount's type, such as `nfs4`, or a
+    /// phrase for a server's own storage.
     Untraced {
         kind: String,
         mount_point: PathBuf,
     },
-    /// It is a symbolic link, or lies behind one, that leads to no traced mount.
+    /// The path is, or lies behind, a symbolic link that leads to no traced mount.
     StrayLink,
     Missing,
 }
@@ -134,7 +134,7 @@ impl MountTable {
         entries.find(|entry| Path::new(&entry.source) == wanted)
     }
 
-    /// Walks down `path` for as long as that cannot hang.
+    /// Looks for a symbolic link or a missing name along `path`, as far as that cannot hang.
     fn dead_end(&self, path: &Path) -> Option<Location> {
         let steps = Vec::from_iter(path.ancestors()).into_iter().rev();
         for step in steps.take_while(|step| self.view.is_local(step)) {

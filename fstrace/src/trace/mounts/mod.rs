@@ -22,8 +22,9 @@ use crate::model::{EventKind, Filter, Layer, Mount, MountId, Record};
 /// A mount that has gone is kept this long, for the calls that were counted before it went.
 const REMEMBERED_FOR: Duration = Duration::from_secs(30);
 
-/// A mount is on its superblock's list before it is in a namespace, mostly for a moment. One that
-/// `umount -l` has taken out of its namespace stays so, and each search reads all of /proc.
+/// Paces the search for a mount point, as each search reads all of /proc. A new mount is on its
+/// superblock's list a moment before it is in a namespace, but one that `umount -l` has detached is
+/// never found.
 const SEARCHES: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(60));
 
 pub struct Mounts {
@@ -32,23 +33,23 @@ pub struct Mounts {
     /// By the probes' id.
     known: HashMap<u32, KnownMount>,
     next_id: u32,
-    /// Mounts that are found from now on are new, and not just new to this run.
+    /// The first mounts have been recorded, so any found from now on has just been mounted.
     started: bool,
 }
 
 pub struct KnownMount {
     pub mount: Mount,
     pub client: ClientRef,
-    /// Nothing for a mount that was gone before it could be looked at.
+    /// `None` for a mount that was gone before it could be looked at.
     pub superblock: Option<Superblock>,
     pub places: Vec<MountPlace>,
     mount_ids: Option<Vec<u32>>,
-    /// Paces the search for its places, while it has mounts that no process is seen to have.
+    /// Paces the search for `places`, while the superblock has mounts that no mountinfo shows.
     searches: Backoff,
-    /// What was last recorded of it.
+    /// The mount as it was last written to the journal.
     recorded: Option<Mount>,
-    /// Its `mounted` event has been given. A call on the mount may have had it recorded before
-    /// that.
+    /// The `mounted` event has been given, or was not due. A call on the mount may have had the
+    /// mount recorded earlier.
     greeted: bool,
     gone_since: Option<Instant>,
 }
@@ -172,7 +173,8 @@ impl Mounts {
         }
     }
 
-    /// Records the mounts that are new or better known. `top_layer` tells a file system's.
+    /// Records the mounts that are new or better known. `top_layer` gives a client's outermost
+    /// layer that is traced.
     pub fn record(&mut self, top_layer: impl Fn(ClientRef) -> Layer, journal: &mut Journal) {
         let mut live: Vec<_> = self
             .known
@@ -230,7 +232,7 @@ impl Mounts {
         })
     }
 
-    /// With the probes' id of each.
+    /// The mounts that exist now, each with the probes' id for it.
     pub fn live(&self) -> impl Iterator<Item = (u32, &KnownMount)> {
         self.known
             .iter()
@@ -238,7 +240,7 @@ impl Mounts {
             .map(|(id, known)| (*id, known))
     }
 
-    /// Where they are seen, in every namespace.
+    /// The mount points of the live mounts, in every namespace.
     pub fn places(&self) -> Vec<MountPlace> {
         self.live().flat_map(|(_, it)| it.places.clone()).collect()
     }
@@ -249,7 +251,8 @@ impl Mounts {
         self.clients.iter().copied().filter(is_mounted).collect()
     }
 
-    /// The probes' id of the mount whose superblock is, or lately was, at an address that `is_its`.
+    /// The probes' id of the newest mount whose superblock is, or lately was, at an address that
+    /// `is_its` accepts.
     pub fn at_address(&self, is_its: impl Fn(u64) -> bool) -> Option<u32> {
         let there = |known: &KnownMount| {
             known

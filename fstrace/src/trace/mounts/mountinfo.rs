@@ -1,4 +1,4 @@
-//! Where things are mounted, in every mount namespace.
+//! Parses /proc's mountinfo, and gives the places where clients are mounted, in every namespace.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -9,11 +9,11 @@ use crate::trace::client::{ClientRef, Clients};
 
 const LIMIT: Duration = Duration::from_secs(1);
 
-/// One place where a file system of interest is mounted.
+/// One place where a client is mounted.
 #[derive(Clone, Debug)]
 pub struct MountPlace {
     pub id: u32,
-    /// As the kernel encodes it.
+    /// The device number as the kernel encodes it: `major << 20 | minor`.
     pub device: u32,
     /// The folder of the file system that is seen there.
     pub root: String,
@@ -28,7 +28,8 @@ pub fn of_process(pid: u32, clients: &[ClientRef]) -> Vec<MountPlace> {
         .unwrap_or_default()
 }
 
-/// This process's view first, and then the others in the order of their oldest processes.
+/// The clients' mounts in every namespace: this process's first, and then the others in the order
+/// of their lowest pids.
 pub fn everywhere(clients: Clients) -> Vec<MountPlace> {
     let mut pids = procfs::numbers("/proc");
     pids.sort_unstable();
@@ -87,7 +88,7 @@ impl<'a> MountLine<'a> {
         unescape(self.path)
     }
 
-    /// Nothing for a mount that is of no interest.
+    /// `None` for a mount of none of the `clients`.
     pub fn entry(&self, clients: &[ClientRef]) -> Option<MountPlace> {
         let client = *clients.iter().find(|it| it.is_mounted_as(self))?;
         let (major, minor) = self.device.split_once(':')?;

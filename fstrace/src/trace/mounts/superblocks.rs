@@ -1,5 +1,5 @@
-//! The kernel's own list of superblocks. It holds the mounts of every namespace, and those that
-//! are lazily unmounted, and reading it asks no file system anything.
+//! Walks the kernel's own list of superblocks, and gives the clients'. The list holds the mounts of
+//! every namespace, even lazily unmounted ones, and reading it asks no file system anything.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,7 +10,7 @@ use crate::kernel::{Btf, KernelMemory, procfs};
 use crate::trace::client::{ClientRef, Clients};
 use crate::trace::probes::table::route;
 
-/// A client's superblock. The same address with other members is another superblock.
+/// A client's superblock. Addresses are reused, so two are the same only if all fields are equal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Superblock {
     pub address: u64,
@@ -45,12 +45,13 @@ pub struct Superblocks {
     backing_id: Option<u64>,
     backing_name: Option<u64>,
     mounts: u64,
-    /// The link in a mount, and whether it points to the next mount rather than to its link.
+    /// The offset of a mount's link in its superblock's list, and whether the link points to the
+    /// next mount itself rather than to that mount's link.
     mount_link: Option<(u64, bool)>,
     mount_id: u64,
 }
 
-/// No list is followed further than this, in case it changes underfoot.
+/// No list is followed further than this, in case it changes during the walk.
 const MOST_ITEMS: usize = 200_000;
 
 /// A user can bind one file system many thousands of times.
@@ -91,13 +92,13 @@ impl Superblocks {
         })
     }
 
-    /// Nothing if the list changed in a way that broke the walk.
+    /// `None` if the list changed in a way that broke the walk.
     pub fn list(&self, memory: &impl KernelMemory, task: u64) -> Option<SuperblockListing> {
         let first = memory.follow(task, &self.start)?;
         let mut listing = SuperblockListing::default();
         let mut kinds = HashMap::new();
         let mut address = first;
-        // The list's head is passed like a superblock, and is found to be of no kind.
+        // The list's head is read as if it were a superblock, and matches no client's type.
         while listing.addresses.len() < MOST_ITEMS && listing.addresses.insert(address) {
             if let Some(kind) = memory.pointer(address, self.kind) {
                 let candidates = kinds
@@ -157,7 +158,7 @@ impl Superblocks {
         })
     }
 
-    /// The ids of its mounts, as mountinfo shows them. Nothing if the kernel does not tell.
+    /// The ids of a superblock's mounts, as mountinfo shows them. `None` if they cannot be read.
     pub fn mount_ids(
         &self,
         memory: &impl KernelMemory,

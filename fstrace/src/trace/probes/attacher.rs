@@ -12,7 +12,8 @@ use crate::kernel::{
 };
 use crate::model::Mechanism;
 
-/// What a return address is replaced with, in x86-64 kernels from the newest to the oldest.
+/// The symbol with which a return probe replaces a return address, in x86-64 kernels from the
+/// newest to the oldest.
 pub const TRAMPOLINES: [&str; 3] = [
     "arch_rethook_trampoline",
     "__kretprobe_trampoline",
@@ -28,8 +29,8 @@ pub enum Programs {
 }
 
 impl Programs {
-    /// Each with whether it runs at the return. That one is attached first, so that no call is seen
-    /// to enter and not to return.
+    /// Each program, with whether it runs at the return. The return program is attached first, so
+    /// that no call is seen to enter without being seen to return.
     fn in_order(self) -> Vec<(ProgramName, bool)> {
         match self {
             Self::Call => vec![
@@ -88,8 +89,9 @@ impl Attacher<'_> {
         Ok(Attached { mechanism, links })
     }
 
-    /// Puts the entry program on each call of a slow path, and the return program after it. So it
-    /// needs no pool, and cuts no stack short.
+    /// Puts the entry program on each call instruction of a slow path, and the return program on
+    /// the next instruction. With no return probe, this needs no pool and cuts no stack trace
+    /// short.
     pub fn attach_slow_path(&self, path: &KernelSlowPath, plan: &ProgramSpec) -> Result<Attached> {
         let tracefs = self.tracefs.clone().map_err(|reason| anyhow!(reason))?;
         let sites = self.sites_of(path);
@@ -167,14 +169,15 @@ impl Attacher<'_> {
     ) -> Result<Vec<Link>> {
         let tracefs = self.tracefs.clone().map_err(|reason| anyhow!(reason))?;
         let mut plan = *plan;
-        // Elsewhere the return address is in a register, not at the stack pointer.
+        // On other architectures the return address is in a register, not at the stack pointer.
         if cfg!(target_arch = "x86_64") {
             plan.probe.guard = TRAMPOLINES
                 .iter()
                 .find_map(|it| self.symbols.find(&[it], "").ok()??.address)
                 .unwrap_or(0);
         }
-        // The later probe also runs first, and so sees the stack before a return probe alters it.
+        // The entry probe is attached last and so runs first: it sees the stack before the return
+        // probe alters it.
         let attach = |(name, at_return): (_, bool)| {
             let program = self.loader.load(name, Hook::Probe, &plan)?;
             Link::kprobe(&program, tracefs, site, at_return.then_some(self.pool))

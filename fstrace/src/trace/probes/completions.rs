@@ -26,7 +26,7 @@ const KEPT_FOR: Duration = Duration::from_secs(600);
 pub struct AioCompletions {
     links: Vec<Link>,
     demand: AioDemand,
-    /// Set by the last attempt to attach, until they give way.
+    /// The states from the last attempt to attach. Cleared when the probes are detached for cost.
     tried: Option<Vec<ProbeReport>>,
 }
 
@@ -69,7 +69,7 @@ impl AioCompletions {
         self.tried = Some(states);
     }
 
-    /// Gives the links to detach, if the probes are to give way now.
+    /// Gives the links to detach, if the probes now only slow other file systems' calls down.
     pub fn weigh(&mut self, maps: &Maps, has_calls_in_flight: impl Fn() -> bool) -> Vec<Link> {
         let (Ok(books), now) = (maps.books(), Instant::now()) else {
             return Vec::new();

@@ -1,4 +1,5 @@
-//! Works out from a VFS method's prototype what a probe must read, so that tables need not say.
+//! Takes an entry of a table of probes, and gives the [`ProgramSpec`] for it. What a probe must
+//! read is worked out from the VFS method's prototype in BTF, so that tables need not say.
 
 use anyhow::{Context, Result};
 use fstrace_common::count::layer;
@@ -39,7 +40,7 @@ const SUBJECTS: [(&str, &[&str], CallObject); 8] = [
     ("address_space", &["address_space.host"], CallObject::Inode),
 ];
 
-/// `client` is nothing for a function that waits on behalf of every file system.
+/// `client` is `None` for a function that waits on behalf of every file system.
 pub fn describe(function: &Function, client: Option<ClientRef>, btf: &Btf) -> Result<ProgramSpec> {
     let mut plan = ProgramSpec::default();
     plan.probe.op = function.op.0;
@@ -75,7 +76,7 @@ pub fn describe(function: &Function, client: Option<ClientRef>, btf: &Btf) -> Re
     Ok(plan)
 }
 
-/// `client` is nothing for a slow path of every file system.
+/// `client` is `None` for a slow path of every file system.
 pub fn describe_slow_path(
     path: &KernelSlowPath,
     client: Option<ClientRef>,
@@ -140,7 +141,7 @@ fn find_object(plan: &mut ProgramSpec, prototype: &Prototype, btf: &Btf) -> Resu
         CallObject::Dentry => Route::default(),
         CallObject::Inode => first_alias(btf)?,
     };
-    // An inode is the shortest way, and is there when a dentry is null.
+    // An inode is the shortest way to the superblock, and is there even when the dentry is null.
     plan.words.anchor = argument(prototype, "inode");
     plan.probe.anchored = plan.words.anchor.is_some().into();
     let hops: &[&str] = match object {
@@ -211,7 +212,8 @@ fn read_atomic_open(plan: &mut ProgramSpec, prototype: &Prototype, btf: &Btf) ->
     (probe.ending, probe.missing_errno) = (ending::ATOMIC_OPEN, ENOENT);
     probe.lookup_op = const { OpCode::named("lookup") }.0;
     plan.words.first = argument(prototype, "file");
-    // RHEL 8 tells what was done in a last argument, and later kernels in the file's mode.
+    // RHEL 8 tells whether the file was created or opened in a last argument, and later kernels in
+    // the file's mode.
     plan.words.second = argument(prototype, "");
     if plan.words.second.is_some() {
         (probe.created_flag, probe.opened_flag) = (1, 2);
@@ -223,7 +225,7 @@ fn read_atomic_open(plan: &mut ProgramSpec, prototype: &Prototype, btf: &Btf) ->
     Ok(())
 }
 
-/// Takes the semaphore for an inode's. If it is not, no traced superblock will be found.
+/// Assumes that the semaphore is an inode's. If it is not, no traced superblock will be found.
 fn find_directory(plan: &mut ProgramSpec, btf: &Btf) -> Result<()> {
     let semaphore = btf.offset("inode.i_rwsem")? as i64;
     let from_semaphore = |mut route: Route| {

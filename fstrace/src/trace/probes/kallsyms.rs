@@ -16,7 +16,7 @@ pub struct Kallsyms(Option<Answer<Result<SymbolListing>>>);
 
 pub struct SymbolListing {
     pub symbols: Symbols,
-    /// The loads of the modules that they are from, by the kind of each client.
+    /// Which load of each client's module the symbols are from, indexed by the client's kind.
     loads: Vec<ModuleLoad>,
 }
 
@@ -25,7 +25,8 @@ impl Kallsyms {
         Self(Some(bounded::spawn(move || SymbolListing::read(clients))))
     }
 
-    /// A list of the modules that are loaded now.
+    /// The symbols of the modules that are loaded now: those read ahead, unless a module has
+    /// changed.
     pub fn current(self, clients: Clients) -> Result<SymbolListing> {
         let early = self.0.and_then(|answer| answer.recv().ok()?.ok());
         let early = early.filter(|listing| listing.loads == loads(clients));
@@ -35,7 +36,7 @@ impl Kallsyms {
 
 impl SymbolListing {
     fn read(clients: Clients) -> Result<Self> {
-        // First, so that a module that changes meanwhile is noticed.
+        // Before the symbols, so that a module that is reloaded meanwhile is noticed.
         let loads = loads(clients);
         let symbols = Symbols::read(&wanted_symbols(clients))?;
         Ok(Self { symbols, loads })

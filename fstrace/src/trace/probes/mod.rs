@@ -1,5 +1,5 @@
-//! The probes on kernel functions. A file system's are attached while it has a mount, so that its
-//! module can be unloaded afterwards.
+//! Takes the mounted clients, and keeps probes on their kernel functions. A file system's probes
+//! are attached only while it has a mount, so that its module can be unloaded afterwards.
 
 mod attacher;
 mod completions;
@@ -31,17 +31,17 @@ use crate::kernel::{
 };
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
 
-/// Every new superblock passes here, before anything is done with it.
+/// The kernel calls this function for every new superblock, before anything is done with it.
 const SUPERBLOCK_BIRTH: &str = "security_sb_alloc";
-/// Return probes' pools are per CPU in kernels that have this.
+/// Return probes' pools are per CPU in kernels that have this symbol.
 const PER_CPU_POOLS: &str = "objpool_init";
 
-/// Kernels without this free a trampoline while calls still sleep in it, and then crash.
+/// Kernels without this symbol free an fentry trampoline while calls sleep in it, and then crash.
 const SAFE_TRAMPOLINES: &str = "__bpf_tramp_enter";
 
 pub struct KernelProbes {
     btf: Arc<Btf>,
-    /// Read ahead, for the first look at the mounts.
+    /// The symbols that were read ahead, for the first mounts.
     kallsyms: Kallsyms,
     sets: BTreeMap<FileSystem, ProbeSet>,
     /// The probes that serve every file system, from the first mount on.

@@ -25,15 +25,15 @@ pub struct ProbeSet {
     links: Vec<Link>,
     states: Vec<ProbeReport>,
     probes: HashMap<u16, Probe>,
-    /// Nothing for probes on the kernel itself.
+    /// The load of the module that the probes are on. `None` for probes on the kernel itself.
     module: Option<ModuleLoad>,
 }
 
 impl ProbeSet {
     pub fn attach(client: ClientRef, attacher: &mut Attacher, settings: &TraceSettings) -> Self {
         let (mut set, table) = (Self::default(), client.probes);
-        // Each client has ids of its own, the same each time that it is attached. The lowest are
-        // those of the common set.
+        // Each client has probe ids of its own, the same each time that it is attached. Those below
+        // 256 are for the probes that serve every file system.
         let mut ids = (client.kind as u16 + 1) << 8..;
         for (function, id) in table.functions.iter().zip(&mut ids) {
             set.add_function(function, Some(client), id, attacher, settings);
@@ -75,7 +75,8 @@ impl ProbeSet {
         set
     }
 
-    /// One state for each layer, where a state for each function would only repeat `reason`.
+    /// A set for a kernel where nothing can be probed. It has one state for each layer, as one for
+    /// each function would only repeat `reason`.
     pub fn impossible(table: &ProbeTable, reason: &str) -> Self {
         let state = |layer| {
             let functions = table.functions.iter().chain(&DIRECTORY_LOCK);
@@ -105,7 +106,8 @@ impl ProbeSet {
         Self { module, ..self }
     }
 
-    /// Kprobes end with their module, which may be back and mounted by the next look.
+    /// Whether the module has been unloaded since, which ends its kprobes. It may be loaded and
+    /// mounted again between two polls.
     pub fn is_stale(&self) -> bool {
         self.module.is_some_and(|load| !load.is_current())
     }
@@ -161,7 +163,8 @@ impl ProbeSet {
         self.states.push(state.after(attached));
     }
 
-    /// All of a protocol's points or none, since a request that only begins would never end.
+    /// Attaches all of a protocol's points or none, since a request that only begins would never
+    /// end.
     fn attach_protocol(
         &mut self,
         protocol: &KernelProtocol,

@@ -24,21 +24,21 @@ pub struct Function {
     pub module: Option<&'static str>,
     pub role: Role,
     pub op: OpCode,
-    /// What a call is when it is made on a directory.
+    /// The operation that a call counts as when it is made on a directory.
     pub directory_op: Option<OpCode>,
     /// Only some releases have the function, so its absence is not reported.
     pub optional: bool,
-    /// It is generic code that serves other file systems too.
+    /// The function is generic code that serves other file systems too.
     pub shared: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// It implements a VFS method, such as `inode_operations.mkdir`, and has its prototype.
+    /// Implements a VFS method, such as `inode_operations.mkdir`, and has that method's prototype.
     Method(&'static str),
-    /// It waits within such a method. Only its time counts.
+    /// Waits within a VFS method. Only its time counts.
     Wait,
-    /// It waits for a read-write semaphore, which counts if it is a directory's.
+    /// Waits for a read-write semaphore. The wait counts only if the semaphore is a directory's.
     Semaphore,
 }
 
@@ -115,7 +115,7 @@ impl Function {
         }
     }
 
-    /// What its calls are when they are not [`Function::op`].
+    /// The operation that some of its calls count as, in place of [`Function::op`].
     pub fn other_op(&self) -> Option<OpCode> {
         match self.role {
             Role::Method(XATTR_SET) => Some(REMOVE_XATTR),
@@ -132,7 +132,8 @@ impl Function {
             .collect()
     }
 
-    /// Whether it runs on a cached read or a path walk, and so is probed only when asked for.
+    /// Whether the function runs on every cached read or path walk, and so is probed only on
+    /// request.
     pub fn is_hot(&self) -> bool {
         const HOT: [OpCode; 4] = [
             OpCode::named("permission"),
@@ -144,8 +145,8 @@ impl Function {
     }
 }
 
-/// Where a function that is too hot to probe goes to sleep. Only its calls of the functions that
-/// wait are probed, so its fast path costs nothing.
+/// Where a function that runs too often to probe goes to sleep. Only the calls from `callers` to
+/// `callees`, which wait, are probed, so the fast path costs nothing.
 #[derive(Clone, Copy, Debug)]
 pub struct KernelSlowPath {
     pub op: OpCode,
@@ -175,7 +176,7 @@ pub const fn functions(module: &'static str, names: &'static [&'static str]) -> 
     Functions { module, names }
 }
 
-/// A path walk asks a server whether a name or its permissions still hold.
+/// The slow path in which a path walk asks a server whether a name or its permissions still hold.
 pub const fn revalidation(callers: Functions, callees: Functions) -> KernelSlowPath {
     KernelSlowPath {
         op: OpCode::named("revalidate"),
@@ -185,7 +186,7 @@ pub const fn revalidation(callers: Functions, callees: Functions) -> KernelSlowP
     }
 }
 
-/// Another thread is looking the same name up.
+/// The slow path in which a thread waits for another that is looking the same name up.
 pub const PENDING_LOOKUP: KernelSlowPath = KernelSlowPath {
     op: OpCode::named("pending_lookup"),
     callers: functions("", &["d_alloc_parallel", "d_wait_lookup"]),
@@ -199,10 +200,10 @@ pub struct KernelProtocol {
     pub request_name: fn(u16) -> Option<&'static str>,
     pub servers: ServerNames,
     pub module: &'static str,
-    /// Any of these may be the first to be handed a request.
+    /// A request begins at whichever of these functions is handed it first.
     pub begin: &'static [RequestPoint],
     pub end: RequestPoint,
-    /// Sees every request that ends without a reply, unless `end` does.
+    /// Sees every request that ends without a reply. `None` if `end` sees those too.
     pub free: Option<RequestPoint>,
     /// Finds the members of a request in the module's BTF.
     pub layout: fn(&Btf) -> Result<ProtocolLayout>,
@@ -213,8 +214,8 @@ pub struct KernelProtocol {
 pub enum ServerNames {
     /// A request holds a number, which is shown after this prefix, as in `osd.3`.
     Numbered(&'static str),
-    /// A request holds the name of a device. This takes it apart into the server's name and the
-    /// address of the mount's superblock, and gives nothing for a device that is no client's.
+    /// A request holds the name of a device. The function splits that into the server's name and
+    /// the address of the mount's superblock, or gives `None` for a device that is no client's.
     ByDevice(fn(&str) -> Option<(&str, u64)>),
 }
 
@@ -223,7 +224,7 @@ pub enum ServerNames {
 pub struct RequestPoint {
     pub function: &'static str,
     pub argument: usize,
-    /// The argument is this member of the request.
+    /// Set if the argument points to this member of the request, and not to its start.
     pub member: Option<&'static str>,
 }
 
@@ -237,7 +238,7 @@ pub const fn point(function: &'static str, argument: usize) -> RequestPoint {
 
 pub struct ProtocolLayout {
     pub request: RequestLayout,
-    /// From a request to its superblock, for one that is made outside any traced call.
+    /// From a request to its superblock, for a request that is made outside any traced call.
     pub superblock: Route,
 }
 

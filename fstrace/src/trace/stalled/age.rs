@@ -1,4 +1,4 @@
-//! Finds when a thread's call began, where that was before this run looked.
+//! Finds when a blocked thread's call began, for a call that this run's probes did not see enter.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -27,7 +27,7 @@ pub fn date(threads: &mut [StalledThread]) {
     for thread in threads {
         let least_ns = asleep_since.get(&thread.tid).copied();
         thread.start_ns = thread.start_ns.min(least_ns.unwrap_or(u64::MAX));
-        // A call of another name is one whose return that run has missed.
+        // An open call of another operation is stale: the other run has missed its return.
         let calls = timed.get(&thread.tid).into_iter().flatten();
         let same =
             calls.filter(|open| is_same(&op_of(&open.call, &thread.client), &thread.call.op));
@@ -37,7 +37,7 @@ pub fn date(threads: &mut [StalledThread]) {
     }
 }
 
-/// A stack does not tell these pairs apart as the probes do.
+/// Whether two operations match. A stack cannot tell the pairs below apart, as the probes do.
 fn is_same(probed: &Op, on_stack: &Op) -> bool {
     let pair = (probed.as_str(), on_stack.as_str());
     probed == on_stack || matches!(pair, ("revalidate", "permission") | ("opendir", "open"))
@@ -48,7 +48,7 @@ fn is_same(probed: &Op, on_stack: &Op) -> bool {
 fn asleep_since(tids: Vec<u32>) -> HashMap<u32, u64> {
     let last_runs = bounded::map(tids, LIMIT, |tid| {
         let file = |name| procfs::read(procfs::of_process(tid, &format!("task/{tid}/{name}")));
-        // In this order, so that a thread that moves meanwhile has only just run.
+        // The CPU first: a thread that changes CPU between the two reads has only just run.
         Some((tid, cpu_of(&file("stat")?)?, last_ran_ns(&file("sched")?)?))
     });
     let cpus = BTreeSet::from_iter(last_runs.iter().map(|(_, cpu, _)| *cpu));
@@ -71,7 +71,7 @@ struct ClockPair {
 }
 
 impl ClockPair {
-    /// Moves the calling thread to `cpu` for good.
+    /// Reads both clocks on `cpu`, and leaves the calling thread pinned there.
     fn of(cpu: usize) -> Option<Self> {
         let mut only = CpuSet::new();
         only.set(cpu).ok()?;
@@ -90,7 +90,8 @@ fn cpu_of(stat: &str) -> Option<usize> {
     fields.split(' ').nth(PROCESSOR)?.parse().ok()
 }
 
-/// It is written as milliseconds with six decimals, and is zero after a move to another CPU.
+/// The time in a thread's `sched` file. It is written as milliseconds with six decimals, and is
+/// zero after a move to another CPU.
 fn last_ran_ns(sched: &str) -> Option<u64> {
     // The last such line, as the thread's name comes first.
     let mut lines = sched.lines().rev();

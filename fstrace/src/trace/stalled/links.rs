@@ -9,7 +9,8 @@ use super::view::MountView;
 /// The kernel's own limit.
 const MOST_LINKS: usize = 40;
 
-/// What `path` is below `root`, if it leads to a place that is traced.
+/// `path`, looked up below `root`, with its links followed as far as a traced mount. `None` if it
+/// leads to no such mount.
 pub fn follow(root: &Path, path: &Path, view: &MountView) -> Option<PathBuf> {
     let is_traced = |path: &Path| view.place_of(path).is_some();
     let (mut walked, mut ahead, mut links) = (PathBuf::from("/"), steps(path), 0);

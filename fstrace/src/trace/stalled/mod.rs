@@ -1,4 +1,5 @@
-//! Threads that are blocked in a file system, found from /proc: no probe saw them enter.
+//! Reads threads' stacks and system calls from /proc, and gives the threads that are blocked in a
+//! file system. No probe need have seen them enter.
 
 mod age;
 mod links;
@@ -34,12 +35,12 @@ pub struct StalledThread {
     pub path: Option<String>,
     pub place: Option<MountPlace>,
     sleeps: SleepCount,
-    /// By the monotonic clock. Unless it is exact, the call began no later.
+    /// By the monotonic clock. Unless `start_is_exact`, the call may have begun earlier.
     pub start_ns: u64,
     start_is_exact: bool,
 }
 
-/// How often a thread that is asleep has gone to sleep.
+/// How many times a sleeping thread has gone to sleep. A count that barely grows shows it stuck.
 #[derive(Clone, Copy, Debug)]
 pub struct SleepCount {
     count: u64,
@@ -47,7 +48,7 @@ pub struct SleepCount {
 }
 
 impl SleepCount {
-    /// Nothing for a thread that runs, or is gone.
+    /// `None` for a thread that runs, or is gone.
     fn of(tid: u32) -> Option<Self> {
         let status = procfs::Fields::read(procfs::of_process(tid, "status"))?;
         status
@@ -59,7 +60,8 @@ impl SleepCount {
         })
     }
 
-    /// Some waits wake up about once a second to look around; a busy thread sleeps far more often.
+    /// Whether the thread has made no progress. Some waits wake about once a second to check their
+    /// condition; a busy thread sleeps far more often.
     pub fn is_still_since(self, earlier: Self) -> bool {
         let seconds = Duration::from_nanos(self.seen_ns.saturating_sub(earlier.seen_ns)).as_secs();
         self.count.wrapping_sub(earlier.count) <= 3 + 2 * seconds
@@ -67,7 +69,7 @@ impl SleepCount {
 }
 
 impl StalledThread {
-    /// When it was last seen in the call.
+    /// When the thread was last seen in the call.
     pub fn seen_ns(&self) -> u64 {
         self.sleeps.seen_ns
     }
@@ -115,7 +117,7 @@ pub fn scan(mounts: Vec<MountPlace>, known: HashSet<u32>, clients: Clients) -> V
         },
     );
 
-    // Apart from the stacks, since this may block and the thread is to be listed all the same.
+    // Paths are read apart from stacks, since that may block and the thread must still be listed.
     let threads = within.iter().map(|it| (it.pid, it.tid)).collect();
     let mut files = files_of(threads, mounts.clone(), clients);
     let is_fault =
@@ -179,7 +181,7 @@ pub fn take_ended(stalled: &mut Vec<StalledThread>, clients: Clients) -> Vec<Sta
     stalled.extract_if(.., has_ended).collect()
 }
 
-/// The counts of those threads that are asleep.
+/// The sleep count of each of `tids` that is asleep.
 pub fn sleeps(tids: Vec<u32>) -> HashMap<u32, SleepCount> {
     let of = |tid| Some((tid, SleepCount::of(tid)?));
     bounded::map(tids, LIMIT, of).into_iter().collect()
@@ -215,7 +217,8 @@ fn files_of(
             Some(id) => mounts.iter().find(|it| it.id == id).cloned(),
             None => {
                 let read_view = || {
-                    // The leader may have exited, and then has none.
+                    // By tid: the process's first thread may have exited, and then has no
+                    // mountinfo.
                     let text = procfs::read(procfs::of_process(tid, "mountinfo"));
                     Arc::new(MountView::new(&text.unwrap_or_default(), &mounts, clients))
                 };
@@ -233,8 +236,9 @@ fn files_of(
     bounded::map(threads, LIMIT, file).into_iter().collect()
 }
 
-/// A page fault on FUSE has no system call, and only generic code on its stack. It is put down to a
-/// daemon's mount if that is the only one with requests waiting whose files the thread has mapped.
+/// Finds the mount of each thread in a page fault, which on FUSE has no system call and only
+/// generic code on its stack. Of the daemons' mounts with requests waiting, the thread must have
+/// mapped files of exactly one.
 fn hung_mappings(tids: Vec<u32>, mounts: &[MountPlace]) -> HashMap<u32, MountPlace> {
     if tids.is_empty() {
         return HashMap::new();

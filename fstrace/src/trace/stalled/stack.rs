@@ -16,13 +16,14 @@ struct StackFrame {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct StackCall {
-    /// Nothing where only generic code is on the stack, and the file must tell.
+    /// `None` if only generic code is on the stack, so that the file's mount must tell the client.
     pub client: Option<ClientRef>,
     pub layer: Layer,
     pub op: Op,
 }
 
-/// The kernel's callers of the entry points that end in a tail call, and so leave no frame.
+/// The VFS functions that call a client's entry points, each with its operation. They identify a
+/// call whose entry point ends in a tail call, and so leaves no frame.
 const CALLERS: [(&str, &str); 27] = [
     ("vfs_read", "read"),
     ("vfs_write", "write"),
@@ -71,7 +72,7 @@ const LOCKERS: [&str; 10] = [
 ];
 
 impl Stack {
-    /// From lines such as `[<0>] ceph_mkdir+0x1a/0x80 [ceph]`.
+    /// Parses lines such as `[<0>] ceph_mkdir+0x1a/0x80 [ceph]`.
     pub fn parse(text: &str) -> Self {
         let frame = |line: &str| {
             let mut words = line.split_whitespace().skip(1);
@@ -147,8 +148,8 @@ impl Stack {
         if has("d_alloc_parallel") {
             return Some(wait("pending_lookup"));
         }
-        // The kernel leaves the lock's own functions out, as it does all of the scheduler's.
-        // A return probe on them leaves its trampoline.
+        // The kernel omits the lock's own functions from a stack, as it does the scheduler's. A
+        // return probe on one of them shows as a trampoline.
         let of_lock = |name: &&str| {
             name.starts_with("rwsem_down_")
                 || name.starts_with("down_")

@@ -45,7 +45,7 @@ const ON_PATH_OF_OLD: &[c_long] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const ON_PATH_OF_OLD: &[c_long] = &[];
 
-/// It reads the process's memory, and so may block.
+/// The file of the thread's system call. This reads the process's memory, and so may block.
 pub fn of(pid: u32, tid: u32) -> Option<SyscallFile> {
     let Syscall {
         number,
@@ -79,8 +79,8 @@ pub fn of(pid: u32, tid: u32) -> Option<SyscallFile> {
     })
 }
 
-/// The devices of the files that a thread has mapped. It takes the lock of its memory, and so may
-/// block.
+/// The devices of the files that a thread has mapped. This takes the process's memory lock, and so
+/// may block.
 pub fn mapped_devices(tid: u32) -> Option<HashSet<u32>> {
     let device = |line: &str| {
         let (major, minor) = line.split(' ').nth(3)?.split_once(':')?;

@@ -1,4 +1,5 @@
-//! The mounts as one thread sees them.
+//! Takes one thread's mountinfo, and tells which traced mount a path is on, and whether looking the
+//! path up may hang.
 
 use std::path::Path;
 

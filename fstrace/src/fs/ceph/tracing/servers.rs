@@ -12,7 +12,7 @@ use crate::trace::blocked::silence::Awaits;
 use crate::trace::stalled::stack::Stack;
 
 const ROOT: &str = "/sys/kernel/debug/ceph";
-/// In place of the name of a server that Ceph has yet to choose, by [`ServerKind`].
+/// Shown as the server of a request for which Ceph has yet to choose one, by [`ServerKind`].
 const UNASSIGNED: [&str; 2] = ["no mds", "no osd"];
 
 pub const LISTS: ServerLists = ServerLists {
@@ -24,8 +24,8 @@ pub const LISTS: ServerLists = ServerLists {
     })
 };
 
-/// A mount's name, such as `client.4137`. Asking the mount for its `ceph.client_id` would hang with
-/// the MDS.
+/// The name of a mount's client, such as `client.4137`, from debugfs. Asking the mount for its
+/// `ceph.client_id` would hang whenever the MDS does.
 pub fn instance(_superblock: u64, backing_device: Option<&str>) -> Option<Text> {
     let backing_device = backing_device?;
     let is_its = |client: &PathBuf| {
@@ -39,7 +39,7 @@ pub fn instance(_superblock: u64, backing_device: Option<&str>) -> Option<Text> 
         .find_map(|client| client_name(&client))
 }
 
-/// From a folder that is named as `FSID.client4137`.
+/// `client.4137` for a debugfs folder named `FSID.client4137`.
 fn client_name(folder: &Path) -> Option<Text> {
     let (_, number) = folder.file_name()?.to_str()?.rsplit_once(".client")?;
     Some(format!("client.{number}").into())

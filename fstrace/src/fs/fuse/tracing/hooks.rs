@@ -16,8 +16,8 @@ const VECTORED: Words = Words {
     second: None,
 };
 
-/// The tracepoints serve every daemon. What sees a request end is attached first, so that none is
-/// seen to begin and not to end.
+/// One set of tracepoints serves every daemon. The probe on replies is attached first, so that no
+/// request is seen to begin without being seen to end.
 pub fn tracepoints(loader: &ProbeLoader, tracefs: &Result<Tracefs>) -> Result<Vec<Link>> {
     let tracefs = tracefs.as_ref().map_err(|error| anyhow!("{error:#}"))?;
     let spec = ProgramSpec::of_words(VECTORED);

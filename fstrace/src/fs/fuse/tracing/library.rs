@@ -17,7 +17,8 @@ pub struct Library {
 }
 
 impl Library {
-    /// The very file that the process has mapped, though it be in a container or since replaced.
+    /// Reads the file that the process has mapped, even if it is in a container or has since been
+    /// replaced. `name` is a part of its path.
     pub fn of(pid: u32, name: &'static str) -> Result<Self> {
         let read = move || {
             let maps = procfs::read(procfs::of_process(pid, "maps"))?;

@@ -1,4 +1,4 @@
-//! Makes the description of a client from that of its FUSE daemon.
+//! Takes the description of a FUSE daemon, and gives the [`Client`] that finds and probes it.
 
 pub mod hooks;
 pub mod library;
@@ -20,7 +20,7 @@ use crate::trace::settings::HookChoice;
 
 /// A daemon that reads each request from `/dev/fuse` with `readv`, and answers with `writev`.
 pub struct FuseDaemon {
-    /// Its name in a sentence.
+    /// The daemon's name in messages.
     pub title: &'static str,
     /// What follows `fuse.` in the type of its mounts.
     pub subtype: &'static str,
@@ -28,7 +28,7 @@ pub struct FuseDaemon {
     pub process_prefix: &'static str,
     /// Part of the name of a thread that reads requests.
     pub reader_thread: &'static str,
-    /// Part of the path of the library that exports the next two functions, for uprobes.
+    /// Part of the path of the library that exports `readv` and `writev` below, for uprobes.
     pub library: &'static str,
     pub readv: &'static str,
     pub writev: &'static str,
@@ -67,7 +67,7 @@ impl Daemon for FuseDaemon {
         process::is_fuse_device(process.pid, process.fd)
     }
 
-    /// True also where fusectl is not mounted to tell.
+    /// Also true where fusectl is not mounted, as the count cannot be read then.
     fn has_waiting_requests(&self, device: u32) -> bool {
         let waiting = procfs::read(format!("/sys/fs/fuse/connections/{device}/waiting"));
         waiting.is_none_or(|count| count.trim() != "0")
@@ -97,8 +97,8 @@ impl Daemon for FuseDaemon {
                 links,
             });
         }
-        // These threads entered `readv` before the tracepoints were there, and will be seen to
-        // leave it.
+        // Threads already in `readv` will be seen only to leave it, so the probes are told here
+        // where each thread's buffers are.
         let readers = bounded::run(Duration::from_secs(1), move || {
             process::waiting_readers(process)
         });

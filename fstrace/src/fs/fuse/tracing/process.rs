@@ -13,7 +13,8 @@ use crate::trace::client::ClientRef;
 use crate::trace::daemons::DaemonProcess;
 use crate::trace::mounts::mountinfo;
 
-/// The youngest first: of two daemons that name one mount point, the older has lost it.
+/// The processes of `daemon`, the youngest first: if two name the same mount point, the older one
+/// no longer serves it.
 pub fn all(daemon: &'static FuseDaemon, client: ClientRef) -> Vec<DaemonProcess> {
     let mut found = bounded::map(
         procfs::numbers("/proc"),
@@ -42,12 +43,14 @@ pub fn waiting_readers(process: DaemonProcess) -> HashMap<u32, u64> {
 }
 
 fn examine(pid: u32, daemon: &FuseDaemon, client: ClientRef) -> Option<DaemonProcess> {
-    // Any user can name a process so, and would then choose the files that are read here.
+    // Only root's processes count. Any user can give a process the daemon's name, and could then
+    // choose the files that are read here.
     let status = procfs::Fields::read(procfs::of_process(pid, "status"))?;
     status
         .get("Uid")
         .filter(|ids| ids.split_whitespace().all(|id| id == "0"))?;
-    // Servers may be the same program, and a daemon's parent holds the device too.
+    // A reader thread marks the daemon: servers may run the same program, and the daemon's parent
+    // has `/dev/fuse` open too.
     let is_reader = |tid| {
         procfs::read(procfs::of_process(tid, "comm"))
             .is_some_and(|it| it.contains(daemon.reader_thread))
@@ -80,7 +83,8 @@ pub fn is_fuse_device(pid: u32, fd: u32) -> bool {
         && fs::metadata(&link).is_ok_and(|device| device.rdev() == libc::makedev(10, 229))
 }
 
-/// Older kernels do not tell a descriptor's connection. The mount point is among the arguments.
+/// Finds the mount's device number by the mount point among the daemon's arguments, for older
+/// kernels, whose fdinfo has no `fuse_connection`.
 fn device_by_arguments(pid: u32, client: ClientRef) -> Option<u32> {
     let arguments = procfs::read(procfs::of_process(pid, "cmdline"))?;
     let is_named = |path: &str| {

@@ -40,7 +40,7 @@ fn attach(loader: &ProbeLoader, pid: u32) -> Result<Vec<Link>> {
     ])
 }
 
-/// As the `gluster` command spells them: `host:/path`.
+/// Each client translator's brick, as the `gluster` command spells it: `host:/path`.
 fn server_names(pid: u32) -> HashMap<Text, Text> {
     bounded::run(Duration::from_secs(2), move || from_log(pid))
         .flatten()
@@ -63,7 +63,7 @@ fn from_log(pid: u32) -> Option<HashMap<Text, Text>> {
     Some(parse(BufReader::new(log)))
 }
 
-/// The last graph wins. Nothing but hosts and paths is kept, as a graph also holds a password.
+/// The last graph in the log wins. Only hosts and paths are kept, as a graph also holds a password.
 fn parse(log: impl BufRead) -> HashMap<Text, Text> {
     let mut bricks = HashMap::new();
     let (mut translator, mut host) = (Text::default(), Text::default());

@@ -5,12 +5,12 @@ use crate::model::Text;
 #[derive(Debug, PartialEq, Eq)]
 pub struct LustreDevice<'a> {
     pub target: &'a str,
-    /// The address of its mount's superblock.
+    /// The address of the superblock of the device's mount.
     pub superblock: u64,
 }
 
 impl<'a> LustreDevice<'a> {
-    /// Nothing for a server's own devices, which end in its name instead.
+    /// `None` for a server's own devices, whose names end in the server's name and not an address.
     pub fn parse(name: &'a str) -> Option<Self> {
         let to_ost = name.rsplit_once("-osc-");
         let (target, superblock) = to_ost.or_else(|| name.rsplit_once("-mdc-"))?;
@@ -20,7 +20,7 @@ impl<'a> LustreDevice<'a> {
         })
     }
 
-    /// The name of its mount in llite's counters.
+    /// The name of the device's mount in llite's counters.
     pub fn instance(&self) -> String {
         let (file_system, _) = self.target.rsplit_once('-').unwrap_or((self.target, ""));
         format!("{file_system}-{:016x}", self.superblock)

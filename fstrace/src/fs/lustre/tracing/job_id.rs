@@ -1,4 +1,5 @@
-//! Lustre's own job id for a process, worked out as its client does.
+//! Takes a calling thread and the client's settings, and gives the job id that Lustre puts into
+//! that thread's requests.
 
 use std::fs;
 
@@ -29,7 +30,7 @@ enum JobIdMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct LustreRelease(u32, u32, u32);
 
-/// The settings as last read. Nothing while Lustre is not loaded.
+/// The settings as last read, or `None` while Lustre is not loaded.
 pub struct LustreJobIds(Option<JobIdSettings>);
 
 impl LustreJobIds {
@@ -59,7 +60,7 @@ impl JobIdRule for LustreJobIds {
 }
 
 impl JobIdSettings {
-    /// Nothing where Lustre is not loaded.
+    /// `None` if Lustre is not loaded.
     fn read() -> Option<Self> {
         let setting = |path| Some(fs::read(path).ok()?.trim_ascii_end().to_vec());
         let variable = setting("/sys/fs/lustre/jobid_var")?;
@@ -113,7 +114,8 @@ impl JobIdSettings {
         }
     }
 
-    /// Lustre takes threads of these names for its own, or the kernel's.
+    /// Lustre reads no job variable for threads of these names: it takes them for its own or the
+    /// kernel's.
     fn is_reserved(&self, comm: &[u8]) -> bool {
         let always = ["ll_ping", "ptlrpc", "ldlm", "ll_sa"];
         let later = [
@@ -134,7 +136,8 @@ impl JobIdSettings {
                 .any(|prefix| comm.starts_with(prefix.as_bytes()))
     }
 
-    /// Nothing where releases that cannot be told apart would differ.
+    /// Expands the `%` codes of `format`. `None` if the result differs between builds that have the
+    /// same version number.
     fn expand(
         &self,
         mut format: &[u8],

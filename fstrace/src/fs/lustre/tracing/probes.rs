@@ -1,6 +1,7 @@
 //! Where the probes go in the Lustre client, from 2.12 on.
 //!
-//! Page reads, direct I/O and the inner halves of getattr and setattr run within these calls.
+//! Page reads, direct I/O and the inner halves of getattr and setattr run within the functions
+//! listed here, and so have no probes of their own.
 
 use anyhow::Result;
 use fstrace_common::request::RequestLayout;
@@ -87,7 +88,7 @@ const RPC: KernelProtocol = KernelProtocol {
 };
 
 fn rpc_layout(btf: &Btf) -> Result<ProtocolLayout> {
-    // Later releases keep the messages in the request's capsule.
+    // Later releases keep the messages in `rq_pill`.
     let message = |old, new| route(btf, &[old], None).or_else(|_| route(btf, &[new], None));
     let to_device = ["ptlrpc_request.rq_import", "obd_import.imp_obd"];
     let request = RequestLayout {

@@ -1,5 +1,5 @@
-//! The requests that a Lustre client counts in its imports, and which of them a thread can wait
-//! for.
+//! Reads a Lustre client's `import` files, one for each connection to a server, and gives the
+//! servers that have requests waiting. Also tells which kind of server a thread can wait for.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use crate::trace::blocked::servers::{
 use crate::trace::blocked::silence::Awaits;
 use crate::trace::stalled::stack::Stack;
 
-/// A device's files may lie under either.
+/// A device's files may lie under either root.
 const ROOTS: [&str; 2] = ["/proc/fs/lustre", "/sys/kernel/debug/lustre"];
 
 pub const LISTS: ServerLists = ServerLists {
@@ -107,7 +107,8 @@ fn awaits_by_stack(stack: &Stack) -> Option<Awaits> {
         .then_some(Awaits::Only(ServerKind::Metadata))
 }
 
-/// A source such as `192.0.2.1@tcp:/scratch/folder` names the file system, as each target does.
+/// Whether a mount's source, such as `192.0.2.1@tcp:/scratch/folder`, and a target, such as
+/// `scratch-OST0001`, name the same file system.
 fn source_has_server(source: &str, target: &str) -> bool {
     let name = source
         .split_once(":/")
