@@ -11,7 +11,7 @@ pub const COUNT: u32 = 976;
 /// The bucket that holds `value`.
 #[inline(always)]
 pub const fn index(value: u64) -> u32 {
-    // eBPF has no instruction for `ilog2`, and the compiler's stand-in takes twice as many as this.
+    // eBPF has no instruction for `ilog2`, and the compiler's fallback is twice as long as this.
     let mut ones = value | 16;
     ones |= ones >> 1;
     ones |= ones >> 2;
@@ -23,13 +23,13 @@ pub const fn index(value: u64) -> u32 {
     (shift * 16 + (value >> shift)) as u32
 }
 
-/// A de Bruijn sequence gives each of the numbers 1, 3, 7, 15… a place of its own.
+/// Gives each of the numbers 1, 3, 7, 15… its own index below 64, by a de Bruijn sequence.
 #[inline(always)]
 const fn place_of(ones: u64) -> usize {
     (ones.wrapping_mul(0x03f7_9d71_b4cb_0a89) >> 58) as usize
 }
 
-/// How far to shift a value to leave its top five bits.
+/// How far to shift a value to leave its top five bits, indexed by [`place_of`].
 static SHIFTS: [u8; 64] = {
     let (mut shifts, mut shift) = ([0; 64], 0);
     while shift < 60 {

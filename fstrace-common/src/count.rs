@@ -1,11 +1,12 @@
-//! Where finished calls are counted.
+//! The layouts of what the probes count and report: cells, books and slow calls. Also the variables
+//! through which user space steers the probes and reads kernel memory.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::bucket::{self, PER_DOUBLING};
 
 /// The layers, as [`Call::layer`] numbers them. Runs of different releases read each other's maps,
-/// so these numbers stay, and any other number is of the `rpc` layer.
+/// so these numbers must not change. Any number not listed here belongs to the `rpc` layer.
 pub mod layer {
     pub const VFS: u8 = 0;
     pub const WAIT: u8 = 1;
@@ -13,7 +14,8 @@ pub mod layer {
     /// A FUSE daemon's requests to its servers.
     pub const DAEMON_RPC: u8 = 6;
     pub const AIO: u8 = 7;
-    /// A kernel client's first protocol. Each has a number, as their operations' numbers overlap.
+    /// The number of a kernel client's first protocol; its other protocols follow. Each protocol
+    /// needs its own, because their operation numbers overlap.
     pub const FIRST_PROTOCOL: u8 = 8;
 }
 
@@ -26,7 +28,7 @@ pub const NO_TARGET: u32 = 0;
 /// Threads of one process count in this many cells, so that they seldom share a cache line.
 pub const SHARDS: u32 = 8;
 
-/// Who did what, and how it ended.
+/// Who did what, and how it ended. It is the key of a [`Cell`].
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Pod, Zeroable)]
 pub struct Call {
@@ -37,7 +39,7 @@ pub struct Call {
     pub op: u16,
     pub errno: u16,
     pub layer: u8,
-    /// The last three fields tell a call's cells apart, and are zero elsewhere.
+    /// `doubling`, `shard` and `generation` tell apart the cells of one kind of call.
     pub doubling: u8,
     pub shard: u8,
     pub generation: u8,
@@ -49,7 +51,7 @@ pub struct Call {
 pub struct Cell {
     pub total_ns: u64,
     pub bytes: u64,
-    /// The baseline has no compare-and-swap, so a race can leave these two short of the truth.
+    /// The baseline has no compare-and-swap, so a race can lose an update of `min_ns` or `max_ns`.
     pub min_ns: u64,
     pub max_ns: u64,
     pub buckets: [u32; PER_DOUBLING],
@@ -80,24 +82,24 @@ pub struct Books {
     pub missed_return: u64,
     pub no_room: u64,
     pub cells_full: u64,
-    /// Ends without a start. They never entered, so they are not lost.
+    /// Calls that were seen to end but not to begin. They are not in `entered`, so are not lost.
     pub untimed: u64,
     /// Asynchronous calls whose completion no probe was there to see.
     pub unwatched: u64,
-    /// Asynchronous calls, watched or not. With `bystanders` it tells whether watching is worth its
-    /// cost.
+    /// Asynchronous calls, whether or not their completion was probed. With `bystanders`, this
+    /// tells whether the completion probes are worth their cost.
     pub queued: u64,
-    /// Other file systems' asynchronous calls that have passed the probes on completion.
+    /// Other file systems' asynchronous calls that ran the completion probes for nothing.
     pub bystanders: u64,
 }
 
-/// The kernel's ways to make an asynchronous call: libaio's and io_uring's.
+/// How many kernel functions complete asynchronous calls: libaio's and io_uring's.
 pub const COMPLETERS: usize = 2;
 
 /// In place of a generation: the probes count nothing.
 pub const PAUSED: u32 = 0;
 
-/// Slow calls that are queued for each doubling of latency, in each generation.
+/// The quota of slow calls to queue for each doubling of latency, in each generation.
 pub const SLOW_PER_DOUBLING: u32 = 128;
 
 /// The probes' shared variables, which user space maps.
@@ -106,15 +108,15 @@ pub const SLOW_PER_DOUBLING: u32 = 128;
 pub struct Control {
     /// 1 or 2, or [`PAUSED`].
     pub generation: u32,
-    /// Moves on when what threads have cached may be stale.
+    /// Incremented to make every thread drop its cached owner and mount.
     pub epoch: u32,
     /// How many environment variables are being looked for.
     pub variables: u32,
-    /// Keeps the fields above, which every call reads, clear of those that are written.
+    /// Keeps the fields above, which every call reads, off the cache lines that probes write.
     pub padding: [u32; 25],
     /// The addresses of the functions that complete asynchronous calls, while they are probed.
     pub completers: [u64; COMPLETERS],
-    /// By the generation's lowest bit.
+    /// Indexed by the generation's lowest bit.
     pub slow: [SlowQuota; 2],
 }
 
@@ -122,17 +124,17 @@ pub struct Control {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct SlowQuota {
-    /// Whether or not they were queued.
+    /// All slow calls, whether or not they were queued.
     pub seen: u64,
     pub slowest_ns: u64,
-    /// Doublings below this one are of no more interest.
+    /// Calls in doublings below this one are no longer queued.
     pub floor: u64,
     pub queued: [u32; 64],
 }
 
 /// The most components of a path that a slow call keeps, with its root.
 pub const PATH_DEPTH: usize = 24;
-/// Only the components that end within this many bytes are kept. It is a power of two.
+/// Only the components that end within this many bytes are kept. Must be a power of two.
 pub const PATH_BYTES: usize = 1024;
 /// The kernel's `NAME_MAX`, and a NUL.
 pub const NAME_BYTES: usize = 256;
@@ -162,7 +164,7 @@ pub struct Peek {
     /// The thread that asks. The probe clears it when it has answered.
     pub tid: u32,
     pub failed: u32,
-    /// The asking thread's `task_struct`, as a place to start from.
+    /// The asking thread's `task_struct`, from which user space can start to follow pointers.
     pub task: u64,
     pub data: [u8; PEEK_BYTES],
 }

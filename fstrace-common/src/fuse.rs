@@ -40,13 +40,13 @@ pub struct ReplyHeader {
     pub unique: u64,
 }
 
-/// A traced daemon, by its pid.
+/// A traced FUSE daemon, in a map keyed by its pid.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 pub struct Daemon {
-    /// Its descriptor of `/dev/fuse`.
+    /// The daemon's descriptor of `/dev/fuse`.
     pub fd: u32,
     pub mount: u32,
-    /// It runs in a pid namespace of its own, so the ids that it sees are not the node's.
+    /// Nonzero if the daemon has its own pid namespace, so the ids that it sees are not the node's.
     pub namespaced: u32,
 }

@@ -1,8 +1,9 @@
-//! Who a process is, noted while it lives.
+//! The ids of owners and mounts, and what the probes note of a process while it lives: its
+//! ancestors, cgroups and job variables.
 
 use bytemuck::{Pod, Zeroable};
 
-/// Owners that are no process. A process's own id holds its pid, and is always larger.
+/// Owner ids. The constants stand for no process. A process's id holds its pid, and is larger.
 pub mod owner {
     pub const UNKNOWN: u64 = 1;
     pub const BACKGROUND: u64 = 2;
@@ -14,15 +15,16 @@ pub mod owner {
     const KIND_SHIFT: u32 = 62;
     const PROCESS: u64 = 1;
 
-    /// Unique without an atomic counter: no pid is born or execs twice in a microsecond. The time
-    /// starts again every 13 days, and a pid's former owner is forgotten within seconds.
+    /// A process's id. It is unique without an atomic counter, as no pid is born or execs twice in
+    /// a microsecond. The time wraps every 13 days, but a pid's former owner is forgotten within
+    /// seconds.
     #[inline(always)]
     pub const fn new(now_ns: u64, pid: u32) -> u64 {
         let time = ((now_ns >> 10) << PID_BITS) & ((1 << KIND_SHIFT) - 1);
         PROCESS << KIND_SHIFT | time | pid as u64
     }
 
-    /// Stands for whoever has the job id with this hash, which a request has carried.
+    /// The id for all requests that carry the job id with this hash.
     #[inline(always)]
     pub const fn of_request_job(hash: u64) -> u64 {
         hash | 1 << 63
@@ -41,7 +43,8 @@ pub mod environment {
     pub const UNKNOWN: u64 = 0;
     const OLDER: u64 = 1 << 63;
 
-    /// That of `pid`, which is older than the probes, so user space has read it.
+    /// The value for a process that is older than the probes. User space reads the environment of
+    /// `pid` itself.
     #[inline(always)]
     pub const fn of_older(pid: u32) -> u64 {
         OLDER | pid as u64
@@ -67,11 +70,11 @@ pub mod cgroup {
     pub const UNKNOWN: u64 = u64::MAX;
 }
 
-/// cgroup v2, then the v1 controllers that schedulers use.
+/// How many cgroup hierarchies are noted: v2, then the v1 controllers that schedulers use.
 pub const HIERARCHIES: usize = 5;
 pub const ANCESTORS: usize = 24;
 
-/// A live process, by its pid.
+/// A live process, in a map keyed by its pid.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Process {
@@ -82,7 +85,7 @@ pub struct Process {
     pub cgroups: [u64; HIERARCHIES],
     /// User space has been told of this owner.
     pub announced: u64,
-    /// Its parent's pid first. The chain ends at the first that is older than the probes.
+    /// Pids, the parent's first. The chain ends at the first process that is older than the probes.
     pub ancestors: [u32; ANCESTORS],
 }
 
@@ -93,13 +96,13 @@ pub struct Announcement {
     pub process: Process,
     pub born_ns: u64,
     pub comm: [u8; 16],
-    /// Of the thread that made the call, as a client may make its job ids from these.
+    /// This name and the ids below are the calling thread's, as a client may make job ids of them.
     pub thread_comm: [u8; 16],
     pub tid: u32,
     pub uid: u32,
     pub fsuid: u32,
     pub fsgid: u32,
-    /// The `flags` of its `task_struct`.
+    /// The `flags` of the thread's `task_struct`.
     pub flags: u64,
 }
 
@@ -109,18 +112,18 @@ pub const VARIABLES: usize = 16;
 pub const VARIABLE_NAME_BYTES: usize = 48;
 /// A value is cut to this, with its NUL.
 pub const VARIABLE_VALUE_BYTES: usize = 96;
-/// An environment is read in pieces of at most this many bytes, and one variable.
+/// An environment is read in pieces of at most this many bytes. No piece spans two variables.
 pub const PIECE_BYTES: usize = 256;
 pub const PIECES_PER_ROUND: u32 = 128;
-/// The kernel allows 32 tail calls.
+/// The most rounds of one scan. Each round is a tail call, and the kernel allows 32.
 pub const ROUNDS: u64 = 32;
 
-/// Where the probes keep a variable that is looked for.
+/// An environment variable that is looked for. Its value goes in [`Environment::values`] at `slot`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Variable {
     pub slot: u32,
-    /// Of its name and the `=`.
+    /// The length of the name and its `=`.
     pub prefix_length: u32,
 }
 
@@ -128,7 +131,7 @@ pub struct Variable {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct Environment {
-    /// How many slots were being looked for.
+    /// How many variables were being looked for when the environment was read.
     pub known: u64,
     pub values: [[u8; VARIABLE_VALUE_BYTES]; VARIABLES],
 }
@@ -145,8 +148,8 @@ pub struct CgroupPath {
     pub names: [[u8; 80]; CGROUP_DEPTH],
 }
 
-/// A mount's id holds its kind, for the mount that is gone before user space looks. A kind is an
-/// index into the loader's table of clients.
+/// Mount ids. An id holds the mount's kind, which is an index into the loader's table of clients.
+/// So user space knows the file system even of a mount that is gone before it looks.
 pub mod mount {
     const KIND_BITS: u32 = 5;
     /// How many clients the loader's table may have.
@@ -164,8 +167,8 @@ pub mod mount {
         mount % KINDS
     }
 
-    /// Stands for the mount whose superblock's address is written in these hex digits. A request
-    /// whose server's name ends in them tells no more of its mount.
+    /// An id for the mount whose superblock's address is written in these hex digits. Lustre's
+    /// server names end in such digits, and are all that a request tells of its mount.
     #[inline(always)]
     pub const fn of_address_digits(digits: [u64; 2], kind: u32) -> u32 {
         const MIX: u64 = 0x9e37_79b9_7f4a_7c15;

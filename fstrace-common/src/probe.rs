@@ -7,13 +7,16 @@ use bytemuck::{Pod, Zeroable};
 use crate::count::MISSING;
 use crate::request::RequestLayout;
 
-/// The words of a program's context that it reads: registers, or a trampoline's arguments.
+/// The 8-byte words that a program reads from its context: registers, or fentry's arguments.
 ///
-/// The verifier wants their offsets in the instruction itself. So programs load from a marker
+/// The verifier wants a word's offset in the instruction itself. So programs load from a marker
 /// offset, and the loader rewrites it for the function, mechanism and architecture.
 pub mod word {
+    /// The argument that the call is about, such as a file, a dentry or a request.
     pub const SUBJECT: usize = 0;
+    /// Another argument that leads to the superblock, where the subject may not.
     pub const ANCHOR: usize = 1;
+    /// `FIRST` and `SECOND` are any further arguments that the program needs.
     pub const FIRST: usize = 2;
     pub const SECOND: usize = 3;
     pub const RETURN: usize = 4;
@@ -44,18 +47,18 @@ pub mod mount_by {
     pub const SUBTYPE: u32 = 1;
     /// The function serves any file system, so only superblocks already known are traced.
     pub const KNOWN: u32 = 2;
-    /// It is that of the thread's `vfs` call.
+    /// The mount is that of the `vfs` call that the thread is in.
     pub const ENCLOSING: u32 = 3;
 }
 
-/// Values of [`Probe::variant`]: when a call is [`Probe::other_op`].
+/// Values of [`Probe::variant`]: when a call counts as [`Probe::other_op`].
 pub mod variant {
     pub const NEVER: u32 = 0;
-    /// [`super::Probe::mode`] leads from the first word to the mode of a directory.
+    /// The call is on a directory. [`super::Probe::mode`] leads from the first word to the mode.
     pub const IF_DIRECTORY: u32 = 1;
     /// The first word is null.
     pub const IF_NULL: u32 = 2;
-    /// As `IF_DIRECTORY`, but other calls are not traced at all.
+    /// Like `IF_DIRECTORY`, but calls on anything else are not traced at all.
     pub const ONLY_DIRECTORY: u32 = 3;
 }
 
@@ -64,7 +67,7 @@ pub mod ending {
     /// A negative errno, or anything else for success.
     pub const STATUS: u32 = 0;
     pub const BYTES: u32 = 1;
-    /// As `BYTES`, and the first word is an `iov_iter` that says how many were asked for.
+    /// A count of bytes. The first word is an `iov_iter` that says how many were asked for.
     pub const ITER_BYTES: u32 = 2;
     /// A dentry, null for the one that was passed, or an error.
     pub const LOOKUP: u32 = 3;
@@ -78,37 +81,39 @@ pub mod ending {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct Probe {
-    /// From the subject word to the frame's object.
+    /// Leads from the subject word to the object: the file, dentry or inode that the call is about.
     pub object: Route,
-    /// From the object, or from the anchor word if `anchored`.
+    /// Leads to the superblock from the object, or from the anchor word if `anchored`.
     pub superblock: Route,
-    /// From the object to the dentry that gives its path, if `has_path`.
+    /// Leads from the object to the dentry that gives its path, if `has_path`.
     pub dentry: Route,
     pub mode: Route,
     /// For a probe of the `rpc` layer, whose object is the request.
     pub request: RequestLayout,
-    /// The kretprobe trampoline's address, where a stack holds it in place of a return address.
+    /// The kretprobe trampoline's address, which the stack holds in place of a return address while
+    /// the return probe is armed. Zero if unknown.
     pub guard: u64,
     /// For [`mount_by::SUBTYPE`], padded with NULs.
     pub subtype: [u64; 2],
     pub id: u16,
     pub op: u16,
     pub other_op: u16,
-    /// What an atomic open is when it only looks the name up.
+    /// The operation that an atomic open counts as when it only looks the name up.
     pub lookup_op: u16,
     /// An errno that asks the caller to try another way, and so is no error.
     pub retry_errno: u16,
     /// An errno that means [`MISSING`].
     pub missing_errno: u16,
     pub layer: u32,
-    /// The kind of the mounts that it traces: see [`crate::identity::mount`].
+    /// The kind of the mounts that the probe traces: see [`crate::identity::mount`].
     pub mount_kind: u32,
     pub mount: u32,
     pub variant: u32,
     pub ending: u32,
     /// The subject is a `kiocb` that begins with its file, its position and its completion.
     pub usual_kiocb: u16,
-    /// Where an atomic open's flags lie beyond the second word, and two of their bits.
+    /// The offset from the second word to an atomic open's flags. `created_flag` and `opened_flag`
+    /// are bits of those flags.
     pub flags_offset: u16,
     pub created_flag: u32,
     pub opened_flag: u32,
@@ -116,11 +121,11 @@ pub struct Probe {
     pub narrow: u8,
     pub anchored: u8,
     pub has_path: u8,
-    /// It runs as fentry or fexit, where pointers can be followed without a helper.
+    /// The program runs as fentry or fexit, where pointers can be followed without a helper.
     pub trampoline: u8,
-    /// The subject is the current `task_struct`, and no argument.
+    /// The subject is the current `task_struct` rather than an argument.
     pub of_task: u32,
-    /// A wait that counts only outside a `vfs` call, whose own time would hold it.
+    /// The wait counts only outside a `vfs` call. Inside one, that call's time already includes it.
     pub outermost: u32,
 }
 
@@ -145,7 +150,8 @@ pub const fn errno(value: u64, narrow: bool) -> u16 {
     }
 }
 
-/// What is counted for `errno`, given the two that are no errors.
+/// The value for [`crate::count::Call::errno`]: zero for `retry`, [`MISSING`] for `missing`, and
+/// otherwise `errno`.
 #[inline(always)]
 pub const fn outcome(errno: u16, retry: u16, missing: u16) -> u16 {
     if errno == 0 || errno == retry {
@@ -157,7 +163,7 @@ pub const fn outcome(errno: u16, retry: u16, missing: u16) -> u16 {
     }
 }
 
-/// `VM_FAULT_RETRY`: the fault let go of the process's memory to wait, and the kernel starts over.
+/// `VM_FAULT_RETRY`: the fault released the mmap lock to wait, and the kernel will try it again.
 pub const FAULT_RETRY: u64 = 0x400;
 
 /// The errno that stands for a page fault's result, or zero.

@@ -1,4 +1,4 @@
-//! Requests: calls that may end in another thread than they began in.
+//! The layouts for timing requests: calls that may end in another thread than they began in.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -8,7 +8,7 @@ use crate::probe::Route;
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 pub struct RequestKey {
-    /// What `id` is unique within: a mount, a connection, or zero for the kernel's memory.
+    /// What `id` is unique within: a mount, a connection, a task, or zero for a kernel address.
     pub space: u64,
     pub id: u64,
 }
@@ -19,23 +19,23 @@ pub struct Request {
     pub call: Call,
     pub start_ns: u64,
     pub bytes: u64,
-    /// The thread that caused it, or zero.
+    /// The thread that caused the request, or zero.
     pub tid: u32,
-    /// The probe that saw it begin.
+    /// The id of the probe that saw the request begin.
     pub probe: u32,
 }
 
-/// A page fault that the kernel is about to try again, by its `task_struct` and its page.
+/// A page fault that the kernel is about to try again, in a map keyed by task and page.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct RetriedFault {
     pub call: Call,
-    /// Of its attempts so far.
+    /// The total time of the attempts so far.
     pub duration_ns: u64,
     pub end_ns: u64,
 }
 
-/// Routes from a kernel's request to what is known of it.
+/// Routes from a kernel client's request struct to the fields that the probes read.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct RequestLayout {
@@ -46,7 +46,7 @@ pub struct RequestLayout {
     pub target: Route,
     /// To a 32-bit status.
     pub result: Route,
-    /// To a 32-bit count of the bytes that it carries, if `has_bytes`.
+    /// To a 32-bit count of the bytes that the request carries, if `has_bytes`.
     pub bytes: Route,
     pub named: u16,
     pub has_bytes: u16,
@@ -56,10 +56,10 @@ pub struct RequestLayout {
     pub is_ptlrpc: u16,
 }
 
-/// A server's name, under its hash.
+/// A server's name, in a map keyed by its hash.
 pub type TargetName = [u64; 8];
 
-/// The target of a server that has a number. Negative ones stand for none.
+/// The target id of the server with this number. A negative number means no server.
 #[inline(always)]
 pub const fn numbered_target(number: i32) -> u32 {
     if number < 0 {

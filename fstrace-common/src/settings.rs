@@ -8,7 +8,7 @@ use crate::identity::HIERARCHIES;
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Settings {
     pub slow_ns: u64,
-    /// Slow calls carry their paths.
+    /// Nonzero if slow calls are to carry their paths.
     pub paths: u64,
     /// `O_DIRECT`, which differs between architectures; zero if the `aio` layer is not wanted.
     pub direct_flag: u64,
@@ -35,7 +35,8 @@ pub struct Offsets {
     pub cred_fsgid: u64,
     pub mm_env_start: u64,
     pub mm_env_end: u64,
-    /// Of cgroup v2's `cgroup`, then of each v1 controller's state; `u64::MAX` if there is none.
+    /// The offsets in `css_set` of cgroup v2's `cgroup`, then of each v1 controller's state.
+    /// `u64::MAX` stands for a controller that the kernel lacks.
     pub css_set_hierarchies: [u64; HIERARCHIES],
     pub css_cgroup: u64,
     pub cgroup_serial: u64,

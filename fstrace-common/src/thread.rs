@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 pub const SLOTS: u32 = 1 << 14;
 
-/// The array slot of a `task_struct`. Unlike its id, the address survives an exec.
+/// The array slot of the `task_struct` at this address. Unlike a thread id, that survives an exec.
 #[inline(always)]
 pub const fn slot(task: u64) -> u32 {
     (task.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.trailing_zeros())) as u32
@@ -18,24 +18,25 @@ pub const fn slot(task: u64) -> u32 {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Thread {
     pub task: u64,
-    /// How many threads want this slot. One that reads 1 after adding itself has it.
+    /// How many threads want this slot. A thread that reads 1 after adding itself owns the slot.
     pub claims: u32,
     pub tid: u32,
-    /// `owner`, `superblock` and `mount` are a cache, good while this is the current epoch.
+    /// `owner`, `superblock` and `mount` are a cache, valid while this equals `Control::epoch`.
     pub epoch: u32,
     pub mount: u32,
     pub superblock: u64,
     pub owner: u64,
-    /// A value that passes through here is a plain number to the verifier, whatever it was.
+    /// Scratch space: to the verifier, a pointer stored here and read back is a plain number.
     pub scalar: u64,
     /// One for the `vfs` layer and one for `wait`.
     pub frames: [Frame; 2],
-    /// The calls of every thread that has had the slot. Here they cost less than in the books.
+    /// The calls entered by every thread that has had this slot. Counting them here costs less than
+    /// in [`crate::count::Books`].
     pub entered: u64,
     /// In a page fault: a hash that all its attempts share, and the time of the earlier attempts.
     pub fault_page: u64,
     pub fault_earlier_ns: u64,
-    /// Neighbours must not share a cache line.
+    /// Keeps neighbouring slots off each other's cache lines.
     pub padding: u64,
 }
 
@@ -59,12 +60,12 @@ pub struct Frame {
     pub op: u16,
 }
 
-/// What a probe's firing means to the frame that is open.
+/// How an entry or a return relates to the thread's open frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// It belongs to a call within the frame's.
+    /// The event belongs to a call nested within the frame's call.
     Nested,
-    /// It is the frame's own return.
+    /// The event is the return of the frame's call.
     Completes,
     /// The frame's call has ended unseen.
     Lost,

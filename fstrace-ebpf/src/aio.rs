@@ -14,18 +14,18 @@ use crate::memory::{context_word, control, follow, kernel, load, locate, now_ns,
 use crate::mount;
 use crate::request::{self, Again};
 
-/// In place of a `kiocb`: the call will be done when it returns.
+/// In place of a `kiocb`: the call will be complete when it returns.
 pub const SYNCHRONOUS: u64 = 0;
 /// In place of a `kiocb`: if the call is queued, no probe will see it complete.
 const UNWATCHED: u64 = 1;
 
-/// Begins the request before the call does, as it may complete before that returns. Gives what
-/// [`submitted`] takes.
+/// Starts timing at the entry of the submitting call, as the I/O may complete before that call
+/// returns. Gives the `kiocb`, or a stand-in, to pass to [`submitted`].
 #[inline(always)]
 pub fn submit(thread: &Thread, kiocb: u64, completer: u64) -> u64 {
     let frame = &thread.frames[0];
     let flags: u32 = kernel(load(&frame.object) + offset!(file_flags));
-    // These file systems queue only direct I/O.
+    // The traced file systems queue only direct I/O.
     if u64::from(flags) & constant!(SETTINGS.direct_flag) == 0 {
         return SYNCHRONOUS;
     }
@@ -51,7 +51,8 @@ pub fn submit(thread: &Thread, kiocb: u64, completer: u64) -> u64 {
     kiocb
 }
 
-/// A call that was done by the time it returned is the `vfs` layer's alone.
+/// Runs when the submitting call returns. I/O that was not queued counts only in the `vfs` layer,
+/// so its request is dropped.
 #[inline(always)]
 pub fn submitted(kiocb: u64, is_queued: bool) {
     if is_queued {
@@ -75,7 +76,7 @@ fn aio_complete(context: ProbeContext) -> u32 {
 #[inline(always)]
 fn complete(context: &ProbeContext) -> Option<()> {
     let generation = generation()?;
-    // By way of memory, since the verifier allows no arithmetic on a typed pointer.
+    // Read back from memory, since the verifier allows no arithmetic on a typed pointer.
     let subject = context_word::<{ word::SUBJECT }>(context);
     let kiocb: u64 = kernel(&raw const subject as u64);
     let file = || follow(kiocb, &PROBE.object, false);

@@ -1,7 +1,7 @@
 //! The `rpc` layer of a Gluster daemon: each call to a brick, paired with its reply by its xid.
 //!
-//! Two offsets differ between releases. Both values of each are tried, and a header is believed
-//! only if it reads as Gluster's.
+//! The offsets of the call's header and of the reply's differ between Gluster releases. Both known
+//! values of each are tried, and a header is accepted only if its contents fit.
 
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::kprobe;
@@ -21,7 +21,7 @@ use crate::{owner, request};
 const FOP_PROGRAM: u32 = 1_298_437;
 const TRANSPORT_NAME: u64 = 112;
 
-/// In network byte order, as is [`ReplyHeader`].
+/// The start of a call's RPC header. It is in network byte order, as is [`ReplyHeader`].
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct CallHeader {
@@ -58,7 +58,8 @@ fn brick_reply(context: ProbeContext) -> u32 {
     0
 }
 
-/// A transport's address is unique only within its daemon.
+/// The `RequestKey::space` of a connection. A transport's address is unique only within its daemon,
+/// so the mount is mixed in.
 #[inline(always)]
 fn space(context: &ProbeContext, mount: u32) -> u64 {
     context_word::<{ word::SUBJECT }>(context) ^ u64::from(mount) << 32
@@ -77,7 +78,7 @@ fn begin(context: &ProbeContext) -> Option<()> {
         return None;
     }
     let namespaced = daemon.namespaced != 0;
-    // Gluster's own work has ids of zero and below.
+    // Gluster gives its own background work thread ids of zero and below.
     let tid = (u32::from_be(header.tid) as i32).max(0) as u32;
     let owner = if tid == 0 {
         BACKGROUND

@@ -67,7 +67,8 @@ fn enter(context: &ProbeContext) -> Option<()> {
     frame.op = op;
     frame.object = object;
     store(&mut frame.position, position(context));
-    // A trampoline keeps the arguments at its context until the call has returned.
+    // Under fentry the context lies on the stack, and its first word stays the same until the call
+    // has returned. So that word serves as the guard.
     let guard = if typed() {
         context_word::<{ word::STACK }>(context)
     } else {
@@ -79,6 +80,7 @@ fn enter(context: &ProbeContext) -> Option<()> {
     Some(())
 }
 
+/// Whether the program runs as fentry or fexit, where the verifier knows the types of pointers.
 #[inline(always)]
 fn typed() -> bool {
     constant!(PROBE.trampoline) != 0
@@ -86,7 +88,8 @@ fn typed() -> bool {
 
 #[inline(always)]
 fn frame_of(thread: &mut Thread) -> &mut Frame {
-    // A branch, which the verifier removes, where an index would be worked out at every call.
+    // The verifier removes a branch on a constant, whereas an index would be computed at every
+    // call.
     if constant!(PROBE.layer) == 0 {
         &mut thread.frames[0]
     } else {
@@ -158,7 +161,8 @@ fn subject(context: &ProbeContext, task: u64) -> Subject {
     let argument = context_word::<{ word::SUBJECT }>(context);
     let typed = typed();
     if !typed && constant!(PROBE.usual_kiocb) != 0 {
-        // One read for both spares a synchronous call a second helper.
+        // Reading the file and the completer at once spares a synchronous call a second helper
+        // call.
         let [object, _, completer]: [u64; 3] = kernel(argument);
         return Subject { object, completer };
     }
@@ -179,7 +183,8 @@ fn superblock(context: &ProbeContext, object: u64) -> u64 {
     if constant!(PROBE.anchored) == 0 {
         return follow(object, &PROBE.superblock, typed());
     }
-    // An anchor may lie within what holds the superblock, where the verifier's types end.
+    // The anchor may point into the middle of an inode, as to its semaphore. The verifier's types
+    // do not lead out from there, so the helper must read it.
     let within = constant!(PROBE.variant) == variant::ONLY_DIRECTORY;
     follow(
         context_word::<{ word::ANCHOR }>(context),
@@ -204,7 +209,8 @@ fn settle(
         return known;
     }
     let mount = mount::admit(superblock)?;
-    // The slot is found anew, so that the verifier goes through this once, and not for each kind.
+    // The slot is looked up again rather than taken from `known`, so that the verifier checks the
+    // rest once, and not for each kind of slot.
     let (owner, is_told) = owner::of_task_if_told(task);
     let Some(thread) = thread::find(task).or_else(|| thread::claim(task)) else {
         diagnose!("lost a call: no room for thread {}", context.pid());
@@ -218,7 +224,8 @@ fn settle(
     thread.tid = context.pid();
     thread.owner = owner;
     if !is_told {
-        // There was no room, so its next call tries again.
+        // The queue of announcements or the table of processes was full, so the thread's next call
+        // tries again.
         thread::invalidate(thread);
     }
     Some(thread)
@@ -254,7 +261,7 @@ fn leave(context: &RetProbeContext) -> Option<()> {
     let open = thread::find(current_task())
         .and_then(|thread| (frame_of(thread).start_ns != 0).then_some(thread));
     let Some(thread) = open else {
-        // Other probes also see calls that are not meant to be traced.
+        // Only here is every call traced. Other probes also see returns that never had a frame.
         if constant!(PROBE.mount) == mount_by::SUPERBLOCK {
             tally(|books| &mut books.untimed);
         }
@@ -279,7 +286,7 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         errno: 0,
     };
     let bytes = interpret(value, frame, &mut ended);
-    // By way of memory, so that the verifier has one case to follow from here, and not each.
+    // Stored and read back, so that the verifier follows one path from here, not one per outcome.
     store(&mut frame.op, ended.op);
     store(&mut frame.saved[0], bytes);
     store(&mut frame.saved[1], ended.errno.into());
@@ -365,7 +372,7 @@ fn interpret_atomic_open(frame: &Frame, call: &mut Ended) {
     if flags & constant!(PROBE.created_flag) != 0 {
         call.op = constant!(PROBE.other_op);
     } else if flags & constant!(PROBE.opened_flag) != 0 {
-        // It is the open that it set out to be.
+        // The file was opened, so the operation stays an open.
     } else if is_negative(kernel(file + offset!(file_dentry)), frame) {
         call.errno = MISSING;
     } else {
@@ -374,7 +381,8 @@ fn interpret_atomic_open(frame: &Frame, call: &mut Ended) {
     }
 }
 
-/// Whether a lookup found nothing. It answers with a dentry, or in the one that it was given.
+/// Whether a lookup found nothing. `answer` is the dentry that it returned, or null if it filled in
+/// the dentry that it was given.
 #[inline(always)]
 fn is_negative(answer: u64, frame: &Frame) -> bool {
     let dentry = if answer == 0 { frame.object } else { answer };

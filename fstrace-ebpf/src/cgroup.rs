@@ -6,14 +6,15 @@ use fstrace_common::identity::{CgroupPath, HIERARCHIES, cgroup};
 use crate::maps::{CGROUP_DRAFT, CGROUPS, SETTINGS};
 use crate::memory::{found, kernel, kernel_string, load, store};
 
+/// Per-CPU scratch space, as a path is too large for the stack.
 #[repr(C)]
 pub struct Draft {
-    /// Here and not on the stack, where the verifier would follow each combination of them.
+    /// Kept off the stack, where the verifier would follow each combination of their values.
     keys: [u64; HIERARCHIES],
     path: CgroupPath,
 }
 
-/// Which program asks, and so which draft is its own.
+/// Which program is calling. Each has its own [`Draft`], since one may preempt another.
 #[derive(Clone, Copy)]
 pub enum Occasion {
     Fork,
@@ -47,7 +48,7 @@ pub fn note(task: u64, occasion: Occasion, keys: &mut [u64; HIERARCHIES]) {
 
 #[inline(always)]
 fn note_one(group: u64, draft: &mut CgroupPath) -> u64 {
-    // Serial numbers are never used again. Those of the roots may be zero.
+    // A cgroup's serial number is never reused. A root's may be zero, which means `cgroup::NONE`.
     let key = kernel::<u64>(group + offset!(cgroup_serial)) + 1;
     if CGROUPS.get_ptr(key).is_some() {
         return key;

@@ -1,4 +1,4 @@
-//! Counting a finished call in its cell, and keeping the books.
+//! Takes a finished call, and adds it to its cell. Also counts entered and lost calls in the books.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::maps::HashMap;
@@ -9,7 +9,7 @@ use fstrace_common::identity::owner;
 use crate::maps::{BOOKS, CELLS, OVERFLOW};
 use crate::memory::{atomic_add, atomic_add_u32, control, found, load, opaque, store, zeroed};
 
-/// The generation to count in, or nothing while tracing is paused.
+/// The generation to count in, or `None` while tracing is paused.
 #[inline(always)]
 pub fn generation() -> Option<u8> {
     match load(&control().generation) {
@@ -18,6 +18,7 @@ pub fn generation() -> Option<u8> {
     }
 }
 
+/// Adds one to an entry of this CPU's books.
 #[inline(always)]
 pub fn tally(entry: impl FnOnce(&mut Books) -> &mut u64) {
     tally_many(1, entry);
@@ -78,7 +79,7 @@ fn new_cell(call: &Call) -> Option<&'static mut Cell> {
 
 #[inline(always)]
 fn add(cells: &HashMap<Call, Cell>, call: &Call, empty: &Cell) -> Option<&'static mut Cell> {
-    // If another CPU has just added it, the lookup finds that one.
+    // If another CPU has just added the cell, the insertion fails and the lookup finds that cell.
     let _ = cells.insert(call, empty, BPF_NOEXIST.into());
     found(cells.get_ptr_mut(call))
 }

@@ -1,5 +1,5 @@
 //! Picks the job variables out of a new program's environment, while its pages are sure to be in
-//! memory. Nothing else of it leaves the process.
+//! memory. No other variable reaches user space.
 
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::maps::lpm_trie::Key;
@@ -17,13 +17,13 @@ pub struct Scan {
     cursor: u64,
     end: u64,
     rounds: u64,
-    /// The cursor is within a long variable.
+    /// Nonzero while the cursor is in the middle of a variable that is longer than a piece.
     midway: u64,
     piece: Piece,
     environment: Environment,
 }
 
-/// Begins as a key of `WANTED`.
+/// Text read from the environment. Its start has the layout of a key of `WANTED`.
 #[repr(C, align(8))]
 struct Piece {
     prefix_bits: u32,
@@ -32,7 +32,7 @@ struct Piece {
 
 pub enum Progress {
     Unfinished,
-    /// With the value for `Process::environment`.
+    /// Holds the value for `Process::environment`.
     Finished(u64),
 }
 

@@ -1,7 +1,7 @@
 //! The `fop` layer: a daemon reads each FUSE request with `readv` and answers with `writev`.
 //!
-//! The same programs serve as uprobes and as syscall tracepoints. Both hooks show the descriptor
-//! as the subject word and the `iovec` array as the first.
+//! The same programs serve as uprobes and as syscall tracepoints. In both, `word::SUBJECT` is the
+//! descriptor and `word::FIRST` is the `iovec` array.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::bindings::BPF_ANY;

@@ -1,4 +1,5 @@
-//! fstrace's probes. They know layers and mechanisms; user space's tables know the file systems.
+//! fstrace's eBPF programs. They know layers and mechanisms; user space's tables know the file
+//! systems. The top of `fstrace_common` explains the terms used here.
 //!
 //! Everything here keeps to the verifier and helpers of Linux 5.5, and is inlined, because older
 //! kernels allow no tail calls in a program that calls functions.
@@ -11,7 +12,7 @@
     reason = "a value passed to a map would be copied to the stack, which has 512 bytes"
 )]
 
-/// Tells under `-vv` why a call was lost or a read failed. The normal object has no trace of it.
+/// Logs under `-vv` why a call was lost or a read failed. The normal build compiles it out.
 macro_rules! diagnose {
     ($($message:tt)+) => {{
         // aya-log asks for a program's context, and makes no use of it.

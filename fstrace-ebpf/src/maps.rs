@@ -31,7 +31,7 @@ pub static mut CONTROL: Control = zeroed();
 
 #[map]
 pub static THREADS: Array<Thread> = Array::with_max_entries(SLOTS, BPF_F_MMAPABLE);
-/// Threads whose slot another holds, by `task_struct`.
+/// Threads whose slot in `THREADS` another thread holds, keyed by `task_struct`.
 #[map]
 pub static SPILLED: HashMap<u64, Thread> = HashMap::with_max_entries(16384, 0);
 #[map]
@@ -40,12 +40,13 @@ pub static REQUESTS: HashMap<RequestKey, Request> = HashMap::with_max_entries(32
 pub static RETRIED: HashMap<RequestKey, RetriedFault> = HashMap::with_max_entries(4096, 0);
 #[map]
 pub static TARGETS: HashMap<u32, TargetName> = HashMap::with_max_entries(16384, 0);
-/// When a daemon's connection to a server last broke, by the space of its requests.
+/// When a daemon's connection to a server last broke, keyed by `RequestKey::space`.
 #[map]
 pub static DISCONNECTS: HashMap<u64, u64> = HashMap::with_max_entries(1024, 0);
 
 #[map]
 pub static CELLS: HashMap<Call, Cell> = HashMap::with_max_entries(65536, 0);
+/// Cells without owner or target, for the calls that find `CELLS` full.
 #[map]
 pub static OVERFLOW: HashMap<Call, Cell> = HashMap::with_max_entries(16384, 0);
 #[map]
@@ -60,7 +61,7 @@ pub static SLOW_DRAFT: PerCpuArray<slow::Draft> = PerCpuArray::with_max_entries(
 pub static MOUNTS: HashMap<u64, u32> = HashMap::with_max_entries(4096, 0);
 #[map]
 pub static DAEMONS: HashMap<u32, Daemon> = HashMap::with_max_entries(1024, 0);
-/// The `iovec` that a daemon's thread is reading a request into, or zero.
+/// By thread id: the `iovec` that a daemon's thread is reading a request into, or zero.
 #[map]
 pub static READERS: HashMap<u32, u64> = HashMap::with_max_entries(8192, 0);
 
@@ -68,21 +69,21 @@ pub static READERS: HashMap<u32, u64> = HashMap::with_max_entries(8192, 0);
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(32768, 0);
 #[map]
 pub static ANNOUNCEMENTS: Queue<Announcement> = Queue::with_max_entries(16384, 0);
-/// User space empties this and the next two as it reads them.
+/// User space empties this map, `CGROUPS` and `REQUEST_JOBS` as it reads them.
 #[map]
 pub static ENVIRONMENTS: HashMap<u64, Environment> = HashMap::with_max_entries(2048, 0);
 #[map]
 pub static CGROUPS: HashMap<u64, CgroupPath> = HashMap::with_max_entries(2048, 0);
-/// The job ids that requests have carried, by the owner that stands for each.
+/// The job ids that requests have carried, keyed by `owner::of_request_job`.
 #[map]
 pub static REQUEST_JOBS: HashMap<u64, RequestJob> = HashMap::with_max_entries(4096, 0);
-/// By `NAME=`, so that one lookup tells whether a variable is wanted.
+/// The environment variables to keep, keyed by `NAME=` so that one prefix lookup finds a match.
 #[map]
 pub static WANTED: LpmTrie<[u8; VARIABLE_NAME_BYTES], Variable> =
     LpmTrie::with_max_entries(VARIABLES as u32, BPF_F_NO_PREALLOC);
 #[map]
 pub static SCAN: PerCpuArray<environment::Scan> = PerCpuArray::with_max_entries(1, 0);
-/// Holds `scan_environment`.
+/// Holds the program `scan_environment`, for tail calls.
 #[map]
 pub static SCANNER: ProgramArray = ProgramArray::with_max_entries(1, 0);
 /// One for each program that notes cgroups, since one may preempt another.

@@ -49,7 +49,7 @@ pub fn kernel_string(into: &mut [u8], address: u64) -> i64 {
     unsafe { helper::bpf_probe_read_kernel_str(into.as_mut_ptr().cast(), size, address as _) }
 }
 
-/// As [`kernel_string`], from the current process.
+/// Like [`kernel_string`], but reads the current process's memory.
 #[inline(always)]
 pub fn user_string(into: &mut [u8], address: u64) -> i64 {
     let size = into.len() as u32;
@@ -65,7 +65,7 @@ pub fn clear<T: Pod>(value: &mut T) {
     unsafe { helper::bpf_probe_read_kernel((&raw mut *value).cast(), size, core::ptr::null()) };
 }
 
-/// Copies a large value. An assignment would go by way of the stack, which has no room for that.
+/// Copies a large value. An assignment would go through the stack, which is too small.
 #[inline(always)]
 pub fn copy<T: Pod>(into: &mut T, from: &T) {
     let (into, from) = ((&raw mut *into).cast(), (&raw const *from).cast());
@@ -112,7 +112,7 @@ pub fn locate(start: u64, route: &Route) -> u64 {
     }
 }
 
-/// One of the words that the loader places: see [`word`].
+/// Reads one [`word`] of the context, at an offset that the loader fills in.
 #[inline(always)]
 pub fn context_word<const WORD: usize>(context: &impl EbpfContext) -> u64 {
     let value;
@@ -145,7 +145,7 @@ pub fn store<T: Copy>(place: &mut T, value: T) {
 /// Hides what the compiler knows of `value`, so that it keeps a check that the verifier needs.
 #[inline(always)]
 pub fn opaque(mut value: u64) -> u64 {
-    // SAFETY: it does nothing.
+    // SAFETY: the assembly is empty.
     unsafe { asm!("/* {0} */", inout(reg) value) };
     value
 }

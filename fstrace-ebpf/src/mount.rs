@@ -1,4 +1,4 @@
-//! Superblocks and their mount ids. A new mount is traced from its first call.
+//! Takes a superblock, and gives its mount id. A new mount is traced from its first call.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::kprobe;
@@ -16,7 +16,7 @@ pub fn known(superblock: u64) -> Option<u32> {
     found(MOUNTS.get_ptr_mut(superblock)).map(|id| *id)
 }
 
-/// The id of the mount, if the current probe traces it.
+/// The id of the mount, which is registered if it is new and the current probe traces it.
 #[inline(always)]
 pub fn admit(superblock: u64) -> Option<u32> {
     if let Some(id) = known(superblock) {
@@ -58,7 +58,7 @@ fn is_in_first_user_namespace(superblock: u64) -> bool {
     kernel::<u32>(namespace + offset!(user_namespace_level)) == 0
 }
 
-/// A new superblock may have the address of one that was traced.
+/// Forgets the mount id at a new superblock's address, which a traced one may have had before.
 #[kprobe]
 fn superblock_born(context: ProbeContext) -> u32 {
     if MOUNTS

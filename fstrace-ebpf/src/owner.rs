@@ -1,4 +1,4 @@
-//! From a thread to its owner, whom user space is told of once.
+//! Takes a thread, and gives its owner's id. Each owner is announced to user space once.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use fstrace_common::identity::{Announcement, Process, environment, owner};
@@ -23,7 +23,7 @@ pub fn of_task(task: u64) -> u64 {
     of_task_if_told(task).0
 }
 
-/// As [`of_task`], and whether user space has been told of it.
+/// The owner of a thread, and whether that owner has been announced to user space.
 #[inline(always)]
 pub fn of_task_if_told(task: u64) -> (u64, bool) {
     match process_of(task) {
@@ -87,11 +87,12 @@ fn announce(process: &mut Process, task: u64) -> u64 {
     process.owner
 }
 
-/// Walks the namespace's radix tree of pids, as no helper of the baseline does.
+/// The `task_struct` with this id in the current pid namespace, or zero. It walks the namespace's
+/// radix tree of pids, as the baseline has no helper for that.
 #[inline(always)]
 fn find_task(tid: u32) -> u64 {
     const NODE_TAG: u64 = 3;
-    /// Six bits a level, of at most 22.
+    /// Each level covers six bits, and a pid has at most 22.
     const LEVELS: u32 = 4;
     let namespaces: u64 = kernel(crate::memory::current_task() + offset!(task_nsproxy));
     let namespace: u64 = kernel(namespaces + offset!(nsproxy_pid_namespace));

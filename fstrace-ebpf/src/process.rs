@@ -71,7 +71,7 @@ fn process_move(context: RawTracePointContext) -> u32 {
     0
 }
 
-/// Not at exit: a process closes its files after that tracepoint.
+/// Forgets a task when it is freed. The exit tracepoint is too early: files are closed after it.
 #[raw_tracepoint]
 fn process_free(context: RawTracePointContext) -> u32 {
     let task = tracepoint_argument::<0>(&context);

@@ -36,7 +36,8 @@ pub fn short_io_bytes(request: u64) -> u32 {
     kernel(locate(request, &PROBE.request.op) + SHORT_IO_LENGTH)
 }
 
-/// Any thread may send file data that is ready, so the job is the one that the request names.
+/// The owner of a read or write, from the job id in the request. The current thread does not tell,
+/// as any thread may send file data that is ready.
 #[inline(always)]
 pub fn bulk_owner(request: u64, op: u16) -> Option<u64> {
     if !is_used() || !matches!(op, READ | WRITE) {
@@ -52,8 +53,8 @@ pub fn bulk_owner(request: u64, op: u16) -> Option<u64> {
         .then_some(owner)
 }
 
-/// Where a field lies: at `place`, or `offset` into the body of the PtlRPC message there.
-/// Messages have the same layout in every release, as they go on the wire.
+/// The address of a field: `offset` into the body of the PtlRPC message at `place`, or `place`
+/// itself for other protocols. Messages go on the wire, so every release has the same layout.
 #[inline(always)]
 pub fn field(place: u64, offset: u64) -> Option<u64> {
     const MAGIC: u32 = 0x0bd0_0bd3;

@@ -12,9 +12,9 @@ use crate::slow::{self, Finished};
 /// What it means when a request begins that is already in flight.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Again {
-    /// It is being passed on or sent again, and its time runs from the first.
+    /// The request is being passed on or sent again, and keeps its first start time.
     SameRequest,
-    /// The end of an earlier one with this key was missed.
+    /// The end of an earlier request with this key was missed.
     MissedEnd,
 }
 
@@ -42,7 +42,7 @@ pub fn begin(key: &RequestKey, request: &mut Request, again: Again) {
 #[inline(always)]
 pub fn take(key: &RequestKey) -> Option<Request> {
     let request = *found(REQUESTS.get_ptr_mut(key))?;
-    // Whoever removes it counts it, and that may be user space.
+    // User space may remove requests too. Only the side whose removal succeeds counts one.
     REQUESTS.remove(key).ok().map(|()| request)
 }
 
@@ -51,7 +51,7 @@ pub fn finish(request: &mut Request, generation: u8, end_ns: u64) {
     finish_on(request, generation, end_ns, || None);
 }
 
-/// As [`finish`], where `dentry` gives the request's file.
+/// Like [`finish`], for a request on a file. `dentry` gives the path, if the request is slow.
 #[inline(always)]
 pub fn finish_on(
     request: &mut Request,
@@ -79,13 +79,13 @@ pub fn finish_on(
     slow::note(finished, dentry);
 }
 
-/// The target that stands for a server's name, which is kept for user space.
+/// The target id for a server's name. The name is stored in `TARGETS` for user space.
 #[inline(always)]
 pub fn named_target(name: &TargetName) -> u32 {
     let whole = hash(name);
     let target = (whole >> 32) as u32;
     let is_its = match found(TARGETS.get_ptr_mut(target)) {
-        // Of two names with one short hash, the later is better unknown than taken for the other.
+        // If two names share a 32-bit hash, the later stays unknown rather than pass for the other.
         Some(known) => hash(known) == whole,
         None => name[0] != 0 && TARGETS.insert(target, name, 0).is_ok(),
     };

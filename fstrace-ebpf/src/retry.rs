@@ -1,7 +1,7 @@
 //! A page fault that the kernel tries again counts once, with the time of all its attempts.
 //!
-//! The next attempt may never reach the file system, as when the page is mapped by then. User
-//! space counts the faults that are left here.
+//! The next attempt may never reach the file system, as when the page is mapped by then. User space
+//! counts the faults that are left in `RETRIED`.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use fstrace_common::count::Call;
@@ -13,7 +13,8 @@ use crate::count::{count, place};
 use crate::maps::RETRIED;
 use crate::memory::{found, hash, load};
 
-/// The thread's frame is that of a fault at the page `index` of its file.
+/// Starts an attempt at page `index` of the file in the thread's `vfs` frame, and takes over the
+/// time of any earlier attempts.
 #[inline(always)]
 pub fn begin_attempt(thread: &mut Thread, index: u64) {
     let frame = &thread.frames[0];
@@ -21,7 +22,7 @@ pub fn begin_attempt(thread: &mut Thread, index: u64) {
     thread.fault_earlier_ns = 0;
     let key = key(thread);
     if let Some(earlier_ns) = found(RETRIED.get_ptr_mut(&key)).map(|it| it.duration_ns)
-        // Whoever removes it counts it.
+        // User space may remove the fault too. Only the side whose removal succeeds counts it.
         && RETRIED.remove(&key).is_ok()
     {
         thread.fault_earlier_ns = earlier_ns;
@@ -29,8 +30,8 @@ pub fn begin_attempt(thread: &mut Thread, index: u64) {
     }
 }
 
-/// Counts the fault, unless it is to be tried again and there is room to note that. The thread's
-/// `scalar` holds what it returned.
+/// Counts the fault, unless it is to be tried again and `RETRIED` has room for it. The thread's
+/// `scalar` must hold the fault's return value.
 #[inline(always)]
 pub fn end_attempt(thread: &Thread, call: &mut Call, attempt_ns: u64, end_ns: u64) {
     let fault = RetriedFault {
@@ -46,7 +47,7 @@ pub fn end_attempt(thread: &Thread, call: &mut Call, attempt_ns: u64, end_ns: u6
     {
         count(call, fault.duration_ns, 0);
     }
-    // A slow attempt is listed by itself, since no other may follow.
+    // The list of slow calls takes each attempt separately, since no other may follow.
     place(call, attempt_ns);
 }
 

@@ -1,5 +1,5 @@
-//! The `rpc` layer of a kernel client: a request is timed from the function that is handed it to
-//! the one that is handed its reply, and is known by its address.
+//! The `rpc` layer of a kernel client: a request is timed from the function that submits it to the
+//! one that handles its reply, and is keyed by its address.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::kprobe;
@@ -38,7 +38,7 @@ fn rpc_free(context: ProbeContext) -> u32 {
 
 #[inline(always)]
 fn key(context: &ProbeContext) -> RequestKey {
-    // By way of memory, since the verifier allows no arithmetic on a typed pointer.
+    // Read back from memory, since the verifier allows no arithmetic on a typed pointer.
     let subject = context_word::<{ word::SUBJECT }>(context);
     RequestKey {
         space: 0,
@@ -119,7 +119,7 @@ fn end(context: &ProbeContext, replied: bool) -> Option<()> {
     Some(())
 }
 
-/// What a request that succeeded has moved.
+/// The bytes that a successful request moved.
 #[inline(always)]
 fn bytes(request: u64, op: u16, result: u32) -> u32 {
     if ptlrpc::is_read(op) || result > 0 && constant!(PROBE.request.result_is_bytes) != 0 {
@@ -136,7 +136,8 @@ fn bytes(request: u64, op: u16, result: u32) -> u32 {
 
 struct Server {
     target: u32,
-    /// Where the server has a name. It outlasts the target, which overflow cells do not keep.
+    /// The mount that the server's name points to, or zero for a numbered server. User space cannot
+    /// derive it from the target, which overflow cells drop.
     mount: u32,
 }
 

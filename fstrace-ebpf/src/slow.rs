@@ -1,4 +1,4 @@
-//! Slow calls, each queued with its path.
+//! Takes a finished call and, if it is slow, queues it for user space with its path.
 
 use fstrace_common::count::{
     Call, NAME_BYTES, PATH_BYTES, PATH_DEPTH, SLOW_PER_DOUBLING, SlowCall,
@@ -9,10 +9,10 @@ use crate::memory::{
     atomic_add, atomic_add_u32, control, found, kernel, kernel_string, load, opaque, store,
 };
 
-/// Too large for the stack, so each CPU has one.
+/// Scratch space for a `SlowCall`, which is too large for the stack. Each CPU has one.
 #[repr(C)]
 pub struct Draft {
-    /// A trampoline's programs can be preempted, so two may want it at once.
+    /// How many programs want the draft. An fexit program can be preempted, so there may be two.
     claims: u32,
     call: SlowCall,
 }
@@ -59,7 +59,8 @@ pub fn note(finished: Finished, dentry: impl FnOnce() -> Option<u64>) {
     atomic_add_u32(&mut draft.claims, -1);
 }
 
-/// Once a doubling has had its share, it and all below it give way to slower calls.
+/// Whether to queue a slow call. Once a doubling has used its quota, only slower doublings are
+/// queued. The slowest call so far always is.
 #[inline(always)]
 fn is_among_slowest(call: &Call, duration_ns: u64) -> bool {
     let quota = &mut control().slow[opaque(call.generation.into()) as usize % 2];
@@ -80,8 +81,9 @@ fn is_among_slowest(call: &Call, duration_ns: u64) -> bool {
     true
 }
 
-/// It has no branch, as the verifier would follow each through every turn, for every function.
-/// So it does not stop at the root, which is its own parent and is named `/`.
+/// Copies the names from `dentry` upwards into the path. The loop has no branch, as the verifier
+/// would follow each through every turn, for every probed function. So it does not stop at the
+/// root, which is its own parent and is named `/`.
 #[inline(always)]
 fn walk(slow: &mut SlowCall, mut dentry: u64) {
     const FULL: u64 = PATH_BYTES as u64 - 1;

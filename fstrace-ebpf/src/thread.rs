@@ -1,4 +1,5 @@
-//! Each thread's slot: an array entry, or a hash entry when another thread has that one.
+//! Finds, claims and frees a thread's slot: an entry of the array `THREADS`, or of the hash map
+//! `SPILLED` if another thread holds that entry.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use fstrace_common::thread::{Frame, Thread, slot};
@@ -27,7 +28,7 @@ pub fn claim(task: u64) -> Option<&'static mut Thread> {
         return Some(thread);
     }
     atomic_add_u32(&mut thread.claims, -1);
-    // The stack has no room for one.
+    // A static, since a `Thread` is too large for the stack.
     static EMPTY: Thread = zeroed();
     SPILLED.insert(task, &EMPTY, BPF_NOEXIST.into()).ok()?;
     let thread = found(SPILLED.get_ptr_mut(task))?;
@@ -59,7 +60,7 @@ pub fn forget(task: u64) {
     }
 }
 
-/// Counts a frame's call, if it has one, as ended unseen.
+/// Closes the frame, and counts its call, if it has one, as a missed return.
 #[inline(always)]
 pub fn write_off(frame: &mut Frame) {
     if frame.start_ns != 0 {

@@ -26,7 +26,7 @@ pub fn check() -> Result<()> {
     check_namespace()
 }
 
-/// The kernel's pids must be those of /proc.
+/// Fails outside the initial pid namespace, where the pids that probes see are not those of /proc.
 pub fn check_namespace() -> Result<()> {
     const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
     let namespace = fs::metadata("/proc/self/ns/pid").map_or(INITIAL_PID_NAMESPACE, |it| it.ino());
@@ -44,12 +44,13 @@ const LOCKED_DOWN: &str = "kernel lockdown is set to confidentiality, which forb
 pub const NO_BTF: &str = "the kernel has no BTF, which tracing needs; boot one that is built with \
                           CONFIG_DEBUG_INFO_BTF, as those of RHEL 8.2, Debian 11 and Ubuntu 22.04 are";
 
-/// Why even the simplest program may be refused. securityfs may not be mounted to tell.
+/// The advice when even the simplest program is refused. Lockdown may be the cause although
+/// [`check`] passed, as securityfs may not be mounted.
 pub const REFUSED: &str = "the kernel does not allow tracing; if kernel lockdown is set to \
                            confidentiality, boot with lockdown=integrity, and if the kernel is \
                            older than Linux 5.5 or RHEL 8.3, boot a newer one";
 
-/// What is lost for want of a capability, as in a service or container that has only some.
+/// A warning for each capability that is missing, as in a service or container that has only some.
 pub fn shortfalls() -> Vec<String> {
     let effective = capabilities();
     let needs = [

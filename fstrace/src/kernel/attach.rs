@@ -16,7 +16,7 @@ const UPROBE_SOURCE: &str = "/sys/bus/event_source/devices/uprobe";
 
 pub struct Link {
     _attachment: OwnedFd,
-    /// After the attachment, as an event that is in use cannot be removed.
+    /// Declared, and so dropped, after the attachment: an event that is in use cannot be removed.
     _event: Option<KprobeEvent>,
 }
 
@@ -42,7 +42,7 @@ impl Link {
             .with_context(|| format!("cannot attach to the tracepoint {name:?}"))
     }
 
-    /// For a program that was loaded as fentry or fexit.
+    /// Attaches a program that was loaded as fentry or fexit.
     pub fn trampoline(program: &Program) -> Result<Self> {
         let link = sys::open_raw_tracepoint(None, program.as_fd());
         link.map(Self::new).context("the kernel refused fentry")
@@ -57,7 +57,7 @@ impl Link {
         ))
     }
 
-    /// With a pool it is a return probe, and without one a probe at the entry.
+    /// Attaches a return probe if `pool` is given, and otherwise an entry probe.
     pub fn kprobe(
         program: &Program,
         tracefs: &Tracefs,
@@ -89,7 +89,8 @@ impl Link {
             .context("the kernel refused the uprobe")
     }
 
-    /// Each detaching waits for the kernel's readers, and those waits can overlap.
+    /// Detaches on several threads, since each detach waits for an RCU grace period, and those
+    /// waits can overlap.
     pub fn detach_all(links: Vec<Self>) {
         const THREADS: usize = 32;
         let threads = links.len().min(THREADS);

@@ -1,6 +1,6 @@
-//! The little of BTF that finding members, enumerators and prototypes takes.
+//! Takes the BTF of the kernel or a module, and gives member offsets, enumerators and prototypes.
 //!
-//! aya keeps member offsets private and reads no module's BTF.
+//! aya's parser does not serve: it keeps member offsets private and reads no module's BTF.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -39,14 +39,14 @@ pub struct Btf {
     strings: Vec<u8>,
     /// Where each type begins in `words`.
     starts: Vec<u32>,
-    /// Structs and enums, by name.
+    /// The ids of structs and enums, by name.
     named: HashMap<Box<[u8]>, u32>,
 }
 
 /// An argument or result, as far as a probe cares.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shape {
-    /// With the name of the struct that it points to, or an empty one.
+    /// Holds the name of the struct pointed to, which is empty for any other target.
     Pointer(String),
     Integer {
         bytes: u32,
@@ -83,7 +83,7 @@ impl Btf {
         Self::parse(&data, None).with_context(|| format!("cannot use {}", path.display()))
     }
 
-    /// Nothing if the module was built without BTF.
+    /// Gives `None` if the module has no BTF that can be read.
     pub fn of_module(base: &Arc<Self>, module: &str) -> Option<Self> {
         let data = std::fs::read(Path::new(FOLDER).join(module)).ok()?;
         Self::parse(&data, Some(Arc::clone(base))).ok()
@@ -148,7 +148,7 @@ impl Btf {
         prototype.with_context(|| format!("the kernel's {path} is no function"))
     }
 
-    /// The id and prototype of a function of this very object, not of its base.
+    /// The id and prototype of a function. For a module, the kernel's functions are not searched.
     pub fn function(&self, name: &str) -> Option<(u32, Prototype)> {
         (self.first_id()..self.next_id()).find_map(|id| {
             let found = self.get(id).filter(|found| found.kind == kind::FUNCTION)?;

@@ -1,4 +1,5 @@
-//! Finds where one kernel function calls another, so that only that path of it is probed.
+//! Takes a kernel function's machine code, and gives the places where it calls certain others. A
+//! probe there costs nothing on the function's other paths.
 
 use std::ops::Range;
 
@@ -6,10 +7,10 @@ use fstrace_common::count::PEEK_BYTES;
 
 use super::KernelMemory;
 
-/// No function of interest is nearly as long.
+/// The most code that is searched. No function of interest is nearly as long.
 const MOST_BYTES: u64 = 64 << 10;
 
-/// A call instruction, and the one to which it returns.
+/// The addresses of a call instruction and of the instruction after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CallSite {
     pub call: u64,
@@ -36,11 +37,11 @@ pub fn call_sites(
     find(&code, function.start, callees)
 }
 
-/// Tries every byte as a call. Four bytes that lead exactly to a callee are no accident, and the
-/// kernel refuses a probe within an instruction.
+/// Tries every byte as the start of a call, without decoding. A chance match of the four-byte
+/// displacement is unlikely, and the kernel refuses a probe within an instruction.
 fn in_x86(code: &[u8], start: u64, callees: &[u64]) -> Vec<CallSite> {
     const CALL: u8 = 0xe8;
-    /// What another run's probe has put in place of the first byte.
+    /// The byte that a kprobe of another fstrace run has put in place of the opcode.
     const BREAKPOINT: u8 = 0xcc;
     /// A kernel that tracks the depth of calls enters a function through the padding before it.
     const PADDING_BYTES: u64 = 16;

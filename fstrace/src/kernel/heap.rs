@@ -1,6 +1,7 @@
-//! glibc keeps the memory that a burst took, unless it is told otherwise. musl does not.
+//! Makes glibc give back the memory that a burst took. musl does so unasked.
 
-/// Left alone, glibc keeps twice the largest block that was ever freed, for each thread.
+/// Fixes the size from which blocks are mapped separately. Left alone, glibc keeps twice the
+/// largest block that was ever freed, for each thread.
 pub fn keep_little() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it changes only where later blocks come from.

@@ -21,7 +21,7 @@ pub struct BtfFunction<'a> {
     pub arguments: usize,
 }
 
-/// Words of `struct pt_regs`.
+/// Indexes of 8-byte words in `struct pt_regs`.
 #[cfg(target_arch = "x86_64")]
 mod place {
     pub const ARGUMENTS: &[usize] = &[14, 13, 12, 11, 9, 8];
@@ -36,11 +36,12 @@ mod place {
     pub const STACK: usize = 31;
 }
 
-/// The common fields and the call's number come first.
+/// A syscall tracepoint's context begins with the common fields and the call's number.
 const SYSCALL_HEADER_WORDS: usize = 2;
 
 impl Hook<'_> {
-    /// Nothing for an argument that is passed on the stack.
+    /// The word of the context that holds an argument, or `None` if the context lacks it, as when
+    /// it is passed on the stack.
     pub fn argument(self, index: usize) -> Option<usize> {
         match self {
             Self::Probe | Self::RawTracepoint => place::ARGUMENTS.get(index).copied(),
@@ -57,8 +58,8 @@ impl Hook<'_> {
         }
     }
 
-    /// The word that holds the stack pointer. A trampoline's context lies on the stack, so for it
-    /// this is the first word there.
+    /// The word of the context that holds the stack pointer. Under fentry and fexit the context
+    /// itself lies on the stack, and this is its first word.
     pub fn stack(self) -> usize {
         match self {
             Self::Probe | Self::RawTracepoint => place::STACK,

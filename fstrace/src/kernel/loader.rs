@@ -17,7 +17,7 @@ const SETTINGS: &str = ".rodata.settings";
 const PROBE: &str = ".rodata.probe";
 pub(super) const CONTROL: &str = ".data.control";
 
-/// Which arguments a program reads as its subject, anchor, first and second words.
+/// The index of the argument that a program reads for each [`word`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Words {
     pub subject: Option<usize>,
@@ -34,7 +34,7 @@ pub struct ProgramSpec {
 }
 
 impl ProgramSpec {
-    /// For a program that reads no more than some arguments.
+    /// The spec of a program that reads arguments, but needs no [`Probe`].
     pub fn of_words(words: Words) -> Self {
         Self {
             words,
@@ -42,7 +42,8 @@ impl ProgramSpec {
         }
     }
 
-    /// Byte offsets in the context. A word that is not used is read on no path that can run.
+    /// The byte offset of each word in the context. An unused word gets zero: only dead code reads
+    /// it.
     fn offsets(&self, hook: Hook) -> Result<[i16; word::COUNT]> {
         let mut places = [0; word::COUNT];
         let Words {
@@ -87,10 +88,11 @@ pub struct ProbeLoader {
 }
 
 impl ProbeLoader {
-    /// Under `-vv` it takes the build of the probes that has diagnostics.
+    /// Creates the maps. Under `-vv` it uses the build of the probes that has diagnostics.
     pub fn new(settings: &Settings, max_cells: u32) -> Result<Self> {
         let diagnostics = log::log_enabled!(log::Level::Debug);
-        // Before Linux 5.11 maps count against this limit. If it stays low, creating one says so.
+        // Before Linux 5.11 maps count against this limit. A failure here shows when one is
+        // created.
         let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
         let mut object = ProbeObject::new(diagnostics)?;
         let mut maps = Vec::new();
@@ -183,7 +185,7 @@ impl ProbeLoader {
         Ok(Program(program))
     }
 
-    /// Forgets the modules that were met, which may be unloaded and loaded anew.
+    /// Drops the cached BTF of modules, since a module may be unloaded and loaded anew.
     pub fn forget_modules(&self) {
         self.module_btfs.take();
     }
@@ -207,7 +209,7 @@ impl ProbeLoader {
         }
     }
 
-    /// Logs what the probes have said.
+    /// Passes the probes' diagnostic messages to the log.
     pub fn flush_diagnostics(&self) {
         if let Some(logger) = &mut *self.logger.borrow_mut() {
             logger.flush();
@@ -238,7 +240,7 @@ fn create(map: &NamedMap, contents: &[u8]) -> Result<MapData> {
     Ok(created)
 }
 
-/// Loads the program again to hear the verifier's reason, as a log slows down every load.
+/// Loads a refused program again for the verifier's log, which is too slow to ask for every time.
 fn explain(load: &sys::ProgramLoad, error: std::io::Error) -> anyhow::Error {
     let mut log = vec![0; 4 << 20];
     let _ = sys::load_program(load, &mut log);

@@ -1,4 +1,4 @@
-//! Kernel lockdown, which refuses to open any file of debugfs that could be written to.
+//! Opens files with regard to kernel lockdown, which refuses any writable file of debugfs.
 
 use std::fs::{self, File};
 use std::io;
@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 /// Why a file was not read.
 pub const REFUSED: &str = "refused by kernel lockdown";
 
-/// What a run says once for a file system, however many of its files are refused.
+/// The warning that is given once for a file system, however many of its files are refused.
 pub fn notice(file_system: &str) -> String {
     format!(
         "kernel lockdown, which Secure Boot turns on, closes the {file_system} counters in \
@@ -20,17 +20,17 @@ pub fn notice(file_system: &str) -> String {
 /// Lockdown lasts until the next boot, so one refusal is remembered.
 static WAS_MET: AtomicBool = AtomicBool::new(false);
 
-/// Whether it has refused this process a file.
+/// Whether lockdown has refused this process a file.
 pub fn was_met() -> bool {
     WAS_MET.load(Ordering::Relaxed)
 }
 
-/// Nothing if lockdown closes the file.
+/// Opens a file to read, or gives `None` if lockdown forbids that.
 pub fn open(path: &Path) -> io::Result<Option<File>> {
     if !path.starts_with("/sys/kernel/debug") {
         return File::open(path).map(Some);
     }
-    // The kernel logs each refusal, so it is not asked for another.
+    // The kernel logs each refusal, so after the first, a writable file is not even tried.
     if was_met() && !fs::metadata(path)?.permissions().readonly() {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-//! User space's side of the maps.
+//! Takes the probes' maps, and gives user space typed access to them.
 
 use std::collections::HashSet;
 use std::marker::PhantomData;
@@ -74,7 +74,7 @@ impl Maps {
         })
     }
 
-    /// The sum of every CPU's.
+    /// The counts of entered and lost calls, summed over all CPUs.
     pub fn books(&self) -> Result<Books> {
         const ENTRIES: usize = size_of::<Books>() / 8;
         let mut sums = [0_u64; ENTRIES];
@@ -89,8 +89,8 @@ impl Maps {
         Ok(bytemuck::cast(sums))
     }
 
-    /// The calls that have entered a frame, which the books leave out. It is exact only while
-    /// the probes are paused.
+    /// The entered calls that are counted in threads' slots, and so not in [`Self::books`]. The sum
+    /// is exact only while the probes are paused.
     pub fn frames_entered(&self) -> u64 {
         let slots = (0..self.threads.length).filter_map(|index| self.threads.item(index));
         // SAFETY: each slot is mapped, and any bytes are a number.
@@ -139,7 +139,8 @@ impl Maps {
         }
     }
 
-    /// Has each exec from now on keep the variable `name` in `slot`, the next that is free.
+    /// Makes the probes keep the variable `name` at each later exec. `slot` must be the next free
+    /// one.
     pub fn want_variable(&mut self, name: &str, slot: u32) -> Result<()> {
         let prefix = format!("{name}=");
         let mut data = [0; VARIABLE_NAME_BYTES];
@@ -173,7 +174,7 @@ unsafe impl<T: Pod> aya::Pod for Plain<T> {}
 pub struct QueueMap<T: Pod>(aya::maps::Queue<MapData, Plain<T>>);
 
 impl<T: Pod> QueueMap<T> {
-    /// Takes what it holds, but no more than fits in it, however fast the probes refill it.
+    /// Empties the queue, but stops at its capacity, however fast the probes refill it.
     pub fn drain(&mut self) -> Vec<T> {
         let capacity = self.0.capacity() as usize;
         std::iter::from_fn(|| self.0.pop(0).ok())
@@ -183,7 +184,7 @@ impl<T: Pod> QueueMap<T> {
     }
 }
 
-/// A hash map.
+/// A BPF hash map.
 pub struct HashTable<K: Pod, V: Pod>(HashMap<MapData, Plain<K>, Plain<V>>);
 
 impl<K: Pod, V: Pod> HashTable<K, V> {
@@ -207,13 +208,13 @@ impl<K: Pod, V: Pod> HashTable<K, V> {
         })
     }
 
-    /// Whether it was there.
+    /// Tells whether the key was present.
     pub fn remove(&mut self, key: &K) -> bool {
         self.0.remove(&Plain(*key)).is_ok()
     }
 
     pub fn entries(&self) -> Vec<(K, V)> {
-        // Most tables are empty most of the time, and this is the kernel's quickest walk.
+        // Most tables are empty most of the time, and asking for a first key is the quickest check.
         if self.0.keys().next().is_none() {
             return Vec::new();
         }
@@ -223,7 +224,7 @@ impl<K: Pod, V: Pod> HashTable<K, V> {
     }
 
     fn entries_one_by_one(&self) -> Vec<(K, V)> {
-        // The walk starts again whenever a probe deletes the key that it stands on.
+        // The kernel restarts the walk whenever a probe deletes the current key, so it is bounded.
         let limit = 4 * self
             .0
             .map()
@@ -270,7 +271,7 @@ impl<T: Pod> MappedArray<T> {
         let length = info.max_entries() as usize;
         let bytes = NonZeroUsize::new(length * size_of::<T>()).context("a map is empty")?;
         let access = ProtFlags::PROT_READ | ProtFlags::PROT_WRITE;
-        // SAFETY: it makes a new mapping, and so disturbs no other.
+        // SAFETY: the kernel chooses the address, so no other mapping is disturbed.
         let start = unsafe {
             mmap(
                 None,
@@ -288,7 +289,8 @@ impl<T: Pod> MappedArray<T> {
         })
     }
 
-    /// The probes write to it at any time, so every access must be volatile or atomic.
+    /// A pointer to an item. The probes write at any time, so every access must be volatile or
+    /// atomic.
     pub fn item(&self, index: usize) -> Option<*mut T> {
         (index < self.length).then(|| self.first().wrapping_add(index))
     }
@@ -343,7 +345,7 @@ impl ControlMap {
         unsafe { AtomicU32::from_ptr(self.mapped.first().byte_add(offset).cast()) }
     }
 
-    /// Has the probes count in `generation`, which none of them is using.
+    /// Switches the probes to `generation`, which none of them may still be using.
     pub fn set_generation(&self, generation: u32) {
         if generation != count::PAUSED {
             // SAFETY: the quota is mapped, and no probe touches it until the store below.
@@ -356,7 +358,7 @@ impl ControlMap {
             .store(generation, Ordering::SeqCst);
     }
 
-    /// The slow calls of a generation that the probes have left.
+    /// The number of slow calls in a generation that the probes have left.
     pub fn slow_calls(&self, generation: u32) -> u64 {
         // SAFETY: the quota is mapped, and any bytes are a number.
         unsafe {
@@ -378,7 +380,7 @@ impl ControlMap {
             .context("cannot wait for the probes")
     }
 
-    /// Tells the probes which functions' asynchronous calls will be seen to complete.
+    /// Tells the probes the addresses of the completion functions that are being probed.
     pub fn set_completers(&self, addresses: [u64; COMPLETERS]) {
         // SAFETY: the place is mapped, and the probes only read it.
         unsafe { (&raw mut (*self.mapped.first()).completers).write_volatile(addresses) };

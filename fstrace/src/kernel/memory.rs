@@ -53,7 +53,7 @@ pub trait KernelMemory {
     }
 }
 
-/// Works while the `peek` program is attached.
+/// Reads kernel memory, as long as the `peek` program is attached.
 pub struct KernelReader<'a> {
     maps: &'a Maps,
     tid: u32,

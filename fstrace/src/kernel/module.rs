@@ -1,9 +1,9 @@
-//! Telling one load of a kernel module from the next.
+//! Tells one load of a kernel module from the next, by the inode of its folder in /sys/module.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// Addresses in a module hold only while this is current.
+/// One load of a module. Addresses in the module are valid only while the load is current.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ModuleLoad {
     module: &'static str,

@@ -1,4 +1,4 @@
-//! The probes as built: their maps, and their programs ready for a loader to finish.
+//! Parses the embedded eBPF object, and gives its maps and its programs for the loader to patch.
 
 use anyhow::{Context, Result};
 use aya_obj::generated::{BPF_PSEUDO_MAP_FD, BPF_PSEUDO_MAP_VALUE, bpf_insn};
@@ -54,7 +54,7 @@ programs! {
 
 pub struct ProbeObject {
     parsed: aya_obj::Object,
-    /// Instructions name a map by its place here.
+    /// Instructions name a map by its index here.
     pub maps: Vec<NamedMap>,
 }
 
@@ -101,7 +101,7 @@ impl ProbeObject {
     }
 }
 
-/// The place in [`ProbeObject::maps`] of the map that an instruction names.
+/// The index in [`ProbeObject::maps`] of the map that an instruction names.
 pub fn named_map(instruction: &bpf_insn) -> Option<usize> {
     let source = u32::from(instruction.src_reg());
     let names_map = matches!(source, BPF_PSEUDO_MAP_FD | BPF_PSEUDO_MAP_VALUE);

@@ -1,4 +1,4 @@
-//! Where this kernel keeps what every probe reads.
+//! Takes the kernel's BTF, and gives the offsets of the struct members that the probes read.
 
 use anyhow::Result;
 use fstrace_common::settings::Offsets;

@@ -1,4 +1,5 @@
-//! The calls that the probes of other runs on this node, such as the service's, are timing.
+//! Reads the maps of other fstrace runs on this node, such as the service, and gives the calls that
+//! they are timing.
 
 use aya::maps::{MapData, loaded_maps};
 use fstrace_common::count::Call;
@@ -11,13 +12,13 @@ use super::maps::{HashTable, MappedArray};
 #[derive(Clone, Copy, Debug)]
 pub struct OpenCall {
     pub tid: u32,
-    /// Its layer and operation. The ids of its owner and mount mean nothing outside that run.
+    /// Only the layer and operation are of use: owner and mount ids mean nothing outside their run.
     pub call: Call,
     pub start_ns: u64,
 }
 
-/// Reads their maps, and so needs no answer from a process that may itself be held up. A map of
-/// another size is another release's or another tool's, and is passed over.
+/// Reads the other runs' maps directly, as their processes may themselves be blocked. A map with
+/// other key or value sizes belongs to another release or tool, and is skipped.
 pub fn open_calls() -> Vec<OpenCall> {
     let mut calls = Vec::new();
     for info in loaded_maps().flatten() {

@@ -1,4 +1,4 @@
-//! Reading /proc, and the kernel's other bytes that should be text.
+//! Reads files of /proc, and turns the kernel's bytes into text.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -36,8 +36,8 @@ pub fn numbers(folder: impl AsRef<Path>) -> Vec<u32> {
         .collect()
 }
 
-/// A file of `Name: value` lines, such as `status`. Unlike `stat`, reading that never waits for
-/// a process that is stuck in exec.
+/// A file of `Name: value` lines, such as `status`. Unlike `stat`, `status` can be read without
+/// waiting for a process that is stuck in exec.
 pub struct Fields(String);
 
 impl Fields {

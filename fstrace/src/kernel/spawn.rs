@@ -1,4 +1,4 @@
-//! Holding a child between fork and exec.
+//! Takes a command, and holds its child between fork and exec until the caller lets it go.
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
@@ -14,7 +14,7 @@ pub struct Credentials {
     pub groups: Vec<Gid>,
 }
 
-/// If it is dropped unopened, the child exits.
+/// Holds a child before its exec. If the gate is dropped unopened, the child exits.
 pub struct Gate(UnixStream);
 
 /// Makes the child of `command` wait at a gate, and then take on `credentials`.

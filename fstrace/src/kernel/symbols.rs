@@ -1,4 +1,4 @@
-//! The kernel's functions, from kallsyms.
+//! Takes the names of kernel functions, and gives their addresses and modules from kallsyms.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -7,19 +7,19 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
 
-/// Those of a kernel's functions that were asked for.
+/// The kernel functions that were asked for.
 #[derive(Default)]
 pub struct Symbols {
-    /// By the name in the source, without a compiler's suffix.
+    /// Keyed by the name in the source, without a compiler's suffix.
     functions: HashMap<&'static str, Vec<Symbol>>,
-    /// Where other functions begin, among them the next after each of those.
+    /// The start addresses of enough other functions to tell where each of `functions` ends.
     starts: Vec<u64>,
 }
 
 struct Symbol {
     address: u64,
     module: Option<String>,
-    /// Such as `isra.4`.
+    /// The compiler's suffix, such as `isra.4`.
     suffix: Option<String>,
 }
 
@@ -48,11 +48,11 @@ fn parse_address(digits: &[u8]) -> u64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KernelFunction<'a> {
     pub name: &'static str,
-    /// Nothing if it is built in.
+    /// `None` if the function is built into the kernel.
     pub module: Option<&'a str>,
-    /// Nothing if `kptr_restrict` hides it.
+    /// `None` if `kptr_restrict` hides addresses.
     pub address: Option<u64>,
-    /// The address is that of an instruction within it, for which its name cannot stand.
+    /// `address` lies inside the function, so a probe cannot fall back on the name.
     pub is_within: bool,
 }
 
@@ -79,7 +79,8 @@ impl Symbols {
             };
             let (name, rest) =
                 rest.split_at(memchr::memchr3(b'.', b'\t', b'\n', rest).unwrap_or(rest.len()));
-            // The kernel's own are in the order of their addresses, but a module's are not.
+            // The kernel's own symbols are sorted by address, so a wanted function ends at the next
+            // line. A module's are not, so all of their addresses are kept.
             if std::mem::take(&mut follows_wanted) || rest.ends_with(b"]\n") {
                 symbols.starts.push(parse_address(address));
             }
@@ -120,8 +121,8 @@ impl Symbols {
         !matches!(self.find(&[name], ""), Ok(None))
     }
 
-    /// The first of `names` that exists. Nothing if none does, and an error if the compiler left
-    /// only a copy.
+    /// The first of `names` that exists, or `None`. Fails if the compiler left only a copy, such as
+    /// `name.isra.0`, whose arguments may have moved.
     pub fn find(&self, names: &[&'static str], module: &str) -> Result<Option<KernelFunction<'_>>> {
         for &name in names {
             if let Some(symbol) = self.named(name, module).find(|it| it.suffix.is_none()) {

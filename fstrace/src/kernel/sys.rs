@@ -133,7 +133,7 @@ pub fn module_btf(module: &str) -> io::Result<OwnedFd> {
     }
 }
 
-/// An array of one map that is like `inner`.
+/// Creates an array of maps, with room for one map of the same type as `inner`.
 pub fn create_array_of_maps(inner: BorrowedFd) -> io::Result<OwnedFd> {
     let mut attributes = empty_attributes();
     // SAFETY: every variant of the union is plain integers.
@@ -167,7 +167,7 @@ pub fn freeze(map: BorrowedFd) -> io::Result<()> {
     unsafe { bpf(bpf_cmd::BPF_MAP_FREEZE, &mut attributes).map(drop) }
 }
 
-/// Every entry of a hash map, many to a call. Kernels before Linux 5.6 refuse.
+/// Reads every entry of a hash map, many per system call. Kernels before Linux 5.6 refuse.
 ///
 /// # Safety
 /// `K` and `V` must be as large as the map's keys and values.
@@ -230,7 +230,7 @@ pub struct PerfEvent<'a> {
     /// The file and offset of a uprobe.
     pub path: Option<&'a CStr>,
     pub offset: u64,
-    /// Without one, the event is opened on CPU 0, though its program runs on all.
+    /// Without a pid, the event is opened on CPU 0, though its program runs on all CPUs.
     pub pid: Option<u32>,
 }
 

@@ -1,4 +1,4 @@
-//! Kprobes made through tracefs, the only way to give a return probe a large pool.
+//! Creates kprobes through tracefs, the only way to give a return probe a large [`Pool`].
 //!
 //! Such probes outlive a process that is killed. So each run puts its own in a group, and holds a
 //! lock of the same name; a group whose lock nobody holds is left over, and is removed.
@@ -28,14 +28,14 @@ impl Pool {
         Self(calls.clamp(1, Self::LARGEST))
     }
 
-    /// The largest that keeps a file system's pools within their budget. Where pools are
-    /// `per_cpu`, as from Linux 6.7, each CPU has room for a pointer to every item.
+    /// The largest pool within a budget of memory, but with room for two calls for each CPU. Where
+    /// pools are `per_cpu`, as from Linux 6.7, each CPU has room for a pointer to every item.
     pub fn within_budget(cpus: u32, per_cpu: bool) -> Self {
         const BYTES_PER_POOL: u64 = 768 * 1024;
         const ITEM_BYTES: u64 = 64;
         let pointers = if per_cpu { 8 * u64::from(cpus) } else { 0 };
         let affordable = (BYTES_PER_POOL / (ITEM_BYTES + pointers)).max(1);
-        // A node's every core may be blocked in one function, whatever that costs.
+        // Every core of a node may be blocked in one function, so this minimum beats the budget.
         let least = cpus.saturating_mul(2).next_power_of_two();
         Self::new((1 << affordable.ilog2()).max(least))
     }
@@ -56,7 +56,8 @@ struct TracefsFolder {
     next_event: AtomicU32,
 }
 
-/// The lock is on one byte of `kprobe_events`, which is the same file in every container.
+/// One run's group of kprobes. Its lock is on byte `number` of `kprobe_events`, which is the same
+/// file in every container.
 struct KprobeGroup {
     number: u32,
     events: File,
@@ -69,7 +70,7 @@ pub struct KprobeEvent {
 }
 
 impl Tracefs {
-    /// Mounts it privately if the node has not, and removes what killed runs left behind.
+    /// Mounts tracefs privately if it is not mounted, and removes what killed runs left behind.
     pub fn open() -> Result<Self> {
         let mounted =
             Some(PathBuf::from("/sys/kernel/tracing")).filter(|path| path.join("events").is_dir());
@@ -102,9 +103,9 @@ impl Tracefs {
         self.0.group.is_some()
     }
 
-    /// Whether no other run uses fentry, which this one then holds to its end. Attaching to a
-    /// function that has a trampoline makes the calls within it skip their fexit programs, so a
-    /// second run would cost the first every call that is blocked.
+    /// Takes the node's lock on fentry for the rest of this run, or gives false if another run has
+    /// it. Attaching to a function that already has a trampoline makes the calls in progress skip
+    /// their fexit programs, so a second run would make the first lose every blocked call.
     pub fn claim_fentry(&self) -> bool {
         const FENTRY_LOCK: u32 = 0;
         self.0
@@ -174,7 +175,8 @@ impl KprobeGroup {
                 group.lock(number, libc::F_UNLCK)?;
             }
         }
-        // The pid makes a group's run easy to find. Another container's may be the same.
+        // Starting from the pid makes a group easy to trace to its run. A run in another container
+        // may have the same pid.
         group.number = std::process::id();
         loop {
             match group.lock(group.number, libc::F_WRLCK) {

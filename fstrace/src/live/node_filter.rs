@@ -1,5 +1,5 @@
-//! Holds a filter against this node before a live command starts, so that one which can match
-//! nothing does not pass for a quiet node.
+//! Takes a live command's filter, checks it against this node, and gives errors or warnings. So a
+//! filter that can match nothing is not mistaken for a quiet node.
 
 use anyhow::{Result, bail, ensure};
 
@@ -13,23 +13,25 @@ use crate::units;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Waiting {
     Never,
-    /// As a service does, which may start before the mounts and the directory of users.
+    /// Waits if the mount may yet come. A service may start before the mounts and the user
+    /// database.
     IfPlausible,
-    /// As `--wait` asks.
+    /// Waits in any case, as `--wait` asks.
     Always,
 }
 
 pub struct NodeFilter {
-    /// With each `--mount` spelled as the mounts' records will spell it.
+    /// The filter, with each `--mount` spelled as the mounts' records will spell it.
     pub filter: Filter,
-    /// Those that are mounted, of the ones that it selects.
+    /// The mounted file systems that the filter selects; all traceable ones if it has neither
+    /// `--mount` nor `--fs`.
     pub file_systems: Vec<FileSystem>,
-    /// What matches nothing now, but may later.
+    /// A warning for each value that matches nothing now, but may later.
     pub warnings: Vec<String>,
 }
 
 impl NodeFilter {
-    /// Fails for what cannot match. `job_variables` are those of `--job-var`.
+    /// Fails if a value cannot match. `job_variables` are the values of `--job-var`.
     pub fn new(filter: Filter, job_variables: &[String], waiting: Waiting) -> Result<Self> {
         let mut this = Self::unchecked(filter);
         this.check_host(&nix::unistd::gethostname()?.to_string_lossy())?;
@@ -50,7 +52,7 @@ impl NodeFilter {
         }
     }
 
-    /// The other names of a list are those of other nodes, as when one line is run on many.
+    /// `--host` must name this node. It may name others too, as when one command runs on many.
     fn check_host(&self, host: &str) -> Result<()> {
         ensure!(
             self.filter.admits_host(host),
@@ -62,7 +64,7 @@ impl NodeFilter {
         Ok(())
     }
 
-    /// Some of a list may have ended since it was made.
+    /// Fails for a thread's id, or if no pid is running. Some of the pids may have ended by now.
     fn check_pids(&mut self) -> Result<()> {
         let mut ended = Vec::new();
         for &pid in &self.filter.pids {
@@ -86,7 +88,7 @@ impl NodeFilter {
     }
 
     fn check_users(&mut self, waiting: Waiting) -> Result<()> {
-        // A uid needs no entry to run processes.
+        // Only names are checked: a uid can run processes without an entry in the user database.
         let is_name = |user: &&Text| user.parse::<u32>().is_err();
         for name in self.filter.users.iter().filter(is_name) {
             let exists = trace::user_exists(name);
@@ -105,7 +107,7 @@ impl NodeFilter {
         Ok(())
     }
 
-    /// A job may be yet to start, or be on other nodes.
+    /// Only warns, since a job may be yet to start, or be on other nodes.
     fn check_jobs(&mut self, job_variables: &[String]) {
         if self.filter.jobs.is_empty() {
             return;

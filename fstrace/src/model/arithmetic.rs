@@ -5,7 +5,7 @@ pub fn grow(sum: &mut u64, amount: u64) {
     *sum = sum.saturating_add(amount);
 }
 
-/// Stops at `u64::MAX`, as [`grow`] does.
+/// Saturates at `u64::MAX`, as [`grow`] does.
 pub fn sum(amounts: impl IntoIterator<Item = u64>) -> u64 {
     amounts.into_iter().fold(0, u64::saturating_add)
 }
@@ -19,7 +19,7 @@ pub fn share(part: u64, whole: u64) -> f64 {
     }
 }
 
-/// None if no time has passed.
+/// Gives `None` if no time has passed.
 pub fn per_second(count: u64, duration_ns: u64) -> Option<f64> {
     (duration_ns > 0).then(|| count as f64 * 1e9 / duration_ns as f64)
 }

@@ -1,4 +1,4 @@
-//! Calls that are listed one by one.
+//! The calls that are listed one by one: those in flight, and the slow ones.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,10 +14,10 @@ pub struct InFlight {
     pub op: Op,
     pub tid: Option<u32>,
     pub age_ns: u64,
-    /// No probe saw it begin, so its true age may be greater.
+    /// No probe saw the call begin, so its true age may be greater.
     #[serde(default, skip_serializing_if = "is_default")]
     pub at_least: bool,
-    /// The server that it waits for.
+    /// The server that the call waits for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target: Option<Text>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,7 +38,7 @@ pub struct SlowCall {
     /// Wall time of its start, since the Unix epoch.
     pub start_ns: u64,
     pub duration_ns: u64,
-    /// Only its stack was seen, so it may have begun earlier and ended later.
+    /// The call was seen only in its thread's stack, so it may have begun earlier and ended later.
     #[serde(default, skip_serializing_if = "is_default")]
     pub at_least: bool,
     #[serde(default, skip_serializing_if = "is_default")]

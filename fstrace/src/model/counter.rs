@@ -1,4 +1,4 @@
-//! The one shape that every file system's own counters are given.
+//! The common form of native counters: those that the file systems keep themselves.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -6,11 +6,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Text, is_default};
 
-/// Whose counters they are. Two readings are compared subject by subject.
+/// What a set of counters describes. Two readings are compared subject by subject.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Subject {
-    /// The format that they came in, such as `lustre.job_stats`.
+    /// The format that the counters came in, such as `lustre.job_stats`.
     pub source: Text,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<Text>,
@@ -25,12 +25,12 @@ pub struct Subject {
     pub labels: Labels,
 }
 
-/// Where a source keeps two sets of the same counters, which one.
+/// Which set is meant, where a source keeps two sets of the same counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Window {
     Cumulative,
-    /// Since the last reading that reset it.
+    /// Counted since the last reading that reset the set.
     Interval,
 }
 
@@ -43,7 +43,7 @@ impl Window {
     }
 }
 
-/// Named texts. Copies share their storage, as a server's 100,000 jobs all have the same.
+/// Pairs of name and value. Clones share storage, as a server's 100,000 jobs have the same labels.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Labels(Option<Arc<BTreeMap<Text, Text>>>);
 
@@ -89,7 +89,7 @@ impl<'de> Deserialize<'de> for Labels {
     }
 }
 
-/// Whole numbers stay exact up to 2^64.
+/// A number in a counter. Whole numbers stay exact up to 2^64.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Number {
@@ -153,7 +153,8 @@ impl From<u64> for Value {
 #[serde(default)]
 pub struct Counter {
     pub name: Text,
-    /// The unit of everything but `count`. Durations are in [`Counter::NS`], sizes in [`Counter::BYTES`].
+    /// The unit of everything but `count`. Durations are in [`Counter::NS`], and sizes in
+    /// [`Counter::BYTES`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unit: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -201,13 +202,13 @@ impl Counter {
         }
     }
 
-    /// Whether it grows with time, unlike a gauge or a setting.
+    /// Whether the counter grows with time, unlike a gauge or a setting.
     pub fn accumulates(&self) -> bool {
         self.count.is_some() || self.sum.is_some()
     }
 }
 
-/// A counter with its subject and what follows from it: a row of `stats --format json`.
+/// A counter with its subject and derived figures: a row of `stats --format json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CounterRow {
     pub source: Text,
@@ -233,7 +234,7 @@ pub struct CounterRow {
     pub per_second: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes_per_second: Option<f64>,
-    /// In a window: its share of the latency of all of its subject's operations.
+    /// In a [`Window`]: this operation's share of the latency of all the subject's operations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_share: Option<f64>,
     /// In place of `sum`, where it is not known whether latencies are in µs or ns.
@@ -241,7 +242,7 @@ pub struct CounterRow {
     pub unitless_sum: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub histogram: Vec<[u64; 2]>,
-    /// How far off `count` may be. Where that is unknown, the most that it can be.
+    /// How far off `count` may be. If `count` is `None`, the most that the count can be.
     #[serde(default, skip_serializing_if = "is_default")]
     pub count_error: u64,
     /// How far off `sum` may be.
@@ -250,7 +251,7 @@ pub struct CounterRow {
     /// When the counters last started from zero, by the source's own clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock_start_ns: Option<u64>,
-    /// When they were read, by that clock. Some sources count it from boot.
+    /// When the counters were read, by the same clock. Some sources' clocks count from boot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock_read_ns: Option<u64>,
     #[serde(default)]

@@ -1,4 +1,4 @@
-//! A kind of file system, as its name. All else that is known of one is in `fs`.
+//! A kind of file system, identified by its name. All else about it is in the module `fs`.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use super::Text;
 
 const NAME_BYTES: usize = 24;
 
-/// The set is open, so a capture may name a kind that this release cannot trace. A name has only
+/// A file system's name. A capture may name one that this release cannot trace. A name has only
 /// letters, digits and `._-`, and so is safe to show anywhere.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FileSystem([u8; NAME_BYTES]);

@@ -1,4 +1,5 @@
-//! Which calls are wanted.
+//! The filter that flags such as `--job` and `--op` make, and its tests of owners, targets and
+//! hosts.
 
 use std::fmt::Display;
 
@@ -9,7 +10,7 @@ use crate::model::{FileSystem, Layer, Op, Owner, Text, Unattributed};
 pub struct Filter {
     /// These processes and their descendants.
     pub pids: Vec<u32>,
-    /// A scheduler's id, a SLUID, or Lustre's id.
+    /// Job ids: a scheduler's, Slurm's unique id (SLUID), or the one that Lustre uses.
     pub jobs: Vec<Text>,
     /// Names or uids.
     pub users: Vec<Text>,
@@ -22,7 +23,7 @@ pub struct Filter {
     pub hosts: Vec<Text>,
 }
 
-/// A choice among things of which some come only when asked for.
+/// A choice of operations or layers, some of which are included only when asked for.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Choice<T> {
     #[default]
@@ -32,12 +33,12 @@ pub enum Choice<T> {
 }
 
 impl<T: PartialEq> Choice<T> {
-    /// Whether it passes as a filter.
+    /// Whether `item` passes as a filter: only a list of names leaves anything out.
     pub fn admits(&self, item: &T) -> bool {
         !matches!(self, Self::Named(named) if !named.contains(item))
     }
 
-    /// Whether it was named, or `all` was.
+    /// Whether `item` was asked for, by its name or by `all`.
     pub fn asks_for(&self, item: &T) -> bool {
         *self != Self::Default && self.admits(item)
     }
@@ -50,7 +51,7 @@ impl<T: PartialEq> Choice<T> {
     }
 }
 
-/// Ordered so that the least of several verdicts is that of them all.
+/// Whether an owner matches a filter. Ordered so that `min` combines several verdicts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     No,
@@ -115,7 +116,8 @@ impl Filter {
         })
     }
 
-    /// One `--name=value` for each value that leaves calls out; so none for `all`.
+    /// The filter as flags: one `--name=value` for each value that leaves calls out, so none for
+    /// `all`.
     pub fn flags(&self) -> Vec<String> {
         fn flags(name: &str, values: &[impl Display]) -> Vec<String> {
             values
@@ -139,7 +141,8 @@ impl Filter {
 }
 
 fn is_in_job(owner: &Owner, wanted: &str) -> bool {
-    // PBS's ids end in the server's name, which its cgroups on v2 lack and users leave out.
+    // A PBS job id ends in its server's name. Names of v2 cgroups lack that, and users leave it
+    // out.
     let is_short_for = |short: &str, long: &str| long.split('.').next() == Some(short);
     let is_pbs_job = |id: &Text| is_short_for(id, wanted) || is_short_for(wanted, id);
     let ids = [&owner.job, &owner.sluid, &owner.lustre_job];

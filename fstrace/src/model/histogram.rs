@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::grow;
 
-/// A report may have a row for each of 100,000 short processes, and most have few buckets.
+/// The most buckets that are kept as a list. A list saves memory, as a report may have a row for
+/// each of 100,000 short processes, most with few buckets.
 const FEW: usize = 24;
 
 /// One of the buckets of [`fstrace_common::bucket`], written as `[low_ns, count]`.
@@ -30,7 +31,7 @@ impl From<Bucket> for [u64; 2] {
 }
 
 impl Bucket {
-    /// The greatest value that it counts.
+    /// The greatest value that the bucket counts.
     pub fn high_ns(self) -> u64 {
         bucket::high(bucket::index(self.low_ns))
     }
@@ -97,7 +98,8 @@ impl Histogram {
         }
     }
 
-    /// For each share in thousandths, the middle of the bucket that holds the nearest rank.
+    /// For each quantile, given in thousandths, the middle of the bucket that holds the nearest
+    /// rank.
     pub fn quantiles<const N: usize>(&self, per_mille: [u16; N]) -> [u64; N] {
         let buckets = self.buckets();
         let total: u128 = buckets.iter().map(|bucket| u128::from(bucket.count)).sum();
@@ -115,7 +117,7 @@ impl Histogram {
 }
 
 fn record(histogram: &mut hdrhistogram::Histogram<u64>, bucket: Bucket) {
-    // It grows to hold any value, so this cannot fail.
+    // The histogram grows to hold any value, so this cannot fail.
     let recorded = histogram.record_n(bucket.low_ns, bucket.count);
     debug_assert!(recorded.is_ok());
 }

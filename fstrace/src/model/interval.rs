@@ -1,4 +1,4 @@
-//! What happened between two ticks.
+//! One interval of a session: its rows of finished calls, its listed calls and its losses.
 
 use std::collections::BTreeMap;
 
@@ -12,27 +12,27 @@ use super::{
 pub struct Interval {
     /// Wall time of its start, since the Unix epoch.
     pub start_ns: u64,
-    /// By the monotonic clock, so rates stay true when the wall clock steps.
+    /// Measured by the monotonic clock, so rates stay true when the wall clock steps.
     pub length_ns: u64,
-    /// The calls that ended in it.
+    /// The calls that ended in the interval.
     pub rows: Vec<Row>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub lost: Losses,
-    /// Every call still running at its end.
+    /// Every call still running at the interval's end.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub in_flight: Vec<InFlight>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slow: Vec<SlowCall>,
-    /// Slow calls that are in `rows` but, under a flood, not in `slow`.
+    /// Slow calls that are counted in `rows`, but were too many to list in `slow`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub slow_omitted: u64,
-    /// How many of those may have been just under the threshold, and so not slow.
+    /// How many of `slow_omitted` may have been just under the threshold, and so not slow.
     #[serde(default, skip_serializing_if = "is_default")]
     pub slow_unsure: u64,
     /// Calls that a filter left out only because their process, job or user is not known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub undecided: u64,
-    /// The native counters that were read in it.
+    /// The native counters that were read in the interval.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stats: Vec<Reading>,
     /// Owners that no later interval names, so that a reader can forget them.
@@ -102,7 +102,7 @@ pub enum Outcome {
     Ok,
     /// The file or attribute that was looked up does not exist. That is an answer, not an error.
     Missing,
-    /// By name, such as `EDQUOT`, as the numbers differ between architectures.
+    /// An error's name, such as `EDQUOT`. The numbers differ between architectures.
     #[serde(untagged)]
     Error(Text),
 }
@@ -115,19 +115,19 @@ pub enum LossCause {
     MissedReturn,
     /// There was no room to note the call's start.
     NoRoom,
-    /// There was no room to count it, not even among the overflow cells.
+    /// There was no room to count the call, not even among the overflow cells.
     CellsFull,
-    /// Its daemon, connection or probes went away before it ended.
+    /// The call's daemon, connection or probes went away before it ended.
     Abandoned,
-    /// It was asynchronous, and no probe was there to see it complete.
+    /// The call was asynchronous, and its completion was not probed.
     Unwatched,
-    /// Only its stack showed it, and that did not tell on which of several mounts it waited.
+    /// The call was seen only in a stack, which did not tell on which of several mounts it waited.
     Unplaced,
-    /// The books did not balance at the end, and no other cause says why.
+    /// More calls entered than were accounted for at the end, and no other cause says why.
     Unexplained,
-    /// The service could not write it to its job's capture.
+    /// The service could not write the call to its job's capture.
     NotWritten,
-    /// It is in a file of its job's capture that a report was not given.
+    /// The call is in a file of its job's capture that the report was not given.
     MissingFile,
     /// A cause that a later release knows.
     #[serde(untagged)]

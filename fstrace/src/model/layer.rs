@@ -1,10 +1,10 @@
-//! Where calls are timed.
+//! The layers: the places on the way from a program to a server where calls are timed.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// A place where calls are timed. Layers stand side by side and are never added together.
+/// A place where calls are timed. One call can show in several layers, so they are never summed.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize,
 )]

@@ -23,7 +23,7 @@ pub struct Mount {
     /// Bind mounts, and where other mount namespaces see it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<Text>,
-    /// Its `target` in the native counters: a llite instance, or Ceph's `client.N`.
+    /// The mount's `target` in the native counters: a llite instance, or Ceph's `client.N`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instance: Option<Text>,
     /// The layer that views show unless another is asked for.

@@ -4,12 +4,12 @@ use std::path::{Component, Path};
 
 use super::Mount;
 
-/// How a mount answers to a value of `--mount`. Only the best fit of each value is selected.
+/// How well a mount matches a value of `--mount`. Each value selects only its best fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     /// The value is a path within the mount, whose own path has this many components.
     Holds(usize),
-    /// The value is its path, one of its aliases or its source.
+    /// The value is the mount's path, one of its aliases or its source.
     Named,
 }
 
@@ -29,7 +29,7 @@ impl Fit {
         if mount.source.iter().any(|it| Path::new(it) == wanted) {
             return Some(Self::Named);
         }
-        // A container whose root is the mount does not make it hold every path of the node.
+        // An alias of `/`, from a container whose root is the mount, must not match every path.
         let is_telling = |fit: &Self| *fit != Self::Holds(1);
         let fit = |place| Self::of_path(Path::new(place), wanted);
         let by_alias = mount.aliases.iter().filter_map(fit).filter(is_telling);

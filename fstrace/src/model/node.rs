@@ -29,7 +29,7 @@ impl Diagnosis {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ServerQueue {
     pub fs: FileSystem,
-    /// As in [`Mount::instance`].
+    /// The client, named as in [`Mount::instance`].
     pub instance: Text,
     pub target: Text,
     pub requests: u64,

@@ -32,7 +32,7 @@ pub enum OpRole {
     Lookup,
     /// Makes a name, which it first looks up and rightly finds missing.
     Creation,
-    /// Steers an open file, so it is no load on a metadata server.
+    /// Controls an open file, and so puts no load on a metadata server.
     Control,
     /// Takes a program's file lock, and so waits by choice.
     FileLock,
@@ -51,8 +51,8 @@ pub struct Operation {
 }
 
 impl Operation {
-    /// What the `vfs` and `fop` layers share. The probes' codes are the places in this table,
-    /// and then in [`Self::WAITS`].
+    /// The operations of the `vfs` and `fop` layers. The probes' code for an operation is its index
+    /// in this table followed by [`Self::WAITS`].
     #[rustfmt::skip]
     pub const ON_FILES: &[Self] = {
         use {Operation as O, OpRole::*};
@@ -74,7 +74,8 @@ impl Operation {
         ]
     };
 
-    /// Those of the `wait` layer. Its `lock` and `revalidate` are not the file operations.
+    /// The operations of the `wait` layer. Its `lock` and `revalidate` are distinct from the file
+    /// operations of those names.
     pub const WAITS: &[Self] = &[
         Self::wait("dir_lock").with(OpRole::OutsideCalls),
         Self::wait("lock"),
@@ -124,7 +125,8 @@ impl Operation {
         Self::ON_FILES.iter().chain(Self::WAITS).copied()
     }
 
-    /// A file operation, or else a wait. `fs::diagnosis::operation` knows requests too.
+    /// The file operation of this name, or else the wait. `fs::diagnosis::operation` also knows the
+    /// protocols' requests.
     pub fn named(name: &str) -> Option<Self> {
         Self::all().find(|known| known.name == name)
     }
@@ -136,7 +138,8 @@ impl Operation {
         }
     }
 
-    /// A lock takes as long as its holder likes, so its time tells nothing of a server or node.
+    /// Whether the operation takes a lock. That lasts as long as the holder likes, so its time
+    /// tells nothing of a server or node.
     pub fn may_block(self) -> bool {
         matches!(self.role, OpRole::FileLock | OpRole::ProtocolLock)
     }
@@ -148,7 +151,7 @@ impl Operation {
 pub struct Op(Text);
 
 impl Op {
-    /// Begins the name of a wait that no probe timed, and that lasted at least as long as is told.
+    /// The prefix of a wait that was seen only in a stack, so that its time is a lower bound.
     const STALLED: &str = "stalled_";
 
     pub fn new(name: &str) -> Self {
@@ -159,12 +162,12 @@ impl Op {
         &self.0
     }
 
-    /// The wait of a thread whose stack showed it in this operation.
+    /// The name for the wait of a thread whose stack showed it in this operation.
     pub fn stalled(&self) -> Self {
         Self(format!("{}{self}", Self::STALLED).into())
     }
 
-    /// The operation that a stack showed, if this is such a wait.
+    /// The reverse of [`Self::stalled`]: the operation's name, or `None` if this is no such wait.
     pub fn stalled_in(&self) -> Option<&str> {
         self.0.strip_prefix(Self::STALLED)
     }

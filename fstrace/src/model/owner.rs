@@ -1,4 +1,4 @@
-//! Who made a call.
+//! Owners: the process, user and job that a call is charged to.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +11,8 @@ use super::Text;
 #[serde(transparent)]
 pub struct OwnerId(pub u64);
 
-/// A process between two execs. Without a `pid` it stands for many: the folded processes of a
-/// job, or calls that no process can be named for.
+/// A process between two execs. Without a `pid` it stands for many: the processes of a job taken
+/// together, or calls that no process can be named for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Owner {
@@ -49,8 +49,8 @@ pub struct Owner {
 }
 
 impl Owner {
-    /// Whether its job is one that no user can claim to be in. Flux's cgroups lie below the user's
-    /// own systemd, where the user can make any name.
+    /// Whether the job id comes from a cgroup that a user cannot forge. Flux's cgroups do not
+    /// count: they lie below the user's own systemd, where the user can make any name.
     pub fn is_vouched_for(&self) -> bool {
         self.job_source == Some(JobSource::Cgroup) && self.scheduler.as_deref() != Some("flux")
     }
@@ -74,7 +74,7 @@ impl Owner {
 pub enum Unattributed {
     /// The process is known to be in no job.
     NoJob,
-    /// It could not be told whether the process is in a job.
+    /// Whether the process is in a job is not known.
     Unknown,
     /// The kernel's own work, such as writeback.
     Background,

@@ -7,11 +7,11 @@ use super::{Counter, Labels, Subject, Text, is_default};
 /// What one source gave at one moment, as far as it differs from that source's last reading.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
-    /// As `--source` names it.
+    /// The source's name, as `--source` takes it.
     pub source: Text,
     /// Wall time, since the Unix epoch.
     pub time_ns: u64,
-    /// Since the last reading, by the monotonic clock. Zero in the first.
+    /// The time since the last reading, by the monotonic clock. Zero in the first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub length_ns: u64,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -27,7 +27,7 @@ pub struct Sample {
     pub subject: Subject,
     #[serde(default, skip_serializing_if = "is_default")]
     pub basis: Basis,
-    /// Labels that describe the subject without naming it. Absent: as before.
+    /// Labels that describe the subject without identifying it. If empty, the earlier ones stay.
     #[serde(default, skip_serializing_if = "is_default")]
     pub details: Labels,
     /// In a series that the source keeps itself: the wall time at which the bucket ends.
@@ -44,11 +44,11 @@ pub struct Sample {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Basis {
-    /// They went on from there. A counter that had no earlier value went on from zero.
+    /// The values continue from the earlier ones. A counter that had none continues from zero.
     #[default]
     Continued,
     /// All of the subject's counters started from zero since the last reading.
     Zero,
-    /// Nothing is known of how they came about: they are only where later values start from.
+    /// The values' history is unknown, so they serve only as the start for later differences.
     Baseline,
 }

@@ -7,15 +7,16 @@ use super::{Event, Interval, Losses, Mount, Owner, ProbeState, SourceState, Text
 /// Where, when and how a session ran.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
-    /// Random, and so the same only in copies of one capture.
+    /// A random id, which only the copies and the parts of one capture share.
     pub id: Text,
-    /// The `serve` that wrote it beside other jobs' captures, all with the same losses.
+    /// The id of the `serve` run that wrote this job's capture. The captures of one run all report
+    /// the same losses.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<Text>,
-    /// Its place among the files of a job's capture, which all have one `id`.
+    /// This file's place among the files of a job's capture, which all have one `id`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
-    /// The release of fstrace that wrote it.
+    /// The release of fstrace that wrote the capture.
     pub version: Text,
     pub host: Text,
     pub kernel: Text,
@@ -45,7 +46,8 @@ pub struct Part {
     pub clock_step_ns: i64,
 }
 
-/// A mount or owner comes before the first use of its id, and may come again with more known.
+/// One item of a session's stream. A mount or owner comes before the first use of its id, and may
+/// come again when more is known.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Record {
@@ -57,7 +59,7 @@ pub enum Record {
     Interval(Interval),
 }
 
-/// The whole node's books, before any filter: entered = completed + in flight + lost.
+/// The whole node's counts of calls, before any filter: entered = completed + in flight + lost.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Totals {
     pub entered: u64,

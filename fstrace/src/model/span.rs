@@ -49,7 +49,7 @@ impl Span {
         self.contains(Self::of(interval).middle_ns())
     }
 
-    /// What both cover; it may be empty.
+    /// The time that both spans cover, which may be empty.
     pub fn within(self, other: Self) -> Self {
         Self {
             start_ns: self.start_ns.max(other.start_ns),
@@ -57,7 +57,7 @@ impl Span {
         }
     }
 
-    /// Both, and all between them.
+    /// The shortest span that covers both.
     pub fn joined(self, other: Self) -> Self {
         Self {
             start_ns: self.start_ns.min(other.start_ns),

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{FileSystem, Layer, MountId, Op, Text};
 
-/// From `time_ns` until the next record with the same file system, layer and function.
+/// A probe's state, from `time_ns` until the next record with its file system, layer and function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProbeState {
     pub time_ns: u64,
@@ -12,13 +12,13 @@ pub struct ProbeState {
     pub layer: Layer,
     /// The function that is probed, or the daemon.
     pub function: Text,
-    /// The operations that it counts. While it is `unavailable`, some or all of their calls
+    /// The operations that the probe counts. While it is `unavailable`, some or all of their calls
     /// are not traced.
     pub ops: Vec<Op>,
     pub status: ProbeStatus,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mechanism: Option<Mechanism>,
-    /// Why it is not attached, with the remedy where there is one.
+    /// Why the probe is not attached, with the remedy where there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
@@ -27,11 +27,11 @@ pub struct ProbeState {
 #[serde(rename_all = "snake_case")]
 pub enum ProbeStatus {
     Attached,
-    /// It was wanted, but this kernel or file system does not allow it.
+    /// The probe was wanted, but this kernel or file system does not allow it.
     Unavailable,
-    /// It is probed only when asked for, and was not.
+    /// The probe is attached only on request, and was not asked for.
     Off,
-    /// What it probed has gone, so there is nothing to miss.
+    /// What the probe watched has gone, such as a daemon or the last mount, so nothing is missed.
     Detached,
 }
 
@@ -48,7 +48,7 @@ pub enum Mechanism {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SourceState {
     pub time_ns: u64,
-    /// As `--source` names it.
+    /// The source's name, as `--source` takes it.
     pub source: Text,
     pub status: SourceStatus,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -59,7 +59,7 @@ pub struct SourceState {
 #[serde(rename_all = "snake_case")]
 pub enum SourceStatus {
     Working,
-    /// It answers, but has nothing to tell yet.
+    /// The source answers, but has nothing to tell yet.
     NoData,
     Unavailable,
     TimedOut,
@@ -88,7 +88,7 @@ pub enum EventKind {
     ClockStepped,
     /// The last record of a file whose job goes on in another.
     Continued,
-    /// Reports repeat these among their warnings.
+    /// A warning, which reports repeat among their own.
     Warning,
     /// A kind that a later release knows.
     #[serde(untagged)]

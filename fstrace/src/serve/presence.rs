@@ -15,7 +15,8 @@ use crate::room;
 use crate::trace::job_processes;
 
 const SCAN_EVERY: Duration = Duration::from_secs(3);
-/// After this a member's pid may have been reused, or the process may have left the job.
+/// How long a job's `member` proves that the job is running. Later its pid may have been reused, or
+/// the process may have left the job.
 const MEMBER_TRUSTED_FOR: Duration = Duration::from_secs(120);
 
 /// Tells jobs apart. Any user can put another's job id in the environment, so an id that no cgroup

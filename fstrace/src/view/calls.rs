@@ -1,4 +1,4 @@
-//! Tables of single calls: those in flight, and the slow ones.
+//! Takes single calls, in flight or slow, and gives their tables.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};
@@ -12,7 +12,7 @@ use crate::analysis::{Blocked, Caller, Slow, SlowPath, alike};
 use crate::model::Outcome;
 use crate::units;
 
-/// Calls in flight, a line for each group of alike ones, the oldest first. Lists at most `most`.
+/// Writes a line for each group of alike calls, the oldest first, and at most `most` lines.
 pub fn write_in_flight(out: &mut dyn Write, calls: &[Blocked], most: usize) -> io::Result<()> {
     let groups = alike(calls);
     let (shown, rest) = groups.split_at(most.min(groups.len()));
@@ -24,7 +24,7 @@ pub fn write_in_flight(out: &mut dyn Write, calls: &[Blocked], most: usize) -> i
     Ok(())
 }
 
-/// Each row is a group of calls from [`alike`], the oldest of which speaks for it.
+/// The columns for groups of calls from [`alike`]. A row shows its group's oldest call.
 pub fn in_flight_columns<'a>(several_hosts: bool) -> Columns<'a, Vec<&'a Blocked>> {
     Columns::<Vec<&Blocked>>::new()
         .right("CALLS", |group| Count(group.len() as u64))
@@ -104,7 +104,7 @@ fn path_or_mount(path: String, caller: &Caller) -> String {
     }
 }
 
-/// The oldest call's value, and how many others there are.
+/// The oldest call's value, and how many other distinct values the group has.
 fn first_of<'a, T: Ord + ToString>(
     group: &[&'a Blocked],
     value: impl Fn(&'a Blocked) -> Option<T>,

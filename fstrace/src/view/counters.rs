@@ -13,7 +13,8 @@ use crate::model::{Counter, CounterRow, Number, Value};
 use crate::units;
 
 impl CounterListing<'_> {
-    /// With `series`, each bucket of a series has a row. Without, only its totals have.
+    /// With `series`, each bucket of a series has a row. Otherwise only the series' totals are
+    /// shown.
     pub fn write_table(
         &self,
         out: &mut dyn Write,
@@ -100,7 +101,7 @@ pub fn write_rows(out: &mut dyn Write, rows: &[CounterRow], zone: &TimeZone) -> 
 }
 
 fn labelled_columns(zone: &TimeZone) -> Columns<'_, CounterRow> {
-    // What is the same for a whole subject stands once, beside its first row.
+    // A subject's labels are shown once, beside its first row.
     let last = std::cell::RefCell::new(None);
     let new_labels = move |row: &CounterRow| {
         let subject = Some((row.host.clone(), row.target.clone(), row.labels.clone()));
@@ -147,7 +148,7 @@ pub fn columns(zone: &TimeZone) -> Columns<'_, CounterRow> {
         .all_optional()
 }
 
-/// A brick's name begins with its host.
+/// Whether the target already shows the host, as a Gluster brick's `host:/path` does.
 fn names_host(row: &CounterRow, host: &str) -> bool {
     let rest = row
         .target

@@ -33,7 +33,7 @@ pub fn write(out: &mut dyn Write, lines: &[ReportRow], query: &Query) -> io::Res
     columns.write_csv(out, lines.iter().map(|line| json!(line)))
 }
 
-/// The rows of each frame, after its start in UTC and its length.
+/// Writes the rows of each frame. Each row begins with its frame's start in UTC and length.
 pub fn write_series(
     out: &mut dyn Write,
     frames: impl Iterator<Item = SeriesFrame>,

@@ -1,4 +1,4 @@
-//! The change between two reports as a table for each layer.
+//! Takes the differences between two reports, and writes a table for each layer.
 
 use std::io::{self, Write};
 

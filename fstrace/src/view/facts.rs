@@ -1,5 +1,5 @@
-//! Takes a report, and words what it covers: the phrases that the text, the page and `top` share.
-//! A phrase is empty where there is nothing to tell, and not yet safe to show.
+//! Takes a report, and gives the phrases on what it covers that the text, the page and `top` share.
+//! A phrase is empty where there is nothing to tell. Phrases are not yet escaped.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +34,7 @@ pub fn mounts(report: &Report) -> String {
     distinct(names, 8)
 }
 
-/// Such as `ceph vfs`.
+/// Each traced file system and layer, such as `ceph vfs`.
 pub fn traced_layers(report: &Report) -> Vec<String> {
     let traced = report.captures.iter().flat_map(|capture| &capture.traced);
     traced.map(|it| format!("{} {}", it.fs, it.layer)).collect()

@@ -1,4 +1,5 @@
-//! Takes what was filtered out, not traced or lost, and gives sentences on the calls in no row.
+//! Takes what was filtered out, not traced or lost, and gives sentences that tell which calls a
+//! report's rows lack.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +14,7 @@ pub fn of_report(report: &Report) -> Vec<String> {
     warnings(filters, &report.lost, &report.not_traced)
 }
 
-/// `filters` are those that the captures were recorded with.
+/// A warning for each kind of gap. `filters` are those that the captures were recorded with.
 pub fn warnings<'a>(
     filters: impl IntoIterator<Item = &'a String>,
     lost: &Losses,
@@ -33,7 +34,8 @@ pub fn warnings<'a>(
         .collect()
 }
 
-/// The warnings of a report, and each reason why something was not traced, after `lead`.
+/// The warnings on lost and untraced calls, then a line `lead: reason` for each reason why
+/// something was not traced.
 pub fn with_reasons(report: &Report, lead: &str) -> Vec<String> {
     let reasons: BTreeSet<_> = report.not_traced.iter().map(|gap| &gap.reason).collect();
     let mut lines = warnings([], &report.lost, &report.not_traced);
@@ -84,8 +86,9 @@ fn losses(lost: &Losses) -> Option<String> {
     (parts.into_iter().flatten()).reduce(|own, any| format!("{own}; and {any}"))
 }
 
-/// The layers that make no rows here and are not traced, as `gluster vfs` and `wait`: a file
-/// system is named only once. A layer that lacks only some operations is named with each of them.
+/// Names the untraced layers that this report's rows do not draw on, such as `gluster vfs` and
+/// `wait`: a file system is named only once. A layer that lacks only some operations is named with
+/// each of them.
 pub fn other_layer_names(report: &Report) -> Vec<String> {
     let mut gaps = Vec::from_iter(&report.not_traced_other_layers);
     gaps.sort_by_key(|gap| (gap.fs, gap.layer, &gap.op));

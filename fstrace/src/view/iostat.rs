@@ -1,4 +1,4 @@
-//! `fstrace iostat` as text: a block for each mount, with plain numbers that `awk` can read.
+//! Takes one interval of `iostat`, and writes a block for each mount, in plain numbers for `awk`.
 
 use std::io::{self, Write};
 
@@ -12,7 +12,7 @@ use crate::units;
 
 pub struct IostatLayout {
     pub megabytes: bool,
-    /// Puts the time above each interval.
+    /// If given, the time in this zone is written above each interval.
     pub zone: Option<TimeZone>,
     /// The keys that rows have beside their mount.
     pub by: Vec<By>,
@@ -36,7 +36,7 @@ pub fn write(out: &mut dyn Write, iostat: &Iostat, layout: &IostatLayout) -> io:
             .and_then(Option::as_ref)
             .map_or("unknown", |fs| fs.name());
         writeln!(out, "{mount} ({fs}, layer {}):", key.layer)?;
-        // A mount always has the same lines; among jobs, empty ones would drown the rest.
+        // Without `--by`, a mount always has the same lines. With it, idle rows would be too many.
         let is_shown = |row: &&IostatRow| layout.by.is_empty() || row.count > 0 || row.blocked > 0;
         let rows: Vec<_> = rows.iter().filter(is_shown).collect();
         columns(layout).write(out, &rows)?;

@@ -89,7 +89,7 @@ impl Formatter for FoldedFormatter {
         self.close(out, "}")
     }
 
-    /// JSON itself lets through the control codes above ASCII, which a terminal obeys.
+    /// Also escapes the control codes above ASCII, which JSON allows and a terminal obeys.
     fn write_string_fragment<W: Write + ?Sized>(
         &mut self,
         out: &mut W,

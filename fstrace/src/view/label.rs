@@ -1,4 +1,4 @@
-//! Words the keys of a row and other short labels. They hold users' text, and are not yet safe.
+//! Takes the keys of a row and other small values, and gives labels, which are not yet escaped.
 
 use crate::analysis::{By, Finding, GroupKey};
 use crate::model::{Layer, Text, Unattributed};
@@ -39,7 +39,7 @@ pub fn job(job: Option<&Text>, why: Option<Unattributed>) -> String {
     .to_owned()
 }
 
-/// Empty where there is nothing to tell.
+/// The label of the part `by` of a row's key. Empty where there is nothing to tell.
 pub fn part(key: &GroupKey, by: By) -> String {
     let known = |part: &Option<Option<Text>>| text(part.as_ref().and_then(Option::as_ref));
     let lacking = |otherwise: &str| match key.unattributed {
@@ -67,7 +67,7 @@ pub fn part(key: &GroupKey, by: By) -> String {
     }
 }
 
-/// The keys to show for `by`: a pid means little without its name, or among several hosts.
+/// The keys to show for `by`. A pid also gets its command, and its host if there are several.
 pub fn shown(by: &[By], several_hosts: bool) -> Vec<By> {
     let mut shown = Vec::new();
     for &key in by {
@@ -86,7 +86,7 @@ pub fn finding(finding: &Finding) -> String {
     format!("{}: {}", finding.kind.name(), finding.text)
 }
 
-/// Lists the notes that hold.
+/// Joins the notes whose condition is true.
 pub fn notes(notes: &[(bool, &str)]) -> String {
     let held = notes
         .iter()

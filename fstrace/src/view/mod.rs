@@ -1,5 +1,5 @@
 //! Takes the model and the results of `analysis`, and shows them as text, JSON, CSV, a page or a
-//! full screen. No view works anything out, and each makes users' text safe as its last step.
+//! full screen. Views leave the figures to `analysis`, and escape users' text as their last step.
 
 pub mod blocked;
 mod calls;

@@ -1,4 +1,4 @@
-//! The parts of a report's text that come from the file systems' own counters.
+//! Takes a report, and writes the parts of its text that come from the file systems' own counters.
 
 use std::collections::BTreeSet;
 use std::io::{self, Write};

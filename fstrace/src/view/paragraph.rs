@@ -7,7 +7,8 @@ use unicode_width::UnicodeWidthStr;
 use crate::escape::safe;
 use crate::units;
 
-/// Writes `text` in lines of at most 100 columns, after `lead` and then as far indented.
+/// Writes `lead`, then `text` wrapped at 100 columns. Later lines are indented by the width of
+/// `lead`.
 pub fn write_paragraph(out: &mut dyn Write, lead: &str, text: &str) -> io::Result<()> {
     let indent = lead.width();
     let mut column = indent;

@@ -1,4 +1,4 @@
-//! A report's rows as a table for each layer, and their histograms as bars.
+//! Takes a report's rows, and writes a table for each layer, and their histograms as bars.
 
 use std::io::{self, Write};
 

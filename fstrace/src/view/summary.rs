@@ -1,4 +1,4 @@
-//! A whole report as text: findings first, then the figures, then all that limits them.
+//! Takes a report, and writes it as text: findings first, then the figures, then their gaps.
 
 use std::io::{self, Write};
 
@@ -12,7 +12,7 @@ use crate::units;
 /// Lines of each list below the rows, unless `--top` says otherwise.
 const LISTED: usize = 10;
 
-/// All but the warnings, which belong on standard error.
+/// Writes all of the report but its warnings, which belong on standard error.
 pub fn write(
     out: &mut dyn Write,
     report: &Report,

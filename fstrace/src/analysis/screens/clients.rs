@@ -6,9 +6,9 @@ use crate::analysis::{Block, LatestCounters};
 use crate::model::{Counter, Subject, Value};
 
 pub struct ClientCounters<'a> {
-    /// Since the client was mounted.
+    /// The counters since the client was mounted.
     total: &'a Block,
-    /// Between the last two readings. An idle client has none.
+    /// The change between the last two readings. An idle client has none.
     change: Option<&'a Block>,
 }
 

@@ -7,7 +7,7 @@ use crate::analysis::{JOBS_LISTED, JobJoin, NativeReport, Seen, Side, lists_jobs
 use crate::fs::sources;
 use crate::model::{Counter, CounterRow, Span};
 
-/// One line of the join of clients and servers.
+/// One line of the table that sets a job's calls on clients beside its requests on servers.
 pub struct JoinLine<'a> {
     pub job: &'a JobJoin,
     /// `None` for the job's totals.
@@ -17,7 +17,7 @@ pub struct JoinLine<'a> {
 }
 
 impl JobJoin {
-    /// The totals, and if both sides saw the job, its operations with the costliest first.
+    /// The job's totals. If both sides saw the job, its operations follow, by time on the clients.
     pub fn lines(&self) -> Vec<JoinLine<'_>> {
         let ops = self.ops.iter();
         let ops = ops.filter(|it| it.client.is_some() && self.seen == Seen::Both);
@@ -35,7 +35,7 @@ impl JobJoin {
 }
 
 impl NativeReport {
-    /// From the first to the last reading of the servers in the join, if captures give them.
+    /// The time from the first to the last reading of the joined servers, if captures give it.
     pub fn servers_span(&self) -> Option<Span> {
         let sides = self.join.iter().filter_map(|row| row.servers.as_ref());
         Some(Span {
@@ -49,7 +49,7 @@ impl NativeReport {
         by_source(self.stats_summaries.iter().chain(&self.stats))
     }
 
-    /// By source, the counters that tell more than the join and the cross-check do. No gauges.
+    /// The counters of each source that neither the join nor the cross-check shows, without gauges.
     pub fn counters_not_shown_elsewhere(&self) -> BTreeMap<&str, Vec<CounterRow>> {
         let is_checked = |source: &str| {
             let mut clients = sources::comparisons().flat_map(|(_, it)| &it.client_stats);
@@ -65,7 +65,8 @@ impl NativeReport {
     }
 }
 
-/// By the time spent, and then by the count. A series is here with its totals, not its buckets.
+/// Groups rows by source, and orders them by time spent, then by count. Of a series it keeps the
+/// totals, not the buckets.
 fn by_source<'a>(rows: impl Iterator<Item = &'a CounterRow>) -> BTreeMap<&'a str, Vec<CounterRow>> {
     let mut sources = BTreeMap::<&str, Vec<_>>::new();
     for row in rows.filter(|row| row.time.is_none() && row.name != JOBS_LISTED) {

@@ -9,7 +9,7 @@ use crate::analysis::{
 use crate::model::{Header, LossCause, Record, Span, grow};
 
 const MOST_ENTRIES: usize = 3600;
-/// The most rows, calls and blocks of counters, which holds a busy node's history to some 100 MB.
+/// The most rows, calls and blocks of counters to keep: some 100 MB on a busy node.
 const MOST_ITEMS: usize = 100_000;
 const MOST_WARNINGS: usize = 100;
 
@@ -36,18 +36,19 @@ pub struct History {
     pub header: Header,
     pub query: Query,
     entries: VecDeque<HistoryEntry>,
-    /// How many entries went before the first.
+    /// How many of the oldest entries were dropped.
     pub forgotten: usize,
     pub warnings: Vec<String>,
     items: usize,
     moments: IntervalReporter,
     counters: CounterFeed,
-    /// Findings need more than one interval. This reporter begins anew now and then, to bound its memory.
+    /// Sums intervals for findings, which need more than one. It restarts every `MOST_ENTRIES`
+    /// intervals, to bound its memory.
     recent: Reporter,
 }
 
 impl History {
-    /// None if the filter leaves out this host.
+    /// Gives `None` if the filter leaves out this host.
     pub fn new(header: &Header, query: &Query) -> Option<Self> {
         let mut recent = Reporter::new(query.clone());
         recent.begin("", header);
@@ -126,7 +127,7 @@ impl History {
 #[derive(Default)]
 pub struct RecentSlowCalls {
     pub slowest: Vec<Slow>,
-    /// How many there were, whether listed or not.
+    /// `at_least` and `at_most` bound the number of slow calls, whether listed or not.
     pub at_least: u64,
     pub at_most: u64,
     pub length_ns: u64,

@@ -18,14 +18,14 @@ pub struct Doubling {
 }
 
 impl Doubling {
-    /// Where the highest bar is `longest`. A single call is enough to show.
+    /// This bar's length if the highest bar is `longest` long. Rounds up, so a single call shows.
     pub fn bar_length(&self, longest: usize) -> usize {
         (u128::from(self.count) * longest as u128).div_ceil(self.highest.max(1).into()) as usize
     }
 }
 
 impl ReportRow {
-    /// The bars of its histogram, with the empty ones between.
+    /// The bars of the row's histogram, including the empty ones between the first and the last.
     pub fn doublings(&self) -> Vec<Doubling> {
         let buckets = self.buckets.iter().flatten().copied();
         let counts = sum_by_band(buckets, |low_ns, _| low_ns.max(1).ilog2());

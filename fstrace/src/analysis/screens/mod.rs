@@ -1,4 +1,4 @@
-//! What does a view show beside a report? Takes results, and gives the rows of its panes.
+//! Takes reports and native counters, and gives the rows that views list, chosen and in order.
 
 mod clients;
 mod counters;

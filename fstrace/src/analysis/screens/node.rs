@@ -1,4 +1,4 @@
-//! Takes what `blocked` and `doctor` found on this node, and puts it in the order that they list it.
+//! Takes what `blocked` and `doctor` found on this node, and orders it for their listings.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};

@@ -13,14 +13,14 @@ pub struct CoverageGap<'a> {
     pub reason: &'a str,
     /// Empty where the whole layer is meant.
     pub ops: BTreeSet<&'a Op>,
-    /// `None` if it holds for every host.
+    /// The hosts that have the gap, or `None` if all do.
     pub only_on: Option<Vec<&'a str>>,
-    /// `None` if it holds for nearly all the time.
+    /// When the gap lasted, or `None` if for nearly all the time.
     pub only_during: Option<Span>,
 }
 
 impl Report {
-    /// In order, each once.
+    /// The captures' hosts, sorted and distinct.
     pub fn hosts(&self) -> Vec<&str> {
         let hosts: BTreeSet<_> = self.captures.iter().map(|it| it.host.as_str()).collect();
         hosts.into_iter().collect()
@@ -35,7 +35,7 @@ impl Report {
         self.captures.iter().any(|it| !it.traced.is_empty())
     }
 
-    /// The least time for which any capture lists a call as slow.
+    /// The lowest of the captures' thresholds for a slow call.
     pub fn slow_threshold_ns(&self) -> u64 {
         self.captures.iter().map(|it| it.slow_ns).min().unwrap_or(0)
     }

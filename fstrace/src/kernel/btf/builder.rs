@@ -22,7 +22,7 @@ impl Builder {
         self.add(name, kind::FORWARD, 0, 0, &[])
     }
 
-    /// Its members lie eight bytes apart.
+    /// Adds a struct whose members lie eight bytes apart.
     pub fn structure(&mut self, name: &str, members: &[(&str, u32)]) -> u32 {
         let tail: Vec<u32> = (0..)
             .zip(members)

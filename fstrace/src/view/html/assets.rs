@@ -1,4 +1,4 @@
-//! Takes a page's data as JSON, and writes it with the markup, style and scripts of `fstrace/page/`.
+//! Takes a page's data as JSON, and writes it with the markup, style and scripts of `page/`.
 
 use std::io::{self, Write};
 
@@ -8,7 +8,7 @@ macro_rules! asset {
     };
 }
 
-/// They are joined into one script with one scope. `page.js` starts the page, so it comes last.
+/// The scripts are joined into one, with one scope. `page.js` starts the page, so it comes last.
 const SCRIPTS: &[&str] = &[
     asset!("format.js"),
     asset!("colours.js"),

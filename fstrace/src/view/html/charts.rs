@@ -1,4 +1,4 @@
-//! Takes a timeline and the curves of native counters, and gives the numbers behind a page's charts.
+//! Takes a timeline and the curves of native counters, and gives the data of a page's charts.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::view::label;
 /// The most points of all native charts together, at some six bytes each.
 const MOST_NATIVE_POINTS: usize = 300_000;
 
-/// Charts show the report's time of day, wherever the page is opened.
+/// The report's time zone, which charts use wherever the page is opened.
 #[derive(Serialize)]
 pub struct PageZone {
     name: String,
@@ -34,7 +34,7 @@ impl PageZone {
 pub struct PageTimeline {
     start_seconds: f64,
     slot_seconds: f64,
-    /// For each slot; zero where nothing was traced.
+    /// The traced time in each slot of the time axis; zero where nothing was traced.
     covered_ns: Vec<u64>,
     is_merged: bool,
     bands_per_doubling: f64,
@@ -48,7 +48,8 @@ struct PageLane {
     job: Option<usize>,
     op: Option<String>,
     points: Vec<LanePoint>,
-    /// As slot, band and calls. Only where `job` or `op` stands for all, to keep the page small.
+    /// The heat map, as slot, latency band and calls. To keep the page small, only lanes of all
+    /// jobs or of all operations have one.
     heat: Vec<(i64, u32, u64)>,
 }
 
@@ -92,8 +93,8 @@ impl PageTimeline {
     }
 }
 
-/// Keeps the page small. The heat maps of all jobs together get room first, and then those of the
-/// jobs that waited longest.
+/// Drops heat maps to keep the page small. Those of all jobs together get room first, and then
+/// those of the jobs that waited longest.
 fn limit_heat(curves: &mut [PageLane]) {
     let mut room: usize = 220_000;
     curves.sort_by_key(|curve| (curve.job, curve.op.is_some()));
@@ -127,7 +128,7 @@ fn heat((slot, cell): (i64, &TimelineCell)) -> impl Iterator<Item = (i64, u32, u
     bands.map(move |(band, count)| (slot, band, count))
 }
 
-/// To five digits, which print briefly.
+/// Rounds to five significant digits, to keep the JSON short.
 fn rounded(figure: f64) -> f32 {
     format!("{figure:.4e}").parse().unwrap_or(figure as f32)
 }

@@ -1,5 +1,5 @@
-//! A report as one page that needs no network. `fstrace/page/` holds its script and style, and
-//! `data.d.ts` there describes what this module hands them.
+//! Takes a report, and writes it as one HTML page that needs no network. `fstrace/page/` holds the
+//! script and style, and `data.d.ts` there describes the data that they get.
 
 mod assets;
 mod charts;
@@ -16,7 +16,7 @@ use crate::analysis::{By, Finding, Overview, Query, Report, TimelineJob};
 use crate::escape::safe;
 use crate::units;
 
-/// The jobs that a page can be narrowed to, the ones that waited longest.
+/// The most jobs that a page can be narrowed to. Those that waited longest are kept.
 const MOST_JOBS: usize = 1000;
 
 #[derive(Serialize)]

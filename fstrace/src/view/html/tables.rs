@@ -1,5 +1,5 @@
-//! Takes a report, and gives a page's tables. They have the columns of the text report, and so
-//! its very figures. `page/data.d.ts` describes their JSON.
+//! Takes a report, and gives a page's tables. They share their columns with the text report, so the
+//! figures are the same. `page/data.d.ts` describes their JSON.
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -17,7 +17,7 @@ const MOST_BYTES: usize = 150_000;
 
 #[derive(Serialize)]
 pub struct PageTable {
-    /// The part of the page that it stands in.
+    /// The section of the page that holds the table.
     section: &'static str,
     title: String,
     shown: Visibility,
@@ -32,9 +32,9 @@ pub struct PageTable {
 #[serde(rename_all = "snake_case")]
 enum Visibility {
     Always,
-    /// It keeps that job's rows.
+    /// The table keeps only that job's rows.
     Narrowed,
-    /// It makes way for one that is shown [`Visibility::ForOneJob`].
+    /// The table is hidden, and one that is [`Visibility::ForOneJob`] takes its place.
     ForAllJobs,
     ForOneJob,
 }
@@ -61,7 +61,7 @@ impl PageTable {
         }
     }
 
-    /// Adds as many of `items` as fit. `job` tells whose each one is.
+    /// Adds as many of `items` as fit. `job` gives the number of an item's job.
     fn with<T>(
         mut self,
         columns: Columns<T>,

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Align, CellValue, Column, Columns};
 
-/// A longer cell pushes its own line out, rather than every line.
+/// The widest that a column gets. A longer cell shifts the rest of its own line only.
 const WIDEST: usize = 48;
 
 impl Align {
@@ -21,8 +21,8 @@ impl Align {
     }
 }
 
-/// For more items than should be held at once. They are made twice, to be measured and to be
-/// written, and so are the columns, as one may remember the item before.
+/// Writes a table whose items are too many to hold at once. `items` is called twice, to measure and
+/// to write. So is `columns`, as a column may remember the previous item.
 pub fn write_long<'a, T, Items: Iterator<Item: Borrow<T>>>(
     out: &mut dyn Write,
     columns: impl Fn() -> Columns<'a, T>,
@@ -37,7 +37,7 @@ impl<T> Columns<'_, T> {
         self.write_lines(out, &self.widths(items), items)
     }
 
-    /// `None` for a column that is left out.
+    /// Each column's width, or `None` for a column that is left out.
     fn widths(&self, items: impl IntoIterator<Item: Borrow<T>>) -> Vec<Option<usize>> {
         let mut widest = vec![0; self.0.len()];
         for item in items {

@@ -19,14 +19,14 @@ pub enum CellValue {
     Duration(u64),
     /// So many a second, or another number that need not be whole.
     Rate(f64),
-    /// Of 1.
+    /// A fraction of 1.
     Share(f64),
     /// An amount with a wording of its own, such as `>=2.00 ms` or `3 EIO, 1 EPERM`.
     Worded(f64, String),
 }
 
 impl CellValue {
-    /// Safe to show.
+    /// The cell as text, escaped and so safe to show.
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Empty => "".into(),
@@ -39,7 +39,7 @@ impl CellValue {
         }
     }
 
-    /// For a terminal, where a blank would let the eye, or `awk`, slip into the next column.
+    /// The text, or `-` for an empty cell, where a blank would make `awk` misread the next column.
     pub fn text_or_dash(&self) -> Cow<'_, str> {
         match self {
             Self::Empty => "-".into(),
@@ -61,7 +61,7 @@ impl CellValue {
         amount(other).total_cmp(&amount(self))
     }
 
-    /// By the alphabet, and then the names that are numbers, as ids of jobs are, by their size.
+    /// Orders names alphabetically. Names that are numbers, such as job ids, follow by their value.
     pub fn cmp_names(&self, other: &Self) -> Ordering {
         let (one, other) = (self.text(), other.text());
         (one.parse::<u64>().ok(), &one).cmp(&(other.parse().ok(), &other))

@@ -1,4 +1,4 @@
-//! A table's values, for the views whose reader sorts and filters them.
+//! Takes columns and items, and gives a table of values that a view can sort and filter.
 
 use super::{Align, CellValue, Columns, Heading};
 
@@ -38,7 +38,7 @@ impl CellTable {
         self.headings.iter().position(|it| it.name == name)
     }
 
-    /// Keeps the rows that show `text`, in either case.
+    /// Keeps the rows that show `text`, ignoring case.
     pub fn filter(&mut self, text: &str) {
         let text = text.to_lowercase();
         let shows = |cell: &CellValue| cell.text().to_lowercase().contains(&text);

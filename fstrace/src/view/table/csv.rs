@@ -38,7 +38,7 @@ fn exact(value: CellValue) -> String {
     }
 }
 
-/// Users' text, such that a spreadsheet does not run it as a formula.
+/// Escapes users' text so that a spreadsheet does not run it as a formula.
 fn text_cell(text: &str) -> String {
     let text = safe(text);
     let is_formula = text
@@ -53,7 +53,7 @@ fn text_cell(text: &str) -> String {
     if is_formula { format!("'{text}") } else { text }
 }
 
-/// The crate's own conversion would hide that a pipe was closed.
+/// The `csv` crate's own conversion would hide that a pipe was closed.
 fn to_io(error: csv::Error) -> io::Error {
     match error.kind() {
         csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),

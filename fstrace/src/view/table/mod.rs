@@ -19,7 +19,7 @@ use crate::analysis::{By, GroupKey};
 pub enum Align {
     /// Names, which may be cut short where there is no room.
     Left,
-    /// Figures, which may not.
+    /// Figures, which are never cut short.
     Right,
 }
 

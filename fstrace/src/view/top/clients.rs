@@ -1,4 +1,5 @@
-//! The pane of Ceph's clients, with the columns of cephfs-top.
+//! Takes the latest native counters, and gives the pane of Ceph's clients, with cephfs-top's
+//! columns.
 
 use super::sheet::Sheet;
 use crate::analysis::{ClientCounters, LatestCounters};

@@ -134,7 +134,7 @@ impl Top {
         (1..).zip(Pane::ALL).flat_map(tab).collect()
     }
 
-    /// What is in no row.
+    /// The status line on lost and untraced calls, and on warnings.
     fn gaps(&self, entry: &HistoryEntry) -> Line<'static> {
         let report = &entry.moment.report;
         let in_rows = report.not_traced.iter().map(|gap| match &gap.op {

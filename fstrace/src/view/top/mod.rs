@@ -54,12 +54,13 @@ pub struct Top {
     /// The number of the entry that is shown. In a capture it may lie ahead of what has been read.
     position: usize,
     is_paused: bool,
-    /// The capture has no more.
+    /// The whole capture has been read.
     has_ended: bool,
+    /// How many intervals the figures are taken over: one of [`SPANS`].
     span: usize,
-    /// None until the reader chooses one.
+    /// `None` until the user chooses a pane.
     pane: Option<Pane>,
-    /// The rows that were entered, and how their tables stood.
+    /// The rows that Enter has led into, each with the arrangement that Esc restores.
     entered: Vec<(GroupKey, Arrangement)>,
     arrangement: Arrangement,
     per_target: bool,
@@ -90,7 +91,8 @@ impl Top {
         }
     }
 
-    /// An interval's time has passed.
+    /// Moves on to the next interval, unless paused. Called once for each interval's length of
+    /// time.
     pub fn tick(&mut self) {
         match (self.is_paused, self.is_live) {
             (true, _) => {}
@@ -110,7 +112,7 @@ impl Top {
         self.step(0);
     }
 
-    /// False once the reader wants to quit.
+    /// Handles a key. Gives false if the user wants to quit.
     pub fn press(&mut self, key: KeyEvent) -> bool {
         if key.modifiers.contains(KeyModifiers::CONTROL) {
             return !matches!(key.code, KeyCode::Char('c' | '\\' | '4'));
@@ -212,7 +214,7 @@ impl Top {
         }
     }
 
-    /// Past the last column comes the table's own order again.
+    /// Sorts by the next or previous column. After the last comes the table's own order again.
     fn sort(&mut self, columns: isize) {
         let sheet = self.sheet();
         let headings = &sheet.table.headings;
@@ -250,7 +252,8 @@ impl Top {
         self.entries(1).next()
     }
 
-    /// Where nothing is traced, as on a server, the native counters come first.
+    /// The open pane. Where nothing is traced, as on a server, the default is one of native
+    /// counters.
     fn pane(&self) -> Pane {
         let untraced = self.entry().filter(|entry| !entry.is_traced());
         match (self.pane, untraced.map(|entry| &entry.counters)) {

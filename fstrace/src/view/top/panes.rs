@@ -18,7 +18,7 @@ use crate::view::{calls, counters, facts, gaps, label, rows};
 const JOB_LEVELS: [By; 3] = [By::Job, By::Pid, By::Op];
 const SERVER_LEVELS: [By; 3] = [By::Target, By::Job, By::Op];
 const SLOW_INTERVALS: usize = 60;
-/// Of slow calls, and of events.
+/// The most slow calls, and the most events, that a pane lists.
 const MOST_LISTED: usize = 500;
 const BAR_WIDTH: usize = 44;
 
@@ -63,7 +63,7 @@ fn nothing_seen(report: &Report) -> String {
     }
 }
 
-/// The groups of the next of `levels`, within the row that the reader entered last.
+/// The sheet that groups calls by the next of `levels`, within the row that was entered last.
 fn drill_down(top: &Top, name: &str, levels: &[By], mut query: Query, if_empty: &str) -> Sheet {
     let moments: Vec<_> = top.entries(top.span).map(|it| &it.moment).collect();
     let depth = top.entered.len();

@@ -1,4 +1,4 @@
-//! The contents of a pane, sorted and filtered as the reader asks.
+//! A sheet: the contents of one pane, sorted and filtered as the user asks.
 
 use crate::analysis::GroupKey;
 use crate::view::table::CellTable;
@@ -9,11 +9,11 @@ pub struct Sheet {
     pub table: CellTable,
     /// For each item of the table, what Enter leads into. Empty if it leads nowhere.
     pub links: Vec<GroupKey>,
-    /// Said in place of no rows.
+    /// The text to show if there are no rows.
     pub if_empty: String,
 }
 
-/// How the reader has arranged one table.
+/// How the user has arranged one table.
 #[derive(Default)]
 pub struct Arrangement {
     pub row: usize,

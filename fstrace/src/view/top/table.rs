@@ -10,12 +10,12 @@ use crate::view::table::{Accent, Align, CellValue};
 
 /// Names are cut to make room for figures, but no further than this.
 const NARROWEST: usize = 10;
-/// The first column tells the rows apart.
+/// The first column keeps more, as it tells the rows apart.
 const NARROWEST_FIRST: usize = 16;
 const WIDEST: usize = 60;
 
 struct ScreenColumn {
-    /// Its place in the table.
+    /// The column's index in the table.
     index: usize,
     width: usize,
     least_width: usize,
