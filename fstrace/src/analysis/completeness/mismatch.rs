@@ -12,7 +12,7 @@ const SLACK_NS: u64 = 100_000_000;
 
 pub fn warnings(captures: &[CaptureSummary]) -> Vec<String> {
     let captures = captures.iter().filter(|it| it.intervals > 0).collect_vec();
-    let traced = crate::fs::traced().map(|it| it.id).into_iter();
+    let traced = crate::fs::traced().map(|it| it.id);
     let unlike = traced.filter_map(|fs| unlike_probes(&captures, fs));
     chain!(apart_in_time(&captures), same_calls(&captures), unlike).collect()
 }
