@@ -24,6 +24,9 @@ use crate::bounded;
 /// Folders that the tools are installed in, and that a user's `PATH` often lacks.
 const USUAL_FOLDERS: [&str; 2] = ["/usr/sbin", "/usr/lpp/mmfs/bin"];
 const MOST_OUTPUT: u64 = 256 << 20;
+/// A tool's detached child may keep its pipes open, and so hold the threads that read them. One
+/// source gets only this many such commands, as all sources draw on the same threads.
+const MOST_STUCK: usize = 3;
 
 pub fn locate(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
@@ -55,6 +58,8 @@ struct ToolState {
     /// The child is not yet reaped, so its pid cannot have been reused.
     child: Option<Child>,
     stopped: bool,
+    /// Each command holds a clone for as long as its pipes are being read.
+    reading: Arc<()>,
 }
 
 impl ToolState {
@@ -103,11 +108,13 @@ impl ToolRunner {
         };
         let mut state = self.state();
         let earlier = state.child.as_mut().map(Child::try_wait);
+        let is_crowded = Arc::strong_count(&state.reading) > MOST_STUCK;
         // While a command that could not be killed is still there, no other is started.
-        if state.stopped || matches!(earlier, Some(Ok(None))) {
+        if state.stopped || is_crowded || matches!(earlier, Some(Ok(None))) {
             return Err(timed_out());
         }
         state.child = None;
+        let reading = Arc::clone(&state.reading);
         // Starting a program may hang, so the lock is not held meanwhile.
         drop(state);
 
@@ -129,6 +136,7 @@ impl ToolRunner {
         drop(state);
 
         let texts = bounded::run(self.limit, move || {
+            let _reading = reading;
             // A tool that fills either pipe waits until it is read, so both are read at once.
             let stderr = bounded::spawn(|| read_to_end(stderr));
             let texts = (read_to_end(stdout)?, stderr.recv().ok()??);
@@ -156,4 +164,24 @@ fn read_to_end(pipe: Option<impl Read>) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     pipe?.take(MOST_OUTPUT).read_to_end(&mut bytes).ok()?;
     Some(bytes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tool_that_leaves_its_pipes_open_holds_only_a_few_threads() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = folder.path().join("runs");
+        // The detached child ends once the folder has been removed.
+        let script = r#"echo >>"$0"; setsid sh -c 'while [ -e "$0" ]; do sleep 1; done' "$0" &"#;
+        let runner = ToolRunner::new(Duration::from_secs(1));
+        for _ in 0..MOST_STUCK + 3 {
+            let arguments = ["-c", script, log.to_str().unwrap()];
+            let outcome = runner.run(Path::new("/bin/sh"), "sh", arguments);
+            assert!(matches!(outcome, Err(SourceFailure::TimedOut(_))));
+        }
+        assert_eq!(std::fs::read(&log).unwrap().len(), MOST_STUCK);
+    }
 }
