@@ -105,8 +105,8 @@ fn cells(column: &str) -> Result<Vec<(&'static str, &'static str)>> {
     Ok(cells)
 }
 
-/// One entry of a cell: `op`, `op`×2, `op`+ or `op`?, with `(4 KiB)`, `(missing)`, `(fails)` or an
-/// errno after it.
+/// One entry of a cell: `op`, `op`×2, `op`≤1, `op`+ or `op`?, with `(4 KiB)`, `(missing)`, `(fails)`
+/// or an errno after it.
 struct Entry<'a> {
     op: &'a str,
     least: u64,
@@ -126,6 +126,7 @@ impl<'a> Entry<'a> {
         let (least, most) = match how_often {
             "" => (times, times),
             "+" => (times, u64::MAX),
+            "≤1" => (0, times),
             "?" => (0, u64::MAX),
             factor => {
                 let count = times * factor.trim_start_matches('×').parse::<u64>()?;
