@@ -235,6 +235,8 @@ fn across_a_reload(
 ) -> Result<()> {
     let before = visit(&recording, &lab.mount, 37)?;
     reload(&recording)?;
+    // Until the new mount is noticed, no gap is open that could be waited for.
+    recording.wait_for_text(r#""kind":"mounted""#)?;
     recording.wait_until_attached()?;
     let after = visit(&recording, &lab.mount, 41)?;
     let capture = recording.stop()?;
