@@ -8,7 +8,9 @@ use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use fstrace_tests::{Call, Fs, Guard, Lab, Process, Report, Row, Task, Workload, fstrace};
+use fstrace_tests::{
+    Call, Fs, Guard, Lab, Process, Report, Row, Task, Workload, fstrace, wait_until,
+};
 use nix::mount::{MsFlags, mount};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -128,7 +130,14 @@ pub fn daemon_of(mount: &Path) -> Result<Pid> {
 
 pub fn suspend(pid: Pid) -> Result<Guard> {
     kill(pid, Signal::SIGSTOP)?;
-    Ok(Guard::new(move || Ok(kill(pid, Signal::SIGCONT)?)))
+    let stopped = Guard::new(move || Ok(kill(pid, Signal::SIGCONT)?));
+    // Threads stop one by one, and meanwhile a daemon could still take a request.
+    wait_until("every thread has stopped", || {
+        let threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
+        let mut statuses = threads.flat_map(|it| fs::read_to_string(it.path().join("status")));
+        Ok(!statuses.any(|it| it.contains("State:\tR") || it.contains("State:\tS")))
+    })?;
+    Ok(stopped)
 }
 
 /// The events in tracefs, a line for each.
