@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::tz::TimeZone;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::output;
 use super::progress::Loading;
@@ -16,6 +15,7 @@ use crate::analysis::{
     self, Follower, Period, Query, Redaction, Replay, Report, Reporter, SavedCounters,
 };
 use crate::capture::Reader;
+use crate::kernel::open_files;
 use crate::model::Interval;
 use crate::units;
 
@@ -79,9 +79,7 @@ impl Captures {
     /// Opens all captures now, for work that cannot take one after the other.
     pub fn open_all(&mut self) {
         // If the limit stays low, each file past it is named as unreadable.
-        if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-            setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
-        }
+        open_files::raise_limit();
         while let Some(replay) = self.open_next() {
             self.opened.push_back(replay);
         }

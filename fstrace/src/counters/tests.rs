@@ -1,23 +1,14 @@
 //! The way from whole readings to changes.
 
-use proptest::{prelude::*, test_runner::RngSeed};
+use proptest::prelude::*;
 
 use super::*;
 use crate::fs::ceph::counters::CEPH_PERF_STATS;
 use crate::fs::counters::rules;
 use crate::fs::gluster::counters::GLUSTER_PROFILE;
 use crate::fs::lustre::counters::{JOB_STATS, LLITE};
-use crate::model::example::{SECOND, START};
+use crate::model::example::{SECOND, START, repeatable_cases};
 use crate::model::{Counter, Reading, Subject, Window};
-
-fn config() -> ProptestConfig {
-    ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 512,
-        ..ProptestConfig::default()
-    }
-}
 
 /// What happens to a job between two readings.
 #[derive(Clone, Copy, Debug)]
@@ -99,7 +90,7 @@ fn observe(rounds: &[[Step; 3]], tells_starts: bool) -> [u64; 3] {
 }
 
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(repeatable_cases())]
 
     #[test]
     fn changes_are_exact_with_start_times_and_never_inflated_without(

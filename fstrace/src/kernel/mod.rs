@@ -17,6 +17,7 @@ mod memory;
 mod module;
 mod object;
 mod offsets;
+pub mod open_files;
 pub mod other_runs;
 pub mod procfs;
 

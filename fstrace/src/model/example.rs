@@ -1,5 +1,7 @@
 //! Small values for tests to build on.
 
+use proptest::test_runner::{Config, RngSeed};
+
 use std::collections::BTreeMap;
 
 use fstrace_common::bucket;
@@ -128,5 +130,15 @@ pub fn interval(second: u64, rows: Vec<Row>) -> Interval {
         length_ns: SECOND,
         rows,
         ..Interval::default()
+    }
+}
+
+/// The same cases in every run of a property test.
+pub fn repeatable_cases() -> Config {
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        cases: 512,
+        ..Config::default()
     }
 }

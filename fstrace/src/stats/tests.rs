@@ -2,18 +2,10 @@
 
 use std::{fs, path::Path, sync::LazyLock};
 
-use proptest::{prelude::*, sample::Index, test_runner::RngSeed};
+use proptest::{prelude::*, sample::Index};
 
 use crate::fuzzing;
-
-fn config() -> ProptestConfig {
-    ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        cases: 512,
-        ..ProptestConfig::default()
-    }
-}
+use crate::model::example::repeatable_cases;
 
 static TEXTS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/counters");
@@ -52,7 +44,7 @@ fn splinter() -> impl Strategy<Value = Vec<u8>> {
 }
 
 proptest! {
-    #![proptest_config(config())]
+    #![proptest_config(repeatable_cases())]
 
     #[test]
     fn no_damage_makes_a_reader_panic(

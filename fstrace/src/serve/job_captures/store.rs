@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::{oneshot, watch};
 use tokio::time::timeout;
 
@@ -15,6 +14,7 @@ use super::folder::CaptureFolder;
 use super::job_interval::JobInterval;
 use super::queues::WriteQueues;
 use crate::bounded::{Worker, WorkerState};
+use crate::kernel::open_files;
 use crate::model::{Header, Text};
 
 /// Past this many requests that the thread has not dealt with, intervals grow longer instead.
@@ -51,9 +51,7 @@ struct StoreThread {
 impl CaptureStore {
     pub async fn open(path: PathBuf, max_bytes: u64) -> Result<Self> {
         // Every job holds a descriptor.
-        if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
-            setrlimit(Resource::RLIMIT_NOFILE, hard, hard).ok();
-        }
+        open_files::raise_limit();
         let name = path.display().to_string();
         let host = nix::unistd::gethostname()?;
         let (opened, is_open) = oneshot::channel();
