@@ -51,6 +51,9 @@ pub struct Machine {
     /// The guest's CPUs
     #[arg(long, default_value_t = 2, conflicts_with = "icount")]
     cpus: u16,
+    /// How many CPUs the guest's kernel keeps room for, though only --cpus of them are there
+    #[arg(long, value_name = "N", conflicts_with = "icount")]
+    possible_cpus: Option<u8>,
     /// Use one CPU whose clock advances a nanosecond for each instruction
     #[arg(long)]
     icount: bool,

@@ -26,7 +26,10 @@ const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=5 oops=panic panic=-1 net
 pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
     let kernel = plan.kernel.as_ref().context("this lab has no guest")?;
     let mut qemu = base_command(kernel, console)?;
-    let cpus = plan.machine.cpus.to_string();
+    let cpus = match plan.machine.possible_cpus {
+        Some(possible) => format!("{},maxcpus={possible}", plan.machine.cpus),
+        None => plan.machine.cpus.to_string(),
+    };
     let mut arguments = format!("{KERNEL_ARGUMENTS} lab={}", plan.dir.display());
     if plan.machine.icount {
         qemu.args(["-accel", "tcg", "-smp", "1", "-icount", "shift=0"]);
