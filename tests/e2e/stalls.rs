@@ -37,7 +37,8 @@ pub fn tests() -> Vec<Test> {
         test("a_crowded_directory_shows_as_lock_wait", crowd),
         Test::new("a_stopped_osd_is_named", stopped_osd).on(CEPH),
         Test::new("a_path_walk_that_no_probe_sees_is_listed", path_walk)
-            .on(&[Fs::Gluster, Fs::Ceph]),
+            .on(&[Fs::Gluster, Fs::Ceph])
+            .proves(Promise::BlockedCalls),
     ]
 }
 

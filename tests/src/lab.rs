@@ -44,7 +44,7 @@ pub enum Feature {
 pub struct Lab {
     pub fs: Fs,
     pub mount: PathBuf,
-    /// Such as `6.1`, or `host`.
+    /// Such as `6.1` or `el8.10`, or `host`.
     pub kernel: String,
     /// Kept after the run, for captures.
     pub out: PathBuf,
@@ -74,6 +74,10 @@ impl Lab {
                 .map_or(Ok(1), |scale| scale.parse())
                 .context("FSTRACE_TEST_SCALE is not a whole number")?,
         }))
+    }
+
+    pub fn is_rhel(&self) -> bool {
+        self.kernel.starts_with("el")
     }
 
     pub fn has(&self, feature: Feature) -> bool {

@@ -67,7 +67,7 @@ impl Share {
 pub struct Test {
     name: String,
     labs: &'static [Fs],
-    /// The one Ceph guest that it runs in, if not in all.
+    /// The one of Debian's kernels that it runs on with Ceph, if not on all.
     ceph_kernel: Option<&'static str>,
     needs: Vec<Feature>,
     promise: Option<Promise>,
@@ -119,13 +119,13 @@ impl Test {
         self
     }
 
-    /// Leaves it out of the Ceph guests with other kernels.
+    /// Leaves it out of the Ceph guests with Debian's other kernels. RHEL's run everything.
     pub fn on_ceph_with(mut self, kernel: &'static str) -> Self {
         self.ceph_kernel = Some(kernel);
         self
     }
 
-    /// For what does not depend on the file system: natively, and on the kernel nearest RHEL 8's.
+    /// For what does not depend on the file system: natively, on Debian's oldest, and on RHEL's.
     pub fn on_newest_and_oldest(self) -> Self {
         self.on(&[Fs::Gluster, Fs::Ceph]).on_ceph_with("5.10")
     }
@@ -137,7 +137,7 @@ impl Test {
     }
 
     fn suits(&self, lab: &Lab) -> bool {
-        let is_other_guest = self.ceph_kernel.is_some_and(|it| it != lab.kernel);
+        let is_other_guest = self.ceph_kernel.is_some_and(|it| it != lab.kernel) && !lab.is_rhel();
         self.labs.contains(&lab.fs) && !(lab.fs == Fs::Ceph && is_other_guest)
     }
 

@@ -28,7 +28,7 @@ use crate::{
     build,
     lab::Lab,
     setup::{
-        kernel::Series,
+        kernel::KernelName,
         packages::{self, Package, package},
     },
     util::setting,
@@ -47,10 +47,16 @@ type Measure = fn(&Setting) -> Result<Vec<Figure>>;
 type Place = Option<(Lab, &'static [&'static str])>;
 
 const GLUSTER: Place = Some((Lab::Gluster, &[]));
-const CEPH: Place = Some((Lab::Ceph(Series::V6_1), &["--silence=3600"]));
+const CEPH: Place = Some((Lab::Ceph(KernelName::DEFAULT), &["--silence=3600"]));
 /// A guest in which a nanosecond is an instruction.
-const COUNTING: Place = Some((Lab::Ceph(Series::V6_1), &["--silence=3600", "--icount"]));
-const MANY_CPUS: Place = Some((Lab::Ceph(Series::V6_1), &["--silence=3600", "--cpus=16"]));
+const COUNTING: Place = Some((
+    Lab::Ceph(KernelName::DEFAULT),
+    &["--silence=3600", "--icount"],
+));
+const MANY_CPUS: Place = Some((
+    Lab::Ceph(KernelName::DEFAULT),
+    &["--silence=3600", "--cpus=16"],
+));
 
 const BPFTRACE: Package = package("bpftrace", "bpftrace");
 

@@ -29,8 +29,8 @@ use self::plan::Plan;
 pub use self::{control::control, lustre::TREE_SETTING as LUSTRE_SETTING};
 use crate::{
     setup::{
-        kernel::{Kernel, Series},
-        packages, qemu,
+        kernel::{Kernel, KernelName},
+        packages,
     },
     util::require_root,
 };
@@ -61,9 +61,10 @@ impl fmt::Display for FileSystem {
 #[derive(Args)]
 pub struct Options {
     file_system: FileSystem,
-    /// The Ceph guest's Linux [default: 6.1]
+    /// The Ceph guest's Linux: 5.10, 6.1, 6.12, newest, or a tree of FSTRACE_LAB_KERNELS such as
+    /// el8.10 [default: 6.1]
     #[arg(long)]
-    kernel: Option<Series>,
+    kernel: Option<KernelName>,
     #[command(flatten)]
     machine: guest::Machine,
     /// What to run, as root, in the current directory
@@ -72,17 +73,17 @@ pub struct Options {
 }
 
 /// Installs and downloads what a lab needs, and returns its guest's kernel if it has a guest.
-fn prepare(file_system: FileSystem, series: Option<Series>) -> Result<Option<Kernel>> {
+fn prepare(file_system: FileSystem, name: Option<&KernelName>) -> Result<Option<Kernel>> {
     require_root("the lab")?;
     ensure!(
-        series.is_none() || file_system == FileSystem::Ceph,
+        name.is_none() || file_system == FileSystem::Ceph,
         "--kernel is for ceph: gluster runs on this machine's, and lustre on the one it was built for"
     );
     match file_system {
         FileSystem::Gluster => packages::install(packages::GLUSTER).map(|()| None),
         FileSystem::Ceph => {
             packages::install(&[packages::GUEST, packages::CEPH].concat())?;
-            Kernel::of_series(series.unwrap_or(Series::V6_1)).map(Some)
+            Kernel::named(name.unwrap_or(&KernelName::DEFAULT)).map(Some)
         }
         FileSystem::Lustre => {
             let tree = lustre::Tree::from_setting()?;
@@ -93,25 +94,24 @@ fn prepare(file_system: FileSystem, series: Option<Series>) -> Result<Option<Ker
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    let kernel = prepare(options.file_system, options.kernel)?;
-    if kernel.is_some() {
-        // Now, while there is a network.
-        qemu::program()?;
+    let kernel = prepare(options.file_system, options.kernel.as_ref())?;
+    if let Some(kernel) = &kernel {
+        guest::prepare(kernel)?;
     }
     let plan = Plan::create(options, kernel)?;
     supervise::start_keeper(&plan)
 }
 
 /// One of the labs that the other commands run things in.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Lab {
     Gluster,
-    Ceph(Series),
+    Ceph(KernelName),
     Lustre,
 }
 
 impl Lab {
-    pub fn file_system(self) -> FileSystem {
+    pub fn file_system(&self) -> FileSystem {
         match self {
             Self::Gluster => FileSystem::Gluster,
             Self::Ceph(_) => FileSystem::Ceph,
@@ -120,12 +120,12 @@ impl Lab {
     }
 
     /// `xtask lab … --`, to which the caller adds what to run.
-    pub fn command(self, options: &[&str]) -> Command {
+    pub fn command(&self, options: &[&str]) -> Command {
         // By this name, even if cargo has replaced the file meanwhile.
         let mut command = Command::new("/proc/self/exe");
         command.arg("lab").arg(self.file_system().to_string());
-        if let Self::Ceph(series) = self {
-            command.args(["--kernel", &series.to_string()]);
+        if let Self::Ceph(kernel) = self {
+            command.args(["--kernel", &kernel.to_string()]);
         }
         command.args(options).arg("--");
         command
@@ -135,7 +135,7 @@ impl Lab {
 impl fmt::Display for Lab {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Ceph(series) => write!(f, "ceph {series}"),
+            Self::Ceph(kernel) => write!(f, "ceph {kernel}"),
             other => other.file_system().fmt(f),
         }
     }

@@ -134,7 +134,7 @@ impl Plan {
     fn kernel_name(&self) -> String {
         self.kernel
             .as_ref()
-            .map_or("host".into(), |kernel| kernel.series.to_string())
+            .map_or("host".into(), |kernel| kernel.name.to_string())
     }
 }
 

@@ -1,5 +1,7 @@
 //! Gets what a command needs and the machine lacks.
 
+pub mod arch;
+pub mod debian;
 pub mod kernel;
 pub mod packages;
 pub mod page;

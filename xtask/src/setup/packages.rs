@@ -40,7 +40,9 @@ pub const CEPH: &[Package] = &[
     package("ceph-mds", "ceph-mds"),
 ];
 
-pub const LUSTRE: &[Package] = &[package("binutils", "objcopy")];
+pub const BINUTILS: Package = package("binutils", "objcopy");
+
+pub const LUSTRE: &[Package] = &[BINUTILS];
 
 pub const GUEST: &[Package] = &[
     IPROUTE,
@@ -117,9 +119,14 @@ pub fn would_remove_others(name: &str) -> bool {
 /// Extracts the files of every package in `dir`, without installing any.
 pub fn unpack_all(dir: &Path, root: &Path) -> Result<()> {
     let sh = shell()?;
+    sh.create_dir(root)?;
     for file in sh.read_dir(dir)? {
         if file.extension().is_some_and(|end| end == "deb") {
-            cmd!(sh, "dpkg-deb --extract {file} {root}").capture()?;
+            // `dpkg-deb --extract` would replace a link to a folder.
+            let files = cmd!(sh, "dpkg-deb --fsys-tarfile {file}").output()?.stdout;
+            cmd!(sh, "tar --extract --keep-directory-symlink -C {root}")
+                .stdin(files)
+                .capture()?;
         }
     }
     Ok(())

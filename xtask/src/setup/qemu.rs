@@ -1,6 +1,10 @@
 //! The emulator that runs the guests.
 
-use std::{fs, path::PathBuf};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::Result;
 use xshell::cmd;
@@ -13,6 +17,33 @@ use crate::util::{Capture, find_program, lock, shell, write_executable};
 
 const PACKAGE: &str = "qemu-system-x86";
 const PROGRAM: &str = "qemu-system-x86_64";
+
+/// QEMU brought it until version 8, and since then it has a package of its own.
+const VIRTIOFSD: [&str; 2] = ["usr/lib/qemu/virtiofsd", "usr/libexec/virtiofsd"];
+
+/// The daemon that shares folders with a kernel that lacks 9p.
+pub fn virtiofsd() -> Result<Command> {
+    program()?;
+    let unpacked = cache_dir()?.join("qemu");
+    let roots = [Path::new("/"), &unpacked];
+    let mut places = roots
+        .iter()
+        .flat_map(|it| VIRTIOFSD.map(|path| it.join(path)));
+    let program = match places.find(|path| path.exists()) {
+        Some(found) => found,
+        None => {
+            let path = format!("/{}", VIRTIOFSD[1]);
+            packages::install(&[package("virtiofsd", &path)])?;
+            path.into()
+        }
+    };
+    let mut command = Command::new(&program);
+    if program.starts_with(&unpacked) {
+        let libraries = ["usr/lib", "lib"].map(|it| unpacked.join(it).join("x86_64-linux-gnu"));
+        command.env("LD_LIBRARY_PATH", env::join_paths(libraries)?);
+    }
+    Ok(command)
+}
 
 /// The program to run, installed first if need be.
 pub fn program() -> Result<PathBuf> {

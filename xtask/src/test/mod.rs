@@ -1,5 +1,6 @@
 //! Chooses the tests to run, divides them into jobs, and prints the summary.
 
+mod coverage;
 mod jobs;
 mod needs;
 mod suite;
@@ -16,6 +17,7 @@ use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 
 use self::{
+    coverage::Coverage,
     jobs::{Job, Step},
     suite::{Share, Suite},
     tally::Tally,
@@ -23,15 +25,10 @@ use self::{
 use crate::{
     build,
     lab::{LUSTRE_SETTING, Lab},
-    setup::{
-        kernel::{self, Series},
-        packages, page, toolchain,
-    },
+    setup::{kernel::KernelName, packages, page, toolchain},
     util::{require_root, setting, workspace},
 };
 
-/// The guest that runs all of its tests even without `--full`. Only it has those of Slurm.
-const MAIN_GUEST: Lab = Lab::Ceph(Series::V6_1);
 /// A lab spends much of its time waiting, for intervals to end and for stalls to last.
 const JOBS_PER_CPU: usize = 2;
 
@@ -47,8 +44,8 @@ enum Part {
 
 #[derive(Args)]
 pub struct Options {
-    /// Run every test in every lab. Otherwise Lustre, and Ceph on 5.10 and 6.12, run only the
-    /// tests of exact counts and of blocked calls
+    /// Run every lab, and most with all of their tests. Otherwise only Gluster and Ceph on 6.1 run
+    /// all, and a few others the tests of exact counts and of blocked calls
     #[arg(long)]
     full: bool,
     /// How many labs and other parts run at once [default: two for each CPU]
@@ -57,9 +54,9 @@ pub struct Options {
     /// Run only these parts
     #[arg(long, value_delimiter = ',')]
     only: Vec<Part>,
-    /// Run Ceph's tests only on these kernels
+    /// Run Ceph's tests only on these kernels; with --full or a filter, all of them on each
     #[arg(long, value_delimiter = ',')]
-    kernel: Vec<Series>,
+    kernel: Vec<KernelName>,
     /// Run only the tests whose names contain this, in every lab as with --full
     filter: Option<String>,
 }
@@ -69,33 +66,31 @@ impl Options {
         self.only.is_empty() || self.only.contains(&part)
     }
 
-    fn labs(&self) -> Vec<Lab> {
-        let kernels = if self.kernel.is_empty() {
-            Series::value_variants()
-        } else {
-            &self.kernel
-        };
-        let ceph = kernels
-            .iter()
-            .map(|&series| (Part::Ceph, Lab::Ceph(series)));
+    fn labs(&self) -> Result<Vec<Lab>> {
+        let mut kernels = self.kernel.clone();
+        for kernel in &kernels {
+            kernel.check(&coverage::kernels()?)?;
+        }
+        if kernels.is_empty() {
+            kernels = coverage::kernels()?;
+        }
+        let ceph = kernels.into_iter().map(|it| (Part::Ceph, Lab::Ceph(it)));
         let all = [(Part::Gluster, Lab::Gluster)]
             .into_iter()
             .chain(ceph)
             .chain([(Part::Lustre, Lab::Lustre)]);
-        all.filter(|&(part, _)| self.includes(part))
-            .map(|(_, lab)| lab)
-            .collect()
+        let wanted = all.filter(|&(part, _)| self.includes(part));
+        Ok(wanted.map(|(_, lab)| lab).collect())
     }
 
-    /// Each share gets a start of the lab to itself.
-    fn shares(&self, lab: Lab) -> &'static [Share] {
-        if lab == Lab::Gluster {
-            // Two of these labs would see each other's mounts.
-            &[Share::All]
-        } else if self.full || self.filter.is_some() || lab == MAIN_GUEST {
-            &[Share::FirstHalf, Share::SecondHalf]
-        } else {
-            &[Share::Promises]
+    /// How much of a lab's tests this run takes.
+    fn coverage(&self, lab: &Lab) -> Coverage {
+        let is_named = matches!(lab, Lab::Ceph(it) if self.kernel.contains(it));
+        match (self.full || self.filter.is_some(), is_named) {
+            (true, true) => Coverage::All,
+            (true, false) => Coverage::in_full_run(lab),
+            (false, true) => Coverage::by_default(lab).max(Coverage::Promises),
+            (false, false) => Coverage::by_default(lab),
         }
     }
 
@@ -118,7 +113,7 @@ impl Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let labs = options.labs();
+    let labs = options.labs()?;
     if !labs.is_empty() {
         require_root("every test but those of `--only units,views`")?;
     }
@@ -165,23 +160,23 @@ fn in_labs<'a>(options: &'a Options, labs: Vec<Lab>, tally: &mut Tally) -> Resul
     packages::install(&[packages::TMUX, packages::package("fio", "fio")])?;
     let suite = Suite::build(options.filter.as_deref())?;
     let (mut long, mut short) = (Vec::new(), Vec::new());
-    for lab in labs {
-        let all = suite.names(lab, Share::All)?;
+    for lab in &labs {
+        let coverage = options.coverage(lab);
+        let most = suite.names_in(lab, Coverage::in_full_run(lab).max(coverage))?;
         if let Some(reason) = obstacle(lab) {
-            tally.skip(&lab.to_string(), &reason, all);
+            tally.skip(&lab.to_string(), &reason, most);
             continue;
         }
-        for &share in options.shares(lab) {
+        tally.leave_out(most.len() - suite.names_in(lab, coverage)?.len());
+        for &share in coverage.shares(lab) {
             let mut job = Job::from_iter(suite.step(lab, share)?);
-            if lab == Lab::Gluster {
+            if *lab == Lab::Gluster {
                 let of_the_lab = || options.cargo_test("-p xtask --test lab");
                 job.push(Step::new("the lab itself", of_the_lab));
             }
-            if share == Share::Promises {
-                tally.leave_out(all.len() - suite.names(lab, share)?.len());
-                short.push(job);
-            } else {
-                long.push(job);
+            match share {
+                Share::Promises => short.push(job),
+                _ => long.push(job),
             }
         }
     }
@@ -190,10 +185,10 @@ fn in_labs<'a>(options: &'a Options, labs: Vec<Lab>, tally: &mut Tally) -> Resul
 }
 
 /// Why a lab cannot exist on this machine. One that could, and does not start, is a failure.
-fn obstacle(lab: Lab) -> Option<String> {
+fn obstacle(lab: &Lab) -> Option<String> {
     match lab {
         Lab::Gluster => None,
-        Lab::Ceph(series) => kernel::obstacle(series).map(|error| format!("{error:#}")),
+        Lab::Ceph(kernel) => kernel.obstacle().map(|error| format!("{error:#}")),
         Lab::Lustre => setting(LUSTRE_SETTING)
             .is_none()
             .then(|| format!("{LUSTRE_SETTING} names no built Lustre tree")),

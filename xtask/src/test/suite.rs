@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use xshell::cmd;
 
-use super::{jobs::Step, needs};
+use super::{coverage::Coverage, jobs::Step, needs};
 use crate::{
     build,
     lab::{Lab, results_folder},
-    setup::kernel::Series,
+    setup::kernel::KernelName,
     util::{Capture, shell, workspace},
 };
 
@@ -56,7 +56,7 @@ impl<'a> Suite<'a> {
     }
 
     /// There is no step if the filter leaves the share no test.
-    pub fn step(&self, lab: Lab, share: Share) -> Result<Option<Step<'static>>> {
+    pub fn step(&self, lab: &Lab, share: Share) -> Result<Option<Step<'static>>> {
         let names = self.names(lab, share)?;
         if names.is_empty() {
             return Ok(None);
@@ -80,11 +80,19 @@ impl<'a> Suite<'a> {
         })))
     }
 
-    pub fn names(&self, lab: Lab, share: Share) -> Result<Vec<String>> {
+    pub fn names_in(&self, lab: &Lab, coverage: Coverage) -> Result<Vec<String>> {
+        match coverage {
+            Coverage::Nothing => Ok(Vec::new()),
+            Coverage::Promises => self.names(lab, Share::Promises),
+            Coverage::All => self.names(lab, Share::All),
+        }
+    }
+
+    fn names(&self, lab: &Lab, share: Share) -> Result<Vec<String>> {
         let (sh, Self { tests, filter, .. }) = (shell()?, self);
         let kernel = match lab {
-            Lab::Ceph(series) => series,
-            _ => Series::V6_1,
+            Lab::Ceph(kernel) => kernel,
+            _ => &KernelName::DEFAULT,
         };
         let nowhere = Path::new("/nonexistent");
         let list = cmd!(sh, "{tests} --list {filter...}")

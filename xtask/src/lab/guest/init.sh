@@ -1,13 +1,13 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
 # The guest's first process: makes the host's root its own, writable in memory only.
-# The kernel passes the lab's folder in the environment.
+# The kernel passes the lab's folder, and how to mount that root, in the environment.
 set -e
 for module in /modules/*; do
     /bin/busybox insmod "$module"
 done
 /bin/busybox mkdir /host /memory /merged
-/bin/busybox mount -t 9p -o ro,trans=virtio,version=9p2000.L,msize=512000,cache=loose root /host
+/bin/busybox mount -t "${share_type:?}" -o "${share_options:?}" root /host
 /bin/busybox mount -t tmpfs memory /memory
 /bin/busybox mkdir /memory/upper /memory/work
 /bin/busybox mount -t overlay -o lowerdir=/host,upperdir=/memory/upper,workdir=/memory/work root /merged

@@ -6,31 +6,25 @@ use anyhow::Result;
 use xshell::cmd;
 
 use crate::{
-    setup::kernel::Kernel,
+    setup::{arch::Arch, debian, kernel::Kernel},
     util::{Capture, shell, write_executable},
 };
 
-const MODULES: [&str; 5] = [
-    "virtio_pci",
-    "virtio_console",
-    "9pnet_virtio",
-    "9p",
-    "overlay",
-];
+const MODULES: [&str; 3] = ["virtio_pci", "virtio_console", "overlay"];
 
 pub fn build(kernel: &Kernel, dir: &Path) -> Result<PathBuf> {
     let sh = shell()?;
     sh.change_dir(sh.create_dir(dir.join("initramfs"))?);
     sh.create_dir("bin")?;
     sh.create_dir("modules")?;
-    let busybox = kernel.busybox();
-    sh.copy_file(&busybox, "bin/busybox")?;
+    sh.copy_file(debian::busybox(kernel.arch())?, "bin/busybox")?;
     write_executable(&sh.current_dir().join("init"), include_str!("init.sh"))?;
 
     let Kernel { root, release, .. } = kernel;
+    let sharing = kernel.sharing()?.modules();
     let needed = cmd!(
         sh,
-        "modprobe -C /dev/null -d {root} -S {release} --show-depends -a {MODULES...}"
+        "modprobe -C /dev/null -d {root} -S {release} --show-depends -a {MODULES...} {sharing...}"
     )
     .capture()?;
     let mut copied = Vec::new();
@@ -48,6 +42,7 @@ pub fn build(kernel: &Kernel, dir: &Path) -> Result<PathBuf> {
         }
     }
     let archive = dir.join("initramfs.cpio");
+    let busybox = debian::busybox(Arch::X86_64)?;
     let files = cmd!(sh, "{busybox} find .").capture()?;
     cmd!(sh, "{busybox} cpio -o -H newc -F {archive}")
         .stdin(files + "\n")

@@ -18,7 +18,7 @@ use nix::{
 };
 use xshell::cmd;
 
-use super::channel::Message;
+use super::{channel::Message, shares};
 use crate::{
     lab::{
         FileSystem, ceph, lustre,
@@ -104,12 +104,7 @@ fn prepare(plan: &Plan) -> Result<()> {
     bind(&kernel.modules(), Path::new("/lib/modules"))?;
     // Not a new tmpfs, which would hide a checkout that lies there.
     bind(Path::new("/tmp"), Path::new("/tmp"))?;
-    mount_virtual(
-        "9p",
-        "out",
-        &plan.out,
-        "trans=virtio,version=9p2000.L,msize=512000",
-    )?;
+    shares::mount_results(plan)?;
     sethostname("client")?;
     fs::write("/etc/hosts", "127.0.0.1 localhost client\n")?;
     // The limits that systemd gives a login.

@@ -5,6 +5,7 @@ mod initramfs;
 pub mod inside;
 mod qemu;
 pub mod shaping;
+mod shares;
 pub mod uptime;
 
 use std::{
@@ -23,7 +24,13 @@ use serde::{Deserialize, Serialize};
 
 use self::channel::Message;
 use super::plan::Plan;
-use crate::util::tail;
+use crate::{
+    setup::{
+        self, debian,
+        kernel::{Kernel, Sharing},
+    },
+    util::tail,
+};
 
 /// The host's end of the guest's network link.
 pub const TAP: &str = "tap0";
@@ -57,6 +64,16 @@ pub struct Machine {
     /// Use one CPU whose clock advances a nanosecond for each instruction
     #[arg(long)]
     icount: bool,
+}
+
+/// Gets what booting this kernel takes. Within the lab there is no network.
+pub fn prepare(kernel: &Kernel) -> Result<()> {
+    setup::qemu::program()?;
+    debian::busybox(kernel.arch())?;
+    if kernel.sharing()? == Sharing::Virtiofs {
+        setup::qemu::virtiofsd()?;
+    }
+    Ok(())
 }
 
 /// Boots the guest, relays the command's output, and returns its status.

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{TAP, initramfs, uptime};
+use super::{TAP, initramfs, shares, uptime};
 use crate::{
     lab::{FileSystem, plan::Plan},
     setup::{self, cache_dir, kernel::Kernel},
@@ -52,19 +52,12 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
         let memory = format!("tcp:{},server=on,wait=off", uptime::MEMORY_ADDRESS);
         qemu.args(["-qtest", &memory, "-qtest-log", "none"]);
     }
-    let share = "local,security_model=none,multidevs=remap";
+    shares::offer(plan, kernel, &mut qemu)?;
+    arguments += &shares::kernel_arguments(kernel)?;
     qemu.args(["-m", &plan.machine.memory.to_string()])
         .args(["-append", &arguments])
         .arg("-initrd")
         .arg(initramfs::build(kernel, &plan.dir)?)
-        .args([
-            "-virtfs",
-            &format!("{share},mount_tag=root,path=/,readonly=on"),
-        ])
-        .args([
-            "-virtfs",
-            &format!("{share},mount_tag=out,path={}", escape(&plan.out)),
-        ])
         .args([
             "-device",
             "virtio-serial-pci",
@@ -99,7 +92,7 @@ fn base_command(kernel: &Kernel, console: &Path) -> Result<Command> {
     Ok(qemu)
 }
 
-fn escape(path: &Path) -> String {
+pub fn escape(path: &Path) -> String {
     path.to_string_lossy().replace(',', ",,")
 }
 

@@ -1,0 +1,68 @@
+//! How many of its tests each lab runs.
+
+use anyhow::Result;
+
+use super::suite::Share;
+use crate::{
+    lab::Lab,
+    setup::kernel::{
+        KernelName::{self, Built, Debian},
+        Series,
+    },
+};
+
+/// The oldest kernel that sites run, and the only one without BTF for any module.
+const EL8: &str = "el8.10";
+/// It differs from 9.6 in the layout of its tracepoints, which the promises cover.
+const EARLY_EL9: &str = "el9.3";
+const EL9: &str = "el9.6";
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Coverage {
+    Nothing,
+    /// The tests of exact counts and of blocked calls.
+    Promises,
+    All,
+}
+
+/// The kernels to test, with those of RHEL that are missing, so that they are skipped by name.
+pub fn kernels() -> Result<Vec<KernelName>> {
+    let mut kernels = KernelName::all()?;
+    for expected in [EL8, EARLY_EL9, EL9].map(|name| Built(name.to_owned())) {
+        if !kernels.contains(&expected) {
+            kernels.push(expected);
+        }
+    }
+    Ok(kernels)
+}
+
+impl Coverage {
+    /// Everything on one kernel, and the promises on the oldest and the newest.
+    pub fn by_default(lab: &Lab) -> Self {
+        match lab {
+            Lab::Gluster | Lab::Ceph(Debian(Series::V6_1)) => Self::All,
+            Lab::Ceph(Debian(Series::V5_10 | Series::Newest)) | Lab::Lustre => Self::Promises,
+            Lab::Ceph(Built(name)) if name == EL8 => Self::Promises,
+            Lab::Ceph(_) => Self::Nothing,
+        }
+    }
+
+    pub fn in_full_run(lab: &Lab) -> Self {
+        match lab {
+            Lab::Ceph(Debian(Series::Newest)) => Self::Promises,
+            Lab::Ceph(Built(name)) if name == EARLY_EL9 => Self::Promises,
+            _ => Self::All,
+        }
+    }
+
+    /// Each share gets a start of the lab to itself.
+    pub fn shares(self, lab: &Lab) -> &'static [Share] {
+        match self {
+            Self::Nothing => &[],
+            Self::Promises => &[Share::Promises],
+            // Two of these labs would see each other's mounts.
+            Self::All if *lab == Lab::Gluster => &[Share::All],
+            Self::All => &[Share::FirstHalf, Share::SecondHalf],
+        }
+    }
+}
