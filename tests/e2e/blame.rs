@@ -10,7 +10,9 @@ use fstrace_tests::{Call, Feature, Guard, Lab, Process, Recording, Row, Test, wa
 use nix::mount::{MntFlags, umount2};
 
 use crate::outage::parallel_mkdirs;
-use crate::support::{CEPH, IN_KERNEL, LUSTRE, blocked, direct, lctl, pause_lustre, text};
+use crate::support::{
+    CEPH, IN_KERNEL, LUSTRE, blocked, direct, lctl, pause_lustre, servers_lctl, text,
+};
 
 /// Long enough for two readings of the servers.
 const HOLD: Duration = Duration::from_secs(3);
@@ -21,7 +23,9 @@ pub fn tests() -> Vec<Test> {
             .on(IN_KERNEL)
             .needs(Feature::ModuleBtf),
         Test::new("another_clients_stopped_osd_is_not_named", other_client).on(CEPH),
-        Test::new("another_file_systems_server_is_not_named", other_system).on(LUSTRE),
+        Test::new("another_file_systems_server_is_not_named", other_system)
+            .on(LUSTRE)
+            .beside_the_servers(),
         // Last, as clients take some seconds to learn that the OST is back.
         Test::new("a_deactivated_ost_hides_no_hung_one", deactivated).on(LUSTRE),
     ]
@@ -98,7 +102,8 @@ fn deactivated(lab: &Lab) -> Result<()> {
     let file = lab.path("on-ost1");
     Process::output(Command::new("lfs").args(["setstripe", "-i", "1", text(&file)]))?;
     direct(&file, 1, 0).run()?;
-    let set_active = |value| lctl(&["conf_param", &format!("lustre-OST0000.osc.active={value}")]);
+    let set_active =
+        |value| servers_lctl(&["conf_param", &format!("lustre-OST0000.osc.active={value}")]);
     let _deactivated = Guard::new(move || set_active(1).map(drop));
     set_active(0)?;
     let (mount, _mounted) = lab.mount_again()?;

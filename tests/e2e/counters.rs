@@ -21,7 +21,9 @@ pub fn tests() -> Vec<Test> {
         Test::new("cephs_query_outlives_a_long_interval", ceph_seldom)
             .on(&[Fs::Ceph])
             .on_ceph_with("6.1"),
-        Test::new("lustre_counts_the_workload_and_shows_an_eviction", lustre).on(&[Fs::Lustre]),
+        Test::new("lustre_counts_the_workload_and_shows_an_eviction", lustre)
+            .on(&[Fs::Lustre])
+            .beside_the_servers(),
     ]
 }
 

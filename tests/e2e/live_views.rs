@@ -12,7 +12,9 @@ use serde_json::Value;
 pub fn tests() -> Vec<Test> {
     vec![
         Test::new("top_drills_down_and_quits", top_drills_down).on(&[Fs::Gluster]),
-        Test::new("top_ranks_the_jobs_of_an_mdt", top_on_an_mdt).on(&[Fs::Lustre]),
+        Test::new("top_ranks_the_jobs_of_an_mdt", top_on_an_mdt)
+            .on(&[Fs::Lustre])
+            .beside_the_servers(),
         Test::new("iostat_agrees_with_fio", iostat_agrees).on(&[Fs::Gluster, Fs::Ceph]),
         Test::new("iostat_counts_and_ends_with_its_pipe", iostat_in_a_pipe).on(&[Fs::Gluster]),
         Test::new("record_shows_progress_on_a_terminal_only", record_progress).on(&[Fs::Gluster]),

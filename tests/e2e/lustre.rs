@@ -17,7 +17,7 @@ use crate::counts::Jobs;
 use crate::delays::assert_between;
 use crate::mounts::{settle, visit};
 use crate::sessions::DEFAULT;
-use crate::support::{LUSTRE, MS, counter, lctl, pause_lustre, text};
+use crate::support::{LUSTRE, MS, counter, lctl, pause_lustre, servers_lctl, text};
 
 pub fn tests() -> Vec<Test> {
     let tests = [
@@ -31,16 +31,19 @@ pub fn tests() -> Vec<Test> {
         Test::new("job_ids_are_lustres_own", job_ids),
         Test::new("bytes_agree_by_slurm_job_id", |lab| {
             bytes(lab, "SLURM_JOB_ID", "%e.%u", ["8701", "8702"])
-        }),
+        })
+        .beside_the_servers(),
         Test::new("bytes_agree_by_procname_uid", |lab| {
             bytes(lab, "procname_uid", "%e.%u", ["first.0", "second.0"])
-        }),
+        })
+        .beside_the_servers(),
         Test::new("bytes_agree_by_jobid_name", |lab| {
             bytes(lab, "SLURM_JOB_ID", "%j.%e", ["8701.first", "8702.second"])
-        }),
-        Test::new("a_pause_shows_on_the_client_alone", pause),
+        })
+        .beside_the_servers(),
+        Test::new("a_pause_shows_on_the_client_alone", pause).beside_the_servers(),
         Test::new("a_conflicting_lock_is_a_wait", conflict),
-        Test::new("a_server_needs_no_client_mount", server_alone),
+        Test::new("a_server_needs_no_client_mount", server_alone).beside_the_servers(),
         Test::new("the_module_can_be_unloaded_and_loaded", unload),
     ];
     tests.map(|test| test.on(LUSTRE)).into()
@@ -102,7 +105,7 @@ fn targets(_: &Lab, _: &Recording) -> Result<Check> {
     })
 }
 
-fn name_jobs(variable: &str, name: &str) -> Result<Guard> {
+pub fn name_jobs(variable: &str, name: &str) -> Result<Guard> {
     let set = |variable: &str, name: &str| {
         let settings = [
             format!("jobid_var={variable}"),
@@ -124,7 +127,7 @@ fn called(lab: &Lab, name: &str, task: Task) -> Result<Workload> {
 /// The bytes that the OSTs have counted as written, by job.
 fn written_on_osts() -> Result<BTreeMap<String, u64>> {
     let (mut written, mut job) = (BTreeMap::new(), "");
-    let stats = lctl(&["get_param", "-n", "obdfilter.*.job_stats"])?;
+    let stats = servers_lctl(&["get_param", "-n", "obdfilter.*.job_stats"])?;
     for line in stats.lines().map(str::trim) {
         if let Some(id) = line.strip_prefix("- job_id:") {
             job = id.trim().trim_matches('"');
@@ -169,7 +172,7 @@ fn job_ids(lab: &Lab) -> Result<()> {
         let _named = name_jobs(variable, name)?;
         let workload = called(lab, "identified", writes(lab, 1)?)?;
         let workload = job.into_iter().fold(workload, Workload::job);
-        lctl(&["set_param", "obdfilter.*.job_stats=clear"])?;
+        servers_lctl(&["set_param", "obdfilter.*.job_stats=clear"])?;
         let recording = Recording::start(lab, "job-ids", &["--op=write"])?;
         let pid = workload.run()?.pid;
         let document = recording.stop()?.document()?;

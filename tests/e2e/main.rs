@@ -13,6 +13,7 @@ mod filters;
 mod findings;
 mod ground_truth;
 mod hidden_waits;
+mod job_stats;
 mod jobs;
 mod live_views;
 mod load;
@@ -64,6 +65,7 @@ fn main() -> anyhow::Result<ExitCode> {
         (Second, "cluster", cluster::tests()),
         (Second, "cluster", users::of_packages()),
         (Second, "lustre", lustre::tests()),
+        (Second, "job_stats", job_stats::tests()),
         (Second, "blame", blame::tests()),
         // The clock cannot be put back.
         (Second, "uptime", uptime::tests()),

@@ -33,7 +33,9 @@ pub fn tests() -> Vec<Test> {
 pub fn last_of_all() -> Vec<Test> {
     vec![
         Test::new("lockdown", lockdown).on(CEPH),
-        Test::new("lockdown_of_lustres_stats", lustre_locked_down).on(LUSTRE),
+        Test::new("lockdown_of_lustres_stats", lustre_locked_down)
+            .on(LUSTRE)
+            .beside_the_servers(),
     ]
 }
 

@@ -50,10 +50,15 @@ pub fn lctl(args: &[&str]) -> Result<String> {
     Process::output(Command::new("lctl").args(args))
 }
 
+/// Likewise, but where the servers are.
+pub fn servers_lctl(args: &[&str]) -> Result<String> {
+    Lab::current()?.ctl(&[&["on-servers", "lctl"], args].concat())
+}
+
 /// Has Lustre's servers pause before they handle a request.
 pub fn pause_lustre(ms: u32) -> Result<Guard> {
-    let guard = Guard::new(|| lctl(&["set_param", "fail_loc=0"]).map(drop));
-    lctl(&["set_param", &format!("fail_val={ms}"), "fail_loc=0x50a"])?;
+    let guard = Guard::new(|| servers_lctl(&["set_param", "fail_loc=0"]).map(drop));
+    servers_lctl(&["set_param", &format!("fail_val={ms}"), "fail_loc=0x50a"])?;
     Ok(guard)
 }
 

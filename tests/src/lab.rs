@@ -50,6 +50,10 @@ pub struct Lab {
     pub out: PathBuf,
     /// `FSTRACE_TEST_SCALE`, by which the load tests multiply their sizes.
     pub scale: u32,
+    /// Whether the servers are in another guest, where fstrace cannot read their counters.
+    pub has_servers_apart: bool,
+    /// For Lustre, a folder with `ptlrpc.btf` and `obdclass.btf`, made from their debugging data.
+    pub btf: Option<PathBuf>,
     control: PathBuf,
 }
 
@@ -69,11 +73,18 @@ impl Lab {
             mount: variable("FSTRACE_LAB_MOUNT")?.into(),
             kernel: variable("FSTRACE_LAB_KERNEL")?,
             out: variable("FSTRACE_LAB_OUT")?.into(),
+            has_servers_apart: env::var("FSTRACE_LAB_SERVERS").is_ok_and(|it| it == "apart"),
+            btf: env::var_os("FSTRACE_LAB_BTF").map(PathBuf::from),
             control: variable("FSTRACE_LAB_CTL")?.into(),
             scale: env::var("FSTRACE_TEST_SCALE")
                 .map_or(Ok(1), |scale| scale.parse())
                 .context("FSTRACE_TEST_SCALE is not a whole number")?,
         }))
+    }
+
+    /// For helpers that are given none.
+    pub fn current() -> Result<Self> {
+        Self::from_env()?.context("this is no lab")
     }
 
     pub fn is_rhel(&self) -> bool {

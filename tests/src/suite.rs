@@ -69,6 +69,7 @@ pub struct Test {
     labs: &'static [Fs],
     /// The one of Debian's kernels that it runs on with Ceph, if not on all.
     ceph_kernel: Option<&'static str>,
+    needs_servers_here: bool,
     needs: Vec<Feature>,
     promise: Option<Promise>,
     body: Body,
@@ -107,6 +108,7 @@ impl Test {
             name,
             labs: &[Fs::Gluster, Fs::Ceph, Fs::Lustre],
             ceph_kernel: None,
+            needs_servers_here: false,
             needs: Vec::new(),
             promise: None,
             body,
@@ -130,6 +132,12 @@ impl Test {
         self.on(&[Fs::Gluster, Fs::Ceph]).on_ceph_with("5.10")
     }
 
+    /// Leaves it out of the Lustre lab whose servers are in another guest.
+    pub fn beside_the_servers(mut self) -> Self {
+        self.needs_servers_here = true;
+        self
+    }
+
     /// Has it run in every lab that it suits, even without `--full`.
     pub fn proves(mut self, promise: Promise) -> Self {
         self.promise = Some(promise);
@@ -138,7 +146,9 @@ impl Test {
 
     fn suits(&self, lab: &Lab) -> bool {
         let is_other_guest = self.ceph_kernel.is_some_and(|it| it != lab.kernel) && !lab.is_rhel();
-        self.labs.contains(&lab.fs) && !(lab.fs == Fs::Ceph && is_other_guest)
+        self.labs.contains(&lab.fs)
+            && !(lab.fs == Fs::Ceph && is_other_guest)
+            && !(self.needs_servers_here && lab.has_servers_apart)
     }
 
     /// Has it reported as ignored where the kernel lacks `feature`.

@@ -7,7 +7,7 @@ use serde_json::Value;
 use xshell::cmd;
 
 use crate::{
-    setup::toolchain,
+    setup::{arch::Arch, toolchain},
     util::{setting, shell, workspace},
 };
 
@@ -29,6 +29,15 @@ pub fn fstrace_unless_named() -> Result<PathBuf> {
 pub fn unoptimised_fstrace() -> Result<PathBuf> {
     toolchain::for_probes()?;
     executable("fstrace", &["build", "--package", "fstrace"])
+}
+
+/// Like [`executable`], but static and optimised, for a guest with another processor.
+pub fn foreign(arch: Arch, name: &str, arguments: &[&str]) -> Result<PathBuf> {
+    let sh = shell()?;
+    sh.change_dir(workspace());
+    toolchain::for_target(&sh, arch.triple())?;
+    let for_guest = ["--release", "--target", arch.triple()];
+    executable(name, &[arguments, &for_guest].concat())
 }
 
 /// Runs cargo, and returns where it put the executable of the target `name`.

@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::OsString,
     fs::{self, File},
+    hash::{DefaultHasher, Hash, Hasher},
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::ExitStatus,
@@ -108,6 +109,17 @@ pub fn lock(path: &Path) -> Result<File> {
     let file = File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
     file.lock()?;
     Ok(file)
+}
+
+/// Names a cache entry, which is made anew when one of these files changes.
+pub fn fingerprint(files: impl IntoIterator<Item = PathBuf>) -> Result<String> {
+    let mut hasher = DefaultHasher::new();
+    for file in files {
+        let changed = fs::metadata(&file).and_then(|it| it.modified());
+        let changed = changed.with_context(|| format!("cannot find {}", file.display()))?;
+        (file, changed).hash(&mut hasher);
+    }
+    Ok(format!("{:016x}", hasher.finish()))
 }
 
 pub fn write_executable(path: &Path, text: &str) -> Result<()> {

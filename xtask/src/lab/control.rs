@@ -57,6 +57,13 @@ enum Verb {
     Unload,
     /// Lustre: load the client's module again
     Load,
+    /// Lustre: run a command where the servers are, and pass on its output
+    OnServers {
+        #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+        command: Vec<String>,
+    },
+    #[command(hide = true)]
+    ObeyClient,
 }
 
 pub fn control() -> Result<()> {
@@ -75,7 +82,7 @@ pub fn control() -> Result<()> {
         (_, Verb::Umount { dir }) => {
             nix::mount::umount(&dir).with_context(|| format!("cannot unmount {}", dir.display()))
         }
-        (Ceph | Lustre, Verb::MountLocalGluster { dir }) => {
+        (_, Verb::MountLocalGluster { dir }) if plan.kernel.is_some() => {
             gluster::mount_local(&path::absolute(dir)?)
         }
         (Gluster, Verb::Volume { name, dir, tuning }) => {
@@ -89,8 +96,10 @@ pub fn control() -> Result<()> {
         (Ceph, Verb::AddUptime { days }) => uptime::add_days(days, |leap| {
             ceph::client::ask_host(&Request::AddUptime(leap))
         }),
-        (Lustre, Verb::DelayOst { ms }) => lustre::delay_ost(ms),
-        (Lustre, Verb::MountOther { dir, mdt_dir }) => lustre::mount_other(&dir, &mdt_dir),
+        (Lustre, Verb::DelayOst { ms }) => lustre::delay_ost(&plan, ms),
+        (Lustre, Verb::OnServers { command }) => lustre::remote::run(&plan, &command),
+        (Lustre, Verb::ObeyClient) => lustre::remote::obey_client(),
+        (Lustre, Verb::MountOther { dir, mdt_dir }) => lustre::mount_other(&plan, &dir, &mdt_dir),
         (Lustre, Verb::Unload) => lustre::unload(),
         (Lustre, Verb::Load) => lustre::load(&plan),
         (file_system, _) => {

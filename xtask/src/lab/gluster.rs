@@ -1,4 +1,4 @@
-//! GlusterFS: a real cluster on this machine, and a volume without servers for guests.
+//! GlusterFS: a real cluster, on this machine or in a guest, and a volume without servers.
 
 use std::{
     fs,
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use nix::{
     sys::signal::{Signal, kill},
-    unistd::Pid,
+    unistd::{Pid, sethostname},
 };
 use xshell::cmd;
 
@@ -67,6 +67,25 @@ pub fn start(plan: &Plan) -> Result<()> {
         &plan.mount_point(),
         &Tuning::default(),
     )
+}
+
+/// The same cluster, all within a guest.
+pub fn start_in_guest(plan: &Plan) -> Result<()> {
+    sethostname(SERVER_NAME)?;
+    mount_disk(&plan.dir.join("disk"), &plan.dir.join("bricks"))?;
+    start(plan)
+}
+
+/// A guest's own files lack the extended attributes and the direct I/O that bricks need.
+fn mount_disk(image: &Path, dir: &Path) -> Result<()> {
+    let sh = shell()?;
+    sh.create_dir(dir)?;
+    fs::File::create(image)?.set_len(4 << 30)?;
+    cmd!(sh, "modprobe -a fuse loop ext4").capture()?;
+    cmd!(sh, "mkfs.ext4 -q -O ^has_journal -N 131072 {image}").capture()?;
+    // The image lies in memory, which `discard` gives back.
+    cmd!(sh, "mount -t ext4 -o loop,discard {image} {dir}").capture()?;
+    Ok(())
 }
 
 /// Creates, starts and mounts a volume that keeps three copies.
@@ -161,7 +180,7 @@ pub fn mount(volume: &str, dir: &Path, options: Option<&str>) -> Result<()> {
     })
 }
 
-/// Mounts a volume that the client serves by itself: glusterd takes minutes under emulation.
+/// Mounts a volume that the client serves by itself: glusterd is slow under emulation.
 pub fn mount_local(dir: &Path) -> Result<()> {
     let home = tempfile::Builder::new()
         .prefix("local-gluster.")
@@ -172,10 +191,7 @@ pub fn mount_local(dir: &Path) -> Result<()> {
     sh.create_dir(dir)?;
     sh.create_dir("/var/log/glusterfs")?;
     sh.create_dir("/run/gluster")?;
-    fs::File::create(home.join("disk"))?.set_len(1 << 30)?;
-    cmd!(sh, "modprobe -a fuse loop ext4").capture()?;
-    cmd!(sh, "mkfs.ext4 -q -O ^has_journal {home}/disk").capture()?;
-    cmd!(sh, "mount -t ext4 -o loop {home}/disk {brick}").capture()?;
+    mount_disk(&home.join("disk"), &brick)?;
     let data = sh.create_dir(brick.join("data"))?;
     let volfile = format!(
         "volume local-posix\n type storage/posix\n option directory {}\nend-volume\n\

@@ -26,7 +26,10 @@ use clap::{Args, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use self::plan::Plan;
-pub use self::{control::control, lustre::TREE_SETTING as LUSTRE_SETTING};
+pub use self::{
+    control::control,
+    lustre::{SERVERS_APART, SERVERS_SETTING, Variant},
+};
 use crate::{
     setup::{
         kernel::{Kernel, KernelName},
@@ -61,10 +64,13 @@ impl fmt::Display for FileSystem {
 #[derive(Args)]
 pub struct Options {
     file_system: FileSystem,
-    /// The Ceph guest's Linux: 5.10, 6.1, 6.12, newest, or a tree of FSTRACE_LAB_KERNELS such as
-    /// el8.10 [default: 6.1]
+    /// The guest's Linux: 5.10, 6.1, 6.12, newest, arm64, or a tree of FSTRACE_LAB_KERNELS such as
+    /// el8.10 [default: 6.1 for ceph, and no guest for gluster]
     #[arg(long)]
     kernel: Option<KernelName>,
+    /// Which of Lustre's labs [default: plain]
+    #[arg(long)]
+    variant: Option<Variant>,
     #[command(flatten)]
     machine: guest::Machine,
     /// What to run, as root, in the current directory
@@ -73,28 +79,33 @@ pub struct Options {
 }
 
 /// Installs and downloads what a lab needs, and returns its guest's kernel if it has a guest.
-fn prepare(file_system: FileSystem, name: Option<&KernelName>) -> Result<Option<Kernel>> {
+fn prepare(options: &Options) -> Result<Option<Kernel>> {
     require_root("the lab")?;
+    let (is_lustre, name) = (options.file_system == FileSystem::Lustre, &options.kernel);
     ensure!(
-        name.is_none() || file_system == FileSystem::Ceph,
-        "--kernel is for ceph: gluster runs on this machine's, and lustre on the one it was built for"
+        !is_lustre || name.is_none(),
+        "leave out --kernel: lustre runs on the one that it was built for"
     );
-    match file_system {
-        FileSystem::Gluster => packages::install(packages::GLUSTER).map(|()| None),
-        FileSystem::Ceph => {
+    ensure!(
+        is_lustre || options.variant.is_none(),
+        "leave out --variant, which is for lustre"
+    );
+    match (options.file_system, name) {
+        (FileSystem::Gluster, None) => packages::install(packages::GLUSTER).map(|()| None),
+        (FileSystem::Gluster, Some(name)) => {
+            packages::install(&[packages::GUEST, packages::GLUSTER].concat())?;
+            Kernel::named(name).map(Some)
+        }
+        (FileSystem::Ceph, name) => {
             packages::install(&[packages::GUEST, packages::CEPH].concat())?;
-            Kernel::named(name.unwrap_or(&KernelName::DEFAULT)).map(Some)
+            Kernel::named(name.as_ref().unwrap_or(&KernelName::DEFAULT)).map(Some)
         }
-        FileSystem::Lustre => {
-            let tree = lustre::Tree::from_setting()?;
-            packages::install(&[packages::GUEST, packages::LUSTRE].concat())?;
-            Kernel::of_release(&tree.kernel_release()?).map(Some)
-        }
+        (FileSystem::Lustre, _) => lustre::prepare(options.variant.unwrap_or_default()).map(Some),
     }
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    let kernel = prepare(options.file_system, options.kernel.as_ref())?;
+    let kernel = prepare(&options)?;
     if let Some(kernel) = &kernel {
         guest::prepare(kernel)?;
     }
@@ -106,16 +117,25 @@ pub fn run(options: Options) -> Result<ExitCode> {
 #[derive(Clone, PartialEq)]
 pub enum Lab {
     Gluster,
+    GlusterGuest(KernelName),
     Ceph(KernelName),
-    Lustre,
+    Lustre(Variant),
 }
 
 impl Lab {
     pub fn file_system(&self) -> FileSystem {
         match self {
-            Self::Gluster => FileSystem::Gluster,
+            Self::Gluster | Self::GlusterGuest(_) => FileSystem::Gluster,
             Self::Ceph(_) => FileSystem::Ceph,
-            Self::Lustre => FileSystem::Lustre,
+            Self::Lustre(_) => FileSystem::Lustre,
+        }
+    }
+
+    /// The guest's, where it is chosen by name.
+    pub fn kernel(&self) -> Option<&KernelName> {
+        match self {
+            Self::GlusterGuest(kernel) | Self::Ceph(kernel) => Some(kernel),
+            Self::Gluster | Self::Lustre(_) => None,
         }
     }
 
@@ -124,8 +144,11 @@ impl Lab {
         // By this name, even if cargo has replaced the file meanwhile.
         let mut command = Command::new("/proc/self/exe");
         command.arg("lab").arg(self.file_system().to_string());
-        if let Self::Ceph(kernel) = self {
+        if let Some(kernel) = self.kernel() {
             command.args(["--kernel", &kernel.to_string()]);
+        }
+        if let Self::Lustre(variant) = self {
+            command.args(["--variant", variant.name()]);
         }
         command.args(options).arg("--");
         command
@@ -134,9 +157,11 @@ impl Lab {
 
 impl fmt::Display for Lab {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let file_system = self.file_system();
         match self {
-            Self::Ceph(kernel) => write!(f, "ceph {kernel}"),
-            other => other.file_system().fmt(f),
+            Self::Gluster | Self::Lustre(Variant::Plain) => file_system.fmt(f),
+            Self::GlusterGuest(kernel) | Self::Ceph(kernel) => write!(f, "{file_system} {kernel}"),
+            Self::Lustre(variant) => write!(f, "{file_system} {}", variant.name()),
         }
     }
 }
@@ -163,11 +188,10 @@ fn host(plan: &Plan) -> Result<ExitCode> {
     namespaces::enter()?;
     fs::create_dir(plan.logs())?;
     let outcome = match plan.file_system {
+        FileSystem::Gluster if plan.kernel.is_some() => guest::run(plan),
         FileSystem::Gluster => gluster::start(plan).and_then(|()| supervise::run_command(plan)),
         FileSystem::Ceph => ceph::cluster::start(plan).and_then(|()| guest::run(plan)),
-        FileSystem::Lustre => lustre::Tree::from_setting()?
-            .stage(plan)
-            .and_then(|()| guest::run(plan)),
+        FileSystem::Lustre => lustre::run(plan),
     };
     if !matches!(outcome, Ok(0)) {
         match plan.keep_logs() {

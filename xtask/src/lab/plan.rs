@@ -13,18 +13,30 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use xshell::cmd;
 
-use super::{CONTROL_PROGRAM, FileSystem, Options, guest::Machine};
+use super::{
+    CONTROL_PROGRAM, FileSystem, Options,
+    guest::Machine,
+    lustre::{self, Side},
+};
 use crate::{
-    setup::kernel::Kernel,
+    build,
+    setup::{arch::Arch, kernel::Kernel},
     util::{Capture, search_path, setting, shell, target_dir},
 };
 
-#[derive(Serialize, Deserialize)]
+/// The xtask that runs beside the command, on the guest's processor. `init.sh` names it too.
+const GUEST_PROGRAM: &str = "guest-xtask";
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Plan {
     pub file_system: FileSystem,
     /// The guest's; none where the command runs natively.
     pub kernel: Option<Kernel>,
     pub machine: Machine,
+    /// For Lustre, which of its parts the guest has.
+    pub side: Side,
+    /// Whether Lustre's modules get BTF.
+    pub module_btf: bool,
     /// Private to this lab, and removed with it.
     pub dir: PathBuf,
     /// Writable from the guest, and kept.
@@ -51,11 +63,25 @@ impl Plan {
             name.starts_with("FSTRACE_") || name.starts_with("RUST_") || name == "HOME"
         };
         let mut passed_on: Vec<_> = env::vars_os().filter(is_passed_on).collect();
-        passed_on.push(("PATH".into(), search_path()));
+        let arch = kernel.as_ref().map_or(Arch::X86_64, Kernel::arch);
+        let (path, for_guest) = match arch {
+            Arch::X86_64 => (search_path(), None),
+            // The caller's own programs do not run there.
+            other => {
+                let xtask = build::foreign(other, "xtask", &["build", "--package", "xtask"])?;
+                ("/usr/sbin:/usr/bin".into(), Some(xtask))
+            }
+        };
+        passed_on.push(("PATH".into(), path));
         let plan = Self {
             file_system: options.file_system,
             kernel,
             machine: options.machine,
+            side: match options.variant {
+                Some(lustre::Variant::Client) => Side::Client,
+                _ => Side::Both,
+            },
+            module_btf: options.variant == Some(lustre::Variant::Btf),
             dir: dir.path().to_owned(),
             out: fs::canonicalize(out)?,
             command: options.command,
@@ -64,13 +90,41 @@ impl Plan {
         };
         // A copy, so that rebuilding xtask does not disturb a running lab.
         fs::copy("/proc/self/exe", plan.xtask())?;
-        symlink("xtask", plan.dir.join(CONTROL_PROGRAM))?;
-        let file = plan.dir.join("plan.json");
-        fs::write(&file, "")?;
-        fs::set_permissions(&file, fs::Permissions::from_mode(0o600))?;
-        fs::write(file, serde_json::to_vec(&plan)?)?;
+        match for_guest {
+            Some(xtask) => drop(fs::copy(xtask, plan.dir.join(GUEST_PROGRAM))?),
+            None => fs::hard_link(plan.xtask(), plan.dir.join(GUEST_PROGRAM))?,
+        }
+        plan.save()?;
         drop(dir.keep());
         Ok(plan)
+    }
+
+    /// A lab within this one, for a second guest that has Lustre's servers.
+    pub fn for_servers(&self, kernel: Kernel) -> Result<Self> {
+        let dir = self.dir.join("servers");
+        let plan = Self {
+            kernel: Some(kernel),
+            machine: Machine::for_servers(),
+            side: Side::Servers,
+            command: vec![dir.join(CONTROL_PROGRAM).into(), "obey-client".into()],
+            dir,
+            ..self.clone()
+        };
+        fs::create_dir(&plan.dir)?;
+        // There they are kept with the client's.
+        fs::create_dir(self.logs().join("servers"))?;
+        symlink(self.logs().join("servers"), plan.logs())?;
+        fs::hard_link(self.xtask(), plan.dir.join(GUEST_PROGRAM))?;
+        plan.save()?;
+        Ok(plan)
+    }
+
+    fn save(&self) -> Result<()> {
+        symlink(GUEST_PROGRAM, self.dir.join(CONTROL_PROGRAM))?;
+        let file = self.dir.join("plan.json");
+        fs::write(&file, "")?;
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o600))?;
+        Ok(fs::write(file, serde_json::to_vec(self)?)?)
     }
 
     pub fn load(dir: &Path) -> Result<Self> {
@@ -123,6 +177,12 @@ impl Plan {
             .env("FSTRACE_LAB_CTL", self.dir.join(CONTROL_PROGRAM));
         if self.file_system == FileSystem::Ceph {
             command.env("CEPH_CONF", self.ceph_conf());
+        }
+        if self.side == Side::Client {
+            command.env(lustre::SERVERS_SETTING, lustre::SERVERS_APART);
+        }
+        if lustre::btf_folder(self).exists() {
+            command.env("FSTRACE_LAB_BTF", lustre::btf_folder(self));
         }
         command
     }

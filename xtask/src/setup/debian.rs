@@ -165,6 +165,7 @@ impl Archive {
         .arg(format!("-oDir::State::Status={}/status", dir.display()))
         .arg(format!("-oDir::Cache={}", dir.display()))
         .arg(format!("-oAPT::Architecture={}", self.arch.debian()))
+        .arg(format!("-oAPT::Architectures={}", self.arch.debian()))
         .arg("-oAPT::Default-Release=")
         .args(arguments)
         .capture()
@@ -180,6 +181,19 @@ impl Archive {
     pub fn download(&self, names: &[&str]) -> Result<()> {
         self.apt("apt-get", &[&["download"], names].concat())
             .map(drop)
+    }
+
+    /// Also all that they depend on.
+    pub fn download_with_dependencies(&self, names: &[&str]) -> Result<()> {
+        let here = format!("-oDir::Cache::Archives={}", self.dir.path().display());
+        let options = [
+            "install",
+            "--yes",
+            "--download-only",
+            "--no-install-recommends",
+            &here,
+        ];
+        self.apt("apt-get", &[&options, names].concat()).map(drop)
     }
 
     /// Unpacks all that was downloaded. The folder goes with the archive, unless it is moved.

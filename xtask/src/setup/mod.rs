@@ -8,6 +8,7 @@ pub mod page;
 pub mod qemu;
 mod services;
 pub mod toolchain;
+pub mod userland;
 
 use std::{fs, path::PathBuf};
 

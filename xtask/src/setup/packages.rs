@@ -42,7 +42,11 @@ pub const CEPH: &[Package] = &[
 
 pub const BINUTILS: Package = package("binutils", "objcopy");
 
-pub const LUSTRE: &[Package] = &[BINUTILS];
+pub const LUSTRE: &[Package] = &[
+    BINUTILS,
+    package("dwarves", "pahole"),
+    package("zstd", "zstd"),
+];
 
 pub const GUEST: &[Package] = &[
     IPROUTE,

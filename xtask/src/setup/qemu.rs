@@ -10,20 +10,18 @@ use anyhow::Result;
 use xshell::cmd;
 
 use super::{
+    arch::Arch,
     cache_dir,
     packages::{self, package},
 };
 use crate::util::{Capture, find_program, lock, shell, write_executable};
-
-const PACKAGE: &str = "qemu-system-x86";
-const PROGRAM: &str = "qemu-system-x86_64";
 
 /// QEMU brought it until version 8, and since then it has a package of its own.
 const VIRTIOFSD: [&str; 2] = ["usr/lib/qemu/virtiofsd", "usr/libexec/virtiofsd"];
 
 /// The daemon that shares folders with a kernel that lacks 9p.
 pub fn virtiofsd() -> Result<Command> {
-    program()?;
+    program(Arch::X86_64)?;
     let unpacked = cache_dir()?.join("qemu");
     let roots = [Path::new("/"), &unpacked];
     let mut places = roots
@@ -46,23 +44,27 @@ pub fn virtiofsd() -> Result<Command> {
 }
 
 /// The program to run, installed first if need be.
-pub fn program() -> Result<PathBuf> {
-    if let Some(installed) = find_program(PROGRAM) {
+pub fn program(arch: Arch) -> Result<PathBuf> {
+    let (name, program, folder) = match arch {
+        Arch::X86_64 => ("qemu-system-x86", "qemu-system-x86_64", "qemu"),
+        Arch::Aarch64 => ("qemu-system-arm", "qemu-system-aarch64", "qemu-arm"),
+    };
+    if let Some(installed) = find_program(program) {
         return Ok(installed);
     }
     let cache = cache_dir()?;
     let _turn = lock(&cache.join("qemu.lock"))?;
-    let launcher = cache.join("qemu/launch.sh");
+    let launcher = cache.join(folder).join("launch.sh");
     if launcher.exists() {
         return Ok(launcher);
     }
     // QEMU's tools from backports, for one, conflict with the release's own emulator.
-    if !packages::would_remove_others(PACKAGE) {
-        packages::install(&[package(PACKAGE, PROGRAM)])?;
-        return Ok(PROGRAM.into());
+    if !packages::would_remove_others(name) {
+        packages::install(&[package(name, program)])?;
+        return Ok(program.into());
     }
     eprintln!(
-        "xtask: unpacking {PACKAGE} into {}, as installing it would remove other packages",
+        "xtask: unpacking {name} into {}, as installing it would remove other packages",
         cache.display()
     );
     let sh = shell()?;
@@ -71,9 +73,12 @@ pub fn program() -> Result<PathBuf> {
         .tempdir_in(&cache)?;
     let archives = archives.path();
     fs::create_dir(archives.join("partial"))?;
-    cmd!(sh, "apt-get install --yes --no-install-recommends --download-only -oDir::Cache::Archives={archives} {PACKAGE}")
+    cmd!(sh, "apt-get install --yes --no-install-recommends --download-only -oDir::Cache::Archives={archives} {name}")
         .capture()?;
-    packages::unpack_all(archives, &cache.join("qemu"))?;
-    write_executable(&launcher, include_str!("qemu.sh"))?;
+    packages::unpack_all(archives, &cache.join(folder))?;
+    write_executable(
+        &launcher,
+        &include_str!("qemu.sh").replace("@PROGRAM@", program),
+    )?;
     Ok(launcher)
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::suite::Share;
 use crate::{
-    lab::Lab,
+    lab::{Lab, Variant},
     setup::kernel::{
         KernelName::{self, Built, Debian},
         Series,
@@ -41,16 +41,19 @@ impl Coverage {
     pub fn by_default(lab: &Lab) -> Self {
         match lab {
             Lab::Gluster | Lab::Ceph(Debian(Series::V6_1)) => Self::All,
-            Lab::Ceph(Debian(Series::V5_10 | Series::Newest)) | Lab::Lustre => Self::Promises,
+            Lab::Ceph(Debian(Series::V5_10 | Series::Newest))
+            | Lab::Lustre(Variant::Plain | Variant::Client) => Self::Promises,
             Lab::Ceph(Built(name)) if name == EL8 => Self::Promises,
-            Lab::Ceph(_) => Self::Nothing,
+            _ => Self::Nothing,
         }
     }
 
     pub fn in_full_run(lab: &Lab) -> Self {
-        match lab {
-            Lab::Ceph(Debian(Series::Newest)) => Self::Promises,
-            Lab::Ceph(Built(name)) if name == EARLY_EL9 => Self::Promises,
+        match (lab, lab.kernel()) {
+            (_, Some(Debian(Series::Newest | Series::Arm64))) => Self::Promises,
+            (_, Some(Built(name))) if name == EARLY_EL9 => Self::Promises,
+            // Ceph's guests mount Gluster on these too.
+            (Lab::GlusterGuest(_), Some(Debian(_))) => Self::Nothing,
             _ => Self::All,
         }
     }

@@ -24,9 +24,9 @@ use self::{
 };
 use crate::{
     build,
-    lab::{LUSTRE_SETTING, Lab},
+    lab::{Lab, Variant},
     setup::{kernel::KernelName, packages, page, toolchain},
-    util::{require_root, setting, workspace},
+    util::{require_root, workspace},
 };
 
 /// A lab spends much of its time waiting, for intervals to end and for stalls to last.
@@ -37,9 +37,16 @@ enum Part {
     Units,
     /// The HTML page in a browser, and `top` in a terminal
     Views,
+    /// On this machine's kernel
     Gluster,
+    /// Gluster's servers and client in a guest
+    GlusterGuest,
     Ceph,
+    /// Without BTF in its modules
     Lustre,
+    LustreBtf,
+    /// The client of FSTRACE_LAB_LUSTRE_CLIENT, with the servers in a second guest
+    LustreClient,
 }
 
 #[derive(Args)]
@@ -54,7 +61,7 @@ pub struct Options {
     /// Run only these parts
     #[arg(long, value_delimiter = ',')]
     only: Vec<Part>,
-    /// Run Ceph's tests only on these kernels; with --full or a filter, all of them on each
+    /// Run `ceph` and `gluster-guest` only on these kernels; with --full or a filter, all of them on each
     #[arg(long, value_delimiter = ',')]
     kernel: Vec<KernelName>,
     /// Run only the tests whose names contain this, in every lab as with --full
@@ -74,18 +81,26 @@ impl Options {
         if kernels.is_empty() {
             kernels = coverage::kernels()?;
         }
-        let ceph = kernels.into_iter().map(|it| (Part::Ceph, Lab::Ceph(it)));
-        let all = [(Part::Gluster, Lab::Gluster)]
-            .into_iter()
-            .chain(ceph)
-            .chain([(Part::Lustre, Lab::Lustre)]);
-        let wanted = all.filter(|&(part, _)| self.includes(part));
+        let mut all = vec![(Part::Gluster, Lab::Gluster)];
+        for kernel in kernels {
+            all.push((Part::Ceph, Lab::Ceph(kernel.clone())));
+            all.push((Part::GlusterGuest, Lab::GlusterGuest(kernel)));
+        }
+        all.extend([
+            (Part::Lustre, Lab::Lustre(Variant::Plain)),
+            (Part::LustreBtf, Lab::Lustre(Variant::Btf)),
+            (Part::LustreClient, Lab::Lustre(Variant::Client)),
+        ]);
+        let wanted = all.into_iter().filter(|&(part, _)| self.includes(part));
         Ok(wanted.map(|(_, lab)| lab).collect())
     }
 
     /// How much of a lab's tests this run takes.
     fn coverage(&self, lab: &Lab) -> Coverage {
-        let is_named = matches!(lab, Lab::Ceph(it) if self.kernel.contains(it));
+        let is_named = match lab.kernel() {
+            Some(kernel) => self.kernel.contains(kernel),
+            None => !self.only.is_empty(),
+        };
         match (self.full || self.filter.is_some(), is_named) {
             (true, true) => Coverage::All,
             (true, false) => Coverage::in_full_run(lab),
@@ -188,9 +203,9 @@ fn in_labs<'a>(options: &'a Options, labs: Vec<Lab>, tally: &mut Tally) -> Resul
 fn obstacle(lab: &Lab) -> Option<String> {
     match lab {
         Lab::Gluster => None,
-        Lab::Ceph(kernel) => kernel.obstacle().map(|error| format!("{error:#}")),
-        Lab::Lustre => setting(LUSTRE_SETTING)
-            .is_none()
-            .then(|| format!("{LUSTRE_SETTING} names no built Lustre tree")),
+        Lab::GlusterGuest(kernel) | Lab::Ceph(kernel) => {
+            kernel.obstacle().map(|error| format!("{error:#}"))
+        }
+        Lab::Lustre(variant) => variant.obstacle(),
     }
 }

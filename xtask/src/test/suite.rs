@@ -8,12 +8,14 @@ use xshell::cmd;
 use super::{coverage::Coverage, jobs::Step, needs};
 use crate::{
     build,
-    lab::{Lab, results_folder},
-    setup::kernel::KernelName,
+    lab::{Lab, SERVERS_APART, SERVERS_SETTING, Variant, results_folder},
+    setup::{arch::Arch, kernel::KernelName},
     util::{Capture, shell, workspace},
 };
 
 const SHARE_SETTING: &str = "FSTRACE_TEST_SHARE";
+/// This also builds the package's `workload`.
+const BUILD_TESTS: [&str; 4] = ["test", "--package=fstrace-tests", "--test=e2e", "--no-run"];
 
 /// Which of a lab's tests one start of the lab runs.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,11 +48,9 @@ pub struct Suite<'a> {
 impl<'a> Suite<'a> {
     pub fn build(filter: Option<&'a str>) -> Result<Self> {
         let fstrace = build::fstrace_unless_named()?;
-        // This also builds the package's `workload`.
-        let arguments = "test --release --package fstrace-tests --test e2e --no-run";
         Ok(Self {
             fstrace,
-            tests: build::executable("e2e", &Vec::from_iter(arguments.split(' ')))?,
+            tests: build::executable("e2e", &[&BUILD_TESTS[..], &["--release"]].concat())?,
             filter,
         })
     }
@@ -66,12 +66,19 @@ impl<'a> Suite<'a> {
             _ => format!("{lab} {}", share.name()),
         };
         let out = results_folder().join(title.replace(' ', "-"));
+        let (fstrace, tests) = match lab.kernel().map(KernelName::arch) {
+            None | Some(Arch::X86_64) => (self.fstrace.clone(), self.tests.clone()),
+            Some(other) => (
+                build::foreign(other, "fstrace", &["build", "--package", "fstrace"])?,
+                build::foreign(other, "e2e", &BUILD_TESTS)?,
+            ),
+        };
         let mut command = lab.command(&[]);
         command
-            .arg(&self.tests)
+            .arg(tests)
             .args(self.filter)
             .current_dir(workspace().join("tests"))
-            .env("FSTRACE_BIN", &self.fstrace)
+            .env("FSTRACE_BIN", fstrace)
             .env("FSTRACE_LAB_OUT", out)
             .env(SHARE_SETTING, share.name());
         Ok(Some(Step::new(title, move || {
@@ -90,15 +97,15 @@ impl<'a> Suite<'a> {
 
     fn names(&self, lab: &Lab, share: Share) -> Result<Vec<String>> {
         let (sh, Self { tests, filter, .. }) = (shell()?, self);
-        let kernel = match lab {
-            Lab::Ceph(kernel) => kernel,
-            _ => &KernelName::DEFAULT,
-        };
+        let kernel = lab.kernel().unwrap_or(&KernelName::DEFAULT);
+        let apart =
+            (*lab == Lab::Lustre(Variant::Client)).then_some((SERVERS_SETTING, SERVERS_APART));
         let nowhere = Path::new("/nonexistent");
         let list = cmd!(sh, "{tests} --list {filter...}")
             .env("FSTRACE_LAB", lab.file_system().to_string())
             .env("FSTRACE_LAB_KERNEL", kernel.to_string())
             .env(SHARE_SETTING, share.name())
+            .envs(apart)
             .envs(
                 ["FSTRACE_LAB_MOUNT", "FSTRACE_LAB_OUT", "FSTRACE_LAB_CTL"]
                     .map(|name| (name, nowhere)),

@@ -11,5 +11,10 @@ done
 /bin/busybox mount -t tmpfs memory /memory
 /bin/busybox mkdir /memory/upper /memory/work
 /bin/busybox mount -t overlay -o lowerdir=/host,upperdir=/memory/upper,workdir=/memory/work root /merged
+# A guest with another processor has programs of its own.
+for dir in ${userland:+bin sbin lib libexec}; do
+    /bin/busybox mkdir "/memory/upper-$dir" "/memory/work-$dir"
+    /bin/busybox mount -t overlay -o "lowerdir=/host$userland/usr/$dir,upperdir=/memory/upper-$dir,workdir=/memory/work-$dir" "$dir" "/merged/usr/$dir"
+done
 # A shell stays the first process, to collect orphans.
-exec /bin/busybox switch_root /merged /bin/sh -c "${lab:?}/xtask lab-stage guest $lab; exit"
+exec /bin/busybox switch_root /merged /bin/sh -c "${lab:?}/guest-xtask lab-stage guest $lab; exit"

@@ -21,7 +21,7 @@ use xshell::cmd;
 use super::{channel::Message, shares};
 use crate::{
     lab::{
-        FileSystem, ceph, lustre,
+        FileSystem, ceph, gluster, lustre,
         namespaces::{bind, mount_virtual},
         plan::Plan,
     },
@@ -113,7 +113,8 @@ fn prepare(plan: &Plan) -> Result<()> {
     cmd!(sh, "ip link set lo up").capture()?;
     match plan.file_system {
         FileSystem::Lustre => lustre::start(plan),
-        _ => ceph::client::start(plan),
+        FileSystem::Ceph => ceph::client::start(plan),
+        FileSystem::Gluster => gluster::start_in_guest(plan),
     }
 }
 

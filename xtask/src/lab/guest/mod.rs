@@ -26,7 +26,9 @@ use self::channel::Message;
 use super::plan::Plan;
 use crate::{
     setup::{
-        self, debian,
+        self,
+        arch::Arch,
+        debian,
         kernel::{Kernel, Sharing},
     },
     util::tail,
@@ -34,6 +36,8 @@ use crate::{
 
 /// The host's end of the guest's network link.
 pub const TAP: &str = "tap0";
+/// Likewise for a second guest, with the servers.
+pub const SERVERS_TAP: &str = "tap1";
 
 /// What a kernel prints when it is beyond trust. A blocked task is not: tests cause those.
 const FATAL: [&str; 7] = [
@@ -46,7 +50,7 @@ const FATAL: [&str; 7] = [
     "LBUG",
 ];
 
-#[derive(Args, Serialize, Deserialize)]
+#[derive(Args, Clone, Serialize, Deserialize)]
 #[command(next_help_heading = "Guests")]
 pub struct Machine {
     /// Fail when the command prints nothing for this long; 0 waits for ever
@@ -66,10 +70,27 @@ pub struct Machine {
     icount: bool,
 }
 
+impl Machine {
+    /// A guest that only serves another, and so prints nothing.
+    pub fn for_servers() -> Self {
+        Self {
+            silence: 0,
+            memory: 3072,
+            cpus: 2,
+            possible_cpus: None,
+            icount: false,
+        }
+    }
+}
+
 /// Gets what booting this kernel takes. Within the lab there is no network.
 pub fn prepare(kernel: &Kernel) -> Result<()> {
-    setup::qemu::program()?;
-    debian::busybox(kernel.arch())?;
+    setup::qemu::program(kernel.arch())?;
+    setup::userland::of(kernel.arch())?;
+    // This machine's own packs the initramfs.
+    for arch in [Arch::X86_64, kernel.arch()] {
+        debian::busybox(arch)?;
+    }
     if kernel.sharing()? == Sharing::Virtiofs {
         setup::qemu::virtiofsd()?;
     }

@@ -10,15 +10,15 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{TAP, initramfs, shares, uptime};
+use super::{SERVERS_TAP, TAP, initramfs, shares, uptime};
 use crate::{
-    lab::{FileSystem, plan::Plan},
-    setup::{self, cache_dir, kernel::Kernel},
+    lab::{FileSystem, lustre::Side, plan::Plan},
+    setup::{self, arch::Arch, cache_dir, kernel::Kernel},
     util::{lock, search_path, setting, wait_for},
 };
 
 /// The limits on lock-ups are long, because a busy host starves an emulated CPU.
-const KERNEL_ARGUMENTS: &str = "console=ttyS0 loglevel=5 oops=panic panic=-1 net.ifnames=0 \
+const KERNEL_ARGUMENTS: &str = "loglevel=5 oops=panic panic=-1 net.ifnames=0 \
     watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=180 no_timer_check tsc=reliable \
     cryptomgr.notests";
 
@@ -31,9 +31,20 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
         None => plan.machine.cpus.to_string(),
     };
     let mut arguments = format!("{KERNEL_ARGUMENTS} lab={}", plan.dir.display());
+    if let Some(userland) = setup::userland::of(kernel.arch())? {
+        arguments += &format!(" userland={}", userland.display());
+    }
+    match kernel.arch() {
+        Arch::X86_64 => arguments += " console=ttyS0",
+        Arch::Aarch64 => {
+            // Return addresses are signed, as on real servers, but with a cipher that is quick.
+            qemu.args(["-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off"]);
+            arguments += " console=ttyAMA0";
+        }
+    }
     if plan.machine.icount {
         qemu.args(["-accel", "tcg", "-smp", "1", "-icount", "shift=0"]);
-    } else if kvm_works(kernel, &plan.dir)? {
+    } else if kernel.arch() == Arch::X86_64 && kvm_works(kernel, &plan.dir)? {
         qemu.args(["-accel", "kvm", "-cpu", "host", "-smp", &cpus]);
     } else {
         // With a thread for each CPU, QEMU can keep running code that another CPU has just
@@ -43,12 +54,20 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
         // program that has run before starts in half the time.
         arguments += " norandmaps";
     }
+    let link = match (plan.file_system, plan.side) {
+        (FileSystem::Ceph, _) | (_, Side::Client) => Some((TAP, 1)),
+        (_, Side::Servers) => Some((SERVERS_TAP, 2)),
+        (_, Side::Both) => None,
+    };
+    if let Some((tap, number)) = link {
+        qemu.arg("-netdev");
+        qemu.arg(format!("tap,id=net,ifname={tap},script=no,downscript=no"));
+        qemu.arg("-device");
+        qemu.arg(format!(
+            "virtio-net-pci,netdev=net,romfile=,mac=52:54:00:00:00:0{number}"
+        ));
+    }
     if plan.file_system == FileSystem::Ceph {
-        qemu.args([
-            "-netdev",
-            &format!("tap,id=net,ifname={TAP},script=no,downscript=no"),
-        ]);
-        qemu.args(["-device", "virtio-net-pci,netdev=net,romfile="]);
         let memory = format!("tcp:{},server=on,wait=off", uptime::MEMORY_ADDRESS);
         qemu.args(["-qtest", &memory, "-qtest-log", "none"]);
     }
@@ -73,7 +92,7 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
 }
 
 fn base_command(kernel: &Kernel, console: &Path) -> Result<Command> {
-    let mut qemu = Command::new(setup::qemu::program()?);
+    let mut qemu = Command::new(setup::qemu::program(kernel.arch())?);
     qemu.args([
         "-nodefaults",
         "-no-user-config",

@@ -62,7 +62,7 @@ pub fn offer(plan: &Plan, kernel: &Kernel, qemu: &mut Command) -> Result<()> {
                 ));
             }
             Sharing::Virtiofs => {
-                let socket = escape(&share.serve(plan, kernel)?);
+                let socket = escape(&share.serve(plan)?);
                 qemu.args(["-chardev", &format!("socket,id={tag},path={socket}")]);
                 qemu.arg("-device");
                 qemu.arg(format!("vhost-user-fs-pci,chardev={tag},tag={tag}"));
@@ -83,8 +83,8 @@ pub fn offer(plan: &Plan, kernel: &Kernel, qemu: &mut Command) -> Result<()> {
 
 impl Share<'_> {
     /// Starts a virtiofsd, which ends with QEMU, and gives its socket.
-    fn serve(&self, plan: &Plan, kernel: &Kernel) -> Result<PathBuf> {
-        let name = format!("virtiofs-{}-{}", kernel.name, self.tag);
+    fn serve(&self, plan: &Plan) -> Result<PathBuf> {
+        let name = format!("virtiofs-{}", self.tag);
         let socket = plan.dir.join(&name);
         let log = File::create(plan.logs().join(format!("{name}.log")))?;
         let source = self

@@ -1,5 +1,8 @@
-//! Lustre: an MDT, two OSTs that keep their data in memory, and a client, all in one guest.
+//! Lustre: an MDT, two OSTs that keep their data in memory, and a client, in one guest or two.
 
+mod btf;
+mod host;
+pub mod remote;
 mod tree;
 
 use std::{
@@ -9,44 +12,86 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use xshell::cmd;
 
-pub use self::tree::{TREE_SETTING, Tree};
+pub use self::host::{prepare, run};
 use super::{guest::shaping::Link, plan::Plan};
-use crate::util::{Capture, shell, wait_for};
+use crate::util::{Capture, setting, shell, wait_for};
 
-const MODULES: [&str; 22] = [
-    "libcfs",
-    "lnet",
-    "ksocklnd",
-    "obdclass",
-    "ptlrpc",
-    "fld",
-    "fid",
-    "lmv",
-    "osc",
-    "lov",
-    "mdc",
-    "mgc",
-    "lustre",
-    "lfsck",
-    "lquota",
-    "osd_wbcfs",
-    "mgs",
-    "mdd",
-    "mdt",
-    "lod",
-    "ofd",
-    "osp",
-];
+/// Tells the command, by the value [`SERVERS_APART`], that the servers are in another guest.
+pub const SERVERS_SETTING: &str = "FSTRACE_LAB_SERVERS";
+pub const SERVERS_APART: &str = "apart";
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Variant {
+    /// Servers and client in one guest, with no BTF in their modules
+    #[default]
+    Plain,
+    /// The same, with BTF
+    Btf,
+    /// The client that FSTRACE_LAB_LUSTRE_CLIENT names, with the servers in a second guest
+    Client,
+}
+
+impl Variant {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain => "plain",
+            Self::Btf => "btf",
+            Self::Client => "client",
+        }
+    }
+
+    /// Why this lab cannot exist on this machine, if that is so.
+    pub fn obstacle(self) -> Option<String> {
+        let sides: &[Side] = match self {
+            Self::Client => &[Side::Servers, Side::Client],
+            _ => &[Side::Both],
+        };
+        let mut settings = sides.iter().map(|side| side.setting());
+        let missing = settings.find(|name| setting(name).is_none())?;
+        Some(format!("{missing} names no built Lustre tree"))
+    }
+}
+
+/// What one guest has of Lustre.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Side {
+    Both,
+    Servers,
+    Client,
+}
+
+impl Side {
+    /// The variable that names its tree.
+    fn setting(self) -> &'static str {
+        match self {
+            Self::Both | Self::Servers => "FSTRACE_LAB_LUSTRE",
+            Self::Client => "FSTRACE_LAB_LUSTRE_CLIENT",
+        }
+    }
+}
 
 /// An LNet network. Each OST has its own, so that traffic to one can be delayed.
 struct Network {
     name: &'static str,
     device: &'static str,
+    /// The servers', and that of a client in their guest.
     address: &'static str,
+    /// That of a client in a guest of its own.
+    client_address: &'static str,
+}
+
+impl Network {
+    fn address_of(&self, side: Side) -> &'static str {
+        match side {
+            Side::Both | Side::Servers => self.address,
+            Side::Client => self.client_address,
+        }
+    }
 }
 
 const NETWORKS: [Network; 2] = [
@@ -54,13 +99,17 @@ const NETWORKS: [Network; 2] = [
         name: "tcp",
         device: "dummy0",
         address: "192.0.2.10",
+        client_address: "192.0.2.20",
     },
     Network {
         name: "tcp1",
         device: "dummy1",
         address: "192.0.2.11",
+        client_address: "192.0.2.21",
     },
 ];
+/// What joins two guests.
+const LINK: &str = "eth0";
 const FILE_SYSTEM: &str = "lustre";
 const MGS: &str = "192.0.2.10@tcp";
 
@@ -96,6 +145,11 @@ impl Staged {
     }
 }
 
+/// Has a file `MODULE.btf` for some of the client's modules, if they have debugging data.
+pub fn btf_folder(plan: &Plan) -> PathBuf {
+    Staged::dir(plan).join("btf")
+}
+
 pub fn start(plan: &Plan) -> Result<()> {
     let sh = shell()?;
     for tool in sh.read_dir(Staged::dir(plan).join("bin"))? {
@@ -117,30 +171,47 @@ pub fn start(plan: &Plan) -> Result<()> {
             .capture()?;
         // Once ptlrpc is loaded, it has chosen a network by itself.
         if name == "ksocklnd" {
-            configure_networks()?;
+            configure_networks(plan.side)?;
         }
     }
+    match plan.side {
+        Side::Servers => return start_servers(),
+        Side::Both => start_servers()?,
+        Side::Client => remote::wait_for_servers()?,
+    }
+    mount(&plan.mount_point(), None)?;
+    wait_until_connected("osc.*-osc-ffff*.ost_server_uuid")
+}
 
+fn start_servers() -> Result<()> {
+    let sh = shell()?;
     Target::main("MDT", 0, None).mount()?;
     for (index, network) in NETWORKS.iter().enumerate() {
         Target::main("OST", index, Some(network)).mount()?;
     }
     cmd!(sh, "lctl set_param mdt.*.identity_upcall=NONE").capture()?;
-    wait_until_connected("osp.*OST*MDT0000.ost_server_uuid")?;
-    mount(&plan.mount_point(), None)
+    wait_until_connected("osp.*OST*MDT0000.ost_server_uuid")
 }
 
-fn configure_networks() -> Result<()> {
+fn configure_networks(side: Side) -> Result<()> {
     let sh = shell()?;
+    let peer = match side {
+        Side::Both => None,
+        Side::Servers => Some(Side::Client),
+        Side::Client => Some(Side::Servers),
+    };
+    if peer.is_some() {
+        cmd!(sh, "modprobe virtio_net").capture()?;
+        cmd!(sh, "ip link set {LINK} up").capture()?;
+    }
     cmd!(sh, "lnetctl lnet configure").capture()?;
-    for Network {
-        name,
-        device,
-        address,
-    } in NETWORKS
-    {
+    for network @ Network { name, device, .. } in &NETWORKS {
+        let address = network.address_of(side);
         cmd!(sh, "ip address add {address}/24 dev {device}").capture()?;
         cmd!(sh, "ip link set {device} up").capture()?;
+        if let Some(peer) = peer.map(|side| network.address_of(side)) {
+            cmd!(sh, "ip route add {peer}/32 dev {LINK} src {address}").capture()?;
+        }
         cmd!(sh, "lnetctl net add --net {name} --if {device}").capture()?;
     }
     Ok(())
@@ -186,7 +257,11 @@ impl<'a> Target<'a> {
 }
 
 /// Makes the file system `other`, with an MDT and an OST, and mounts it.
-pub fn mount_other(dir: &Path, mdt_dir: &Path) -> Result<()> {
+pub fn mount_other(plan: &Plan, dir: &Path, mdt_dir: &Path) -> Result<()> {
+    ensure!(
+        plan.side == Side::Both,
+        "a second file system needs a lab whose servers are beside the client"
+    );
     for (kind, dir) in [("MDT", mdt_dir), ("OST", Path::new("/mnt/other-ost0"))] {
         let target = Target {
             file_system: "other",
@@ -220,8 +295,13 @@ pub fn mount(dir: &Path, options: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-pub fn delay_ost(ms: u32) -> Result<()> {
-    Link::shape("lo", &[NETWORKS[1].address.to_owned()])?.delay_peer(0, ms)
+pub fn delay_ost(plan: &Plan, ms: u32) -> Result<()> {
+    // Within one guest, replies go to that address too. Between two, requests wait for both.
+    let (device, ms) = match plan.side {
+        Side::Both => ("lo", ms),
+        _ => (LINK, ms.saturating_mul(2)),
+    };
+    Link::shape(device, &[NETWORKS[1].address.to_owned()])?.delay_peer(0, ms)
 }
 
 pub fn unload() -> Result<()> {

@@ -10,13 +10,30 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use xshell::cmd;
 
-use super::{MODULES, Staged};
+use super::{Side, Staged, btf};
 use crate::{
     lab::plan::Plan,
+    setup::kernel::Kernel,
     util::{Capture, setting, shell, write_executable},
 };
 
-pub const TREE_SETTING: &str = "FSTRACE_LAB_LUSTRE";
+const CLIENT_MODULES: &[&str] = &[
+    "libcfs", "lnet", "ksocklnd", "obdclass", "ptlrpc", "fld", "fid", "lmv", "osc", "lov", "mdc",
+    "mgc", "lustre",
+];
+const SERVER_MODULES: &[&str] = &[
+    "lfsck",
+    "lquota",
+    "osd_wbcfs",
+    "mgs",
+    "mdd",
+    "mdt",
+    "lod",
+    "ofd",
+    "osp",
+];
+/// Those whose BTF the command also gets as files.
+const DESCRIBED_MODULES: [&str; 2] = ["obdclass", "ptlrpc"];
 
 /// Each tool, and the folder in which it is built.
 const TOOLS: [(&str, &str); 4] = [
@@ -28,27 +45,36 @@ const TOOLS: [(&str, &str); 4] = [
 
 pub struct Tree {
     root: PathBuf,
+    /// The modules that the guest loads, without those that they depend on.
+    wanted: Vec<&'static str>,
     modules: BTreeMap<String, PathBuf>,
     library_dirs: Vec<String>,
 }
 
 impl Tree {
-    pub fn from_setting() -> Result<Self> {
-        let advice = "a Lustre tree built, with its servers, for one of Debian's kernels";
+    pub fn of(side: Side) -> Result<Self> {
+        let variable = side.setting();
+        let (advice, wanted) = match side {
+            Side::Client => ("a built Lustre tree", CLIENT_MODULES.to_vec()),
+            _ => (
+                "a Lustre tree built with its servers",
+                [CLIENT_MODULES, SERVER_MODULES].concat(),
+            ),
+        };
+        let root = setting(variable).with_context(|| format!("set {variable} to {advice}"))?;
         let root =
-            setting(TREE_SETTING).with_context(|| format!("set {TREE_SETTING} to {advice}"))?;
-        let root = fs::canonicalize(&root)
-            .with_context(|| format!("{TREE_SETTING}: cannot open {root}"))?;
+            fs::canonicalize(&root).with_context(|| format!("{variable}: cannot open {root}"))?;
         let mut tree = Self {
             root: root.clone(),
+            wanted,
             modules: BTreeMap::new(),
             library_dirs: Vec::new(),
         };
         tree.scan(&root)?;
-        for name in MODULES {
+        for &name in &tree.wanted {
             ensure!(
                 tree.modules.contains_key(name),
-                "{} holds no module {name}; {TREE_SETTING} must name {advice}",
+                "{} holds no module {name}; {variable} must name {advice}",
                 root.display()
             );
         }
@@ -72,9 +98,8 @@ impl Tree {
     }
 
     /// The only kernel that loads these modules.
-    pub fn kernel_release(&self) -> Result<String> {
-        let magic = self.module_info("lustre", "vermagic")?;
-        Ok(magic.split(' ').next().unwrap_or_default().to_owned())
+    pub fn kernel(&self) -> Result<Kernel> {
+        Kernel::for_module(&self.modules["lustre"])
     }
 
     fn module_info(&self, name: &str, field: &str) -> Result<String> {
@@ -86,14 +111,27 @@ impl Tree {
     pub fn stage(&self, plan: &Plan) -> Result<()> {
         let sh = shell()?;
         let mut staged = Staged::default();
-        for name in MODULES {
+        for name in &self.wanted {
             self.add_in_load_order(name, &mut staged)?;
         }
         sh.create_dir(Staged::dir(plan).join("bin"))?;
         for name in &staged.modules {
             // Debugging data is most of a module's size, and slow to read from a guest.
             let (from, to) = (&self.modules[name], Staged::module(plan, name));
-            cmd!(sh, "objcopy --strip-debug {from} {to}").capture()?;
+            cmd!(
+                sh,
+                "objcopy --strip-debug --remove-section=.BTF {from} {to}"
+            )
+            .capture()?;
+            if let Some(kernel) = plan.kernel.as_ref().filter(|_| plan.module_btf) {
+                let types = btf::on_top_of(kernel, from)?;
+                cmd!(sh, "objcopy --add-section .BTF={types} {to}").capture()?;
+            }
+        }
+        if plan.side != Side::Servers
+            && let Err(error) = self.describe(&super::btf_folder(plan))
+        {
+            eprintln!("xtask: warning: FSTRACE_LAB_BTF stays unset: {error:#}");
         }
         let bin = Staged::dir(plan).join("bin");
         for (name, dir) in TOOLS {
@@ -104,6 +142,15 @@ impl Tree {
         symlink(self.program("mount.lustre", "lustre/utils")?, &for_targets)?;
         write_executable(&bin.join("mount.lustre_tgt"), &self.launcher(&for_targets))?;
         staged.save(plan)
+    }
+
+    fn describe(&self, dir: &Path) -> Result<()> {
+        for name in DESCRIBED_MODULES {
+            let types = btf::standalone(&self.modules[name])?;
+            fs::create_dir_all(dir)?;
+            fs::copy(types, dir.join(format!("{name}.btf")))?;
+        }
+        Ok(())
     }
 
     fn add_in_load_order(&self, name: &str, staged: &mut Staged) -> Result<()> {

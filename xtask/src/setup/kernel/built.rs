@@ -2,7 +2,6 @@
 
 use std::{
     env, fs,
-    hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
 };
 
@@ -12,7 +11,7 @@ use xshell::cmd;
 use super::{Kernel, KernelName};
 use crate::{
     setup::{cache_dir, packages},
-    util::{Capture, lock, setting, shell},
+    util::{Capture, fingerprint, lock, setting, shell},
 };
 
 pub const SETTING: &str = "FSTRACE_LAB_KERNELS";
@@ -56,23 +55,32 @@ impl SourceTree {
         })
     }
 
+    fn how_to_build(&self) -> String {
+        format!("run `make bzImage modules` in {}", self.dir.display())
+    }
+
+    /// A file that the build makes.
+    fn read(&self, file: &str) -> Result<String> {
+        fs::read_to_string(self.dir.join(file)).with_context(|| self.how_to_build())
+    }
+
+    pub fn release(&self) -> Result<String> {
+        let text = self.read("include/config/kernel.release")?;
+        Ok(text.trim().to_owned())
+    }
+
     /// Copies the kernel and its modules into the cache, unless this build of them is there.
     pub fn stage(&self) -> Result<Kernel> {
-        let unbuilt = || format!("run `make bzImage modules` in {}", self.dir.display());
-        let read = |file| fs::read_to_string(self.dir.join(file)).with_context(unbuilt);
-        let release = read("include/config/kernel.release")?.trim().to_owned();
-        let listed = read("modules.order")?;
+        let release = self.release()?;
+        let listed = self.read("modules.order")?;
         let modules = Vec::from_iter(listed.lines().map(|it| module_path(&self.dir, it)));
-        let mut build = DefaultHasher::new();
-        for file in modules.iter().chain([&IMAGE.into()]) {
-            let file = self.dir.join(file);
-            let changed = fs::metadata(&file).and_then(|it| it.modified());
-            (&file, changed.with_context(unbuilt)?).hash(&mut build);
-        }
+        let files = modules.iter().map(|it| self.dir.join(it));
+        let build = fingerprint(files.chain([self.dir.join(IMAGE)]));
+        let build = build.with_context(|| self.how_to_build())?;
 
         let cache = cache_dir()?;
         let _turn = lock(&cache.join(format!("linux-{}.lock", self.name)))?;
-        let root = cache.join(format!("{}-{:016x}", self.name, build.finish()));
+        let root = cache.join(format!("{}-{build}", self.name));
         let at = |root: &Path| Kernel {
             name: KernelName::Built(self.name.clone()),
             release: release.clone(),

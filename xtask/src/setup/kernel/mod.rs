@@ -2,10 +2,16 @@
 
 mod built;
 mod packaged;
+mod vmlinux;
 
-use std::{convert::Infallible, fmt, path::PathBuf, str::FromStr};
+use std::{
+    convert::Infallible,
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use xshell::cmd;
@@ -31,6 +37,13 @@ impl KernelName {
         let debian = Series::value_variants().iter().copied().map(Self::Debian);
         let built = SourceTree::all()?.into_iter();
         Ok(debian.chain(built.map(|it| Self::Built(it.name))).collect())
+    }
+
+    pub fn arch(&self) -> Arch {
+        match self {
+            Self::Debian(series) => series.arch(),
+            Self::Built(_) => Arch::X86_64,
+        }
     }
 
     /// Fails, with the choices, unless it is one of `known`.
@@ -90,7 +103,7 @@ impl Sharing {
 }
 
 /// A kernel and its modules in the cache, laid out as if installed under `root`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Kernel {
     pub name: KernelName,
     pub release: String,
@@ -108,13 +121,33 @@ impl Kernel {
         }
     }
 
-    /// Exactly this release, as modules built for it need.
-    pub fn of_release(release: &str) -> Result<Self> {
-        packaged::of_release(release)
+    pub fn arch(&self) -> Arch {
+        self.name.arch()
     }
 
-    pub fn arch(&self) -> Arch {
-        Arch::X86_64
+    /// The only kernel that loads this module.
+    pub fn for_module(module: &Path) -> Result<Self> {
+        let sh = shell()?;
+        let field = |name| cmd!(sh, "modinfo --field {name} {module}").capture();
+        let (magic, rhel) = (field("vermagic")?, field("rhelversion")?);
+        let release = magic.split(' ').next().unwrap_or_default();
+        // Unless the builder adds to it, all the trees of one major RHEL have the same release.
+        let fits = |tree: &SourceTree| {
+            tree.release().is_ok_and(|it| it == release)
+                && (rhel.is_empty() || tree.name == format!("el{rhel}"))
+        };
+        if let Some(tree) = SourceTree::all()?.into_iter().find(fits) {
+            return tree.stage();
+        }
+        let series = Series::of_release(release).with_context(|| {
+            format!(
+                "{} was built for Linux {release}, which is not Debian's 5.10, 6.1 or 6.12; add \
+                 that kernel's tree to {}",
+                module.display(),
+                built::SETTING
+            )
+        })?;
+        series.exactly(release)
     }
 
     pub fn image(&self) -> PathBuf {

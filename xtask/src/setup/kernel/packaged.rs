@@ -26,6 +26,8 @@ pub enum Series {
     V6_12,
     /// Whatever Debian's backports have.
     Newest,
+    /// 6.12, the first of these with fentry on that processor.
+    Arm64,
 }
 
 impl fmt::Display for Series {
@@ -35,18 +37,25 @@ impl fmt::Display for Series {
 }
 
 impl Series {
-    fn of_release(release: &str) -> Option<Self> {
+    pub fn of_release(release: &str) -> Option<Self> {
         let matches = |series: &&Self| release.starts_with(&format!("{series}."));
         Self::value_variants().iter().find(matches).copied()
+    }
+
+    pub fn arch(self) -> Arch {
+        match self {
+            Self::Arm64 => Arch::Aarch64,
+            _ => Arch::X86_64,
+        }
     }
 
     fn archive(self) -> Result<Archive> {
         let suite = match self {
             Self::V5_10 => Suite::Bullseye,
-            Self::V6_1 | Self::V6_12 => Suite::Bookworm,
+            Self::V6_1 | Self::V6_12 | Self::Arm64 => Suite::Bookworm,
             Self::Newest => Suite::TrixieBackports,
         };
-        Archive::open(suite, Arch::X86_64, &format!("Linux ({self})"))
+        Archive::open(suite, self.arch(), &format!("Linux ({self})"))
     }
 
     /// The package that depends on the series' newest kernel.
@@ -54,6 +63,7 @@ impl Series {
         match self {
             Self::V5_10 | Self::V6_1 | Self::Newest => "linux-image-amd64",
             Self::V6_12 => "linux-image-6.12-amd64",
+            Self::Arm64 => "linux-image-6.12-arm64",
         }
     }
 
@@ -88,6 +98,16 @@ impl Series {
         self.kernel(&fs::read_link(link)?.to_string_lossy())
     }
 
+    /// This release, as modules built for it need.
+    pub fn exactly(self, release: &str) -> Result<Kernel> {
+        let _turn = self.take_turn()?;
+        let kernel = self.kernel(release)?;
+        if !kernel.root.exists() {
+            unpack(&self.archive()?, &kernel)?;
+        }
+        Ok(kernel)
+    }
+
     fn kernel(self, release: &str) -> Result<Kernel> {
         Ok(Kernel {
             name: KernelName::Debian(self),
@@ -95,18 +115,6 @@ impl Series {
             root: cache_dir()?.join(release),
         })
     }
-}
-
-pub fn of_release(release: &str) -> Result<Kernel> {
-    let series = Series::of_release(release).with_context(|| {
-        format!("the lab has no Linux {release}; it boots Debian's 5.10, 6.1 and 6.12")
-    })?;
-    let _turn = series.take_turn()?;
-    let kernel = series.kernel(release)?;
-    if !kernel.root.exists() {
-        unpack(&series.archive()?, &kernel)?;
-    }
-    Ok(kernel)
 }
 
 fn unpack(archive: &Archive, kernel: &Kernel) -> Result<()> {

@@ -1,0 +1,71 @@
+//! What fstrace sees on a Lustre client is what the servers count, wherever they are.
+
+use std::fs::File;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use fstrace_tests::{Lab, Process, Promise, Recording, Task, Test, Workload};
+
+use crate::lustre::name_jobs;
+use crate::support::{LUSTRE, servers_lctl, text};
+
+const STRIPE: u32 = 64 << 10;
+/// Each job's id, and how many stripes it writes and reads.
+const JOBS: [(&str, u32, u32); 2] = [("8801", 13, 7), ("8802", 29, 19)];
+
+pub fn tests() -> Vec<Test> {
+    let test = Test::new("bytes_equal_those_of_the_servers", bytes);
+    vec![test.on(LUSTRE).proves(Promise::ExactCounts)]
+}
+
+/// The bytes that the OSTs have counted, of one job and for `read` or `write`.
+fn on_osts(stats: &str, job: &str, op: &str) -> Result<u64> {
+    let mut bytes = 0;
+    for entry in stats.split("- job_id:").skip(1) {
+        let id = entry.split_whitespace().next().unwrap_or_default();
+        if id.trim_matches('"') == job {
+            let (_, line) = entry
+                .split_once(&format!("{op}_bytes:"))
+                .context(op.to_owned())?;
+            let (_, sum) = line.split_once("sum:").context("no sum")?;
+            let sum = sum.split([',', '}']).next().unwrap_or_default();
+            bytes += sum.trim().parse::<u64>()?;
+        }
+    }
+    Ok(bytes)
+}
+
+fn bytes(lab: &Lab) -> Result<()> {
+    let _named = name_jobs("SLURM_JOB_ID", "%e.%u")?;
+    let mut workloads = Vec::new();
+    for (job, writes, reads) in JOBS {
+        let file = lab.path("job-stats");
+        let layout = ["setstripe", "-c", "2", "-S", "64k", text(&file)];
+        Process::output(Command::new("lfs").args(layout))?;
+        let task = Task::Direct {
+            file,
+            size: STRIPE as usize,
+            writes,
+            reads,
+        };
+        workloads.push(Workload::new(task).job(job).prepare()?);
+    }
+    nix::unistd::syncfs(File::open(&lab.mount)?)?;
+    servers_lctl(&["set_param", "obdfilter.*.job_stats=clear"])?;
+    let recording = Recording::start(lab, "job-stats", &[])?;
+    workloads.iter_mut().try_for_each(|it| it.go())?;
+    for workload in workloads {
+        workload.finish()?;
+    }
+    let capture = recording.stop()?;
+    let stats = servers_lctl(&["get_param", "-n", "obdfilter.*.job_stats"])?;
+    let calls = capture.report(&["--layer=vfs", "--by=job,op"])?;
+    for (job, writes, reads) in JOBS {
+        for (op, stripes) in [("write", writes), ("read", reads)] {
+            let counted = on_osts(&stats, job, op)?;
+            assert_eq!(counted, u64::from(stripes * STRIPE), "{job} {op}\n{stats}");
+            assert_eq!(calls.of_job(job, op).bytes, counted, "{job} {op}");
+        }
+    }
+    capture.document()?.totals.check_nothing_lost()
+}
