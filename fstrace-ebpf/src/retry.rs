@@ -18,9 +18,14 @@ use crate::memory::{found, hash, load};
 #[inline(always)]
 pub fn begin_attempt(thread: &mut Thread, index: u64) {
     let frame = &thread.frames[0];
-    thread.fault_page = hash(&[load(&frame.object), frame.op.into(), index]);
+    thread.fault_page = hash(&[
+        load(&frame.object),
+        frame.op.into(),
+        index,
+        thread.tid.into(),
+    ]);
     thread.fault_earlier_ns = 0;
-    let key = key(thread);
+    let key = key(thread, thread.entered - 1);
     if let Some(earlier_ns) = found(RETRIED.get_ptr_mut(&key)).map(|it| it.duration_ns)
         // User space may remove the fault too. Only the side whose removal succeeds counts it.
         && RETRIED.remove(&key).is_ok()
@@ -42,7 +47,7 @@ pub fn end_attempt(thread: &Thread, call: &mut Call, attempt_ns: u64, end_ns: u6
     let is_retried = load(&thread.scalar) & FAULT_RETRY != 0;
     if !is_retried
         || RETRIED
-            .insert(&key(thread), &fault, BPF_NOEXIST.into())
+            .insert(&key(thread, thread.entered), &fault, BPF_NOEXIST.into())
             .is_err()
     {
         count(call, fault.duration_ns, 0);
@@ -51,10 +56,12 @@ pub fn end_attempt(thread: &Thread, call: &mut Call, attempt_ns: u64, end_ns: u6
     place(call, attempt_ns);
 }
 
+/// `entered` is the slot's count of calls after the earlier attempt, so that only the thread's very
+/// next call finds it. The kernel soon gives the same addresses to another file and another task.
 #[inline(always)]
-fn key(thread: &Thread) -> RequestKey {
+fn key(thread: &Thread, entered: u64) -> RequestKey {
     RequestKey {
         space: thread.task,
-        id: thread.fault_page,
+        id: thread.fault_page.wrapping_add(entered),
     }
 }

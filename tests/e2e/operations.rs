@@ -28,7 +28,33 @@ pub fn tests() -> Vec<Test> {
         ];
         tests.extend(group.map(|test| test.needs(feature)));
     }
+    let faults = Test::before(
+        &KPROBE,
+        "a_fault_is_no_retry_of_the_last_files",
+        faults_in_turn,
+    );
+    tests.push(faults.on(CEPH));
     tests
+}
+
+/// The first attempt at each fault asks for another, which finds the page mapped. The kernel gives
+/// each file the address of one that was just closed.
+fn faults_in_turn(lab: &Lab) -> Result<Act> {
+    const FILES: u32 = 97;
+    let (mount, mounted) = local_gluster(lab)?;
+    act(move |_, _| {
+        let task = Task::Call {
+            dir: mount.join("faults"),
+            name: "open, load and close".into(),
+            times: FILES,
+        };
+        let pid = Workload::new(task).run()?.pid;
+        check(move |seen| {
+            let faults = seen.layers.in_layer("vfs").of_pid(pid, "fault");
+            assert_eq!(faults.count, u64::from(FILES));
+            mounted.undo()
+        })
+    })
 }
 
 fn in_kernel(lab: &Lab, _: &Recording) -> Result<Check> {

@@ -14,7 +14,7 @@ use nix::errno::Errno;
 use nix::fcntl::{
     FallocateFlags, FcntlArg, PosixFadviseAdvice, copy_file_range, fallocate, fcntl, posix_fadvise,
 };
-use nix::sys::mman::{MapFlags, ProtFlags, mmap};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use nix::sys::sendfile::sendfile;
 use nix::sys::stat::{Mode, SFlag, mknod};
 use nix::sys::statfs::fstatfs;
@@ -100,6 +100,14 @@ fn make(call: &str, subject: &Subject) -> Result<()> {
             // SAFETY: as above.
             unsafe { map(file)?.write_volatile(1) };
             start_writeback(file)?;
+        }
+        "open, load and close" => {
+            let page = map(&read_write(false).open(name)?)?;
+            // SAFETY: as for "mmap and load", and nothing uses the mapping afterwards.
+            unsafe {
+                page.read_volatile();
+                munmap(std::ptr::NonNull::new_unchecked(page.cast()), PAGE)?;
+            }
         }
         "unknown ioctl" => ensure!(unknown_ioctl(file).is_err()),
         "fsync" => file.sync_all()?,
