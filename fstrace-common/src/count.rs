@@ -91,6 +91,8 @@ pub struct Books {
     pub queued: u64,
     /// Other file systems' asynchronous calls that ran the completion probes for nothing.
     pub bystanders: u64,
+    /// Requests that failed a check of their calibrated layout.
+    pub unreadable: u64,
 }
 
 /// How many kernel functions complete asynchronous calls: libaio's and io_uring's.

@@ -18,10 +18,12 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod bucket;
+pub mod calibration;
 pub mod count;
 pub mod fuse;
 pub mod identity;
 pub mod probe;
+pub mod ptlrpc;
 pub mod request;
 pub mod settings;
 pub mod thread;

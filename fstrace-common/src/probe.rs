@@ -88,8 +88,11 @@ pub struct Probe {
     /// Leads from the object to the dentry that gives its path, if `has_path`.
     pub dentry: Route,
     pub mode: Route,
-    /// For a probe of the `rpc` layer, whose object is the request.
+    /// For a probe of the `rpc` layer, whose subject is the request.
     pub request: RequestLayout,
+    /// The routes of `request` do not come from the module's own BTF. The probe takes them from
+    /// its [`crate::calibration::Calibration`] instead, and checks them on each request.
+    pub calibrated: u64,
     /// The kretprobe trampoline's address, which the stack holds in place of a return address while
     /// the return probe is armed. Zero if unknown.
     pub guard: u64,

@@ -48,12 +48,24 @@ pub struct RequestLayout {
     pub result: Route,
     /// To a 32-bit count of the bytes that the request carries, if `has_bytes`.
     pub bytes: Route,
+    /// To the superblock, for a request that is made outside any traced call.
+    pub superblock: Route,
+    /// The offset of the reference count, if the function that frees a request is handed that.
+    pub reference_count: u64,
     pub named: u16,
     pub has_bytes: u16,
     /// A positive result is the bytes that were read.
     pub result_is_bytes: u16,
-    /// The protocol is PtlRPC, so `op` and `result` lead to the messages that hold them.
-    pub is_ptlrpc: u16,
+    /// One of [`protocol`].
+    pub protocol: u16,
+}
+
+/// The protocols whose messages the probes can read, and so whose layouts they can calibrate.
+pub mod protocol {
+    /// Lustre's. The routes `op` and `result` lead to the messages that hold those values.
+    pub const PTLRPC: u16 = 1;
+    pub const CEPH_MDS: u16 = 2;
+    pub const CEPH_OSD: u16 = 3;
 }
 
 /// A server's name, in a map keyed by its hash.

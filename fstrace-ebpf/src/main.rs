@@ -38,6 +38,7 @@ macro_rules! offset {
 
 mod aio;
 mod brick;
+mod calibration;
 mod call;
 mod cgroup;
 mod count;

@@ -3,6 +3,7 @@
 use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LpmTrie, PerCpuArray, ProgramArray, Queue};
+use fstrace_common::calibration::Calibration;
 use fstrace_common::count::{Books, Call, Cell, Control, Peek, SlowCall};
 use fstrace_common::fuse::Daemon;
 use fstrace_common::identity::{
@@ -36,6 +37,9 @@ pub static THREADS: Array<Thread> = Array::with_max_entries(SLOTS, BPF_F_MMAPABL
 pub static SPILLED: HashMap<u64, Thread> = HashMap::with_max_entries(16384, 0);
 #[map]
 pub static REQUESTS: HashMap<RequestKey, Request> = HashMap::with_max_entries(32768, 0);
+/// The layouts of requests that no module's BTF gives, by the id of their probes.
+#[map]
+pub static CALIBRATIONS: HashMap<u16, Calibration> = HashMap::with_max_entries(64, 0);
 #[map]
 pub static RETRIED: HashMap<RequestKey, RetriedFault> = HashMap::with_max_entries(4096, 0);
 #[map]

@@ -2,20 +2,15 @@
 //! of any other protocol the verifier drops all of this.
 
 use fstrace_common::identity::{self, RequestJob};
+use fstrace_common::ptlrpc::{BODY_JOB, HEADER_BYTES, READ, WRITE, body};
+use fstrace_common::request::{RequestLayout, protocol};
 
-use crate::maps::{PROBE, REQUEST_JOBS};
+use crate::maps::REQUEST_JOBS;
 use crate::memory::{hash, kernel, kernel_string, locate, zeroed};
-
-const READ: u16 = 3;
-const WRITE: u16 = 4;
-const HEADER_BYTES: u64 = 32;
-const BODY_JOB: u64 = 152;
-pub const BODY_OPCODE: u64 = 16;
-pub const BODY_STATUS: u64 = 20;
 
 #[inline(always)]
 pub fn is_used() -> bool {
-    constant!(PROBE.request.is_ptlrpc) != 0
+    constant!(PROBE.request.protocol) == protocol::PTLRPC
 }
 
 #[inline(always)]
@@ -30,21 +25,21 @@ pub fn is_write(op: u16) -> bool {
 
 /// The bytes of a write of up to 16 KiB, which go within the message and not in bulk.
 #[inline(always)]
-pub fn short_io_bytes(request: u64) -> u32 {
+pub fn short_io_bytes(request: u64, layout: &RequestLayout) -> u32 {
     /// Where a write's header holds the length of its sixth buffer, which is for short I/O.
     const SHORT_IO_LENGTH: u64 = HEADER_BYTES + 5 * 4;
-    kernel(locate(request, &PROBE.request.op) + SHORT_IO_LENGTH)
+    kernel(locate(request, &layout.op) + SHORT_IO_LENGTH)
 }
 
 /// The owner of a read or write, from the job id in the request. The current thread does not tell,
 /// as any thread may send file data that is ready.
 #[inline(always)]
-pub fn bulk_owner(request: u64, op: u16) -> Option<u64> {
+pub fn bulk_owner(request: u64, layout: &RequestLayout, op: u16) -> Option<u64> {
     if !is_used() || !matches!(op, READ | WRITE) {
         return None;
     }
     let mut id: RequestJob = zeroed();
-    let place = field(locate(request, &PROBE.request.op), BODY_JOB)?;
+    let place = field(locate(request, &layout.op), BODY_JOB)?;
     if kernel_string(bytemuck::bytes_of_mut(&mut id), place) <= 1 {
         return None;
     }
@@ -54,19 +49,15 @@ pub fn bulk_owner(request: u64, op: u16) -> Option<u64> {
 }
 
 /// The address of a field: `offset` into the body of the PtlRPC message at `place`, or `place`
-/// itself for other protocols. Messages go on the wire, so every release has the same layout.
+/// itself for other protocols.
 #[inline(always)]
 pub fn field(place: u64, offset: u64) -> Option<u64> {
-    const MAGIC: u32 = 0x0bd0_0bd3;
     if !is_used() {
         return Some(place);
     }
-    let [buffers, _, magic]: [u32; 3] = kernel(place);
-    if magic != MAGIC {
-        diagnose!(
-            "a PtlRPC message is unreadable: its magic number is {:x}",
-            magic
-        );
+    let body = body(place, kernel(place));
+    if body.is_none() && place != 0 {
+        diagnose!("a PtlRPC message is unreadable: it lacks the magic number");
     }
-    (magic == MAGIC).then(|| place + ((HEADER_BYTES + 4 * u64::from(buffers) + 7) & !7) + offset)
+    body.map(|body| body + offset)
 }

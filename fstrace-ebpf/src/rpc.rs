@@ -4,15 +4,17 @@
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::kprobe;
 use aya_ebpf::programs::ProbeContext;
+use fstrace_common::calibration::Doubt;
 use fstrace_common::count::Call;
 use fstrace_common::identity;
 use fstrace_common::probe::{ENOENT, errno, outcome, word};
-use fstrace_common::request::{Request, RequestKey, TargetName, numbered_target};
+use fstrace_common::ptlrpc::{BODY_OPCODE, BODY_STATUS};
+use fstrace_common::request::{Request, RequestKey, RequestLayout, TargetName, numbered_target};
 
-use crate::count::generation;
-use crate::maps::PROBE;
+use crate::calibration::{self, Stage};
+use crate::count::{generation, tally};
 use crate::memory::{
-    context_word, current_task, follow, kernel, kernel_string, locate, now_ns, zeroed,
+    context_word, current_task, follow, kernel, kernel_string, load, locate, now_ns, zeroed,
 };
 use crate::request::Again;
 use crate::{mount, owner, ptlrpc, request, thread};
@@ -25,49 +27,54 @@ fn rpc_begin(context: ProbeContext) -> u32 {
 
 #[kprobe]
 fn rpc_end(context: ProbeContext) -> u32 {
-    end(&context, true);
+    end(&context, Stage::End);
     0
 }
 
 /// A request that is freed while still in flight was given up, and gets no reply.
 #[kprobe]
 fn rpc_free(context: ProbeContext) -> u32 {
-    end(&context, false);
+    end(&context, Stage::Free);
     0
 }
 
 #[inline(always)]
-fn key(context: &ProbeContext) -> RequestKey {
+fn subject(context: &ProbeContext) -> u64 {
     // Read back from memory, since the verifier allows no arithmetic on a typed pointer.
     let subject = context_word::<{ word::SUBJECT }>(context);
-    RequestKey {
-        space: 0,
-        id: locate(kernel(&raw const subject as u64), &PROBE.object),
-    }
+    kernel(&raw const subject as u64)
 }
 
 #[inline(always)]
 fn begin(context: &ProbeContext) -> Option<()> {
     generation()?;
-    let key = key(context);
+    let key = RequestKey {
+        space: 0,
+        id: subject(context),
+    };
+    let layout = match calibration::layout(key.id, Stage::Begin)? {
+        (layout, Ok(())) => layout,
+        (_, Err(Doubt::NoEvidence)) => return None,
+        (_, Err(Doubt::Failed)) => {
+            tally(|books| &mut books.entered);
+            return unreadable();
+        }
+    };
     let task = current_task();
     let enclosing = thread::find(task).filter(|thread| thread.frames[0].start_ns != 0);
     let kind = constant!(PROBE.mount_kind);
-    let Server { target, mount } = server(key.id);
+    let Server { target, mount } = server(key.id, layout);
     let mount = match enclosing {
         _ if constant!(PROBE.request.named) != 0 => mount,
         Some(thread) if identity::mount::kind(thread.frames[0].mount) == kind => {
             thread.frames[0].mount
         }
-        _ => mount::known(follow(key.id, &PROBE.superblock, false))?,
+        _ => mount::known(follow(key.id, &layout.superblock, false))?,
     };
-    let op = kernel(ptlrpc::field(
-        locate(key.id, &PROBE.request.op),
-        ptlrpc::BODY_OPCODE,
-    )?);
+    let op = kernel(ptlrpc::field(locate(key.id, &layout.op), BODY_OPCODE)?);
     let layer = constant!(PROBE.layer) as u8;
     let call = Call {
-        owner: ptlrpc::bulk_owner(key.id, op).unwrap_or_else(|| owner::of_task(task)),
+        owner: ptlrpc::bulk_owner(key.id, layout, op).unwrap_or_else(|| owner::of_task(task)),
         mount,
         op,
         layer,
@@ -95,24 +102,42 @@ fn begin(context: &ProbeContext) -> Option<()> {
 }
 
 #[inline(always)]
-fn end(context: &ProbeContext, replied: bool) -> Option<()> {
+fn unreadable() -> Option<()> {
+    diagnose!("lost a request: its members are not where they should be");
+    tally(|books| &mut books.unreadable);
+    None
+}
+
+#[inline(always)]
+fn end(context: &ProbeContext, stage: Stage) -> Option<()> {
     const ECANCELED: u16 = 125;
     let generation = generation()?;
-    let key = key(context);
+    let subject = subject(context);
+    let (layout, fit) = calibration::layout(subject, stage)?;
+    let key = RequestKey {
+        space: 0,
+        id: match stage {
+            Stage::Free => subject.wrapping_sub(load(&layout.reference_count)),
+            _ => subject,
+        },
+    };
     let mut request = request::take(&key)?;
     let end_ns = now_ns();
-    if !replied {
+    if fit == Err(Doubt::Failed) {
+        return unreadable();
+    }
+    if stage == Stage::Free || fit.is_err() {
         request.call.errno = ECANCELED;
     } else {
         if constant!(PROBE.request.named) == 0 {
             // The server is chosen, and may change, after the request begins.
-            request.call.target = server(key.id).target;
+            request.call.target = server(key.id, layout).target;
         }
-        let status = ptlrpc::field(locate(key.id, &PROBE.request.result), ptlrpc::BODY_STATUS);
+        let status = ptlrpc::field(locate(key.id, &layout.result), BODY_STATUS);
         let result: i32 = kernel(status.unwrap_or(0));
         request.call.errno = outcome(errno(result as u64, true), 0, ENOENT);
         if let Ok(result) = u32::try_from(result) {
-            request.bytes = bytes(key.id, request.call.op, result).into();
+            request.bytes = bytes(key.id, layout, request.call.op, result).into();
         }
     }
     request::finish(&mut request, generation, end_ns);
@@ -121,15 +146,17 @@ fn end(context: &ProbeContext, replied: bool) -> Option<()> {
 
 /// The bytes that a successful request moved.
 #[inline(always)]
-fn bytes(request: u64, op: u16, result: u32) -> u32 {
+fn bytes(request: u64, layout: &RequestLayout, op: u16, result: u32) -> u32 {
     if ptlrpc::is_read(op) || result > 0 && constant!(PROBE.request.result_is_bytes) != 0 {
         return result;
     }
-    if constant!(PROBE.request.has_bytes) == 0 {
-        return 0;
-    }
-    match locate(request, &PROBE.request.bytes) {
-        0 if ptlrpc::is_write(op) => ptlrpc::short_io_bytes(request),
+    let place = match load(&layout.has_bytes) {
+        0 => 0,
+        _ => locate(request, &layout.bytes),
+    };
+    match place {
+        0 if ptlrpc::is_write(op) => ptlrpc::short_io_bytes(request, layout),
+        0 => 0,
         place => kernel(place),
     }
 }
@@ -142,10 +169,10 @@ struct Server {
 }
 
 #[inline(always)]
-fn server(request: u64) -> Server {
+fn server(request: u64, layout: &RequestLayout) -> Server {
     /// Sixteen digits and a NUL.
     const SUFFIX_BYTES: i64 = 17;
-    let place = locate(request, &PROBE.request.target);
+    let place = locate(request, &layout.target);
     if constant!(PROBE.request.named) == 0 {
         let number = if place == 0 { -1 } else { kernel(place) };
         return Server {

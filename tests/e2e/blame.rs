@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fstrace_tests::{Call, Feature, Guard, Lab, Process, Recording, Row, Test, wait_until};
+use fstrace_tests::{Call, Guard, Lab, Process, Recording, Row, Test, wait_until};
 use nix::mount::{MntFlags, umount2};
 
 use crate::outage::parallel_mkdirs;
@@ -19,9 +19,7 @@ const HOLD: Duration = Duration::from_secs(3);
 
 pub fn tests() -> Vec<Test> {
     vec![
-        Test::new("requests_that_overflow_keep_their_mount", overflow)
-            .on(IN_KERNEL)
-            .needs(Feature::ModuleBtf),
+        Test::new("requests_that_overflow_keep_their_mount", overflow).on(IN_KERNEL),
         Test::new("another_clients_stopped_osd_is_not_named", other_client).on(CEPH),
         Test::new("another_file_systems_server_is_not_named", other_system)
             .on(LUSTRE)

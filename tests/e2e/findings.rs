@@ -4,9 +4,10 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use fstrace_tests::{Capture, Feature, Lab, Process, Recording, Test, wait_until};
+use fstrace_tests::{Capture, Lab, Process, Recording, Test, wait_until};
 
 use crate::counts::Jobs;
+use crate::lustre::name_jobs;
 use crate::support::{CEPH, GLUSTER, LUSTRE, direct, text, volume};
 
 pub fn tests() -> Vec<Test> {
@@ -19,9 +20,7 @@ pub fn tests() -> Vec<Test> {
         brick(0),
         brick(1),
         brick(2),
-        Test::new("slow_osd", slow_osd)
-            .on(CEPH)
-            .needs(Feature::ModuleBtf),
+        Test::new("slow_osd", slow_osd).on(CEPH),
         Test::new("slow_ost", slow_ost).on(LUSTRE),
         Test::new("errors", errors).on(CEPH),
         Test::new("lookup_storm", lookup_storm).on(GLUSTER),
@@ -104,13 +103,14 @@ fn slow_ost(lab: &Lab) -> Result<()> {
         let args = ["setstripe", "-c", "1", "-i", index, text(file)];
         Process::output(Command::new("lfs").args(args))?;
     }
+    let _named = name_jobs("SLURM_JOB_ID", "%e.%u")?;
     let recording = record(lab, "slow-ost", &lab.mount)?;
     let delayed = lab.ctl_until(&["delay-ost", "50"], &["delay-ost", "0"])?;
     for file in &files {
         direct(file, 23, 0).job("8531").run()?;
     }
     delayed.undo()?;
-    let target = raised(&recording.stop()?, "slow_target", &[])?;
+    let target = raised(&recording.stop()?, "slow_target", &["8531"])?;
     assert_eq!(target.as_deref(), Some("lustre-OST0001"));
     Ok(())
 }

@@ -4,6 +4,7 @@
 
 mod asynchronous;
 mod blame;
+mod calibration;
 mod cluster;
 mod counters;
 mod counts;
@@ -57,6 +58,7 @@ fn main() -> anyhow::Result<ExitCode> {
         (First, "asynchronous", asynchronous::tests()),
         (First, "slow_calls", slow_calls::tests()),
         (First, "requests", requests::tests()),
+        (Second, "calibration", calibration::tests()),
         (First, "findings", findings::tests()),
         (First, "live_views", live_views::tests()),
         (First, "load", load::tests()),

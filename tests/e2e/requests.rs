@@ -4,17 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use fstrace_tests::{Check, Feature, Lab, Recording, Report, Task, Test, Workload, act, check};
+use fstrace_tests::{Check, Lab, Recording, Report, Task, Test, Workload, act, check};
 
 use crate::sessions::DELAYS;
 use crate::support::{CEPH, GLUSTER, LUSTRE, counter, direct, lctl, volume};
 
 pub fn tests() -> Vec<Test> {
     vec![
-        Test::during(&DELAYS, "agree_with_cephs_metrics", ceph)
-            .on(CEPH)
-            .needs(Feature::ModuleBtf),
-        Test::new("agree_with_lustres_stats_or_fall_back_on_them", lustre).on(LUSTRE),
+        Test::during(&DELAYS, "agree_with_cephs_metrics", ceph).on(CEPH),
+        Test::new("agree_with_lustres_stats", lustre).on(LUSTRE),
         Test::before(&DELAYS, "agree_with_glusters_profile", |lab| {
             let (mount, mounted) = volume(lab, "requests", &["--write-behind", "off"])?;
             act(move |_, _| gluster(&mount).and_then(|check| mounted.undo().and(Ok(check))))
@@ -83,8 +81,7 @@ fn ceph(lab: &Lab, _: &Recording) -> Result<Check> {
     })
 }
 
-/// Without the module's BTF, requests cannot be read. The report then says so, and has the
-/// client's counters of each server in their place.
+/// The report has the client's own counters of each server too.
 fn lustre(lab: &Lab) -> Result<()> {
     let stats = || lctl(&["get_param", "-n", "osc.*-osc-ffff*.stats"]);
     nix::unistd::syncfs(fs::File::open(&lab.mount)?)?;
@@ -94,9 +91,8 @@ fn lustre(lab: &Lab) -> Result<()> {
     let capture = recording.stop()?;
     let after = stats()?;
     let report = capture.report(&["--layer=all", "--by=op,target"])?;
-    let is_traced = Path::new("/sys/kernel/btf/ptlrpc").exists();
     let says_not = report.not_traced.iter().any(|it| it["layer"] == "rpc");
-    assert_eq!(says_not, !is_traced, "{:#?}", report.not_traced);
+    assert!(!says_not, "{:#?}", report.not_traced);
     for (op, made) in [("ost_write", 43), ("ost_read", 41)] {
         assert_eq!(counter(&after, op) - counter(&before, op), made);
         let rows = report
@@ -108,7 +104,7 @@ fn lustre(lab: &Lab) -> Result<()> {
             .map(|row| &row["count"]);
         assert_eq!(counts.filter_map(|count| count.as_u64()).sum::<u64>(), made);
         let traced = requests(&report, op, |target| target.contains("-OST"));
-        assert_eq!(traced, if is_traced { made } else { 0 }, "{op}");
+        assert_eq!(traced, made, "{op}");
         assert_eq!(report.tally(op, |_| true).bytes, 4096 * traced, "{op}");
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! The flags of every command that traces.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -33,6 +34,12 @@ pub struct LiveArgs {
     /// How a Gluster daemon is probed
     #[arg(long, value_name = "KIND", default_value = "auto")]
     gluster_hook: HookChoice,
+    /// A module's types, if it has no BTF and its requests cannot be calibrated
+    #[arg(long, value_name = "FILE")]
+    btf: Vec<PathBuf>,
+    /// Calibrate even where a module has BTF, to compare the two
+    #[arg(long, hide = true, conflicts_with = "btf")]
+    calibrate: bool,
     /// Start even with nothing to trace, and wait for mounts
     #[arg(long)]
     wait: bool,
@@ -73,6 +80,8 @@ impl LiveArgs {
             filter,
             probes: self.probes,
             daemon_hook: self.gluster_hook,
+            btf_files: self.btf.clone(),
+            calibrates: self.calibrate,
             job_variables: self.job_var.clone(),
             slow: self.slow,
             paths: !self.no_paths,

@@ -12,6 +12,7 @@ use aya::maps::lpm_trie::{Key, LpmTrie};
 use aya::maps::{Array, HashMap, IterableMap, Map, MapData, PerCpuArray};
 use aya_obj::generated::{BPF_ANY, BPF_NOEXIST};
 use bytemuck::{Pod, Zeroable};
+use fstrace_common::calibration::Calibration;
 use fstrace_common::count::{self, Books, COMPLETERS, Call, Cell, Peek, SlowCall, layer};
 use fstrace_common::fuse::Daemon;
 use fstrace_common::identity::{
@@ -29,6 +30,7 @@ pub struct Maps {
     pub overflow: HashTable<Call, Cell>,
     pub slow: QueueMap<SlowCall>,
     pub requests: HashTable<RequestKey, Request>,
+    pub calibrations: HashTable<u16, Calibration>,
     pub retried: HashTable<RequestKey, RetriedFault>,
     pub targets: HashTable<u32, TargetName>,
     pub disconnects: HashTable<u64, u64>,
@@ -55,6 +57,7 @@ impl Maps {
             overflow: HashTable::new(open("OVERFLOW")?)?,
             slow: QueueMap(Map::Queue(open("SLOW")?).try_into()?),
             requests: HashTable::new(open("REQUESTS")?)?,
+            calibrations: HashTable::new(open("CALIBRATIONS")?)?,
             retried: HashTable::new(open("RETRIED")?)?,
             targets: HashTable::new(open("TARGETS")?)?,
             disconnects: HashTable::new(open("DISCONNECTS")?)?,

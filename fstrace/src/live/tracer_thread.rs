@@ -94,6 +94,8 @@ impl Drop for TracerThread {
 impl IntervalSource {
     fn attach(&mut self, settings: TraceSettings) -> Result<TracerStart> {
         let choice = settings.probes;
+        let is_demanded = matches!(choice, ProbeChoice::Kprobe | ProbeChoice::Fentry)
+            || !settings.btf_files.is_empty();
         let tracer = match choice {
             ProbeChoice::None => Err(anyhow!(
                 "--probes none leaves only the file systems' own counters, and there are none \
@@ -116,7 +118,7 @@ impl IntervalSource {
                     is_attached: true,
                 })
             }
-            Err(error) if matches!(choice, ProbeChoice::Kprobe | ProbeChoice::Fentry) => Err(error),
+            Err(error) if is_demanded => Err(error),
             Err(error) => Ok(TracerStart {
                 records: Vec::new(),
                 obstacle: Some(error),

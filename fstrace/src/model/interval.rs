@@ -123,6 +123,8 @@ pub enum LossCause {
     Unwatched,
     /// The call was seen only in a stack, which did not tell on which of several mounts it waited.
     Unplaced,
+    /// The request did not fit the layout that had been calibrated or given for its module.
+    Unreadable,
     /// More calls entered than were accounted for at the end, and no other cause says why.
     Unexplained,
     /// The service could not write the call to its job's capture.

@@ -1,5 +1,6 @@
 //! What a run is asked to trace, and how.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -19,6 +20,10 @@ pub struct TraceSettings {
     pub filter: Filter,
     pub probes: ProbeChoice,
     pub daemon_hook: HookChoice,
+    /// Files with the types of modules, which take precedence over the modules' own BTF.
+    pub btf_files: Vec<PathBuf>,
+    /// Calibrate the layouts of requests even where a module has BTF.
+    pub calibrates: bool,
     /// Variables that name a job. They take precedence over the schedulers' own.
     pub job_variables: Vec<String>,
     pub slow: Duration,

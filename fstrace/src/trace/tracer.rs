@@ -99,7 +99,7 @@ impl Tracer {
         let mut tracer = Self {
             base: base::attach(&loader).context(access::REFUSED)?,
             tracefs: Tracefs::open(),
-            probes: KernelProbes::new(btf, kallsyms.unwrap_or_default()),
+            probes: KernelProbes::new(btf, kallsyms.unwrap_or_default(), &settings)?,
             running: RunningCallReader::new(offsets, settings.paths.then_some(slow_ns)),
             detacher: Detacher::default(),
             generation: PAUSED,
@@ -256,6 +256,7 @@ impl Tracer {
         let switched_ns = monotonic_ns();
         self.drained = Instant::now();
         maps.control.wait_for_probes()?;
+        (self.probes).review_requests(maps, &mut self.detacher, &mut self.node.journal);
         let is_idle = |call: &Call| u32::from(call.generation) == idle;
         let mut cells = maps.cells.drain(is_idle);
         cells.extend(maps.overflow.drain(is_idle));
@@ -377,7 +378,10 @@ impl Tracer {
                     daemons.serves(request.call.mount) && !disconnects.iter().any(is_cut)
                 }
                 layer::AIO => self.probes.sees_completions(),
-                _ => mounted.contains(&ClientRef::of_mount(mounts.clients, request.call.mount)),
+                _ => {
+                    mounted.contains(&ClientRef::of_mount(mounts.clients, request.call.mount))
+                        && self.probes.probe(request.probe as u16).is_some()
+                }
             };
             if can_be_answered {
                 live.push((key.id, request));

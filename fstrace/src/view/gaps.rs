@@ -65,6 +65,7 @@ fn losses(lost: &Losses) -> Option<String> {
             LossCause::Abandoned => "whose daemon or probes went away",
             LossCause::Unwatched => "that were asynchronous, and whose completion was not probed",
             LossCause::Unplaced => "that only stacks showed, on a mount that is not known",
+            LossCause::Unreadable => "that were requests, and did not fit their module's layout",
             LossCause::Unexplained => "for no known reason",
             LossCause::NotWritten => "that the service could not write (its journal tells why)",
             LossCause::MissingFile => "in earlier files, which were removed or not given",

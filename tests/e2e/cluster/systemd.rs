@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use fstrace_tests::{Capture, Feature, Guard, Lab, Process, Task, Workload, fstrace, wait_until};
+use fstrace_tests::{Capture, Guard, Lab, Process, Task, Workload, fstrace, wait_until};
 
 use super::packaging;
 use super::server::{Scrape, get, only_capture};
@@ -75,13 +75,7 @@ pub fn unit(lab: &Lab) -> Result<()> {
         let labels = [("fs", "ceph"), ("layer", layer), ("status", "unavailable")];
         scrape.sum("fstrace_probes", &labels)
     });
-    // Neither the MDS's nor the OSDs' requests can be read without their types.
-    let protocols = if lab.has(Feature::ModuleBtf) {
-        0.0
-    } else {
-        2.0
-    };
-    assert_eq!(unavailable, [0.0, 0.0, protocols].map(Some));
+    assert_eq!(unavailable, [Some(0.0); 3]);
     assert_eq!(
         scrape.sum("fstrace_source_up", &[]),
         Some(1.0),

@@ -150,6 +150,7 @@ impl Metrics {
                 LossCause::Abandoned,
                 LossCause::Unwatched,
                 LossCause::Unplaced,
+                LossCause::Unreadable,
             ]
             .map(|cause| (serialized_name(&cause), 0)),
         );

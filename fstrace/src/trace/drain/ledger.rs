@@ -32,6 +32,7 @@ impl Ledger {
             (LossCause::NoRoom, books.no_room),
             (LossCause::CellsFull, books.cells_full),
             (LossCause::Unwatched, books.unwatched),
+            (LossCause::Unreadable, books.unreadable),
             (LossCause::Unplaced, self.unplaced),
             (LossCause::Abandoned, self.abandoned),
         ];

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 
+use super::btf_files::BtfFile;
 use super::table::KernelSlowPath;
 use crate::kernel::{
     Btf, BtfFunction, CallSite, Hook, KernelFunction, KernelReader, Link, Pool, ProbeLoader,
@@ -45,6 +46,9 @@ impl Programs {
 pub struct Attacher<'a> {
     pub loader: &'a ProbeLoader,
     pub btf: &'a Arc<Btf>,
+    pub btf_files: &'a [BtfFile],
+    /// The layouts of requests are not to be taken from modules' BTF.
+    pub calibrates: bool,
     pub symbols: &'a Symbols,
     pub memory: KernelReader<'a>,
     /// The error says why there are no kprobes.

@@ -2,9 +2,11 @@
 //! are attached only while it has a mount, so that its module can be unloaded afterwards.
 
 mod attacher;
+mod btf_files;
 mod completions;
 mod describe;
 mod kallsyms;
+mod requests;
 mod set;
 pub mod table;
 #[cfg(test)]
@@ -19,6 +21,7 @@ use fstrace_common::probe::Probe;
 
 pub use self::attacher::Attached;
 use self::attacher::{Attacher, Programs};
+use self::btf_files::BtfFile;
 use self::completions::AioCompletions;
 pub use self::kallsyms::Kallsyms;
 use self::set::ProbeSet;
@@ -41,6 +44,7 @@ const SAFE_TRAMPOLINES: &str = "__bpf_tramp_enter";
 
 pub struct KernelProbes {
     btf: Arc<Btf>,
+    btf_files: Vec<BtfFile>,
     /// The symbols that were read ahead, for the first mounts.
     kallsyms: Kallsyms,
     sets: BTreeMap<FileSystem, ProbeSet>,
@@ -65,14 +69,17 @@ pub struct ProbeTools<'a> {
 }
 
 impl KernelProbes {
-    pub fn new(btf: Arc<Btf>, kallsyms: Kallsyms) -> Self {
-        Self {
+    pub fn new(btf: Arc<Btf>, kallsyms: Kallsyms, settings: &TraceSettings) -> Result<Self> {
+        let files = settings.btf_files.iter();
+        let files = files.map(|path| BtfFile::open(path, &btf, settings.clients));
+        Ok(Self {
+            btf_files: files.collect::<Result<_>>()?,
             btf,
             kallsyms,
             sets: BTreeMap::new(),
             common: None,
             completions: AioCompletions::default(),
-        }
+        })
     }
 
     /// Attaches to the file systems that are `mounted`, and detaches from the others.
@@ -80,7 +87,7 @@ impl KernelProbes {
         &mut self,
         mounted: &[ClientRef],
         tools: &ProbeTools,
-        maps: &Maps,
+        maps: &mut Maps,
         detacher: &mut Detacher,
         journal: &mut Journal,
     ) -> Result<()> {
@@ -117,6 +124,8 @@ impl KernelProbes {
         let mut attacher = Attacher {
             loader: tools.loader,
             btf: &self.btf,
+            btf_files: &self.btf_files,
+            calibrates: tools.settings.calibrates,
             symbols,
             memory: KernelReader::new(maps),
             tracefs: match tools.tracefs {
@@ -139,7 +148,7 @@ impl KernelProbes {
         if wants_completions && common.impossible.is_none() {
             self.completions.attach(&mut attacher, maps);
         }
-        for client in new {
+        for &client in &new {
             let set = match &common.impossible {
                 Some(reason) => ProbeSet::impossible(client.probes, reason),
                 None => ProbeSet::attach(client, &mut attacher, tools.settings),
@@ -150,7 +159,23 @@ impl KernelProbes {
                 .insert(client.fs, set.lasting_for(listing.load_of(client)));
         }
         tools.loader.forget_modules();
-        Ok(())
+        let mut new_sets = new.iter().filter_map(|client| self.sets.get(&client.fs));
+        new_sets.try_for_each(|set| set.start_requests(maps))
+    }
+
+    /// Turns off the probes of requests whose layouts have proved wrong.
+    pub fn review_requests(
+        &mut self,
+        maps: &mut Maps,
+        detacher: &mut Detacher,
+        journal: &mut Journal,
+    ) {
+        for (fs, set) in &mut self.sets {
+            let links = set.review_requests(*fs, maps, journal);
+            if !links.is_empty() {
+                detacher.detach(*fs, links);
+            }
+        }
     }
 
     /// The layers that [`KernelProbes::follow`] has yet to try, of a file system that is mounted.

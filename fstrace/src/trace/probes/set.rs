@@ -5,16 +5,14 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use fstrace_common::count::layer;
-use fstrace_common::probe::{Probe, Route};
+use fstrace_common::probe::Probe;
 
 use super::Attached;
 use super::attacher::{Attacher, Programs};
 use super::describe::{describe, describe_slow_path};
-use super::table::{
-    DIRECTORY_LOCK, Function, KernelProtocol, KernelSlowPath, PENDING_LOOKUP, ProbeTable,
-    RequestPoint,
-};
-use crate::kernel::{Link, ModuleLoad, ProgramName, ProgramSpec, Words};
+use super::requests::RequestProbes;
+use super::table::{DIRECTORY_LOCK, Function, KernelSlowPath, PENDING_LOOKUP, ProbeTable};
+use crate::kernel::{Link, Maps, ModuleLoad};
 use crate::model::{FileSystem, Layer, Mechanism, Op, ProbeStatus};
 use crate::trace::client::ClientRef;
 use crate::trace::journal::{Journal, ProbeReport};
@@ -25,6 +23,7 @@ pub struct ProbeSet {
     links: Vec<Link>,
     states: Vec<ProbeReport>,
     probes: HashMap<u16, Probe>,
+    requests: Vec<RequestProbes>,
     /// The load of the module that the probes are on. `None` for probes on the kernel itself.
     module: Option<ModuleLoad>,
 }
@@ -52,9 +51,13 @@ impl ProbeSet {
                 mount_kind: client.kind,
                 ..Probe::default()
             };
-            let attached = set.attach_protocol(protocol, probe, attacher);
-            let state = ProbeReport::new(Layer::Rpc, protocol.end.function, Vec::new());
-            set.states.push(state.after(attached));
+            let attached = RequestProbes::attach(protocol, probe, attacher).map(|probes| {
+                let mechanism = probes.attached.mechanism;
+                set.requests.push(probes);
+                mechanism
+            });
+            set.states
+                .push(RequestProbes::report(protocol).after(attached));
         }
         set
     }
@@ -163,66 +166,32 @@ impl ProbeSet {
         self.states.push(state.after(attached));
     }
 
-    /// Attaches all of a protocol's points or none, since a request that only begins would never
-    /// end.
-    fn attach_protocol(
+    pub fn start_requests(&self, maps: &mut Maps) -> Result<()> {
+        self.requests.iter().try_for_each(|it| it.start(maps))
+    }
+
+    /// Turns off the protocols whose layouts live requests have refuted, and gives their links.
+    pub fn review_requests(
         &mut self,
-        protocol: &KernelProtocol,
-        probe: Probe,
-        attacher: &mut Attacher,
-    ) -> Result<Mechanism> {
-        let symbols = attacher.symbols;
-        let site = |point: &RequestPoint| {
-            let site = symbols.find(&[point.function], protocol.module)?;
-            site.with_context(|| format!("this kernel has no {}", point.function))
-        };
-        let btf = attacher.btf_of(site(&protocol.end)?.module).with_context(|| {
-            format!(
-                "the {} module has no BTF to read its requests with, so only the file system's own \
-                 counters tell of its servers",
-                protocol.module
-            )
-        })?;
-        let layout = (protocol.layout)(&btf)?;
-        let probe = Probe {
-            request: layout.request,
-            superblock: layout.superblock,
-            ..probe
-        };
-        let frees = protocol
-            .free
-            .iter()
-            .map(|point| (point, ProgramName::RpcFree));
-        let begins = protocol
-            .begin
-            .iter()
-            .map(|point| (point, ProgramName::RpcBegin));
-        let mut all = Attached {
-            mechanism: Mechanism::Fentry,
-            links: Vec::new(),
-        };
-        for (point, entry) in frees
-            .chain([(&protocol.end, ProgramName::RpcEnd)])
-            .chain(begins)
-        {
-            let member = point.member.map_or(Ok(0), |member| btf.offset(member))?;
-            let object = Route {
-                bias: -(member as i64),
-                ..Route::default()
-            };
-            let words = Words {
-                subject: Some(point.argument),
-                ..Words::default()
-            };
-            let plan = ProgramSpec {
-                probe: Probe { object, ..probe },
-                words,
-            };
-            let attached = attacher.attach(site(point)?, Programs::AtEntry(entry), &plan)?;
-            all.mechanism = attached.mechanism;
-            all.links.extend(attached.links);
+        fs: FileSystem,
+        maps: &mut Maps,
+        journal: &mut Journal,
+    ) -> Vec<Link> {
+        let mut refuted = Vec::new();
+        let is_refuted =
+            |it: &mut RequestProbes| it.review(maps).map(|it| refuted.push(it)).is_some();
+        let stopped = self.requests.extract_if(.., is_refuted);
+        let links = stopped.flat_map(RequestProbes::into_links).collect();
+        for state in refuted {
+            let reason = state.reason.as_deref().unwrap_or_default();
+            let warning = format!("some of {fs}'s requests are no longer traced: {reason}");
+            log::warn!("{warning}");
+            journal.warn(warning);
+            self.states.retain(|it| it.function != state.function);
+            self.states.push(state.clone());
+            journal.probes(fs, [state]);
         }
-        Ok(self.keep(probe, all))
+        links
     }
 
     fn keep(&mut self, probe: Probe, attached: Attached) -> Mechanism {
@@ -244,10 +213,13 @@ impl ProbeSet {
     }
 
     pub fn probe(&self, id: u16) -> Option<&Probe> {
-        self.probes.get(&id)
+        let mut requests = self.requests.iter().map(|it| &it.probe);
+        (self.probes.get(&id)).or_else(|| requests.find(|it| it.id == id))
     }
 
     pub fn into_links(self) -> Vec<Link> {
-        self.links
+        let requests = self.requests.into_iter();
+        let requests = requests.flat_map(RequestProbes::into_links);
+        self.links.into_iter().chain(requests).collect()
     }
 }

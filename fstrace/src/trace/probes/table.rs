@@ -199,14 +199,18 @@ pub struct KernelProtocol {
     /// The name of a request, by its number on the wire.
     pub request_name: fn(u16) -> Option<&'static str>,
     pub servers: ServerNames,
+    /// One of [`fstrace_common::request::protocol`].
+    pub wire: u16,
+    /// A positive result is the bytes that were read.
+    pub result_is_bytes: bool,
     pub module: &'static str,
     /// A request begins at whichever of these functions is handed it first.
     pub begin: &'static [RequestPoint],
     pub end: RequestPoint,
     /// Sees every request that ends without a reply. `None` if `end` sees those too.
     pub free: Option<RequestPoint>,
-    /// Finds the members of a request in the module's BTF.
-    pub layout: fn(&Btf) -> Result<ProtocolLayout>,
+    /// Finds the routes to the members of a request in the module's BTF.
+    pub layout: fn(&Btf) -> Result<RequestLayout>,
 }
 
 /// How the probes' number or name for a server becomes the one that users see.
@@ -224,22 +228,10 @@ pub enum ServerNames {
 pub struct RequestPoint {
     pub function: &'static str,
     pub argument: usize,
-    /// Set if the argument points to this member of the request, and not to its start.
-    pub member: Option<&'static str>,
 }
 
 pub const fn point(function: &'static str, argument: usize) -> RequestPoint {
-    RequestPoint {
-        function,
-        argument,
-        member: None,
-    }
-}
-
-pub struct ProtocolLayout {
-    pub request: RequestLayout,
-    /// From a request to its superblock, for a request that is made outside any traced call.
-    pub superblock: Route,
+    RequestPoint { function, argument }
 }
 
 /// The route that follows the pointers `hops`, and then goes on to the member `end`.

@@ -1,13 +1,13 @@
 //! Where the probes go in the CephFS kernel client.
 
 use anyhow::Result;
-use fstrace_common::request::RequestLayout;
+use fstrace_common::request::{RequestLayout, protocol};
 
 use crate::fs::ceph::requests;
 use crate::kernel::Btf;
 use crate::trace::probes::table::{
-    ATOMIC_OPEN, KernelProtocol, ProbeTable, ProtocolLayout, RequestPoint, ServerNames, XATTR_SET,
-    functions, method, point, revalidation, route, wait,
+    ATOMIC_OPEN, KernelProtocol, ProbeTable, ServerNames, XATTR_SET, functions, method, point,
+    revalidation, route, wait,
 };
 
 #[rustfmt::skip]
@@ -63,19 +63,20 @@ pub const TABLE: ProbeTable = ProbeTable {
 const MDS: KernelProtocol = KernelProtocol {
     request_name: requests::mds_name,
     servers: ServerNames::Numbered("mds."),
+    wire: protocol::CEPH_MDS,
+    result_is_bytes: false,
     module: "ceph",
     begin: &[point("ceph_mdsc_submit_request", 2)],
     end: point("ceph_fill_trace", 1),
-    free: Some(RequestPoint {
-        member: Some("ceph_mds_request.r_kref"),
-        ..point("ceph_mdsc_release_request", 0)
-    }),
+    free: Some(point("ceph_mdsc_release_request", 0)),
     layout: mds_layout,
 };
 
 const OSD: KernelProtocol = KernelProtocol {
     request_name: requests::osd_name,
     servers: ServerNames::Numbered("osd."),
+    wire: protocol::CEPH_OSD,
+    result_is_bytes: true,
     module: "libceph",
     begin: &[point("ceph_osdc_start_request", 1)],
     end: point("finish_request", 0),
@@ -83,8 +84,13 @@ const OSD: KernelProtocol = KernelProtocol {
     layout: osd_layout,
 };
 
-fn mds_layout(btf: &Btf) -> Result<ProtocolLayout> {
-    let request = RequestLayout {
+fn mds_layout(btf: &Btf) -> Result<RequestLayout> {
+    let to_superblock = [
+        "ceph_mds_request.r_mdsc",
+        "ceph_mds_client.fsc",
+        "ceph_fs_client.sb",
+    ];
+    Ok(RequestLayout {
         op: route(btf, &[], Some("ceph_mds_request.r_op"))?,
         target: route(
             btf,
@@ -96,36 +102,24 @@ fn mds_layout(btf: &Btf) -> Result<ProtocolLayout> {
             &["ceph_mds_request.r_reply_info.head"],
             Some("ceph_mds_reply_head.result"),
         )?,
-        ..RequestLayout::default()
-    };
-    let to_superblock = [
-        "ceph_mds_request.r_mdsc",
-        "ceph_mds_client.fsc",
-        "ceph_fs_client.sb",
-    ];
-    Ok(ProtocolLayout {
-        request,
         superblock: route(btf, &to_superblock, None)?,
+        reference_count: btf.offset("ceph_mds_request.r_kref")?,
+        ..RequestLayout::default()
     })
 }
 
-fn osd_layout(btf: &Btf) -> Result<ProtocolLayout> {
-    let request = RequestLayout {
+fn osd_layout(btf: &Btf) -> Result<RequestLayout> {
+    Ok(RequestLayout {
         op: route(btf, &[], Some("ceph_osd_request.r_ops.op"))?,
         target: route(btf, &[], Some("ceph_osd_request.r_t.osd"))?,
         result: route(btf, &[], Some("ceph_osd_request.r_result"))?,
         bytes: route(
             btf,
             &["ceph_osd_request.r_request"],
-            Some("ceph_msg.data_length"),
+            Some("ceph_msg.hdr.data_len"),
         )?,
-        has_bytes: 1,
-        result_is_bytes: 1,
-        ..RequestLayout::default()
-    };
-    // RBD's requests have no inode, and so are left out.
-    Ok(ProtocolLayout {
-        request,
+        // RBD's requests have no inode, and so are left out.
         superblock: route(btf, &["ceph_osd_request.r_inode", "inode.i_sb"], None)?,
+        ..RequestLayout::default()
     })
 }

@@ -4,14 +4,14 @@
 //! listed here, and so have no probes of their own.
 
 use anyhow::Result;
-use fstrace_common::request::RequestLayout;
+use fstrace_common::request::{RequestLayout, protocol};
 
 use super::device::LustreDevice;
 use crate::fs::lustre::requests;
 use crate::kernel::Btf;
 use crate::trace::probes::table::{
-    ATOMIC_OPEN, KernelProtocol, ProbeTable, ProtocolLayout, ServerNames, XATTR_SET, functions,
-    method, point, revalidation, route, wait,
+    ATOMIC_OPEN, KernelProtocol, ProbeTable, ServerNames, XATTR_SET, functions, method, point,
+    revalidation, route, wait,
 };
 
 #[rustfmt::skip]
@@ -76,6 +76,8 @@ const RPC: KernelProtocol = KernelProtocol {
     servers: ServerNames::ByDevice(|name| {
         LustreDevice::parse(name).map(|it| (it.target, it.superblock))
     }),
+    wire: protocol::PTLRPC,
+    result_is_bytes: false,
     module: "ptlrpc",
     begin: &[
         point("ptlrpc_queue_wait", 0),
@@ -87,11 +89,11 @@ const RPC: KernelProtocol = KernelProtocol {
     layout: rpc_layout,
 };
 
-fn rpc_layout(btf: &Btf) -> Result<ProtocolLayout> {
+fn rpc_layout(btf: &Btf) -> Result<RequestLayout> {
     // Later releases keep the messages in `rq_pill`.
     let message = |old, new| route(btf, &[old], None).or_else(|_| route(btf, &[new], None));
     let to_device = ["ptlrpc_request.rq_import", "obd_import.imp_obd"];
-    let request = RequestLayout {
+    Ok(RequestLayout {
         op: message(
             "ptlrpc_request.rq_reqmsg",
             "ptlrpc_request.rq_pill.rc_reqmsg",
@@ -106,13 +108,6 @@ fn rpc_layout(btf: &Btf) -> Result<ProtocolLayout> {
             &["ptlrpc_request.rq_cli.cr_bulk"],
             Some("ptlrpc_bulk_desc.bd_nob"),
         )?,
-        named: 1,
-        has_bytes: 1,
-        result_is_bytes: 0,
-        is_ptlrpc: 1,
-    };
-    Ok(ProtocolLayout {
-        request,
-        superblock: Default::default(),
+        ..RequestLayout::default()
     })
 }
