@@ -60,7 +60,7 @@ impl Fields {
 /// The system call that a sleeping thread is in.
 pub struct Syscall {
     pub number: libc::c_long,
-    pub arguments: [u64; 2],
+    pub arguments: [u64; 5],
 }
 
 impl Syscall {
@@ -71,7 +71,13 @@ impl Syscall {
         let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
         Some(Self {
             number,
-            arguments: [argument()?, argument()?],
+            arguments: [
+                argument()?,
+                argument()?,
+                argument()?,
+                argument()?,
+                argument()?,
+            ],
         })
     }
 }

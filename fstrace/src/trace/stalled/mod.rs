@@ -5,6 +5,7 @@ mod age;
 mod links;
 pub mod stack;
 mod subject;
+mod syscalls;
 pub mod view;
 
 use std::collections::{HashMap, HashSet};

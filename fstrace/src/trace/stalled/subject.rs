@@ -6,8 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use libc::*;
+use libc::{AT_FDCWD, PATH_MAX, c_int};
 
+use super::syscalls::{self, Names};
 use crate::kernel::procfs::{self, Syscall};
 
 pub struct SyscallFile {
@@ -16,49 +17,16 @@ pub struct SyscallFile {
     pub mount_id: Option<u32>,
 }
 
-#[rustfmt::skip]
-const ON_DESCRIPTOR: [c_long; 20] = [
-    SYS_read, SYS_write, SYS_pread64, SYS_pwrite64, SYS_readv, SYS_writev, SYS_preadv, SYS_pwritev,
-    SYS_preadv2, SYS_pwritev2, SYS_fsync, SYS_fdatasync, SYS_fstat, SYS_fstatfs, SYS_ftruncate,
-    SYS_fallocate, SYS_getdents64, SYS_flock, SYS_fcntl, SYS_ioctl,
-];
-#[rustfmt::skip]
-const ON_PATH_AT: [c_long; 15] = [
-    SYS_openat, SYS_openat2, SYS_mkdirat, SYS_unlinkat, SYS_renameat2, SYS_linkat, SYS_mknodat,
-    SYS_newfstatat, SYS_statx, SYS_faccessat, SYS_faccessat2, SYS_readlinkat, SYS_fchmodat,
-    SYS_fchownat, SYS_utimensat,
-];
-const ON_PATH: [c_long; 7] = [
-    SYS_statfs,
-    SYS_chdir,
-    SYS_truncate,
-    SYS_execve,
-    SYS_getxattr,
-    SYS_lgetxattr,
-    SYS_setxattr,
-];
-#[cfg(target_arch = "x86_64")]
-const ON_PATH_OF_OLD: &[c_long] = &[
-    SYS_open, SYS_creat, SYS_stat, SYS_lstat, SYS_access, SYS_mkdir, SYS_rmdir, SYS_unlink,
-    SYS_rename, SYS_chmod,
-];
-#[cfg(not(target_arch = "x86_64"))]
-const ON_PATH_OF_OLD: &[c_long] = &[];
-
 /// The file of the thread's system call. This reads the process's memory, and so may block.
 pub fn of(pid: u32, tid: u32) -> Option<SyscallFile> {
-    let Syscall {
-        number,
-        arguments: [first, second],
-    } = Syscall::of(pid, tid)?;
-    let (folder, name) = if ON_DESCRIPTOR.contains(&number) {
-        return open_file(tid, first as c_int);
-    } else if ON_PATH_AT.contains(&number) {
-        (first as c_int, second)
-    } else if ON_PATH.contains(&number) || ON_PATH_OF_OLD.contains(&number) {
-        (AT_FDCWD, first)
-    } else {
-        return None;
+    file_of(tid, Syscall::of(pid, tid)?)
+}
+
+fn file_of(tid: u32, Syscall { number, arguments }: Syscall) -> Option<SyscallFile> {
+    let (folder, name) = match syscalls::names(number)? {
+        Names::Descriptor(index) => return open_file(tid, arguments[index] as c_int),
+        Names::Path(index) => (AT_FDCWD, arguments[index]),
+        Names::PathAt(index) => (arguments[index] as c_int, arguments[index + 1]),
     };
     let mut bytes = [0; PATH_MAX as usize];
     let length = File::open(procfs::of_process(tid, "mem"))
@@ -98,4 +66,38 @@ fn open_file(tid: u32, fd: c_int) -> Option<SyscallFile> {
         path,
         mount_id: info.number("mnt_id"),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::AsRawFd;
+
+    use libc::*;
+
+    use super::*;
+
+    #[test]
+    fn each_kind_of_call_leads_to_the_file_that_it_acts_on() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().canonicalize().unwrap();
+        let open = File::open(&path).unwrap();
+        let (fd, here) = (open.as_raw_fd() as u64, AT_FDCWD as u64);
+        let [name, whole, other] = [c"name", c"/a/b", c"/other"].map(|it| it.as_ptr() as u64);
+        let (within, absolute) = (Some(path.join("name")), Some(PathBuf::from("/a/b")));
+        for (number, arguments, expected) in [
+            (SYS_renameat, [fd, name, here, other, 0], &within),
+            (SYS_symlinkat, [other, fd, name, 0, 0], &within),
+            (SYS_symlinkat, [other, here, whole, 0, 0], &absolute),
+            #[cfg(target_arch = "x86_64")]
+            (SYS_symlink, [other, whole, 0, 0, 0], &absolute),
+            (SYS_llistxattr, [whole, other, 0, 0, 0], &absolute),
+            (SYS_fsetxattr, [fd, other, 0, 0, 0], &Some(path.clone())),
+            (SYS_utimensat, [fd, 0, 0, 0, 0], &Some(path.clone())),
+            (SYS_mmap, [0, 1, 1, 1, fd], &Some(path.clone())),
+            (SYS_splice, [fd, 0, fd, 0, 0], &None),
+        ] {
+            let found = file_of(std::process::id(), Syscall { number, arguments });
+            assert_eq!(&found.map(|it| it.path), expected, "system call {number}");
+        }
+    }
 }
