@@ -12,8 +12,8 @@ pub const REFUSED: &str = "refused by kernel lockdown";
 pub fn notice(file_system: &str) -> String {
     format!(
         "kernel lockdown, which Secure Boot turns on, closes the {file_system} counters in \
-         debugfs, so they are missing until the node boots without it; those in procfs and sysfs \
-         are still read, and `fstrace doctor` lists what is not"
+         debugfs, so they are missing until the node boots without it; tracing is not affected, \
+         counters in procfs and sysfs are still read, and `fstrace doctor` lists what is not"
     )
 }
 

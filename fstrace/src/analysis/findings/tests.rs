@@ -379,6 +379,16 @@ fn found_in(rows: Vec<Row>, stats: &[CounterRow]) -> Vec<Finding> {
 }
 
 #[test]
+fn a_wait_that_may_be_in_the_clients_queue_blames_no_server() {
+    let osc = |target, each_ns| counter("lustre.osc", target, None, "req_waittime", 50, each_ns);
+    let stats = [
+        osc("fs-OST0000-osc-ffff", 2 * MS),
+        osc("fs-OST0001-osc-ffff", 90 * MS),
+    ];
+    assert_eq!(found_in(vec![], &stats), []);
+}
+
+#[test]
 fn slow_target_falls_back_on_counters_only_without_rpc_rows() {
     let osc = |target, each_ns| counter("lustre.osc", target, None, "ost_write", 50, each_ns);
     let job =

@@ -27,6 +27,8 @@ pub const COMPARISON: Comparison = Comparison {
         rules: RULES,
     }),
     server_of,
+    // `req_waittime` mixes all kinds of request, and from Lustre 2.17 on includes the client's own
+    // queue, so it tells nothing sure of a server.
     timed_operation: |name| (!name.starts_with("req_")).then(|| name.trim_start_matches("ost_")),
     // A client names its device after the server's: `fs-OST0001-osc-ffff8800`.
     server_of_device: |name| Some(name.split_once("-osc-").or(name.split_once("-mdc-"))?.0),
