@@ -6,6 +6,7 @@ mod gaps;
 mod merging;
 mod packages;
 mod prometheus;
+mod rhel8;
 mod server;
 mod service;
 mod slurm;
@@ -43,6 +44,9 @@ pub fn tests() -> Vec<Test> {
         Test::new("prometheus_accepts_the_rules", prometheus::rules),
         Test::new("prometheus_sees_an_injected_delay", prometheus::delay),
         Test::new("packages_record_and_report", packages::packages),
+        Test::new("packages_suit_rhel_8", rhel8::packages),
+        Test::new("arm64_packages_report_alike", packages::for_arm64),
+        Test::new("the_unit_suits_rhel_8", rhel8::unit),
         Test::new("cargo_install_records_and_reports", packages::installed),
     ];
     let in_guests = [

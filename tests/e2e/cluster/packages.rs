@@ -1,13 +1,14 @@
 //! What users install, run from outside the checkout.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use fstrace_tests::{Lab, Process, Recording, Report, Workload};
+use fstrace_tests::{Lab, Process, Recording, Report, Workload, fstrace};
 use nix::sys::signal::Signal;
 
+use super::rhel8;
 use crate::support::text;
 
 const SHIPPED: [&str; 6] = [
@@ -19,34 +20,45 @@ const SHIPPED: [&str; 6] = [
     "share/doc/fstrace/copyright",
 ];
 
-pub fn packages(lab: &Lab) -> Result<()> {
-    let files = env::var_os("FSTRACE_DIST").context("`cargo xtask test` has made no packages")?;
+/// The packages that `cargo xtask test` has made, and named in `variable`.
+pub fn made(variable: &str) -> Result<Vec<PathBuf>> {
+    let files = env::var_os(variable).context("`cargo xtask test` has made no packages")?;
     let files: Vec<_> = env::split_paths(&files).collect();
     assert_eq!(files.len(), 3);
-    for file in files {
-        let root = lab.local_dir("package")?;
-        let unpack = match file.extension().and_then(|end| end.to_str()) {
-            Some("deb") => r#"dpkg-deb --extract "$0" ."#,
-            Some("rpm") => r#"rpm2archive - < "$0" | tar xz"#,
-            Some("gz") => r#"mkdir usr && tar xzf "$0" -C usr --strip-components=1"#,
-            _ => bail!("{} is of no known kind", file.display()),
-        };
-        Process::output(
-            Command::new("sh")
-                .args(["-c", unpack])
-                .arg(&file)
-                .current_dir(&root),
-        )?;
-        for name in SHIPPED {
-            let length = root.join("usr").join(name).metadata().context(name)?.len();
-            ensure!(length > 0, "{name} of {} is empty", file.display());
-        }
-        // What enables a service is a link, or a file in /etc.
-        let others = [".", "-type", "l", "-o", "-path", "./etc"];
-        assert_eq!(
-            Process::output(Command::new("find").args(others).current_dir(&root))?,
-            ""
-        );
+    Ok(files)
+}
+
+/// Unpacks a package and checks its files. Gives the folder that stands for the root.
+pub fn unpack(lab: &Lab, file: &Path) -> Result<PathBuf> {
+    let root = lab.local_dir("package")?;
+    let unpack = match file.extension().and_then(|end| end.to_str()) {
+        Some("deb") => r#"dpkg-deb --extract "$0" ."#,
+        Some("rpm") => r#"rpm2archive - < "$0" | tar xz"#,
+        Some("gz") => r#"mkdir usr && tar xzf "$0" -C usr --strip-components=1"#,
+        _ => bail!("{} is of no known kind", file.display()),
+    };
+    Process::output(
+        Command::new("sh")
+            .args(["-c", unpack])
+            .arg(file)
+            .current_dir(&root),
+    )?;
+    for name in SHIPPED {
+        let length = root.join("usr").join(name).metadata().context(name)?.len();
+        ensure!(length > 0, "{name} of {} is empty", file.display());
+    }
+    // What enables a service is a link, or a file in /etc.
+    let others = [".", "-type", "l", "-o", "-path", "./etc"];
+    assert_eq!(
+        Process::output(Command::new("find").args(others).current_dir(&root))?,
+        ""
+    );
+    Ok(root)
+}
+
+pub fn packages(lab: &Lab) -> Result<()> {
+    for file in made("FSTRACE_DIST")? {
+        let root = unpack(lab, &file)?;
         // It runs where there is no library at all.
         Process::output(
             Command::new("chroot")
@@ -56,6 +68,45 @@ pub fn packages(lab: &Lab) -> Result<()> {
         records_and_reports(lab, &root.join("usr/bin/fstrace"))
             .with_context(|| file.display().to_string())?;
     }
+    Ok(())
+}
+
+pub fn for_arm64(lab: &Lab) -> Result<()> {
+    const LARGEST_PAGE: u64 = 64 << 10;
+    for file in made("FSTRACE_DIST_ARM64")? {
+        let binary = unpack(lab, &file)?.join("usr/bin/fstrace");
+        if text(&file).ends_with(".rpm") {
+            rhel8::check_rpm(&file, "aarch64")?;
+        } else if text(&file).ends_with(".deb") {
+            let field = ["--field", text(&file), "Architecture"];
+            let arch = Process::output(Command::new("dpkg-deb").args(field))?;
+            assert_eq!(arch.trim(), "arm64");
+        }
+        let headers = Process::output(Command::new("readelf").arg("-lW").arg(&binary))?;
+        ensure!(!headers.contains("INTERP"), "it is not static: {headers}");
+        let segments = headers.lines().filter(|it| it.trim().starts_with("LOAD"));
+        let alignment = |line: &str| u64::from_str_radix(line.rsplit_once("0x")?.1, 16).ok();
+        let least = segments.map(alignment).min().flatten();
+        ensure!(least >= Some(LARGEST_PAGE), "{headers}");
+        // The first arm64 processor.
+        reports_alike(lab, &["qemu-aarch64", "-cpu", "cortex-a53"], &binary)?;
+    }
+    Ok(())
+}
+
+/// Under `emulator`, the binary gives the same report as the one under test.
+pub fn reports_alike(lab: &Lab, emulator: &[&str], binary: &Path) -> Result<()> {
+    let path = lab.local_dir("alike")?.join("run.json.gz");
+    let recording = Recording::start_at(&path, &["--mount", text(&lab.mount)])?;
+    Recording::warm_up(&lab.mount)?;
+    Workload::statfs(&lab.mount, 53).job("7701").run()?;
+    recording.stop()?;
+    let report = ["report", text(&path), "--format=json", "--by=job,op"];
+    let mut emulated = Command::new(emulator[0]);
+    let emulated = Process::output(emulated.args(&emulator[1..]).arg(binary).args(report))?;
+    assert_eq!(emulated, Process::output(fstrace().args(report))?);
+    let report: Report = serde_json::from_str(&emulated)?;
+    assert_eq!(report.of_job("7701", "statfs").count, 53);
     Ok(())
 }
 

@@ -27,7 +27,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Args)]
 pub struct Options {
-    /// Build for these architectures [default: this machine's]
+    /// Build for these architectures [default: all]
     #[arg(long, value_delimiter = ',')]
     arch: Vec<Arch>,
 }
@@ -66,9 +66,8 @@ impl Arch {
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    let own = [Arch::of_this_machine()?];
     let all = Some(&options.arch[..]).filter(|all| !all.is_empty());
-    for &arch in all.unwrap_or(&own) {
+    for &arch in all.unwrap_or(Arch::value_variants()) {
         for file in make(arch)? {
             println!("{}", file.display());
         }
@@ -79,6 +78,11 @@ pub fn run(options: &Options) -> Result<()> {
 /// Returns the paths of the files, joined as in `PATH`.
 pub fn for_this_machine() -> Result<std::ffi::OsString> {
     Ok(env::join_paths(make(Arch::of_this_machine()?)?)?)
+}
+
+/// Like [`for_this_machine`].
+pub fn for_arm64() -> Result<std::ffi::OsString> {
+    Ok(env::join_paths(make(Arch::Aarch64)?)?)
 }
 
 fn make(arch: Arch) -> Result<[PathBuf; 3]> {

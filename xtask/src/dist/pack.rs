@@ -43,9 +43,11 @@ impl Packer<'_> {
         let files = files.args(["-type", "f", "-printf", "/%P\n"]);
         let files = files.args(["-o", "-path", "*/fstrace*", "-printf", "%%dir /%P\n"]);
         let files = files.capture()?;
-        // gzip, so that RHEL 8 reads it; nothing is done to a binary of another architecture.
+        // The format, compression and digests are those that RHEL 8 reads, whatever this rpm's
+        // defaults are. Nothing is done to the binary, which may be of another architecture.
         let text = format!(
-            "%define _binary_payload w9.gzdio\n%define __os_install_post %{{nil}}\n\
+            "%define _rpmformat 4\n%define _binary_filedigest_algorithm 8\n\
+             %define _binary_payload w9.gzdio\n%define __os_install_post %{{nil}}\n\
              %define _build_id_links none\n%define debug_package %{{nil}}\n\
              Name: fstrace\nVersion: {VERSION}\nRelease: 1\nSummary: {SUMMARY}\n\
              License: {licence}\nAutoReqProv: no\n%description\n{DESCRIPTION}\n\

@@ -16,6 +16,12 @@ const SLURM: [Package; 4] = [
     package("slurm-client", "sbatch"),
 ];
 
+const OF_PACKAGES: [Package; 3] = [
+    package("binutils", "readelf"),
+    package("qemu-user", "qemu-aarch64"),
+    package("strace", "strace"),
+];
+
 /// Prepares for the tests with these names, and tells the command that runs them. A test whose
 /// needs cannot be met fails by itself, and the others still run.
 pub fn provide(names: &[String], tests: &mut Command) {
@@ -32,7 +38,14 @@ fn provide_for(name: &str, tests: &mut Command) -> Result<()> {
         Some("prometheus") => packages::install(&[package("prometheus", "promtool")])?,
         Some("slurm") => packages::install(&SLURM)?,
         Some("systemd") => packages::install(&[package("systemd", "systemd-analyze")])?,
-        Some("packages") => _ = tests.env("FSTRACE_DIST", dist::for_this_machine()?),
+        Some("packages") => {
+            packages::install(&OF_PACKAGES)?;
+            tests.env("FSTRACE_DIST", dist::for_this_machine()?);
+        }
+        Some("arm64") => {
+            packages::install(&OF_PACKAGES)?;
+            tests.env("FSTRACE_DIST_ARM64", dist::for_arm64()?);
+        }
         Some("cargo") => _ = tests.env("FSTRACE_INSTALLED", dist::install_from_git()?),
         _ => {}
     }
