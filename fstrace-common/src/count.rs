@@ -28,6 +28,8 @@ pub const NO_TARGET: u32 = 0;
 /// Threads of one process count in this many cells, so that they seldom share a cache line.
 pub const SHARDS: u32 = 8;
 
+pub const DEFAULT_CELLS: u32 = 65536;
+
 /// Who did what, and how it ended. It is the key of a [`Cell`].
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Pod, Zeroable)]
@@ -114,12 +116,16 @@ pub struct Control {
     pub epoch: u32,
     /// How many environment variables are being looked for.
     pub variables: u32,
+    /// How many cells with a target a generation may make, before processes share their job's.
+    pub own_cells_quota: u32,
     /// Keeps the fields above, which every call reads, off the cache lines that probes write.
-    pub padding: [u32; 25],
+    pub padding: [u32; 24],
     /// The addresses of the functions that complete asynchronous calls, while they are probed.
     pub completers: [u64; COMPLETERS],
     /// Indexed by the generation's lowest bit.
     pub slow: [SlowQuota; 2],
+    /// The cells that count against `own_cells_quota`, indexed likewise.
+    pub own_cells: [u32; 2],
 }
 
 /// Bounds the slow calls of one generation while keeping the slowest.

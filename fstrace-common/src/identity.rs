@@ -30,6 +30,11 @@ pub mod owner {
         hash | 1 << 63
     }
 
+    /// The id for the requests of one user's processes in a job, which user space has numbered.
+    pub const fn of_job(number: u32) -> u64 {
+        1 << 32 | number as u64
+    }
+
     pub const fn pid(owner: u64) -> Option<u32> {
         if owner >> KIND_SHIFT != PROCESS {
             return None;
@@ -203,6 +208,7 @@ mod tests {
     #[test]
     fn no_other_owner_has_a_pid() {
         let jobs = uptimes().map(owner::of_request_job);
+        let jobs = jobs.chain([0, u32::MAX].map(owner::of_job));
         for id in jobs.chain([owner::UNKNOWN, owner::BACKGROUND, owner::OVERFLOW]) {
             assert_eq!(owner::pid(id), None, "{id:#x}");
         }

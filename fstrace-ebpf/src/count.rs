@@ -6,7 +6,7 @@ use fstrace_common::bucket::{self, PER_DOUBLING};
 use fstrace_common::count::{Books, Call, Cell, NO_TARGET, PAUSED};
 use fstrace_common::identity::owner;
 
-use crate::maps::{BOOKS, CELLS, OVERFLOW};
+use crate::maps::{BOOKS, CELLS, JOBS, OVERFLOW};
 use crate::memory::{atomic_add, atomic_add_u32, control, found, load, opaque, store, zeroed};
 
 /// The generation to count in, or `None` while tracing is paused.
@@ -42,8 +42,24 @@ pub fn place(call: &mut Call, duration_ns: u64) -> u64 {
 /// Counts a call, and sets its `doubling`.
 #[inline(always)]
 pub fn count(call: &mut Call, duration_ns: u64, bytes: u64) {
+    count_in(call, duration_ns, bytes, |call| new_cell(call));
+}
+
+/// Like [`count`], for a call that may have a target.
+#[inline(always)]
+pub fn count_request(call: &mut Call, duration_ns: u64, bytes: u64) {
+    count_in(call, duration_ns, bytes, cell_of_request);
+}
+
+#[inline(always)]
+fn count_in(
+    call: &mut Call,
+    duration_ns: u64,
+    bytes: u64,
+    if_missing: impl FnOnce(&mut Call) -> Option<&'static mut Cell>,
+) {
     let bucket = place(call, duration_ns);
-    let Some(cell) = found(CELLS.get_ptr_mut(&*call)).or_else(|| new_cell(call)) else {
+    let Some(cell) = found(CELLS.get_ptr_mut(&*call)).or_else(|| if_missing(call)) else {
         diagnose!("lost a call: the cells and their overflow are full");
         return tally(|books| &mut books.cells_full);
     };
@@ -58,6 +74,29 @@ pub fn count(call: &mut Call, duration_ns: u64, bytes: u64) {
     if duration_ns > load(&cell.max_ns) {
         store(&mut cell.max_ns, duration_ns);
     }
+}
+
+/// The cell for a request whose process has none. Processes times servers can be more than there
+/// are cells, so past a quota it is the job's.
+#[inline(always)]
+fn cell_of_request(call: &mut Call) -> Option<&'static mut Cell> {
+    let process = call.owner;
+    if call.target != NO_TARGET {
+        let made = &mut control().own_cells[opaque(call.generation.into()) as usize % 2];
+        if load(made) < load(&control().own_cells_quota) {
+            atomic_add_u32(made, 1);
+        } else if let Some(job) = found(JOBS.get_ptr_mut(&call.owner)) {
+            // The key is changed in place and put back, which spares the stack a copy.
+            call.owner = *job;
+            if let Some(cell) = found(CELLS.get_ptr_mut(&*call)) {
+                call.owner = process;
+                return Some(cell);
+            }
+        }
+    }
+    let cell = new_cell(call);
+    call.owner = process;
+    cell
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LpmTrie, PerCpuArray, ProgramArray, Queue};
 use fstrace_common::calibration::Calibration;
-use fstrace_common::count::{Books, Call, Cell, Control, Peek, SlowCall};
+use fstrace_common::count::{Books, Call, Cell, Control, DEFAULT_CELLS, Peek, SlowCall};
 use fstrace_common::fuse::Daemon;
 use fstrace_common::identity::{
     Announcement, CgroupPath, Environment, Process, RequestJob, VARIABLE_NAME_BYTES, VARIABLES,
@@ -49,10 +49,13 @@ pub static TARGETS: HashMap<u32, TargetName> = HashMap::with_max_entries(16384, 
 pub static DISCONNECTS: HashMap<u64, u64> = HashMap::with_max_entries(1024, 0);
 
 #[map]
-pub static CELLS: HashMap<Call, Cell> = HashMap::with_max_entries(65536, 0);
+pub static CELLS: HashMap<Call, Cell> = HashMap::with_max_entries(DEFAULT_CELLS, 0);
 /// Cells without owner or target, for the calls that find `CELLS` full.
 #[map]
 pub static OVERFLOW: HashMap<Call, Cell> = HashMap::with_max_entries(16384, 0);
+/// The id of a process's job, by the process's. User space fills it, and sizes it by the CPUs.
+#[map]
+pub static JOBS: HashMap<u64, u64> = HashMap::with_max_entries(1, 0);
 #[map]
 pub static BOOKS: PerCpuArray<Books> = PerCpuArray::with_max_entries(1, 0);
 #[map]

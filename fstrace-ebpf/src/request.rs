@@ -4,7 +4,7 @@ use aya_ebpf::bindings::{BPF_ANY, BPF_NOEXIST};
 use fstrace_common::count::NO_TARGET;
 use fstrace_common::request::{Request, RequestKey, TargetName};
 
-use crate::count::{count, tally};
+use crate::count::{count_request, tally};
 use crate::maps::{REQUESTS, TARGETS};
 use crate::memory::{found, hash, now_ns};
 use crate::slow::{self, Finished};
@@ -68,7 +68,7 @@ pub fn finish_on(
     } = request;
     let duration_ns = end_ns.saturating_sub(*start_ns);
     call.generation = generation;
-    count(call, duration_ns, *bytes);
+    count_request(call, duration_ns, *bytes);
     let finished = Finished {
         call,
         tid: *tid,

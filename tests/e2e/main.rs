@@ -16,6 +16,7 @@ mod ground_truth;
 mod hidden_waits;
 mod job_stats;
 mod jobs;
+mod large_node;
 mod live_views;
 mod load;
 mod lustre;
@@ -62,6 +63,7 @@ fn main() -> anyhow::Result<ExitCode> {
         (First, "findings", findings::tests()),
         (First, "live_views", live_views::tests()),
         (First, "load", load::tests()),
+        (Second, "large_node", large_node::tests()),
         (Second, "mounts", mounts::tests()),
         (Second, "faults", faults::tests()),
         (Second, "cluster", cluster::tests()),

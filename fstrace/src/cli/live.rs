@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use fstrace_common::count::DEFAULT_CELLS;
 use fstrace_common::identity::VARIABLE_NAME_BYTES;
 
 use super::duration;
@@ -47,7 +48,7 @@ pub struct LiveArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(Pool::LARGEST)))]
     max_blocked: Option<u32>,
     /// Cells of histograms in the kernel, 168 bytes each; past them calls lose their owner
-    #[arg(long, value_name = "N", default_value_t = 65536, value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_CELLS, value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
     max_cells: u32,
     #[command(flatten)]
     sources: SourceArgs,

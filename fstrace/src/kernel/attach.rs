@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::sys::{self, PerfEvent};
-use super::tracefs::{KprobeEvent, Pool, Tracefs};
-use super::{KernelFunction, Program};
+use super::tracefs::{KprobeEvent, Tracefs};
+use super::{KernelFunction, Pool, Program};
 
 const TRACEPOINT_EVENT: u32 = 2;
 const UPROBE_SOURCE: &str = "/sys/bus/event_source/devices/uprobe";

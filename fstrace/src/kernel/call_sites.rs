@@ -10,6 +10,9 @@ use super::KernelMemory;
 /// The most code that is searched. No function of interest is nearly as long.
 const MOST_BYTES: u64 = 64 << 10;
 
+/// What a kprobe puts in place of an instruction on arm64.
+pub(super) const ARM_BREAKPOINT: u32 = 0xd420_0080;
+
 /// The addresses of a call instruction and of the instruction after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CallSite {
@@ -23,18 +26,24 @@ pub fn call_sites(
     function: Range<u64>,
     callees: &[u64],
 ) -> Vec<CallSite> {
-    let mut code = vec![0; (function.end - function.start).min(MOST_BYTES) as usize];
-    let starts = (function.start..).step_by(PEEK_BYTES);
-    let mut pieces = starts.zip(code.chunks_mut(PEEK_BYTES));
-    if !pieces.all(|(address, piece)| memory.read_bytes(address, piece).is_some()) {
+    let Some(code) = read_code(memory, function.clone()) else {
         return Vec::new();
-    }
+    };
     let find = if cfg!(target_arch = "x86_64") {
         in_x86
     } else {
         in_arm
     };
     find(&code, function.start, callees)
+}
+
+pub(super) fn read_code(memory: &impl KernelMemory, function: Range<u64>) -> Option<Vec<u8>> {
+    let mut code = vec![0; (function.end - function.start).min(MOST_BYTES) as usize];
+    let starts = (function.start..).step_by(PEEK_BYTES);
+    for (address, piece) in starts.zip(code.chunks_mut(PEEK_BYTES)) {
+        memory.read_bytes(address, piece)?;
+    }
+    Some(code)
 }
 
 /// Tries every byte as the start of a call, without decoding. A chance match of the four-byte
@@ -58,18 +67,20 @@ fn in_x86(code: &[u8], start: u64, callees: &[u64]) -> Vec<CallSite> {
 
 fn in_arm(code: &[u8], start: u64, callees: &[u64]) -> Vec<CallSite> {
     const BRANCH_WITH_LINK: u32 = 0b10_0101;
-    let site = |(call, bytes): (u64, &[u8; 4])| {
-        let instruction = u32::from_le_bytes(*bytes);
+    let site = |(call, pair): (u64, &[[u8; 4]; 2])| {
+        let pair = pair.map(u32::from_le_bytes);
         // The low 26 bits count instructions, with a sign.
-        let distance = (instruction << 6).cast_signed() >> 4;
+        let distance = (pair[0] << 6).cast_signed() >> 4;
         let target = call.wrapping_add_signed(distance.into());
-        (instruction >> 26 == BRANCH_WITH_LINK && callees.contains(&target)).then_some(CallSite {
+        let is_wanted = pair[0] >> 26 == BRANCH_WITH_LINK && callees.contains(&target);
+        // Another fstrace run's probes hide the whole call, and the instruction after it.
+        (is_wanted || pair == [ARM_BREAKPOINT; 2]).then_some(CallSite {
             call,
             after: call + 4,
         })
     };
-    let instructions = (start..).step_by(4).zip(code.as_chunks().0);
-    instructions.filter_map(site).collect()
+    let pairs = (start..).step_by(4).zip(code.as_chunks().0.array_windows());
+    pairs.filter_map(site).collect()
 }
 
 #[cfg(test)]
@@ -96,9 +107,22 @@ mod tests {
 
     #[test]
     fn arm_calls_are_found_in_both_directions_and_jumps_are_not() {
-        // bl 0x2000; b 0x2000; bl 0x800
-        let code = [0x9400_0400_u32, 0x1400_03ff, 0x97ff_fdfe].map(u32::to_le_bytes);
+        // bl 0x2000; b 0x2000; bl 0x800; a probed call; nop; a probed return
+        let (probed, nop) = (ARM_BREAKPOINT, 0xd503_201f);
+        let code = [
+            0x9400_0400,
+            0x1400_03ff,
+            0x97ff_fdfe,
+            probed,
+            probed,
+            nop,
+            probed,
+        ];
+        let code = code.map(u32::to_le_bytes);
         let found = in_arm(code.as_flattened(), 0x1000, &[0x2000, 0x800]);
-        assert_eq!(calls(found), [0x1000..0x1004, 0x1008..0x100c]);
+        assert_eq!(
+            calls(found),
+            [0x1000..0x1004, 0x1008..0x100c, 0x100c..0x1010]
+        );
     }
 }

@@ -44,7 +44,8 @@ impl Hook<'_> {
     /// it is passed on the stack.
     pub fn argument(self, index: usize) -> Option<usize> {
         match self {
-            Self::Probe | Self::RawTracepoint => place::ARGUMENTS.get(index).copied(),
+            Self::Probe => place::ARGUMENTS.get(index).copied(),
+            Self::RawTracepoint => Some(index),
             Self::Fentry(it) | Self::Fexit(it) => (index < it.arguments).then_some(index),
             Self::Syscall => Some(SYSCALL_HEADER_WORDS + index),
         }

@@ -11,6 +11,7 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
 use super::hook::Hook;
 use super::object::{NamedMap, ProbeObject, ProgramName, named_map, named_word};
+use super::pool::possible_cpus;
 use super::{Maps, procfs, sys};
 
 const SETTINGS: &str = ".rodata.settings";
@@ -99,6 +100,7 @@ impl ProbeLoader {
         for map in &mut object.maps {
             match (map.name.as_str(), &mut map.definition) {
                 ("CELLS", definition) => definition.set_max_entries(max_cells),
+                ("JOBS", definition) => definition.set_max_entries(jobs_entries()),
                 (CONTROL, aya_obj::Map::Legacy(control)) => control.def.map_flags |= BPF_F_MMAPABLE,
                 _ => {}
             }
@@ -215,6 +217,11 @@ impl ProbeLoader {
             logger.flush();
         }
     }
+}
+
+/// How many processes can share their job's cells. A node's ranks grow with its CPUs.
+fn jobs_entries() -> u32 {
+    (32 * possible_cpus()).max(512)
 }
 
 fn fdinfo(program: &OwnedFd, field: &str) -> Option<u32> {

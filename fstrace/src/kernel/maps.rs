@@ -28,6 +28,7 @@ pub struct Maps {
     pub control: ControlMap,
     pub cells: HashTable<Call, Cell>,
     pub overflow: HashTable<Call, Cell>,
+    pub jobs: HashTable<u64, u64>,
     pub slow: QueueMap<SlowCall>,
     pub requests: HashTable<RequestKey, Request>,
     pub calibrations: HashTable<u16, Calibration>,
@@ -51,10 +52,14 @@ pub struct Maps {
 
 impl Maps {
     pub(super) fn new(open: &dyn Fn(&str) -> Result<MapData>) -> Result<Self> {
+        let cells = HashTable::new(open("CELLS")?)?;
+        // The rest is for jobs' cells, for calls without a target, and for the other generation.
+        let own_cells_quota = cells.capacity() as u32 / 8;
         Ok(Self {
-            control: ControlMap::new(open(loader::CONTROL)?)?,
-            cells: HashTable::new(open("CELLS")?)?,
+            control: ControlMap::new(open(loader::CONTROL)?, own_cells_quota)?,
+            cells,
             overflow: HashTable::new(open("OVERFLOW")?)?,
+            jobs: HashTable::new(open("JOBS")?)?,
             slow: QueueMap(Map::Queue(open("SLOW")?).try_into()?),
             requests: HashTable::new(open("REQUESTS")?)?,
             calibrations: HashTable::new(open("CALIBRATIONS")?)?,
@@ -187,12 +192,17 @@ impl<T: Pod> QueueMap<T> {
     }
 }
 
-/// A BPF hash map.
-pub struct HashTable<K: Pod, V: Pod>(HashMap<MapData, Plain<K>, Plain<V>>);
+/// A BPF hash map, and its capacity.
+pub struct HashTable<K: Pod, V: Pod>(HashMap<MapData, Plain<K>, Plain<V>>, usize);
 
 impl<K: Pod, V: Pod> HashTable<K, V> {
     pub(super) fn new(map: MapData) -> Result<Self> {
-        Ok(Self(Map::HashMap(map).try_into()?))
+        let capacity = map.info()?.max_entries() as usize;
+        Ok(Self(Map::HashMap(map).try_into()?, capacity))
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.1
     }
 
     pub fn get(&self, key: &K) -> Option<V> {
@@ -228,11 +238,7 @@ impl<K: Pod, V: Pod> HashTable<K, V> {
 
     fn entries_one_by_one(&self) -> Vec<(K, V)> {
         // The kernel restarts the walk whenever a probe deletes the current key, so it is bounded.
-        let limit = 4 * self
-            .0
-            .map()
-            .info()
-            .map_or(0, |info| info.max_entries() as usize);
+        let limit = 4 * self.capacity();
         let mut seen = HashSet::new();
         let keys = self.0.keys().take(limit).map_while(Result::ok);
         keys.filter(|Plain(key)| seen.insert(bytemuck::bytes_of(key).to_vec()))
@@ -333,14 +339,17 @@ pub struct ControlMap {
 }
 
 impl ControlMap {
-    fn new(map: MapData) -> Result<Self> {
+    fn new(map: MapData, own_cells_quota: u32) -> Result<Self> {
         let barrier_content = Array::create(1, 0)?;
         let barrier = sys::create_array_of_maps(barrier_content.map().fd().as_fd())?;
-        Ok(Self {
+        let control = Self {
             mapped: MappedArray::new(&map)?,
             barrier,
             barrier_content,
-        })
+        };
+        (control.word(std::mem::offset_of!(count::Control, own_cells_quota)))
+            .store(own_cells_quota, Ordering::SeqCst);
+        Ok(control)
     }
 
     fn word(&self, offset: usize) -> &AtomicU32 {
@@ -351,10 +360,11 @@ impl ControlMap {
     /// Switches the probes to `generation`, which none of them may still be using.
     pub fn set_generation(&self, generation: u32) {
         if generation != count::PAUSED {
-            // SAFETY: the quota is mapped, and no probe touches it until the store below.
+            let (control, half) = (self.mapped.first(), generation as usize % 2);
+            // SAFETY: both are mapped, and no probe touches them until the store below.
             unsafe {
-                let quota = &raw mut (*self.mapped.first()).slow[generation as usize % 2];
-                quota.write_volatile(Zeroable::zeroed());
+                (&raw mut (*control).slow[half]).write_volatile(Zeroable::zeroed());
+                (&raw mut (*control).own_cells[half]).write_volatile(0);
             }
         }
         self.word(std::mem::offset_of!(count::Control, generation))

@@ -13,37 +13,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, fcntl};
 
-use super::{KernelFunction, sys};
+use super::{KernelFunction, Pool, sys};
 
 const GROUP_PREFIX: &str = "fstrace_";
-
-/// How many calls of one function can wait for their return probe at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pool(u32);
-
-impl Pool {
-    pub const LARGEST: u32 = 4096;
-
-    pub fn new(calls: u32) -> Self {
-        Self(calls.clamp(1, Self::LARGEST))
-    }
-
-    /// The largest pool within a budget of memory, but with room for two calls for each CPU. Where
-    /// pools are `per_cpu`, as from Linux 6.7, each CPU has room for a pointer to every item.
-    pub fn within_budget(cpus: u32, per_cpu: bool) -> Self {
-        const BYTES_PER_POOL: u64 = 768 * 1024;
-        const ITEM_BYTES: u64 = 64;
-        let pointers = if per_cpu { 8 * u64::from(cpus) } else { 0 };
-        let affordable = (BYTES_PER_POOL / (ITEM_BYTES + pointers)).max(1);
-        // Every core of a node may be blocked in one function, so this minimum beats the budget.
-        let least = cpus.saturating_mul(2).next_power_of_two();
-        Self::new((1 << affordable.ilog2()).max(least))
-    }
-
-    pub fn calls(self) -> u32 {
-        self.0
-    }
-}
 
 pub struct Tracefs(Arc<TracefsFolder>);
 
@@ -73,18 +45,20 @@ impl Tracefs {
     /// Mounts tracefs privately if it is not mounted, and removes what killed runs left behind.
     pub fn open() -> Result<Self> {
         let mounted =
-            Some(PathBuf::from("/sys/kernel/tracing")).filter(|path| path.join("events").is_dir());
-        let (path, mount) = match mounted {
+            |path: &str| Some(PathBuf::from(path)).filter(|it| it.join("events").is_dir());
+        let private = || {
+            let mount = sys::mount_detached(c"tracefs")?;
+            let path = format!("/proc/self/fd/{}", mount.as_raw_fd());
+            io::Result::Ok((path.into(), Some(mount)))
+        };
+        // RHEL 8.3 cannot mount privately. debugfs comes last, as the kernel mounts tracefs there
+        // for all to see when it is first looked at.
+        let in_debugfs = |error| Ok((mounted("/sys/kernel/debug/tracing").ok_or(error)?, None));
+        let (path, mount) = match mounted("/sys/kernel/tracing") {
             Some(path) => (path, None),
-            None => {
-                let mount = sys::mount_detached(c"tracefs").context(
-                    "cannot mount tracefs; run `mount -t tracefs tracefs /sys/kernel/tracing`",
-                )?;
-                (
-                    format!("/proc/self/fd/{}", mount.as_raw_fd()).into(),
-                    Some(mount),
-                )
-            }
+            None => (private().or_else::<io::Error, _>(in_debugfs)).context(
+                "cannot mount tracefs; run `mount -t tracefs tracefs /sys/kernel/tracing`",
+            )?,
         };
         let group = match KprobeGroup::claim(&path.join("kprobe_events")) {
             Ok(group) => Some(group),
@@ -134,7 +108,7 @@ impl Tracefs {
             function.name,
             self.0.next_event.fetch_add(1, Ordering::Relaxed)
         );
-        let kind = pool.map_or("p".to_owned(), |pool| format!("r{}", pool.0));
+        let kind = pool.map_or("p".to_owned(), |pool| format!("r{}", pool.calls()));
         let add = |place: String| own.command(&format!("{kind}:{group}/{name} {place}"));
         // Older kernels find a name by reading all their symbols, several times for each probe.
         let by_address = function.address.map(|it| add(format!("{it:#x}")));
@@ -244,18 +218,5 @@ mod tests {
         ] {
             assert_eq!(leftover_candidate(other), None);
         }
-    }
-
-    #[test]
-    fn pools_shrink_on_large_nodes_but_hold_every_core() {
-        let calls = |cpus, per_cpu| Pool::within_budget(cpus, per_cpu).calls();
-        assert_eq!(
-            [calls(2, true), calls(16, true), calls(256, false)],
-            [4096; 3]
-        );
-        assert_eq!(
-            [calls(64, true), calls(256, true), calls(8192, true)],
-            [1024, 512, 4096]
-        );
     }
 }

@@ -18,8 +18,8 @@ use super::clock::Clock;
 use super::daemons::Daemons;
 use super::detacher::Detacher;
 use super::drain::{
-    IntervalCounts, MissedReturns, NodeState, ProbedTargets, RunningCallReader, RunningCalls,
-    take_left_faults,
+    IntervalCounts, JobCells, MissedReturns, NodeState, ProbedTargets, RunningCallReader,
+    RunningCalls, take_left_faults,
 };
 use super::identity::{OwnerResolver, Owners};
 use super::journal::Journal;
@@ -91,6 +91,7 @@ impl Tracer {
             maps,
             mounts: Mounts::new(&btf, settings.clients)?,
             owners: Owners::new(resolver),
+            job_cells: JobCells::default(),
             daemons: Daemons::default(),
             targets: ProbedTargets::default(),
             journal: Journal::default(),
@@ -162,7 +163,7 @@ impl Tracer {
     /// Empties the queues and follows the mounts. Call this a few times a second.
     pub fn poll(&mut self) -> Result<()> {
         self.follow()?;
-        self.node.owners.collect(&mut self.node.maps);
+        self.node.collect_owners(&self.settings.filter);
         self.loader.flush_diagnostics();
         if self.generation != PAUSED && self.drained.elapsed() >= DRAIN_EVERY {
             self.drain_and_inspect(self.next_generation())?;
@@ -273,7 +274,8 @@ impl Tracer {
         let slow = slow.collect();
         self.counts.ledger.slow += maps.control.slow_calls(idle);
         // After the cells, so that each of their owners and mounts is there to be found.
-        self.node.owners.collect(maps);
+        self.node.collect_owners(&self.settings.filter);
+        (self.node).note_requests(cells.iter().map(|(call, _)| call), &self.settings.filter);
         self.node.follow_mounts(&self.settings.filter);
 
         let answers = cells.iter().filter(|(call, _)| call.layer == layer::FOP);
@@ -288,10 +290,7 @@ impl Tracer {
             &mut self.node,
         );
         if self.swept.elapsed() >= SWEEP_EVERY {
-            self.node.owners.sweep(&mut self.node.maps);
-            self.node
-                .targets
-                .sweep(&mut self.node.maps, &self.node.mounts);
+            self.node.sweep();
             self.swept = Instant::now();
         }
         Ok(switched_ns)

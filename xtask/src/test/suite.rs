@@ -9,7 +9,10 @@ use super::{coverage::Coverage, jobs::Step, needs};
 use crate::{
     build,
     lab::{Lab, SERVERS_APART, SERVERS_SETTING, Variant, results_folder},
-    setup::{arch::Arch, kernel::KernelName},
+    setup::{
+        arch::Arch,
+        kernel::{KernelName, Series},
+    },
     util::{Capture, shell, workspace},
 };
 
@@ -73,7 +76,11 @@ impl<'a> Suite<'a> {
                 build::foreign(other, "e2e", &BUILD_TESTS)?,
             ),
         };
-        let mut command = lab.command(&[]);
+        // From Linux 6.7 on, return probes' memory grows with the possible CPUs.
+        let mut command = match lab.kernel() {
+            Some(KernelName::Debian(Series::Newest)) => lab.command(&["--possible-cpus=255"]),
+            _ => lab.command(&[]),
+        };
         command
             .arg(tests)
             .args(self.filter)

@@ -2,6 +2,7 @@
 //! losses.
 
 mod counts;
+mod job_cells;
 mod ledger;
 mod missed_returns;
 mod node;
@@ -13,6 +14,7 @@ mod slow;
 mod targets;
 
 pub use counts::IntervalCounts;
+pub use job_cells::JobCells;
 pub use missed_returns::MissedReturns;
 pub use node::NodeState;
 pub use retried::take_left_faults;

@@ -5,9 +5,10 @@ use fstrace_common::count::{Call, NO_TARGET};
 use fstrace_common::identity::mount;
 
 use super::ProbedTargets;
+use super::job_cells::{JobCells, Occasion};
 use super::path::{DentryNames, FilePath};
 use crate::kernel::Maps;
-use crate::model::{Filter, Layer, MountId, Op, OwnerId, Text};
+use crate::model::{Filter, Layer, MountId, Op, OwnerId, Text, Verdict};
 use crate::trace::client::ClientRef;
 use crate::trace::daemons::Daemons;
 use crate::trace::identity::Owners;
@@ -21,6 +22,7 @@ pub struct NodeState {
     pub maps: Maps,
     pub mounts: Mounts,
     pub owners: Owners,
+    pub job_cells: JobCells,
     pub daemons: Daemons,
     pub targets: ProbedTargets,
     pub journal: Journal,
@@ -41,6 +43,38 @@ impl NodeState {
     pub fn follow_mounts(&mut self, filter: &Filter) {
         self.mounts
             .follow(&mut self.maps, filter, &mut self.journal);
+    }
+
+    pub fn collect_owners(&mut self, filter: &Filter) {
+        for process in self.owners.collect(&mut self.maps) {
+            self.share_cells(process, Occasion::Announced, filter);
+        }
+    }
+
+    /// Lets the processes of these cells share their job's in future, if they cannot yet.
+    pub fn note_requests<'a>(&mut self, cells: impl Iterator<Item = &'a Call>, filter: &Filter) {
+        for call in cells.filter(|call| call.target != NO_TARGET) {
+            self.job_cells.note_use(call.owner);
+            self.share_cells(call.owner, Occasion::MadeRequests, filter);
+        }
+    }
+
+    fn share_cells(&mut self, process: u64, occasion: Occasion, filter: &Filter) {
+        if !self.job_cells.has(process)
+            && let Some(described) = self.owners.announced(process)
+            // A job's row would not tell whether it passes a filter on pids.
+            && (!self.rpc_by_process || filter.judge_owner(described) == Verdict::No)
+        {
+            (self.job_cells).add(process, described, occasion, &mut self.maps.jobs);
+        }
+    }
+
+    /// Forgets the owners and servers that have gone.
+    pub fn sweep(&mut self) {
+        self.owners.sweep(&mut self.maps);
+        let is_known = |process| self.owners.announced(process).is_some();
+        self.job_cells.sweep(is_known, &mut self.maps.jobs);
+        self.targets.sweep(&mut self.maps, &self.mounts);
     }
 
     pub fn op_of(&self, call: &Call) -> Op {
@@ -98,9 +132,10 @@ impl NodeState {
             .resolve(probed_mount, &mut self.journal)
             .mount
             .id;
-        let owner = match by_process {
-            true => self.owners.probed(call.owner, &mut self.journal),
-            false => self.owners.job_of(call.owner, &mut self.journal),
+        let owner = match self.job_cells.job(call.owner) {
+            Some(job) => self.owners.whole_job(job, &mut self.journal),
+            None if by_process => self.owners.probed(call.owner, &mut self.journal),
+            None => self.owners.job_of(call.owner, &mut self.journal),
         };
         Some(NamedCall {
             owner,

@@ -42,13 +42,27 @@ enum OwnerKey {
     Probed(u64),
     /// The pid of a process that was found blocked.
     Found(Option<u32>),
-    /// All of a user's processes in a job.
-    Job {
-        job: Option<Text>,
-        lustre_job: Option<Text>,
-        why_not: Option<Unattributed>,
-        uid: Option<u32>,
-    },
+    Job(JobKey),
+}
+
+/// Stands for all of a user's processes in a job.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct JobKey {
+    job: Option<Text>,
+    lustre_job: Option<Text>,
+    why_not: Option<Unattributed>,
+    uid: Option<u32>,
+}
+
+impl JobKey {
+    pub fn of(owner: &Owner) -> Self {
+        Self {
+            job: owner.job.clone(),
+            lustre_job: owner.lustre_job.clone(),
+            why_not: owner.unattributed,
+            uid: owner.uid,
+        }
+    }
 }
 
 struct KnownOwner {
@@ -71,15 +85,15 @@ impl Owners {
         }
     }
 
-    /// Takes in the owners that the probes have announced.
-    pub fn collect(&mut self, maps: &mut Maps) {
+    /// Takes in the owners that the probes have announced, and gives the probes' ids of them.
+    pub fn collect(&mut self, maps: &mut Maps) -> Vec<u64> {
         // Announcements first: the probes note an environment or cgroup before the announcement
         // that refers to it.
         let announcements = maps.announcements.drain();
         self.resolver.collect(maps);
-        for announcement in announcements {
+        for announcement in &announcements {
             let key = OwnerKey::Probed(announcement.process.owner);
-            let mut owner = self.resolver.announced(&announcement);
+            let mut owner = self.resolver.announced(announcement);
             match self.known.get_mut(&key) {
                 // The process's first announcement found no room, so it was recorded without a
                 // name.
@@ -91,6 +105,7 @@ impl Owners {
             }
         }
         self.collect_request_jobs(maps);
+        announcements.iter().map(|it| it.process.owner).collect()
     }
 
     /// Takes in the job ids that requests have carried, each as the job of the processes
@@ -123,24 +138,19 @@ impl Owners {
     /// Like [`Owners::probed`], but gives one owner for all of the user's processes in the job.
     pub fn job_of(&mut self, id: u64, journal: &mut Journal) -> OwnerId {
         let process = self.peek(id).clone();
-        let Owner {
-            job,
-            lustre_job,
-            unattributed,
-            uid,
-            ..
-        } = process.clone();
+        self.whole_job(&process, journal)
+    }
 
-        self.entry(
-            OwnerKey::Job {
-                job,
-                lustre_job,
-                why_not: unattributed,
-                uid,
-            },
-            || process.whole_job(),
-        )
-        .record(journal)
+    /// Like [`Owners::job_of`], for a process that is already described.
+    pub fn whole_job(&mut self, process: &Owner, journal: &mut Journal) -> OwnerId {
+        self.entry(OwnerKey::Job(JobKey::of(process)), || process.whole_job())
+            .record(journal)
+    }
+
+    /// The process with this id of the probes, from its announcement until it is retired.
+    pub fn announced(&self, id: u64) -> Option<&Owner> {
+        let owner = &self.known.get(&OwnerKey::Probed(id))?.owner;
+        (owner.pid.is_some() && owner.comm.is_some()).then_some(owner)
     }
 
     /// The owner of a process that was found in /proc, recorded before this returns.
@@ -188,7 +198,7 @@ impl Owners {
         self.known.retain(|key, known| {
             let is_alive = match key {
                 OwnerKey::Probed(id) => alive.contains(id),
-                OwnerKey::Job { job, .. } => jobs_alive.contains(job),
+                OwnerKey::Job(key) => jobs_alive.contains(&key.job),
                 OwnerKey::Found(_) => false,
             };
             let stays = std::mem::replace(&mut known.wanted, is_alive) || is_alive;

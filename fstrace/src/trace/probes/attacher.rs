@@ -1,15 +1,16 @@
 //! Attaches programs to one kernel function, by fentry where it allows that and else by kprobes.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::btf_files::BtfFile;
 use super::table::KernelSlowPath;
 use crate::kernel::{
     Btf, BtfFunction, CallSite, Hook, KernelFunction, KernelReader, Link, Pool, ProbeLoader,
-    ProgramName, ProgramSpec, Symbols, Tracefs, call_sites,
+    Program, ProgramName, ProgramSpec, Symbols, Tracefs, call_sites, return_sites,
 };
 use crate::model::Mechanism;
 
@@ -56,6 +57,9 @@ pub struct Attacher<'a> {
     /// The error says why fentry is not to be tried.
     pub fentry: Result<(), String>,
     pub pool: Pool,
+    /// Probes on a function's return instructions are to take the place of a return probe.
+    pub avoids_pools: bool,
+    pub pools_made: Cell<u64>,
     pub module_btfs: HashMap<String, Option<Arc<Btf>>>,
 }
 
@@ -182,10 +186,43 @@ impl Attacher<'_> {
         }
         // The entry probe is attached last and so runs first: it sees the stack before the return
         // probe alters it.
-        let attach = |(name, at_return): (_, bool)| {
+        let mut links = Vec::new();
+        for (name, at_return) in programs.in_order() {
             let program = self.loader.load(name, Hook::Probe, &plan)?;
-            Link::kprobe(&program, tracefs, site, at_return.then_some(self.pool))
+            if at_return && let Some(on_returns) = self.on_returns(&program, tracefs, site) {
+                links.extend(on_returns);
+                continue;
+            }
+            let pool = at_return.then_some(self.pool);
+            links.push(Link::kprobe(&program, tracefs, site, pool)?);
+            self.pools_made.update(|made| made + u64::from(at_return));
+        }
+        Ok(links)
+    }
+
+    /// Puts a program on every instruction at which a function returns, or on none.
+    fn on_returns(
+        &self,
+        program: &Program,
+        tracefs: &Tracefs,
+        site: KernelFunction,
+    ) -> Option<Vec<Link>> {
+        let start = site.address.filter(|_| self.avoids_pools)?;
+        let attach = || {
+            let mut code = (self.symbols).code(site.name, site.module.unwrap_or_default());
+            let returns = (code.find(|code| code.start == start))
+                .and_then(|code| return_sites(&self.memory, code))
+                .context("its returns cannot all be found")?;
+            let places = returns.into_iter().map(|address| KernelFunction {
+                address: Some(address),
+                is_within: true,
+                ..site
+            });
+            let links = places.map(|place| Link::kprobe(program, tracefs, place, None));
+            links.collect::<Result<_>>()
         };
-        programs.in_order().into_iter().map(attach).collect()
+        attach()
+            .inspect_err(|error| log::info!("{}: using a pool, as {error:#}", site.name))
+            .ok()
     }
 }

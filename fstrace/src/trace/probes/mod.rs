@@ -30,7 +30,8 @@ use super::detacher::Detacher;
 use super::journal::Journal;
 use super::settings::{ProbeChoice, TraceSettings};
 use crate::kernel::{
-    Btf, KernelReader, Link, Maps, Pool, ProbeLoader, ProgramName, ProgramSpec, Tracefs, Words,
+    Btf, KernelReader, Link, Maps, Pool, PoolLayout, ProbeLoader, ProgramName, ProgramSpec,
+    Tracefs, Words,
 };
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
 
@@ -119,8 +120,11 @@ impl KernelProbes {
 
         let listing = kallsyms.current(tools.settings.clients)?;
         let symbols = &listing.symbols;
-        let per_cpu = symbols.has(PER_CPU_POOLS);
-        let cpus = aya::util::nr_cpus().map_or(1, |cpus| cpus as u32);
+        let pools = match symbols.has(PER_CPU_POOLS) {
+            true => PoolLayout::rings_of_this_node(),
+            false => PoolLayout::List,
+        };
+        let max_blocked = tools.settings.max_blocked;
         let mut attacher = Attacher {
             loader: tools.loader,
             btf: &self.btf,
@@ -134,13 +138,11 @@ impl KernelProbes {
                 Err(error) => Err(format!("{error:#}")),
             },
             fentry: Ok(()),
-            pool: tools
-                .settings
-                .max_blocked
-                .map_or(Pool::within_budget(cpus, per_cpu), Pool::new),
+            pool: max_blocked.map_or(pools.default_pool(), Pool::new),
+            avoids_pools: cfg!(target_arch = "aarch64") && max_blocked.is_none(),
+            pools_made: Default::default(),
             module_btfs: HashMap::new(),
         };
-        log::info!("return probes have pools of {}", attacher.pool.calls());
         let common = self
             .common
             .get_or_insert_with(|| CommonProbes::attach(&mut attacher, tools.settings));
@@ -153,6 +155,7 @@ impl KernelProbes {
                 Some(reason) => ProbeSet::impossible(client.probes, reason),
                 None => ProbeSet::attach(client, &mut attacher, tools.settings),
             };
+            tell_of_pools(pools, attacher.pool, attacher.pools_made.take(), journal);
             let states = [set.states(), common.set.states(), self.completions.states()];
             journal.probes(client.fs, states.concat());
             self.sets
@@ -241,6 +244,15 @@ impl KernelProbes {
             .chain(self.common.take().map(|common| common.set));
         let links = sets.flat_map(ProbeSet::into_links);
         links.chain(self.completions.take_links()).collect()
+    }
+}
+
+fn tell_of_pools(layout: PoolLayout, pool: Pool, count: u64, journal: &mut Journal) {
+    let (calls, kib) = (pool.calls(), layout.bytes(pool) >> 10);
+    log::info!("{count} return probes have pools of {calls} calls, of {kib} KiB each");
+    if let Some(excess) = layout.excess(pool, count) {
+        log::warn!("{excess}");
+        journal.warn(excess);
     }
 }
 

@@ -5,11 +5,11 @@ use fstrace_common::probe::{ending, variant};
 
 use super::describe::describe;
 use super::kallsyms::wanted_symbols;
-use super::table::{Function, Role};
+use super::table::{DIRECTORY_LOCK, Function, Role};
 use crate::fs::gluster::GLUSTER;
 use crate::fs::lustre::LUSTRE;
 use crate::fs::tracing::{client, clients};
-use crate::kernel::{Btf, BtfBuilder, KernelFunction, ProgramSpec, Symbols};
+use crate::kernel::{Btf, BtfBuilder, KernelFunction, Pool, ProgramSpec, Symbols};
 use crate::trace::client::ClientRef;
 
 fn functions() -> impl Iterator<Item = (ClientRef, &'static Function)> {
@@ -29,6 +29,15 @@ fn site<'a>(symbols: &'a Symbols, name: &str) -> Result<Option<KernelFunction<'a
         function.names,
         function.module.unwrap_or(client.probes.module),
     )
+}
+
+#[test]
+fn no_table_has_more_return_probes_than_the_budget_reckons_with() {
+    for client in clients() {
+        let functions = client.probes.functions.iter().chain(&DIRECTORY_LOCK);
+        let count = functions.filter(|it| !it.is_hot()).count() as u64;
+        assert!(count <= Pool::MOST_PER_FILE_SYSTEM, "{client:?}: {count}");
+    }
 }
 
 #[test]

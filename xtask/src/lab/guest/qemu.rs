@@ -53,6 +53,15 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
         // QEMU translates code again for each address that it runs at. At fixed addresses, a
         // program that has run before starts in half the time.
         arguments += " norandmaps";
+        if plan.machine.possible_cpus.is_some() && kernel.arch() == Arch::X86_64 {
+            // Newer kernels count empty sockets only under a hypervisor that they know.
+            qemu.args([
+                "-cpu",
+                "qemu64,-hypervisor",
+                "-smbios",
+                "type=1,serial=VMware",
+            ]);
+        }
     }
     let link = match (plan.file_system, plan.side) {
         (FileSystem::Ceph, _) | (_, Side::Client) => Some((TAP, 1)),
