@@ -162,6 +162,10 @@ pub struct SlowCall {
 
 /// The most bytes of one [`Peek`].
 pub const PEEK_BYTES: usize = 512;
+/// How many words of a tracepoint's context are copied to calibrate it. [`Peek::data`] then holds
+/// [`CONTEXTS`] such copies.
+pub const CONTEXT_WORDS: usize = 8;
+pub const CONTEXTS: usize = PEEK_BYTES / (8 * CONTEXT_WORDS);
 
 /// User space's request to read kernel memory, and its answer.
 #[repr(C)]

@@ -49,4 +49,8 @@ pub struct Daemon {
     pub mount: u32,
     /// Nonzero if the daemon has its own pid namespace, so the ids that it sees are not the node's.
     pub namespaced: u32,
+    /// Counts the requests that were read but are not [timed](is_timed), and wraps round.
+    pub passed_over: u32,
+    /// Where a connection to a server holds its name, once the probes have found that. Else zero.
+    pub name_offset: u32,
 }

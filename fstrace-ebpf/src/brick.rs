@@ -1,13 +1,15 @@
 //! The `rpc` layer of a Gluster daemon: each call to a brick, paired with its reply by its xid.
 //!
 //! The offsets of the call's header and of the reply's differ between Gluster releases. Both known
-//! values of each are tried, and a header is accepted only if its contents fit.
+//! values of each are tried, and a header is accepted only if its contents fit. The offset of a
+//! transport's name differs between architectures too, and is found from a live transport.
 
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::kprobe;
 use aya_ebpf::programs::ProbeContext;
 use bytemuck::{Pod, Zeroable};
 use fstrace_common::count::{Call, layer};
+use fstrace_common::fuse::Daemon;
 use fstrace_common::identity::owner::BACKGROUND;
 use fstrace_common::probe::{ENODATA, ENOENT, outcome, word};
 use fstrace_common::request::{Request, RequestKey, TargetName};
@@ -15,11 +17,10 @@ use fstrace_common::request::{Request, RequestKey, TargetName};
 use crate::count::generation;
 use crate::fuse::current_daemon;
 use crate::maps::DISCONNECTS;
-use crate::memory::{context_word, now_ns, user, user_string, zeroed};
+use crate::memory::{context_word, load, now_ns, store, user, user_string, zeroed};
 use crate::{owner, request};
 
 const FOP_PROGRAM: u32 = 1_298_437;
-const TRANSPORT_NAME: u64 = 112;
 
 /// The start of a call's RPC header. It is in network byte order, as is [`ReplyHeader`].
 #[repr(C)]
@@ -65,6 +66,26 @@ fn space(context: &ProbeContext, mount: u32) -> u64 {
     context_word::<{ word::SUBJECT }>(context) ^ u64::from(mount) << 32
 }
 
+/// Notes which member of `transport` points to a client translator's name, such as `tv-client-2`.
+/// Until one has, requests have no server.
+#[inline(always)]
+fn find_name(transport: u64, daemon: &mut Daemon, scratch: &mut TargetName) {
+    const MARK: u64 = u64::from_ne_bytes(*b"-client-");
+    const MOST_DIGITS: u64 = 4;
+    const MEMBERS: u64 = 32;
+    for member in 1..MEMBERS {
+        let text: u64 = user(transport + 8 * member);
+        let length = user_string(bytemuck::bytes_of_mut(scratch), text);
+        if length <= 0 {
+            continue;
+        }
+        let end = text + length as u64 - 1;
+        if (1..=MOST_DIGITS).any(|digits| user::<u64>(end - digits - 8) == MARK) {
+            return store(&mut daemon.name_offset, 8 * member as u32);
+        }
+    }
+}
+
 #[inline(always)]
 fn begin(context: &ProbeContext) -> Option<()> {
     generation()?;
@@ -87,10 +108,14 @@ fn begin(context: &ProbeContext) -> Option<()> {
     };
     let mut name: TargetName = zeroed();
     let transport = context_word::<{ word::SUBJECT }>(context);
-    user_string(
-        bytemuck::bytes_of_mut(&mut name),
-        user(transport + TRANSPORT_NAME),
-    );
+    if load(&daemon.name_offset) == 0 {
+        find_name(transport, daemon, &mut name);
+    }
+    name = zeroed();
+    let offset = u64::from(load(&daemon.name_offset));
+    if offset != 0 {
+        user_string(bytemuck::bytes_of_mut(&mut name), user(transport + offset));
+    }
     let call = Call {
         owner,
         mount: daemon.mount,

@@ -16,7 +16,7 @@ use fstrace_common::request::{Request, RequestKey};
 
 use crate::count::{generation, tally};
 use crate::maps::{DAEMONS, READERS};
-use crate::memory::{context_word, found, now_ns, user, zeroed};
+use crate::memory::{atomic_add_u32, context_word, found, member, now_ns, user, zeroed};
 use crate::{owner, request};
 
 #[kprobe]
@@ -49,6 +49,20 @@ fn vectors(context: &ProbeContext, daemon: &Daemon) -> Option<u64> {
     (fd == daemon.fd).then(|| context_word::<{ word::FIRST }>(context))
 }
 
+/// What `readv` returned. A tracepoint's is copied from where `PROBE.object` leads: the kernel lets
+/// a program load no further than the `format` file says, and on RHEL 9.3 the result lies beyond.
+#[inline(always)]
+fn result(context: &ProbeContext) -> u64 {
+    match constant!(PROBE.object.hops) {
+        0 => context_word::<{ word::RETURN }>(context),
+        _ => member(
+            context.as_ptr() as u64,
+            constant!(PROBE.object.offsets[0]),
+            false,
+        ),
+    }
+}
+
 #[inline(always)]
 fn read_enter(context: &ProbeContext) -> Option<()> {
     let vectors = vectors(context, current_daemon()?)?;
@@ -64,18 +78,22 @@ fn read_enter(context: &ProbeContext) -> Option<()> {
 fn read_return(context: &ProbeContext) -> Option<()> {
     let reading = found(READERS.get_ptr_mut(context.pid()))?;
     let vectors = core::mem::take(reading);
-    let length = context_word::<{ word::RETURN }>(context) as i64;
-    if vectors == 0 || length < size_of::<RequestHeader>() as i64 {
+    if vectors == 0 {
+        return None;
+    }
+    let length = result(context);
+    if (length as i64) < size_of::<RequestHeader>() as i64 {
         return None;
     }
     generation()?;
     let daemon = current_daemon()?;
     let header: RequestHeader = user(user(vectors));
-    if header.opcode == 0 {
-        diagnose!("a FUSE request is not timed: its header is unreadable");
+    if u64::from(header.length) != length {
+        diagnose!("a FUSE request is not timed: its header is unreadable, or is none");
         return None;
     }
     if !fuse::is_timed(header.opcode) {
+        atomic_add_u32(&mut daemon.passed_over, 1);
         return None;
     }
     let namespaced = daemon.namespaced != 0;

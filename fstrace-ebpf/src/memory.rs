@@ -190,13 +190,6 @@ pub fn current_task() -> u64 {
     unsafe { helper::bpf_get_current_task() }
 }
 
-/// An argument of a raw tracepoint.
-#[inline(always)]
-pub fn tracepoint_argument<const INDEX: usize>(context: &impl EbpfContext) -> u64 {
-    // SAFETY: the kernel refuses to attach a program that reads beyond the arguments.
-    unsafe { context.as_ptr().cast::<u64>().add(INDEX).read_volatile() }
-}
-
 #[inline(always)]
 pub fn hash<const WORDS: usize>(words: &[u64; WORDS]) -> u64 {
     words.iter().fold(0, |hash, word| {

@@ -1,22 +1,25 @@
 //! Follows each process from fork to exit, so that even the shortest has an identity.
+//!
+//! `word::SUBJECT` is the task that a tracepoint is about, and at a fork `word::FIRST` is its parent.
 
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use fstrace_common::identity::{ANCESTORS, Process, owner};
+use fstrace_common::probe::word;
 
 use crate::cgroup::{self, Occasion};
 use crate::environment::{self, Progress};
 use crate::maps::{PROCESSES, SCANNER};
 use crate::memory::{
-    atomic_add_u32, control, current_task, found, kernel, load, now_ns, tracepoint_argument,
+    atomic_add_u32, context_word, control, current_task, found, kernel, load, now_ns,
 };
 use crate::owner::older_process;
 use crate::thread;
 
 #[raw_tracepoint]
 fn process_fork(context: RawTracePointContext) -> u32 {
-    let child = tracepoint_argument::<1>(&context);
+    let child = context_word::<{ word::SUBJECT }>(&context);
     thread::forget(child);
     let tid: u32 = kernel(child + offset!(task_pid));
     if tid != pid_of(child) {
@@ -24,7 +27,7 @@ fn process_fork(context: RawTracePointContext) -> u32 {
         let _ = PROCESSES.remove(tid);
         return 0;
     }
-    let parent = pid_of(tracepoint_argument::<0>(&context));
+    let parent = pid_of(context_word::<{ word::FIRST }>(&context));
     let mut process = older_process(parent, child);
     process.ancestors[0] = parent;
     if let Some(parent) = found(PROCESSES.get_ptr_mut(parent)) {
@@ -63,7 +66,7 @@ fn scan_environment(context: RawTracePointContext) -> u32 {
 /// A process that is moved into a job's cgroup is another owner from then on.
 #[raw_tracepoint]
 fn process_move(context: RawTracePointContext) -> u32 {
-    let task = tracepoint_argument::<2>(&context);
+    let task = context_word::<{ word::SUBJECT }>(&context);
     if task == kernel::<u64>(task + offset!(task_group_leader)) {
         renew(&mut record_of(task), task, Occasion::Move);
         atomic_add_u32(&mut control().epoch, 1);
@@ -74,7 +77,7 @@ fn process_move(context: RawTracePointContext) -> u32 {
 /// Forgets a task when it is freed. The exit tracepoint is too early: files are closed after it.
 #[raw_tracepoint]
 fn process_free(context: RawTracePointContext) -> u32 {
-    let task = tracepoint_argument::<0>(&context);
+    let task = context_word::<{ word::SUBJECT }>(&context);
     thread::forget(task);
     let tid: u32 = kernel(task + offset!(task_pid));
     if found(PROCESSES.get_ptr_mut(tid)).is_some_and(|process| process.leader == task) {

@@ -2,6 +2,8 @@
 //!
 //! aya's parser does not serve: it keeps member offsets private and reads no module's BTF.
 
+pub mod types;
+
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;

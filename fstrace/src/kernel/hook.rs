@@ -5,7 +5,9 @@
 pub enum Hook<'a> {
     /// A kprobe or uprobe, at entry or return. Its context is the registers.
     Probe,
-    Syscall,
+    /// A system call's tracepoint. See [`super::SyscallLayout`] for where its words lie.
+    Syscall { first_argument: usize },
+    /// Its context is the tracepoint's arguments.
     RawTracepoint,
     /// Its context is the function's arguments.
     Fentry(BtfFunction<'a>),
@@ -21,23 +23,31 @@ pub struct BtfFunction<'a> {
     pub arguments: usize,
 }
 
-/// Indexes of 8-byte words in `struct pt_regs`.
+/// Indexes of 8-byte words in `struct pt_regs`. `NAMED` holds them against its members in BTF.
 #[cfg(target_arch = "x86_64")]
-mod place {
+pub(super) mod place {
     pub const ARGUMENTS: &[usize] = &[14, 13, 12, 11, 9, 8];
     pub const RESULT: usize = 10;
     pub const STACK: usize = 19;
+    pub const NAMED: &[(&str, usize)] = &[
+        ("di", ARGUMENTS[0]),
+        ("si", ARGUMENTS[1]),
+        ("dx", ARGUMENTS[2]),
+        ("cx", ARGUMENTS[3]),
+        ("r8", ARGUMENTS[4]),
+        ("r9", ARGUMENTS[5]),
+        ("ax", RESULT),
+        ("sp", STACK),
+    ];
 }
 
 #[cfg(target_arch = "aarch64")]
-mod place {
+pub(super) mod place {
     pub const ARGUMENTS: &[usize] = &[0, 1, 2, 3, 4, 5, 6, 7];
     pub const RESULT: usize = 0;
     pub const STACK: usize = 31;
+    pub const NAMED: &[(&str, usize)] = &[("regs", ARGUMENTS[0]), ("sp", STACK)];
 }
-
-/// A syscall tracepoint's context begins with the common fields and the call's number.
-const SYSCALL_HEADER_WORDS: usize = 2;
 
 impl Hook<'_> {
     /// The word of the context that holds an argument, or `None` if the context lacks it, as when
@@ -47,15 +57,16 @@ impl Hook<'_> {
             Self::Probe => place::ARGUMENTS.get(index).copied(),
             Self::RawTracepoint => Some(index),
             Self::Fentry(it) | Self::Fexit(it) => (index < it.arguments).then_some(index),
-            Self::Syscall => Some(SYSCALL_HEADER_WORDS + index),
+            Self::Syscall { first_argument } => Some(first_argument + index),
         }
     }
 
     pub fn result(self) -> usize {
         match self {
-            Self::Probe | Self::RawTracepoint => place::RESULT,
+            Self::Probe => place::RESULT,
             Self::Fentry(it) | Self::Fexit(it) => it.arguments,
-            Self::Syscall => SYSCALL_HEADER_WORDS,
+            // No program loads a result from these.
+            Self::Syscall { .. } | Self::RawTracepoint => 0,
         }
     }
 
@@ -63,7 +74,7 @@ impl Hook<'_> {
     /// itself lies on the stack, and this is its first word.
     pub fn stack(self) -> usize {
         match self {
-            Self::Probe | Self::RawTracepoint => place::STACK,
+            Self::Probe => place::STACK,
             _ => 0,
         }
     }

@@ -1,7 +1,7 @@
 //! Reading kernel memory through a probe. It asks no file system anything, so it cannot hang.
 
 use bytemuck::Pod;
-use fstrace_common::count::PEEK_BYTES;
+use fstrace_common::count::{CONTEXT_WORDS, CONTEXTS, PEEK_BYTES};
 use fstrace_common::probe::Route;
 use nix::sys::prctl;
 
@@ -72,6 +72,20 @@ impl<'a> KernelReader<'a> {
         self.ask(0, 0)?;
         // SAFETY: the answer is mapped, and the program has finished with it.
         Some(unsafe { (&raw const (*self.maps.peek.first()).task).read_volatile() })
+    }
+
+    /// What each `peek_context` program was given during the last of this thread's `calls` that it
+    /// saw, by the program's id. Zeros if it saw none.
+    pub(super) fn contexts_during(&self, calls: impl FnOnce()) -> [[u64; CONTEXT_WORDS]; CONTEXTS] {
+        let peek = self.maps.peek.first();
+        // SAFETY: the request is mapped, and the programs write to it only within `calls`.
+        unsafe {
+            (&raw mut (*peek).data).write_volatile([0; PEEK_BYTES]);
+            (&raw mut (*peek).tid).write_volatile(self.tid);
+            calls();
+            (&raw mut (*peek).tid).write_volatile(0);
+            bytemuck::cast((&raw const (*peek).data).read_volatile())
+        }
     }
 
     fn ask(&self, address: u64, length: usize) -> Option<()> {

@@ -41,6 +41,7 @@ programs! {
     FuseReadReturn = "fuse_read_return",
     FuseWriteEnter = "fuse_write_enter",
     Peek = "peek",
+    PeekContext = "peek_context",
     ProcessExec = "process_exec",
     ProcessFork = "process_fork",
     ProcessFree = "process_free",

@@ -1,65 +1,86 @@
-//! Takes the kernel's BTF, and gives the offsets of the struct members that the probes read.
+//! Takes the kernel's BTF, and gives the offsets of the struct members that the probes read. Each
+//! must have the type that they read it as.
 
-use anyhow::Result;
+use std::ops::RangeBounds;
+
+use anyhow::{Result, ensure};
 use fstrace_common::settings::Offsets;
 
-use super::Btf;
+use super::{Btf, MemberType};
 
 pub fn offsets(btf: &Btf) -> Result<Offsets> {
-    let of = |path| btf.offset(path);
+    let int = |path| btf.offset_of_value(path, 4);
+    let long = |path| btf.offset_of_value(path, 8);
+    let pointer = |path| pointer(btf, path);
     let controller = |id| {
         let (index, states) = (
             btf.enumerator("cgroup_subsys_id", id),
-            of("css_set.subsys").ok(),
+            array(btf, "css_set.subsys", 1..).ok(),
         );
         index
             .zip(states)
             .map_or(u64::MAX, |(index, states)| states + 8 * u64::from(index))
     };
     Ok(Offsets {
-        task_pid: of("task_struct.pid")?,
-        task_tgid: of("task_struct.tgid")?,
-        task_flags: of("task_struct.flags")?,
-        task_comm: of("task_struct.comm")?,
-        task_start_time: of("task_struct.start_time")?,
-        task_group_leader: of("task_struct.group_leader")?,
-        task_real_cred: of("task_struct.real_cred")?,
-        task_mm: of("task_struct.mm")?,
-        task_cgroups: of("task_struct.cgroups")?,
-        task_nsproxy: of("task_struct.nsproxy")?,
-        task_pid_links: of("task_struct.pid_links|pids")?,
-        cred_uid: of("cred.uid")?,
-        cred_fsuid: of("cred.fsuid")?,
-        cred_fsgid: of("cred.fsgid")?,
-        mm_env_start: of("mm_struct.env_start")?,
-        mm_env_end: of("mm_struct.env_end")?,
+        task_pid: int("task_struct.pid")?,
+        task_tgid: int("task_struct.tgid")?,
+        task_flags: int("task_struct.flags")?,
+        task_comm: array(btf, "task_struct.comm", 16..)?,
+        task_start_time: long("task_struct.start_time")?,
+        task_group_leader: pointer("task_struct.group_leader")?,
+        task_real_cred: pointer("task_struct.real_cred")?,
+        task_mm: pointer("task_struct.mm")?,
+        task_cgroups: pointer("task_struct.cgroups")?,
+        task_nsproxy: pointer("task_struct.nsproxy")?,
+        task_pid_links: array(btf, "task_struct.pid_links|pids", 1..)?,
+        cred_uid: int("cred.uid")?,
+        cred_fsuid: int("cred.fsuid")?,
+        cred_fsgid: int("cred.fsgid")?,
+        mm_env_start: long("mm_struct.env_start")?,
+        mm_env_end: long("mm_struct.env_end")?,
         css_set_hierarchies: [
-            of("css_set.dfl_cgrp")?,
+            pointer("css_set.dfl_cgrp")?,
             controller("freezer_cgrp_id"),
             controller("cpuset_cgrp_id"),
             controller("memory_cgrp_id"),
             controller("cpuacct_cgrp_id"),
         ],
-        css_cgroup: of("cgroup_subsys_state.cgroup")?,
-        cgroup_serial: of("cgroup.self.serial_nr")?,
-        cgroup_node: of("cgroup.kn")?,
-        kernfs_name: of("kernfs_node.name")?,
-        kernfs_parent: of("kernfs_node.__parent|parent")?,
-        nsproxy_pid_namespace: of("nsproxy.pid_ns_for_children")?,
-        pid_namespace_tree: of("pid_namespace.idr.idr_rt.xa_head|rnode")?,
-        tree_node_shift: of("xa_node|radix_tree_node.shift")?,
-        tree_node_slots: of("xa_node|radix_tree_node.slots")?,
-        pid_tasks: of("pid.tasks")?,
-        dentry_parent: of("dentry.d_parent")?,
-        dentry_name: of("dentry.d_name.name")?,
-        dentry_inode: of("dentry.d_inode")?,
-        file_dentry: of("file.f_path.dentry")?,
-        superblock_subtype: of("super_block.s_subtype")?,
-        superblock_namespace: of("super_block.s_user_ns")?,
-        user_namespace_level: of("user_namespace.level")?,
-        iter_count: of("iov_iter.count")?,
-        file_flags: of("file.f_flags")?,
-        kiocb_complete: of("kiocb.ki_complete")?,
-        fault_page: of("vm_fault.pgoff")?,
+        css_cgroup: pointer("cgroup_subsys_state.cgroup")?,
+        cgroup_serial: long("cgroup.self.serial_nr")?,
+        cgroup_node: pointer("cgroup.kn")?,
+        kernfs_name: pointer("kernfs_node.name")?,
+        kernfs_parent: pointer("kernfs_node.__parent|parent")?,
+        nsproxy_pid_namespace: pointer("nsproxy.pid_ns_for_children")?,
+        pid_namespace_tree: pointer("pid_namespace.idr.idr_rt.xa_head|rnode")?,
+        tree_node_shift: btf.offset_of_value("xa_node|radix_tree_node.shift", 1)?,
+        tree_node_slots: array(btf, "xa_node|radix_tree_node.slots", 64..=64)?,
+        pid_tasks: array(btf, "pid.tasks", 1..)?,
+        dentry_parent: pointer("dentry.d_parent")?,
+        dentry_name: pointer("dentry.d_name.name")?,
+        dentry_inode: pointer("dentry.d_inode")?,
+        file_dentry: pointer("file.f_path.dentry")?,
+        superblock_subtype: pointer("super_block.s_subtype")?,
+        superblock_namespace: pointer("super_block.s_user_ns")?,
+        user_namespace_level: int("user_namespace.level")?,
+        iter_count: long("iov_iter.count")?,
+        file_flags: int("file.f_flags")?,
+        kiocb_complete: pointer("kiocb.ki_complete")?,
+        fault_page: long("vm_fault.pgoff")?,
     })
+}
+
+fn pointer(btf: &Btf, path: &str) -> Result<u64> {
+    ensure!(
+        btf.member_type(path)? == MemberType::Pointer,
+        "this kernel's {path} is no pointer, which needs a newer fstrace"
+    );
+    btf.offset(path)
+}
+
+fn array(btf: &Btf, path: &str, lengths: impl RangeBounds<u32>) -> Result<u64> {
+    ensure!(
+        matches!(btf.member_type(path)?, MemberType::Array { length } if lengths.contains(&length)),
+        "this kernel's {path} is not the array that is known, which needs a newer fstrace"
+    );
+    btf.offset(path)
 }

@@ -289,6 +289,8 @@ impl ServedMount {
                 fd,
                 mount: id,
                 namespaced: found.namespaced.into(),
+                passed_over: 0,
+                name_offset: 0,
             },
         );
         if tools.settings.wants(Layer::Fop) {

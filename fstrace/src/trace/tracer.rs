@@ -98,9 +98,9 @@ impl Tracer {
             rpc_by_process: !settings.filter.pids.is_empty(),
         };
         let mut tracer = Self {
-            base: base::attach(&loader).context(access::REFUSED)?,
+            base: base::attach(&loader, &btf).context(access::REFUSED)?,
             tracefs: Tracefs::open(),
-            probes: KernelProbes::new(btf, kallsyms.unwrap_or_default(), &settings)?,
+            probes: KernelProbes::new(Arc::clone(&btf), kallsyms.unwrap_or_default(), &settings)?,
             running: RunningCallReader::new(offsets, settings.paths.then_some(slow_ns)),
             detacher: Detacher::default(),
             generation: PAUSED,
@@ -116,6 +116,9 @@ impl Tracer {
             loader,
             node,
         };
+        let memory = kernel::KernelReader::new(&tracer.node.maps);
+        kernel::check_layout(&btf, &offsets, &memory)?;
+        tracer.node.mounts.check(&memory)?;
         for shortfall in access::shortfalls() {
             log::warn!("{shortfall}");
             tracer.node.journal.warn(shortfall);

@@ -18,6 +18,10 @@ impl Builder {
         self.add("", kind::POINTER, 0, target, &[])
     }
 
+    pub fn array(&mut self, element: u32, length: u32) -> u32 {
+        self.add("", kind::ARRAY, 0, 0, &[element, element, length])
+    }
+
     pub fn forward(&mut self, name: &str) -> u32 {
         self.add(name, kind::FORWARD, 0, 0, &[])
     }

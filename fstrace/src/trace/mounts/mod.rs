@@ -65,6 +65,12 @@ impl Mounts {
         })
     }
 
+    /// Fails if the kernel's list of superblocks would be misread.
+    pub fn check(&self, memory: &KernelReader) -> Result<()> {
+        let task = memory.current_task();
+        task.map_or(Ok(()), |task| self.superblocks.check(memory, task))
+    }
+
     /// Brings the probes' table and this one up to date with the kernel's list.
     pub fn follow(&mut self, maps: &mut Maps, filter: &Filter, journal: &mut Journal) {
         // Read first, so that an entry that a probe adds during the walk is not taken for stale.

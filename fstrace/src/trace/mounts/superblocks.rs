@@ -3,10 +3,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use fstrace_common::probe::Route;
 
-use crate::kernel::{Btf, KernelMemory, procfs};
+use crate::kernel::{Btf, KernelMemory, MemberType, procfs};
 use crate::trace::client::{ClientRef, Clients};
 use crate::trace::probes::table::route;
 
@@ -43,13 +43,17 @@ pub struct Superblocks {
     flags: u64,
     backing: u64,
     backing_id: Option<u64>,
-    backing_name: Option<u64>,
+    /// From a backing device to its name, which RHEL 8 keeps behind a pointer.
+    backing_name: Option<Route>,
     mounts: u64,
     /// The offset of a mount's link in its superblock's list, and whether the link points to the
     /// next mount itself rather than to that mount's link.
     mount_link: Option<(u64, bool)>,
     mount_id: u64,
 }
+
+/// The flag of a superblock that is fully mounted.
+const BORN: u64 = 1 << 29;
 
 /// No list is followed further than this, in case it changes during the walk.
 const MOST_ITEMS: usize = 200_000;
@@ -60,7 +64,9 @@ const MOST_MOUNTS: usize = 4096;
 impl Superblocks {
     pub fn new(btf: &Btf, clients: Clients) -> Result<Self> {
         let of = |path| btf.offset(path);
-        let direct = of("mount.mnt_next_for_sb").map(|link| (link, true));
+        let int = |path| btf.offset_of_value(path, 4);
+        let word = |path| btf.offset_of_value(path, 8);
+        let direct = word("mount.mnt_next_for_sb").map(|link| (link, true));
         Ok(Self {
             clients,
             start: route(
@@ -69,27 +75,39 @@ impl Superblocks {
                 None,
             )?,
             list: of("super_block.s_list")?,
-            kind: of("super_block.s_type")?,
-            kind_name: of("file_system_type.name")?,
-            subtype: of("super_block.s_subtype")?,
+            kind: word("super_block.s_type")?,
+            kind_name: word("file_system_type.name")?,
+            subtype: word("super_block.s_subtype")?,
             namespace_level: route(
                 btf,
                 &["super_block.s_user_ns"],
                 Some("user_namespace.level"),
             )?,
-            magic: of("super_block.s_magic")?,
-            device: of("super_block.s_dev")?,
-            root: of("super_block.s_root")?,
-            flags: of("super_block.s_flags")?,
-            backing: of("super_block.s_bdi")?,
-            backing_id: of("backing_dev_info.id").ok(),
-            backing_name: of("backing_dev_info.dev_name").ok(),
+            magic: word("super_block.s_magic")?,
+            device: int("super_block.s_dev")?,
+            root: word("super_block.s_root")?,
+            flags: word("super_block.s_flags")?,
+            backing: word("super_block.s_bdi")?,
+            backing_id: word("backing_dev_info.id").ok(),
+            backing_name: to_text(btf, "backing_dev_info.dev_name").ok(),
             mounts: of("super_block.s_mounts")?,
             mount_link: direct
                 .or_else(|_| of("mount.mnt_instance").map(|link| (link, false)))
                 .ok(),
-            mount_id: of("mount.mnt_id")?,
+            mount_id: int("mount.mnt_id")?,
         })
+    }
+
+    /// Fails unless the superblock of `task`'s root, which is surely mounted, reads as such.
+    pub fn check(&self, memory: &impl KernelMemory, task: u64) -> Result<()> {
+        let root = memory.follow(task, &self.start);
+        let flags = root.and_then(|root| memory.read::<u64>(root, self.flags));
+        ensure!(
+            flags.is_some_and(|flags| flags & BORN != 0),
+            "this kernel marks a mounted file system in another way than is known, which needs a \
+             newer fstrace"
+        );
+        Ok(())
     }
 
     /// `None` if the list changed in a way that broke the walk.
@@ -133,7 +151,6 @@ impl Superblocks {
         address: u64,
         client: ClientRef,
     ) -> Option<Superblock> {
-        const BORN: u64 = 1 << 29;
         let mut is_client = client
             .magic
             .is_none_or(|magic| memory.read(address, self.magic) == Some(magic));
@@ -188,8 +205,15 @@ impl Superblocks {
         superblock: &Superblock,
     ) -> Option<String> {
         let backing = memory.pointer(superblock.address, self.backing)?;
-        Some(procfs::text(
-            &memory.string(backing + self.backing_name?, 64)?,
-        ))
+        let name = memory.follow(backing, self.backing_name.as_ref()?)?;
+        Some(procfs::text(&memory.string(name, 64)?))
+    }
+}
+
+/// The route to the text that `member` holds, or points to.
+fn to_text(btf: &Btf, member: &str) -> Result<Route> {
+    match btf.member_type(member)? {
+        MemberType::Pointer => route(btf, &[member], None),
+        _ => route(btf, &[], Some(member)),
     }
 }

@@ -87,6 +87,7 @@ impl Attacher<'_> {
         programs: Programs,
         plan: &ProgramSpec,
     ) -> Result<Attached> {
+        crate::kernel::check_constants(&plan.probe, self.btf, &self.memory)?;
         let (mechanism, links) = match self.by_fentry(site, programs, plan) {
             Ok(links) => (Mechanism::Fentry, links),
             Err(no_fentry) => {

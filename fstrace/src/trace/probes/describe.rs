@@ -219,7 +219,7 @@ fn read_atomic_open(plan: &mut ProgramSpec, prototype: &Prototype, btf: &Btf) ->
         (probe.created_flag, probe.opened_flag) = (1, 2);
     } else {
         plan.words.second = plan.words.first;
-        probe.flags_offset = btf.offset("file.f_mode")?.try_into()?;
+        probe.flags_offset = btf.offset_of_value("file.f_mode", 4)?.try_into()?;
         (probe.created_flag, probe.opened_flag) = (1 << 20, 1 << 19);
     }
     Ok(())

@@ -59,7 +59,9 @@ pub fn wanted_symbols(clients: Clients) -> HashSet<&'static str> {
         .chain(&table::DIRECTORY_LOCK);
     let protocols = tables().flat_map(|table| table.protocols);
     let points = protocols.flat_map(|it| it.begin.iter().chain([&it.end]).chain(&it.free));
-    let names = functions.flat_map(|function| function.names).copied();
+    let names = functions
+        .flat_map(|it| it.names.iter().chain(it.unless))
+        .copied();
     let slow_paths = tables().flat_map(|table| table.slow_paths);
     let slow_paths = slow_paths.chain([&table::PENDING_LOOKUP]);
     let within = slow_paths.flat_map(|it| it.callers.names.iter().chain(it.callees.names));

@@ -127,6 +127,9 @@ impl ProbeSet {
             .module
             .or(client.map(|it| it.probes.module))
             .unwrap_or_default();
+        if function.is_replaced(attacher.symbols, module) {
+            return;
+        }
         let site = attacher.symbols.find(function.names, module);
         let name = match &site {
             Ok(Some(site)) => site.name,

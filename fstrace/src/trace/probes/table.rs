@@ -4,7 +4,7 @@ use anyhow::Result;
 use fstrace_common::probe::Route;
 use fstrace_common::request::RequestLayout;
 
-use crate::kernel::Btf;
+use crate::kernel::{Btf, Symbols};
 use crate::model::{Layer, Op};
 use crate::trace::operation::OpCode;
 
@@ -30,6 +30,8 @@ pub struct Function {
     pub optional: bool,
     /// The function is generic code that serves other file systems too.
     pub shared: bool,
+    /// The function is probed only on a kernel that has none of these, which then take its calls.
+    pub unless: &'static [&'static str],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +70,7 @@ const fn function(op: &str, role: Role, names: &'static [&'static str]) -> Funct
         directory_op: None,
         optional: false,
         shared: false,
+        unless: &[],
     }
 }
 
@@ -107,6 +110,15 @@ impl Function {
         }
     }
 
+    pub const fn unless(self, unless: &'static [&'static str]) -> Self {
+        Self { unless, ..self }
+    }
+
+    /// Whether the kernel has a function that makes this one's probe needless.
+    pub fn is_replaced(&self, symbols: &Symbols, module: &str) -> bool {
+        !matches!(symbols.find(self.unless, module), Ok(None))
+    }
+
     pub fn layer(&self) -> Layer {
         if matches!(self.role, Role::Method(_)) {
             Layer::Vfs
@@ -141,7 +153,8 @@ impl Function {
             OpCode::named("seek"),
             OpCode::named("caps"),
         ];
-        self.shared || HOT.contains(&self.op)
+        // Without a function that stands in for a client's own, some calls would be in no row.
+        self.shared && self.unless.is_empty() || HOT.contains(&self.op)
     }
 }
 
@@ -245,7 +258,7 @@ pub fn route(btf: &Btf, hops: &[&str], end: Option<&str>) -> Result<Route> {
         "a route has too many hops"
     );
     for (offset, hop) in route.offsets.iter_mut().zip(hops) {
-        *offset = btf.offset(hop)? as i64;
+        *offset = btf.offset_of_value(hop, 8)? as i64;
     }
     route.bias = end.map_or(Ok(0), |end| btf.offset(end))? as i64;
     Ok(route)

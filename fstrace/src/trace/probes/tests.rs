@@ -87,6 +87,19 @@ fn an_address_is_that_in_the_right_module_unless_it_is_hidden() {
 }
 
 #[test]
+fn the_kernels_splice_is_probed_only_where_fuse_has_no_way_of_its_own() {
+    let (_, splice) = function("filemap_splice_read");
+    let is_replaced = |other: &str| {
+        let kallsyms = format!("1 T filemap_splice_read\n{other}");
+        let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols(clients())).unwrap();
+        splice.is_replaced(&symbols, "fuse")
+    };
+    assert!(is_replaced("2 T generic_file_splice_read"));
+    assert!(is_replaced("2 t fuse_splice_read\t[fuse]"));
+    assert!(!is_replaced("") && !splice.is_hot());
+}
+
+#[test]
 fn a_real_lustre_has_every_function_of_the_table() {
     let kallsyms = include_str!("../../../../fixtures/trace/lustre-2.17.kallsyms");
     let symbols = Symbols::parse(kallsyms.as_bytes(), &wanted_symbols(clients())).unwrap();
@@ -227,7 +240,7 @@ fn btf(kernel: Kernel) -> Btf {
     let path = types.structure("path", &[("mnt", long), ("dentry", long)]);
     types.structure(
         "file",
-        &[("f_mode", long), ("f_inode", long), ("f_path", path)],
+        &[("f_inode", long), ("f_mode", int), ("f_path", path)],
     );
     for (name, members) in [
         ("kiocb", "ki_filp"),

@@ -5,8 +5,10 @@ use anyhow::{Result, anyhow};
 use super::FuseDaemon;
 use super::library::Library;
 use crate::kernel::{
-    Hook, Link, ProbeLoader, ProgramName, ProgramSpec, Tracefs, UserFunction, Words,
+    Hook, Link, Maps, ProbeLoader, ProgramName, ProgramSpec, SyscallCalibration, SyscallLayout,
+    UserFunction, Words,
 };
+use crate::trace::probes::ProbeTools;
 
 /// `readv` and `writev` take a descriptor and an `iovec` array.
 const VECTORED: Words = Words {
@@ -18,18 +20,31 @@ const VECTORED: Words = Words {
 
 /// One set of tracepoints serves every daemon. The probe on replies is attached first, so that no
 /// request is seen to begin without being seen to end.
-pub fn tracepoints(loader: &ProbeLoader, tracefs: &Result<Tracefs>) -> Result<Vec<Link>> {
-    let tracefs = tracefs.as_ref().map_err(|error| anyhow!("{error:#}"))?;
-    let spec = ProgramSpec::of_words(VECTORED);
-    let attach = |(program, name)| {
-        Link::syscall(&loader.load(program, Hook::Syscall, &spec)?, tracefs, name)
+pub fn tracepoints(tools: &ProbeTools, maps: &Maps) -> Result<Vec<Link>> {
+    let tracefs = (tools.tracefs.as_ref()).map_err(|error| anyhow!("{error:#}"))?;
+    let calibration = SyscallCalibration::run(tools.loader, tracefs, maps)?;
+    let layout = calibration.layout;
+    let mut spec = ProgramSpec::of_words(VECTORED);
+    // The route from the context to the result.
+    spec.probe.object.hops = 1;
+    spec.probe.object.offsets[0] = 8 * layout.read_result as i64;
+    let attach = |program, name, first_argument| {
+        let program = (tools.loader).load(program, Hook::Syscall { first_argument }, &spec)?;
+        Link::syscall(&program, tracefs, name)
     };
-    let hooks = [
-        (ProgramName::FuseWriteEnter, "sys_enter_writev"),
-        (ProgramName::FuseReadReturn, "sys_exit_readv"),
-        (ProgramName::FuseReadEnter, "sys_enter_readv"),
-    ];
-    hooks.into_iter().map(attach).collect()
+    Ok(vec![
+        attach(
+            ProgramName::FuseWriteEnter,
+            SyscallLayout::WRITE_ENTER,
+            layout.write_arguments,
+        )?,
+        attach(ProgramName::FuseReadReturn, SyscallLayout::READ_EXIT, 0)?,
+        attach(
+            ProgramName::FuseReadEnter,
+            SyscallLayout::READ_ENTER,
+            layout.read_arguments,
+        )?,
+    ])
 }
 
 pub fn uprobes(loader: &ProbeLoader, daemon: &FuseDaemon, pid: u32) -> Result<Vec<Link>> {

@@ -82,7 +82,7 @@ impl Daemon for FuseDaemon {
     ) -> Result<Attached> {
         let choice = tools.settings.daemon_hook;
         if choice != HookChoice::Uprobe && tracepoints.is_empty() {
-            match hooks::tracepoints(tools.loader, tools.tracefs) {
+            match hooks::tracepoints(tools, maps) {
                 Ok(links) => *tracepoints = links,
                 Err(error) if choice == HookChoice::Auto => {
                     log::info!("using uprobes, as {error:#}")

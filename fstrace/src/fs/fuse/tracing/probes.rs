@@ -12,6 +12,9 @@ pub const TABLE: ProbeTable = ProbeTable {
     functions: &[
         method("read", "file_operations.read_iter", &["fuse_file_read_iter"]),
         method("read", "file_operations.splice_read", &["fuse_splice_read"]).optional(),
+        // From Linux 6.5 to 6.8, FUSE splices straight from the page cache, past all of its own code.
+        method("read", "file_operations.splice_read", &["filemap_splice_read"]).optional().shared()
+            .unless(&["fuse_splice_read", "generic_file_splice_read"]),
         method("write", "file_operations.write_iter", &["fuse_file_write_iter"]),
         method("open", "file_operations.open", &["fuse_open"]),
         method("opendir", "file_operations.open", &["fuse_dir_open"]),
