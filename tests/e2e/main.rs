@@ -5,10 +5,12 @@
 mod asynchronous;
 mod blame;
 mod calibration;
+mod blindness;
 mod cluster;
 mod counters;
 mod counts;
 mod delays;
+mod doctor_check;
 mod faults;
 mod filters;
 mod findings;
@@ -65,6 +67,8 @@ fn main() -> anyhow::Result<ExitCode> {
         (First, "load", load::tests()),
         (Second, "large_node", large_node::tests()),
         (Second, "mounts", mounts::tests()),
+        (First, "doctor_check", doctor_check::tests()),
+        (Second, "blindness", blindness::tests()),
         (Second, "faults", faults::tests()),
         (Second, "cluster", cluster::tests()),
         (Second, "cluster", users::of_packages()),

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use fstrace_tests::{
-    Check, Document, Fs, Guard, Lab, Process, Recording, Seen, Task, Test, Workload, check,
-    wait_until,
+    Check, Document, Fs, Guard, Lab, Process, Promise, Recording, Seen, Task, Test, Workload,
+    check, fstrace, wait_until,
 };
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::signal::{Signal, kill};
@@ -31,6 +31,9 @@ pub fn tests() -> Vec<Test> {
             })
         }),
         Test::new("lazily_unmounted_before_the_start", lazy_before).on_newest_and_oldest(),
+        Test::new("each_has_its_own_client_id", client_ids)
+            .on(CEPH)
+            .proves(Promise::ExactCounts),
         Test::new("the_module_is_unloaded_and_loaded", module).on(CEPH),
         Test::new("the_module_is_replaced_unseen", module_unseen).on(CEPH),
     ]
@@ -196,6 +199,30 @@ fn mds_restarted(lab: &Lab, _: &Recording) -> Result<Check> {
         assert_eq!(mkdirs, ledger.tally("mkdir"));
         Ok(())
     })
+}
+
+/// Each mount's instance is the client that the mount itself names.
+fn client_ids(lab: &Lab) -> Result<()> {
+    let (second, _mounted) = lab.mount_again()?;
+    let json = Process::output(fstrace().args(["doctor", "--format=json", "--layer=fop"]))?;
+    let diagnosis: Value = serde_json::from_str(&json)?;
+    let mounts = diagnosis["mounts"].as_array().context("no mounts")?;
+    let mut ids = Vec::new();
+    for path in [&lab.mount, &second] {
+        let mut ask = Command::new("getfattr");
+        ask.args(["--only-values", "-n", "ceph.client_id"])
+            .arg(path);
+        let id = Process::output(&mut ask)?.replace("client", "client.");
+        let mount = mounts.iter().find(|it| it["path"] == text(path));
+        assert_eq!(
+            mount.context("it is not listed")?["instance"],
+            id.trim(),
+            "{json}"
+        );
+        ids.push(id);
+    }
+    assert_ne!(ids[0], ids[1]);
+    Ok(())
 }
 
 fn module(lab: &Lab) -> Result<()> {

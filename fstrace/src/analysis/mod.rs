@@ -21,6 +21,7 @@ pub use calls::slow::{Slow, SlowPath};
 pub use calls::unlisted::{SlowCount, UnlistedSlowCalls};
 pub use completeness::coverage::{NotTraced, Traced};
 pub use completeness::mismatch::unmatched;
+pub use completeness::probe_states::ProbeStates;
 pub use findings::Finding;
 pub use native::*;
 pub use over_time::activity::{Activity, activity};

@@ -65,9 +65,10 @@ impl FilterArgs {
         Ok(checked)
     }
 
-    pub fn of_mounts(mount: Vec<String>) -> Self {
+    pub fn of_mounts(mount: Vec<String>, layer: Vec<String>) -> Self {
         Self {
             mount,
+            layer,
             ..Self::default()
         }
     }
@@ -102,7 +103,7 @@ pub fn file_systems(
     })
 }
 
-fn layer_names() -> PossibleValuesParser {
+pub fn layer_names() -> PossibleValuesParser {
     let layers = Layer::ALL.into_iter().map(|layer| {
         PossibleValue::new(layer.name()).help(match layer {
             Layer::Vfs => "A call into the client's kernel entry points",

@@ -62,6 +62,8 @@ enum Command {
     Stats(Box<stats::StatsArgs>),
     #[command(hide = true, name = crate::fs::gluster::sources::client::CLIENT_COMMAND)]
     GlusterClient(stats::GlusterClientArgs),
+    #[command(hide = true, name = crate::live::CALLS_COMMAND)]
+    KnownCalls,
     /// Compare two captures: the change in rate, latency and errors
     Diff(diff::DiffArgs),
     /// Print a script that completes commands and flags in a shell
@@ -82,6 +84,7 @@ impl Command {
             Self::Report(args) => args.run(),
             Self::Stats(args) => args.run(),
             Self::GlusterClient(args) => args.run(),
+            Self::KnownCalls => doctor::make_known_calls(),
             Self::Diff(args) => args.run(),
             Self::Completions(args) => args.run(),
             Self::Man(args) => args.run(),

@@ -61,6 +61,12 @@ impl Counter {
         change
     }
 
+    /// The most that the sum of a change can be, even if it is too inexact to be given.
+    pub fn most_sum(&self) -> u64 {
+        let withheld = self.sum_error.saturating_mul(LEAST_PRECISION);
+        self.sum.unwrap_or(withheld).saturating_add(self.sum_error)
+    }
+
     /// Whether this counter is below `earlier`, which suggests that it was reset.
     pub fn fell_from(&self, earlier: &Self) -> bool {
         let fell = |now: Option<u64>, then: Option<u64>| now.zip(then).is_some_and(|(a, b)| a < b);

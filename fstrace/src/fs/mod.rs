@@ -11,6 +11,7 @@ pub mod fuse;
 pub mod gluster;
 pub mod gpfs;
 pub mod lustre;
+pub mod proof;
 pub mod sources;
 pub mod tracing;
 
@@ -42,6 +43,8 @@ pub struct Description {
     pub counters: &'static counters::CounterRules,
     /// What its servers' names and its requests mean.
     pub diagnosis: &'static diagnosis::DiagnosisRules,
+    /// How to tell that its probes count.
+    pub proof: &'static proof::ProofRules,
 }
 
 /// `None` for a file system that only a later release knows.

@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use tokio::time::{Instant, MissedTickBehavior};
 
-use super::tracer_thread::TracerThread;
+use super::blindness::BlindnessWatch;
+use super::tracer_thread::{TracerThread, TracerTick};
 use super::{Feed, Sink};
 use crate::analysis::{ChosenMounts, Unmatched};
 use crate::escape::safe;
@@ -41,6 +42,7 @@ pub struct Session {
     /// When free memory is next given back.
     release_due: Instant,
     unmatched: Unmatched,
+    blindness: BlindnessWatch,
 }
 
 /// A session's totals. The probes stay attached until this is dropped, which waits
@@ -96,7 +98,10 @@ impl Session {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut unmatched = Unmatched::new(&filter);
         opening.iter().for_each(|record| unmatched.learn(record));
+        let mut blindness = BlindnessWatch::default();
+        blindness.annotate(&mut opening, &[]);
         Ok(Self {
+            blindness,
             header,
             summary,
             opening,
@@ -137,7 +142,9 @@ impl Session {
         };
         let (records, interval, totals) = self.tracer.finish().await?;
         let counters = self.collectors.finish(LAST_READING_LIMIT).await;
-        all.extend(with_counters(records, interval, counters));
+        let mut records = with_counters(records, interval, counters);
+        self.blindness.annotate(&mut records, &[]);
+        all.extend(records);
         all.iter().for_each(|record| self.unmatched.learn(record));
         if let Some(text) = self.unmatched.warning() {
             log::warn!("{text}");
@@ -158,7 +165,11 @@ impl Feed for Session {
         if !self.tracer.is_ticking() {
             self.ticks.tick().await;
         }
-        let (records, interval) = self.tracer.tick().await?;
+        let TracerTick {
+            records,
+            interval,
+            daemon_reads,
+        } = self.tracer.tick().await?;
         let now = Instant::now();
         if now >= self.release_due {
             heap::release();
@@ -168,7 +179,8 @@ impl Feed for Session {
         if interval.retired.len() >= MANY_RETIRED {
             self.release_due = now;
         }
-        let records = with_counters(records, interval, self.collectors.take());
+        let mut records = with_counters(records, interval, self.collectors.take());
+        self.blindness.annotate(&mut records, &daemon_reads);
         records.iter().for_each(|it| self.unmatched.learn(it));
         Ok([self.take_opening(), records].concat())
     }

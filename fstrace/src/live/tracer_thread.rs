@@ -8,7 +8,7 @@ use crate::bounded::{PendingAnswer, Worker, WorkerState};
 use crate::fs;
 use crate::kernel::monotonic_ns;
 use crate::model::{Interval, Layer, ProbeStatus, Record, Totals};
-use crate::trace::{Clock, Journal, ProbeChoice, TraceSettings, Tracer};
+use crate::trace::{Clock, DaemonReads, Journal, ProbeChoice, TraceSettings, Tracer};
 
 const POLL_EVERY: Duration = Duration::from_millis(250);
 /// Polls that take long, as on a node with thousands of mounts, are spaced out up to this.
@@ -16,12 +16,17 @@ const POLL_EVERY_AT_MOST: Duration = Duration::from_secs(1);
 
 const GONE: &str = "the tracer has stopped";
 
-type Tick = (Vec<Record>, Interval);
+pub struct TracerTick {
+    /// Those that must go before the interval.
+    pub records: Vec<Record>,
+    pub interval: Interval,
+    pub daemon_reads: Vec<DaemonReads>,
+}
 
 /// Dropping it waits until the probes are detached.
 pub struct TracerThread {
     worker: Worker<IntervalSource>,
-    tick: Option<PendingAnswer<Result<Tick>>>,
+    tick: Option<PendingAnswer<Result<TracerTick>>>,
 }
 
 /// The mounts and probes as they are at the start.
@@ -67,7 +72,7 @@ impl TracerThread {
         self.tick.is_some()
     }
 
-    pub async fn tick(&mut self) -> Result<Tick> {
+    pub async fn tick(&mut self) -> Result<TracerTick> {
         let ask = || self.worker.ask(IntervalSource::tick).into_future();
         let answer = self.tick.get_or_insert_with(ask).await;
         self.tick = None;
@@ -79,7 +84,7 @@ impl TracerThread {
             IntervalSource::Probes { tracer, .. } => tracer.finish(),
             IntervalSource::Clock(_) => source
                 .tick()
-                .map(|(records, interval)| (records, interval, Totals::default())),
+                .map(|tick| (tick.records, tick.interval, Totals::default())),
         });
         finished.await.context(GONE)?
     }
@@ -127,15 +132,20 @@ impl IntervalSource {
         }
     }
 
-    fn tick(&mut self) -> Result<Tick> {
-        match self {
-            Self::Probes { tracer, .. } => tracer.tick(),
+    fn tick(&mut self) -> Result<TracerTick> {
+        let ((records, interval), daemon_reads) = match self {
+            Self::Probes { tracer, .. } => (tracer.tick()?, tracer.take_daemon_reads()),
             Self::Clock(clock) => {
                 let mut journal = Journal::default();
                 let interval = clock.lap(monotonic_ns(), &mut journal);
-                Ok((journal.take(), interval))
+                ((journal.take(), interval), Vec::new())
             }
-        }
+        };
+        Ok(TracerTick {
+            records,
+            interval,
+            daemon_reads,
+        })
     }
 }
 

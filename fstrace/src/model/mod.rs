@@ -3,6 +3,7 @@
 
 mod arithmetic;
 mod call;
+mod check;
 mod counter;
 #[cfg(test)]
 pub mod example;
@@ -23,6 +24,7 @@ mod state;
 
 pub use arithmetic::{grow, per_second, share, sum};
 pub use call::{InFlight, SlowCall};
+pub use check::{CountCheck, LayerCheck, LayerVerdict, MountCheck};
 pub use counter::{Counter, CounterRow, Labels, Number, Subject, Value, Window};
 pub use file_system::FileSystem;
 pub use filter::{Choice, Filter, Verdict};

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{FileSystem, Header, Mount, ProbeState, SourceState, SourceStatus, Text};
+use super::{FileSystem, Header, Mount, MountCheck, ProbeState, SourceState, SourceStatus, Text};
 
 /// What a session could measure.
 pub struct Diagnosis {
@@ -12,6 +12,8 @@ pub struct Diagnosis {
     pub mounts: Vec<Mount>,
     pub probes: Vec<ProbeState>,
     pub sources: Vec<SourceState>,
+    /// Only with `--check`.
+    pub check: Option<MountCheck>,
 }
 
 impl Diagnosis {

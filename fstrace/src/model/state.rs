@@ -23,6 +23,21 @@ pub struct ProbeState {
     pub reason: Option<String>,
 }
 
+impl ProbeState {
+    const OF_MOUNT: &str = " of mount ";
+
+    /// The `function` of a state that concerns only one mount, such as that of its daemon.
+    pub fn name_for_mount(what: &str, mount: MountId) -> String {
+        format!("{what}{}{}", Self::OF_MOUNT, mount.0)
+    }
+
+    /// The mount, if the state concerns only one.
+    pub fn mount(&self) -> Option<MountId> {
+        let (_, id) = self.function.rsplit_once(Self::OF_MOUNT)?;
+        id.parse().ok().map(MountId)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ProbeStatus {

@@ -6,7 +6,6 @@ mod http;
 mod job_captures;
 mod metrics;
 mod presence;
-mod probe_states;
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -8,13 +8,14 @@ use anyhow::{Result, anyhow};
 use fstrace_common::fuse;
 
 use super::client::ClientRef;
+use super::daemon_reads::{DaemonReads, ReadTally};
 use super::detacher::Detacher;
 use super::journal::{Journal, ProbeReport};
 use super::mounts::{KnownMount, Mounts};
 use super::probes::{Attached, ProbeTools};
 use super::settings::{HookChoice, TraceSettings};
 use crate::kernel::{Link, Maps, ProbeLoader, procfs};
-use crate::model::{EventKind, Layer, Mechanism, Op, ProbeStatus, Text};
+use crate::model::{EventKind, Layer, Mechanism, Op, ProbeState, ProbeStatus, Text};
 
 /// A kind of process that answers the kernel's requests for a mount.
 pub trait Daemon: Sync {
@@ -31,6 +32,9 @@ pub trait Daemon: Sync {
     fn find(&'static self, client: ClientRef) -> Vec<DaemonProcess>;
 
     fn is_alive(&self, process: DaemonProcess) -> bool;
+
+    /// How many reads [`DaemonProcess::reader`] has made. It must not wait for the daemon.
+    fn reads(&self, process: DaemonProcess) -> Option<u64>;
 
     /// Whether the mount with this device number may have requests to be answered.
     fn has_waiting_requests(&self, device: u32) -> bool;
@@ -61,6 +65,8 @@ pub struct DaemonProcess {
     pub pid: u32,
     /// The descriptor from which it reads requests.
     pub fd: u32,
+    /// One of the threads that read them, and that read nothing while there are none.
+    pub reader: u32,
     /// The device number of its mount, if that can be told.
     pub device: Option<u32>,
     /// It runs in a pid namespace of its own.
@@ -82,6 +88,7 @@ struct ServedMount {
     links: Vec<Link>,
     states: Vec<ProbeReport>,
     server_names: HashMap<Text, Text>,
+    reads: ReadTally,
     since: Instant,
     searched: Option<Instant>,
 }
@@ -202,6 +209,21 @@ impl Daemons {
             .is_some_and(|served| served.process.is_some())
     }
 
+    /// What each daemon has read since the last call.
+    pub fn take_reads(&mut self, mounts: &Mounts, maps: &Maps) -> Vec<DaemonReads> {
+        let reads = |(id, known): (u32, &KnownMount)| {
+            let served = self.served.get_mut(&id)?;
+            let process = served.process?;
+            let reads = served.daemon.reads(process)?;
+            let passed_over = maps.daemons.get(&process.pid)?.passed_over;
+            Some(DaemonReads {
+                mount: known.mount.id,
+                requests: served.reads.advance(reads, passed_over),
+            })
+        };
+        mounts.live().filter_map(reads).collect()
+    }
+
     pub fn traces_any(&self) -> bool {
         self.states()
             .any(|state| state.status == ProbeStatus::Attached)
@@ -253,6 +275,7 @@ impl ServedMount {
             links,
             states,
             server_names,
+            reads: ReadTally::default(),
             since: Instant::now(),
             searched: None,
         }
@@ -277,6 +300,7 @@ impl ServedMount {
     ) {
         self.process = Some(found);
         self.states.clear();
+        self.reads = ReadTally::default();
         // With an invalid descriptor, the shared tracepoints ignore this daemon's reads and writes.
         let fd = if tools.settings.wants(Layer::Fop) {
             found.fd
@@ -344,7 +368,7 @@ impl ServedMount {
 
     /// A daemon's probes are named after its mount, which has only one daemon.
     fn state(&self, layer: Layer, mount: &KnownMount) -> ProbeReport {
-        let function = format!("{} of mount {}", self.program(), mount.mount.id.0);
+        let function = ProbeState::name_for_mount(self.program(), mount.mount.id);
         let opcodes = (0..64).filter(|_| layer == Layer::Fop);
         let names = BTreeSet::from_iter(opcodes.filter_map(|it| self.daemon.request_name(it)));
         ProbeReport::new(layer, &function, names.into_iter().map(Op::new).collect())

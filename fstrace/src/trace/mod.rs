@@ -8,6 +8,7 @@ mod base;
 pub mod blocked;
 pub mod client;
 mod clock;
+mod daemon_reads;
 pub mod daemons;
 mod detacher;
 mod drain;
@@ -22,6 +23,7 @@ mod tracer;
 
 pub use blocked::snapshot::BlockedSnapshot;
 pub use clock::Clock;
+pub use daemon_reads::DaemonReads;
 pub use identity::{Account, job_processes, process_of, running_owners, user_exists};
 pub use journal::Journal;
 pub use mounts::locate::{Location, MountTable};

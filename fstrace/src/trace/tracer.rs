@@ -15,6 +15,7 @@ use super::blocked::unprobed::UnprobedWaits;
 use super::blocked::{BLOCKED_NS, BlockedCallNotes};
 use super::client::ClientRef;
 use super::clock::Clock;
+use super::daemon_reads::DaemonReads;
 use super::daemons::Daemons;
 use super::detacher::Detacher;
 use super::drain::{
@@ -158,6 +159,7 @@ impl Tracer {
         self.clock = Clock::start();
         self.drained = Instant::now();
         self.attach_gaps.begin();
+        self.take_daemon_reads();
         self.unprobed.scan(&[], 0, &mut self.node);
         // Now, so that the first interval can name a server.
         (self.blocked).read_servers(!self.unprobed.is_empty(), &self.node.mounts);
@@ -178,6 +180,11 @@ impl Tracer {
     pub fn tick(&mut self) -> Result<(Vec<Record>, Interval)> {
         let (interval, _) = self.close_interval(self.next_generation())?;
         Ok((self.take_records(), interval))
+    }
+
+    /// What the daemons have read since the last call, by a count that needs no probe.
+    pub fn take_daemon_reads(&mut self) -> Vec<DaemonReads> {
+        (self.node.daemons).take_reads(&self.node.mounts, &self.node.maps)
     }
 
     /// Stops counting, and ends the last interval.

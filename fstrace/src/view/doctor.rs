@@ -1,10 +1,46 @@
-//! Takes what could be measured on this node, and gives the text that `doctor` prints.
+//! Takes what could be measured on this node, and gives the text or JSON that `doctor` prints.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use serde::Serialize;
 
 use super::label;
 use crate::escape::safe;
-use crate::model::{Diagnosis, Layer, Mount, ProbeState, ProbeStatus, SourceState, SourceStatus};
+use crate::model::{
+    CountCheck, Diagnosis, Layer, LayerVerdict, Mount, MountCheck, ProbeState, ProbeStatus,
+    SourceState, SourceStatus,
+};
+
+pub fn json(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct DoctorJson<'a> {
+        version: &'a str,
+        host: &'a str,
+        kernel: &'a str,
+        arch: &'a str,
+        cpus: u32,
+        obstacle: Option<&'a str>,
+        mounts: &'a [Mount],
+        probes: &'a [ProbeState],
+        sources: &'a [SourceState],
+        check: Option<&'a MountCheck>,
+    }
+    let node = &diagnosis.node;
+    let whole = DoctorJson {
+        version: &node.version,
+        host: &node.host,
+        kernel: &node.kernel,
+        arch: &node.arch,
+        cpus: node.cpus,
+        obstacle: diagnosis.obstacle.as_deref(),
+        mounts: &diagnosis.mounts,
+        probes: &diagnosis.probes,
+        sources: &diagnosis.sources,
+        check: diagnosis.check.as_ref(),
+    };
+    super::json::write(out, &whole)
+}
 
 pub fn text(diagnosis: &Diagnosis) -> String {
     let node = &diagnosis.node;
@@ -29,7 +65,45 @@ pub fn text(diagnosis: &Diagnosis) -> String {
     let sources = diagnosis.sources.iter();
     let width = sources.clone().map(|it| it.source.len()).max().unwrap_or(0);
     lines.extend(sources.map(|it| format!("  {:<width$}  {}", it.source, describe_source(it))));
+    lines.extend(diagnosis.check.iter().flat_map(describe_check));
     lines.iter().map(|it| format!("{}\n", safe(it))).collect()
+}
+
+fn describe_check(check: &MountCheck) -> Vec<String> {
+    let outcome = if check.passed { "passed" } else { "FAILED" };
+    let mut lines = vec![String::new(), format!("Check in {}: {outcome}", check.path)];
+    for layer in &check.layers {
+        let right = layer.counts.iter().filter(|it| it.matches);
+        let right = Vec::from_iter(right.map(|it| format!("{} {}", it.counted, it.op))).join(", ");
+        let text = match layer.verdict {
+            LayerVerdict::Confirmed => format!("confirmed: {right}"),
+            LayerVerdict::Mismatch => "MISMATCH, so do not trust this layer here".to_owned(),
+            LayerVerdict::NotTraced => {
+                format!(
+                    "not traced: {}",
+                    layer.reason.as_deref().unwrap_or("unknown")
+                )
+            }
+        };
+        lines.push(format!("  {:<7}  {text}", layer.layer));
+        let wrong = layer.counts.iter().filter(|it| !it.matches);
+        lines.extend(wrong.map(|it| format!("{:11}{}", "", describe_mismatch(it))));
+    }
+    lines
+}
+
+fn describe_mismatch(count: &CountCheck) -> String {
+    let amount = |calls: u64, bytes: Option<u64>| match bytes {
+        Some(bytes) => format!("{calls} with {bytes} bytes"),
+        None => calls.to_string(),
+    };
+    format!(
+        "{}: counted {}, expected {}{}",
+        count.op,
+        amount(count.counted, count.counted_bytes),
+        if count.at_least { "at least " } else { "" },
+        amount(count.expected, count.expected_bytes)
+    )
 }
 
 fn describe_mount(mount: &Mount) -> String {

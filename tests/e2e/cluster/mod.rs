@@ -7,7 +7,7 @@ mod merging;
 mod packages;
 mod prometheus;
 mod rhel8;
-mod server;
+pub mod server;
 mod service;
 mod slurm;
 mod soak;

@@ -5,3 +5,4 @@ pub mod coverage;
 pub mod mismatch;
 pub mod node_losses;
 pub mod parts;
+pub mod probe_states;

@@ -3,6 +3,7 @@
 pub mod counters;
 pub mod diagnosis;
 pub mod formats;
+mod proof;
 pub mod requests;
 pub mod sources;
 pub mod tracing;
@@ -21,4 +22,5 @@ pub static DESCRIPTION: Description = Description {
     sources: &sources::SOURCES,
     counters: &counters::COUNTERS,
     diagnosis: &diagnosis::DIAGNOSIS,
+    proof: &proof::PROOF,
 };

@@ -20,4 +20,5 @@ pub static DESCRIPTION: Description = Description {
     sources: &sources::SOURCES,
     counters: &counters::COUNTERS,
     diagnosis: &diagnosis::DIAGNOSIS,
+    proof: &super::proof::ProofRules::NONE,
 };

@@ -5,13 +5,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::analysis::{
-    FIRST_STAND_IN, MergedRows, Origin, UnlistedSlowCalls, least_busy_processes,
+    FIRST_STAND_IN, MergedRows, Origin, ProbeStates, UnlistedSlowCalls, least_busy_processes,
 };
 use crate::model::{
     Event, EventKind, InFlight, Interval, LossCause, Mount, MountId, Owner, OwnerId, ProbeState,
     Row, SlowCall, Text, grow, sum,
 };
-use crate::serve::probe_states::ProbeStates;
 use crate::units;
 
 const MOST_SLOW_CALLS: usize = 200;

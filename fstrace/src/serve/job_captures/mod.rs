@@ -25,8 +25,7 @@ pub use self::store::CaptureStore;
 use self::store::WriteRequest;
 use super::ServiceSettings;
 use super::presence::JobKey;
-use super::probe_states::ProbeStates;
-use crate::analysis::{Catalog, SlowCount, UnlistedSlowCalls};
+use crate::analysis::{Catalog, ProbeStates, SlowCount, UnlistedSlowCalls};
 use crate::model::{Event, EventKind, Header, Interval, JobSource, Owner, Record, Text, grow, sum};
 use crate::room;
 

@@ -19,8 +19,7 @@ use self::native::NativeMetrics;
 use self::sums::{LatencySums, TrafficSums};
 use self::table::{Increments, OWN_LABELS, SeriesKey, SeriesSum, SeriesTable, UNKNOWN, label};
 use super::job_captures::CaptureHealth;
-use super::probe_states::ProbeStates;
-use crate::analysis::{Catalog, Origin};
+use crate::analysis::{Catalog, Origin, ProbeStates};
 use crate::model::{
     EventKind, Header, Interval, Layer, Losses, Mount, MountId, Outcome, Record, Row, SourceStatus,
     Text, Unattributed, grow,

@@ -67,6 +67,11 @@ impl Daemon for FuseDaemon {
         process::is_fuse_device(process.pid, process.fd)
     }
 
+    fn reads(&self, process: DaemonProcess) -> Option<u64> {
+        let file = procfs::of_process(process.pid, &format!("task/{}/io", process.reader));
+        procfs::Fields::read(file)?.number("syscr")
+    }
+
     /// Also true where fusectl is not mounted, as the count cannot be read then.
     fn has_waiting_requests(&self, device: u32) -> bool {
         let waiting = procfs::read(format!("/sys/fs/fuse/connections/{device}/waiting"));

@@ -55,7 +55,7 @@ fn examine(pid: u32, daemon: &FuseDaemon, client: ClientRef) -> Option<DaemonPro
         procfs::read(procfs::of_process(tid, "comm"))
             .is_some_and(|it| it.contains(daemon.reader_thread))
     };
-    procfs::numbers(procfs::of_process(pid, "task"))
+    let reader = procfs::numbers(procfs::of_process(pid, "task"))
         .into_iter()
         .find(|tid| is_reader(*tid))?;
     let fd = procfs::numbers(procfs::of_process(pid, "fd"))
@@ -71,6 +71,7 @@ fn examine(pid: u32, daemon: &FuseDaemon, client: ClientRef) -> Option<DaemonPro
     Some(DaemonProcess {
         pid,
         fd,
+        reader,
         device,
         namespaced,
     })

@@ -1,0 +1,114 @@
+//! Takes the rows of one round of the known calls, and tells whether each layer counted them.
+
+use super::calls::{BLOCK_BYTES, KNOWN_CALLS};
+use crate::analysis::ProbeStates;
+use crate::fs::proof::{self, RequestFit};
+use crate::model::{CountCheck, Layer, LayerCheck, LayerVerdict, Mount, Outcome, Row, sum};
+
+/// A row of the checked mount.
+pub struct CheckedRow {
+    pub row: Row,
+    /// It is of the process that made the calls.
+    pub is_own: bool,
+}
+
+/// Leaves out a layer that the mount does not have.
+pub fn layers(mount: &Mount, probes: &ProbeStates, rows: &[CheckedRow]) -> Vec<LayerCheck> {
+    let check = |layer| {
+        probes.of(mount, layer).next()?;
+        let mut counts = match layer {
+            Layer::Rpc => Vec::from_iter(
+                (proof::rules(mount.fs).requests.iter())
+                    .map(|it| count(layer, it.names, it.sent_by, it.fit, rows)),
+            ),
+            _ => Vec::from_iter(
+                (KNOWN_CALLS.iter().map(|(op, _)| std::slice::from_ref(op)))
+                    .map(|op| count(layer, op, op, RequestFit::Exact, rows)),
+            ),
+        };
+        counts.retain(|it| probes.traces(mount, layer, it.op));
+        let verdict = match counts.iter().all(|it| it.matches) {
+            _ if counts.is_empty() => LayerVerdict::NotTraced,
+            true => LayerVerdict::Confirmed,
+            false => LayerVerdict::Mismatch,
+        };
+        let reason = probes.of(mount, layer).find_map(|it| it.reason.clone());
+        Some(LayerCheck {
+            layer,
+            verdict,
+            reason: reason.filter(|_| counts.is_empty()),
+            counts,
+        })
+    };
+    [Layer::Vfs, Layer::Fop, Layer::Rpc]
+        .into_iter()
+        .filter_map(check)
+        .collect()
+}
+
+/// Holds the rows named `names` against the calls of the operations `sent_by`.
+fn count(
+    layer: Layer,
+    names: &[&'static str],
+    sent_by: &[&str],
+    fit: RequestFit,
+    rows: &[CheckedRow],
+) -> CountCheck {
+    let calls = KNOWN_CALLS.iter().filter(|(op, _)| sent_by.contains(op));
+    let expected = sum(calls.map(|(_, count)| *count));
+    let rows = rows
+        .iter()
+        .filter(|it| it.is_own || fit == RequestFit::AtLeastOnMount);
+    let rows = rows.map(|it| &it.row).filter(|row| {
+        row.layer == layer && row.outcome == Outcome::Ok && names.contains(&row.op.as_str())
+    });
+    let moves_data = matches!(sent_by, ["read" | "write"]);
+    let counted = sum(rows.clone().map(|row| row.count));
+    let counted_bytes = moves_data.then(|| sum(rows.map(|row| row.bytes)));
+    let expected_bytes = moves_data.then_some(expected * BLOCK_BYTES);
+    let at_least = fit != RequestFit::Exact;
+    CountCheck {
+        op: names.first().copied().unwrap_or_default(),
+        expected,
+        counted,
+        expected_bytes,
+        counted_bytes,
+        at_least,
+        matches: match at_least {
+            true => counted >= expected && counted_bytes >= expected_bytes,
+            false => (counted, counted_bytes) == (expected, expected_bytes),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Op;
+
+    #[test]
+    fn a_count_matches_only_with_the_right_calls_bytes_and_process() {
+        let matches = |fit, calls, blocks: u64, is_own| {
+            let row = Row {
+                op: Op::new("write"),
+                count: calls,
+                bytes: blocks * BLOCK_BYTES,
+                ..Row::default()
+            };
+            count(
+                Layer::Vfs,
+                &["write"],
+                &["write"],
+                fit,
+                &[CheckedRow { row, is_own }],
+            )
+            .matches
+        };
+        use RequestFit::*;
+        assert!(matches(Exact, 11, 11, true));
+        assert!(!matches(Exact, 12, 11, true) && !matches(Exact, 11, 10, true));
+        assert!(!matches(Exact, 11, 11, false) && !matches(AtLeast, 33, 33, false));
+        assert!(matches(AtLeast, 33, 33, true) && !matches(AtLeast, 33, 10, true));
+        assert!(matches(AtLeastOnMount, 11, 11, false) && !matches(AtLeastOnMount, 10, 11, false));
+    }
+}

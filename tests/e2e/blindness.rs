@@ -1,0 +1,267 @@
+//! Probes that are attached but count nothing are noticed, and probes that work are never accused.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use aya::maps::{HashMap, Map, MapData, MapInfo};
+use fstrace_tests::{
+    Capture, Check, Fs, Guard, Lab, Process, Recording, Task, Terminal, Test, Workload, check,
+    wait_until,
+};
+
+use crate::cluster::server::{Scrape, Server};
+use crate::sessions::UPHEAVAL;
+use crate::support::{
+    CEPH, GLUSTER, IN_KERNEL, daemon_of, direct, local_gluster, own_gluster, suspend, text,
+};
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        Test::new("disarmed_kprobes_are_noticed", disarmed).on(IN_KERNEL),
+        Test::new("disarmed_kprobes_on_fuse_are_noticed", disarmed_fuse).on(CEPH),
+        Test::new("record_notices_a_daemon_out_of_sight", in_record).on(GLUSTER),
+        Test::new("serve_notices_a_daemon_out_of_sight", in_serve).on(GLUSTER),
+        Test::new("top_notices_a_daemon_out_of_sight", in_top).on(GLUSTER),
+        Test::new("no_alarm_from_filters_or_caches", filtered),
+        Test::new("no_alarm_from_calls_before_the_start", earlier_calls)
+            .on(&[Fs::Gluster, Fs::Ceph]),
+        Test::new("no_alarm_from_writes_before_the_start", earlier_writes).on(CEPH),
+        Test::during(&UPHEAVAL, "no_alarm_as_mounts_come_and_go", upheaval),
+    ]
+}
+
+/// Every kprobe of the guest stays attached, and none fires.
+pub fn disarm_kprobes() -> Result<Guard> {
+    const SWITCH: &str = "/sys/kernel/debug/kprobes/enabled";
+    fs::write(SWITCH, "0")?;
+    Ok(Guard::new(|| Ok(fs::write(SWITCH, "1")?)))
+}
+
+/// Tells the probes of the fstrace with this pid a wrong descriptor for the daemon of `mount`. They
+/// then fire and recognise no request, as if they read the wrong arguments.
+fn hide_daemon(fstrace: u32, mount: &Path) -> Result<()> {
+    let map_id = |entry: fs::DirEntry| {
+        let info = fs::read_to_string(entry.path()).ok()?;
+        info.lines()
+            .find_map(|line| line.strip_prefix("map_id:")?.trim().parse().ok())
+    };
+    let descriptors = fs::read_dir(format!("/proc/{fstrace}/fdinfo"))?.flatten();
+    let is_table = |id: &u32| MapInfo::from_id(*id).is_ok_and(|it| it.name() == b"DAEMONS");
+    let id = descriptors
+        .filter_map(map_id)
+        .find(is_table)
+        .context("no table of daemons")?;
+    let mut table: HashMap<_, i32, [u32; 5]> = Map::HashMap(MapData::from_id(id)?).try_into()?;
+    let pid = daemon_of(mount)?.as_raw();
+    let mut daemon = table.get(&pid, 0)?;
+    // Its descriptor.
+    daemon[0] += 1;
+    Ok(table.insert(pid, daemon, 0)?)
+}
+
+/// Keeps `mount` busy until `said` has `words`.
+fn work_until(mount: &Path, words: &str, said: impl Fn() -> Result<String>) -> Result<()> {
+    let file = mount.join(format!("blind-{}", std::process::id()));
+    wait_until(words, || {
+        direct(&file, 15, 15).run()?;
+        fs::remove_file(&file)?;
+        Workload::statfs(mount, 30).run()?;
+        Ok(said()?.contains(words))
+    })
+}
+
+fn blind(layer: &str, fs: &str) -> String {
+    format!("the {layer} layer of {fs} mount")
+}
+
+/// The report warns of it, and lists the time as not traced.
+fn assert_reported(capture: &Capture, layer: &str, fs: &str) -> Result<()> {
+    let report = capture.report(&["--layer", layer])?;
+    let words = blind(layer, fs);
+    let warnings = report.warnings.iter().filter(|it| it.contains(&words));
+    assert_eq!(warnings.count(), 1, "{:#?}", report.warnings);
+    let mut reasons = report
+        .not_traced
+        .iter()
+        .filter_map(|it| it["reason"].as_str());
+    assert!(
+        reasons.any(|it| it.contains(&words)),
+        "{:#?}",
+        report.not_traced
+    );
+    Ok(())
+}
+
+fn assert_no_alarm(recording: Recording) -> Result<()> {
+    recording.wait_for_intervals(4)?;
+    let text = fs::read_to_string(recording.stop()?.path)?;
+    let alarms = Vec::from_iter(text.lines().filter(|it| it.contains("is blind")));
+    assert_eq!(alarms, [""; 0]);
+    Ok(())
+}
+
+fn disarmed(lab: &Lab) -> Result<()> {
+    let recording = Recording::start(lab, "disarmed", &["--probes=kprobe"])?;
+    // Ceph has no count of calls, so its `vfs` layer is given a minute.
+    let layers: &[&str] = match lab.fs {
+        Fs::Lustre => &["vfs", "rpc"],
+        _ => &["rpc"],
+    };
+    let file = lab.path("seen");
+    wait_until("requests are counted", || {
+        direct(&file, 15, 15).run()?;
+        fs::create_dir(lab.path("seen"))?;
+        fs::remove_file(&file)?;
+        let so_far = Capture::at(&recording.path).report(&["--layer=rpc"])?;
+        Ok(so_far.rows.iter().any(|row| row.bytes > 0))
+    })?;
+    let disarmed = disarm_kprobes()?;
+    for layer in layers {
+        let words = blind(layer, lab.fs.name());
+        work_until(&lab.mount, &words, || Ok(recording.process.stderr()))?;
+    }
+    disarmed.undo()?;
+    let so_far = || Ok(fs::read_to_string(&recording.path)?);
+    work_until(&lab.mount, "the layer counts again", so_far)?;
+    let capture = recording.stop()?;
+    layers
+        .iter()
+        .try_for_each(|layer| assert_reported(&capture, layer, lab.fs.name()))
+}
+
+fn disarmed_fuse(lab: &Lab) -> Result<()> {
+    let (mount, _mounted) = local_gluster(lab)?;
+    let recording = Recording::start(lab, "disarmed-fuse", &["--probes=kprobe", "--fs=gluster"])?;
+    let _disarmed = disarm_kprobes()?;
+    work_until(&mount, &blind("vfs", "gluster"), || {
+        Ok(recording.process.stderr())
+    })?;
+    assert!(!recording.process.stderr().contains("fop layer of"));
+    assert_reported(&recording.stop()?, "vfs", "gluster")
+}
+
+fn in_record(lab: &Lab) -> Result<()> {
+    let (mount, _mounted) = own_gluster(lab)?;
+    let recording = Recording::start(lab, "hidden-daemon", &["--mount", text(&mount)])?;
+    hide_daemon(recording.process.pid(), &mount)?;
+    work_until(&mount, &blind("fop", "gluster"), || {
+        Ok(recording.process.stderr())
+    })?;
+    assert!(
+        recording
+            .process
+            .stderr()
+            .contains(&format!("doctor --check {}", text(&mount)))
+    );
+    assert_reported(&recording.stop()?, "fop", "gluster")
+}
+
+fn in_serve(lab: &Lab) -> Result<()> {
+    let labels = [("layer", "fop"), ("status", "unavailable")];
+    let gaps = |scrape: &Scrape| scrape.sum("fstrace_probes", &labels);
+    let (mount, _mounted) = own_gluster(lab)?;
+    let server = Server::start(lab, &mount, &[])?;
+    server.scrape_when("nothing is missing", |it| gaps(it) == Some(0.0))?;
+    hide_daemon(server.process.pid(), &mount)?;
+    work_until(&mount, &blind("fop", "gluster"), || {
+        Ok(server.process.stderr())
+    })?;
+    server.scrape_when("the metrics show it", |it| gaps(it) == Some(1.0))?;
+    server.stop()
+}
+
+fn in_top(lab: &Lab) -> Result<()> {
+    let (mount, _mounted) = own_gluster(lab)?;
+    let pid_file = lab.local_dir("top")?.join("pid");
+    let terminal = Terminal::open()?;
+    let (pid_path, mount_path) = (text(&pid_file), text(&mount));
+    terminal.run(&format!(
+        "sh -c 'echo $$ >{pid_path}; exec $FSTRACE top --mount {mount_path}'"
+    ))?;
+    terminal.wait_for("Not traced:")?;
+    hide_daemon(fs::read_to_string(&pid_file)?.trim().parse()?, &mount)?;
+    work_until(&mount, "Not traced: gluster fop", || terminal.screen())?;
+    terminal.press("8")?;
+    terminal.wait_for(&blind("fop", "gluster"))?;
+    terminal.press("q")?;
+    terminal.wait_until_restored().map(drop)
+}
+
+/// The filters leave no row, and then the calls reach no server.
+fn filtered(lab: &Lab) -> Result<()> {
+    let file = lab.path("cached");
+    let args = ["--job=absent", "--op=link", "--interval=300ms"];
+    let recording = Recording::start(lab, "filtered", &args)?;
+    for _ in 0..4 {
+        direct(&lab.path("filtered"), 30, 30).run()?;
+        recording.wait_for_intervals(1)?;
+    }
+    fs::write(&file, [1; 4096])?;
+    let cached = fs::File::open(&file)?;
+    for _ in 0..8 {
+        for _ in 0..200 {
+            std::os::unix::fs::FileExt::read_exact_at(&cached, &mut [0; 512], 0)?;
+        }
+        recording.wait_for_intervals(1)?;
+    }
+    assert_no_alarm(recording)
+}
+
+fn earlier_calls(lab: &Lab) -> Result<()> {
+    let (mount, _mounted) = own_gluster(lab)?;
+    let task = Task::Statfs {
+        dir: mount.clone(),
+        threads: 60,
+        each: 1,
+    };
+    let mut workload = Workload::new(task).prepare()?;
+    let stopped = suspend(daemon_of(&mount)?)?;
+    workload.go()?;
+    workload.wait_until_blocked(libc::SYS_statfs, 60)?;
+    let recording = Recording::start(lab, "earlier-calls", &["--fs=gluster"])?;
+    recording.wait_for_intervals(2)?;
+    stopped.undo()?;
+    workload.finish()?;
+    assert_no_alarm(recording)
+}
+
+/// No thread waits for these requests, so only their latency tells how old they are.
+fn earlier_writes(lab: &Lab) -> Result<()> {
+    let dir = lab.dir("backlog")?;
+    let files = (0..60).map(|number| {
+        let mut file = fs::File::create(dir.join(number.to_string()))?;
+        std::io::Write::write_all(&mut file, &[1; 4096])?;
+        Ok(file)
+    });
+    let files = files.collect::<Result<Vec<_>>>()?;
+    let stalled = [lab.stall("osd0")?, lab.stall("osd1")?];
+    for file in &files {
+        let advice = nix::fcntl::PosixFadviseAdvice::POSIX_FADV_DONTNEED;
+        // This starts the writing, and does not wait for it.
+        nix::fcntl::posix_fadvise(file, 0, 0, advice)?;
+    }
+    let recording = Recording::start(lab, "earlier-writes", &[])?;
+    recording.wait_for_intervals(3)?;
+    let waiting = || {
+        let lists = "cat /sys/kernel/debug/ceph/*/osdc";
+        let lists = Process::output(Command::new("sh").args(["-c", lists]))?;
+        anyhow::Ok(lists.lines().filter(|it| it.contains("write")).count())
+    };
+    assert!(waiting()? >= 60);
+    stalled.into_iter().try_for_each(Guard::undo)?;
+    wait_until("they are written", || Ok(waiting()? == 0))?;
+    assert_no_alarm(recording)
+}
+
+fn upheaval(_: &Lab, _: &Recording) -> Result<Check> {
+    check(|seen| {
+        let mut events = seen
+            .document
+            .all("event")
+            .filter_map(|it| it["text"].as_str());
+        assert_eq!(events.find(|it| it.contains("is blind")), None);
+        Ok(())
+    })
+}
