@@ -27,6 +27,8 @@ pub struct Witness {
     /// The operations that `layer` must be tracing for that to hold.
     pub ops: &'static [&'static str],
     pub activity: WitnessedActivity,
+    /// One call of `layer` may cause any amount of this activity while it runs.
+    pub is_amplified: bool,
     /// For how long one call that no probe saw begin may go on causing this activity.
     pub aftermath: Duration,
 }
@@ -58,6 +60,7 @@ impl Witness {
             layer,
             ops,
             activity,
+            is_amplified: false,
             aftermath: Duration::ZERO,
         }
     }

@@ -18,6 +18,7 @@ pub static PROOF: ProofRules = ProofRules {
         // The client counts no calls, and one call can send requests for data for a long time. Those
         // for metadata prove nothing, as path walks and seeks send them too.
         Witness {
+            is_amplified: true,
             aftermath: Duration::from_secs(60),
             ..Witness::new(
                 Vfs,

@@ -18,12 +18,16 @@ pub static PROOF: ProofRules = ProofRules {
             ],
             Calls(Fop),
         ),
-        // Not those that the daemon may answer from its caches.
-        Witness::new(
-            Rpc,
-            &["create", "write", "mkdir", "rmdir", "rename", "unlink"],
-            Calls(Fop),
-        ),
+        // Not those that the daemon may answer from its caches. With write-behind it answers
+        // many writes while one request to a brick waits.
+        Witness {
+            is_amplified: true,
+            ..Witness::new(
+                Rpc,
+                &["create", "write", "mkdir", "rmdir", "rename", "unlink"],
+                Calls(Fop),
+            )
+        },
     ],
     requests: &[
         KnownRequests::same(&["mkdir"], AtLeast),

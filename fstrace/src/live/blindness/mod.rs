@@ -37,11 +37,23 @@ pub struct BlindnessWatch {
 #[derive(Default)]
 struct LayerSilence {
     since_ns: u64,
-    /// The calls that each of the file system's witnesses has shown meanwhile, by its index.
-    witnessed: BTreeMap<usize, u64>,
-    /// When a witness had shown enough, and which.
-    proven: Option<(u64, usize)>,
+    /// What each of the file system's witnesses has shown meanwhile, by its index.
+    testimonies: BTreeMap<usize, Testimony>,
     is_reported: bool,
+}
+
+#[derive(Default)]
+struct Testimony {
+    calls: u64,
+    /// Enough of those calls to accuse the layer, once it has had time to count them.
+    pending: Option<WitnessedCalls>,
+}
+
+#[derive(Clone, Copy)]
+struct WitnessedCalls {
+    calls: u64,
+    /// They were all made by this time.
+    by_ns: u64,
 }
 
 /// What an interval tells of every mount.
@@ -105,25 +117,48 @@ impl BlindnessWatch {
                 let counts = seen.has_rows(mount, layer);
                 let is_excused = !witnesses.iter().any(can_tell)
                     || attached_ns > Some(span.start_ns)
-                    || seen.has_calls_elsewhere(mount, layer);
+                    || seen.has_unseen_calls(mount);
                 if counts || is_excused && !silence.is_reported {
                     let next = LayerSilence::since(span.end_ns.saturating_add(MARGIN_NS));
                     added.extend(std::mem::replace(silence, next).end(mount, layer, span.start_ns));
                     continue;
                 }
+                let running = seen.running(mount, layer);
                 for (index, witness) in witnesses.iter().enumerate().filter(|it| can_tell(it.1)) {
-                    silence.add(index, seen.witnessed(witness, mount, silence.since_ns));
-                }
-                if let Some((proven_ns, index)) = silence.proven
-                    && proven_ns.saturating_add(GRACE_NS) <= span.end_ns
-                    && !std::mem::replace(&mut silence.is_reported, true)
-                {
-                    let calls = silence.witnessed.get(&index).copied().unwrap_or_default();
-                    let why = explanation(&witnesses[index], mount, calls);
-                    added.extend(report(mount, layer, why, silence.since_ns, span.end_ns));
+                    if witness.is_amplified && running > 0 {
+                        silence.testimonies.remove(&index);
+                        continue;
+                    }
+                    let testimony = silence.testimonies.entry(index).or_default();
+                    testimony.add(seen.witnessed(witness, mount, silence.since_ns));
+                    if let Some(calls) = testimony.unexplained(running, span.end_ns)
+                        && !std::mem::replace(&mut silence.is_reported, true)
+                    {
+                        let why = explanation(witness, mount, calls);
+                        added.extend(report(mount, layer, why, silence.since_ns, span.end_ns));
+                    }
                 }
             }
         }
+    }
+}
+
+impl Testimony {
+    fn add(&mut self, lots: Vec<WitnessedCalls>) {
+        for lot in lots {
+            grow(&mut self.calls, lot.calls);
+            let calls = self.calls;
+            if calls >= LEAST_CALLS {
+                self.pending.get_or_insert(WitnessedCalls { calls, ..lot });
+            }
+        }
+    }
+
+    /// The calls that should have been counted by `now_ns`, if they are too many for the `running`
+    /// ones to explain. A probe that goes blind leaves some running for ever.
+    fn unexplained(&mut self, running: u64, now_ns: u64) -> Option<u64> {
+        let due = (self.pending).take_if(|it| it.by_ns.saturating_add(GRACE_NS) <= now_ns)?;
+        (due.calls >= LEAST_CALLS + running).then_some(due.calls)
     }
 }
 
@@ -132,17 +167,6 @@ impl LayerSilence {
         Self {
             since_ns,
             ..Self::default()
-        }
-    }
-
-    /// Takes calls that a witness has shown, each lot with the time by which it was made.
-    fn add(&mut self, witness: usize, lots: Vec<(u64, u64)>) {
-        let total = self.witnessed.entry(witness).or_default();
-        for (calls, by_ns) in lots {
-            grow(total, calls);
-            if *total >= LEAST_CALLS {
-                self.proven.get_or_insert((by_ns, witness));
-            }
         }
     }
 
@@ -159,9 +183,16 @@ impl Observation<'_> {
         rows.any(|row| (row.mount, row.layer) == (mount.id, layer))
     }
 
-    /// Whether the activity may be that of calls which are in no row for a known cause: they are
-    /// still running, were lost, or began before the probes.
-    fn has_calls_elsewhere(&self, mount: &Mount, layer: Layer) -> bool {
+    fn running(&self, mount: &Mount, layer: Layer) -> u64 {
+        let calls = self.interval.in_flight.iter();
+        calls
+            .filter(|it| (it.mount, it.layer) == (Some(mount.id), layer))
+            .count() as u64
+    }
+
+    /// Whether the activity may be that of calls which are in no row for a known cause: they were
+    /// lost, or began before the probes.
+    fn has_unseen_calls(&self, mount: &Mount) -> bool {
         let Interval {
             in_flight,
             slow,
@@ -170,20 +201,21 @@ impl Observation<'_> {
         } = self.interval;
         let mut running = (in_flight.iter()).filter(|it| it.mount.is_none_or(|id| id == mount.id));
         lost.total() > 0
-            || running.any(|it| it.layer == layer || it.at_least)
+            || running.any(|it| it.at_least)
             || slow.iter().any(|it| it.mount == mount.id && it.at_least)
     }
 
-    /// The calls that `witness` shows to have begun after `since_ns`, as [`LayerSilence::add`] takes
-    /// them.
-    fn witnessed(&self, witness: &Witness, mount: &Mount, since_ns: u64) -> Vec<(u64, u64)> {
+    /// The calls that `witness` shows to have begun after `since_ns`.
+    fn witnessed(&self, witness: &Witness, mount: &Mount, since_ns: u64) -> Vec<WitnessedCalls> {
         let from_ns = since_ns.saturating_add(witness.aftermath.as_nanos() as u64);
         let span = Span::of(self.interval);
         let calls = match &witness.activity {
             WitnessedActivity::Counters(counters) => {
                 let changes = self.changes.iter().filter(|it| it.span.start_ns >= from_ns);
-                let lot =
-                    |it: &CounterChange| (fresh(counters, it, mount, since_ns), it.span.end_ns);
+                let lot = |it: &CounterChange| WitnessedCalls {
+                    calls: fresh(counters, it, mount, since_ns),
+                    by_ns: it.span.end_ns,
+                };
                 return changes.map(lot).collect();
             }
             _ if span.start_ns < from_ns => 0,
@@ -199,7 +231,10 @@ impl Observation<'_> {
                 sum(reads.map(|it| it.requests))
             }
         };
-        vec![(calls, span.end_ns)]
+        vec![WitnessedCalls {
+            calls,
+            by_ns: span.end_ns,
+        }]
     }
 }
 

@@ -159,28 +159,32 @@ fn a_blind_layer_is_told_of_once_and_its_gap_ends_when_it_counts() {
 
 #[test]
 fn calls_that_are_running_lost_or_older_than_the_probes_are_no_blindness() {
-    let running = |layer, at_least| Interval {
-        in_flight: vec![InFlight {
-            owner: OwnerId(1),
-            mount: Some(MOUNT),
-            layer,
-            op: Op::new("read"),
-            tid: None,
-            age_ns: 1,
-            at_least,
-            target: None,
-            path: None,
-            path_shortened: false,
-        }],
+    let running = |layer, at_least, count| Interval {
+        in_flight: vec![
+            InFlight {
+                owner: OwnerId(1),
+                mount: Some(MOUNT),
+                layer,
+                op: Op::new("read"),
+                tid: None,
+                age_ns: 1,
+                at_least,
+                target: None,
+                path: None,
+                path_shortened: false,
+            };
+            count
+        ],
         ..Interval::default()
     };
     let mut losing = Interval::default();
     losing.lost.add(LossCause::NoRoom, 1);
     for (interval, gaps) in [
-        (running(Layer::Fop, false), 0),
-        (running(Layer::Vfs, true), 0),
+        (running(Layer::Fop, false, 500), 0),
+        (running(Layer::Fop, false, 1), 1),
+        (running(Layer::Vfs, true, 1), 0),
         (losing, 0),
-        (running(Layer::Vfs, false), 1),
+        (running(Layer::Vfs, false, 500), 1),
     ] {
         let mut node = WatchedNode::new(GLUSTER, &[Layer::Fop]);
         node.serve(&interval);
