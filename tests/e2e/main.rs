@@ -4,8 +4,8 @@
 
 mod asynchronous;
 mod blame;
-mod calibration;
 mod blindness;
+mod calibration;
 mod cluster;
 mod counters;
 mod counts;

@@ -1,5 +1,6 @@
 //! Mounts, daemons and servers come and go, and tracing goes on.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
@@ -201,27 +202,29 @@ fn mds_restarted(lab: &Lab, _: &Recording) -> Result<Check> {
     })
 }
 
-/// Each mount's instance is the client that the mount itself names.
+/// Each mount's instance is the client that appeared in debugfs when it was mounted.
 fn client_ids(lab: &Lab) -> Result<()> {
-    let (second, _mounted) = lab.mount_again()?;
+    let clients = || {
+        let folders = std::fs::read_dir("/sys/kernel/debug/ceph")?.flatten();
+        let names = folders.filter_map(|it| it.file_name().into_string().ok());
+        let id = |name: String| Some(format!("client.{}", name.rsplit_once(".client")?.1));
+        anyhow::Ok(BTreeSet::from_iter(names.filter_map(id)))
+    };
+    let (mut expected, mut guards) = (Vec::new(), Vec::new());
+    for _ in 0..2 {
+        let before = clients()?;
+        let (mount, mounted) = lab.mount_again()?;
+        let id = clients()?.difference(&before).next().cloned();
+        expected.push((mount, id.context("no client has appeared")?));
+        guards.push(mounted);
+    }
     let json = Process::output(fstrace().args(["doctor", "--format=json", "--layer=fop"]))?;
     let diagnosis: Value = serde_json::from_str(&json)?;
     let mounts = diagnosis["mounts"].as_array().context("no mounts")?;
-    let mut ids = Vec::new();
-    for path in [&lab.mount, &second] {
-        let mut ask = Command::new("getfattr");
-        ask.args(["--only-values", "-n", "ceph.client_id"])
-            .arg(path);
-        let id = Process::output(&mut ask)?.replace("client", "client.");
-        let mount = mounts.iter().find(|it| it["path"] == text(path));
-        assert_eq!(
-            mount.context("it is not listed")?["instance"],
-            id.trim(),
-            "{json}"
-        );
-        ids.push(id);
+    for (path, id) in expected {
+        let mount = mounts.iter().find(|it| it["path"] == text(&path));
+        assert_eq!(mount.context("it is not listed")?["instance"], id, "{json}");
     }
-    assert_ne!(ids[0], ids[1]);
     Ok(())
 }
 

@@ -17,11 +17,11 @@ use self::verdict::CheckedRow;
 use super::tracer_thread::TracerThread;
 use crate::analysis::{Catalog, ProbeStates};
 use crate::fs;
-use crate::model::{Layer, LayerCheck, LayerVerdict, Mount, MountCheck, ProbeStatus, Record};
+use crate::model::{Layer, LayerCheck, LayerVerdict, Mount, MountCheck, Record};
 use crate::trace::{Location, MountTable};
 
 /// How long calls are repeated for a layer that must first learn from live requests.
-const WARM_UP_LIMIT: Duration = Duration::from_secs(15);
+const WARM_UP_LIMIT: Duration = Duration::from_secs(10);
 /// Lets the last replies of a round come in.
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -119,7 +119,7 @@ impl<'a> CheckRun<'a> {
         let began = Instant::now();
         loop {
             let layers = self.round().await?;
-            if self.is_warm(&layers) || began.elapsed() > WARM_UP_LIMIT {
+            if is_warm(&layers) || began.elapsed() > WARM_UP_LIMIT {
                 break;
             }
         }
@@ -132,16 +132,6 @@ impl<'a> CheckRun<'a> {
             passed: has(LayerVerdict::Confirmed) && !has(LayerVerdict::Mismatch),
             layers,
         })
-    }
-
-    /// Whether each kind of request has been counted, if the `rpc` layer is wanted.
-    fn is_warm(&self, layers: &[LayerCheck]) -> bool {
-        let mut states = self.probes.of(self.mount, Layer::Rpc);
-        let counts = |it: &LayerCheck| {
-            it.verdict != LayerVerdict::NotTraced && it.counts.iter().all(|it| it.counted > 0)
-        };
-        states.all(|it| it.status == ProbeStatus::Off)
-            || layers.iter().any(|it| it.layer == Layer::Rpc && counts(it))
     }
 
     async fn round(&mut self) -> Result<Vec<LayerCheck>> {
@@ -162,4 +152,10 @@ impl<'a> CheckRun<'a> {
         }));
         Ok(verdict::layers(self.mount, self.probes, &rows))
     }
+}
+
+/// Whether each kind of request that is traced has been counted.
+fn is_warm(layers: &[LayerCheck]) -> bool {
+    let requests = layers.iter().filter(|it| it.layer == Layer::Rpc);
+    requests.flat_map(|it| &it.counts).all(|it| it.counted > 0)
 }
