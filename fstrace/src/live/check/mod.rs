@@ -6,7 +6,7 @@ mod calls;
 mod verdict;
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
@@ -17,11 +17,9 @@ use self::verdict::CheckedRow;
 use super::tracer_thread::TracerThread;
 use crate::analysis::{Catalog, ProbeStates};
 use crate::fs;
-use crate::model::{Layer, LayerCheck, LayerVerdict, Mount, MountCheck, Record};
+use crate::model::{LayerCheck, LayerVerdict, Mount, MountCheck, Record};
 use crate::trace::{Location, MountTable};
 
-/// How long calls are repeated for a layer that must first learn from live requests.
-const WARM_UP_LIMIT: Duration = Duration::from_secs(10);
 /// Lets the last replies of a round come in.
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -115,14 +113,9 @@ impl<'a> CheckRun<'a> {
             user: request.user.clone(),
         };
         self.caller.make_folder(&order).await?;
-        // Only one round is judged, so that a count that is right now and then does not pass.
-        let began = Instant::now();
-        loop {
-            let layers = self.round().await?;
-            if is_warm(&layers) || began.elapsed() > WARM_UP_LIMIT {
-                break;
-            }
-        }
+        // The first round is a warm-up: a daemon's thread that already waits for a request is not
+        // seen to take it by uprobes.
+        self.round().await?;
         let layers = self.round().await?;
         let has = |verdict| layers.iter().any(|it| it.verdict == verdict);
         Ok(MountCheck {
@@ -152,10 +145,4 @@ impl<'a> CheckRun<'a> {
         }));
         Ok(verdict::layers(self.mount, self.probes, &rows))
     }
-}
-
-/// Whether each kind of request that is traced has been counted.
-fn is_warm(layers: &[LayerCheck]) -> bool {
-    let requests = layers.iter().filter(|it| it.layer == Layer::Rpc);
-    requests.flat_map(|it| &it.counts).all(|it| it.counted > 0)
 }
