@@ -1,6 +1,7 @@
 //! Probes that are attached but count nothing are noticed, and probes that work are never accused.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -202,7 +203,7 @@ fn filtered(lab: &Lab) -> Result<()> {
     let cached = fs::File::open(&file)?;
     for _ in 0..8 {
         for _ in 0..200 {
-            std::os::unix::fs::FileExt::read_exact_at(&cached, &mut [0; 512], 0)?;
+            cached.read_exact_at(&mut [0; 512], 0)?;
         }
         recording.wait_for_intervals(1)?;
     }
@@ -231,13 +232,16 @@ fn earlier_calls(lab: &Lab) -> Result<()> {
 fn earlier_writes(lab: &Lab) -> Result<()> {
     let dir = lab.dir("backlog")?;
     let files = (0..60).map(|number| {
-        let mut file = fs::File::create(dir.join(number.to_string()))?;
-        std::io::Write::write_all(&mut file, &[1; 4096])?;
+        let file = fs::File::create(dir.join(number.to_string()))?;
+        // So that a later write needs nothing of the MDS, which stalls with the OSDs.
+        file.write_all_at(&[1; 4096], 0)?;
+        file.sync_data()?;
         Ok(file)
     });
     let files = files.collect::<Result<Vec<_>>>()?;
     let stalled = [lab.stall("osd0")?, lab.stall("osd1")?];
     for file in &files {
+        file.write_all_at(&[2; 4096], 0)?;
         let advice = nix::fcntl::PosixFadviseAdvice::POSIX_FADV_DONTNEED;
         // This starts the writing, and does not wait for it.
         nix::fcntl::posix_fadvise(file, 0, 0, advice)?;
@@ -249,7 +253,7 @@ fn earlier_writes(lab: &Lab) -> Result<()> {
         let lists = Process::output(Command::new("sh").args(["-c", lists]))?;
         anyhow::Ok(lists.lines().filter(|it| it.contains("write")).count())
     };
-    assert!(waiting()? >= 60);
+    assert_eq!(waiting()?, 60);
     stalled.into_iter().try_for_each(Guard::undo)?;
     wait_until("they are written", || Ok(waiting()? == 0))?;
     assert_no_alarm(recording)

@@ -77,7 +77,10 @@ fn describe_check(check: &MountCheck) -> Vec<String> {
         let right = Vec::from_iter(right.map(|it| format!("{} {}", it.counted, it.op))).join(", ");
         let text = match layer.verdict {
             LayerVerdict::Confirmed => format!("confirmed: {right}"),
-            LayerVerdict::Mismatch => "MISMATCH, so do not trust this layer here".to_owned(),
+            LayerVerdict::Mismatch => match &layer.reason {
+                Some(reason) => format!("MISMATCH, which turned it off: {reason}"),
+                None => "MISMATCH, so do not trust this layer here".to_owned(),
+            },
             LayerVerdict::NotTraced => {
                 format!(
                     "not traced: {}",

@@ -113,10 +113,12 @@ impl<'a> CheckRun<'a> {
             user: request.user.clone(),
         };
         self.caller.make_folder(&order).await?;
+        let at_start = verdict::layers(self.mount, self.probes, &[]);
         // The first round is a warm-up: a daemon's thread that already waits for a request is not
         // seen to take it by uprobes.
         self.round().await?;
-        let layers = self.round().await?;
+        let mut layers = self.round().await?;
+        verdict::fail_turned_off(&mut layers, &at_start);
         let has = |verdict| layers.iter().any(|it| it.verdict == verdict);
         Ok(MountCheck {
             path: folder.path.to_string_lossy().into(),

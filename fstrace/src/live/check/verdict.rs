@@ -46,6 +46,16 @@ pub fn layers(mount: &Mount, probes: &ProbeStates, rows: &[CheckedRow]) -> Vec<L
         .collect()
 }
 
+/// A layer that was traced `at_start`, and that the known calls have turned off, has failed.
+pub fn fail_turned_off(layers: &mut [LayerCheck], at_start: &[LayerCheck]) {
+    let is_traced = |it: &LayerCheck| it.verdict != LayerVerdict::NotTraced;
+    for layer in layers.iter_mut().filter(|it| !is_traced(it)) {
+        if (at_start.iter()).any(|it| it.layer == layer.layer && is_traced(it)) {
+            layer.verdict = LayerVerdict::Mismatch;
+        }
+    }
+}
+
 /// Holds the rows named `names` against the calls of the operations `sent_by`.
 fn count(
     layer: Layer,
@@ -85,6 +95,24 @@ fn count(
 mod tests {
     use super::*;
     use crate::model::Op;
+
+    #[test]
+    fn a_layer_that_is_not_traced_fails_only_if_it_was_at_the_start() {
+        use LayerVerdict::*;
+        let of = |verdict| {
+            [LayerCheck {
+                layer: Layer::Rpc,
+                verdict,
+                reason: None,
+                counts: Vec::new(),
+            }]
+        };
+        for (at_start, expected) in [(Mismatch, Mismatch), (NotTraced, NotTraced)] {
+            let mut layers = of(NotTraced);
+            fail_turned_off(&mut layers, &of(at_start));
+            assert_eq!(layers[0].verdict, expected);
+        }
+    }
 
     #[test]
     fn a_count_matches_only_with_the_right_calls_bytes_and_process() {
