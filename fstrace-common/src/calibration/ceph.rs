@@ -4,7 +4,8 @@
 
 use super::{Calibration, Doubt, Fit, Member, Memory, first, is_pointer, route};
 
-const SUPERBLOCK_MAGIC: u64 = 0x00c3_6400;
+/// A superblock is named after its type. Its magic number does not serve: RHEL 8 and 9 leave it zero.
+const SUPERBLOCK_NAME: u64 = u64::from_ne_bytes(*b"ceph\0\0\0\0");
 
 /// Offsets in a message's header.
 mod header {
@@ -32,7 +33,7 @@ fn is_about(memory: &impl Memory, message: u64, request: u64) -> bool {
 
 #[inline(always)]
 fn is_superblock(memory: &impl Memory, address: u64, found: &Calibration) -> bool {
-    memory.word(address.wrapping_add(found.superblock_magic)) == SUPERBLOCK_MAGIC
+    memory.word(address.wrapping_add(found.superblock_name)) == SUPERBLOCK_NAME
 }
 
 /// Requests to metadata servers.

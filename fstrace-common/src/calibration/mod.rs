@@ -83,9 +83,9 @@ pub struct Calibration {
     pub checks: [Checks; Member::ALL.len()],
     /// The offset of a value that only the checks read, or zero until it is found.
     pub witness: u64,
-    /// The offsets of `inode.i_sb` and `super_block.s_magic`, from the kernel's own BTF.
+    /// The offsets of `inode.i_sb` and `super_block.s_id`, from the kernel's own BTF.
     pub inode_superblock: u64,
-    pub superblock_magic: u64,
+    pub superblock_name: u64,
 }
 
 /// Why a request cannot be read.

@@ -161,7 +161,7 @@ fn first_calibration(
     let mut calibration = Calibration {
         layout,
         inode_superblock: kernel.offset("inode.i_sb")?,
-        superblock_magic: kernel.offset("super_block.s_magic")?,
+        superblock_name: kernel.offset("super_block.s_id")?,
         ..Calibration::default()
     };
     for checks in &mut calibration.checks {
