@@ -63,6 +63,8 @@ pub fn unit(_: &Lab) -> Result<()> {
         values("SystemCallFilter"),
         words(&["@system-service", OF_TRACING, OPTIONAL])
     );
+    // With any other, a C library that tries `clone3` first can start no thread.
+    assert_eq!(values("SystemCallErrorNumber"), words(&["ENOSYS"]));
     // Before Linux 5.11 maps count against it, and the service may not raise it.
     assert_eq!(values("LimitMEMLOCK"), words(&["infinity"]));
     Ok(())
