@@ -22,6 +22,8 @@ pub fn tests() -> Vec<Test> {
 const POOLS_KIB: u64 = 192 << 10;
 const REST_KIB: u64 = 56 << 10;
 const REST_KIB_PER_CPU: u64 = 64;
+/// On 288 CPUs, with a page of 64 KiB for each.
+const POOL_KIB_WITH_LARGE_PAGES: u64 = 288 * 64;
 
 fn memory(lab: &Lab) -> Result<()> {
     let possible = fs::read_to_string("/sys/devices/system/cpu/possible")?;
@@ -34,15 +36,20 @@ fn memory(lab: &Lab) -> Result<()> {
     let said = recording.process.stderr();
     recording.stop()?;
 
-    let mut pools = 0;
+    let (mut functions, mut pools) = (0, 0);
     for line in said.lines().filter(|line| line.contains("have pools of")) {
         let numbers: Vec<u64> = line.split(' ').flat_map(str::parse).collect();
         let [count, calls, kib] = numbers[..].try_into()?;
         assert!(calls >= 2 * cpus, "{line}");
+        functions += count;
         pools += count * kib;
     }
     print!("({cpus} CPUs: {taken} KiB, of which {pools} for pools, {rings} in rings) ");
-    assert_eq!(pools == 0, cfg!(target_arch = "aarch64"), "{said}");
+    if cfg!(target_arch = "aarch64") {
+        assert!(functions * POOL_KIB_WITH_LARGE_PAGES <= POOLS_KIB, "{said}");
+    } else {
+        assert!(functions > 0, "{said}");
+    }
     if fs::read_to_string("/proc/kallsyms")?.contains(" objpool_init\n") {
         assert_eq!(rings, pools);
     }
