@@ -121,7 +121,10 @@ impl Attacher<'_> {
                 address: Some(address),
                 is_within: true,
             };
-            Link::kprobe(program, tracefs, place, None)
+            // RHEL 8 takes the padding after a return for a breakpoint, and probes nothing past it.
+            Link::kprobe(program, tracefs, place, None).context(
+                "its slow path cannot be probed in this kernel, so only stacks show these waits",
+            )
         });
         Ok(Attached {
             mechanism: Mechanism::Kprobe,
