@@ -27,16 +27,16 @@ const DIRECTIVES: &str = "Description Documentation After EnvironmentFile ExecSt
 const CAPABILITIES: &str = "CAP_SYS_ADMIN CAP_SYS_PTRACE CAP_DAC_READ_SEARCH CAP_SYSLOG CAP_CHOWN";
 
 /// Calls that Linux 4.18 has, and that are in the group `@system-service` of systemd 239.
-const OF_ANY_SERVICE: &str =
-    "accept4 access arch_prctl bind brk chdir clock_gettime clock_nanosleep
-    clone close dup2 epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 execve exit exit_group
-    fchmod fchown fcntl fdatasync flock fork fstat fstatfs fsync ftruncate futex getcwd getdents64
-    geteuid getpid getrandom getsockname gettid getuid ioctl kill linkat listen lseek lstat madvise
-    membarrier mkdir mmap mprotect mremap munmap nanosleep newfstatat open openat pipe2 poll prctl
-    pread64 prlimit64 pwrite64 read readlink recvfrom rename renameat restart_syscall rt_sigaction
+const OF_ANY_SERVICE: &str = "accept4 access arch_prctl bind brk chdir clock_gettime
+    clock_nanosleep clone close connect dup2 epoll_create1 epoll_ctl epoll_pwait epoll_wait
+    eventfd2 execve exit exit_group fallocate fchmod fchown fcntl fdatasync flock fork fsetxattr
+    fstat fstatfs fsync ftruncate futex getcwd getdents64 getegid geteuid getgid getpid getrandom
+    getsockname gettid getuid ioctl kill linkat listen lseek lstat madvise membarrier mkdir mmap
+    mprotect mremap munmap nanosleep newfstatat open openat pipe2 poll prctl pread64 prlimit64
+    pwrite64 read readlink readv recvfrom recvmsg rename renameat restart_syscall rt_sigaction
     rt_sigprocmask rt_sigreturn sched_getaffinity sched_getparam sched_getscheduler
-    sched_setscheduler sched_yield sendto set_tid_address setsockopt shutdown sigaltstack socket
-    socketpair stat statfs statx uname unlink unlinkat wait4 write writev";
+    sched_setscheduler sched_yield sendmsg sendto set_tid_address setsockopt shutdown sigaltstack
+    socket socketpair stat statfs statx tkill uname unlink unlinkat wait4 waitid write writev";
 const OF_TRACING: &str = "bpf perf_event_open";
 /// Tried only where tracefs is not mounted. RHEL 8 has them from 8.4, and fstrace can do without.
 const OPTIONAL: &str = "fsopen fsconfig fsmount";
