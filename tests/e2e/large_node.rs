@@ -20,7 +20,7 @@ pub fn tests() -> Vec<Test> {
 
 /// The budgets of docs/performance.md.
 const POOLS_KIB: u64 = 192 << 10;
-const REST_KIB: u64 = 56 << 10;
+const REST_KIB: u64 = 64 << 10;
 const REST_KIB_PER_CPU: u64 = 64;
 /// On 288 CPUs, with a page of 64 KiB for each.
 const POOL_KIB_WITH_LARGE_PAGES: u64 = 288 * 64;

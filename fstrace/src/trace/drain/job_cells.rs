@@ -10,13 +10,13 @@ use fstrace_common::identity::owner;
 
 use crate::kernel::HashTable;
 use crate::model::Owner;
-use crate::trace::identity::JobKey;
+use crate::trace::identity::JobIdentity;
 
 #[derive(Default)]
 pub struct JobCells {
     /// What the probes' table holds: a job's id for each process's.
     of_process: HashMap<u64, u64>,
-    ids: HashMap<JobKey, u64>,
+    ids: HashMap<JobIdentity, u64>,
     jobs: HashMap<u64, Owner>,
     /// Jobs whose last process had gone at the last sweep. Cells under their ids may still have
     /// been waiting then.
@@ -54,12 +54,15 @@ impl JobCells {
         if self.of_process.len() >= room {
             return;
         }
-        let job = *self.ids.entry(JobKey::of(described)).or_insert_with(|| {
-            self.next_number = self.next_number.wrapping_add(1);
-            let id = owner::of_job(self.next_number);
-            self.jobs.insert(id, described.whole_job());
-            id
-        });
+        let job = *self
+            .ids
+            .entry(JobIdentity::of(described))
+            .or_insert_with(|| {
+                self.next_number = self.next_number.wrapping_add(1);
+                let id = owner::of_job(self.next_number);
+                self.jobs.insert(id, described.whole_job());
+                id
+            });
         if table.set(process, job).is_ok() {
             self.of_process.insert(process, job);
         }

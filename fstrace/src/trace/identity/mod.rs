@@ -42,19 +42,19 @@ enum OwnerKey {
     Probed(u64),
     /// The pid of a process that was found blocked.
     Found(Option<u32>),
-    Job(JobKey),
+    Job(JobIdentity),
 }
 
 /// Stands for all of a user's processes in a job.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct JobKey {
+pub struct JobIdentity {
     job: Option<Text>,
     lustre_job: Option<Text>,
     why_not: Option<Unattributed>,
     uid: Option<u32>,
 }
 
-impl JobKey {
+impl JobIdentity {
     pub fn of(owner: &Owner) -> Self {
         Self {
             job: owner.job.clone(),
@@ -143,8 +143,10 @@ impl Owners {
 
     /// Like [`Owners::job_of`], for a process that is already described.
     pub fn whole_job(&mut self, process: &Owner, journal: &mut Journal) -> OwnerId {
-        self.entry(OwnerKey::Job(JobKey::of(process)), || process.whole_job())
-            .record(journal)
+        self.entry(OwnerKey::Job(JobIdentity::of(process)), || {
+            process.whole_job()
+        })
+        .record(journal)
     }
 
     /// The process with this id of the probes, from its announcement until it is retired.
