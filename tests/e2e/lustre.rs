@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use fstrace_tests::{
-    Check, Guard, Lab, Process, Recording, Report, Task, Test, Workload, check, wait_until,
+    Check, Feature, Guard, Lab, Process, Recording, Report, Task, Test, Workload, check, wait_until,
 };
 use serde_json::{Value, json};
 
@@ -285,12 +285,19 @@ fn unload(lab: &Lab) -> Result<()> {
     });
     lab.ctl(&["umount", text(&mount)])?;
     settle(&recording)?;
+    // A kprobe does not hold the module. fentry does, and is detached one function at a time.
+    if lab.has(Feature::Fentry) {
+        wait_until("fstrace lets go of the module", || {
+            Ok(std::fs::read_to_string("/sys/module/lustre/refcnt")?.trim() == "0")
+        })?;
+    }
     lab.ctl(&["unload"])?;
     wait_until("the module is gone", || {
         Ok(!Path::new("/sys/module/lustre").exists())
     })?;
     settle(&recording)?;
     restored.undo()?;
+    recording.wait_until_attached()?;
     let after = visit(&recording, &mount, 17)?;
     let capture = recording.stop()?;
     let report = capture.report(&["--by=pid,op"])?;
