@@ -34,7 +34,7 @@ impl Fs {
 pub enum Feature {
     /// A kernel of the lab's own, which has kprobes, and whose clock and settings may be changed.
     Guest,
-    /// fentry on the functions of the lab's file system.
+    /// fentry on the functions of the lab's file system, in a kernel that never skips it.
     Fentry,
     /// BTF for the module of the lab's file system, without which its requests cannot be read.
     ModuleBtf,
@@ -99,9 +99,8 @@ impl Lab {
         };
         match feature {
             Feature::Guest => guest,
-            Feature::Fentry | Feature::ModuleBtf => {
-                guest && Path::new("/sys/kernel/btf").join(module).exists()
-            }
+            Feature::ModuleBtf => guest && Path::new("/sys/kernel/btf").join(module).exists(),
+            Feature::Fentry => self.has(Feature::ModuleBtf) && !preempts(),
         }
     }
 
@@ -180,6 +179,12 @@ impl Lab {
             Err(errno) => bail!("cannot unmount {}: {errno}", dir.display()),
         })
     }
+}
+
+/// Whether the kernel preempts its own code, and so fentry programs.
+fn preempts() -> bool {
+    let modes = fs::read_to_string("/sys/kernel/debug/sched/preempt").unwrap_or_default();
+    modes.contains("(full)") || modes.contains("(lazy)")
 }
 
 fn unique(name: &str) -> String {

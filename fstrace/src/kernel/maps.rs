@@ -22,6 +22,7 @@ use fstrace_common::request::{Request, RequestKey, RetriedFault, TargetName};
 use fstrace_common::thread::{Frame, Thread};
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 
+use super::preemption::undisturbed;
 use super::{loader, sys};
 
 pub struct Maps {
@@ -86,7 +87,7 @@ impl Maps {
     pub fn books(&self) -> Result<Books> {
         const ENTRIES: usize = size_of::<Books>() / 8;
         let mut sums = [0_u64; ENTRIES];
-        for Plain(books) in self.books.get(&0, 0)?.iter() {
+        for Plain(books) in undisturbed(|| self.books.get(&0, 0))?.iter() {
             for (sum, entry) in sums
                 .iter_mut()
                 .zip(bytemuck::cast::<_, [u64; ENTRIES]>(*books))
@@ -157,14 +158,11 @@ impl Maps {
             .copy_from_slice(prefix.as_bytes());
         let prefix_length = prefix.len() as u32;
         let key = Key::new(8 * prefix_length, data);
-        self.wanted.insert(
-            &key,
-            Plain(Variable {
-                slot,
-                prefix_length,
-            }),
-            0,
-        )?;
+        let variable = Plain(Variable {
+            slot,
+            prefix_length,
+        });
+        undisturbed(|| self.wanted.insert(&key, variable, 0))?;
         self.control
             .word(std::mem::offset_of!(count::Control, variables))
             .store(slot + 1, Ordering::SeqCst);
@@ -206,24 +204,28 @@ impl<K: Pod, V: Pod> HashTable<K, V> {
     }
 
     pub fn get(&self, key: &K) -> Option<V> {
-        self.0.get(&Plain(*key), 0).ok().map(|Plain(value)| value)
+        undisturbed(|| self.0.get(&Plain(*key), 0))
+            .ok()
+            .map(|Plain(value)| value)
     }
 
     pub fn set(&mut self, key: K, value: V) -> Result<()> {
-        Ok(self.0.insert(Plain(key), Plain(value), BPF_ANY.into())?)
+        Ok(undisturbed(|| {
+            self.0.insert(Plain(key), Plain(value), BPF_ANY.into())
+        })?)
     }
 
     /// The value that `key` has afterwards: the one it had, or else `value`.
     pub fn get_or_insert(&mut self, key: K, value: V) -> Option<V> {
         self.get(&key).or_else(|| {
-            let _ = self.0.insert(Plain(key), Plain(value), BPF_NOEXIST.into());
+            let _ = undisturbed(|| self.0.insert(Plain(key), Plain(value), BPF_NOEXIST.into()));
             self.get(&key)
         })
     }
 
     /// Tells whether the key was present.
     pub fn remove(&mut self, key: &K) -> bool {
-        self.0.remove(&Plain(*key)).is_ok()
+        undisturbed(|| self.0.remove(&Plain(*key))).is_ok()
     }
 
     pub fn entries(&self) -> Vec<(K, V)> {
@@ -232,7 +234,7 @@ impl<K: Pod, V: Pod> HashTable<K, V> {
             return Vec::new();
         }
         // SAFETY: aya compared the sizes of `K` and `V` with the map's.
-        unsafe { sys::lookup_batches(self.0.map().fd().as_fd()) }
+        undisturbed(|| unsafe { sys::lookup_batches(self.0.map().fd().as_fd()) })
             .unwrap_or_else(|_| self.entries_one_by_one())
     }
 
@@ -255,7 +257,7 @@ impl<K: Pod, V: Pod> HashTable<K, V> {
         }
         let keys: Vec<K> = entries.iter().map(|(key, _)| *key).collect();
         // SAFETY: as in `entries`.
-        if unsafe { sys::delete_batch(self.0.map().fd().as_fd(), &keys) }.is_err() {
+        if undisturbed(|| unsafe { sys::delete_batch(self.0.map().fd().as_fd(), &keys) }).is_err() {
             for key in &keys {
                 self.remove(key);
             }
@@ -389,7 +391,7 @@ impl ControlMap {
             .as_raw_fd()
             .to_ne_bytes();
         // SAFETY: the values of an array of maps are descriptors.
-        unsafe { sys::set_first(self.barrier.as_fd(), &content) }
+        undisturbed(|| unsafe { sys::set_first(self.barrier.as_fd(), &content) })
             .context("cannot wait for the probes")
     }
 

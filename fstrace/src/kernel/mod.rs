@@ -21,6 +21,7 @@ mod offsets;
 pub mod open_files;
 pub mod other_runs;
 mod pool;
+pub mod preemption;
 pub mod procfs;
 mod return_sites;
 mod spawn;

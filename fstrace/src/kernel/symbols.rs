@@ -14,6 +14,8 @@ pub struct Symbols {
     functions: HashMap<&'static str, Vec<Symbol>>,
     /// The start addresses of enough other functions to tell where each of `functions` ends.
     starts: Vec<u64>,
+    /// The addresses of those that are variables of the kernel itself.
+    variables: HashMap<&'static str, u64>,
 }
 
 struct Symbol {
@@ -74,6 +76,13 @@ impl Symbols {
             list.read_until(b'\n', &mut line)? > 0
         } {
             let (address, rest) = line.split_at(memchr::memchr(b' ', &line).unwrap_or(0));
+            if let [b' ', b'd' | b'D', b' ', name @ .., b'\n'] = rest
+                && let Ok(place) = wanted.binary_search_by(|it| it.as_bytes().cmp(name))
+            {
+                symbols
+                    .variables
+                    .insert(wanted[place], parse_address(address));
+            }
             let [b' ', b't' | b'T', b' ', rest @ ..] = rest else {
                 continue;
             };
@@ -114,6 +123,11 @@ impl Symbols {
             let later = self.starts.iter().filter(|it| **it > symbol.address);
             Some(symbol.address..*later.min().filter(|_| symbol.address != 0)?)
         })
+    }
+
+    /// The address of a variable with an initial value, unless the kernel hides it.
+    pub fn variable(&self, name: &str) -> Option<u64> {
+        self.variables.get(name).copied().filter(|it| *it != 0)
     }
 
     /// Whether the kernel itself has the function, or a copy of it.

@@ -15,6 +15,19 @@ pub fn monotonic_ns() -> u64 {
     now.map_or(0, |now| Duration::from(now).as_nanos() as u64)
 }
 
+/// Of this thread. musl's own functions for this only ever fail.
+pub fn scheduling_policy() -> io::Result<i32> {
+    // SAFETY: the call takes no pointer.
+    checked(unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) }).map(|it| it as i32)
+}
+
+pub fn set_scheduling_policy(policy: i32, priority: i32) -> io::Result<()> {
+    // SAFETY: the kernel's `sched_param` is one `int`, which outlives the call.
+    let result =
+        unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &raw const priority) };
+    checked(result).map(drop)
+}
+
 fn empty_attributes() -> bpf_attr {
     // SAFETY: the union holds only integers.
     unsafe { std::mem::zeroed() }

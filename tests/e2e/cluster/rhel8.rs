@@ -20,7 +20,7 @@ use crate::support::text;
 const DIRECTIVES: &str = "Description Documentation After EnvironmentFile ExecStart StateDirectory
     Restart RestartSec LimitMEMLOCK LimitNOFILE CapabilityBoundingSet NoNewPrivileges ProtectSystem
     ProtectControlGroups ProtectKernelModules DevicePolicy LockPersonality MemoryDenyWriteExecute
-    RestrictAddressFamilies RestrictNamespaces RestrictRealtime SystemCallArchitectures
+    RestrictAddressFamilies RestrictNamespaces LimitRTPRIO SystemCallArchitectures
     SystemCallFilter SystemCallErrorNumber WantedBy LimitRTPRIO";
 
 /// Linux 4.18 has no `CAP_BPF` or `CAP_PERFMON`, and grants what they do to `CAP_SYS_ADMIN`.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::attacher::TRAMPOLINES;
 use super::{PER_CPU_POOLS, SAFE_TRAMPOLINES, SUPERBLOCK_BIRTH, completions, table};
 use crate::bounded::{self, Answer};
-use crate::kernel::{ModuleLoad, Symbols};
+use crate::kernel::{ModuleLoad, Symbols, preemption};
 use crate::trace::client::{ClientRef, Clients};
 
 #[derive(Default)]
@@ -72,6 +72,7 @@ pub fn wanted_symbols(clients: Clients) -> HashSet<&'static str> {
         .chain(points.map(|point| point.function))
         .chain(within.copied())
         .chain(completions::FUNCTIONS)
+        .chain([preemption::MODE])
         .chain(fixed)
         .collect()
 }

@@ -31,7 +31,7 @@ use super::journal::Journal;
 use super::settings::{ProbeChoice, TraceSettings};
 use crate::kernel::{
     Btf, KernelReader, Link, Maps, Pool, PoolLayout, ProbeLoader, ProgramName, ProgramSpec,
-    Tracefs, Words,
+    Tracefs, Words, preemption,
 };
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
 
@@ -259,11 +259,21 @@ fn tell_of_pools(layout: PoolLayout, pool: Pool, count: u64, journal: &mut Journ
 impl CommonProbes {
     /// The probe on new superblocks is also the trial of whether fentry works at all.
     fn attach(attacher: &mut Attacher, settings: &TraceSettings) -> Self {
+        const SKIPS: &str = "this kernel preempts fentry programs, and skips calls meanwhile";
+        let may_skip = preemption::is_on(attacher.symbols, &attacher.memory);
+        if may_skip && let Err(error) = preemption::guard_map_calls() {
+            log::warn!(
+                "this kernel may skip probes while fstrace reads its counts, as fstrace cannot \
+                 take a real-time priority ({error}); allow it with `ulimit -r 1`"
+            );
+        }
         if settings.probes == ProbeChoice::Kprobe {
             attacher.fentry = Err("--probes kprobe was given".to_owned());
         } else if !attacher.symbols.has(SAFE_TRAMPOLINES) {
             attacher.fentry =
                 Err("its fentry is not safe to detach while calls are blocked".to_owned());
+        } else if settings.probes == ProbeChoice::Auto && may_skip && attacher.tracefs.is_ok() {
+            attacher.fentry = Err(SKIPS.to_owned());
         } else if !attacher
             .tracefs
             .as_ref()
@@ -294,6 +304,9 @@ impl CommonProbes {
                         .by_kprobe(site, programs, &plan)
                         .unwrap_or_default()
                 });
+        }
+        if may_skip && attacher.fentry.is_ok() {
+            log::warn!("{SKIPS}, so counts may be too low; kprobes do not have that fault");
         }
         let impossible = match (&attacher.tracefs, &attacher.fentry) {
             (Err(no_kprobes), Err(no_fentry)) => Some(format!("{no_kprobes}, and {no_fentry}")),
