@@ -1,12 +1,37 @@
 //! The other tests trust the workload's ledger, so it is checked against the file system itself.
+//! They also trust the lab with the host.
 
 use std::fs;
+use std::io::ErrorKind;
 
 use anyhow::Result;
-use fstrace_tests::{Counts, Lab, Task, Test, Workload};
+use fstrace_tests::{Counts, Feature, Lab, Task, Test, Workload};
+use nix::mount::{MsFlags, mount};
+
+use crate::support::CEPH;
 
 pub fn tests() -> Vec<Test> {
-    vec![Test::new("ledger_matches_what_is_left", ledger_matches)]
+    vec![
+        Test::new("ledger_matches_what_is_left", ledger_matches),
+        Test::new("the_guest_can_write_only_results", shares)
+            .on(CEPH)
+            .needs(Feature::Virtiofs),
+    ]
+}
+
+/// The host must refuse, since a guest can mount the share as it likes.
+fn shares(lab: &Lab) -> Result<()> {
+    let result = tempfile::NamedTempFile::new_in(&lab.out)?;
+    let host = lab.local_dir("host")?;
+    let (none, writable) = (None::<&str>, MsFlags::empty());
+    mount(Some("root"), &host, Some("virtiofs"), writable, none)?;
+    let _mounted = Lab::unmounting(&host);
+    mount(none, &host, none, MsFlags::MS_REMOUNT, none)?;
+    let on_host = host.join(result.path().strip_prefix("/")?);
+    assert!(on_host.exists(), "results go to another folder");
+    let refusal = fs::write(on_host, "changed").err().map(|it| it.kind());
+    assert_eq!(refusal, Some(ErrorKind::ReadOnlyFilesystem));
+    Ok(())
 }
 
 fn ledger_matches(lab: &Lab) -> Result<()> {

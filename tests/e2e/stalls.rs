@@ -60,7 +60,7 @@ struct Stall {
     whole: Capture,
     blocked: Blocked,
     stacks: String,
-    /// The outermost function that the kernel shows of a blocked mkdir.
+    /// The outermost function that the kernel shows of a blocked mkdir, or the end of its name.
     outermost: &'static str,
 }
 
@@ -96,10 +96,10 @@ impl Stall {
             blocked,
             stacks,
             // There a stack ends at the first return probe.
-            outermost: if lab.kernel == "5.10" {
+            outermost: if lab.kernel == "5.10" || lab.kernel.starts_with("el8") {
                 "ceph_mkdir"
             } else {
-                "do_mkdirat"
+                "mkdirat"
             },
         })
     }

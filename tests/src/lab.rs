@@ -38,6 +38,8 @@ pub enum Feature {
     Fentry,
     /// BTF for the module of the lab's file system, without which its requests cannot be read.
     ModuleBtf,
+    /// A guest that reaches the host's files through virtiofs.
+    Virtiofs,
 }
 
 #[derive(Clone, Debug)]
@@ -99,6 +101,7 @@ impl Lab {
         };
         match feature {
             Feature::Guest => guest,
+            Feature::Virtiofs => guest && Path::new("/sys/module/virtiofs/initstate").exists(),
             Feature::ModuleBtf => guest && Path::new("/sys/kernel/btf").join(module).exists(),
             Feature::Fentry => self.has(Feature::ModuleBtf) && !preempts(),
         }
