@@ -11,7 +11,12 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 /// The longest wait for anything. It tells a hang from an emulated guest on a busy host.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+/// Emulating arm64 is slower still.
+pub const PATIENCE: Duration = Duration::from_secs(if cfg!(target_arch = "aarch64") {
+    500
+} else {
+    180
+});
 
 /// Polls until `condition` holds.
 pub fn wait_until(what: &str, condition: impl FnMut() -> Result<bool>) -> Result<()> {
