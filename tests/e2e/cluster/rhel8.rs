@@ -21,7 +21,7 @@ const DIRECTIVES: &str = "Description Documentation After EnvironmentFile ExecSt
     Restart RestartSec LimitMEMLOCK LimitNOFILE CapabilityBoundingSet NoNewPrivileges ProtectSystem
     ProtectControlGroups ProtectKernelModules DevicePolicy LockPersonality MemoryDenyWriteExecute
     RestrictAddressFamilies RestrictNamespaces LimitRTPRIO SystemCallArchitectures
-    SystemCallFilter SystemCallErrorNumber WantedBy LimitRTPRIO";
+    SystemCallFilter SystemCallErrorNumber WantedBy";
 
 /// Linux 4.18 has no `CAP_BPF` or `CAP_PERFMON`, and grants what they do to `CAP_SYS_ADMIN`.
 const CAPABILITIES: &str = "CAP_SYS_ADMIN CAP_SYS_PTRACE CAP_DAC_READ_SEARCH CAP_SYSLOG CAP_CHOWN";
