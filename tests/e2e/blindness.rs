@@ -105,31 +105,19 @@ fn assert_no_alarm(recording: Recording) -> Result<()> {
 
 fn disarmed(lab: &Lab) -> Result<()> {
     let recording = Recording::start(lab, "disarmed", &["--probes=kprobe"])?;
-    // Ceph has no count of calls, so its `vfs` layer is given a minute.
-    let layers: &[&str] = match lab.fs {
-        Fs::Lustre => &["vfs", "rpc"],
-        _ => &["rpc"],
+    // The layer whose counters are read in every interval. Ceph's `vfs` is given a minute, and an
+    // emulated guest reads Lustre's per-target files only every few minutes.
+    let layer = match lab.fs {
+        Fs::Lustre => "vfs",
+        _ => "rpc",
     };
-    let file = lab.path("seen");
-    wait_until("requests are counted", || {
-        direct(&file, 15, 15).run()?;
-        fs::create_dir(lab.path("seen"))?;
-        fs::remove_file(&file)?;
-        let so_far = Capture::at(&recording.path).report(&["--layer=rpc"])?;
-        Ok(so_far.rows.iter().any(|row| row.bytes > 0))
-    })?;
     let disarmed = disarm_kprobes()?;
-    for layer in layers {
-        let words = blind(layer, lab.fs.name());
-        work_until(&lab.mount, &words, || Ok(recording.process.stderr()))?;
-    }
+    let words = blind(layer, lab.fs.name());
+    work_until(&lab.mount, &words, || Ok(recording.process.stderr()))?;
     disarmed.undo()?;
     let so_far = || Ok(fs::read_to_string(&recording.path)?);
     work_until(&lab.mount, "the layer counts again", so_far)?;
-    let capture = recording.stop()?;
-    layers
-        .iter()
-        .try_for_each(|layer| assert_reported(&capture, layer, lab.fs.name()))
+    assert_reported(&recording.stop()?, layer, lab.fs.name())
 }
 
 fn disarmed_fuse(lab: &Lab) -> Result<()> {

@@ -22,7 +22,6 @@ pub static PROOF: ProofRules = ProofRules {
                     "mds_close",
                     "mds_getattr",
                     "mds_readpage",
-                    "ldlm_ibits_enqueue",
                 ],
                 is_of: is_device_of,
             }),
