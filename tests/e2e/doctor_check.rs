@@ -82,7 +82,9 @@ fn confirms(lab: &Lab) -> Result<()> {
 
 fn in_guest(lab: &Lab) -> Result<()> {
     let (mount, _mounted) = local_gluster(lab)?;
-    assert_confirms(&mount, &["--gluster-hook=tracepoint"], &["vfs", "fop"])
+    // Attaching fentry can take an emulated guest minutes, and the other test covers it.
+    let args = ["--gluster-hook=tracepoint", "--probes=kprobe"];
+    assert_confirms(&mount, &args, &["vfs", "fop"])
 }
 
 fn mismatch(lab: &Lab) -> Result<()> {
