@@ -28,7 +28,9 @@ static UNSERVED: Shared<Unserved> = Shared::new(Unserved::run);
 
 pub fn tests() -> Vec<Test> {
     let served = |name, check: fn(&Served) -> Result<()>| {
-        Test::new(name, move |lab| check(SERVED.get(lab)?)).on(IN_KERNEL)
+        Test::new(name, move |lab| check(SERVED.get(lab)?))
+            .on(IN_KERNEL)
+            .needs(Feature::InnerProbes)
     };
     let unserved = |name, check: fn(&Unserved) -> Result<()>| {
         Test::new(name, move |lab| check(UNSERVED.get(lab)?)).on(IN_KERNEL)

@@ -36,8 +36,10 @@ pub enum Feature {
     Guest,
     /// fentry on the functions of the lab's file system, in a kernel that never skips it.
     Fentry,
-    /// BTF for the module of the lab's file system, without which its requests cannot be read.
+    /// BTF for the module of the lab's file system.
     ModuleBtf,
+    /// Probes in the middle of a function, which RHEL 8 refuses past a return.
+    InnerProbes,
     /// A guest that reaches the host's files through virtiofs.
     Virtiofs,
 }
@@ -101,6 +103,7 @@ impl Lab {
         };
         match feature {
             Feature::Guest => guest,
+            Feature::InnerProbes => guest && !self.kernel.starts_with("el8"),
             Feature::Virtiofs => guest && Path::new("/sys/module/virtiofs/initstate").exists(),
             Feature::ModuleBtf => guest && Path::new("/sys/kernel/btf").join(module).exists(),
             Feature::Fentry => self.has(Feature::ModuleBtf) && !preempts(),

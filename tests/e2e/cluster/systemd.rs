@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use fstrace_tests::{Capture, Guard, Lab, Process, Recording, Task, Workload, fstrace, wait_until};
+use fstrace_tests::{Capture, Feature, Guard, Lab, Process, Task, Workload, fstrace, wait_until};
 
 use super::packaging;
 use super::server::{Scrape, get, only_capture};
@@ -17,18 +17,6 @@ use super::slurm::end_all_in;
 use crate::support::NOBODY;
 
 const CGROUP: &str = "/sys/fs/cgroup/manager";
-
-/// RHEL 8's kernel refuses probes in the middle of some functions, whoever asks.
-fn waits_refused_to_root(lab: &Lab) -> Result<f64> {
-    if !lab.kernel.starts_with("el8") {
-        return Ok(0.0);
-    }
-    let document = Recording::start(lab, "unconfined", &[])?
-        .stop()?
-        .document()?;
-    let of_waits = (document.all("probe")).filter(|it| it["fs"] == "ceph" && it["layer"] == "wait");
-    Ok(of_waits.filter(|it| it["status"] == "unavailable").count() as f64)
-}
 
 pub fn unit(lab: &Lab) -> Result<()> {
     let home = lab.local_dir("systemd")?;
@@ -65,7 +53,6 @@ pub fn unit(lab: &Lab) -> Result<()> {
     .with_context(logs)?;
     let systemctl = |verb| Process::output(command("systemctl").args(["--user", verb, "fstrace"]));
 
-    let refused_waits = waits_refused_to_root(lab)?;
     // Another user's job that is older than the service takes every capability.
     let dir = lab.dir("unit")?;
     std::os::unix::fs::chown(&dir, Some(NOBODY), None)?;
@@ -88,6 +75,8 @@ pub fn unit(lab: &Lab) -> Result<()> {
         let labels = [("fs", "ceph"), ("layer", layer), ("status", "unavailable")];
         scrape.sum("fstrace_probes", &labels)
     });
+    // That is `pending_lookup`.
+    let refused_waits = f64::from(!lab.has(Feature::InnerProbes));
     assert_eq!(unavailable, [0.0, refused_waits, 0.0].map(Some));
     assert_eq!(
         scrape.sum("fstrace_source_up", &[]),

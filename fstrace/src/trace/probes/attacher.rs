@@ -98,10 +98,25 @@ impl Attacher<'_> {
         Ok(Attached { mechanism, links })
     }
 
+    pub fn attach_slow_path(&self, path: &KernelSlowPath, plan: &ProgramSpec) -> Result<Attached> {
+        let links = self.on_call_sites(path, plan).or_else(|error| {
+            // The program counts only what a path walk asks outside every call, whoever the
+            // caller is.
+            match self.symbols.find(path.callees.names, path.callees.module) {
+                Ok(Some(callee)) if path.asks_a_server => {
+                    self.by_kprobe(callee, Programs::Call, plan)
+                }
+                _ => Err(error),
+            }
+        })?;
+        let mechanism = Mechanism::Kprobe;
+        Ok(Attached { mechanism, links })
+    }
+
     /// Puts the entry program on each call instruction of a slow path, and the return program on
     /// the next instruction. With no return probe, this needs no pool and cuts no stack trace
     /// short.
-    pub fn attach_slow_path(&self, path: &KernelSlowPath, plan: &ProgramSpec) -> Result<Attached> {
+    fn on_call_sites(&self, path: &KernelSlowPath, plan: &ProgramSpec) -> Result<Vec<Link>> {
         let tracefs = self.tracefs.clone().map_err(|reason| anyhow!(reason))?;
         let sites = self.sites_of(path);
         if sites.is_empty() {
@@ -126,10 +141,7 @@ impl Attacher<'_> {
                 "its slow path cannot be probed in this kernel, so only stacks show these waits",
             )
         });
-        Ok(Attached {
-            mechanism: Mechanism::Kprobe,
-            links: links.collect::<Result<_>>()?,
-        })
+        links.collect()
     }
 
     fn sites_of(

@@ -166,6 +166,9 @@ pub struct KernelSlowPath {
     pub callers: Functions,
     pub callees: Functions,
     pub subject: SlowPathSubject,
+    /// Every call of the callees asks a server, so they can be probed whole where their callers
+    /// cannot be probed within.
+    pub asks_a_server: bool,
 }
 
 /// Functions of one module. Any that a kernel lacks are passed over.
@@ -196,6 +199,7 @@ pub const fn revalidation(callers: Functions, callees: Functions) -> KernelSlowP
         callers,
         callees,
         subject: SlowPathSubject::Walk,
+        asks_a_server: true,
     }
 }
 
@@ -205,6 +209,7 @@ pub const PENDING_LOOKUP: KernelSlowPath = KernelSlowPath {
     callers: functions("", &["d_alloc_parallel", "d_wait_lookup"]),
     callees: functions("", &["schedule"]),
     subject: SlowPathSubject::Walk,
+    asks_a_server: false,
 };
 
 /// A kernel client's requests to one kind of server.

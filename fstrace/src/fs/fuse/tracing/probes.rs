@@ -66,6 +66,7 @@ pub const TABLE: ProbeTable = ProbeTable {
             callers: functions("", &["filemap_fault", "lock_folio_maybe_drop_mmap", "lock_page_maybe_drop_mmap", "__lock_page_or_retry"]),
             callees: functions("", &["__folio_lock", "__folio_lock_killable", "folio_wait_bit_common", "__lock_page", "__lock_page_killable"]),
             subject: SlowPathSubject::Page,
+            asks_a_server: false,
         },
     ],
     protocols: &[],
