@@ -6,6 +6,7 @@ pub mod inside;
 mod qemu;
 pub mod shaping;
 mod shares;
+mod tsc;
 pub mod uptime;
 
 use std::{

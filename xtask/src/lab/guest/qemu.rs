@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{SERVERS_TAP, TAP, initramfs, shares, uptime};
+use super::{SERVERS_TAP, TAP, initramfs, shares, tsc, uptime};
 use crate::{
     lab::{FileSystem, lustre::Side, plan::Plan},
     setup::{self, arch::Arch, cache_dir, kernel::Kernel},
@@ -53,6 +53,11 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
         // QEMU translates code again for each address that it runs at. At fixed addresses, a
         // program that has run before starts in half the time.
         arguments += " norandmaps";
+        if kernel.arch() == Arch::X86_64
+            && let Some(khz) = tsc::khz()
+        {
+            arguments += &format!(" tsc_early_khz={khz}");
+        }
         if plan.machine.possible_cpus.is_some() && kernel.arch() == Arch::X86_64 {
             // Newer kernels count empty sockets only under a hypervisor that they know.
             qemu.args([

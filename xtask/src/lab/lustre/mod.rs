@@ -159,7 +159,9 @@ pub fn start(plan: &Plan) -> Result<()> {
         modules,
         stock_modules,
     } = Staged::load(plan)?;
-    cmd!(sh, "modprobe -a {stock_modules...}").capture()?;
+    if !stock_modules.is_empty() {
+        cmd!(sh, "modprobe -a {stock_modules...}").capture()?;
+    }
     cmd!(sh, "modprobe dummy numdummies=2").capture()?;
     for name in modules {
         let module = Staged::module(plan, &name);
@@ -212,7 +214,12 @@ fn configure_networks(side: Side) -> Result<()> {
         if let Some(peer) = peer.map(|side| network.address_of(side)) {
             cmd!(sh, "ip route add {peer}/32 dev {LINK} src {address}").capture()?;
         }
-        cmd!(sh, "lnetctl net add --net {name} --if {device}").capture()?;
+        // Otherwise it would run a script that changes the routes.
+        cmd!(
+            sh,
+            "lnetctl net add --net {name} --if {device} --skip-mr-route-setup"
+        )
+        .capture()?;
     }
     Ok(())
 }
