@@ -5,7 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use fstrace_tests::{Check, Lab, Process, Recording, Report, Row, Test, act, check, wait_until};
+use fstrace_tests::{
+    Check, Feature, Lab, Process, Recording, Report, Row, Test, act, check, wait_until,
+};
 use serde_json::Value;
 
 use crate::sessions::{DELAYS, KPROBE};
@@ -20,13 +22,13 @@ pub fn tests() -> Vec<Test> {
         Test::during(&DELAYS, "agrees_with_fio", |lab, _| {
             let file = prepare(&lab.dir("aio")?)?;
             let _delayed = delay(lab, DELAY_MS)?;
-            compare(&file, "87", u64::from(DELAY_MS) * MS)
+            compare(lab, &file, "87", u64::from(DELAY_MS) * MS)
         })
         .on(IN_KERNEL),
         Test::before(&KPROBE, "agrees_with_fio_on_gluster", |lab| {
             let (mount, mounted) = local_gluster(lab)?;
-            act(move |_, _| {
-                let checked = compare(&prepare(&mount)?, "88", 0)?;
+            act(move |lab, _| {
+                let checked = compare(lab, &prepare(&mount)?, "88", 0)?;
                 check(move |seen| checked(seen).and(mounted.undo()))
             })
         })
@@ -60,9 +62,13 @@ fn completed<'a>(report: &'a Report, job: &str) -> Vec<&'a Row> {
     report.rows.iter().filter(is_its).collect()
 }
 
-fn compare(file: &str, prefix: &str, least_ns: u64) -> Result<Check> {
+fn compare(lab: &Lab, file: &str, prefix: &str, least_ns: u64) -> Result<Check> {
     let mut runs = Vec::new();
     for engine in ["libaio", "io_uring"] {
+        if engine == "io_uring" && !lab.has(Feature::IoUring) {
+            println!("skipped the engine io_uring: this kernel has none");
+            continue;
+        }
         for op in ["read", "write"] {
             let job = format!("{prefix}0{}", runs.len());
             runs.push((fio(file, engine, op, &job)?, op, job));

@@ -63,7 +63,7 @@ fn in_kernel(lab: &Lab, _: &Recording) -> Result<Check> {
     } else {
         "Lustre"
     };
-    run(&lab.mount, column, "vfs")
+    run(lab, &lab.mount, column, "vfs")
 }
 
 fn by_daemon(lab: &Lab) -> Result<Act> {
@@ -71,24 +71,28 @@ fn by_daemon(lab: &Lab) -> Result<Act> {
     // The table is of names that are cached, however slowly a busy machine prepares the calls.
     let options = ["--write-behind", "off", "--cache-seconds", "600"];
     let (mount, mounted) = volume(lab, &name, &options)?;
-    act(move |_, _| {
+    act(move |lab, _| {
         Recording::warm_up(&mount)?;
-        let table = run(&mount, "Gluster `fop`", "fop")?;
+        let table = run(lab, &mount, "Gluster `fop`", "fop")?;
         check(move |seen| table(seen).and(mounted.undo()))
     })
 }
 
 fn in_guest(lab: &Lab) -> Result<Act> {
     let (mount, mounted) = local_gluster(lab)?;
-    act(move |_, _| {
-        let table = run(&mount, "Gluster `vfs`", "vfs")?;
+    act(move |lab, _| {
+        let table = run(lab, &mount, "Gluster `vfs`", "vfs")?;
         check(move |seen| table(seen).and(mounted.undo()))
     })
 }
 
-fn run(mount: &Path, column: &str, layer: &'static str) -> Result<Check> {
+fn run(lab: &Lab, mount: &Path, column: &str, layer: &'static str) -> Result<Check> {
     let mut made = Vec::new();
     for (call, cell) in cells(column)? {
+        if call.starts_with("io_uring") && !lab.has(Feature::IoUring) {
+            println!("skipped the row {call:?}: this kernel has no io_uring");
+            continue;
+        }
         let task = Task::Call {
             dir: mount.join(format!("call-{}", now_ns()?)),
             name: call.into(),

@@ -40,6 +40,8 @@ pub enum Feature {
     ModuleBtf,
     /// Probes in the middle of a function, which RHEL 8 refuses past a return.
     InnerProbes,
+    /// io_uring, which RHEL 8 lacks.
+    IoUring,
     /// A guest that reaches the host's files through virtiofs.
     Virtiofs,
 }
@@ -104,6 +106,7 @@ impl Lab {
         match feature {
             Feature::Guest => guest,
             Feature::InnerProbes => guest && !self.kernel.starts_with("el8"),
+            Feature::IoUring => !self.kernel.starts_with("el8"),
             Feature::Virtiofs => guest && Path::new("/sys/module/virtiofs/initstate").exists(),
             Feature::ModuleBtf => guest && Path::new("/sys/kernel/btf").join(module).exists(),
             Feature::Fentry => self.has(Feature::ModuleBtf) && !preempts(),

@@ -26,6 +26,7 @@ struct CloneArgs {
 pub fn run(wanted: Option<u32>, body: impl FnOnce() -> Result<()>) -> Result<u32> {
     let pid = match clone(wanted) {
         Err(Errno::EEXIST) => clone(None),
+        Err(Errno::ENOSYS) => clone_on_rhel_8(wanted),
         other => other,
     }?;
     if pid.as_raw() == 0 {
@@ -52,5 +53,17 @@ fn clone(wanted: Option<u32>) -> nix::Result<Pid> {
     // SAFETY: `args` and `wanted` outlive the call. The child gets a copy of the memory, in
     // which no other thread holds a lock.
     let pid = unsafe { libc::syscall(libc::SYS_clone3, &raw const args, size_of_val(&args)) };
+    Errno::result(pid).map(|pid| Pid::from_raw(pid as i32))
+}
+
+/// Without `clone3`, the kernel can only be told which pid it has given out last.
+fn clone_on_rhel_8(wanted: Option<u32>) -> nix::Result<Pid> {
+    if let Some(pid) = wanted {
+        let last = (pid - 1).to_string();
+        std::fs::write("/proc/sys/kernel/ns_last_pid", last).map_err(|_| Errno::EIO)?;
+    }
+    let flags = libc::CLONE_FILES | libc::SIGCHLD;
+    // SAFETY: as in `clone`. With a null stack the child goes on in its copy of this one.
+    let pid = unsafe { libc::syscall(libc::SYS_clone, flags, 0_usize, 0_usize, 0_usize, 0_usize) };
     Errno::result(pid).map(|pid| Pid::from_raw(pid as i32))
 }

@@ -107,6 +107,11 @@ fn prepare(plan: &Plan) -> Result<()> {
     shares::mount_results(plan)?;
     sethostname("client")?;
     fs::write("/etc/hosts", "127.0.0.1 localhost client\n")?;
+    // RHEL 9 has io_uring, but turns it off.
+    let io_uring_switch = Path::new("/proc/sys/kernel/io_uring_disabled");
+    if io_uring_switch.exists() {
+        fs::write(io_uring_switch, "0")?;
+    }
     // The limits that systemd gives a login.
     setrlimit(Resource::RLIMIT_NOFILE, 1024, 524_288)?;
     let sh = shell()?;
