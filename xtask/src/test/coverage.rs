@@ -37,11 +37,12 @@ pub fn kernels() -> Result<Vec<KernelName>> {
 }
 
 impl Coverage {
-    /// Everything on one kernel, and the promises on the oldest and the newest.
+    /// Everything on one kernel, and the promises on an older and a newer one. The newest attaches
+    /// too slowly in an emulator that shares its CPU.
     pub fn by_default(lab: &Lab) -> Self {
         match lab {
             Lab::Gluster | Lab::Ceph(Debian(Series::V6_1)) => Self::All,
-            Lab::Ceph(Debian(Series::V5_10 | Series::Newest))
+            Lab::Ceph(Debian(Series::V5_10 | Series::V6_12))
             | Lab::Lustre(Variant::Plain | Variant::Client) => Self::Promises,
             Lab::Ceph(Built(name)) if name == EL8 => Self::Promises,
             _ => Self::Nothing,
