@@ -5,7 +5,7 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::kprobe;
 use aya_ebpf::programs::ProbeContext;
 use fstrace_common::calibration::Doubt;
-use fstrace_common::count::Call;
+use fstrace_common::count::{Call, NO_TARGET};
 use fstrace_common::identity;
 use fstrace_common::probe::{ENOENT, errno, outcome, word};
 use fstrace_common::ptlrpc::{BODY_OPCODE, BODY_STATUS};
@@ -63,7 +63,14 @@ fn begin(context: &ProbeContext) -> Option<()> {
     let task = current_task();
     let enclosing = thread::find(task).filter(|thread| thread.frames[0].start_ns != 0);
     let kind = constant!(PROBE.mount_kind);
-    let Server { target, mount } = server(key.id, layout);
+    let Server { target, mount } = match constant!(PROBE.request.named) {
+        // A numbered server is not yet chosen, and its route may not be known.
+        0 => Server {
+            target: NO_TARGET,
+            mount: 0,
+        },
+        _ => server(key.id, layout),
+    };
     let mount = match enclosing {
         _ if constant!(PROBE.request.named) != 0 => mount,
         Some(thread) if identity::mount::kind(thread.frames[0].mount) == kind => {

@@ -7,9 +7,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use fstrace_tests::{
-    Capture, Feature, Fs, Lab, Process, Promise, Recording, Task, Test, Workload, fstrace,
+    Call, Capture, Feature, Fs, Lab, Process, Promise, Recording, Task, Test, Workload, fstrace,
 };
 
+use crate::outage::parallel_mkdirs;
 use crate::support::{CEPH, IN_KERNEL, LUSTRE, direct, text};
 
 pub fn tests() -> Vec<Test> {
@@ -26,6 +27,7 @@ pub fn tests() -> Vec<Test> {
         .on(LUSTRE)
         .proves(Promise::ExactCounts),
         Test::new("wrong_offsets_turn_the_layer_off", wrong_offsets).on(IN_KERNEL),
+        Test::new("an_unproved_layout_names_no_server", unanswered).on(CEPH),
         Test::new("a_useless_file_is_refused", useless_file).on(CEPH),
     ]
 }
@@ -147,6 +149,25 @@ fn wrong_offsets(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
+/// The very first request gets no reply, so nothing has shown where a request holds its server.
+fn unanswered(lab: &Lab) -> Result<()> {
+    let dir = lab.dir("unanswered")?;
+    let mut mkdir = parallel_mkdirs(dir, 1, true).prepare()?;
+    let recording = record(lab, "unanswered", &["--calibrate"])?;
+    let stall = lab.stall("mds")?;
+    mkdir.go()?;
+    recording.wait_for_intervals(3)?;
+    let calls = recording.stop()?.report(&["--layer=rpc"])?.in_flight;
+    stall.undo()?;
+    mkdir.finish()?;
+    let is_right = |it: &Call| it.target.as_deref().is_none_or(|name| name == "mds.0");
+    assert!(
+        !calls.is_empty() && calls.iter().all(is_right),
+        "{calls:#?}"
+    );
+    Ok(())
+}
+
 fn useless_file(lab: &Lab) -> Result<()> {
     let output = lab.local_dir("useless")?.join("capture.json");
     for (file, cause) in [
@@ -184,13 +205,15 @@ const MEMBERS: [(&str, &str, &str); 14] = [
 /// Writes BTF with these offsets, but with the first member of the route `moved` a word further on.
 fn btf_file(lab: &Lab, layouts: &Layouts, moved: &str) -> Result<PathBuf> {
     let mut types = Types::default();
+    // Any type of a pointer's size serves for every member.
+    let word = types.structure("word", &[]);
     let mut structs: BTreeMap<&str, Vec<[u32; 3]>> = BTreeMap::new();
     for (function, route, paths) in MEMBERS {
         let offsets = layouts.get(function).into_iter().flat_map(|it| &it[route]);
         for (index, (path, offset)) in paths.split(' ').zip(offsets).enumerate() {
             let names = Vec::from_iter(path.split('.'));
-            let inner = names.get(2).map_or(0, |name| {
-                let member = [types.name(name), 0, 0];
+            let inner = names.get(2).map_or(word, |name| {
+                let member = [types.name(name), word, 0];
                 types.structure("", &[member])
             });
             let offset = offset + if route == moved && index == 0 { 8 } else { 0 };
@@ -224,7 +247,7 @@ impl Types {
     /// Each member is its name, its type and its offset in bits.
     fn structure(&mut self, name: &str, members: &[[u32; 3]]) -> u32 {
         const STRUCT: u32 = 4 << 24;
-        let header = [self.name(name), STRUCT | members.len() as u32, 4096];
+        let header = [self.name(name), STRUCT | members.len() as u32, 8];
         self.words
             .extend(header.iter().chain(members.as_flattened()));
         self.count += 1;

@@ -140,16 +140,15 @@ pub mod mds {
     }
 
     /// Where a session's connection names its peer: a byte for the kind of server and eight for
-    /// its number, which the peer's address follows. A connection begins with its session.
+    /// its number, after an error message that is null. A connection begins with its session.
     #[inline(always)]
     fn peer_name(memory: &impl Memory, session: u64) -> Option<u64> {
         let connection = first(32, |at| memory.word(session.wrapping_add(at)) == session)?;
-        let name = first(32, |at| {
-            let [name, address]: [u64; 2] = memory.read(session.wrapping_add(connection + at));
-            (name & 0xffff_ffff_0000_00ff ^ ENTITY_MDS) | address & 0xffff_fcff == 0
-                && address & 0x300 != 0
+        let error = first(48, |at| {
+            let [error, name, rest]: [u64; 3] = memory.read(session.wrapping_add(connection + at));
+            error | (name & 0xffff_ffff_0000_00ff ^ ENTITY_MDS) | rest & 0xff == 0
         })?;
-        Some(connection + name)
+        Some(connection + error + 8)
     }
 }
 

@@ -100,14 +100,12 @@ impl RunningCallReader {
         {
             let mut call = request.call;
             // A numbered server is chosen after the request begins, and again when one fails.
-            if let Some(probe) = probes
-                .probe(request.probe as u16)
-                .filter(|_| call.layer >= layer::FIRST_PROTOCOL)
-                && probe.request.named == 0
+            if call.layer >= layer::FIRST_PROTOCOL
+                && let Some(route) = probes.numbered_server(request.probe as u16)
             {
                 let memory = KernelReader::new(&node.maps);
                 let number = memory
-                    .follow(*address, &probe.request.target)
+                    .follow(*address, &route)
                     .and_then(|at| memory.read(at, 0));
                 call.target =
                     numbered_target(number.filter(|number| *number < 1 << 20).unwrap_or(-1));

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use fstrace_common::count::layer;
-use fstrace_common::probe::Probe;
+use fstrace_common::probe::{Probe, Route};
 
 pub use self::attacher::Attached;
 use self::attacher::{Attacher, Programs};
@@ -236,6 +236,11 @@ impl KernelProbes {
             .values()
             .chain(self.common.as_ref().map(|common| &common.set));
         sets.find_map(|set| set.probe(id))
+    }
+
+    /// For the requests of probe `id`, the route to their server's number, if one can be trusted.
+    pub fn numbered_server(&self, id: u16) -> Option<Route> {
+        self.sets.values().find_map(|set| set.numbered_server(id))
     }
 
     pub fn take_links(&mut self) -> Vec<Link> {

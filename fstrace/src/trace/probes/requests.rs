@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::{Context, Result};
 use fstrace_common::calibration::{Calibration, Member};
-use fstrace_common::probe::Probe;
+use fstrace_common::probe::{Probe, Route};
 use fstrace_common::request::RequestLayout;
 
 use super::attacher::{Attached, Attacher, Programs};
@@ -118,6 +118,13 @@ impl RequestProbes {
         maps.calibrations.remove(&self.probe.id);
         let reason = refutation(self.protocol.module, refuted, &self.source);
         Some(Self::report(self.protocol).after(Err(anyhow::anyhow!(reason))))
+    }
+
+    /// The route from a request to its server's number, once that can be trusted.
+    pub fn numbered_server(&self) -> Option<Route> {
+        let is_trusted =
+            self.source == LayoutSource::Module || self.calibration.of(Member::Server).agreed > 0;
+        (is_trusted && self.probe.request.named == 0).then_some(self.calibration.layout.target)
     }
 
     pub fn into_links(self) -> Vec<Link> {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use fstrace_common::count::layer;
-use fstrace_common::probe::Probe;
+use fstrace_common::probe::{Probe, Route};
 
 use super::Attached;
 use super::attacher::{Attacher, Programs};
@@ -218,6 +218,11 @@ impl ProbeSet {
     pub fn probe(&self, id: u16) -> Option<&Probe> {
         let mut requests = self.requests.iter().map(|it| &it.probe);
         (self.probes.get(&id)).or_else(|| requests.find(|it| it.id == id))
+    }
+
+    pub fn numbered_server(&self, id: u16) -> Option<Route> {
+        let probes = self.requests.iter().find(|it| it.probe.id == id)?;
+        probes.numbered_server()
     }
 
     pub fn into_links(self) -> Vec<Link> {
