@@ -40,6 +40,33 @@ pub struct ReplyHeader {
     pub unique: u64,
 }
 
+/// A FUSE mount's subtype, padded with NULs.
+pub type Subtype = [u64; 3];
+
+pub const SUPERBLOCK_MAGIC: u64 = 0x6573_5546;
+
+/// Byte offsets in the kernel's own records of a request.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+pub struct KernelLayout {
+    /// Nonzero if the probe that sees a daemon take a request is handed a `fuse_copy_state`, and
+    /// not the request.
+    pub is_copying: u16,
+    /// In a `fuse_copy_state`.
+    pub request: u16,
+    /// In a `fuse_req`. [`crate::probe::Probe::superblock`] leads on from the pointer at `link`.
+    pub link: u16,
+    pub arguments: u16,
+    pub request_header: u16,
+    pub reply_header: u16,
+    /// In a `fuse_args`.
+    pub opcode: u16,
+    pub inputs: u16,
+    pub outputs: u16,
+    pub first_output: u16,
+    pub padding: [u16; 2],
+}
+
 /// A traced FUSE daemon, in a map keyed by its pid.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]

@@ -159,8 +159,8 @@ pub mod mount {
     const KIND_BITS: u32 = 5;
     /// How many clients the loader's table may have.
     pub const KINDS: u32 = 1 << KIND_BITS;
-    /// In place of a kind, for a probe that serves every file system.
-    pub const ANY_KIND: u32 = u32::MAX;
+    /// The set of kinds of a probe that serves every file system.
+    pub const ALL_KINDS: u32 = u32::MAX;
 
     #[inline(always)]
     pub const fn new(now_ns: u64, superblock: u64, kind: u32) -> u32 {
@@ -170,6 +170,18 @@ pub mod mount {
     #[inline(always)]
     pub const fn kind(mount: u32) -> u32 {
         mount % KINDS
+    }
+
+    /// Whether the mount is of one of `kinds`, which has a bit for each.
+    #[inline(always)]
+    pub const fn is_among(mount: u32, kinds: u32) -> bool {
+        kinds >> kind(mount) & 1 != 0
+    }
+
+    /// The id for a request whose mount only its server can tell.
+    #[inline(always)]
+    pub const fn unplaced(kind: u32) -> u32 {
+        kind
     }
 
     /// An id for the mount whose superblock's address is written in these hex digits. Lustre's

@@ -20,10 +20,12 @@
 pub mod bucket;
 pub mod calibration;
 pub mod count;
+pub mod discovery;
 pub mod fuse;
 pub mod identity;
 pub mod probe;
 pub mod ptlrpc;
 pub mod request;
 pub mod settings;
+pub mod sunrpc;
 pub mod thread;

@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::count::MISSING;
 use crate::request::RequestLayout;
+use crate::{fuse, sunrpc};
 
 /// The 8-byte words that a program reads from its context: registers, or fentry's arguments.
 ///
@@ -43,12 +44,14 @@ pub struct Route {
 pub mod mount_by {
     /// Every superblock that reaches this function is traced.
     pub const SUPERBLOCK: u32 = 0;
-    /// Every superblock whose subtype is [`super::Probe::subtype`] is traced.
+    /// Every superblock whose subtype is in the map of subtypes is traced.
     pub const SUBTYPE: u32 = 1;
     /// The function serves any file system, so only superblocks already known are traced.
     pub const KNOWN: u32 = 2;
     /// The mount is that of the `vfs` call that the thread is in.
     pub const ENCLOSING: u32 = 3;
+    /// Every superblock of [`super::Probe::fs_type`] is traced.
+    pub const TYPE: u32 = 4;
 }
 
 /// Values of [`Probe::variant`]: when a call counts as [`Probe::other_op`].
@@ -96,8 +99,10 @@ pub struct Probe {
     /// The kretprobe trampoline's address, which the stack holds in place of a return address while
     /// the return probe is armed. Zero if unknown.
     pub guard: u64,
-    /// For [`mount_by::SUBTYPE`], padded with NULs.
-    pub subtype: [u64; 2],
+    /// For [`mount_by::TYPE`], the address of the `file_system_type`.
+    pub fs_type: u64,
+    pub fuse: fuse::KernelLayout,
+    pub event: sunrpc::EventFields,
     pub id: u16,
     pub op: u16,
     pub other_op: u16,
@@ -108,8 +113,12 @@ pub struct Probe {
     /// An errno that means [`MISSING`].
     pub missing_errno: u16,
     pub layer: u32,
-    /// The kind of the mounts that the probe traces: see [`crate::identity::mount`].
+    /// The kind that the probe gives a new mount: see [`crate::identity::mount`].
     pub mount_kind: u32,
+    /// The kinds of the mounts that the probe traces, with a bit for each.
+    pub mount_kinds: u32,
+    /// One of [`crate::discovery::reveals`].
+    pub reveals: u32,
     pub mount: u32,
     pub variant: u32,
     pub ending: u32,

@@ -15,7 +15,7 @@ use fstrace_common::probe::{ENODATA, ENOENT, outcome, word};
 use fstrace_common::request::{Request, RequestKey, TargetName};
 
 use crate::count::generation;
-use crate::fuse::current_daemon;
+use crate::fuse_daemon::current_daemon;
 use crate::maps::DISCONNECTS;
 use crate::memory::{context_word, load, now_ns, store, user, user_string, zeroed};
 use crate::{owner, request};

@@ -5,7 +5,8 @@ use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::{kprobe, kretprobe};
 use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use fstrace_common::count::{Call, MISSING, NO_TARGET, SHARDS};
-use fstrace_common::identity::mount::{ANY_KIND, kind};
+use fstrace_common::discovery::{file_type, reveals};
+use fstrace_common::identity::mount::is_among;
 use fstrace_common::probe::{
     EIOCBQUEUED, ending, errno, fault_errno, mount_by, outcome, variant, word,
 };
@@ -17,7 +18,7 @@ use crate::memory::{
     context_word, control, current_task, follow, kernel, load, locate, member, now_ns, store,
 };
 use crate::slow::{self, Finished};
-use crate::{aio, mount, owner, retry, thread};
+use crate::{aio, discovery, mount, owner, retry, thread};
 
 #[kprobe]
 fn call_enter(context: ProbeContext) -> u32 {
@@ -52,10 +53,9 @@ fn enter(context: &ProbeContext) -> Option<()> {
         let mount = thread.mount;
         (thread, mount)
     };
-    if constant!(PROBE.mount) == mount_by::KNOWN {
-        let wanted = constant!(PROBE.mount_kind);
+    if matches!(constant!(PROBE.mount), mount_by::KNOWN | mount_by::TYPE) {
         let is_held = constant!(PROBE.outermost) != 0 && thread.frames[0].start_ns != 0;
-        if wanted != ANY_KIND && wanted != kind(mount) || is_held {
+        if !is_among(mount, constant!(PROBE.mount_kinds)) || is_held {
             return None;
         }
     }
@@ -131,15 +131,13 @@ fn is_nested(context: &ProbeContext, thread: &mut Thread) -> bool {
 
 #[inline(always)]
 fn operation(context: &ProbeContext) -> Option<u16> {
-    const FILE_TYPE: u16 = 0o170_000;
-    const DIRECTORY: u16 = 0o040_000;
     let kind = constant!(PROBE.variant);
     let other = match kind {
         variant::NEVER => false,
         variant::IF_NULL => context_word::<{ word::FIRST }>(context) == 0,
         _ => {
             let mode = locate(context_word::<{ word::FIRST }>(context), &PROBE.mode);
-            kernel::<u16>(mode) & FILE_TYPE == DIRECTORY
+            kernel::<u16>(mode) & file_type::MASK == file_type::DIRECTORY
         }
     };
     if other {
@@ -251,6 +249,9 @@ fn save_arguments(context: &ProbeContext, thread: &mut Thread, completer: u64) {
             frame.saved[0] = context_word::<{ word::FIRST }>(context);
             frame.saved[1] = context_word::<{ word::SECOND }>(context);
         }
+        _ if constant!(PROBE.reveals) == reveals::MAPPING => {
+            frame.saved[0] = context_word::<{ word::FIRST }>(context);
+        }
         _ => {}
     }
 }
@@ -281,6 +282,7 @@ fn leave(context: &RetProbeContext) -> Option<()> {
     let frame = frame_of(thread);
     let start_ns = frame.start_ns;
     store(&mut frame.start_ns, 0);
+    discovery::note_tables(frame);
     let mut ended = Ended {
         op: frame.op,
         errno: 0,

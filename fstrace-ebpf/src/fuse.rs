@@ -1,157 +1,46 @@
-//! The `fop` layer: a daemon reads each FUSE request with `readv` and answers with `writev`.
-//!
-//! The same programs serve as uprobes and as syscall tracepoints. In both, `word::SUBJECT` is the
-//! descriptor and `word::FIRST` is the `iovec` array.
+//! What the headers of a FUSE request and of its reply mean, wherever they were read.
 
-use aya_ebpf::EbpfContext;
-use aya_ebpf::bindings::BPF_ANY;
-use aya_ebpf::helpers::bpf_get_current_pid_tgid;
-use aya_ebpf::macros::kprobe;
-use aya_ebpf::programs::ProbeContext;
 use fstrace_common::count::{Call, MISSING, layer};
-use fstrace_common::fuse::{self, Daemon, ReplyHeader, RequestHeader};
+use fstrace_common::fuse::{self, ReplyHeader, RequestHeader};
 use fstrace_common::identity::owner::{BACKGROUND, UNKNOWN};
-use fstrace_common::probe::{ENODATA, ENOENT, errno, outcome, word};
+use fstrace_common::probe::{ENODATA, ENOENT, errno, outcome};
 use fstrace_common::request::{Request, RequestKey};
 
-use crate::count::{generation, tally};
-use crate::maps::{DAEMONS, READERS};
-use crate::memory::{atomic_add_u32, context_word, found, member, now_ns, user, zeroed};
+use crate::memory::zeroed;
 use crate::{owner, request};
 
-#[kprobe]
-fn fuse_read_enter(context: ProbeContext) -> u32 {
-    read_enter(&context);
-    0
-}
-
-#[kprobe]
-fn fuse_read_return(context: ProbeContext) -> u32 {
-    read_return(&context);
-    0
-}
-
-#[kprobe]
-fn fuse_write_enter(context: ProbeContext) -> u32 {
-    write_enter(&context);
-    0
-}
-
+/// Runs in the daemon, which is `namespaced` if the ids of threads that it sees are not the node's.
 #[inline(always)]
-pub fn current_daemon() -> Option<&'static mut Daemon> {
-    found(DAEMONS.get_ptr_mut((bpf_get_current_pid_tgid() >> 32) as u32))
-}
-
-/// The `iovec` array, if the call is on the daemon's FUSE descriptor.
-#[inline(always)]
-fn vectors(context: &ProbeContext, daemon: &Daemon) -> Option<u64> {
-    let fd = context_word::<{ word::SUBJECT }>(context) as u32;
-    (fd == daemon.fd).then(|| context_word::<{ word::FIRST }>(context))
-}
-
-/// What `readv` returned. A tracepoint's is copied from where `PROBE.object` leads: the kernel lets
-/// a program load no further than the `format` file says, and on RHEL 9.3 the result lies beyond.
-#[inline(always)]
-fn result(context: &ProbeContext) -> u64 {
-    match constant!(PROBE.object.hops) {
-        0 => context_word::<{ word::RETURN }>(context),
-        _ => member(
-            context.as_ptr() as u64,
-            constant!(PROBE.object.offsets[0]),
-            false,
-        ),
-    }
-}
-
-#[inline(always)]
-fn read_enter(context: &ProbeContext) -> Option<()> {
-    let vectors = vectors(context, current_daemon()?)?;
-    let tid = context.pid();
-    match found(READERS.get_ptr_mut(tid)) {
-        Some(reading) => *reading = vectors,
-        None => READERS.insert(tid, vectors, BPF_ANY.into()).ok()?,
-    }
-    Some(())
-}
-
-#[inline(always)]
-fn read_return(context: &ProbeContext) -> Option<()> {
-    let reading = found(READERS.get_ptr_mut(context.pid()))?;
-    let vectors = core::mem::take(reading);
-    if vectors == 0 {
-        return None;
-    }
-    let length = result(context);
-    if (length as i64) < size_of::<RequestHeader>() as i64 {
-        return None;
-    }
-    generation()?;
-    let daemon = current_daemon()?;
-    let header: RequestHeader = user(user(vectors));
-    if u64::from(header.length) != length {
-        diagnose!("a FUSE request is not timed: its header is unreadable, or is none");
-        return None;
-    }
-    if !fuse::is_timed(header.opcode) {
-        atomic_add_u32(&mut daemon.passed_over, 1);
-        return None;
-    }
-    let namespaced = daemon.namespaced != 0;
+pub fn begin(key: &RequestKey, header: &RequestHeader, mount: u32, namespaced: bool) {
     let owner = match header.tid {
         0 if namespaced && !matches!(header.opcode, fuse::RELEASE | fuse::RELEASEDIR) => UNKNOWN,
         0 => BACKGROUND,
         tid => owner::of_tid(tid, namespaced),
     };
-    let (mount, op) = (daemon.mount, header.opcode as u16);
     let call = Call {
         owner,
         mount,
-        op,
+        op: header.opcode as u16,
         layer: layer::FOP,
         ..zeroed()
     };
-    let tid = if namespaced { 0 } else { header.tid };
-    let key = RequestKey {
-        space: mount.into(),
-        id: header.unique,
+    let mut request = Request {
+        call,
+        tid: if namespaced { 0 } else { header.tid },
+        probe: constant!(PROBE.id).into(),
+        ..zeroed()
     };
-    request::begin(
-        &key,
-        &mut Request {
-            call,
-            tid,
-            ..zeroed()
-        },
-        request::Again::MissedEnd,
-    );
-    Some(())
+    request::begin(key, &mut request, request::Again::MissedEnd);
 }
 
+/// Sets the request's outcome and bytes. `body` gives the first word after the header.
 #[inline(always)]
-fn write_enter(context: &ProbeContext) -> Option<()> {
-    let daemon = current_daemon()?;
-    let vectors = vectors(context, daemon)?;
-    let generation = generation()?;
-    let end_ns = now_ns();
-    let header: ReplyHeader = user(user(vectors));
-    if header.unique == 0 {
-        return None;
-    }
-    let key = RequestKey {
-        space: daemon.mount.into(),
-        id: header.unique,
-    };
-    let Some(mut request) = request::take(&key) else {
-        tally(|books| &mut books.untimed);
-        return None;
-    };
-    const IOVEC_BYTES: u64 = 16;
-    let body = || user::<u64>(vectors + IOVEC_BYTES);
+pub fn read_reply(request: &mut Request, header: &ReplyHeader, body: impl Fn() -> u64) {
     let errno = errno(header.error.into(), true);
     let call = &mut request.call;
     match u32::from(call.op) {
         // A name that may be cached as missing is answered with node 0.
-        fuse::LOOKUP if errno == 0 && user::<u64>(body()) == 0 => call.errno = MISSING,
+        fuse::LOOKUP if errno == 0 && body() == 0 => call.errno = MISSING,
         fuse::LOOKUP => call.errno = outcome(errno, 0, ENOENT),
         fuse::GETXATTR => call.errno = outcome(errno, 0, ENODATA),
         _ if errno != 0 => call.errno = errno,
@@ -159,9 +48,7 @@ fn write_enter(context: &ProbeContext) -> Option<()> {
             request.bytes =
                 u64::from(header.length).saturating_sub(size_of::<ReplyHeader>() as u64);
         }
-        fuse::WRITE | fuse::COPY_FILE_RANGE => request.bytes = user::<u32>(body()).into(),
+        fuse::WRITE | fuse::COPY_FILE_RANGE => request.bytes = (body() as u32).into(),
         _ => {}
     }
-    request::finish(&mut request, generation, end_ns);
-    Some(())
 }

@@ -42,8 +42,11 @@ mod calibration;
 mod call;
 mod cgroup;
 mod count;
+mod discovery;
 mod environment;
 mod fuse;
+mod fuse_daemon;
+mod fuse_kernel;
 mod maps;
 mod memory;
 mod mount;
@@ -55,6 +58,7 @@ mod request;
 mod retry;
 mod rpc;
 mod slow;
+mod sunrpc;
 mod thread;
 
 #[unsafe(link_section = "license")]

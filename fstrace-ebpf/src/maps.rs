@@ -5,7 +5,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LpmTrie, PerCpuArray, ProgramArray, Queue};
 use fstrace_common::calibration::Calibration;
 use fstrace_common::count::{Books, Call, Cell, Control, DEFAULT_CELLS, Peek, SlowCall};
-use fstrace_common::fuse::Daemon;
+use fstrace_common::discovery::SeenTables;
+use fstrace_common::fuse::{Daemon, Subtype};
 use fstrace_common::identity::{
     Announcement, CgroupPath, Environment, Process, RequestJob, VARIABLE_NAME_BYTES, VARIABLES,
     Variable,
@@ -13,6 +14,7 @@ use fstrace_common::identity::{
 use fstrace_common::probe::Probe;
 use fstrace_common::request::{Request, RequestKey, RetriedFault, TargetName};
 use fstrace_common::settings::Settings;
+use fstrace_common::sunrpc::{self, ClientMount, Reply, Submission};
 use fstrace_common::thread::{SLOTS, Thread};
 
 use crate::memory::zeroed;
@@ -40,6 +42,15 @@ pub static REQUESTS: HashMap<RequestKey, Request> = HashMap::with_max_entries(32
 /// The layouts of requests that no module's BTF gives, by the id of their probes.
 #[map]
 pub static CALIBRATIONS: HashMap<u16, Calibration> = HashMap::with_max_entries(64, 0);
+/// The ids of the probes that have found a request not to be laid out as they were told.
+#[map]
+pub static REFUTED: HashMap<u16, u8> = HashMap::with_max_entries(64, 0);
+#[map]
+pub static RPC_TASKS: Array<Submission> = Array::with_max_entries(sunrpc::TASKS, 0);
+#[map]
+pub static RPC_REPLIES: Array<Reply> = Array::with_max_entries(sunrpc::REPLIES, 0);
+#[map]
+pub static RPC_CLIENTS: Array<ClientMount> = Array::with_max_entries(sunrpc::CLIENTS, 0);
 #[map]
 pub static RETRIED: HashMap<RequestKey, RetriedFault> = HashMap::with_max_entries(4096, 0);
 #[map]
@@ -66,6 +77,12 @@ pub static SLOW_DRAFT: PerCpuArray<slow::Draft> = PerCpuArray::with_max_entries(
 /// A mount's id, by its superblock.
 #[map]
 pub static MOUNTS: HashMap<u64, u32> = HashMap::with_max_entries(4096, 0);
+/// The kind of the FUSE mounts of each subtype that is traced.
+#[map]
+pub static SUBTYPES: HashMap<Subtype, u32> = HashMap::with_max_entries(32, 0);
+/// A set, which user space empties as it reads it.
+#[map]
+pub static SEEN_TABLES: HashMap<SeenTables, u8> = HashMap::with_max_entries(256, 0);
 #[map]
 pub static DAEMONS: HashMap<u32, Daemon> = HashMap::with_max_entries(1024, 0);
 /// By thread id: the `iovec` that a daemon's thread is reading a request into, or zero.

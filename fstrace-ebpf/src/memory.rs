@@ -128,6 +128,21 @@ pub fn context_word<const WORD: usize>(context: &impl EbpfContext) -> u64 {
     value
 }
 
+/// Like [`context_word`], but read back from memory, since the verifier allows no arithmetic on a
+/// typed pointer.
+#[inline(always)]
+pub fn context_number<const WORD: usize>(context: &impl EbpfContext) -> u64 {
+    let value = context_word::<WORD>(context);
+    kernel(&raw const value as u64)
+}
+
+/// The address of the context, as a number that may be added to.
+#[inline(always)]
+pub fn context_address(context: &impl EbpfContext) -> u64 {
+    let pointer = context.as_ptr() as u64;
+    kernel(&raw const pointer as u64)
+}
+
 /// Reads a place that the loader, user space or another CPU writes.
 #[inline(always)]
 pub fn load<T: Copy>(place: &T) -> T {

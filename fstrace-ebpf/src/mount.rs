@@ -3,13 +3,12 @@
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::macros::kprobe;
 use aya_ebpf::programs::ProbeContext;
+use fstrace_common::fuse::Subtype;
 use fstrace_common::identity::mount;
 use fstrace_common::probe::{mount_by, word};
 
-use crate::maps::MOUNTS;
-use crate::memory::{
-    atomic_add_u32, context_word, control, found, kernel, kernel_string, load, now_ns,
-};
+use crate::maps::{MOUNTS, SUBTYPES};
+use crate::memory::{atomic_add_u32, context_word, control, found, kernel, kernel_string, now_ns};
 
 #[inline(always)]
 pub fn known(superblock: u64) -> Option<u32> {
@@ -24,15 +23,15 @@ pub fn admit(superblock: u64) -> Option<u32> {
     }
     // Read back from memory, since the verifier allows no arithmetic on a typed pointer.
     let superblock: u64 = kernel(&raw const superblock as u64);
-    let traced = match constant!(PROBE.mount) {
-        mount_by::SUPERBLOCK => superblock != 0,
-        mount_by::SUBTYPE => has_subtype(superblock),
-        _ => false,
+    let is_of_type =
+        || kernel::<u64>(superblock + offset!(superblock_type)) == constant!(PROBE.fs_type);
+    let kind = match constant!(PROBE.mount) {
+        mount_by::SUPERBLOCK if superblock != 0 => constant!(PROBE.mount_kind),
+        mount_by::TYPE if is_of_type() => constant!(PROBE.mount_kind),
+        mount_by::SUBTYPE => kind_by_subtype(superblock)?,
+        _ => return None,
     };
-    if !traced {
-        return None;
-    }
-    let id = mount::new(now_ns(), superblock, constant!(PROBE.mount_kind));
+    let id = mount::new(now_ns(), superblock, kind);
     let _ = MOUNTS.insert(superblock, id, BPF_NOEXIST.into());
     let id = known(superblock);
     if id.is_none() {
@@ -42,13 +41,12 @@ pub fn admit(superblock: u64) -> Option<u32> {
 }
 
 #[inline(always)]
-fn has_subtype(superblock: u64) -> bool {
-    let mut subtype = [0_u64; 2];
+fn kind_by_subtype(superblock: u64) -> Option<u32> {
+    let mut subtype: Subtype = [0; 3];
     let name = kernel(superblock + offset!(superblock_subtype));
     kernel_string(bytemuck::bytes_of_mut(&mut subtype), name);
-    load(&subtype[0]) == constant!(PROBE.subtype[0])
-        && load(&subtype[1]) == constant!(PROBE.subtype[1])
-        && is_in_first_user_namespace(superblock)
+    let kind = *found(SUBTYPES.get_ptr_mut(&subtype))?;
+    is_in_first_user_namespace(superblock).then_some(kind)
 }
 
 /// In a user namespace anybody can mount as many file systems of any name as they like.

@@ -20,16 +20,22 @@ pub enum Again {
 
 #[inline(always)]
 pub fn begin(key: &RequestKey, request: &mut Request, again: Again) {
-    const EEXIST: i32 = 17;
     request.start_ns = now_ns();
-    let mut result = REQUESTS.insert(key, &*request, BPF_NOEXIST.into());
+    begin_dated(key, request, again);
+}
+
+/// Like [`begin`], for a request that has its `start_ns`.
+#[inline(always)]
+pub fn begin_dated(key: &RequestKey, request: &Request, again: Again) {
+    const EEXIST: i32 = 17;
+    let mut result = REQUESTS.insert(key, request, BPF_NOEXIST.into());
     if result == Err(-EEXIST) {
         if again == Again::SameRequest {
             return;
         }
         diagnose!("lost a request: its end was missed, and its id is in use again");
         tally(|books| &mut books.missed_return);
-        result = REQUESTS.insert(key, &*request, BPF_ANY.into());
+        result = REQUESTS.insert(key, request, BPF_ANY.into());
     }
     if result.is_err() {
         diagnose!("lost a request: the table of requests is full");

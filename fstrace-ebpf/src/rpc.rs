@@ -14,7 +14,7 @@ use fstrace_common::request::{Request, RequestKey, RequestLayout, TargetName, nu
 use crate::calibration::{self, Stage};
 use crate::count::{generation, tally};
 use crate::memory::{
-    context_word, current_task, follow, kernel, kernel_string, load, locate, now_ns, zeroed,
+    context_number, current_task, follow, kernel, kernel_string, load, locate, now_ns, zeroed,
 };
 use crate::request::Again;
 use crate::{mount, owner, ptlrpc, request, thread};
@@ -39,18 +39,11 @@ fn rpc_free(context: ProbeContext) -> u32 {
 }
 
 #[inline(always)]
-fn subject(context: &ProbeContext) -> u64 {
-    // Read back from memory, since the verifier allows no arithmetic on a typed pointer.
-    let subject = context_word::<{ word::SUBJECT }>(context);
-    kernel(&raw const subject as u64)
-}
-
-#[inline(always)]
 fn begin(context: &ProbeContext) -> Option<()> {
     generation()?;
     let key = RequestKey {
         space: 0,
-        id: subject(context),
+        id: context_number::<{ word::SUBJECT }>(context),
     };
     let layout = match calibration::layout(key.id, Stage::Begin)? {
         (layout, Ok(())) => layout,
@@ -119,7 +112,7 @@ fn unreadable() -> Option<()> {
 fn end(context: &ProbeContext, stage: Stage) -> Option<()> {
     const ECANCELED: u16 = 125;
     let generation = generation()?;
-    let subject = subject(context);
+    let subject = context_number::<{ word::SUBJECT }>(context);
     let (layout, fit) = calibration::layout(subject, stage)?;
     let key = RequestKey {
         space: 0,

@@ -11,6 +11,7 @@ use super::filter::FilterArgs;
 use super::live;
 use super::output::{self, Format};
 use crate::analysis::{BlockedListing, Query, Reporter};
+use crate::fs::tracing;
 use crate::live::{NodeFilter, Waiting};
 use crate::model::Record;
 use crate::trace::BlockedSnapshot;
@@ -46,12 +47,16 @@ impl BlockedArgs {
             file_systems,
             ..
         } = self.filter.on_this_node(&self.job_var, Waiting::Never)?;
+        // Reading stacks costs nothing more for a further file system.
+        let untraced = tracing::untraced_mounts(tracing::clients()).into_iter();
+        let network = untraced.filter_map(|it| tracing::traceable(&it.fs));
+        let clients = tracing::clients_with(tracing::named_by(&filter).into_iter().chain(network));
         let BlockedSnapshot {
             records,
             stacks,
             mut servers,
             warnings,
-        } = BlockedSnapshot::take(&self.job_var, !self.no_paths, crate::fs::tracing::clients())?;
+        } = BlockedSnapshot::take(&self.job_var, !self.no_paths, clients)?;
         output::warn(&warnings);
         let unfiltered: usize = records.iter().map(calls_in).sum();
         servers.retain(|it| {

@@ -29,8 +29,9 @@ pub struct FilterArgs {
     /// Only the whole mount that holds this path, or has this source
     #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
     mount: Vec<String>,
-    /// Only these kinds of file system
-    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = file_systems(fs::traced()))]
+    /// Only these kinds of file system: lustre, ceph, gluster, nfs, gpfs, beegfs, or any type in
+    /// /proc/self/mountinfo, such as xfs or fuse.sshfs
+    #[arg(long, value_delimiter = ',', value_parser = file_system)]
     fs: Vec<FileSystem>,
     /// Only these operations, such as read,write; `all` adds permission, revalidate and seek
     #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
@@ -92,6 +93,10 @@ impl FilterArgs {
     }
 }
 
+fn file_system(name: &str) -> Result<FileSystem, &'static str> {
+    fs::named(name).ok_or("give a type as `findmnt` shows it, such as lustre, nfs or fuse.sshfs")
+}
+
 /// A parser for `--fs`, which takes the name or an alias of any file system in `offered`.
 pub fn file_systems(
     offered: impl Iterator<Item = &'static fs::Description>,
@@ -107,7 +112,7 @@ pub fn layer_names() -> PossibleValuesParser {
     let layers = Layer::ALL.into_iter().map(|layer| {
         PossibleValue::new(layer.name()).help(match layer {
             Layer::Vfs => "A call into the client's kernel entry points",
-            Layer::Fop => "A request as the glusterfs daemon serves it",
+            Layer::Fop => "A request as a FUSE daemon serves it",
             Layer::Rpc => "A request to one server",
             Layer::Wait => {
                 "Time blocked on a lock, an RPC slot, capabilities or another thread's call"

@@ -41,6 +41,9 @@ pub struct LiveArgs {
     /// Calibrate even where a module has BTF, to compare the two
     #[arg(long, hide = true, conflicts_with = "btf")]
     calibrate: bool,
+    /// Discover entry points even where a table is written, to compare the two
+    #[arg(long, hide = true)]
+    discover: bool,
     /// Start even with nothing to trace, and wait for mounts
     #[arg(long)]
     wait: bool,
@@ -75,8 +78,12 @@ impl LiveArgs {
     }
 
     pub fn settings(&self, filter: Filter, interval: Duration) -> live::SessionSettings {
+        let mut clients = fs::tracing::clients_with(fs::tracing::named_by(&filter));
+        if self.discover {
+            clients = fs::tracing::without_tables(clients);
+        }
         let trace = trace::TraceSettings {
-            clients: fs::tracing::clients(),
+            clients,
             is_file_lock: fs::diagnosis::is_file_lock,
             filter,
             probes: self.probes,

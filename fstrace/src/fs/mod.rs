@@ -3,6 +3,7 @@
 //! Nothing outside this folder branches on which file system it has. The layers below are handed
 //! a part of each [`Description`], and those above ask for one.
 
+pub mod beegfs;
 pub mod ceph;
 pub mod counters;
 pub mod diagnosis;
@@ -11,30 +12,32 @@ pub mod fuse;
 pub mod gluster;
 pub mod gpfs;
 pub mod lustre;
+pub mod nfs;
 pub mod proof;
 pub mod sources;
 pub mod tracing;
+pub mod wekafs;
 
 use crate::model::FileSystem;
-use crate::units;
 
 /// In the order in which help and `doctor` list them.
 pub static ALL: &[&Description] = &[
     &lustre::DESCRIPTION,
     &ceph::DESCRIPTION,
     &gluster::DESCRIPTION,
+    &nfs::DESCRIPTION,
     &gpfs::DESCRIPTION,
+    &beegfs::DESCRIPTION,
+    &wekafs::DESCRIPTION,
 ];
 
 pub struct Description {
     /// Its name in `--fs` and in captures.
     pub id: FileSystem,
-    /// Its name in a sentence.
-    pub title: &'static str,
     /// Other names that `--fs` takes.
     pub aliases: &'static [&'static str],
-    /// How to find and probe its client. `None` if it is not traced.
-    pub client: Option<&'static tracing::Client>,
+    /// How to find and probe its client.
+    pub client: &'static tracing::Client,
     /// How to read the text of its own counters.
     pub formats: &'static formats::Formats,
     /// Where a running node has that text.
@@ -52,13 +55,30 @@ pub fn describe(fs: FileSystem) -> Option<&'static Description> {
     ALL.iter().copied().find(|known| known.id == fs)
 }
 
-/// The file systems whose clients are traced.
-pub fn traced() -> impl Iterator<Item = &'static Description> + Clone {
-    ALL.iter().copied().filter(|known| known.client.is_some())
+/// The file system that `--fs` means by `name`: one that is described, under any of its names, or
+/// else a type as mountinfo shows it.
+pub fn named(name: &str) -> Option<FileSystem> {
+    let is_it = |known: &&&Description| {
+        let names = known.aliases.iter().copied().chain([known.id.name()]);
+        names.into_iter().any(|it| it.eq_ignore_ascii_case(name))
+    };
+    let described = ALL.iter().find(is_it).map(|known| known.id);
+    described.or_else(|| FileSystem::new(name))
 }
 
-/// The traced file systems in a sentence, as `Lustre, CephFS or GlusterFS`.
-pub fn traced_titles(conjunction: &str) -> String {
-    let titles = Vec::from_iter(traced().map(|known| known.title));
-    units::joined(&titles, conjunction)
+impl Description {
+    /// The description of a file system that is traced by discovery, and of which nothing else is
+    /// known.
+    const fn discovered(client: &'static tracing::Client) -> Self {
+        Self {
+            id: client.fs,
+            aliases: &[],
+            client,
+            formats: &formats::Formats::NONE,
+            sources: &sources::Sources::NONE,
+            counters: &counters::CounterRules::PLAIN,
+            diagnosis: &diagnosis::DiagnosisRules::DEFAULT,
+            proof: &proof::ProofRules::NONE,
+        }
+    }
 }

@@ -18,7 +18,11 @@ impl ProofRules {
 }
 
 pub fn rules(fs: FileSystem) -> &'static ProofRules {
-    super::describe(fs).map_or(&ProofRules::NONE, |known| known.proof)
+    match super::describe(fs) {
+        Some(known) => known.proof,
+        None if super::fuse::is_fuse(fs.name()) => &super::fuse::PROOF,
+        None => &ProofRules::NONE,
+    }
 }
 
 /// Activity that cannot happen on a mount without `layer` counting something there.

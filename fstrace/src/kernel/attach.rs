@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 
 use super::sys::{self, PerfEvent};
 use super::tracefs::{KprobeEvent, Tracefs};
-use super::{KernelFunction, Pool, Program};
+use super::{EventFormat, KernelFunction, Pool, Program};
 
 const TRACEPOINT_EVENT: u32 = 2;
 const UPROBE_SOURCE: &str = "/sys/bus/event_source/devices/uprobe";
@@ -55,6 +55,11 @@ impl Link {
         Ok(Self::new(
             attach_event(program, id).with_context(|| format!("cannot attach to {name}"))?,
         ))
+    }
+
+    pub fn event(program: &Program, event: &EventFormat) -> Result<Self> {
+        let attachment = attach_event(program, event.id);
+        (attachment.map(Self::new)).with_context(|| format!("cannot attach to {}", event.name))
     }
 
     /// Attaches a return probe if `pool` is given, and otherwise an entry probe.

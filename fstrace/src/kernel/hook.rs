@@ -7,6 +7,8 @@ pub enum Hook<'a> {
     Probe,
     /// A system call's tracepoint. See [`super::SyscallLayout`] for where its words lie.
     Syscall { first_argument: usize },
+    /// Any other tracepoint, whose record the program copies from. See [`super::EventFormat`].
+    Event,
     /// Its context is the tracepoint's arguments.
     RawTracepoint,
     /// Its context is the function's arguments.
@@ -55,6 +57,7 @@ impl Hook<'_> {
     pub fn argument(self, index: usize) -> Option<usize> {
         match self {
             Self::Probe => place::ARGUMENTS.get(index).copied(),
+            Self::Event => None,
             Self::RawTracepoint => Some(index),
             Self::Fentry(it) | Self::Fexit(it) => (index < it.arguments).then_some(index),
             Self::Syscall { first_argument } => Some(first_argument + index),
@@ -66,7 +69,7 @@ impl Hook<'_> {
             Self::Probe => place::RESULT,
             Self::Fentry(it) | Self::Fexit(it) => it.arguments,
             // No program loads a result from these.
-            Self::Syscall { .. } | Self::RawTracepoint => 0,
+            Self::Syscall { .. } | Self::Event | Self::RawTracepoint => 0,
         }
     }
 

@@ -162,7 +162,7 @@ impl ProbeLoader {
         use {bpf_attach_type::*, bpf_prog_type::*};
         let (kind, attach_type, target) = match hook {
             Hook::Probe => (BPF_PROG_TYPE_KPROBE, 0, None),
-            Hook::Syscall { .. } => (BPF_PROG_TYPE_TRACEPOINT, 0, None),
+            Hook::Syscall { .. } | Hook::Event => (BPF_PROG_TYPE_TRACEPOINT, 0, None),
             Hook::RawTracepoint => (BPF_PROG_TYPE_RAW_TRACEPOINT, 0, None),
             Hook::Fentry(target) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY as u32, Some(target)),
             Hook::Fexit(target) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_FEXIT as u32, Some(target)),

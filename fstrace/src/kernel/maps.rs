@@ -14,7 +14,8 @@ use aya_obj::generated::{BPF_ANY, BPF_NOEXIST};
 use bytemuck::{Pod, Zeroable};
 use fstrace_common::calibration::Calibration;
 use fstrace_common::count::{self, Books, COMPLETERS, Call, Cell, Peek, SlowCall, layer};
-use fstrace_common::fuse::Daemon;
+use fstrace_common::discovery::SeenTables;
+use fstrace_common::fuse::{Daemon, Subtype};
 use fstrace_common::identity::{
     Announcement, CgroupPath, Environment, Process, RequestJob, VARIABLE_NAME_BYTES, Variable,
 };
@@ -33,10 +34,13 @@ pub struct Maps {
     pub slow: QueueMap<SlowCall>,
     pub requests: HashTable<RequestKey, Request>,
     pub calibrations: HashTable<u16, Calibration>,
+    pub refuted: HashTable<u16, u8>,
     pub retried: HashTable<RequestKey, RetriedFault>,
     pub targets: HashTable<u32, TargetName>,
     pub disconnects: HashTable<u64, u64>,
     pub mounts: HashTable<u64, u32>,
+    pub subtypes: HashTable<Subtype, u32>,
+    pub seen_tables: HashTable<SeenTables, u8>,
     pub daemons: HashTable<u32, Daemon>,
     pub readers: HashTable<u32, u64>,
     pub processes: HashTable<u32, Process>,
@@ -64,10 +68,13 @@ impl Maps {
             slow: QueueMap(Map::Queue(open("SLOW")?).try_into()?),
             requests: HashTable::new(open("REQUESTS")?)?,
             calibrations: HashTable::new(open("CALIBRATIONS")?)?,
+            refuted: HashTable::new(open("REFUTED")?)?,
             retried: HashTable::new(open("RETRIED")?)?,
             targets: HashTable::new(open("TARGETS")?)?,
             disconnects: HashTable::new(open("DISCONNECTS")?)?,
             mounts: HashTable::new(open("MOUNTS")?)?,
+            subtypes: HashTable::new(open("SUBTYPES")?)?,
+            seen_tables: HashTable::new(open("SEEN_TABLES")?)?,
             daemons: HashTable::new(open("DAEMONS")?)?,
             readers: HashTable::new(open("READERS")?)?,
             processes: HashTable::new(open("PROCESSES")?)?,

@@ -8,6 +8,7 @@ mod attach;
 mod baseline_tests;
 mod btf;
 mod call_sites;
+mod event_format;
 pub mod heap;
 mod hook;
 mod layout_check;
@@ -30,12 +31,16 @@ mod sys;
 mod syscall_layout;
 mod tracefs;
 
+use std::collections::BTreeSet;
+use std::sync::{Mutex, PoisonError};
+
 pub use attach::{Link, UserFunction};
 #[cfg(test)]
 pub use btf::builder::Builder as BtfBuilder;
 pub use btf::types::MemberType;
 pub use btf::{Btf, Prototype, Shape};
 pub use call_sites::{CallSite, call_sites};
+pub use event_format::EventFormat;
 pub use hook::{BtfFunction, Hook};
 pub use layout_check::{check_constants, check_layout};
 pub use loader::{ProbeLoader, Program, ProgramSpec, Words};
@@ -51,3 +56,15 @@ pub use symbols::{KernelFunction, Symbols};
 pub use sys::monotonic_ns;
 pub use syscall_layout::{SyscallCalibration, SyscallLayout};
 pub use tracefs::Tracefs;
+
+/// Keeps the name of a function, module or file system for the rest of the run, once however often
+/// it is met.
+pub fn interned(name: &str) -> &'static str {
+    static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    let mut names = NAMES.lock().unwrap_or_else(PoisonError::into_inner);
+    names.get(name).copied().unwrap_or_else(|| {
+        let kept = String::leak(name.to_owned());
+        names.insert(kept);
+        kept
+    })
+}

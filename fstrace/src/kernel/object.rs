@@ -37,8 +37,10 @@ programs! {
     BrickRequest = "brick_request",
     CallEnter = "call_enter",
     CallReturn = "call_return",
+    FuseEnded = "fuse_ended",
     FuseReadEnter = "fuse_read_enter",
     FuseReadReturn = "fuse_read_return",
+    FuseTaken = "fuse_taken",
     FuseWriteEnter = "fuse_write_enter",
     Peek = "peek",
     PeekContext = "peek_context",
@@ -50,6 +52,11 @@ programs! {
     RpcEnd = "rpc_end",
     RpcFree = "rpc_free",
     ScanEnvironment = "scan_environment",
+    SunrpcEnd = "sunrpc_end",
+    SunrpcReply = "sunrpc_reply",
+    SunrpcRequest = "sunrpc_request",
+    SunrpcSubmit = "sunrpc_submit",
+    SunrpcTransmit = "sunrpc_transmit",
     SuperblockBorn = "superblock_born",
 }
 

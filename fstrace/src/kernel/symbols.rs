@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail};
 
+use super::interned;
+
 /// The kernel functions that were asked for.
 #[derive(Default)]
 pub struct Symbols {
@@ -59,13 +61,23 @@ pub struct KernelFunction<'a> {
 }
 
 impl Symbols {
-    pub fn read(wanted: &HashSet<&'static str>) -> Result<Self> {
+    /// Also takes the functions that begin at `addresses`, whatever their names.
+    pub fn read(wanted: &HashSet<&'static str>, addresses: &HashSet<u64>) -> Result<Self> {
         let file = File::open("/proc/kallsyms");
-        file.and_then(|file| Self::parse(BufReader::new(file), wanted))
+        file.and_then(|file| Self::parse_with(BufReader::new(file), wanted, addresses))
             .context("cannot read /proc/kallsyms")
     }
 
-    pub fn parse(mut list: impl BufRead, wanted: &HashSet<&'static str>) -> io::Result<Self> {
+    #[cfg(test)]
+    pub fn parse(list: impl BufRead, wanted: &HashSet<&'static str>) -> io::Result<Self> {
+        Self::parse_with(list, wanted, &HashSet::new())
+    }
+
+    pub fn parse_with(
+        mut list: impl BufRead,
+        wanted: &HashSet<&'static str>,
+        addresses: &HashSet<u64>,
+    ) -> io::Result<Self> {
         // There are some 200,000 lines, so nearly all must be passed over cheaply.
         let mut wanted = Vec::from_iter(wanted.iter().copied());
         wanted.sort_unstable();
@@ -93,15 +105,17 @@ impl Symbols {
             if std::mem::take(&mut follows_wanted) || rest.ends_with(b"]\n") {
                 symbols.starts.push(parse_address(address));
             }
-            if let Ok(place) = wanted.binary_search_by(|it| it.as_bytes().cmp(name)) {
+            let by_name = wanted.binary_search_by(|it| it.as_bytes().cmp(name));
+            let by_address = || {
+                let is_wanted =
+                    !addresses.is_empty() && addresses.contains(&parse_address(address));
+                is_wanted.then(|| interned(&String::from_utf8_lossy(name)))
+            };
+            if let Some(name) = by_name.ok().map(|place| wanted[place]).or_else(by_address) {
                 follows_wanted = true;
                 let rest = str::from_utf8(rest).unwrap_or_default();
                 let symbol = Symbol::new(parse_address(address), rest.trim_end());
-                symbols
-                    .functions
-                    .entry(wanted[place])
-                    .or_default()
-                    .push(symbol);
+                symbols.functions.entry(name).or_default().push(symbol);
             }
         }
         Ok(symbols)
@@ -123,6 +137,21 @@ impl Symbols {
             let later = self.starts.iter().filter(|it| **it > symbol.address);
             Some(symbol.address..*later.min().filter(|_| symbol.address != 0)?)
         })
+    }
+
+    /// The function that begins at one of the addresses that were asked for.
+    pub fn at(&self, address: u64) -> Option<KernelFunction<'_>> {
+        let found = self.functions.iter().filter_map(|(name, symbols)| {
+            let symbol = symbols.iter().find(|it| it.address == address)?;
+            Some(KernelFunction {
+                name,
+                module: symbol.module.as_deref(),
+                address: Some(address),
+                is_within: false,
+            })
+        });
+        // A function may have several names.
+        found.min_by_key(|it| it.name)
     }
 
     /// The address of a variable with an initial value, unless the kernel hides it.

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use anyhow::{Context, Result};
 use nix::fcntl::{FcntlArg, fcntl};
 
-use super::{KernelFunction, Pool, sys};
+use super::{EventFormat, KernelFunction, Pool, sys};
 
 const GROUP_PREFIX: &str = "fstrace_";
 
@@ -90,6 +90,13 @@ impl Tracefs {
 
     pub fn event_id(&self, group: &str, name: &str) -> Result<u64> {
         self.0.event_id(group, name)
+    }
+
+    pub fn event(&self, group: &str, name: &'static str) -> Result<EventFormat> {
+        let path = self.0.path.join("events").join(group).join(name);
+        let format = fs::read_to_string(path.join("format"))
+            .with_context(|| format!("this kernel has no tracepoint {name}"))?;
+        Ok(EventFormat::new(name, self.event_id(group, name)?, format))
     }
 
     pub(super) fn add_kprobe(

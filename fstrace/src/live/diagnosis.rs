@@ -6,12 +6,14 @@ use super::check::{CallerProcess, CheckRequest, CheckRun};
 use super::tracer_thread::TracerThread;
 use super::{SessionSettings, Signals};
 use crate::analysis::ProbeStates;
+use crate::fs::tracing::untraced_mounts;
 use crate::model::{Diagnosis, ProbeState, Record};
 use crate::stats;
 
 pub async fn diagnose(settings: SessionSettings) -> Result<Diagnosis> {
     let filter = settings.trace.filter.clone();
     let node = super::header(settings.interval, settings.trace.slow, &filter)?;
+    let untraced = untraced_mounts(settings.trace.clients);
     let (records, obstacle) = match TracerThread::start(settings.trace).await {
         Ok((_, start)) => (start.records, start.obstacle),
         Err(error) => (Vec::new(), Some(error)),
@@ -20,6 +22,7 @@ pub async fn diagnose(settings: SessionSettings) -> Result<Diagnosis> {
         node,
         obstacle: obstacle.map(|error| format!("{error:#}")),
         mounts: super::session::mounts(&records, &filter),
+        untraced,
         probes: probes(&records).cloned().collect(),
         sources: stats::survey(settings.stats, &filter.file_systems).await,
         check: None,
@@ -49,6 +52,7 @@ async fn check(
 ) -> Result<Diagnosis> {
     let filter = settings.trace.filter.clone();
     let node = super::header(settings.interval, settings.trace.slow, &filter)?;
+    let untraced = untraced_mounts(settings.trace.clients);
     // This has requests kept by process.
     settings.trace.filter.pids = vec![caller.pid];
     let (started, start) = TracerThread::start(settings.trace).await?;
@@ -70,6 +74,7 @@ async fn check(
         node,
         obstacle: None,
         mounts,
+        untraced,
         probes: states.current().cloned().collect(),
         sources: stats::survey(settings.stats, &filter.file_systems).await,
         check: Some(check),

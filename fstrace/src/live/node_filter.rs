@@ -1,10 +1,13 @@
 //! Takes a live command's filter, checks it against this node, and gives errors or warnings. So a
 //! filter that can match nothing is not mistaken for a quiet node.
 
+use std::path::Path;
+
 use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 
 use crate::escape::safe;
-use crate::fs::tracing::clients;
+use crate::fs::tracing::{self, clients};
 use crate::model::{FileSystem, Filter, Text, Verdict};
 use crate::trace::{self, Location, MountTable};
 use crate::units;
@@ -38,7 +41,9 @@ impl NodeFilter {
         this.check_pids()?;
         this.check_users(waiting)?;
         if this.filter.selects_mounts() {
-            this.check_mounts(&MountTable::read(clients()), waiting)?;
+            let table = MountTable::read(tracing::clients_with(this.filter.file_systems.clone()));
+            this.check_types(&table, waiting)?;
+            this.check_mounts(&table, waiting)?;
         }
         this.check_jobs(job_variables);
         Ok(this)
@@ -47,7 +52,7 @@ impl NodeFilter {
     fn unchecked(filter: Filter) -> Self {
         Self {
             filter,
-            file_systems: crate::fs::traced().map(|it| it.id).collect(),
+            file_systems: clients().iter().map(|it| it.fs).collect(),
             warnings: Vec::new(),
         }
     }
@@ -128,12 +133,40 @@ impl NodeFilter {
         }
     }
 
+    /// A type that is neither known nor mounted is most likely misspelt.
+    fn check_types(&mut self, table: &MountTable, waiting: Waiting) -> Result<()> {
+        let others = self.filter.file_systems.iter().copied();
+        let others = Vec::from_iter(
+            others
+                .filter(|it| !tracing::is_traced_by_default(*it))
+                .unique(),
+        );
+        ensure!(
+            others.len() + self.filter.mounts.len().min(1) <= tracing::MOST_NAMED,
+            "--fs names too many types; give fewer than {}",
+            tracing::MOST_NAMED
+        );
+        for fs in others {
+            if table.traced().iter().all(|it| it.client.fs != fs) {
+                let known = Vec::from_iter(crate::fs::ALL.iter().map(|it| it.id.name()));
+                let text = format!(
+                    "no mount has the type --fs {fs}; give {}, or a type that `findmnt` shows",
+                    known.join(", ")
+                );
+                ensure!(waiting != Waiting::Never, text);
+                self.warnings.push(text);
+            }
+            self.file_systems.push(fs);
+        }
+        Ok(())
+    }
+
     fn check_mounts(&mut self, table: &MountTable, waiting: Waiting) -> Result<()> {
         let is_mounted = |fs: &FileSystem| table.traced().iter().any(|it| it.client.fs == *fs);
         let mut selected = Vec::new();
         for wanted in std::mem::take(&mut self.filter.mounts) {
             let mut name = table.resolve(&wanted);
-            let (why, may_come) = match table.locate(&name) {
+            let (why, may_come) = match self.locate(table, &name, waiting) {
                 Location::Traced { fs, name: mount } => {
                     ensure!(
                         self.filter.admits_file_system(fs),
@@ -150,9 +183,12 @@ impl NodeFilter {
                 Location::Untraced { kind, mount_point } => {
                     let is_taken = mount_point == name && kind != "autofs";
                     let why = format!(
-                        "it is on {kind} (mounted at {}), which is not supported: only client \
-                         mounts of Lustre, CephFS and GlusterFS are traced",
-                        mount_point.display()
+                        "it is on {kind} (mounted at {}), which {}",
+                        mount_point.display(),
+                        match tracing::traceable(&kind) {
+                            Some(_) => "is traced only if that mount point is named",
+                            None => "cannot be traced",
+                        }
                     );
                     (Some(why), !is_taken)
                 }
@@ -180,6 +216,30 @@ impl NodeFilter {
         });
         Ok(())
     }
+
+    /// Takes a mount of any type for traced, if the path names it. While mounts are awaited, a
+    /// folder on it is rather the point of one that is to come.
+    fn locate(&mut self, table: &MountTable, path: &Path, waiting: Waiting) -> Location {
+        let location = table.locate(path);
+        let Location::Untraced { kind, mount_point } = &location else {
+            return location;
+        };
+        let is_named = mount_point == path || waiting == Waiting::Never;
+        let Some(fs) = tracing::traceable(kind).filter(|_| is_named) else {
+            return location;
+        };
+        if mount_point != path {
+            self.warnings.push(format!(
+                "--mount {} is a folder on {fs}, so all of {} is traced",
+                path.display(),
+                mount_point.display()
+            ));
+        }
+        self.file_systems
+            .extend((!self.file_systems.contains(&fs)).then_some(fs));
+        let name = mount_point.clone();
+        Location::Traced { fs, name }
+    }
 }
 
 fn remedy(table: &MountTable) -> String {
@@ -202,7 +262,7 @@ mod tests {
     fn mounts(wanted: &str, only: &[FileSystem], waiting: Waiting) -> Result<NodeFilter> {
         let mountinfo = "1 0 8:1 / / rw - xfs sda rw\n\
                          2 1 0:2 / /scratch rw - lustre a@tcp:/fs rw\n\
-                         3 1 0:3 / /home rw - nfs4 nas:/home rw\n\
+                         3 1 0:3 / /home rw - cifs //nas/home rw\n\
                          4 1 0:4 / /auto rw - autofs auto rw\n\
                          5 1 0:5 / /ost rw - lustre sdb rw,svname=fs-OST0000\n";
         let root = tempfile::tempdir()?;
@@ -233,10 +293,10 @@ mod tests {
     fn a_mount_that_cannot_match_is_refused_with_the_reason() {
         for (wanted, words) in [
             ("/scratch /scrach", "--mount /scrach: there is no such path"),
-            ("/home/ann", "on nfs4 (mounted at /home), which is not supp"),
+            ("/auto", "on autofs (mounted at /auto), which cannot be"),
             ("/ost", "a Lustre server's target"),
             ("b@tcp:/fs", "no traced mount has that source"),
-            ("/later", "lists them: /scratch"),
+            ("/absent", "lists them: /scratch"),
         ] {
             let said = error(mounts(wanted, &[], Waiting::Never));
             assert!(said.contains(words), "{said}");
@@ -261,9 +321,23 @@ mod tests {
         ] {
             assert_eq!(warnings(wanted, Waiting::IfPlausible).unwrap(), 1);
         }
-        for wanted in ["/ost", "/home"] {
-            assert!(warnings(wanted, Waiting::IfPlausible).is_err(), "{wanted}");
-            assert_eq!(warnings(wanted, Waiting::Always).unwrap(), 1);
+        assert!(warnings("/ost", Waiting::IfPlausible).is_err());
+        assert_eq!(warnings("/ost", Waiting::Always).unwrap(), 1);
+    }
+
+    #[test]
+    fn a_mount_of_any_type_is_traced_when_it_is_named() {
+        let cifs = FileSystem::new("cifs").unwrap();
+        for (wanted, waiting, warnings) in [
+            ("/home", Waiting::IfPlausible, 0),
+            ("/home/ann", Waiting::Never, 1),
+        ] {
+            let checked = mounts(wanted, &[], waiting).unwrap();
+            assert_eq!(checked.filter.mounts, ["/home"]);
+            assert_eq!(
+                (checked.file_systems, checked.warnings.len()),
+                (vec![cifs], warnings)
+            );
         }
     }
 

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Error, Result, anyhow};
 
 use crate::bounded::{PendingAnswer, Worker, WorkerState};
-use crate::fs;
 use crate::kernel::monotonic_ns;
 use crate::model::{Interval, Layer, ProbeStatus, Record, Totals};
 use crate::trace::{Clock, DaemonReads, Journal, ProbeChoice, TraceSettings, Tracer};
@@ -65,6 +64,14 @@ impl TracerThread {
             IntervalSource::Clock(clock) => *clock = Clock::start(),
         });
         begun.await.context(GONE)
+    }
+
+    /// Has the tracer attach now what it would at its next poll.
+    pub async fn poll(&mut self) -> Result<()> {
+        self.worker
+            .ask(WorkerState::work_when_due)
+            .await
+            .context(GONE)
     }
 
     /// Whether a call of [`Self::tick`] was cancelled, so that the next call takes its answer.
@@ -183,11 +190,9 @@ fn obstacle(records: &[Record]) -> Error {
         _ => None,
     });
     let nothing_mounted = || {
-        format!(
-            "there is nothing to trace: no {} client is mounted, or none that --fs allows; \
-             mount one, or give --wait to start without",
-            fs::traced_titles("or")
-        )
+        "there is nothing to trace: no network file system is mounted, or none that --fs allows; \
+         mount one, name a local one with --fs or --mount, or give --wait to start without"
+            .to_owned()
     };
     anyhow!(reason.unwrap_or_else(nothing_mounted))
 }

@@ -33,7 +33,7 @@ pub use interval::{Interval, LossCause, Losses, Outcome, Row, RowKey};
 pub use layer::Layer;
 pub use mount::{Mount, MountId};
 pub use mount_fit::Fit;
-pub use node::{Diagnosis, ServerQueue};
+pub use node::{Diagnosis, ServerQueue, UntracedMount};
 pub use operation::{Direction, Op, OpClass, OpRole, Operation};
 pub use owner::{JobSource, Owner, OwnerId, Unattributed};
 pub use reading::{Basis, Reading, Sample};

@@ -10,10 +10,21 @@ pub struct Diagnosis {
     /// Why nothing can be traced.
     pub obstacle: Option<String>,
     pub mounts: Vec<Mount>,
+    pub untraced: Vec<UntracedMount>,
     pub probes: Vec<ProbeState>,
     pub sources: Vec<SourceState>,
     /// Only with `--check`.
     pub check: Option<MountCheck>,
+}
+
+/// A mount that may hang, and is traced only on request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct UntracedMount {
+    pub path: Text,
+    /// Its type, as mountinfo shows it.
+    pub fs: Text,
+    /// The flag that would trace it. `None` if its type is no name that fstrace can give a row.
+    pub flag: Option<String>,
 }
 
 impl Diagnosis {

@@ -1,7 +1,7 @@
 //! Takes the live mounts, and keeps probes on the daemon that serves each one in user space, as
 //! mounts and daemons come and go.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
@@ -12,18 +12,15 @@ use super::daemon_reads::{DaemonReads, ReadTally};
 use super::detacher::Detacher;
 use super::journal::{Journal, ProbeReport};
 use super::mounts::{KnownMount, Mounts};
-use super::probes::{Attached, ProbeTools};
+use super::probes::{Attached, KernelProbes, ProbeTools};
 use super::settings::{HookChoice, TraceSettings};
 use crate::kernel::{Link, Maps, ProbeLoader, procfs};
-use crate::model::{EventKind, Layer, Mechanism, Op, ProbeState, ProbeStatus, Text};
+use crate::model::{EventKind, Layer, Mechanism, ProbeState, ProbeStatus, Text};
 
 /// A kind of process that answers the kernel's requests for a mount.
 pub trait Daemon: Sync {
     /// The daemon's name in messages.
     fn title(&self) -> &str;
-
-    /// The name of one of the kernel's requests, by its number.
-    fn request_name(&self, opcode: u16) -> Option<&'static str>;
 
     /// The daemon's own requests to its servers, if they can be probed.
     fn protocol(&self) -> Option<&DaemonProtocol>;
@@ -35,9 +32,6 @@ pub trait Daemon: Sync {
 
     /// How many reads [`DaemonProcess::reader`] has made. It must not wait for the daemon.
     fn reads(&self, process: DaemonProcess) -> Option<u64>;
-
-    /// Whether the mount with this device number may have requests to be answered.
-    fn has_waiting_requests(&self, device: u32) -> bool;
 
     /// Attaches the probes of the `fop` layer. May fill `tracepoints`, which then serve every
     /// daemon.
@@ -85,6 +79,8 @@ struct ServedMount {
     client: ClientRef,
     daemon: &'static dyn Daemon,
     process: Option<DaemonProcess>,
+    /// The `fop` layer is wanted, and the kernel's probes do not time its requests.
+    needs_hook: bool,
     links: Vec<Link>,
     states: Vec<ProbeReport>,
     server_names: HashMap<Text, Text>,
@@ -97,6 +93,7 @@ impl Daemons {
     pub fn follow(
         &mut self,
         mounts: &Mounts,
+        probes: &KernelProbes,
         maps: &mut Maps,
         tools: &ProbeTools,
         detacher: &mut Detacher,
@@ -124,10 +121,19 @@ impl Daemons {
         }
         self.served.retain(|id, _| live.contains_key(id));
         for (id, mount) in &live {
-            if let Some(daemon) = mount.client.daemon {
-                self.served
-                    .entry(*id)
-                    .or_insert_with(|| ServedMount::new(mount.client, daemon));
+            let is_timed = probes.has_attached(mount.client, Layer::Fop);
+            let Some((daemon, is_timed)) = mount.client.daemon.zip(is_timed) else {
+                continue;
+            };
+            let needs_hook = tools.settings.wants(Layer::Fop) && !is_timed;
+            let new = || ServedMount::new(mount.client, daemon, needs_hook);
+            let served = self.served.entry(*id).or_insert_with(new);
+            if served.needs_hook != needs_hook {
+                if let Some(process) = served.process {
+                    served.release(process, maps, detacher);
+                }
+                served.note_detached("it is probed in another way", journal);
+                *served = new();
             }
         }
         // The tracepoints are shared, so no daemon is probed until all old probes are gone.
@@ -136,7 +142,7 @@ impl Daemons {
             clients().for_each(|client| self.search(*client, &live, maps, tools, journal));
         }
         if let Some(client) = clients().next()
-            && self.served.values().all(|it| it.process.is_none())
+            && (self.served.values()).all(|it| it.process.is_none() || !it.needs_hook)
         {
             detacher.detach(client.fs, std::mem::take(&mut self.tracepoints));
         }
@@ -176,14 +182,20 @@ impl Daemons {
                 let (title, pid) = (served.daemon.title(), found.pid);
                 let text = format!("the {title} daemon with pid {pid} serves {name}");
                 journal.event(EventKind::DaemonStarted, Some(mount.mount.id), text);
-            } else if is_first_search {
+            } else if is_first_search && (served.needs_hook || tools.settings.asks_for(Layer::Rpc))
+            {
                 let reason = format!(
                     "no {} daemon of root's was found for {name}",
                     served.program()
                 );
+                let layer = if served.needs_hook {
+                    Layer::Fop
+                } else {
+                    Layer::Rpc
+                };
                 served.states = vec![
                     served
-                        .state(Layer::Fop, mount)
+                        .state(layer, mount)
                         .with(ProbeStatus::Unavailable, &reason),
                 ];
                 journal.probes(client.fs, served.states.clone());
@@ -192,12 +204,12 @@ impl Daemons {
     }
 
     /// The layers of a mount whose daemon has yet to be looked for.
-    pub fn awaited(&self, mount: u32, settings: &TraceSettings) -> Vec<Layer> {
+    pub fn awaited(&self, mount: u32, is_timed: bool, settings: &TraceSettings) -> Vec<Layer> {
         let served = self.served.get(&mount);
         if !settings.wants(Layer::Fop) || served.is_some_and(|it| it.searched.is_some()) {
             return Vec::new();
         }
-        let mut layers = vec![Layer::Fop];
+        let mut layers = Vec::from_iter((!is_timed).then_some(Layer::Fop));
         layers.extend(settings.asks_for(Layer::Rpc).then_some(Layer::Rpc));
         layers
     }
@@ -212,7 +224,8 @@ impl Daemons {
     /// What each daemon has read since the last call.
     pub fn take_reads(&mut self, mounts: &Mounts, maps: &Maps) -> Vec<DaemonReads> {
         let reads = |(id, known): (u32, &KnownMount)| {
-            let served = self.served.get_mut(&id)?;
+            // Only the hooks see the reads of requests that get no reply.
+            let served = self.served.get_mut(&id).filter(|it| it.needs_hook)?;
             let process = served.process?;
             let reads = served.daemon.reads(process)?;
             let passed_over = maps.daemons.get(&process.pid)?.passed_over;
@@ -266,12 +279,13 @@ impl Daemons {
 }
 
 impl ServedMount {
-    fn new(client: ClientRef, daemon: &'static dyn Daemon) -> Self {
+    fn new(client: ClientRef, daemon: &'static dyn Daemon, needs_hook: bool) -> Self {
         let (links, states, server_names) = Default::default();
         Self {
             client,
             daemon,
             process: None,
+            needs_hook,
             links,
             states,
             server_names,
@@ -302,11 +316,7 @@ impl ServedMount {
         self.states.clear();
         self.reads = ReadTally::default();
         // With an invalid descriptor, the shared tracepoints ignore this daemon's reads and writes.
-        let fd = if tools.settings.wants(Layer::Fop) {
-            found.fd
-        } else {
-            u32::MAX
-        };
+        let fd = if self.needs_hook { found.fd } else { u32::MAX };
         let registered = maps.daemons.set(
             found.pid,
             fuse::Daemon {
@@ -317,7 +327,7 @@ impl ServedMount {
                 name_offset: 0,
             },
         );
-        if tools.settings.wants(Layer::Fop) {
+        if self.needs_hook {
             let attached =
                 registered.and_then(|()| self.daemon.attach(found, tracepoints, maps, tools));
             self.keep(self.state(Layer::Fop, mount), attached);
@@ -369,8 +379,11 @@ impl ServedMount {
     /// A daemon's probes are named after its mount, which has only one daemon.
     fn state(&self, layer: Layer, mount: &KnownMount) -> ProbeReport {
         let function = ProbeState::name_for_mount(self.program(), mount.mount.id);
-        let opcodes = (0..64).filter(|_| layer == Layer::Fop);
-        let names = BTreeSet::from_iter(opcodes.filter_map(|it| self.daemon.request_name(it)));
-        ProbeReport::new(layer, &function, names.into_iter().map(Op::new).collect())
+        let requests = self.client.daemon_requests.filter(|_| layer == Layer::Fop);
+        ProbeReport::new(
+            layer,
+            &function,
+            requests.map(|it| it.ops()).unwrap_or_default(),
+        )
     }
 }

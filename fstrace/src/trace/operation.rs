@@ -53,13 +53,11 @@ pub fn layer_of(call: &Call) -> Layer {
 pub fn op_of(call: &Call, client: &Client) -> Op {
     let name = match call.layer {
         layer::VFS | layer::WAIT | layer::AIO => OpCode(call.op).name(),
-        layer::FOP => client.daemon.and_then(|it| it.request_name(call.op)),
+        layer::FOP => client.daemon_requests.and_then(|it| (it.name)(call.op)),
         layer::DAEMON_RPC => client
             .daemon
             .and_then(|it| (it.protocol()?.request_name)(call.op)),
-        other => client
-            .protocol(other)
-            .and_then(|it| (it.request_name)(call.op)),
+        other => client.protocol(other).and_then(|it| (it.request)(call.op)),
     };
     name.map_or_else(|| Op::new(&format!("op_{}", call.op)), Op::new)
 }

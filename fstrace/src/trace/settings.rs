@@ -46,7 +46,7 @@ pub enum ProbeChoice {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum HookChoice {
-    /// Tracepoints where the kernel has them, else uprobes
+    /// Time requests in the kernel; failing that, tracepoints, and else uprobes
     Auto,
     /// Costs microseconds a request, and slows nothing else
     Uprobe,
@@ -59,7 +59,8 @@ impl TraceSettings {
         self.filter.layers.admits(&layer)
     }
 
-    pub fn wants_kernel_probes(&self) -> bool {
+    /// Whether the `vfs` layer is to be probed. These others need it, to tell their mounts.
+    pub fn wants_calls(&self) -> bool {
         [Layer::Vfs, Layer::Wait, Layer::Rpc, Layer::Aio]
             .into_iter()
             .any(|layer| self.wants(layer))

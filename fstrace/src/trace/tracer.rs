@@ -25,7 +25,7 @@ use super::drain::{
 use super::identity::{OwnerResolver, Owners};
 use super::journal::Journal;
 use super::mounts::Mounts;
-use super::probes::{Kallsyms, KernelProbes, ProbeTools};
+use super::probes::{Kallsyms, KernelProbes, ProbeTools, register_subtypes};
 use super::settings::TraceSettings;
 use crate::kernel::{self, Btf, Link, ProbeLoader, Tracefs, access, monotonic_ns, procfs};
 use crate::model::{InFlight, Interval, Layer, Record, Totals};
@@ -68,9 +68,7 @@ impl Tracer {
     /// Attaches to what is mounted. Nothing is counted until [`Tracer::begin`].
     pub fn attach(settings: TraceSettings) -> Result<Self> {
         access::check()?;
-        let kallsyms = settings
-            .wants_kernel_probes()
-            .then(|| Kallsyms::read_ahead(settings.clients));
+        let kallsyms = Kallsyms::read_ahead(settings.clients);
         let btf = Arc::new(Btf::of_kernel().context(access::NO_BTF)?);
         let offsets = kernel::offsets(&btf)?;
         let slow_ns = settings.slow.as_nanos() as u64;
@@ -88,6 +86,7 @@ impl Tracer {
         let mut maps = loader.maps()?;
         let resolver = OwnerResolver::new(&settings.job_variables, settings.clients);
         resolver.install(&mut maps)?;
+        register_subtypes(&mut maps, &settings)?;
         let node = NodeState {
             maps,
             mounts: Mounts::new(&btf, settings.clients)?,
@@ -101,7 +100,7 @@ impl Tracer {
         let mut tracer = Self {
             base: base::attach(&loader, &btf).context(access::REFUSED)?,
             tracefs: Tracefs::open(),
-            probes: KernelProbes::new(Arc::clone(&btf), kallsyms.unwrap_or_default(), &settings)?,
+            probes: KernelProbes::new(Arc::clone(&btf), kallsyms, &settings)?,
             running: RunningCallReader::new(offsets, settings.paths.then_some(slow_ns)),
             detacher: Detacher::default(),
             generation: PAUSED,
@@ -130,17 +129,17 @@ impl Tracer {
 
     /// Fails if a mechanism that was asked for by name cannot be had.
     pub fn check_choices(&self) -> Result<()> {
-        self.probes.check_choice(self.settings.probes)?;
+        self.probes.check_choice(&self.settings)?;
         self.node.daemons.check_choice(self.settings.daemon_hook)
     }
 
     pub fn traces_anything(&self) -> bool {
-        self.node.daemons.traces_any()
-            || self
-                .settings
-                .clients
+        let is_traced = |client: &ClientRef| {
+            [Layer::Vfs, Layer::Fop]
                 .iter()
-                .any(|it| self.probes.traces(it.fs))
+                .any(|it| self.probes.traces(*client, *it))
+        };
+        self.node.daemons.traces_any() || self.settings.clients.iter().any(is_traced)
     }
 
     /// The records that have arisen since the last call: so far, the mounts and probes.
@@ -221,7 +220,11 @@ impl Tracer {
             awaited.extend(layers.into_iter().map(|layer| (client.fs, layer)));
         }
         for (id, known) in mounts.live().filter(|(_, it)| it.client.daemon.is_some()) {
-            let layers = daemons.awaited(id, &self.settings);
+            let layers = daemons.awaited(
+                id,
+                self.probes.traces(known.client, Layer::Fop),
+                &self.settings,
+            );
             awaited.extend(layers.into_iter().map(|layer| (known.mount.fs, layer)));
         }
         awaited
@@ -242,16 +245,18 @@ impl Tracer {
             loader: &self.loader,
             tracefs: &self.tracefs,
         };
-        self.probes.follow(
-            &mounts.mounted_clients(),
-            &tools,
+        self.probes
+            .follow(mounts, &tools, maps, &mut self.detacher, journal)?;
+        daemons.follow(
+            mounts,
+            &self.probes,
             maps,
+            &tools,
             &mut self.detacher,
             journal,
-        )?;
-        daemons.follow(mounts, maps, &tools, &mut self.detacher, journal);
-        let top_layer = |client: ClientRef| match client.daemon {
-            Some(_) if !self.probes.traces(client.fs) => Layer::Fop,
+        );
+        let top_layer = |client: ClientRef| match client.daemon_requests {
+            Some(_) if !self.probes.traces(client, Layer::Vfs) => Layer::Fop,
             _ => Layer::Vfs,
         };
         mounts.record(top_layer, journal);
@@ -380,7 +385,7 @@ impl Tracer {
         let mut live = Vec::new();
         for (key, request) in maps.requests.entries() {
             let can_be_answered = match request.call.layer {
-                layer::FOP | layer::DAEMON_RPC => {
+                layer::FOP | layer::DAEMON_RPC if request.probe == 0 => {
                     let is_cut = |(space, time_ns): &(u64, u64)| {
                         *space == key.space && *time_ns > request.start_ns
                     };

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::label::text;
 use super::table::{CellValue, Columns};
 use super::{calls, json};
-use crate::analysis::{Blocked, BlockedListing, traced_titles};
+use crate::analysis::{Blocked, BlockedListing};
 use crate::escape::safe;
 use crate::model::ServerQueue;
 use crate::units;
@@ -16,7 +16,7 @@ const MOST_GROUPS: usize = 100;
 
 pub fn write(out: &mut dyn Write, listing: &BlockedListing) -> io::Result<()> {
     if listing.calls.is_empty() {
-        writeln!(out, "No thread is blocked in {}.", traced_titles("or"))?;
+        writeln!(out, "No thread is blocked in a network file system.")?;
     } else {
         calls::write_in_flight(out, &listing.calls, MOST_GROUPS)?;
     }

@@ -9,7 +9,7 @@ use super::label;
 use crate::escape::safe;
 use crate::model::{
     CountCheck, Diagnosis, Layer, LayerVerdict, Mount, MountCheck, ProbeState, ProbeStatus,
-    SourceState, SourceStatus,
+    SourceState, SourceStatus, UntracedMount,
 };
 
 pub fn json(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
@@ -22,6 +22,7 @@ pub fn json(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
         cpus: u32,
         obstacle: Option<&'a str>,
         mounts: &'a [Mount],
+        untraced: &'a [UntracedMount],
         probes: &'a [ProbeState],
         sources: &'a [SourceState],
         check: Option<&'a MountCheck>,
@@ -35,6 +36,7 @@ pub fn json(out: &mut dyn Write, diagnosis: &Diagnosis) -> io::Result<()> {
         cpus: node.cpus,
         obstacle: diagnosis.obstacle.as_deref(),
         mounts: &diagnosis.mounts,
+        untraced: &diagnosis.untraced,
         probes: &diagnosis.probes,
         sources: &diagnosis.sources,
         check: diagnosis.check.as_ref(),
@@ -60,6 +62,10 @@ pub fn text(diagnosis: &Diagnosis) -> String {
             let texts = describe_probes(probes.filter(|it| it.fs == fs && it.layer == layer));
             lines.extend(texts.iter().map(|text| format!("  {layer:<7}  {text}")));
         }
+    }
+    if !diagnosis.untraced.is_empty() {
+        lines.extend([String::new(), "Not traced".to_owned()]);
+        lines.extend(diagnosis.untraced.iter().map(describe_untraced));
     }
     lines.extend([String::new(), "Native counters".to_owned()]);
     let sources = diagnosis.sources.iter();
@@ -114,6 +120,14 @@ fn describe_mount(mount: &Mount) -> String {
     let names = Vec::from_iter(names.into_iter().flatten()).join(", ");
     let (id, layer) = (mount.id.0, mount.top_layer);
     format!("  mount {id}  {names}; top layer {layer}")
+}
+
+fn describe_untraced(mount: &UntracedMount) -> String {
+    let remedy = match &mount.flag {
+        Some(flag) => format!("{flag} traces it"),
+        None => "the name of its type is too long or odd for a row".to_owned(),
+    };
+    format!("  {}, {}: {remedy}", mount.path, mount.fs)
 }
 
 fn describe_source(source: &SourceState) -> String {

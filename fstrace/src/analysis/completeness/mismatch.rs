@@ -12,7 +12,8 @@ const SLACK_NS: u64 = 100_000_000;
 
 pub fn warnings(captures: &[CaptureSummary]) -> Vec<String> {
     let captures = captures.iter().filter(|it| it.intervals > 0).collect_vec();
-    let traced = crate::fs::traced().map(|it| it.id);
+    let mounted = captures.iter().flat_map(|it| &it.mounts).map(|it| it.fs);
+    let traced = (mounted.unique()).sorted_by_key(|fs| crate::fs::diagnosis::listing_order(*fs));
     let unlike = traced.filter_map(|fs| unlike_probes(&captures, fs));
     chain!(apart_in_time(&captures), same_calls(&captures), unlike).collect()
 }

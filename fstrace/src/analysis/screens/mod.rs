@@ -13,5 +13,3 @@ pub use history::{History, HistoryEntry, RecentSlowCalls};
 pub use latency::{BANDS_PER_DOUBLING, Doubling};
 pub use node::BlockedListing;
 pub use scope::CoverageGap;
-
-pub use crate::fs::traced_titles;

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
+use itertools::Itertools;
+
 use crate::analysis::Blocked;
 use crate::fs;
 use crate::model::{Diagnosis, FileSystem, ServerQueue};
@@ -35,7 +37,7 @@ impl BlockedListing {
 
 impl Diagnosis {
     pub fn mounted_file_systems(&self) -> impl Iterator<Item = FileSystem> {
-        let is_mounted = |fs: &FileSystem| self.mounts.iter().any(|mount| mount.fs == *fs);
-        fs::traced().map(|it| it.id).filter(is_mounted)
+        let mounted = self.mounts.iter().map(|mount| mount.fs).unique();
+        mounted.sorted_by_key(|it| fs::diagnosis::listing_order(*it))
     }
 }

@@ -15,9 +15,8 @@ pub const CEPH: FileSystem = FileSystem::new("ceph").unwrap();
 
 pub static DESCRIPTION: Description = Description {
     id: CEPH,
-    title: "CephFS",
     aliases: &["cephfs"],
-    client: Some(&tracing::CLIENT),
+    client: &tracing::CLIENT,
     formats: &formats::FORMATS,
     sources: &sources::SOURCES,
     counters: &counters::COUNTERS,

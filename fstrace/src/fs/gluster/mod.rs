@@ -15,9 +15,8 @@ pub const GLUSTER: FileSystem = FileSystem::new("gluster").unwrap();
 
 pub static DESCRIPTION: Description = Description {
     id: GLUSTER,
-    title: "GlusterFS",
-    aliases: &["glusterfs"],
-    client: Some(&tracing::CLIENT),
+    aliases: &["glusterfs", "fuse.glusterfs"],
+    client: &tracing::CLIENT,
     formats: &formats::FORMATS,
     sources: &sources::SOURCES,
     counters: &counters::COUNTERS,

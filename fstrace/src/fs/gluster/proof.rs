@@ -9,6 +9,7 @@ use crate::model::Layer::{Fop, Rpc, Vfs};
 pub static PROOF: ProofRules = ProofRules {
     witnesses: &[
         Witness::new(Fop, &["read", "write"], DaemonReads),
+        Witness::names_changed(Fop, Vfs),
         // Not reads and writes, which the kernel also sends outside any call.
         Witness::new(
             Vfs,

@@ -1,4 +1,4 @@
-//! The client of GPFS is not traced, so findings need no rules of its own.
+//! The requests of GPFS are not traced, so findings need no rules of its own.
 
 use crate::fs::diagnosis::DiagnosisRules;
 

@@ -15,9 +15,8 @@ pub const LUSTRE: FileSystem = FileSystem::new("lustre").unwrap();
 
 pub static DESCRIPTION: Description = Description {
     id: LUSTRE,
-    title: "Lustre",
     aliases: &[],
-    client: Some(&tracing::CLIENT),
+    client: &tracing::CLIENT,
     formats: &formats::FORMATS,
     sources: &sources::SOURCES,
     counters: &counters::COUNTERS,

@@ -13,6 +13,13 @@ pub struct Sources {
     pub comparison: Comparison,
 }
 
+impl Sources {
+    pub const NONE: Self = Self {
+        kinds: &[],
+        comparison: Comparison::NONE,
+    };
+}
+
 /// Every kind of source that `--source` can name.
 pub fn kinds() -> Vec<&'static SourceKind> {
     ALL.iter().flat_map(|fs| fs.sources.kinds).collect()

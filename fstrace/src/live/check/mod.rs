@@ -41,8 +41,11 @@ pub struct CheckedFolder {
 impl CheckedFolder {
     /// Asks no file system that may hang.
     pub fn locate(wanted: &str) -> Result<Self> {
-        let table = MountTable::read(fs::tracing::clients());
+        let mut table = MountTable::read(fs::tracing::clients());
         let path = table.resolve(wanted);
+        if let Location::Untraced { kind, .. } = table.locate(&path) {
+            table = MountTable::read(fs::tracing::clients_with(fs::tracing::traceable(&kind)));
+        }
         let why = match table.locate(&path) {
             Location::Traced { name, .. } if path.is_absolute() => {
                 let places = table.traced().iter().filter(|it| name == *it.path);
@@ -55,17 +58,14 @@ impl CheckedFolder {
             Location::Traced { .. } => "that is a mount's source".to_owned(),
             Location::Untraced { kind, mount_point } => {
                 format!(
-                    "it is on {kind} (mounted at {}), which is not traced",
+                    "it is on {kind} (mounted at {}), which cannot be traced",
                     mount_point.display()
                 )
             }
             Location::StrayLink => "its link leads to no traced mount".to_owned(),
             Location::Missing => "there is no such path".to_owned(),
         };
-        bail!(
-            "{why}; give a folder on a client mount of {}",
-            fs::traced_titles("or")
-        )
+        bail!("{why}; give a folder on the file system to check")
     }
 }
 
@@ -115,8 +115,9 @@ impl<'a> CheckRun<'a> {
         self.caller.make_folder(&order).await?;
         let at_start = verdict::layers(self.mount, self.probes, &[]);
         // The first round is a warm-up: a daemon's thread that already waits for a request is not
-        // seen to take it by uprobes.
+        // seen to take it by uprobes, and a file's functions are discovered only once there is one.
         self.round().await?;
+        self.tracer.poll().await?;
         let mut layers = self.round().await?;
         verdict::fail_turned_off(&mut layers, &at_start);
         let has = |verdict| layers.iter().any(|it| it.verdict == verdict);

@@ -97,6 +97,12 @@ impl BlockedCallNotes {
         paths: bool,
         mounts: &Mounts,
     ) {
+        for request in timed
+            .iter_mut()
+            .filter(|it| it.layer == Layer::Rpc && it.target.is_none())
+        {
+            request.target = sole_server(request, mounts);
+        }
         let mut blocked = Vec::new();
         let timed = timed.iter_mut().filter(|call| call.age_ns >= BLOCKED_NS);
         // `found` has only threads that make no progress.
@@ -173,10 +179,19 @@ impl BlockedCallNotes {
 
         for BlockedEntry { note, call, .. } in blocked {
             let awaited_server = note.awaited_server.as_ref().map(|it| it.target.clone());
-            call.target = call.target.take().or(awaited_server);
+            let sole_server = || sole_server(call, mounts);
+            call.target = call.target.clone().or(awaited_server).or_else(sole_server);
             note.target.clone_from(&call.target);
         }
     }
+}
+
+/// The server of a call on a mount that has only one.
+fn sole_server(call: &InFlight, mounts: &Mounts) -> Option<Text> {
+    let (_, known) = mounts
+        .live()
+        .find(|(_, it)| Some(it.mount.id) == call.mount)?;
+    known.server()?.awaited_by(&call.op)
 }
 
 impl BlockedEntry<'_> {

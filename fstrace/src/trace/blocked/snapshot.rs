@@ -106,7 +106,8 @@ impl BlockedSnapshot {
                 mount: mount.map(|it| it.id),
                 target: silences
                     .awaited(&wait, |it| its_servers.includes(it))
-                    .map(|it| it.target),
+                    .map(|it| it.target)
+                    .or_else(|| thread.place.as_ref()?.server.as_ref()?.awaited_by(op)),
                 ..thread.in_flight(owners.found(&owner, &mut journal), end_ns, with_paths)
             });
         }

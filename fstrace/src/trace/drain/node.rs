@@ -111,6 +111,13 @@ impl NodeState {
                 probed_mount = self.mounts.at_address(is_its)?;
                 None
             }
+            (Some(ServerNames::ByAddress), hash) => {
+                let address = self.targets.get(hash, &self.maps);
+                if call.mount == mount::unplaced(client.kind) {
+                    probed_mount = self.mounts.oldest_of(client, address.as_ref()?)?;
+                }
+                address
+            }
             (_, NO_TARGET) => None,
             (Some(ServerNames::Numbered(prefix)), number) => {
                 Some(format!("{prefix}{}", number - 1).into())

@@ -41,9 +41,9 @@ impl ProbedTargets {
         }
         let protocols = || clients.iter().flat_map(|it| it.probes.protocols);
         let is_stale = |name: &str| {
-            protocols().any(|protocol| match protocol.servers {
+            protocols().any(|protocol| match protocol.names.servers {
                 ServerNames::ByDevice(parse) => parse(name).is_some_and(|(_, it)| is_gone(it)),
-                ServerNames::Numbered(_) => false,
+                ServerNames::Numbered(_) | ServerNames::ByAddress => false,
             })
         };
         let stale = self.0.extract_if(|_, name| is_stale(name));

@@ -17,7 +17,7 @@ pub enum Location {
         /// The mount point, or the source if that was given.
         name: PathBuf,
     },
-    /// The path is on a mount that is not traced. `kind` is the mount's type, such as `nfs4`, or a
+    /// The path is on a mount that is not traced. `kind` is the mount's type, such as `cifs`, or a
     /// phrase for a server's own storage.
     Untraced {
         kind: String,
@@ -64,6 +64,13 @@ impl MountTable {
             own,
             traced,
         }
+    }
+
+    /// The type and the mount point of each mount of this namespace that is no client's.
+    pub fn untraced(&self) -> impl Iterator<Item = (&str, String)> {
+        let lines = self.own.lines().filter_map(MountLine::parse);
+        let untraced = lines.filter(|line| line.entry(self.clients).is_none());
+        untraced.map(|line| (line.kind, line.path()))
     }
 
     pub fn traced(&self) -> &[MountPlace] {
@@ -170,7 +177,7 @@ mod tests {
                    2 1 0:2 / /mnt/fs rw - autofs auto rw\n\
                    3 2 0:3 / /mnt/fs rw - ceph a:/ rw\n\
                    4 3 0:4 / /mnt/fs/tmp rw - tmpfs none rw\n\
-                   5 1 0:5 / /home rw - nfs4 nas:/home rw\n";
+                   5 1 0:5 / /home rw - cifs //nas/home rw\n";
         let elsewhere = "6 0 0:6 / / rw - fuse.glusterfs g:/root rw\n\
                          7 6 0:7 / /box rw - fuse.glusterfs g:/box rw\n";
         let root = tempfile::tempdir().unwrap();
@@ -204,8 +211,8 @@ mod tests {
             ("/box/a", traced(GLUSTER, "/box")),
             ("/mnt/fs/tmp/a", untraced("tmpfs", "/mnt/fs/tmp")),
             ("/mnt/fs/../../var", untraced("xfs", "/")),
-            ("/home/me", untraced("nfs4", "/home")),
-            ("/home/absent", untraced("nfs4", "/home")),
+            ("/home/me", untraced("cifs", "/home")),
+            ("/home/absent", untraced("cifs", "/home")),
             ("/users/me", Location::StrayLink),
             ("/mnt/sf", Location::Missing),
             ("b:/", Location::Missing),

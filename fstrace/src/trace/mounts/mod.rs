@@ -14,10 +14,10 @@ use fstrace_common::identity::mount;
 use self::mountinfo::MountPlace;
 use self::superblocks::{Superblock, Superblocks};
 use super::backoff::Backoff;
-use super::client::{ClientRef, Clients};
+use super::client::{ClientRef, Clients, SoleServer};
 use super::journal::Journal;
 use crate::kernel::{Btf, KernelMemory, KernelReader, Maps, monotonic_ns};
-use crate::model::{EventKind, Filter, Layer, Mount, MountId, Record};
+use crate::model::{EventKind, Filter, Layer, Mount, MountId, Record, Text};
 
 /// A mount that has gone is kept this long, for the calls that were counted before it went.
 const REMEMBERED_FOR: Duration = Duration::from_secs(30);
@@ -257,6 +257,16 @@ impl Mounts {
         self.clients.iter().copied().filter(is_mounted).collect()
     }
 
+    /// The probes' id of the oldest of a client's mounts from `server`. A request that no call
+    /// made, such as one that renews a lease, serves them all.
+    pub fn oldest_of(&self, client: ClientRef, server: &Text) -> Option<u32> {
+        let is_from_it = |it: &KnownMount| it.server().is_some_and(|it| it.name == *server);
+        let mounts = self
+            .live()
+            .filter(|(_, it)| it.client == client && is_from_it(it));
+        mounts.min_by_key(|(_, it)| it.mount.id).map(|(id, _)| id)
+    }
+
     /// The probes' id of the newest mount whose superblock is, or lately was, at an address that
     /// `is_its` accepts.
     pub fn at_address(&self, is_its: impl Fn(u64) -> bool) -> Option<u32> {
@@ -279,6 +289,10 @@ impl KnownMount {
             || format!("a {} file system", self.mount.fs),
             ToString::to_string,
         )
+    }
+
+    pub fn server(&self) -> Option<&SoleServer> {
+        self.places.first()?.server.as_ref()
     }
 
     /// A mount keeps its first path, so that its rows stay together.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::bounded;
 use crate::kernel::procfs;
-use crate::trace::client::{ClientRef, Clients};
+use crate::trace::client::{ClientRef, Clients, SoleServer};
 
 const LIMIT: Duration = Duration::from_secs(1);
 
@@ -20,6 +20,7 @@ pub struct MountPlace {
     pub path: String,
     pub client: ClientRef,
     pub source: String,
+    pub server: Option<SoleServer>,
 }
 
 pub fn of_process(pid: u32, clients: &[ClientRef]) -> Vec<MountPlace> {
@@ -60,7 +61,7 @@ pub struct MountLine<'a> {
     root: &'a str,
     path: &'a str,
     pub kind: &'a str,
-    source: &'a str,
+    pub source: &'a str,
     pub options: &'a str,
 }
 
@@ -99,6 +100,7 @@ impl<'a> MountLine<'a> {
             path: self.path(),
             client,
             source: unescape(self.source),
+            server: client.sole_server.and_then(|find| find(self.options)),
         })
     }
 }
@@ -128,7 +130,7 @@ mod tests {
         let entries = parse(
             "39 26 0:32 / /mnt/mdt0 rw - lustre wbcfs rw,svname=lustre-MDT0000,mgs\n\
              44 26 1273:181606 / /mnt/my\\040lustre rw shared:1 - lustre 0@lo:/lustre rw,flock\n\
-             80 52 0:44 / /mnt/ssh rw - fuse.sshfs host: rw\n\
+             80 52 0:44 / /mnt/bound rw - fuse.bindfs /srv rw\n\
              81 52 0:45 /sub /mnt/g\\134040 rw - fuse.glusterfs gl0:/tv rw,user_id=0\n\
              nonsense",
             clients(),

@@ -50,6 +50,7 @@ pub struct Superblocks {
     /// next mount itself rather than to that mount's link.
     mount_link: Option<(u64, bool)>,
     mount_id: u64,
+    mount_source: u64,
 }
 
 /// The flag of a superblock that is fully mounted.
@@ -94,6 +95,7 @@ impl Superblocks {
             mount_link: direct
                 .or_else(|_| of("mount.mnt_instance").map(|link| (link, false)))
                 .ok(),
+            mount_source: word("mount.mnt_devname")?,
             mount_id: int("mount.mnt_id")?,
         })
     }
@@ -136,7 +138,7 @@ impl Superblocks {
     fn clients_of_type(&self, memory: &impl KernelMemory, kind: u64) -> Vec<ClientRef> {
         let name = memory
             .pointer(kind, self.kind_name)
-            .and_then(|name| memory.string(name, 16));
+            .and_then(|name| memory.string(name, 32));
         let has_type = |it: &ClientRef| {
             it.fs_types
                 .iter()
@@ -154,11 +156,16 @@ impl Superblocks {
         let mut is_client = client
             .magic
             .is_none_or(|magic| memory.read(address, self.magic) == Some(magic));
-        if let Some(subtype) = client.subtype {
+        let text = |at| memory.pointer(at, 0).and_then(|it| memory.string(it, 32));
+        let subtype = text(address + self.subtype).filter(|it| !it.is_empty());
+        is_client &= subtype.as_deref() == client.subtype.map(str::as_bytes);
+        if is_client && client.daemon_requests.is_some() {
             // In a user namespace anybody can mount a file system of any subtype.
-            is_client &= memory.string(memory.pointer(address, self.subtype)?, 16)?
-                == subtype.as_bytes()
-                && memory.read::<u32>(memory.follow(address, &self.namespace_level)?, 0)? == 0;
+            is_client = memory.read::<u32>(memory.follow(address, &self.namespace_level)?, 0)? == 0;
+        }
+        if is_client && !client.sources.is_empty() {
+            let mount = *self.mounts_of(memory, address)?.first()?;
+            is_client = client.has_source(&procfs::text(&text(mount + self.mount_source)?));
         }
         let born = memory.read::<u64>(address, self.flags)? & BORN != 0;
         memory
@@ -181,21 +188,29 @@ impl Superblocks {
         memory: &impl KernelMemory,
         superblock: &Superblock,
     ) -> Option<Vec<u32>> {
+        let mounts = self.mounts_of(memory, superblock.address)?.into_iter();
+        let mut ids: Vec<u32> =
+            (mounts.map(|it| memory.read(it, self.mount_id))).collect::<Option<_>>()?;
+        ids.sort_unstable();
+        Some(ids)
+    }
+
+    /// The addresses of a superblock's `struct mount`s.
+    fn mounts_of(&self, memory: &impl KernelMemory, superblock: u64) -> Option<Vec<u64>> {
         let (link, direct) = self.mount_link?;
-        let head = superblock.address + self.mounts;
-        let mut ids = Vec::new();
+        let head = superblock + self.mounts;
+        let mut mounts = Vec::new();
         let mut next: u64 = memory.read(head, 0)?;
-        while next != head && next != 0 && ids.len() < MOST_MOUNTS {
+        while next != head && next != 0 && mounts.len() < MOST_MOUNTS {
             let mount = if direct {
                 next
             } else {
                 next.wrapping_sub(link)
             };
-            ids.push(memory.read(mount, self.mount_id)?);
+            mounts.push(mount);
             next = memory.read(mount, link)?;
         }
-        ids.sort_unstable();
-        Some(ids)
+        Some(mounts)
     }
 
     /// The name of the superblock's backing device, such as `ceph-1`.

@@ -54,6 +54,8 @@ pub struct Attacher<'a> {
     pub memory: KernelReader<'a>,
     /// The error says why there are no kprobes.
     pub tracefs: Result<&'a Tracefs, String>,
+    /// For tracepoints, which a kernel without kprobes has too.
+    pub events: &'a Result<Tracefs>,
     /// The error says why fentry is not to be tried.
     pub fentry: Result<(), String>,
     pub pool: Pool,

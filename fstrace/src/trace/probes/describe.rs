@@ -3,7 +3,8 @@
 
 use anyhow::{Context, Result};
 use fstrace_common::count::layer;
-use fstrace_common::identity::mount::ANY_KIND;
+use fstrace_common::discovery::reveals;
+use fstrace_common::identity::mount::ALL_KINDS;
 use fstrace_common::probe::{
     EAGAIN, ECHILD, ENODATA, ENOENT, Probe, Route, ending, mount_by, variant,
 };
@@ -45,26 +46,25 @@ pub fn describe(function: &Function, client: Option<ClientRef>, btf: &Btf) -> Re
     let mut plan = ProgramSpec::default();
     plan.probe.op = function.op.0;
     plan.probe.other_op = function.other_op().unwrap_or(function.op).0;
-    plan.probe.mount_kind = client.map_or(ANY_KIND, |it| it.kind);
+    plan.probe.mount_kind = client.map_or(0, |it| it.kind);
+    plan.probe.mount_kinds = client.map_or(ALL_KINDS, |it| it.family);
     match function.role {
         Role::Method(method) => {
             plan.probe.layer = layer::VFS.into();
-            plan.probe.mount = match client.map(|it| it.subtype) {
-                Some(None) => mount_by::SUPERBLOCK,
-                Some(Some(subtype)) if !function.shared => {
-                    let padded = bytemuck::bytes_of_mut(&mut plan.probe.subtype);
-                    padded
-                        .iter_mut()
-                        .zip(subtype.bytes())
-                        .for_each(|(into, byte)| *into = byte);
-                    mount_by::SUBTYPE
-                }
-                _ => mount_by::KNOWN,
+            plan.probe.mount = match client.filter(|_| !function.shared) {
+                None => mount_by::KNOWN,
+                Some(client) if client.daemon_requests.is_some() => mount_by::SUBTYPE,
+                // One module's functions may serve several types.
+                Some(client) if client.probes.is_discovered() => mount_by::TYPE,
+                Some(_) => mount_by::SUPERBLOCK,
             };
             let prototype = btf.method(method)?;
             find_object(&mut plan, &prototype, btf)?;
             tell_variants(&mut plan, function, &prototype, btf)?;
             read_result(&mut plan, function, &prototype, btf)?;
+            if client.is_some_and(|it| it.probes.is_discovered()) {
+                reveal_tables(&mut plan, function, &prototype, btf)?;
+            }
         }
         Role::Wait => {
             plan.probe.layer = layer::WAIT.into();
@@ -84,7 +84,7 @@ pub fn describe_slow_path(
 ) -> Result<ProgramSpec> {
     let mut probe = Probe {
         op: path.op.0,
-        mount_kind: client.map_or(ANY_KIND, |it| it.kind),
+        mount_kinds: client.map_or(ALL_KINDS, |it| it.family),
         layer: layer::WAIT.into(),
         mount: mount_by::KNOWN,
         ending: ending::NOTHING,
@@ -221,6 +221,29 @@ fn read_atomic_open(plan: &mut ProgramSpec, prototype: &Prototype, btf: &Btf) ->
         plan.words.second = plan.words.first;
         probe.flags_offset = btf.offset_of_value("file.f_mode", 4)?.try_into()?;
         (probe.created_flag, probe.opened_flag) = (1 << 20, 1 << 19);
+    }
+    Ok(())
+}
+
+/// Has the probe note the tables of the inode or mapping that a call brings into being.
+fn reveal_tables(
+    plan: &mut ProgramSpec,
+    function: &Function,
+    prototype: &Prototype,
+    btf: &Btf,
+) -> Result<()> {
+    let op = function.op.op();
+    if matches!(op.as_str(), "lookup" | "create" | "mkdir" | "symlink")
+        || function.role == Role::Method(ATOMIC_OPEN)
+    {
+        plan.probe.reveals = reveals::INODE;
+    }
+    for mapping in ["vm_area_struct", "vm_area_desc"] {
+        if let Some(index) = argument(prototype, mapping) {
+            plan.words.first = Some(index);
+            plan.probe.mode = route(btf, &[], Some(&format!("{mapping}.vm_ops")))?;
+            plan.probe.reveals = reveals::MAPPING;
+        }
     }
     Ok(())
 }

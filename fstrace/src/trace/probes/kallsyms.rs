@@ -16,40 +16,44 @@ pub struct Kallsyms(Option<Answer<Result<SymbolListing>>>);
 
 pub struct SymbolListing {
     pub symbols: Symbols,
-    /// Which load of each client's module the symbols are from, indexed by the client's kind.
-    loads: Vec<ModuleLoad>,
+    /// Which load of each client's modules the symbols are from, indexed by the client's kind.
+    loads: Vec<Vec<ModuleLoad>>,
 }
 
 impl Kallsyms {
     pub fn read_ahead(clients: Clients) -> Self {
-        Self(Some(bounded::spawn(move || SymbolListing::read(clients))))
+        Self(Some(bounded::spawn(move || {
+            SymbolListing::read(clients, &HashSet::new())
+        })))
     }
 
     /// The symbols of the modules that are loaded now: those read ahead, unless a module has
-    /// changed.
-    pub fn current(self, clients: Clients) -> Result<SymbolListing> {
-        let early = self.0.and_then(|answer| answer.recv().ok()?.ok());
+    /// changed, or the functions at some `addresses` are wanted too.
+    pub fn current(self, clients: Clients, addresses: &HashSet<u64>) -> Result<SymbolListing> {
+        let early =
+            (self.0.filter(|_| addresses.is_empty())).and_then(|answer| answer.recv().ok()?.ok());
         let early = early.filter(|listing| listing.loads == loads(clients));
-        early.map_or_else(|| SymbolListing::read(clients), Ok)
+        early.map_or_else(|| SymbolListing::read(clients, addresses), Ok)
     }
 }
 
 impl SymbolListing {
-    fn read(clients: Clients) -> Result<Self> {
+    fn read(clients: Clients, addresses: &HashSet<u64>) -> Result<Self> {
         // Before the symbols, so that a module that is reloaded meanwhile is noticed.
         let loads = loads(clients);
-        let symbols = Symbols::read(&wanted_symbols(clients))?;
+        let symbols = Symbols::read(&wanted_symbols(clients), addresses)?;
         Ok(Self { symbols, loads })
     }
 
-    pub fn load_of(&self, client: ClientRef) -> Option<ModuleLoad> {
-        self.loads.get(client.kind as usize).copied()
+    pub fn loads_of(&self, client: ClientRef) -> Vec<ModuleLoad> {
+        let loads = self.loads.get(client.kind as usize);
+        loads.cloned().unwrap_or_default()
     }
 }
 
-fn loads(clients: Clients) -> Vec<ModuleLoad> {
-    let modules = clients.iter().map(|it| it.probes.module);
-    modules.map(ModuleLoad::current).collect()
+fn loads(clients: Clients) -> Vec<Vec<ModuleLoad>> {
+    let modules = clients.iter().map(|it| it.probes.modules().into_iter());
+    (modules.map(|it| it.map(ModuleLoad::current).collect())).collect()
 }
 
 pub fn wanted_symbols(clients: Clients) -> HashSet<&'static str> {
@@ -71,6 +75,12 @@ pub fn wanted_symbols(clients: Clients) -> HashSet<&'static str> {
     names
         .chain(points.map(|point| point.function))
         .chain(within.copied())
+        .chain(
+            tables()
+                .flat_map(|it| it.own)
+                .flat_map(|it| it.symbols)
+                .copied(),
+        )
         .chain(completions::FUNCTIONS)
         .chain([preemption::MODE])
         .chain(fixed)

@@ -5,29 +5,33 @@ mod attacher;
 mod btf_files;
 mod completions;
 mod describe;
+mod discovery;
 mod kallsyms;
+mod own;
 mod requests;
 mod set;
 pub mod table;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use fstrace_common::count::layer;
 use fstrace_common::probe::{Probe, Route};
 
-pub use self::attacher::Attached;
-use self::attacher::{Attacher, Programs};
+pub use self::attacher::{Attached, Attacher, Programs};
 use self::btf_files::BtfFile;
 use self::completions::AioCompletions;
+use self::discovery::Discovery;
 pub use self::kallsyms::Kallsyms;
+pub use self::own::register_subtypes;
 use self::set::ProbeSet;
 use super::client::ClientRef;
 use super::detacher::Detacher;
 use super::journal::Journal;
+use super::mounts::Mounts;
 use super::settings::{ProbeChoice, TraceSettings};
 use crate::kernel::{
     Btf, KernelReader, Link, Maps, Pool, PoolLayout, ProbeLoader, ProgramName, ProgramSpec,
@@ -48,10 +52,19 @@ pub struct KernelProbes {
     btf_files: Vec<BtfFile>,
     /// The symbols that were read ahead, for the first mounts.
     kallsyms: Kallsyms,
-    sets: BTreeMap<FileSystem, ProbeSet>,
+    /// By the name of each family's head.
+    families: BTreeMap<FileSystem, FamilyProbes>,
     /// The probes that serve every file system, from the first mount on.
     common: Option<CommonProbes>,
     completions: AioCompletions,
+}
+
+/// The probes of the clients that share their kernel functions. Most clients are a family of one.
+struct FamilyProbes {
+    set: ProbeSet,
+    /// Those that are mounted, and whose probes' states have been recorded.
+    served: Vec<ClientRef>,
+    discovery: Option<Discovery>,
 }
 
 struct CommonProbes {
@@ -77,48 +90,104 @@ impl KernelProbes {
             btf_files: files.collect::<Result<_>>()?,
             btf,
             kallsyms,
-            sets: BTreeMap::new(),
+            families: BTreeMap::new(),
             common: None,
             completions: AioCompletions::default(),
         })
     }
 
-    /// Attaches to the file systems that are `mounted`, and detaches from the others.
+    /// Attaches to the file systems that are mounted, and detaches from the others.
     pub fn follow(
         &mut self,
-        mounted: &[ClientRef],
+        mounts: &Mounts,
         tools: &ProbeTools,
         maps: &mut Maps,
         detacher: &mut Detacher,
         journal: &mut Journal,
     ) -> Result<()> {
-        let has_gone = |fs: &FileSystem, it: &mut ProbeSet| {
-            mounted.iter().all(|client| client.fs != *fs) || it.is_stale()
-        };
-        for (fs, set) in self.sets.extract_if(.., has_gone) {
-            if let Some(common) = &self.common {
-                common.set.note_detached(fs, journal);
+        let mounted = mounts.mounted_clients();
+        self.release_unmounted(&mounted, detacher, journal);
+        self.attach_new(mounts, tools, maps, detacher, journal)?;
+        for client in mounted {
+            let Some(family) = self.families.get_mut(&client.head(mounts.clients).fs) else {
+                continue;
+            };
+            if !family.served.contains(&client) {
+                family.served.push(client);
+                let common = self.common.iter().flat_map(|it| it.set.states(client));
+                let states = family.set.states(client).chain(common);
+                journal.probes(client.fs, states.chain(self.completions.states()).cloned());
             }
-            set.note_detached(fs, journal);
-            detacher.detach(fs, set.into_links());
         }
+        Ok(())
+    }
+
+    fn release_unmounted(
+        &mut self,
+        mounted: &[ClientRef],
+        detacher: &mut Detacher,
+        journal: &mut Journal,
+    ) {
+        let has_gone = |_: &FileSystem, family: &mut FamilyProbes| {
+            let is_stale = family.set.is_stale();
+            let kinds = family.served.first().map(|it| it.family);
+            for client in (family.served).extract_if(.., |it| is_stale || !mounted.contains(it)) {
+                if let Some(common) = &self.common {
+                    common.set.note_detached(client, journal);
+                }
+                family.set.note_detached(client, journal);
+            }
+            is_stale || mounted.iter().all(|it| Some(it.family) != kinds)
+        };
+        for (fs, family) in self.families.extract_if(.., has_gone) {
+            detacher.detach(fs, family.set.into_links());
+        }
+    }
+
+    /// Attaches to the families that have their first mount, and to newly discovered functions.
+    fn attach_new(
+        &mut self,
+        mounts: &Mounts,
+        tools: &ProbeTools,
+        maps: &mut Maps,
+        detacher: &Detacher,
+        journal: &mut Journal,
+    ) -> Result<()> {
+        let (settings, mounted) = (tools.settings, mounts.mounted_clients());
         let has_calls_in_flight = || {
             let requests = maps.requests.entries();
             requests.iter().any(|(_, it)| it.call.layer == layer::AIO)
         };
         Link::detach_all(self.completions.weigh(maps, has_calls_in_flight));
-        let wants_completions = tools.settings.wants(Layer::Aio) && self.completions.is_due();
-        let is_probed = |client: &ClientRef| self.traces(client.fs);
+        let wants_completions = settings.wants(Layer::Aio) && self.completions.is_due();
+        let is_probed = |client: &ClientRef| self.traces(*client, Layer::Vfs);
         let renews_completions = wants_completions && mounted.iter().any(is_probed);
-        let is_new =
-            |it: &&ClientRef| !self.sets.contains_key(&it.fs) && detacher.is_done_with(it.fs);
-        let new: Vec<_> = mounted.iter().filter(is_new).copied().collect();
+        let is_new = |head: &ClientRef| {
+            mounted.iter().any(|it| it.head(mounts.clients) == *head)
+                && !self.families.contains_key(&head.fs)
+                && detacher.is_done_with(head.fs)
+        };
+        let mut new = Vec::new();
+        for head in mounts.clients.iter().copied().filter(is_new) {
+            let discovers = head.probes.is_discovered() && settings.wants_calls();
+            new.push((
+                head,
+                discovers
+                    .then(|| Discovery::new(head, &self.btf))
+                    .transpose()?,
+            ));
+        }
+        let known = self.families.values_mut().map(|it| &mut it.discovery);
+        let mut addresses = HashSet::new();
+        for discovery in known.chain(new.iter_mut().map(|(_, it)| it)).flatten() {
+            addresses.extend(discovery.look(mounts, maps));
+        }
         let kallsyms = std::mem::take(&mut self.kallsyms);
-        if new.is_empty() && !renews_completions || !tools.settings.wants_kernel_probes() {
+        if new.is_empty() && !renews_completions && addresses.is_empty() {
             return Ok(());
         }
 
-        let listing = kallsyms.current(tools.settings.clients)?;
+        let listing = kallsyms.current(settings.clients, &addresses)?;
         let symbols = &listing.symbols;
         let pools = match symbols.has(PER_CPU_POOLS) {
             true => PoolLayout::rings_of_this_node(),
@@ -137,6 +206,7 @@ impl KernelProbes {
                 Ok(_) => Err("this kernel has no kprobes".to_owned()),
                 Err(error) => Err(format!("{error:#}")),
             },
+            events: tools.tracefs,
             fentry: Ok(()),
             pool: max_blocked.map_or(pools.default_pool(), Pool::new),
             avoids_pools: cfg!(target_arch = "aarch64") && max_blocked.is_none(),
@@ -150,20 +220,43 @@ impl KernelProbes {
         if wants_completions && common.impossible.is_none() {
             self.completions.attach(&mut attacher, maps);
         }
-        for &client in &new {
-            let set = match &common.impossible {
-                Some(reason) => ProbeSet::impossible(client.probes, reason),
-                None => ProbeSet::attach(client, &mut attacher, tools.settings),
-            };
+        for (fs, family) in &mut self.families {
+            if let (Some(discovery), Some(&client)) = (&mut family.discovery, family.served.first())
+            {
+                let since_ns = discovery.unseen_until_ns();
+                let states =
+                    (family.set).attach_discovered(client, discovery, &mut attacher, settings);
+                discovery::record_late(*fs, states, since_ns, journal);
+            }
+        }
+        let heads = Vec::from_iter(new.iter().map(|(head, _)| head.fs));
+        for (head, mut discovery) in new {
+            let mut set = ProbeSet::new(head, listing.loads_of(head));
+            match (&common.impossible, &mut discovery) {
+                _ if !settings.wants_calls() => {}
+                (Some(reason), _) => {
+                    set.refuse_table(head.probes, reason);
+                    discovery = None;
+                }
+                (None, Some(discovery)) => {
+                    set.attach_discovered(head, discovery, &mut attacher, settings);
+                    set.note(discovery.obstacles(symbols));
+                }
+                (None, None) => set.attach_table(head, &mut attacher, settings),
+            }
+            set.attach_own(head, &mut attacher, settings);
             tell_of_pools(pools, attacher.pool, attacher.pools_made.take(), journal);
-            let states = [set.states(), common.set.states(), self.completions.states()];
-            journal.probes(client.fs, states.concat());
-            self.sets
-                .insert(client.fs, set.lasting_for(listing.load_of(client)));
+            let served = Vec::new();
+            let family = FamilyProbes {
+                set,
+                served,
+                discovery,
+            };
+            self.families.insert(head.fs, family);
         }
         tools.loader.forget_modules();
-        let mut new_sets = new.iter().filter_map(|client| self.sets.get(&client.fs));
-        new_sets.try_for_each(|set| set.start_requests(maps))
+        let mut new_families = heads.iter().filter_map(|fs| self.families.get(fs));
+        new_families.try_for_each(|it| it.set.start_requests(maps))
     }
 
     /// Turns off the probes of requests whose layouts have proved wrong.
@@ -173,32 +266,49 @@ impl KernelProbes {
         detacher: &mut Detacher,
         journal: &mut Journal,
     ) {
-        for (fs, set) in &mut self.sets {
-            let links = set.review_requests(*fs, maps, journal);
+        for (fs, family) in &mut self.families {
+            let links = family.set.review_requests(&family.served, maps, journal);
             if !links.is_empty() {
                 detacher.detach(*fs, links);
             }
         }
     }
 
+    fn set_of(&self, client: ClientRef) -> Option<&ProbeSet> {
+        let mut families = self.families.values();
+        let family = families.find(|it| it.served.iter().any(|it| it.family == client.family));
+        family.map(|it| &it.set)
+    }
+
+    fn sets(&self) -> impl Iterator<Item = &ProbeSet> {
+        self.families.values().map(|it| &it.set)
+    }
+
     /// The layers that [`KernelProbes::follow`] has yet to try, of a file system that is mounted.
     pub fn awaited(&self, client: ClientRef, settings: &TraceSettings) -> Vec<Layer> {
-        if !settings.wants_kernel_probes()
-            || self.sets.get(&client.fs).is_some_and(|it| !it.is_stale())
-        {
+        if self.set_of(client).is_some_and(|it| !it.is_stale()) {
             return Vec::new();
         }
-        let has_requests = !client.probes.protocols.is_empty();
-        let mut layers = vec![Layer::Vfs];
-        layers.extend(settings.wants(Layer::Wait).then_some(Layer::Wait));
-        layers.extend((has_requests && settings.wants(Layer::Rpc)).then_some(Layer::Rpc));
+        let own = client.probes.own.map(|it| it.layer);
+        let mut layers = Vec::from_iter(own.filter(|it| settings.wants(*it)));
+        if settings.wants_calls() {
+            let has_requests = !client.probes.protocols.is_empty();
+            layers.push(Layer::Vfs);
+            layers.extend(settings.wants(Layer::Wait).then_some(Layer::Wait));
+            layers.extend((has_requests && settings.wants(Layer::Rpc)).then_some(Layer::Rpc));
+        }
         layers
     }
 
-    /// Whether any of a file system's entry points is probed.
-    pub fn traces(&self, fs: FileSystem) -> bool {
-        let mut states = self.sets.get(&fs).into_iter().flat_map(ProbeSet::states);
-        states.any(|it| it.layer == Layer::Vfs && it.status == ProbeStatus::Attached)
+    /// Whether any probe of a client's `layer` is attached.
+    pub fn traces(&self, client: ClientRef, layer: Layer) -> bool {
+        self.has_attached(client, layer) == Some(true)
+    }
+
+    /// Like [`Self::traces`], but `None` until the probes have been tried.
+    pub fn has_attached(&self, client: ClientRef, layer: Layer) -> Option<bool> {
+        let mut states = self.set_of(client)?.states(client);
+        Some(states.any(|it| it.layer == layer && it.status == ProbeStatus::Attached))
     }
 
     /// Whether an asynchronous call that is in flight will be seen to complete.
@@ -207,14 +317,16 @@ impl KernelProbes {
     }
 
     /// Fails if a mechanism that was asked for by name works for no file system.
-    pub fn check_choice(&self, choice: ProbeChoice) -> Result<()> {
-        let (mechanism, name) = match choice {
+    pub fn check_choice(&self, settings: &TraceSettings) -> Result<()> {
+        let (mechanism, name) = match settings.probes {
             ProbeChoice::Kprobe => (Mechanism::Kprobe, "kprobes"),
             ProbeChoice::Fentry => (Mechanism::Fentry, "fentry"),
             ProbeChoice::Auto | ProbeChoice::None => return Ok(()),
         };
-        let mut states = self.sets.values().flat_map(ProbeSet::states);
-        let Some(common) = &self.common else {
+        let families = self.families.values();
+        let mut states =
+            families.flat_map(|it| it.served.iter().flat_map(|client| it.set.states(*client)));
+        let Some(common) = self.common.as_ref().filter(|_| settings.wants_calls()) else {
             return Ok(());
         };
         if states.any(|it| it.mechanism == Some(mechanism)) {
@@ -231,21 +343,19 @@ impl KernelProbes {
 
     /// The description of a probe that is attached.
     pub fn probe(&self, id: u16) -> Option<&Probe> {
-        let mut sets = self
-            .sets
-            .values()
-            .chain(self.common.as_ref().map(|common| &common.set));
+        let mut sets = (self.sets()).chain(self.common.as_ref().map(|common| &common.set));
         sets.find_map(|set| set.probe(id))
     }
 
     /// For the requests of probe `id`, the route to their server's number, if one can be trusted.
     pub fn numbered_server(&self, id: u16) -> Option<Route> {
-        self.sets.values().find_map(|set| set.numbered_server(id))
+        self.sets().find_map(|set| set.numbered_server(id))
     }
 
     pub fn take_links(&mut self) -> Vec<Link> {
-        let sets = std::mem::take(&mut self.sets)
+        let sets = std::mem::take(&mut self.families)
             .into_values()
+            .map(|family| family.set)
             .chain(self.common.take().map(|common| common.set));
         let links = sets.flat_map(ProbeSet::into_links);
         links.chain(self.completions.take_links()).collect()

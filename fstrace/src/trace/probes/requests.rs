@@ -52,7 +52,7 @@ impl RequestProbes {
         let module = site(&protocol.end)?.module;
         let (source, routes) = find_layout(protocol, module, attacher);
         let request = RequestLayout {
-            named: matches!(protocol.servers, ServerNames::ByDevice(_)).into(),
+            named: matches!(protocol.names.servers, ServerNames::ByDevice(_)).into(),
             has_bytes: (routes.bytes.hops > 0).into(),
             result_is_bytes: protocol.result_is_bytes.into(),
             protocol: protocol.wire,

@@ -3,20 +3,22 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fstrace_common::count::layer;
 use fstrace_common::probe::{Probe, Route};
 
 use super::Attached;
 use super::attacher::{Attacher, Programs};
 use super::describe::{describe, describe_slow_path};
+use super::discovery::{self, Discovery, EntryPoint};
+use super::own::OwnLayer;
 use super::requests::RequestProbes;
 use super::table::{DIRECTORY_LOCK, Function, KernelSlowPath, PENDING_LOOKUP, ProbeTable};
-use crate::kernel::{Link, Maps, ModuleLoad};
+use crate::kernel::{Link, Maps, ModuleLoad, interned};
 use crate::model::{FileSystem, Layer, Mechanism, Op, ProbeStatus};
 use crate::trace::client::ClientRef;
 use crate::trace::journal::{Journal, ProbeReport};
-use crate::trace::settings::TraceSettings;
+use crate::trace::settings::{ProbeChoice, TraceSettings};
 
 #[derive(Default)]
 pub struct ProbeSet {
@@ -24,42 +26,105 @@ pub struct ProbeSet {
     states: Vec<ProbeReport>,
     probes: HashMap<u16, Probe>,
     requests: Vec<RequestProbes>,
-    /// The load of the module that the probes are on. `None` for probes on the kernel itself.
-    module: Option<ModuleLoad>,
+    own: Option<OwnLayer>,
+    /// The loads of the modules that the probes are on, or would be on if those were loaded.
+    modules: Vec<ModuleLoad>,
+    next_id: u16,
 }
 
 impl ProbeSet {
-    pub fn attach(client: ClientRef, attacher: &mut Attacher, settings: &TraceSettings) -> Self {
-        let (mut set, table) = (Self::default(), client.probes);
-        // Each client has probe ids of its own, the same each time that it is attached. Those below
-        // 256 are for the probes that serve every file system.
-        let mut ids = (client.kind as u16 + 1) << 8..;
-        for (function, id) in table.functions.iter().zip(&mut ids) {
-            set.add_function(function, Some(client), id, attacher, settings);
+    /// An empty set for the family of `head`. Each has probe ids of its own, the same each time
+    /// that it is attached. Those below 256 are for the probes that serve every file system.
+    pub fn new(head: ClientRef, modules: Vec<ModuleLoad>) -> Self {
+        Self {
+            next_id: (head.kind as u16 + 1) << 8,
+            modules,
+            ..Self::default()
         }
-        for (path, id) in table.slow_paths.iter().zip(&mut ids) {
-            set.add_slow_path(path, Some(client), id, attacher, settings);
+    }
+
+    fn take_id(&mut self) -> u16 {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
+    pub fn attach_table(
+        &mut self,
+        client: ClientRef,
+        attacher: &mut Attacher,
+        settings: &TraceSettings,
+    ) {
+        let table = client.probes;
+        for function in table.functions {
+            self.add_function(function, Some(client), attacher, settings);
+        }
+        for path in table.slow_paths {
+            self.add_slow_path(path, Some(client), attacher, settings);
         }
         let protocols = table
             .protocols
             .iter()
             .filter(|_| settings.wants(Layer::Rpc));
-        for ((protocol, layer), id) in protocols.zip(layer::FIRST_PROTOCOL..).zip(ids) {
+        for (protocol, layer) in protocols.zip(layer::FIRST_PROTOCOL..) {
             let probe = Probe {
-                id,
+                id: self.take_id(),
                 layer: layer.into(),
                 mount_kind: client.kind,
                 ..Probe::default()
             };
             let attached = RequestProbes::attach(protocol, probe, attacher).map(|probes| {
                 let mechanism = probes.attached.mechanism;
-                set.requests.push(probes);
+                self.requests.push(probes);
                 mechanism
             });
-            set.states
+            self.states
                 .push(RequestProbes::report(protocol).after(attached));
         }
-        set
+    }
+
+    pub fn attach_own(
+        &mut self,
+        head: ClientRef,
+        attacher: &mut Attacher,
+        settings: &TraceSettings,
+    ) {
+        self.own = OwnLayer::attach(head, self.take_id(), attacher, settings);
+    }
+
+    /// Probes the functions that `discovery` has found since the last call, and gives their states.
+    pub fn attach_discovered(
+        &mut self,
+        client: ClientRef,
+        discovery: &mut Discovery,
+        attacher: &mut Attacher,
+        settings: &TraceSettings,
+    ) -> Vec<ProbeReport> {
+        let fentry = attacher.fentry.clone();
+        let first = self.states.len();
+        for EntryPoint { function, site } in discovery.take_entry_points(attacher.symbols) {
+            let state = ProbeReport::new(Layer::Vfs, site.name, function.ops());
+            if let Some((status, reason)) = discovery::why_not(&function, site, settings) {
+                self.states.push(state.with(status, &reason));
+                continue;
+            }
+            attacher.fentry.clone_from(&fentry);
+            if let Some(module) = site.module {
+                let load = ModuleLoad::current(interned(module));
+                self.modules
+                    .extend((!self.modules.contains(&load)).then_some(load));
+                if attacher.tracefs.is_ok() && settings.probes != ProbeChoice::Fentry {
+                    attacher.fentry = Err("fentry would keep its module loaded".to_owned());
+                }
+            }
+            let attached = describe(&function, Some(client), attacher.btf).and_then(|mut plan| {
+                ensure!(self.next_id as u8 != u8::MAX, "it has too many functions");
+                (plan.probe.id, plan.probe.fs_type) = (self.take_id(), discovery.fs_type());
+                Ok(self.keep(plan.probe, attacher.attach(site, Programs::Call, &plan)?))
+            });
+            self.states.push(state.after(attached));
+        }
+        attacher.fentry = fentry;
+        self.states[first..].to_vec()
     }
 
     pub fn attach_common(
@@ -69,18 +134,22 @@ impl ProbeSet {
     ) -> Self {
         let mut set = Self {
             links,
+            next_id: 1,
             ..Self::default()
         };
-        set.add_slow_path(&PENDING_LOOKUP, None, 1, attacher, settings);
-        for (function, id) in DIRECTORY_LOCK.iter().zip(2..) {
-            set.add_function(function, None, id, attacher, settings);
+        if !settings.wants_calls() {
+            return set;
+        }
+        set.add_slow_path(&PENDING_LOOKUP, None, attacher, settings);
+        for function in &DIRECTORY_LOCK {
+            set.add_function(function, None, attacher, settings);
         }
         set
     }
 
-    /// A set for a kernel where nothing can be probed. It has one state for each layer, as one for
+    /// For a kernel where no function can be probed. It notes one state for each layer, as one for
     /// each function would only repeat `reason`.
-    pub fn impossible(table: &ProbeTable, reason: &str) -> Self {
+    pub fn refuse_table(&mut self, table: &ProbeTable, reason: &str) {
         let state = |layer| {
             let functions = table.functions.iter().chain(&DIRECTORY_LOCK);
             let wanted = functions.filter(|it| it.layer() == layer && !it.is_hot());
@@ -94,35 +163,24 @@ impl ProbeSet {
             ProbeReport::new(layer, table.module, ops).with(ProbeStatus::Unavailable, reason)
         };
         let rpc = (!table.protocols.is_empty()).then_some(Layer::Rpc);
-        let states = [Layer::Vfs, Layer::Wait]
-            .into_iter()
-            .chain(rpc)
-            .map(state)
-            .collect();
-        Self {
-            states,
-            ..Self::default()
-        }
+        let layers = [Layer::Vfs, Layer::Wait].into_iter().chain(rpc);
+        self.states.extend(layers.map(state));
     }
 
-    pub fn lasting_for(self, module: Option<ModuleLoad>) -> Self {
-        Self { module, ..self }
-    }
-
-    /// Whether the module has been unloaded since, which ends its kprobes. It may be loaded and
-    /// mounted again between two polls.
+    /// Whether a module has been loaded or unloaded since. Unloading ends its kprobes, and it may
+    /// be loaded and mounted again between two polls.
     pub fn is_stale(&self) -> bool {
-        self.module.is_some_and(|load| !load.is_current())
+        self.modules.iter().any(|load| !load.is_current())
     }
 
     fn add_function(
         &mut self,
         function: &Function,
         client: Option<ClientRef>,
-        id: u16,
         attacher: &mut Attacher,
         settings: &TraceSettings,
     ) {
+        let id = self.take_id();
         let module = function
             .module
             .or(client.map(|it| it.probes.module))
@@ -154,10 +212,10 @@ impl ProbeSet {
         &mut self,
         path: &KernelSlowPath,
         client: Option<ClientRef>,
-        id: u16,
         attacher: &Attacher,
         settings: &TraceSettings,
     ) {
+        let id = self.take_id();
         let state = ProbeReport::new(Layer::Wait, path.callers.names[0], vec![path.op.op()]);
         if let Some(reason) = settings.why_not_layer(Layer::Wait, false) {
             return self.states.push(state.with(ProbeStatus::Off, &reason));
@@ -169,6 +227,10 @@ impl ProbeSet {
         self.states.push(state.after(attached));
     }
 
+    pub fn note(&mut self, states: Vec<ProbeReport>) {
+        self.states.extend(states);
+    }
+
     pub fn start_requests(&self, maps: &mut Maps) -> Result<()> {
         self.requests.iter().try_for_each(|it| it.start(maps))
     }
@@ -176,7 +238,7 @@ impl ProbeSet {
     /// Turns off the protocols whose layouts live requests have refuted, and gives their links.
     pub fn review_requests(
         &mut self,
-        fs: FileSystem,
+        served: &[ClientRef],
         maps: &mut Maps,
         journal: &mut Journal,
     ) -> Vec<Link> {
@@ -184,15 +246,28 @@ impl ProbeSet {
         let is_refuted =
             |it: &mut RequestProbes| it.review(maps).map(|it| refuted.push(it)).is_some();
         let stopped = self.requests.extract_if(.., is_refuted);
-        let links = stopped.flat_map(RequestProbes::into_links).collect();
+        let mut links = Vec::from_iter(stopped.flat_map(RequestProbes::into_links));
+        let mut tell = |fs: FileSystem, state: ProbeReport| {
+            if state.status == ProbeStatus::Unavailable {
+                let reason = state.reason.as_deref().unwrap_or_default();
+                let warning = format!("some of {fs}'s requests are no longer traced: {reason}");
+                log::warn!("{warning}");
+                journal.warn(warning);
+            }
+            journal.probes(fs, [state]);
+        };
         for state in refuted {
-            let reason = state.reason.as_deref().unwrap_or_default();
-            let warning = format!("some of {fs}'s requests are no longer traced: {reason}");
-            log::warn!("{warning}");
-            journal.warn(warning);
             self.states.retain(|it| it.function != state.function);
             self.states.push(state.clone());
-            journal.probes(fs, [state]);
+            served.iter().for_each(|it| tell(it.fs, state.clone()));
+        }
+        if let Some(own) = &mut self.own
+            && let Some(stopped) = own.stop_if_refuted(maps)
+        {
+            links.extend(stopped);
+            served
+                .iter()
+                .for_each(|it| tell(it.fs, own.final_state(it)));
         }
         links
     }
@@ -203,21 +278,25 @@ impl ProbeSet {
         attached.mechanism
     }
 
-    pub fn note_detached(&self, fs: FileSystem, journal: &mut Journal) {
+    pub fn note_detached(&self, client: ClientRef, journal: &mut Journal) {
         let detached = |it: &ProbeReport| {
             it.clone()
                 .with(ProbeStatus::Detached, "its last mount has gone")
         };
-        journal.probes(fs, self.states.iter().map(detached));
+        journal.probes(client.fs, self.states(client).map(detached));
     }
 
-    pub fn states(&self) -> &[ProbeReport] {
-        &self.states
+    /// The states that concern one client of the family.
+    pub fn states(&self, client: ClientRef) -> impl Iterator<Item = &ProbeReport> {
+        let own = self.own.as_ref().and_then(|it| it.state(&client));
+        self.states.iter().chain(own)
     }
 
     pub fn probe(&self, id: u16) -> Option<&Probe> {
         let mut requests = self.requests.iter().map(|it| &it.probe);
-        (self.probes.get(&id)).or_else(|| requests.find(|it| it.id == id))
+        (self.probes.get(&id))
+            .or_else(|| requests.find(|it| it.id == id))
+            .or_else(|| self.own.as_ref()?.probe().filter(|it| it.id == id))
     }
 
     pub fn numbered_server(&self, id: u16) -> Option<Route> {
@@ -228,6 +307,7 @@ impl ProbeSet {
     pub fn into_links(self) -> Vec<Link> {
         let requests = self.requests.into_iter();
         let requests = requests.flat_map(RequestProbes::into_links);
-        self.links.into_iter().chain(requests).collect()
+        let own = self.own.into_iter().flat_map(OwnLayer::into_links);
+        self.links.into_iter().chain(requests).chain(own).collect()
     }
 }

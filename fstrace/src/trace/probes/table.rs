@@ -1,9 +1,12 @@
 //! The types and constructors with which a file system's folder writes its table of probes.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
-use fstrace_common::probe::Route;
+use fstrace_common::probe::{Probe, Route};
 use fstrace_common::request::RequestLayout;
 
+use super::{Attached, Attacher};
 use crate::kernel::{Btf, Symbols};
 use crate::model::{Layer, Op};
 use crate::trace::operation::OpCode;
@@ -13,6 +16,42 @@ pub struct ProbeTable {
     pub functions: &'static [Function],
     pub slow_paths: &'static [KernelSlowPath],
     pub protocols: &'static [KernelProtocol],
+    pub own: Option<&'static OwnProbes>,
+}
+
+impl ProbeTable {
+    /// The table of a file system whose entry points are to be found from its superblocks.
+    pub const DISCOVERED: Self = Self {
+        module: "",
+        functions: &[],
+        slow_paths: &[],
+        protocols: &[],
+        own: None,
+    };
+
+    pub fn is_discovered(&self) -> bool {
+        self.functions.is_empty()
+    }
+
+    /// The modules that hold its functions.
+    pub fn modules(&self) -> BTreeSet<&'static str> {
+        let others = self.functions.iter().filter_map(|it| it.module);
+        let all = others.chain([self.module]);
+        all.filter(|it| !it.is_empty()).collect()
+    }
+}
+
+/// A layer of requests that has programs of its own, and attaches them itself.
+pub struct OwnProbes {
+    pub layer: Layer,
+    /// Its name among the probes' states.
+    pub function: &'static str,
+    /// The functions that `attach` looks up.
+    pub symbols: &'static [&'static str],
+    /// For the `rpc` layer.
+    pub names: Option<RequestNames>,
+    /// Takes a description that has the id, the layer and the kinds of mounts.
+    pub attach: fn(Probe, &mut Attacher) -> Result<Attached>,
 }
 
 /// A function whose calls are timed.
@@ -100,6 +139,14 @@ impl Function {
         Self {
             optional: true,
             ..self
+        }
+    }
+
+    /// The function is in a module that is loaded only for some mounts.
+    pub const fn of_module(self, module: &'static str) -> Self {
+        Self {
+            module: Some(module),
+            ..self.optional()
         }
     }
 
@@ -212,11 +259,20 @@ pub const PENDING_LOOKUP: KernelSlowPath = KernelSlowPath {
     asks_a_server: false,
 };
 
+/// The slow path in which a page fault waits for its page, for a client that has no function of its
+/// own for faults.
+#[rustfmt::skip]
+pub const PAGE_WAIT: KernelSlowPath = KernelSlowPath {
+    op: OpCode::named("page"),
+    callers: functions("", &["filemap_fault", "lock_folio_maybe_drop_mmap", "lock_page_maybe_drop_mmap", "__lock_page_or_retry"]),
+    callees: functions("", &["__folio_lock", "__folio_lock_killable", "folio_wait_bit_common", "__lock_page", "__lock_page_killable"]),
+    subject: SlowPathSubject::Page,
+    asks_a_server: false,
+};
+
 /// A kernel client's requests to one kind of server.
 pub struct KernelProtocol {
-    /// The name of a request, by its number on the wire.
-    pub request_name: fn(u16) -> Option<&'static str>,
-    pub servers: ServerNames,
+    pub names: RequestNames,
     /// One of [`fstrace_common::request::protocol`].
     pub wire: u16,
     /// A positive result is the bytes that were read.
@@ -231,6 +287,13 @@ pub struct KernelProtocol {
     pub layout: fn(&Btf) -> Result<RequestLayout>,
 }
 
+#[derive(Clone, Copy)]
+pub struct RequestNames {
+    /// The name of a request, by the number under which the probes count it.
+    pub request: fn(u16) -> Option<&'static str>,
+    pub servers: ServerNames,
+}
+
 /// How the probes' number or name for a server becomes the one that users see.
 #[derive(Clone, Copy)]
 pub enum ServerNames {
@@ -239,6 +302,8 @@ pub enum ServerNames {
     /// A request holds the name of a device. The function splits that into the server's name and
     /// the address of the mount's superblock, or gives `None` for a device that is no client's.
     ByDevice(fn(&str) -> Option<(&str, u64)>),
+    /// A reply tells the server's address, which is its name.
+    ByAddress,
 }
 
 /// A function that is handed a request.

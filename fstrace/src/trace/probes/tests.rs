@@ -351,9 +351,6 @@ fn results_are_read_as_each_kernel_gives_them() {
 #[test]
 fn a_shared_type_is_told_apart_by_its_subtype() {
     let probe = plan(Kernel::Linux6_1, "fuse_open").probe;
-    assert_eq!(
-        bytemuck::bytes_of(&probe.subtype),
-        b"glusterfs\0\0\0\0\0\0\0"
-    );
-    assert_eq!(probe.mount_kind, client(GLUSTER).kind);
+    assert_eq!(probe.mount, fstrace_common::probe::mount_by::SUBTYPE);
+    assert_eq!(probe.mount_kinds, client(GLUSTER).family);
 }

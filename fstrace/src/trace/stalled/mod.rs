@@ -130,17 +130,17 @@ pub fn scan(mounts: Vec<MountPlace>, known: HashSet<u32>, clients: Clients) -> V
         let (tid, call) = (thread.tid, thread.call);
         let (path, place) = files.remove(&tid).unzip();
         let place = (place.flatten().or_else(|| mapped.remove(&tid))).filter(|place| {
-            call.client
-                .is_none_or(|it| it.fs_types == place.client.fs_types)
+            let is_same = |it: ClientRef| it.family == place.client.family;
+            // A discovered file system may be built on another's functions.
+            place.client.probes.is_discovered() || call.client.is_none_or(is_same)
         });
-        let client = place.as_ref().map(|place| place.client).or(call.client)?;
-        // The stack of a call looks the same for every subtype, traced or not.
-        let is_waited_for = |it: &MountPlace| it.client == client && waits_for_daemon(it);
-        if client.subtype.is_some()
-            && place.is_none()
-            && (path.is_some() || !mounts.iter().any(is_waited_for))
-        {
-            return None;
+        let mut client = place.as_ref().map(|place| place.client).or(call.client)?;
+        // The stack of a call looks the same for every daemon's mounts, traced or not.
+        if client.daemon_requests.is_some() && place.is_none() {
+            let waited_for = mounts
+                .iter()
+                .filter(|it| path.is_none() && waits_for_daemon(it));
+            client = waited_for.map(|it| it.client).next()?;
         }
         Some(StalledThread {
             pid: thread.pid,
@@ -269,8 +269,5 @@ fn stack_of(tid: u32) -> Option<Stack> {
 
 /// Whether a daemon serves the mount, and may have requests to answer.
 pub fn waits_for_daemon(mount: &MountPlace) -> bool {
-    mount
-        .client
-        .daemon
-        .is_some_and(|it| it.has_waiting_requests(mount.device))
+    (mount.client.daemon_requests).is_some_and(|it| (it.are_waiting)(mount.device))
 }

@@ -24,7 +24,7 @@ pub struct StackCall {
 
 /// The VFS functions that call a client's entry points, each with its operation. They identify a
 /// call whose entry point ends in a tail call, and so leaves no frame.
-const CALLERS: [(&str, &str); 27] = [
+const CALLERS: [(&str, &str); 32] = [
     ("vfs_read", "read"),
     ("vfs_write", "write"),
     ("do_fsync", "fsync"),
@@ -50,6 +50,11 @@ const CALLERS: [(&str, &str); 27] = [
     ("vfs_listxattr", "listxattr"),
     ("statfs_by_dentry", "statfs"),
     ("__lookup_slow", "lookup"),
+    ("lookup_fast", "revalidate"),
+    ("inode_permission", "permission"),
+    ("lookup_open", "open"),
+    ("filp_close", "flush"),
+    ("filp_flush", "flush"),
     ("filemap_fault", "fault"),
     ("file_fdatawait_range", "fsync"),
 ];
@@ -171,7 +176,7 @@ impl Stack {
             // A module that serves many subtypes does not tell which.
             clients
                 .iter()
-                .filter(|it| it.subtype.is_none())
+                .filter(|it| it.daemon_requests.is_none())
                 .find(has_module)
         };
         let by_wait = || {

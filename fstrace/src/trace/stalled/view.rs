@@ -14,6 +14,7 @@ const LOCAL: [&str; 13] = [
 
 pub struct MountView {
     traced: Vec<MountPlace>,
+    untraced: Vec<String>,
     /// Where the mounts are that may hang.
     remote: Vec<String>,
     /// False after a chroot to a folder within a mount, which mountinfo then does not list.
@@ -34,6 +35,10 @@ impl MountView {
                 .iter()
                 .filter_map(|line| line.entry(clients))
                 .collect(),
+            untraced: (lines.iter())
+                .filter(|line| line.kind != "overlay" && line.entry(clients).is_none())
+                .map(MountLine::path)
+                .collect(),
             remote: lines.iter().filter(may_hang).map(MountLine::path).collect(),
             has_root: lines.iter().any(|line| line.path() == "/"),
         }
@@ -41,7 +46,9 @@ impl MountView {
 
     pub fn place_of(&self, path: &Path) -> Option<&MountPlace> {
         let above = self.traced.iter().filter(|it| path.starts_with(&it.path));
-        above.max_by_key(|it| it.path.len())
+        let place = above.max_by_key(|it| it.path.len())?;
+        let hides_it = |other: &String| other.len() > place.path.len() && path.starts_with(other);
+        (!self.untraced.iter().any(hides_it)).then_some(place)
     }
 
     /// Whether a walk to `path` cannot hang.

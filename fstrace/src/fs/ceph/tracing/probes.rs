@@ -6,8 +6,8 @@ use fstrace_common::request::{RequestLayout, protocol};
 use crate::fs::ceph::requests;
 use crate::kernel::Btf;
 use crate::trace::probes::table::{
-    ATOMIC_OPEN, KernelProtocol, ProbeTable, ServerNames, XATTR_SET, functions, method, point,
-    revalidation, route, wait,
+    ATOMIC_OPEN, KernelProtocol, ProbeTable, RequestNames, ServerNames, XATTR_SET, functions,
+    method, point, revalidation, route, wait,
 };
 
 #[rustfmt::skip]
@@ -57,12 +57,15 @@ pub const TABLE: ProbeTable = ProbeTable {
         functions("ceph", &["ceph_mdsc_do_request"]),
     )],
     protocols: &[MDS, OSD],
+    own: None,
 };
 
 /// A request ends at its first reply, as in the client's own metrics, and not at the commit.
 const MDS: KernelProtocol = KernelProtocol {
-    request_name: requests::mds_name,
-    servers: ServerNames::Numbered("mds."),
+    names: RequestNames {
+        request: requests::mds_name,
+        servers: ServerNames::Numbered("mds."),
+    },
     wire: protocol::CEPH_MDS,
     result_is_bytes: false,
     module: "ceph",
@@ -73,8 +76,10 @@ const MDS: KernelProtocol = KernelProtocol {
 };
 
 const OSD: KernelProtocol = KernelProtocol {
-    request_name: requests::osd_name,
-    servers: ServerNames::Numbered("osd."),
+    names: RequestNames {
+        request: requests::osd_name,
+        servers: ServerNames::Numbered("osd."),
+    },
     wire: protocol::CEPH_OSD,
     result_is_bytes: true,
     module: "libceph",

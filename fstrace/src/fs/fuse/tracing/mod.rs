@@ -1,6 +1,7 @@
-//! Takes the description of a FUSE daemon, and gives the [`Client`] that finds and probes it.
+//! Gives the [`Client`] of any kind of FUSE mount, and of one whose daemon can be probed itself.
 
 pub mod hooks;
+mod kernel_requests;
 pub mod library;
 mod probes;
 mod process;
@@ -13,10 +14,33 @@ use super::requests;
 use crate::bounded;
 use crate::kernel::{Link, Maps, procfs};
 use crate::model::{FileSystem, Mechanism};
-use crate::trace::client::{Client, ClientRef};
+use crate::trace::client::{Client, ClientRef, DaemonRequests};
 use crate::trace::daemons::{Daemon, DaemonProcess, DaemonProtocol};
 use crate::trace::probes::{Attached, ProbeTools};
 use crate::trace::settings::HookChoice;
+
+/// The client of the mounts that mountinfo shows as one of `fs_types`, with `subtype` after a dot.
+pub const fn client(
+    fs: FileSystem,
+    fs_types: &'static [&'static str],
+    subtype: Option<&'static str>,
+) -> Client {
+    Client {
+        subtype,
+        waits_in: &["request_wait_answer"],
+        daemon_requests: Some(&DaemonRequests {
+            name: requests::name,
+            are_waiting: has_waiting_requests,
+        }),
+        ..Client::new(fs, fs_types, &probes::TABLE)
+    }
+}
+
+/// Also true where fusectl is not mounted, as the count cannot be read then.
+fn has_waiting_requests(device: u32) -> bool {
+    let waiting = procfs::read(format!("/sys/fs/fuse/connections/{device}/waiting"));
+    waiting.is_none_or(|count| count.trim() != "0")
+}
 
 /// A daemon that reads each request from `/dev/fuse` with `readv`, and answers with `writev`.
 pub struct FuseDaemon {
@@ -38,10 +62,8 @@ pub struct FuseDaemon {
 impl FuseDaemon {
     pub const fn client(&'static self, fs: FileSystem) -> Client {
         Client {
-            subtype: Some(self.subtype),
-            waits_in: &["request_wait_answer"],
             daemon: Some(self),
-            ..Client::new(fs, &["fuse"], &probes::TABLE)
+            ..client(fs, &["fuse"], Some(self.subtype))
         }
     }
 }
@@ -49,10 +71,6 @@ impl FuseDaemon {
 impl Daemon for FuseDaemon {
     fn title(&self) -> &str {
         self.title
-    }
-
-    fn request_name(&self, opcode: u16) -> Option<&'static str> {
-        requests::name(opcode)
     }
 
     fn protocol(&self) -> Option<&DaemonProtocol> {
@@ -70,12 +88,6 @@ impl Daemon for FuseDaemon {
     fn reads(&self, process: DaemonProcess) -> Option<u64> {
         let file = procfs::of_process(process.pid, &format!("task/{}/io", process.reader));
         procfs::Fields::read(file)?.number("syscr")
-    }
-
-    /// Also true where fusectl is not mounted, as the count cannot be read then.
-    fn has_waiting_requests(&self, device: u32) -> bool {
-        let waiting = procfs::read(format!("/sys/fs/fuse/connections/{device}/waiting"));
-        waiting.is_none_or(|count| count.trim() != "0")
     }
 
     fn attach(

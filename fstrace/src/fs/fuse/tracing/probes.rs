@@ -1,13 +1,11 @@
 //! Where the probes go in the kernel's FUSE client, whichever daemon serves a mount.
 
-use crate::trace::operation::OpCode;
 use crate::trace::probes::table::{
-    ATOMIC_OPEN, KernelSlowPath, ProbeTable, SlowPathSubject, XATTR_SET, functions, method,
-    revalidation,
+    ATOMIC_OPEN, PAGE_WAIT, ProbeTable, XATTR_SET, functions, method, revalidation,
 };
 
 #[rustfmt::skip]
-pub const TABLE: ProbeTable = ProbeTable {
+pub static TABLE: ProbeTable = ProbeTable {
     module: "fuse",
     functions: &[
         method("read", "file_operations.read_iter", &["fuse_file_read_iter"]),
@@ -60,14 +58,8 @@ pub const TABLE: ProbeTable = ProbeTable {
             functions("fuse", &["fuse_dentry_revalidate", "fuse_do_getattr", "fuse_access", "fuse_permission"]),
             functions("fuse", &["fuse_simple_request", "__fuse_simple_request"]),
         ),
-        // FUSE has no function of its own for page faults.
-        KernelSlowPath {
-            op: OpCode::named("page"),
-            callers: functions("", &["filemap_fault", "lock_folio_maybe_drop_mmap", "lock_page_maybe_drop_mmap", "__lock_page_or_retry"]),
-            callees: functions("", &["__folio_lock", "__folio_lock_killable", "folio_wait_bit_common", "__lock_page", "__lock_page_killable"]),
-            subject: SlowPathSubject::Page,
-            asks_a_server: false,
-        },
+        PAGE_WAIT,
     ],
     protocols: &[],
+    own: Some(&super::kernel_requests::PROBES),
 };

@@ -10,8 +10,8 @@ use super::device::LustreDevice;
 use crate::fs::lustre::requests;
 use crate::kernel::Btf;
 use crate::trace::probes::table::{
-    ATOMIC_OPEN, KernelProtocol, ProbeTable, ServerNames, XATTR_SET, functions, method, point,
-    revalidation, route, wait,
+    ATOMIC_OPEN, KernelProtocol, ProbeTable, RequestNames, ServerNames, XATTR_SET, functions,
+    method, point, revalidation, route, wait,
 };
 
 #[rustfmt::skip]
@@ -69,13 +69,16 @@ pub const TABLE: ProbeTable = ProbeTable {
         functions("ptlrpc", &["ldlm_cli_enqueue"]),
     )],
     protocols: &[RPC],
+    own: None,
 };
 
 const RPC: KernelProtocol = KernelProtocol {
-    request_name: requests::name,
-    servers: ServerNames::ByDevice(|name| {
-        LustreDevice::parse(name).map(|it| (it.target, it.superblock))
-    }),
+    names: RequestNames {
+        request: requests::name,
+        servers: ServerNames::ByDevice(|name| {
+            LustreDevice::parse(name).map(|it| (it.target, it.superblock))
+        }),
+    },
     wire: protocol::PTLRPC,
     result_is_bytes: false,
     module: "ptlrpc",

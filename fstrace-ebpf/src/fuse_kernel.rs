@@ -1,0 +1,118 @@
+//! The `fop` layer, timed in the kernel: from when a daemon takes a FUSE request until the request
+//! ends. This is the same for every daemon, whether it reads, splices or uses io_uring.
+
+use aya_ebpf::bindings::BPF_ANY;
+use aya_ebpf::macros::kprobe;
+use aya_ebpf::programs::ProbeContext;
+use fstrace_common::fuse::{self, ReplyHeader, RequestHeader};
+use fstrace_common::identity::mount::is_among;
+use fstrace_common::probe::word;
+use fstrace_common::request::RequestKey;
+
+use crate::count::{generation, tally};
+use crate::maps::{PROBE, REFUTED};
+use crate::memory::{context_number, current_task, follow, kernel, now_ns};
+use crate::{mount, request};
+
+/// The offset of a member in the kernel's records of a request.
+macro_rules! at {
+    ($member:ident) => {
+        u64::from(constant!(PROBE.fuse.$member))
+    };
+}
+
+#[kprobe]
+fn fuse_taken(context: ProbeContext) -> u32 {
+    taken(&context);
+    0
+}
+
+#[kprobe]
+fn fuse_ended(context: ProbeContext) -> u32 {
+    ended(&context);
+    0
+}
+
+/// Passes on whether a fact about the layout holds, and tells user space if it does not.
+#[inline(always)]
+fn check(holds: bool) -> Option<()> {
+    if !holds {
+        diagnose!("a FUSE request is not laid out as expected");
+        let _ = REFUTED.insert(constant!(PROBE.id), 0, BPF_ANY.into());
+    }
+    holds.then_some(())
+}
+
+#[inline(always)]
+fn taken(context: &ProbeContext) -> Option<()> {
+    generation()?;
+    let subject = context_number::<{ word::SUBJECT }>(context);
+    let request = match at!(is_copying) {
+        0 => subject,
+        _ => kernel(subject + at!(request)),
+    };
+    let arguments: u64 = kernel(request + at!(arguments));
+    if at!(is_copying) != 0 {
+        // The same function copies a request out, and its reply in.
+        let copied = context_number::<{ word::FIRST }>(context).wrapping_sub(arguments);
+        if copied == at!(outputs) {
+            return None;
+        }
+        check((at!(inputs)..at!(outputs)).contains(&copied))?;
+    }
+    let header: RequestHeader = kernel(request + at!(request_header));
+    check(header.opcode == kernel::<u32>(arguments + at!(opcode)))?;
+    let mount = mount_of(request, &header)?;
+    let namespaces: u64 = kernel(current_task() + offset!(task_nsproxy));
+    let namespace: u64 = kernel(namespaces + offset!(nsproxy_pid_namespace));
+    let namespaced = kernel::<u32>(namespace + offset!(pid_namespace_level)) != 0;
+    crate::fuse::begin(&key(request), &header, mount, namespaced);
+    Some(())
+}
+
+#[inline(always)]
+fn key(request: u64) -> RequestKey {
+    RequestKey {
+        space: 0,
+        id: request,
+    }
+}
+
+/// The mount of a request, if the request is to be timed.
+#[inline(always)]
+fn mount_of(request: u64, header: &RequestHeader) -> Option<u32> {
+    if !fuse::is_timed(header.opcode) {
+        return None;
+    }
+    let superblock = follow(kernel(request + at!(link)), &PROBE.superblock, false);
+    // A character device that a daemon serves has no superblock.
+    if constant!(PROBE.calibrated) != 0 && superblock != 0 {
+        check(kernel::<u64>(superblock + offset!(superblock_magic)) == fuse::SUPERBLOCK_MAGIC)?;
+    }
+    mount::admit(superblock).filter(|mount| is_among(*mount, constant!(PROBE.mount_kinds)))
+}
+
+#[inline(always)]
+fn ended(context: &ProbeContext) -> Option<()> {
+    let generation = generation()?;
+    let end_ns = now_ns();
+    let address = context_number::<{ word::SUBJECT }>(context);
+    let header: RequestHeader = kernel(address + at!(request_header));
+    let reply: ReplyHeader = kernel(address + at!(reply_header));
+    let Some(mut request) = request::take(&key(address)) else {
+        // A request that no daemon took has no reply.
+        if reply.unique == header.unique && mount_of(address, &header).is_some() {
+            tally(|books| &mut books.untimed);
+        }
+        return None;
+    };
+    if check(reply.unique == header.unique || reply.unique == 0).is_none() {
+        tally(|books| &mut books.unreadable);
+        return None;
+    }
+    let arguments: u64 = kernel(address + at!(arguments));
+    let body = || kernel(kernel(arguments + at!(first_output)));
+    crate::fuse::read_reply(&mut request, &reply, body);
+    request::finish(&mut request, generation, end_ns);
+    Some(())
+}
