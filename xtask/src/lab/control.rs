@@ -10,9 +10,9 @@ use clap::Parser;
 
 use super::{
     FileSystem::{Ceph, Gluster, Lustre},
-    ceph::{self, Daemon, Request},
+    ceph::{self, Daemon, Request, nfs, sshfs},
     gluster,
-    guest::uptime,
+    guest::{disk, uptime},
     lustre,
     plan::Plan,
 };
@@ -30,12 +30,27 @@ enum Verb {
     Umount { dir: PathBuf },
     /// In a guest: mount a Gluster volume that needs no servers
     MountLocalGluster { dir: PathBuf },
+    /// In a guest: make an empty local file system, and mount it
+    MountLocal { format: disk::Format, dir: PathBuf },
     /// Gluster: create, start and mount another volume
     Volume {
         name: String,
         dir: PathBuf,
         #[command(flatten)]
         tuning: gluster::Tuning,
+    },
+    /// Ceph: mount the file system with ceph-fuse
+    MountCephFuse { dir: PathBuf },
+    /// Ceph: mount the export of the lab's NFS server
+    MountNfs {
+        version: nfs::Version,
+        dir: PathBuf,
+        options: Option<String>,
+    },
+    /// Ceph: mount a folder of the lab's with sshfs
+    MountSshfs {
+        dir: PathBuf,
+        options: Option<String>,
     },
     /// Ceph: freeze a daemon
     Stop { daemon: Daemon },
@@ -85,9 +100,22 @@ pub fn control() -> Result<()> {
         (_, Verb::MountLocalGluster { dir }) if plan.kernel.is_some() => {
             gluster::mount_local(&path::absolute(dir)?)
         }
+        (_, Verb::MountLocal { format, dir }) if plan.kernel.is_some() => {
+            disk::mount_new(format, &dir)
+        }
         (Gluster, Verb::Volume { name, dir, tuning }) => {
             gluster::add_volume(&plan, &name, &path::absolute(dir)?, &tuning)
         }
+        (Ceph, Verb::MountCephFuse { dir }) => ceph::client::mount_fuse(&path::absolute(dir)?),
+        (
+            Ceph,
+            Verb::MountNfs {
+                version,
+                dir,
+                options,
+            },
+        ) => nfs::mount(version, &dir, options.as_deref()),
+        (Ceph, Verb::MountSshfs { dir, options }) => sshfs::mount(&plan, &dir, options.as_deref()),
         (Ceph, Verb::Stop { daemon }) => ceph::client::ask_host(&Request::Stop(daemon)),
         (Ceph, Verb::Resume { daemon }) => ceph::client::ask_host(&Request::Resume(daemon)),
         (Ceph, Verb::Restart { daemon }) => ceph::client::ask_host(&Request::Restart(daemon)),

@@ -97,7 +97,7 @@ fn prepare(options: &Options) -> Result<Option<Kernel>> {
             Kernel::named(name).map(Some)
         }
         (FileSystem::Ceph, name) => {
-            packages::install(&[packages::GUEST, packages::CEPH].concat())?;
+            packages::install(&[packages::GUEST, packages::CEPH, packages::BESIDE_CEPH].concat())?;
             Kernel::named(name.as_ref().unwrap_or(&KernelName::DEFAULT)).map(Some)
         }
         (FileSystem::Lustre, _) => lustre::prepare(options.variant.unwrap_or_default()).map(Some),

@@ -40,6 +40,23 @@ pub const CEPH: &[Package] = &[
     package("ceph-mds", "ceph-mds"),
 ];
 
+pub const SFTP_SERVER: &str = "/usr/lib/openssh/sftp-server";
+
+/// The other file systems that the Ceph lab can mount.
+pub const BESIDE_CEPH: &[Package] = &[
+    package("nfs-ganesha", "ganesha.nfsd"),
+    package(
+        "nfs-ganesha-vfs",
+        "/usr/lib/x86_64-linux-gnu/ganesha/libfsalvfs.so",
+    ),
+    package("rpcbind", "rpcbind"),
+    package("ceph-fuse", "ceph-fuse"),
+    package("sshfs", "sshfs"),
+    package("openssh-sftp-server", SFTP_SERVER),
+    package("xfsprogs", "mkfs.xfs"),
+    package("btrfs-progs", "mkfs.btrfs"),
+];
+
 pub const BINUTILS: Package = package("binutils", "objcopy");
 
 pub const LUSTRE: &[Package] = &[

@@ -42,6 +42,14 @@ pub fn mount(dir: &Path, options: Option<&str>) -> Result<()> {
     Ok(())
 }
 
+pub fn mount_fuse(dir: &Path) -> Result<()> {
+    fs::create_dir_all(dir)?;
+    let sh = shell()?;
+    cmd!(sh, "modprobe fuse").capture()?;
+    cmd!(sh, "ceph-fuse --id admin {dir}").capture()?;
+    Ok(())
+}
+
 pub fn ask_host(request: &Request) -> Result<()> {
     let stream = TcpStream::connect((SERVER_ADDRESS, REQUEST_PORT))?;
     serde_json::to_writer(&stream, request)?;

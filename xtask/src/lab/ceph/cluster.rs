@@ -5,10 +5,8 @@ use std::{
     fs::{self, File},
     net::{TcpListener, TcpStream},
     os::unix::process::CommandExt,
-    path::PathBuf,
     process::{Child, Command, Stdio},
     thread,
-    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -22,18 +20,16 @@ use nix::{
 use serde_json::Value;
 use xshell::cmd;
 
-use super::{Daemon, OSDS, REQUEST_PORT, Reply, Request, osd_address};
+use super::{Daemon, OSDS, PATIENCE, REQUEST_PORT, Reply, Request, nfs, osd_address, sshfs};
 use crate::{
     lab::{guest::TAP, namespaces::SERVER_ADDRESS, plan::Plan},
     util::{Capture, search_path, shell, wait_for},
 };
 
-const PATIENCE: Duration = Duration::from_secs(180);
-
 struct Cluster {
-    conf: PathBuf,
-    logs: PathBuf,
+    plan: Plan,
     daemons: HashMap<Daemon, Child>,
+    sftp: Option<sshfs::Servers>,
 }
 
 /// Brings the file system up, and from then on serves the guest's requests.
@@ -61,9 +57,9 @@ pub fn start(plan: &Plan) -> Result<()> {
         .replace("@OSD1@", &osd_address(1));
     fs::write(&conf, settings)?;
     let mut cluster = Cluster {
-        conf: conf.clone(),
-        logs: plan.logs(),
+        plan: plan.clone(),
         daemons: HashMap::new(),
+        sftp: None,
     };
 
     let monitor = format!("[v2:{SERVER_ADDRESS}:3300,v1:{SERVER_ADDRESS}:6789]");
@@ -105,10 +101,10 @@ pub fn start(plan: &Plan) -> Result<()> {
 
 impl Cluster {
     fn spawn(&self, kind: &str, id: &str) -> Result<Child> {
-        let log = File::create(self.logs.join(format!("{kind}.{id}.out")))?;
+        let log = File::create(self.plan.logs().join(format!("{kind}.{id}.out")))?;
         Command::new(format!("ceph-{kind}"))
             .args(["--foreground", "-i", id, "-c"])
-            .arg(&self.conf)
+            .arg(self.plan.ceph_conf())
             .env("PATH", search_path())
             .stdin(Stdio::null())
             .stdout(log.try_clone()?)
@@ -123,13 +119,15 @@ impl Cluster {
             Daemon::Mds => self.spawn("mds", "a"),
             Daemon::Osd0 => self.spawn("osd", "0"),
             Daemon::Osd1 => self.spawn("osd", "1"),
+            Daemon::Nfs => nfs::serve(&self.plan),
+            Daemon::Sftp => bail!("an SFTP server starts with its mount"),
         }?;
         self.daemons.insert(daemon, child);
         Ok(())
     }
 
     fn ceph(&self, arguments: &[&str]) -> Result<String> {
-        let (sh, conf) = (shell()?, &self.conf);
+        let (sh, conf) = (shell()?, self.plan.ceph_conf());
         cmd!(sh, "ceph -c {conf} --connect-timeout 120 {arguments...}").capture()
     }
 
@@ -143,7 +141,7 @@ impl Cluster {
         wait_for(what, PATIENCE, || {
             for child in self.daemons.values_mut() {
                 if let Some(status) = child.try_wait()? {
-                    bail!("a Ceph daemon ended ({status})");
+                    bail!("a daemon ended ({status})");
                 }
             }
             Ok(ready(&self.status()?))
@@ -156,26 +154,42 @@ impl Cluster {
         Ok(serde_json::to_writer(stream, &reply)?)
     }
 
+    fn pids(&self, daemon: Daemon) -> Result<Vec<Pid>> {
+        let ids = match (daemon, &self.sftp) {
+            (Daemon::Sftp, Some(servers)) => servers.pids(),
+            _ => Vec::from_iter(self.daemons.get(&daemon).map(Child::id)),
+        };
+        ensure!(!ids.is_empty(), "that server starts with its first mount");
+        let pids = ids.into_iter().map(|id| Pid::from_raw(id.cast_signed()));
+        Ok(pids.collect())
+    }
+
     fn perform(&mut self, request: Request) -> Result<()> {
-        let pid = |daemon| Pid::from_raw(self.daemons[&daemon].id().cast_signed());
         match request {
-            Request::Stop(daemon) => {
-                kill(pid(daemon), Signal::SIGSTOP)?;
-                wait_for("the daemon to stop", PATIENCE, || {
-                    let status = fs::read_to_string(format!("/proc/{}/status", pid(daemon)))?;
-                    Ok(status.contains("State:\tT"))
-                })
-            }
+            Request::Stop(daemon) => self.pids(daemon)?.into_iter().try_for_each(freeze),
             Request::AddUptime(leap) => leap.make(),
-            Request::Resume(daemon) => Ok(kill(pid(daemon), Signal::SIGCONT)?),
+            Request::Resume(daemon) => {
+                let mut pids = self.pids(daemon)?.into_iter();
+                Ok(pids.try_for_each(|pid| kill(pid, Signal::SIGCONT))?)
+            }
+            Request::ServeNfs if self.daemons.contains_key(&Daemon::Nfs) => Ok(()),
+            Request::ServeNfs => self.launch(Daemon::Nfs),
+            Request::ServeSftp => {
+                if self.sftp.is_none() {
+                    self.sftp = Some(sshfs::Servers::listen(&self.plan)?);
+                }
+                Ok(())
+            }
             Request::Restart(daemon) => {
                 ensure!(
                     daemon == Daemon::Mds,
                     "only the MDS restarts: OSDs keep their data in memory"
                 );
                 let old = active_mds(&self.status()?);
-                kill(pid(daemon), Signal::SIGKILL)?;
-                waitpid(pid(daemon), None)?;
+                for pid in self.pids(daemon)? {
+                    kill(pid, Signal::SIGKILL)?;
+                    waitpid(pid, None)?;
+                }
                 self.launch(daemon)?;
                 self.wait_until("the new MDS", |status| {
                     active_mds(status).is_some_and(|new| Some(new) != old)
@@ -183,6 +197,14 @@ impl Cluster {
             }
         }
     }
+}
+
+fn freeze(pid: Pid) -> Result<()> {
+    kill(pid, Signal::SIGSTOP)?;
+    wait_for("the daemon to stop", PATIENCE, || {
+        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+        Ok(status.contains("State:\tT"))
+    })
 }
 
 /// The id of the active MDS, which changes when it restarts.

@@ -1,7 +1,13 @@
 //! CephFS: the servers run on this machine, and the kernel client in a guest.
+//!
+//! The lab also has an NFS and an SFTP server, each started by the first mount that needs it.
 
 pub mod client;
 pub mod cluster;
+pub mod nfs;
+pub mod sshfs;
+
+use std::time::Duration;
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
@@ -9,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::guest::uptime::Leap;
 
 const OSDS: u8 = 2;
+const PATIENCE: Duration = Duration::from_secs(180);
 /// Where the guest asks the host to act on a daemon, or on the guest's clock.
 const REQUEST_PORT: u16 = 7999;
 
@@ -17,6 +24,9 @@ pub enum Daemon {
     Mds,
     Osd0,
     Osd1,
+    Nfs,
+    /// The servers of all sshfs mounts
+    Sftp,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -25,6 +35,8 @@ pub enum Request {
     Resume(Daemon),
     Restart(Daemon),
     AddUptime(Leap),
+    ServeNfs,
+    ServeSftp,
 }
 
 type Reply = Result<(), String>;

@@ -1,6 +1,7 @@
 //! A QEMU guest that sees this machine's files and runs a stock kernel.
 
 mod channel;
+pub mod disk;
 mod initramfs;
 pub mod inside;
 mod qemu;
