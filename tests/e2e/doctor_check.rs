@@ -40,7 +40,7 @@ fn entries(dir: &Path) -> Result<usize> {
 }
 
 /// Runs a check that must confirm just `layers`.
-fn assert_confirms(dir: &Path, args: &[&str], layers: &[&str]) -> Result<()> {
+pub fn assert_confirms(dir: &Path, args: &[&str], layers: &[&str]) -> Result<()> {
     let before = entries(dir)?;
     let json = Process::output(doctor(dir, args).arg("--format=json"))?;
     let check = &serde_json::from_str::<Value>(&json)?["check"];

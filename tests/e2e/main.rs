@@ -2,6 +2,7 @@
 //!
 //! A topic is a module whose `tests` lists what it checks. Topics run in the order given here.
 
+mod any_fs;
 mod asynchronous;
 mod blame;
 mod blindness;
@@ -10,10 +11,12 @@ mod cluster;
 mod counters;
 mod counts;
 mod delays;
+mod discovery;
 mod doctor_check;
 mod faults;
 mod filters;
 mod findings;
+mod frozen;
 mod ground_truth;
 mod hidden_waits;
 mod job_stats;
@@ -23,7 +26,9 @@ mod live_views;
 mod load;
 mod lustre;
 mod mounts;
+mod nfs;
 mod operations;
+mod other_fuse;
 mod outage;
 mod processes;
 mod record;
@@ -75,6 +80,9 @@ fn main() -> anyhow::Result<ExitCode> {
         (Second, "lustre", lustre::tests()),
         (Second, "job_stats", job_stats::tests()),
         (Second, "blame", blame::tests()),
+        (Second, "nfs", nfs::tests()),
+        (Second, "other_fuse", other_fuse::tests()),
+        (Second, "discovery", discovery::tests()),
         // The clock cannot be put back.
         (Second, "uptime", uptime::tests()),
         // Lockdown lasts until the guest ends, so nothing that needs probes may follow.

@@ -14,6 +14,12 @@ pub static UPHEAVAL: Session = Session {
     args: &[],
 };
 
+/// The default probes, with NFS and the other FUSE daemons mounted.
+pub static OTHER_MOUNTS: Session = Session {
+    name: "other-mounts",
+    args: &[],
+};
+
 /// Every layer, while servers are slow.
 pub static DELAYS: Session = Session {
     name: "delays",

@@ -109,6 +109,22 @@ impl Recording {
         })
     }
 
+    /// Waits until each of these `vfs` operations of `fs` has had a probe attached.
+    pub fn wait_until_traced(&self, fs: &str, ops: &[&str]) -> Result<()> {
+        wait_until(&format!("{ops:?} of {fs} are traced"), || {
+            let text = self.text()?;
+            let lines = text.lines().filter(|it| it.contains(r#""type":"probe""#));
+            let probes = lines.flat_map(|it| serde_json::from_str::<Value>(it.trim_matches(',')));
+            let traced: Vec<Value> = probes
+                .filter(|it| it["fs"] == fs && it["layer"] == "vfs" && it["status"] == "attached")
+                .flat_map(|it| it["ops"].as_array().cloned().unwrap_or_default())
+                .collect();
+            Ok(ops.iter().all(|op| traced.iter().any(|it| it == op)))
+        })?;
+        // An operation may have several functions.
+        self.wait_for_intervals(2)
+    }
+
     /// Waits until the capture has named a process of `job`, and has retired all that it named.
     pub fn wait_until_retired(&self, job: &str) -> Result<()> {
         let mut file = BufReader::new(fs::File::open(&self.path)?);

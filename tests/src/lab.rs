@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{env, fs};
 
@@ -44,6 +45,10 @@ pub enum Feature {
     IoUring,
     /// A guest that reaches the host's files through virtiofs.
     Virtiofs,
+    /// A guest whose kernel has this module, or has it built in.
+    Module(&'static str),
+    /// A program, of which the arm64 guest has few.
+    Program(&'static str),
 }
 
 #[derive(Clone, Debug)]
@@ -109,6 +114,11 @@ impl Lab {
             Feature::IoUring => !self.kernel.starts_with("el8"),
             Feature::Virtiofs => guest && Path::new("/sys/module/virtiofs/initstate").exists(),
             Feature::ModuleBtf => guest && Path::new("/sys/kernel/btf").join(module).exists(),
+            Feature::Module(name) => guest && has_module(name),
+            Feature::Program(name) => {
+                let path = env::var_os("PATH").unwrap_or_default();
+                env::split_paths(&path).any(|dir| dir.join(name).is_file())
+            }
             Feature::Fentry => self.has(Feature::ModuleBtf) && !preempts(),
         }
     }
@@ -155,7 +165,7 @@ impl Lab {
         Ok(guard)
     }
 
-    /// Stops one of Ceph's daemons: `mds`, `osd0` or `osd1`.
+    /// Stops a server of the Ceph lab: `mds`, `osd0`, `osd1`, `nfs` or `sftp`.
     pub fn stall(&self, daemon: &str) -> Result<Guard> {
         self.ctl_until(&["stop", daemon], &["resume", daemon])
     }
@@ -188,6 +198,16 @@ impl Lab {
             Err(errno) => bail!("cannot unmount {}: {errno}", dir.display()),
         })
     }
+}
+
+fn has_module(name: &str) -> bool {
+    static LISTS: LazyLock<String> = LazyLock::new(|| {
+        let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+        let dir = Path::new("/lib/modules").join(release.trim());
+        let read = |list| fs::read_to_string(dir.join(list)).unwrap_or_default();
+        read("modules.dep") + &read("modules.builtin")
+    });
+    LISTS.contains(&format!("/{name}.ko"))
 }
 
 /// Whether the kernel preempts its own code, and so fentry programs.
