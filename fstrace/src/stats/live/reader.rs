@@ -160,6 +160,11 @@ impl SourceReader {
 
     /// Runs the source's program, and parses its answer.
     pub fn run(&self, arguments: &[&str]) -> SourceResult {
+        self.run_with_input(arguments, "")
+    }
+
+    /// Like [`Self::run`], for a program that reads a short request from its standard input.
+    pub fn run_with_input(&self, arguments: &[&str], input: &str) -> SourceResult {
         let program = self.kind.program.unwrap_or(self.kind.name);
         let path = locate(program).ok_or_else(|| {
             SourceFailure::Unavailable(format!("`{program}` is not installed, or not in PATH"))
@@ -167,13 +172,14 @@ impl SourceReader {
         let options = self.settings.program_options.get(program);
         let options = options.into_iter().flatten().map(|it| it.as_os_str());
         let arguments = options.chain(arguments.iter().map(OsStr::new));
-        self.parse_output(program, &self.tools.run(&path, program, arguments)?, None)
+        let output = self.tools.run(&path, program, arguments, input)?;
+        self.parse_output(program, &output, None)
     }
 
     /// Runs fstrace itself, for reading that must not be done in this process, and parses its
     /// answer. Messages call it `program`.
     pub fn run_self(&self, program: &str, arguments: &[&str]) -> SourceResult {
-        let output = (self.tools).run(Path::new("/proc/self/exe"), program, arguments)?;
+        let output = (self.tools).run(Path::new("/proc/self/exe"), program, arguments, "")?;
         self.parse_output(program, &output, self.host.clone())
     }
 

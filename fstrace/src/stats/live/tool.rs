@@ -3,7 +3,7 @@
 use std::{
     env,
     ffi::OsStr,
-    io::Read,
+    io::{self, Read, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
@@ -94,12 +94,13 @@ impl ToolRunner {
         state.kill();
     }
 
-    /// Runs the file at `path`, which messages call `program`.
+    /// Runs the file at `path`, which messages call `program`. `input` must fit a pipe.
     pub fn run(
         &self,
         path: &Path,
         program: &str,
         arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
+        input: &str,
     ) -> Result<Output, SourceFailure> {
         let failed = |error| SourceFailure::Unavailable(format!("cannot run `{program}`: {error}"));
         let timed_out = || {
@@ -121,7 +122,7 @@ impl ToolRunner {
         let mut child = Command::new(path)
             .args(arguments)
             .env("LC_ALL", "C")
-            .stdin(Stdio::null())
+            .stdin(holding(input).map_err(failed)?)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .process_group(0)
@@ -160,6 +161,16 @@ impl ToolRunner {
     }
 }
 
+/// A standard input that gives `text` and then ends.
+fn holding(text: &str) -> io::Result<Stdio> {
+    if text.is_empty() {
+        return Ok(Stdio::null());
+    }
+    let (reader, mut writer) = io::pipe()?;
+    writer.write_all(text.as_bytes())?;
+    Ok(reader.into())
+}
+
 fn read_to_end(pipe: Option<impl Read>) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     pipe?.take(MOST_OUTPUT).read_to_end(&mut bytes).ok()?;
@@ -179,7 +190,7 @@ mod tests {
         let runner = ToolRunner::new(Duration::from_secs(1));
         for _ in 0..MOST_STUCK + 3 {
             let arguments = ["-c", script, log.to_str().unwrap()];
-            let outcome = runner.run(Path::new("/bin/sh"), "sh", arguments);
+            let outcome = runner.run(Path::new("/bin/sh"), "sh", arguments, "");
             assert!(matches!(outcome, Err(SourceFailure::TimedOut(_))));
         }
         assert_eq!(std::fs::read(&log).unwrap().len(), MOST_STUCK);

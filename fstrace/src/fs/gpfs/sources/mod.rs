@@ -1,19 +1,36 @@
-//! GPFS's counters, through `mmperfmon`.
+//! GPFS's counters, through `mmperfmon` and `mmpmon`.
 
 use std::time::Duration;
 
-use super::GPFS;
+use super::{GPFS, formats::NOT_MOUNTED};
 use crate::fs::sources::{Comparison, Sources};
-use crate::stats::live::{SourceKind, SourceReader, SourceResult};
+use crate::stats::live::{SourceFailure, SourceKind, SourceReader, SourceResult};
 
 pub static SOURCES: Sources = Sources {
-    kinds: &[SourceKind {
-        argument: Some("METRICS"),
-        program: Some("mmperfmon"),
-        ..SourceKind::named(GPFS, "mmperfmon", || Box::new(query))
-    }],
+    kinds: &[
+        SourceKind {
+            argument: Some("METRICS"),
+            program: Some("mmperfmon"),
+            ..SourceKind::named(GPFS, "mmperfmon", || Box::new(query))
+        },
+        SourceKind {
+            program: Some("mmpmon"),
+            ..SourceKind::named(GPFS, "mmpmon", || Box::new(file_system_totals))
+        },
+    ],
     comparison: Comparison::NONE,
 };
+
+/// All that mmpmon is ever told. Its `reset` would clear the counters of every other monitor.
+const REQUEST: &str = "fs_io_s\n";
+
+fn file_system_totals(reader: &SourceReader) -> SourceResult {
+    (reader.run_with_input(&["-p", "-s"], REQUEST)).map_err(|failure| match failure {
+        SourceFailure::NoData(reason) if reason == NOT_MOUNTED => SourceFailure::Absent(reason),
+        SourceFailure::NoData(reason) => SourceFailure::Unavailable(reason),
+        other => other,
+    })
+}
 
 /// How many buckets a query asks for. Queries overlap, so that a slow or failed one loses nothing.
 const BUCKETS: &str = "4";
