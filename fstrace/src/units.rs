@@ -94,6 +94,11 @@ pub fn listed(items: &[impl AsRef<str>], most: usize) -> String {
     joined(&items, "and")
 }
 
+/// `a's`, or `as'` for a name that ends in s.
+pub fn possessive(name: &str) -> String {
+    format!("{name}'{}", if name.ends_with('s') { "" } else { "s" })
+}
+
 /// `a, b or c`, where the conjunction is `or`.
 pub fn joined(items: &[&str], conjunction: &str) -> String {
     match items.split_last() {

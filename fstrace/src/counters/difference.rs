@@ -31,9 +31,12 @@ impl EarlierReading {
     pub fn basis(&self, block: &Block, ago_ns: Option<u64>, rules: &SubjectRules) -> Basis {
         let is_younger = (block.length_ns.zip(ago_ns))
             .is_some_and(|(age, ago)| age.saturating_add(AGE_SLACK_NS) < ago);
+        let is_older = (block.length_ns.zip(ago_ns))
+            .is_some_and(|(age, ago)| age > ago.saturating_add(AGE_SLACK_NS));
         match self.blocks.get(&block.subject) {
             Some(before) if !rules.may_dip && restarted(before, block, is_younger) => Basis::Zero,
             Some(_) => Basis::Continued,
+            None if rules.is_timed_by_age && is_older => Basis::Baseline,
             None if self.is_new(block, is_younger) => Basis::Zero,
             None => Basis::Baseline,
         }

@@ -31,6 +31,9 @@ pub struct SubjectRules {
     pub targets: TargetNaming,
     /// Values can fall for a while without having been cleared.
     pub may_dip: bool,
+    /// The only clock is the age of some subjects, so the growth of those ages is the time between
+    /// two readings. A subject may be older than its first appearance.
+    pub is_timed_by_age: bool,
     /// One reading may come as several blocks, even where they name no target.
     pub comes_in_pieces: bool,
     /// The values are settings, which are neither charted nor exported as gauges.
@@ -57,6 +60,7 @@ impl SubjectRules {
             source,
             targets: TargetNaming::Unique,
             may_dip: false,
+            is_timed_by_age: false,
             comes_in_pieces: false,
             holds_settings: false,
             clients: None,

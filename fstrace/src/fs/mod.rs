@@ -11,6 +11,7 @@ pub mod fuse;
 pub mod gluster;
 pub mod gpfs;
 pub mod lustre;
+pub mod nfs;
 pub mod proof;
 pub mod sources;
 pub mod tracing;
@@ -23,6 +24,7 @@ pub static ALL: &[&Description] = &[
     &lustre::DESCRIPTION,
     &ceph::DESCRIPTION,
     &gluster::DESCRIPTION,
+    &nfs::DESCRIPTION,
     &gpfs::DESCRIPTION,
 ];
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
+use itertools::Itertools;
 use jiff::tz::TimeZone;
 
 use super::paragraph::{write_omitted, write_paragraph};
@@ -24,7 +25,14 @@ pub fn write(
 ) -> io::Result<()> {
     let native = &report.native;
     write_join(out, report, listed, zone)?;
-    write_cross_check(out, &native.cross_check)?;
+    for client in native
+        .cross_check
+        .iter()
+        .map(|it| it.own.counted_by)
+        .unique()
+    {
+        write_cross_check(out, client, &native.cross_check)?;
+    }
     write_clients(out, &native.ceph_clients, listed)?;
     for (source, rows) in native.counters_not_shown_elsewhere() {
         writeln!(out, "\nNative counters: {}", safe(source))?;
@@ -142,7 +150,8 @@ fn describe_window(window: Covers, report: &Report, zone: &TimeZone) -> String {
     }
 }
 
-fn write_cross_check(out: &mut dyn Write, checks: &[CrossCheck]) -> io::Result<()> {
+fn write_cross_check(out: &mut dyn Write, client: &str, checks: &[CrossCheck]) -> io::Result<()> {
+    let checks = checks.iter().filter(|it| it.own.counted_by == client);
     let verdicts = [
         (Agreement::Equal, "equal"),
         (Agreement::Explained, "with a known difference"),
@@ -153,15 +162,15 @@ fn write_cross_check(out: &mut dyn Write, checks: &[CrossCheck]) -> io::Result<(
         (Agreement::Differs, "apart for no known reason"),
     ];
     let parts = verdicts.into_iter().filter_map(|(verdict, words)| {
-        let count = checks.iter().filter(|it| it.agreement == verdict).count();
+        let count = checks.clone().filter(|it| it.agreement == verdict).count();
         (count > 0).then(|| format!("{count} {words}"))
     });
     let parts = units::listed(&Vec::from_iter(parts), 4);
-    if parts.is_empty() {
-        return Ok(());
-    }
     writeln!(out)?;
-    let text = format!("The probes' counts against llite's own: {parts}.");
+    let text = format!(
+        "The probes' counts against {} own: {parts}.",
+        units::possessive(client)
+    );
     write_paragraph(out, "", &text)
 }
 

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::analysis::Catalog;
 use crate::counters::{Accumulator, Block};
@@ -16,6 +16,7 @@ use crate::model::{
     FileSystem, Interval, Layer, Mount, Op, Outcome, ProbeState, ProbeStatus, Reading, Span, Text,
     grow, sum,
 };
+use crate::units;
 
 /// Bounds the counts that wait for the other side, in case that side has stopped counting.
 const MOST_PENDING: usize = 1000;
@@ -23,15 +24,28 @@ const MOST_PENDING: usize = 1000;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CrossCheck {
     pub host: Text,
-    /// The mount's instance.
+    /// The mount's instance, or the server.
     pub target: Text,
     /// An operation, or `read_bytes` or `write_bytes`.
     pub op: &'static str,
     pub probes: u64,
-    /// The client's own count.
-    pub llite: u64,
+    #[serde(flatten)]
+    pub own: ClientCount,
     pub agreement: Agreement,
     pub reason: Option<&'static str>,
+}
+
+/// The client's own count. In JSON it is one field, named after what counted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ClientCount {
+    pub counted_by: &'static str,
+    pub count: u64,
+}
+
+impl Serialize for ClientCount {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map([(self.counted_by, self.count)])
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -53,7 +67,7 @@ struct CheckedCount {
     sure: u64,
 }
 
-/// A mount's instance, and the index of a rule.
+/// A mount's instance or a server, and the index of a rule.
 type CheckKey = (Text, usize);
 type CheckedCounts = BTreeMap<CheckKey, CheckedCount>;
 
@@ -132,7 +146,7 @@ impl CrossChecker {
 
     pub fn learn(&mut self, probe: &ProbeState) {
         match probe.status {
-            _ if (probe.fs, probe.layer) != (self.fs, Layer::Vfs) => {}
+            _ if (probe.fs, probe.layer) != (self.fs, self.stats.layer) => {}
             ProbeStatus::Attached => self.attached_ns = self.attached_ns.max(probe.time_ns),
             ProbeStatus::Unavailable | ProbeStatus::Off => {
                 self.untraced.extend(probe.ops.iter().cloned())
@@ -194,9 +208,14 @@ impl CrossChecker {
         let differs = |it: &&CrossCheck| it.agreement == Agreement::Differs;
         for it in checks.iter().filter(differs) {
             warnings.push(format!(
-                "{}: for {} on {} the probes counted {} but {}'s stats {}, which no known \
+                "{}: for {} on {} the probes counted {} but {} stats {}, which no known \
                  difference explains; were the stats cleared meanwhile?",
-                it.host, it.op, it.target, it.probes, self.stats.name, it.llite
+                it.host,
+                it.op,
+                it.target,
+                it.probes,
+                units::possessive(self.stats.name),
+                it.own.count
             ));
         }
         checks
@@ -221,7 +240,10 @@ impl CrossChecker {
             target: key.0.clone(),
             op: rule.name,
             probes: calls.all,
-            llite: own,
+            own: ClientCount {
+                counted_by: self.stats.name,
+                count: own,
+            },
             agreement: match reason {
                 _ if own == calls.all => Agreement::Equal,
                 Some(_) => Agreement::Explained,
@@ -235,9 +257,12 @@ impl CrossChecker {
     fn probe_counts(&self, catalog: &Catalog, interval: &Interval) -> CheckedCounts {
         let mut counts = CheckedCounts::new();
         for (origin, row) in catalog.rows(interval) {
-            let is_checked = |mount: &&Mount| mount.fs == self.fs && row.layer == Layer::Vfs;
+            let is_checked = |mount: &&Mount| mount.fs == self.fs && row.layer == self.stats.layer;
             let mount = origin.mount.filter(is_checked);
-            let Some(instance) = mount.and_then(|it| it.instance.as_ref()) else {
+            let Some(instance) = mount.and_then(|mount| match row.layer {
+                Layer::Rpc => row.target.as_ref(),
+                _ => mount.instance.as_ref(),
+            }) else {
                 continue;
             };
             let rules = self.stats.rules.iter().enumerate();
@@ -266,7 +291,8 @@ impl CrossChecker {
                     sum(counters.filter_map(|c| if rule.counts_bytes { c.sum } else { c.count }));
                 if let (Some(instance), 1..) = (&block.subject.target, all) {
                     let count = counts.entry((instance.clone(), index)).or_default();
-                    (count.all, count.succeeded) = (all, all);
+                    grow(&mut count.all, all);
+                    grow(&mut count.succeeded, all);
                 }
             }
         }

@@ -303,6 +303,62 @@ fn cross_check(op: &str, name: &str, llite: u64, when: u64) -> Report {
     )
 }
 
+/// Two mounts of a server count 6 and `second` lookups, while the probes see 10 requests to it.
+fn requests_checked(second: u64) -> Report {
+    use fs::nfs::{NFS, counters::MOUNTSTATS, sources::CLIENT};
+    let probe = ProbeState {
+        time_ns: START,
+        fs: NFS,
+        layer: Layer::Rpc,
+        function: "rpc_stats_latency".into(),
+        ops: Vec::new(),
+        status: ProbeStatus::Attached,
+        mechanism: None,
+        reason: None,
+    };
+    let tick = |at: u64| {
+        let samples = [("/a", 6), ("/b", second)].map(|(path, count)| {
+            let lookups = counter("lookup", if at > 2 { count } else { 0 }, 0);
+            let mut sample = sample(MOUNTSTATS, "192.0.2.20", None, vec![lookups]);
+            sample.subject.labels.set("mount", path);
+            sample
+        });
+        let rows = [(Layer::Rpc, Some("192.0.2.20")), (Layer::Vfs, None)].map(|(layer, to)| Row {
+            layer,
+            target: to.map(Into::into),
+            ..row(1, "lookup", &[100; 10])
+        });
+        Record::Interval(Interval {
+            stats: vec![reading(CLIENT.name, at * SECOND + 1, samples.into())],
+            ..interval(at, if at == 2 { rows.into() } else { Vec::new() })
+        })
+    };
+    let records = [
+        Record::Mount(mount(1, NFS, "/a")),
+        Record::Owner(process(1, "a")),
+        Record::Probe(probe),
+    ];
+    let records = records.into_iter().chain((0..5).map(tick)).collect();
+    report(
+        Query::default(),
+        vec![("c", records)],
+        SavedCounters::default(),
+    )
+}
+
+#[test]
+fn a_servers_requests_are_checked_against_the_sum_of_its_mounts() {
+    for (second, agreement) in [(4, "equal"), (3, "explained"), (5, "differs")] {
+        let native = requests_checked(second).native;
+        let fields = ["/target", "/op", "/probes", "/mountstats", "/agreement"];
+        assert_eq!(
+            pick(&native.cross_check, &fields),
+            json!([["192.0.2.20", "lookup", 10, 6 + second, agreement]])
+        );
+        assert_eq!(native.counters_not_shown_elsewhere().len(), 1);
+    }
+}
+
 #[test]
 fn the_cross_check_warns_only_of_differences_that_nothing_explains() {
     let cases = [

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::analysis::{JOBS_LISTED, JobJoin, NativeReport, Seen, Side, lists_jobs};
 use crate::fs::sources;
-use crate::model::{Counter, CounterRow, Span};
+use crate::model::{Counter, CounterRow, Layer, Span};
 
 /// One line of the table that sets a job's calls on clients beside its requests on servers.
 pub struct JoinLine<'a> {
@@ -53,11 +53,16 @@ impl NativeReport {
     pub fn counters_not_shown_elsewhere(&self) -> BTreeMap<&str, Vec<CounterRow>> {
         let is_checked = |source: &str| {
             let mut clients = sources::comparisons().flat_map(|(_, it)| &it.client_stats);
-            clients.any(|it| it.source == source)
+            // Counters of requests tell more than their check does: times, retries and timeouts.
+            clients.any(|it| {
+                let mut checks = self.cross_check.iter();
+                (it.source, it.layer) == (source, Layer::Vfs)
+                    && checks.any(|check| check.own.counted_by == it.name)
+            })
         };
         let is_shown = |row: &CounterRow| match lists_jobs(&row.source) {
             true => !self.join.is_empty(),
-            false => !self.cross_check.is_empty() && is_checked(&row.source),
+            false => is_checked(&row.source),
         };
         let is_counter = |row: &CounterRow| row.count.or(row.sum).is_some() || row.mean.is_some();
         let rows = self.stats.iter().chain(&self.stats_summaries);

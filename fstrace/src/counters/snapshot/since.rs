@@ -6,10 +6,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::{KEPT_APART, Snapshot, alignment::align};
 use crate::counters::difference::{EarlierReading, is_date};
-use crate::counters::{Block, RuleSet, series::MetricSeries};
+use crate::counters::{Block, INPUT, RuleSet, series::MetricSeries};
 use crate::model::{Basis, Counter, Subject, Text, Window};
 
 /// Files whose modification times are closer than this are taken to be copies, whose times do not
@@ -43,6 +44,7 @@ impl Snapshot {
             read_ns,
             is_complete: false,
         };
+        let age_gaps = age_gaps(&earlier, &self.blocks, rules);
         let has_totals = |b: &Block| b.subject.window == Some(Window::Cumulative);
         let has_totals = self.blocks.iter().any(has_totals);
         let (mut unmatched, mut untimed) = (Vec::new(), false);
@@ -68,7 +70,8 @@ impl Snapshot {
             let host_gap = (now.get(host).zip(then.get(host)))
                 .and_then(|(now, then)| now.checked_sub(*then).filter(|gap| *gap > 0));
             let rules = rules.of(&block.subject.source);
-            let basis = earlier.basis(&block, None, rules);
+            let age_gap = age_gaps.get(&reading_of(&block)).copied();
+            let basis = earlier.basis(&block, age_gap, rules);
             let accumulates = block.counters.iter().any(Counter::accumulates);
             if basis == Basis::Baseline && accumulates {
                 unmatched.push(block.subject);
@@ -80,7 +83,7 @@ impl Snapshot {
                 all_fell = Some(all_fell.unwrap_or(true) && basis == Basis::Zero);
             }
             let before = before.filter(|_| basis == Basis::Continued);
-            let gap = own_gap(&block, before).or(host_gap);
+            let gap = own_gap(&block, before).or(age_gap).or(host_gap);
             let changes = block.changes(before, rules).filter(|it| !it.is_idle());
             let counters: Vec<_> = changes.collect();
             untimed |= gap.is_none() && counters.iter().any(Counter::accumulates);
@@ -155,6 +158,35 @@ fn clocks(blocks: &[Block], others: &[Block]) -> HashMap<Option<Text>, u64> {
         }
     }
     clocks
+}
+
+/// What the blocks of one reading of one source on one node have in common.
+fn reading_of(block: &Block) -> Subject {
+    let Subject {
+        source,
+        host,
+        labels,
+        ..
+    } = &block.subject;
+    Subject {
+        source: source.clone(),
+        host: host.clone(),
+        labels: labels.iter().filter(|(name, _)| *name == INPUT).collect(),
+        ..Subject::default()
+    }
+}
+
+/// The time between two readings whose only clock is their subjects' ages. A subject that began
+/// anew has aged less than the others.
+fn age_gaps(earlier: &EarlierReading, blocks: &[Block], rules: RuleSet) -> HashMap<Subject, u64> {
+    let timed = blocks
+        .iter()
+        .filter(|it| rules.of(&it.subject.source).is_timed_by_age);
+    let gaps = timed.filter_map(|block| {
+        let before = earlier.blocks.get(&block.subject)?;
+        Some((reading_of(block), own_gap(block, Some(before))?))
+    });
+    gaps.into_grouping_map().max()
 }
 
 /// The time since `before`, as the block itself tells it. A job's time is that of its last

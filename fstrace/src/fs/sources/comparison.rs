@@ -1,7 +1,7 @@
 //! What analysis must know to set a file system's own counters beside the probes' figures.
 
 use crate::counters::rules::SubjectRules;
-use crate::model::{CounterRow, Mount, Text};
+use crate::model::{CounterRow, Layer, Mount, Text};
 
 pub struct Comparison {
     /// Set if the file system's servers count requests by job.
@@ -67,8 +67,11 @@ pub struct ClientStatsRules {
     pub name: &'static str,
     /// The source that reads the counters, as `--source` names it.
     pub read_by: &'static str,
-    /// The counters' `Subject::source`. Their targets are the mounts' instances.
+    /// The counters' `Subject::source`.
     pub source: &'static str,
+    /// The layer that counts the same. The counters' targets are the servers for [`Layer::Rpc`],
+    /// and otherwise the mounts' instances.
+    pub layer: Layer,
     /// Why the client may count only the calls that succeeded.
     pub skips_failures: &'static str,
     pub rules: &'static [CountRule],

@@ -4,7 +4,7 @@ use crate::fs::lustre::counters::{JOB_STATS_RULES, LLITE};
 use crate::fs::sources::{
     ClientStatsRules, Comparison, CountRule, CountedServer, Counterpart, JobStatsRules,
 };
-use crate::model::{CounterRow, Mount, Text};
+use crate::model::{CounterRow, Layer, Mount, Text};
 
 pub const COMPARISON: Comparison = Comparison {
     job_stats: Some(JobStatsRules {
@@ -23,6 +23,7 @@ pub const COMPARISON: Comparison = Comparison {
         name: "llite",
         read_by: super::CLIENT.name,
         source: LLITE,
+        layer: Layer::Vfs,
         skips_failures: "llite skips most calls that fail",
         rules: RULES,
     }),
