@@ -31,6 +31,20 @@ pub fn gpfs(bytes: &[u8]) {
     saved(&[b"Legend:\n", bytes].concat());
 }
 
+pub fn mmpmon(bytes: &[u8]) {
+    saved(&[b"mmpmon node 192.0.2.1 name node1 fs_io_s OK\n", bytes].concat());
+}
+
+pub fn nfs(bytes: &[u8]) {
+    saved(
+        &[
+            b"device nas:/ mounted on /mnt with fstype nfs4 statvers=1.1\n",
+            bytes,
+        ]
+        .concat(),
+    );
+}
+
 /// A first line that holds a text to one parser, unless it is a document.
 fn lead(bytes: &[u8], line: &'static [u8]) -> &'static [u8] {
     match bytes.first() {

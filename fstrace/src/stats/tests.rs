@@ -9,7 +9,7 @@ use crate::model::example::repeatable_cases;
 
 static TEXTS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/counters");
-    let folders = ["lustre", "ceph", "gluster", "gpfs"].map(|name| fixtures.join(name));
+    let folders = ["lustre", "ceph", "gluster", "nfs", "gpfs"].map(|name| fixtures.join(name));
     let entries = folders
         .iter()
         .flat_map(|folder| fs::read_dir(folder).unwrap());
@@ -56,7 +56,7 @@ proptest! {
             let at = at.index(text.len() + 1);
             text.splice(at..text.len().min(at + length), splinter);
         }
-        let readers = [fuzzing::saved, fuzzing::lustre, fuzzing::ceph, fuzzing::gluster, fuzzing::gpfs, fuzzing::capture];
+        let readers = [fuzzing::saved, fuzzing::lustre, fuzzing::ceph, fuzzing::gluster, fuzzing::nfs, fuzzing::gpfs, fuzzing::mmpmon, fuzzing::capture];
         readers[0](&text);
         readers[text.len() % readers.len()](&text);
     }

@@ -117,7 +117,8 @@ fn several_inputs() {
         "--stats counters/gluster/gvp.log",
         "--stats counters/gluster/gvp-client.log",
         "--stats counters/ceph/perf-stats-after.json --since counters/ceph/perf-stats-before.json",
-        "--stats counters/gpfs",
+        "--stats counters/gpfs/missing-samples.txt",
+        "--stats counters/nfs/linux-6.1-after.txt --since counters/nfs/linux-6.1-before.txt",
     ] {
         for format in ["table", "json", "html"] {
             transcript.run(&format!("report {inputs} --format {format}"));

@@ -40,6 +40,11 @@ fn gluster() {
 }
 
 #[test]
+fn nfs() {
+    every_fixture("nfs");
+}
+
+#[test]
 fn gpfs() {
     every_fixture("gpfs");
 }
@@ -63,6 +68,8 @@ fn changes() {
         ("gluster/profile-2.xml", "gluster/profile-1.txt"),
         ("gluster/volume-b.txt", "gluster/volume-a.txt"),
         ("ceph/perf-dump.json", "lustre/llite-2.15.txt"),
+        ("nfs/linux-6.1-after.txt", "nfs/linux-6.1-before.txt"),
+        ("gpfs/mmpmon-made-after.txt", "gpfs/mmpmon-made-before.txt"),
     ] {
         run_formats(
             &mut transcript,
@@ -87,7 +94,7 @@ fn choices() {
         "counters/gluster/gvp.log --series --op WRITE",
         "counters/gluster/gvp-client.log --series",
         "counters/gluster/lookup-cli-v9.txt --gluster-version 11",
-        "counters/gpfs --series --tz +02:00",
+        "counters/gpfs/missing-samples.txt --series --tz +02:00",
         "--root counters/lustre/root-2.12",
         "--root counters/lustre/root-2.12 --source lustre-client --fs lustre",
         "--root counters/lustre/root-2.12 --no-source all",

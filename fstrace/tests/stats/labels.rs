@@ -310,8 +310,12 @@ fn near_formats_are_refused_by_name_alone_or_among_counters() {
         ("top_jobs:\n- dd.0: {ops: 3, wr: 3}\n", "lljobstat"),
         (&diff, "clush --diff"),
         (
-            "mmpmon node 192.0.2.1 name n1 fs_io_s OK\nreads: 4\n",
-            "mmperfmon query",
+            "mmpmon node 192.0.2.1 name n1 io_s OK\nreads: 4\n",
+            "echo fs_io_s",
+        ),
+        (
+            "nas:/home mounted on /home:\n\n ops/s rpc bklog\n 7.2 0.0\n",
+            "/proc/self/mountstats",
         ),
         (
             r#"{"mds": {"reply_latency": {"description": "x"}}, "mds_server": {}}"#,

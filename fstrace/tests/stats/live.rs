@@ -1,7 +1,5 @@
 //! The sources that run a command, with stand-ins that print saved output.
 
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use super::*;
@@ -68,7 +66,7 @@ fn profiling_off_is_an_error_with_its_remedy() {
 #[test]
 fn a_malformed_source_is_a_wrong_call() {
     for source in [
-        "nfs",
+        "afs",
         "gluster",
         "gluster-profile",
         "gluster-top:--help",

@@ -8,12 +8,15 @@ mod labels;
 mod live;
 mod lustre;
 mod memory;
+mod mmpmon;
+mod nfs;
 mod pairing;
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -38,7 +41,7 @@ struct Desk(TempDir);
 impl Desk {
     fn new() -> Self {
         let desk = Self(tempfile::tempdir().unwrap());
-        for name in ["lustre", "ceph", "gluster", "gpfs"] {
+        for name in ["lustre", "ceph", "gluster", "nfs", "gpfs"] {
             symlink(format!("{FIXTURES}/{name}"), desk.path(name)).unwrap();
         }
         desk
@@ -103,6 +106,12 @@ fn stats_of(bytes: impl AsRef<[u8]>) -> Stats {
     let desk = Desk::new();
     desk.write("text", bytes);
     desk.stats("text")
+}
+
+/// What `stats -i --format json` prints. Dropping them ends it.
+fn intervals(child: &mut Child) -> impl Iterator<Item = Stats> + use<> {
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    lines.map(|line| Stats::parse(&line.unwrap()))
 }
 
 struct Stats(Value);
