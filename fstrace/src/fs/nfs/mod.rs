@@ -1,8 +1,11 @@
 //! All that is known of NFS.
 
+pub mod counters;
 mod diagnosis;
+pub mod formats;
 mod proof;
 mod requests;
+pub mod sources;
 mod tracing;
 
 use super::Description;
@@ -14,9 +17,9 @@ pub static DESCRIPTION: Description = Description {
     id: NFS,
     aliases: &["nfs4"],
     client: &tracing::CLIENT,
-    formats: &super::formats::Formats::NONE,
-    sources: &super::sources::Sources::NONE,
-    counters: &super::counters::CounterRules::PLAIN,
+    formats: &formats::FORMATS,
+    sources: &sources::SOURCES,
+    counters: &counters::COUNTERS,
     diagnosis: &diagnosis::DIAGNOSIS,
     proof: &proof::PROOF,
 };
