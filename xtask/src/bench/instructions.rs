@@ -118,6 +118,10 @@ pub fn elsewhere(setting: &Setting) -> Result<Vec<Figure>> {
         let options = ["--fs", "gluster", "--gluster-hook", hook];
         measure(&on_gluster, &format!("Gluster by {hook}"), &options, None)?;
     }
+    request::control(&["mount-nfs", "4", "/mnt/nfs"])?;
+    request::control(&["mount-sshfs", "/mnt/sshfs"])?;
+    let everything = "CephFS, Gluster, NFS and sshfs by default";
+    measure(&on_gluster, everything, &[], Some(1.0))?;
     Ok(figures)
 }
 

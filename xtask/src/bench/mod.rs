@@ -69,7 +69,7 @@ const BENCHES: &[Bench] = &[
     },
     Bench {
         name: "elsewhere",
-        about: "Instructions added to a read and a stat on ext4, while CephFS or Gluster is traced",
+        about: "Instructions added to a read and a stat on ext4, while other file systems are traced",
         needs: &[],
         parts: &[(COUNTING, instructions::elsewhere)],
     },

@@ -52,10 +52,16 @@ pub fn instructions(setting: &Setting) -> Result<Vec<Figure>> {
 }
 
 pub fn mount_in_guest() -> Result<&'static Path> {
-    let (sh, mount) = (shell()?, Path::new("/mnt/gluster"));
-    let control = variable("FSTRACE_LAB_CTL").context("this measurement needs a lab")?;
-    cmd!(sh, "{control} mount-local-gluster {mount}").capture()?;
-    Ok(mount)
+    const MOUNT: &str = "/mnt/gluster";
+    control(&["mount-local-gluster", MOUNT])?;
+    Ok(Path::new(MOUNT))
+}
+
+/// Changes the lab.
+pub fn control(words: &[&str]) -> Result<()> {
+    let program = variable("FSTRACE_LAB_CTL").context("this measurement needs a lab")?;
+    let sh = shell()?;
+    cmd!(sh, "{program} {words...}").capture().map(drop)
 }
 
 fn compare(
@@ -77,7 +83,16 @@ fn compare(
         anyhow::Ok(cost)
     };
 
-    let mut figures = Vec::new();
+    let in_kernel = |_| {
+        let bare = per_call(ask)?;
+        Ok(under(Tracer::fstrace(setting, &["--layer", "fop"])?, CALLS)? - bare)
+    };
+    let in_kernel = (0..rounds).map(in_kernel).collect::<Result<_>>()?;
+    let mut figures = vec![Figure::of_rounds(
+        "in the kernel: all that fstrace adds".to_owned(),
+        in_kernel,
+        unit,
+    )];
     for hook in [Hook::tracepoints(), Hook::uprobes(&daemon)] {
         let name = hook.name;
         let [mut untraced, mut floor, mut peer, mut ours] = [const { Vec::new() }; 4];
