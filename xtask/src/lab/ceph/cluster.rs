@@ -159,7 +159,10 @@ impl Cluster {
             (Daemon::Sftp, Some(servers)) => servers.pids(),
             _ => Vec::from_iter(self.daemons.get(&daemon).map(Child::id)),
         };
-        ensure!(!ids.is_empty(), "that server starts with its first mount");
+        ensure!(
+            !ids.is_empty(),
+            "that server runs only for a mount; make one first"
+        );
         let pids = ids.into_iter().map(|id| Pid::from_raw(id.cast_signed()));
         Ok(pids.collect())
     }

@@ -32,7 +32,6 @@ const LAUNCH: &str = r#"mount -t tmpfs run /run && mkdir /run/rpcbind && rpcbind
 pub enum Version {
     #[value(name = "3")]
     V3,
-    /// 4.2
     #[value(name = "4")]
     V4,
 }
@@ -79,7 +78,8 @@ pub fn mount(version: Version, dir: &Path, options: Option<&str>) -> Result<()> 
             "nfs",
             format!("vers=3,nolock,mountproto=tcp,mountport={MOUNT_PORT}"),
         ),
-        Version::V4 => ("nfsv4", "nfs4", "vers=4.2".to_owned()),
+        // With 4.2, Linux 6.12 sends READ_PLUS, and Ganesha 4.3's answer makes the read fail.
+        Version::V4 => ("nfsv4", "nfs4", "vers=4.1".to_owned()),
     };
     let sh = shell()?;
     cmd!(sh, "modprobe {module}").capture()?;
