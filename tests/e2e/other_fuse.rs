@@ -135,13 +135,15 @@ fn untraced(lab: &Lab) -> Result<Act> {
 fn named(lab: &Lab) -> Result<()> {
     const FLAG: &str = "--fs fuse.unlisted";
     let (mount, _mounted) = UNLISTED.mount(lab)?;
-    let (_, _listed) = SSHFS.mount(lab)?;
+    let (listed, _also) = SSHFS.mount(lab)?;
     let json = Process::output(fstrace().args(["doctor", "--format=json"]))?;
     let doctor: Value = serde_json::from_str(&json)?;
     let untraced = doctor["untraced"].as_array().context("no `untraced`")?;
+    // The guest's shares of the host's files may be named too.
+    let is_ours = |it: &&Value| it["path"] == text(&mount) || it["path"] == text(&listed);
     let fields = |it: &Value| json!([it["path"], it["fs"], it["flag"]]);
     assert_eq!(
-        Vec::from_iter(untraced.iter().map(fields)),
+        Vec::from_iter(untraced.iter().filter(is_ours).map(fields)),
         [json!([text(&mount), UNLISTED.fs, FLAG])]
     );
 
