@@ -1,4 +1,4 @@
-//! fstrace times every file operation of Lustre, CephFS and GlusterFS clients, by process and job.
+//! fstrace times every file operation of network file systems, by process and job.
 //!
 //! Its interface is the command line and the formats in `docs/`; this library only runs it.
 

@@ -113,7 +113,7 @@ fn assert_refused(dir: &Path, args: &[&str], words: &str) -> Result<()> {
 
 fn refusals(lab: &Lab) -> Result<()> {
     let (dir, local) = (lab.dir("check")?, lab.local_dir("local")?);
-    assert_refused(&local, &[], "which is not traced")?;
+    assert_refused(Path::new("/etc"), &[], "which is not traced")?;
     assert_refused(&dir.join("absent"), &[], "give a folder that exists")?;
     assert_refused(&dir, &["--as=no-such-user"], "there is no user")?;
     assert_refused(

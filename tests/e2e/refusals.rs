@@ -112,18 +112,16 @@ fn no_btf(lab: &Lab) -> Result<()> {
 
 fn nothing_to_trace(lab: &Lab) -> Result<()> {
     refuses_to_record(lab, fstrace(), &["--fs", "lustre"], &["mount"])?;
-    let dir = lab.local_dir("plain")?;
     refuses_to_record(
         lab,
         fstrace(),
-        &["--mount", text(&dir)],
+        &["--mount", "/etc"],
         &["no mount", "doctor"],
     )
 }
 
 fn matches_nothing(lab: &Lab) -> Result<()> {
     let dir = lab.local_dir("filters")?;
-    let _mounted = Lab::tmpfs(&dir, "")?;
     let path = dir.join("run.json");
     let commands: [&[&str]; 6] = [
         &["blocked"],
@@ -135,7 +133,8 @@ fn matches_nothing(lab: &Lab) -> Result<()> {
     ];
     let filters = [
         (["--mount", "/nonexistent"], "no such path"),
-        (["--mount", text(&dir)], "on tmpfs"),
+        (["--mount", "/etc"], "if that mount point is named"),
+        (["--fs", "lustr"], "no mount has the type"),
         (["--host", "other"], "leaves out this node"),
         (["--pid", "4194305"], "no process"),
         (["--user", "no-such-user"], "is no user"),
@@ -143,8 +142,8 @@ fn matches_nothing(lab: &Lab) -> Result<()> {
     for command in commands {
         let refused = match command[0] {
             "doctor" => &filters[..2],
-            // It may start before its mount point is made, and before the directory of users.
-            "serve" => &filters[1..4],
+            // It may start before its mounts are made, and before the directory of users.
+            "serve" => &filters[3..5],
             _ => &filters[..],
         };
         for (filter, cause) in refused {

@@ -217,14 +217,15 @@ impl NodeFilter {
         Ok(())
     }
 
-    /// Takes a mount of any type for traced, if the path names it. While mounts are awaited, a
-    /// folder on it is rather the point of one that is to come.
+    /// Takes a mount of any type for traced, if the path names it. A folder on the root file
+    /// system, or on any while mounts are awaited, is rather the point of a mount that is missing.
     fn locate(&mut self, table: &MountTable, path: &Path, waiting: Waiting) -> Location {
         let location = table.locate(path);
         let Location::Untraced { kind, mount_point } = &location else {
             return location;
         };
-        let is_named = mount_point == path || waiting == Waiting::Never;
+        let is_named =
+            mount_point == path || waiting == Waiting::Never && mount_point != Path::new("/");
         let Some(fs) = tracing::traceable(kind).filter(|_| is_named) else {
             return location;
         };
@@ -296,7 +297,11 @@ mod tests {
             ("/auto", "on autofs (mounted at /auto), which cannot be"),
             ("/ost", "a Lustre server's target"),
             ("b@tcp:/fs", "no traced mount has that source"),
-            ("/absent", "lists them: /scratch"),
+            (
+                "/later",
+                "only if that mount point is named; the mounts, as",
+            ),
+            ("/later", "lists them: /scratch"),
         ] {
             let said = error(mounts(wanted, &[], Waiting::Never));
             assert!(said.contains(words), "{said}");

@@ -8,7 +8,7 @@ use xshell::{Shell, cmd};
 use super::{Arch, VERSION};
 use crate::util::{Capture, write_executable};
 
-const SUMMARY: &str = "Latency of Lustre, CephFS and GlusterFS by process and job";
+const SUMMARY: &str = "Latency of Lustre and other network file systems by process and job";
 const DESCRIPTION: &str = "Times every file operation of a node's clients with eBPF.";
 const AFTER_INSTALL: &str = include_str!("../../../packaging/after-install.sh");
 const BEFORE_REMOVAL: &str = include_str!("../../../packaging/before-removal.sh");

@@ -25,7 +25,7 @@ pub const BLOCK_BYTES: u64 = 64 << 10;
 
 const FOLDERS: u64 = 7;
 const RENAMES: u64 = 5;
-const FILES: u64 = 3;
+pub const FILES: u64 = 3;
 const WRITES: u64 = 11;
 const READS: u64 = 13;
 const SYNCS: u64 = 2;

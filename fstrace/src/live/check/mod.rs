@@ -43,7 +43,10 @@ impl CheckedFolder {
     pub fn locate(wanted: &str) -> Result<Self> {
         let mut table = MountTable::read(fs::tracing::clients());
         let path = table.resolve(wanted);
-        if let Location::Untraced { kind, .. } = table.locate(&path) {
+        // A folder on the root file system is more likely the point of a mount that is missing.
+        if let Location::Untraced { kind, mount_point } = table.locate(&path)
+            && (mount_point != *"/" || path == *"/")
+        {
             table = MountTable::read(fs::tracing::clients_with(fs::tracing::traceable(&kind)));
         }
         let why = match table.locate(&path) {
@@ -58,7 +61,7 @@ impl CheckedFolder {
             Location::Traced { .. } => "that is a mount's source".to_owned(),
             Location::Untraced { kind, mount_point } => {
                 format!(
-                    "it is on {kind} (mounted at {}), which cannot be traced",
+                    "it is on {kind} (mounted at {}), which is not traced",
                     mount_point.display()
                 )
             }

@@ -1,6 +1,6 @@
 //! Takes the rows of one round of the known calls, and tells whether each layer counted them.
 
-use super::calls::{BLOCK_BYTES, KNOWN_CALLS};
+use super::calls::{BLOCK_BYTES, FILES, KNOWN_CALLS};
 use crate::analysis::ProbeStates;
 use crate::fs::proof::{self, RequestFit};
 use crate::model::{CountCheck, Layer, LayerCheck, LayerVerdict, Mount, Outcome, Row, sum};
@@ -26,7 +26,12 @@ pub fn layers(mount: &Mount, probes: &ProbeStates, rows: &[CheckedRow]) -> Vec<L
                     .map(|op| count(layer, op, op, RequestFit::Exact, rows)),
             ),
         };
-        counts.retain(|it| probes.traces(mount, layer, it.op));
+        // A file system need not have a function for every operation.
+        let has_probe = |op: &str| {
+            let mut ops = probes.of(mount, layer).flat_map(|it| &it.ops);
+            layer == Layer::Rpc || ops.any(|it| it.as_str() == op)
+        };
+        counts.retain(|it| probes.traces(mount, layer, it.op) && has_probe(it.op));
         let verdict = match counts.iter().all(|it| it.matches) {
             _ if counts.is_empty() => LayerVerdict::NotTraced,
             true => LayerVerdict::Confirmed,
@@ -65,7 +70,7 @@ fn count(
     rows: &[CheckedRow],
 ) -> CountCheck {
     let calls = KNOWN_CALLS.iter().filter(|(op, _)| sent_by.contains(op));
-    let expected = sum(calls.map(|(_, count)| *count));
+    let mut expected = sum(calls.map(|(_, count)| *count));
     let rows = rows
         .iter()
         .filter(|it| it.is_own || fit == RequestFit::AtLeastOnMount);
@@ -74,6 +79,10 @@ fn count(
     });
     let moves_data = matches!(sent_by, ["read" | "write"]);
     let counted = sum(rows.clone().map(|row| row.count));
+    // A file system that cannot do both at once opens each file after it has created it.
+    if sent_by == ["open"] && counted == expected + FILES {
+        expected += FILES;
+    }
     let counted_bytes = moves_data.then(|| sum(rows.map(|row| row.bytes)));
     let expected_bytes = moves_data.then_some(expected * BLOCK_BYTES);
     let at_least = fit != RequestFit::Exact;
