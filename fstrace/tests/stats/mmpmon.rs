@@ -55,6 +55,7 @@ fn failures_and_gaps_are_named() {
     stats_of(terse.clone() + failed).warns("failed on node3");
     let unmounted = failed.replace("status 2", "status 1") + "no file systems mounted\n";
     stats_of(unmounted).warns("no GPFS file system is mounted");
+    stats_of(fixture(READABLE).split_once("disks").unwrap().1).warns("top is cut off");
     stats_of(terse.replace(" _iu_ 44", "")).warns("lacks some of its counters");
     let desk = Desk::new();
     desk.write("damaged", fixture(BEFORE).replace("_rdc_ 700", "_rdc_ 7x0"));

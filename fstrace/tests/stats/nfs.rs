@@ -163,6 +163,13 @@ fn a_cut_or_damaged_file_inflates_no_change() {
 }
 
 #[test]
+fn a_file_without_its_top_gives_one_warning() {
+    let stats = stats_of(fixture(AFTER).split_once("/mnt/nfs3").unwrap().1);
+    assert_eq!(stats.pick("read", "mount"), json!([["/mnt/nfs4"]]));
+    assert_eq!(stats.warnings().matches("top is cut off").count(), 1);
+}
+
+#[test]
 fn nothing_is_said_of_a_node_without_nfs() {
     let desk = Desk::new();
     desk.write(

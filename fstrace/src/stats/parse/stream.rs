@@ -95,7 +95,10 @@ impl LineStream {
             self.has_headless_counters = true;
             let text = "figures with no heading above them are left out, as where a file's top \
                         is cut off";
-            cx.remark(cx.line, text);
+            // Lines such as `READ: 1 2 3 4` each pass for another host's first.
+            if !cx.remarks.last().is_some_and(|last| last.ends_with(text)) {
+                cx.remark(cx.line, text);
+            }
         }
         self.keep_title(line, cx);
     }

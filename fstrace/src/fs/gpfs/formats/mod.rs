@@ -42,5 +42,6 @@ pub static FORMATS: Formats = Formats {
             advice: "it is mmperfmon's CSV; repeat the query without --csv",
         },
     ],
+    counter_marks: &["inode updates:", "_iu_ "],
     ..Formats::NONE
 };

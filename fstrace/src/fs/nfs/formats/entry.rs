@@ -191,8 +191,6 @@ enum EntrySection {
     Outside,
     Headings,
     Procedures,
-    /// Statistics whose `device` line was damaged.
-    Orphaned,
 }
 
 impl EntryReader {
@@ -215,7 +213,7 @@ impl EntryReader {
         if field.is_some_and(|(name, _)| name == b"opts")
             && self.current().is_none_or(|it| it.options.is_some())
         {
-            self.section = EntrySection::Orphaned;
+            self.section = EntrySection::Outside;
             return Err("expected the `device` line that these statistics belong to");
         }
         let section = self.section;
@@ -234,10 +232,7 @@ impl EntryReader {
     }
 
     fn current(&mut self) -> Option<&mut MountEntry> {
-        let is_open = matches!(
-            self.section,
-            EntrySection::Headings | EntrySection::Procedures
-        );
+        let is_open = self.section != EntrySection::Outside;
         self.entries.last_mut().filter(|_| is_open)
     }
 
