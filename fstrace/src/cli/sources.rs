@@ -16,8 +16,8 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(30);
 pub struct SourceArgs {
     /// Also read this source; `fstrace doctor` lists them
     ///
-    /// Lustre's and Ceph's files are read anyway. These are read only when named:
-    /// ceph-perf-stats, ceph-mds:MDS, gluster-profile:VOLUME, gluster-top:VOLUME and
+    /// Lustre's, Ceph's and NFS's files are read anyway. These are read only when named:
+    /// ceph-perf-stats, ceph-mds:MDS, gluster-profile:VOLUME, gluster-top:VOLUME, mmpmon and
     /// mmperfmon:METRICS. So are these, which reset counters that other monitors may be reading:
     /// gluster-interval:VOLUME, gluster-meta:MOUNT and gluster-dump:MOUNT.
     #[arg(long, value_name = "NAME[:ARGUMENT]", value_parser = source_to_read)]

@@ -130,7 +130,7 @@ impl Client {
         });
         self.fs_types.contains(&fs_type.unwrap_or(line.kind))
             && subtype == self.subtype
-            && self.has_source(line.source)
+            && self.has_source(&line.source())
             && !is_server
     }
 

@@ -79,12 +79,12 @@ pub fn tests() -> Vec<Test> {
 struct Life {
     kind: &'static Kind,
     seen: Seen,
-    /// When there was no file yet.
-    empty_ns: u64,
+    /// Just before and after the first file was made.
+    first_file_ns: [u64; 2],
     jobs: Jobs,
     overlay: OverlayReader,
-    /// When there was no mapping and no link yet.
-    unmapped_ns: u64,
+    /// Just before and after the first mapping and link were made.
+    first_mapping_ns: [u64; 2],
     /// The operations that the first mapping and link bring.
     late_ops: &'static [&'static str],
     /// When those were traced, just before the two processes below.
@@ -107,6 +107,7 @@ impl Life {
         recording.wait_for_intervals(1)?;
         let empty_ns = now_ns()?;
         File::create_new(mount.join("first"))?;
+        let first_file_ns = [empty_ns, now_ns()?];
         recording.wait_until_traced(kind.fs, &["read", "write", "fsync", "mmap"])?;
         let jobs = Jobs::run(&mount, "770", false)?;
         let overlay = OverlayReader::run(lab, &mount)?;
@@ -114,6 +115,7 @@ impl Life {
         let unmapped_ns = now_ns()?;
         call(&mount, "mmap and store")?;
         call(&mount, "symlink")?;
+        let first_mapping_ns = [unmapped_ns, now_ns()?];
         recording.wait_until_traced(kind.fs, late_ops)?;
         let complete_ns = now_ns()?;
         let mapper = call(&mount, "mmap and store")?;
@@ -124,10 +126,10 @@ impl Life {
         Ok(Self {
             kind,
             seen: Seen::read(lab, recording.stop()?)?,
-            empty_ns,
+            first_file_ns,
             jobs,
             overlay,
-            unmapped_ns,
+            first_mapping_ns,
             late_ops,
             complete_ns,
             mapper,
@@ -136,8 +138,8 @@ impl Life {
         })
     }
 
-    fn lacked(&self, op: &str, time_ns: u64) -> bool {
-        has_gap(&self.seen.report, self.kind.fs, op, time_ns, time_ns)
+    fn lacked(&self, op: &str, [from_ns, to_ns]: [u64; 2]) -> bool {
+        has_gap(&self.seen.report, self.kind.fs, op, from_ns, to_ns)
     }
 
     fn count(&self, pid: u32, op: &str) -> u64 {
@@ -158,7 +160,7 @@ fn two_jobs(life: &Life) -> Result<()> {
 
 fn first_file(life: &Life) -> Result<()> {
     for op in ["read", "write"] {
-        let lacked = [life.empty_ns, life.unmapped_ns].map(|time| life.lacked(op, time));
+        let lacked = [life.first_file_ns, life.first_mapping_ns].map(|time| life.lacked(op, time));
         assert_eq!(
             lacked,
             [true, false],
@@ -166,13 +168,14 @@ fn first_file(life: &Life) -> Result<()> {
             life.seen.report.not_traced
         );
     }
-    assert!(!life.lacked("mkdir", life.empty_ns));
+    assert!(!life.lacked("mkdir", life.first_file_ns));
     Ok(())
 }
 
 fn later_tables(life: &Life) -> Result<()> {
     for &op in life.late_ops {
-        let lacked = [life.unmapped_ns, life.complete_ns].map(|time| life.lacked(op, time));
+        let lacked =
+            [life.first_mapping_ns, [life.complete_ns; 2]].map(|time| life.lacked(op, time));
         assert_eq!(
             lacked,
             [true, false],
@@ -197,7 +200,7 @@ fn generic(life: &Life) -> Result<()> {
         assert_eq!(report.tally(op, |_| true).count, 0, "{op}");
     }
     assert!(
-        life.lacked("fault", life.complete_ns),
+        life.lacked("fault", [life.complete_ns; 2]),
         "{:#?}",
         report.not_traced
     );

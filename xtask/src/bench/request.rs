@@ -87,7 +87,7 @@ fn compare(
         let bare = per_call(ask)?;
         Ok(under(Tracer::fstrace(setting, &["--layer", "fop"])?, CALLS)? - bare)
     };
-    let in_kernel = (0..rounds).map(in_kernel).collect::<Result<_>>()?;
+    let in_kernel = (0..rounds).map(in_kernel).collect::<Result<Vec<_>>>()?;
     let mut figures = vec![Figure::of_rounds(
         "in the kernel: all that fstrace adds".to_owned(),
         in_kernel,

@@ -28,7 +28,7 @@ use crate::view::{self, counters};
 
 const EXAMPLES: &str = "\
 Examples:
-  fstrace stats                                     this node's Lustre and Ceph counters
+  fstrace stats                                     this node's Lustre, Ceph and NFS counters
   fstrace stats -i 5s --top 10                      running rates; on a server, its busiest jobs
   fstrace stats -i 10s --source gluster-profile:gv0 a volume's FOPs, without resetting them
   fstrace stats after.txt --since before.txt        the change between two saved files

@@ -57,11 +57,11 @@ pub fn parse(text: &str, clients: &[ClientRef]) -> Vec<MountPlace> {
 /// A mount of any type. Its fields are still escaped.
 pub struct MountLine<'a> {
     id: &'a str,
-    device: &'a str,
+    pub device: &'a str,
     root: &'a str,
     path: &'a str,
     pub kind: &'a str,
-    pub source: &'a str,
+    source: &'a str,
     pub options: &'a str,
 }
 
@@ -89,6 +89,10 @@ impl<'a> MountLine<'a> {
         unescape(self.path)
     }
 
+    pub fn source(&self) -> String {
+        unescape(self.source)
+    }
+
     /// `None` for a mount of none of the `clients`.
     pub fn entry(&self, clients: &[ClientRef]) -> Option<MountPlace> {
         let client = *clients.iter().find(|it| it.is_mounted_as(self))?;
@@ -99,13 +103,14 @@ impl<'a> MountLine<'a> {
             root: unescape(self.root),
             path: self.path(),
             client,
-            source: unescape(self.source),
+            source: self.source(),
             server: client.sole_server.and_then(|find| find(self.options)),
         })
     }
 }
 
-fn unescape(field: &str) -> String {
+/// Undoes the escapes of a path or source in mountinfo and mountstats.
+pub fn unescape(field: &str) -> String {
     let escapes = [
         ("\\040", " "),
         ("\\011", "\t"),

@@ -6,6 +6,7 @@ use memchr::memmem;
 
 use crate::model::Text;
 use crate::stats::parse::{LineError, scan};
+use crate::trace::mounts::mountinfo;
 
 /// NFS 4.2 has about 70. Each gives up to 7 counters, of which a subject may have 2,000.
 const MOST_PROCEDURES: usize = 250;
@@ -135,27 +136,8 @@ fn numbers(text: &[u8]) -> Option<Vec<u64>> {
 }
 
 /// Undoes the `\040` that the kernel writes for a space in a mount's source or path, and its like.
-pub fn unescape(mut field: &[u8]) -> Text {
-    let mut plain = Vec::with_capacity(field.len());
-    loop {
-        field = match field {
-            [] => return scan::text(&plain),
-            [
-                b'\\',
-                a @ b'0'..=b'3',
-                b @ b'0'..=b'7',
-                c @ b'0'..=b'7',
-                rest @ ..,
-            ] => {
-                plain.push((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'));
-                rest
-            }
-            [byte, rest @ ..] => {
-                plain.push(*byte);
-                rest
-            }
-        };
-    }
+fn unescape(field: &[u8]) -> Text {
+    mountinfo::unescape(&scan::text(field)).into()
 }
 
 /// The three parts of `device SOURCE mounted on PATH with fstype REST`.

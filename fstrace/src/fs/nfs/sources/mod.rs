@@ -6,7 +6,7 @@ mod comparison;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::{fs, io};
 
-use super::formats::entry::{EntryReader, MountEntry, is_nfs, unescape};
+use super::formats::entry::{EntryReader, MountEntry, is_nfs};
 use super::formats::superblocks::{self, NfsSuperblock, SuperblockName};
 use super::{NFS, counters::MOUNTSTATS};
 use crate::fs::sources::Sources;
@@ -15,6 +15,7 @@ use crate::stats::live::{
     ReadSchedule, SourceData, SourceFailure, SourceKind, SourceReader, SourceResult,
 };
 use crate::stats::parse::scan;
+use crate::trace::mounts::mountinfo::MountLine;
 
 pub static SOURCES: Sources = Sources {
     kinds: &[CLIENT],
@@ -95,22 +96,15 @@ struct ListedMount {
 type ListedMounts = HashMap<(Text, Text), VecDeque<ListedMount>>;
 
 fn nfs_mounts(mountinfo: &[u8]) -> ListedMounts {
-    let parse = |line: &[u8]| {
-        let mut fields = line.split(|byte| *byte == b' ');
-        let (device, path) = (fields.nth(2)?, fields.nth(1)?);
-        fields.find(|field| *field == b"-")?;
-        fields.next().filter(|it| is_nfs(it))?;
-        let source = fields.next()?;
-        let mut options = fields.next()?.trim_ascii().split(|byte| *byte == b',');
-        let mount = ListedMount {
-            device: scan::text(device),
-            address: (options.find_map(|it| it.strip_prefix(b"addr="))).map(scan::text),
-        };
-        Some(((unescape(source), unescape(path)), mount))
-    };
+    let text = scan::text(mountinfo);
+    let lines = text.lines().filter_map(MountLine::parse);
     let mut mounts = ListedMounts::new();
-    for (place, mount) in mountinfo.split(|byte| *byte == b'\n').filter_map(parse) {
-        mounts.entry(place).or_default().push_back(mount);
+    for line in lines.filter(|it| is_nfs(it.kind.as_bytes())) {
+        let place = (line.source().into(), line.path().into());
+        mounts.entry(place).or_default().push_back(ListedMount {
+            device: line.device.into(),
+            address: super::tracing::option(line.options, "addr=").map(Text::from),
+        });
     }
     mounts
 }

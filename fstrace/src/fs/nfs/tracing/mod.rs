@@ -13,11 +13,16 @@ pub static CLIENT: Client = Client {
     ..Client::new(NFS, &["nfs", "nfs4"], &probes::TABLE)
 };
 
+/// The value of a mount option. `name` ends in `=`.
+pub fn option<'a>(options: &'a str, name: &str) -> Option<&'a str> {
+    options.split(',').find_map(|it| it.strip_prefix(name))
+}
+
 fn server(options: &str, has_parallel_layouts: fn() -> bool) -> Option<SoleServer> {
-    let option = |name| options.split(',').find_map(|it| it.strip_prefix(name));
-    let may_be_parallel = option("vers=").is_some_and(|it| it.starts_with("4.") && it != "4.0");
+    let may_be_parallel =
+        option(options, "vers=").is_some_and(|it| it.starts_with("4.") && it != "4.0");
     Some(SoleServer {
-        name: option("addr=")?.into(),
+        name: option(options, "addr=")?.into(),
         has_all_data: !(may_be_parallel && has_parallel_layouts()),
     })
 }
