@@ -20,6 +20,11 @@ pub fn tests() -> Vec<Test> {
         Test::during(&DEFAULT, "names_stay_text", names),
         Test::before(&DEFAULT, "other_fuse_mounts_are_left_out", other_fuse).on(GLUSTER),
         Test::before(&crate::sessions::KPROBE, "also_by_kprobes", other_fuse).on(CEPH),
+        Test::new(
+            "a_mount_without_a_subtype_is_known_by_its_source",
+            by_source,
+        )
+        .on(GLUSTER),
         Test::new("a_hung_mount_that_calls_itself_gluster", impostor).on_newest_and_oldest(),
         Test::new("a_link_at_the_output_path", link).on_newest_and_oldest(),
     ]
@@ -60,11 +65,16 @@ struct Mock {
 
 impl Mock {
     fn mount(lab: &Lab, subtype: &str) -> Result<Self> {
+        Self::mount_as(lab, &format!("fuse.{subtype}"), "mock:/mock")
+    }
+
+    fn mount_as(lab: &Lab, kind: &str, source: &str) -> Result<Self> {
         let dir = lab.local_dir("fuse")?;
         let _mounted = Lab::unmounting(&dir);
         let task = Task::Fuse {
             dir: dir.clone(),
-            subtype: subtype.into(),
+            kind: kind.into(),
+            source: source.into(),
             uid: NOBODY,
         };
         Ok(Self {
@@ -88,6 +98,21 @@ fn other_fuse(lab: &Lab) -> Result<Act> {
             Ok(())
         })
     })
+}
+
+/// CVMFS is mounted so.
+fn by_source(lab: &Lab) -> Result<()> {
+    let known = Mock::mount_as(lab, "fuse", "cvmfs2")?;
+    let other = Mock::mount_as(lab, "fuse", "mock")?;
+    for (args, of_other) in [(&[][..], 0), (&["--fs=fuse"], 13)] {
+        let recording = Recording::start(lab, "by-source", args)?;
+        let traced = Workload::statfs(&known.dir, 11).run()?.pid;
+        let named = Workload::statfs(&other.dir, 13).run()?.pid;
+        let report = recording.stop()?.report(&["--by=pid,op", "--fs=fuse"])?;
+        let counts = [traced, named].map(|pid| report.of_pid(pid, "statfs").count);
+        assert_eq!(counts, [11, of_other], "{args:?}");
+    }
+    Ok(())
 }
 
 fn impostor(lab: &Lab) -> Result<()> {

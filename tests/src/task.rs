@@ -60,7 +60,9 @@ pub enum Task {
     /// is unmounted.
     Fuse {
         dir: PathBuf,
-        subtype: String,
+        /// Its type and source, as mountinfo shows them.
+        kind: String,
+        source: String,
         uid: u32,
     },
 }

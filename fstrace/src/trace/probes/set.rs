@@ -10,7 +10,7 @@ use fstrace_common::probe::{Probe, Route};
 use super::Attached;
 use super::attacher::{Attacher, Programs};
 use super::describe::{describe, describe_slow_path};
-use super::discovery::{self, Discovery, EntryPoint};
+use super::discovery::Discovery;
 use super::own::OwnLayer;
 use super::requests::RequestProbes;
 use super::table::{DIRECTORY_LOCK, Function, KernelSlowPath, PENDING_LOOKUP, ProbeTable};
@@ -101,9 +101,10 @@ impl ProbeSet {
     ) -> Vec<ProbeReport> {
         let fentry = attacher.fentry.clone();
         let first = self.states.len();
-        for EntryPoint { function, site } in discovery.take_entry_points(attacher.symbols) {
-            let state = ProbeReport::new(Layer::Vfs, site.name, function.ops());
-            if let Some((status, reason)) = discovery::why_not(&function, site, settings) {
+        for entry_point in discovery.take_entry_points(attacher.symbols) {
+            let (function, site, state) =
+                (entry_point.function, entry_point.site, entry_point.report());
+            if let Some((status, reason)) = entry_point.why_not(settings) {
                 self.states.push(state.with(status, &reason));
                 continue;
             }

@@ -17,16 +17,15 @@ const INIT: u32 = 26;
 const INTERRUPT: u32 = 36;
 const BATCH_FORGET: u32 = 42;
 
-pub fn serve(dir: &Path, subtype: &str, uid: u32) -> Result<Ledger> {
+pub fn serve(dir: &Path, kind: &str, source: &str, uid: u32) -> Result<Ledger> {
     let mut device = File::options().read(true).write(true).open("/dev/fuse")?;
     let fd = device.as_raw_fd();
     let options = format!("fd={fd},rootmode=40000,user_id={uid},group_id={uid},allow_other");
-    let (kind, flags) = (format!("fuse.{subtype}"), MsFlags::MS_NOSUID);
     mount(
-        Some("mock:/mock"),
+        Some(source),
         dir,
-        Some(&*kind),
-        flags,
+        Some(kind),
+        MsFlags::MS_NOSUID,
         Some(&*options),
     )?;
     crate::become_user(uid)?;

@@ -44,7 +44,12 @@ fn main() -> Result<()> {
             one_directory,
         } => tasks::parallel_mkdirs(&dir, threads, one_directory),
         Task::FsyncAmongReads { file, reads } => tasks::fsync_among_reads(&file, reads),
-        Task::Fuse { dir, subtype, uid } => fuse::serve(&dir, &subtype, uid),
+        Task::Fuse {
+            dir,
+            kind,
+            source,
+            uid,
+        } => fuse::serve(&dir, &kind, &source, uid),
     }?;
     println!("{}", serde_json::to_string(&ledger)?);
     Ok(())

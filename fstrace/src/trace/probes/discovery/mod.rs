@@ -40,8 +40,8 @@ pub struct Discovery {
     seen: HashSet<SeenTables>,
     /// The functions that have yet to be named, each with its method.
     found: Vec<(u64, &'static Function)>,
-    /// The operation of each function that has been handed out.
-    taken: HashMap<u64, OpCode>,
+    /// The operations of each function that has been handed out.
+    taken: HashMap<u64, Vec<OpCode>>,
     /// The wall times of the last two looks.
     looked_ns: [u64; 2],
 }
@@ -49,6 +49,42 @@ pub struct Discovery {
 pub struct EntryPoint<'a> {
     pub function: Function,
     pub site: KernelFunction<'a>,
+    /// Another operation that has the same function, and so takes this one's calls.
+    counted_as: Option<OpCode>,
+}
+
+impl EntryPoint<'_> {
+    pub fn report(&self) -> ProbeReport {
+        let name = match self.counted_as {
+            Some(_) => format!("{} as {}", self.site.name, self.function.op.op()),
+            None => self.site.name.to_owned(),
+        };
+        ProbeReport::new(Layer::Vfs, &name, self.function.ops())
+    }
+
+    /// Why it is not to be probed.
+    pub fn why_not(&self, settings: &TraceSettings) -> Option<(ProbeStatus, String)> {
+        let (name, op) = (self.site.name, self.function.op.op());
+        let as_own = Function {
+            shared: false,
+            ..self.function
+        };
+        if let Some(reason) = settings.why_not(&as_own) {
+            return Some((ProbeStatus::Off, reason));
+        }
+        let reason = if self.function.shared && !settings.filter.ops.named().contains(&op) {
+            format!(
+                "{name} serves other file systems too, and a probe would slow them; --op {op} \
+                 probes it"
+            )
+        } else {
+            format!(
+                "{name} also serves {}, which its calls count as",
+                self.counted_as?.op()
+            )
+        };
+        Some((ProbeStatus::Unavailable, reason))
+    }
 }
 
 impl Discovery {
@@ -165,7 +201,7 @@ impl Discovery {
             if let Role::Method(method) = function.role
                 && let Ok(offset) = self.btf.offset(method)
                 && let Some(address) = memory.pointer(table, offset)
-                && self.taken.get(&address) != Some(&function.op)
+                && !(self.taken.get(&address)).is_some_and(|ops| ops.contains(&function.op))
             {
                 self.found.push((address, function));
             }
@@ -177,21 +213,24 @@ impl Discovery {
         let mounter = symbols.at(self.mounter);
         let mut entry_points = Vec::new();
         for (address, function) in std::mem::take(&mut self.found) {
-            // Of two methods that share a function, the first is the more common.
-            if self.taken.contains_key(&address) {
-                continue;
-            }
-            let Some(site) = symbols.at(address) else {
+            let ops = self.taken.entry(address).or_default();
+            let Some(site) = symbols.at(address).filter(|_| !ops.contains(&function.op)) else {
                 continue;
             };
-            self.taken.insert(address, function.op);
+            // Of two operations that share a function, the first in `methods` is the more common.
+            let counted_as = ops.first().copied();
+            ops.push(function.op);
             let shared = !mounter.is_some_and(|mounter| is_own(site, mounter));
             if !shared || !methods::HARMLESS.iter().any(|it| site.name.starts_with(it)) {
                 let function = Function {
                     shared,
                     ..*function
                 };
-                entry_points.push(EntryPoint { function, site });
+                entry_points.push(EntryPoint {
+                    function,
+                    site,
+                    counted_as,
+                });
             }
         }
         entry_points
@@ -247,29 +286,6 @@ const UNSEEN: [UnseenKind; 2] = [
 fn is_own(site: KernelFunction, mounter: KernelFunction) -> bool {
     let prefix = |name: &'static str| name.trim_start_matches('_').split('_').next();
     site.module.is_some() || mounter.module.is_none() && prefix(site.name) == prefix(mounter.name)
-}
-
-/// Why an entry point is not to be probed.
-pub fn why_not(
-    function: &Function,
-    site: KernelFunction,
-    settings: &TraceSettings,
-) -> Option<(ProbeStatus, String)> {
-    let as_own = Function {
-        shared: false,
-        ..*function
-    };
-    let op = function.op.op();
-    if let Some(reason) = settings.why_not(&as_own) {
-        return Some((ProbeStatus::Off, reason));
-    }
-    (function.shared && !settings.filter.ops.named().contains(&op)).then(|| {
-        let reason = format!(
-            "{} serves other file systems too, and a probe would slow them; --op {op} probes it",
-            site.name
-        );
-        (ProbeStatus::Unavailable, reason)
-    })
 }
 
 /// Records the states of functions that were found during the run. Their calls were missed from
