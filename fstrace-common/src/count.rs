@@ -95,6 +95,8 @@ pub struct Books {
     pub bystanders: u64,
     /// Requests that failed a check of their calibrated layout.
     pub unreadable: u64,
+    /// Messages to FUSE daemons that get no reply. They are no calls, but their daemons read them.
+    pub forgets: u64,
 }
 
 /// How many kernel functions complete asynchronous calls: libaio's and io_uring's.

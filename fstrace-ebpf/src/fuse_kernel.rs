@@ -33,6 +33,12 @@ fn fuse_ended(context: ProbeContext) -> u32 {
     0
 }
 
+#[kprobe]
+fn fuse_forgotten(_: ProbeContext) -> u32 {
+    tally(|books| &mut books.forgets);
+    0
+}
+
 /// Passes on whether a fact about the layout holds, and tells user space if it does not.
 #[inline(always)]
 fn check(holds: bool) -> Option<()> {

@@ -18,10 +18,20 @@ use crate::support::{
     CEPH, GLUSTER, IN_KERNEL, daemon_of, direct, local_gluster, own_gluster, suspend, text,
 };
 
+/// The hook that [`hide_daemon`] can mislead.
+const HOOKED: &str = "--gluster-hook=tracepoint";
+
 pub fn tests() -> Vec<Test> {
     vec![
         Test::new("disarmed_kprobes_are_noticed", disarmed).on(IN_KERNEL),
-        Test::new("disarmed_kprobes_on_fuse_are_noticed", disarmed_fuse).on(CEPH),
+        Test::new("disarmed_kprobes_on_fuse_are_noticed", |lab| {
+            disarmed_fuse(lab, HOOKED, "vfs", "fop")
+        })
+        .on(CEPH),
+        Test::new("disarmed_kprobes_on_requests_are_noticed", |lab| {
+            disarmed_fuse(lab, "--gluster-hook=auto", "fop", "vfs")
+        })
+        .on(CEPH),
         Test::new("record_notices_a_daemon_out_of_sight", in_record).on(GLUSTER),
         Test::new("serve_notices_a_daemon_out_of_sight", in_serve).on(GLUSTER),
         Test::new("top_notices_a_daemon_out_of_sight", in_top).on(GLUSTER),
@@ -120,20 +130,29 @@ fn disarmed(lab: &Lab) -> Result<()> {
     assert_reported(&recording.stop()?, layer, lab.fs.name())
 }
 
-fn disarmed_fuse(lab: &Lab) -> Result<()> {
+fn disarmed_fuse(lab: &Lab, hook: &str, accused: &str, spared: &str) -> Result<()> {
     let (mount, _mounted) = local_gluster(lab)?;
-    let recording = Recording::start(lab, "disarmed-fuse", &["--probes=kprobe", "--fs=gluster"])?;
+    let recording = Recording::start(
+        lab,
+        "disarmed-fuse",
+        &["--probes=kprobe", "--fs=gluster", hook],
+    )?;
     let _disarmed = disarm_kprobes()?;
-    work_until(&mount, &blind("vfs", "gluster"), || {
+    work_until(&mount, &blind(accused, "gluster"), || {
         Ok(recording.process.stderr())
     })?;
-    assert!(!recording.process.stderr().contains("fop layer of"));
-    assert_reported(&recording.stop()?, "vfs", "gluster")
+    assert!(
+        !recording
+            .process
+            .stderr()
+            .contains(&blind(spared, "gluster"))
+    );
+    assert_reported(&recording.stop()?, accused, "gluster")
 }
 
 fn in_record(lab: &Lab) -> Result<()> {
     let (mount, _mounted) = own_gluster(lab)?;
-    let recording = Recording::start(lab, "hidden-daemon", &["--mount", text(&mount)])?;
+    let recording = Recording::start(lab, "hidden-daemon", &[HOOKED, "--mount", text(&mount)])?;
     hide_daemon(recording.process.pid(), &mount)?;
     work_until(&mount, &blind("fop", "gluster"), || {
         Ok(recording.process.stderr())
@@ -151,7 +170,7 @@ fn in_serve(lab: &Lab) -> Result<()> {
     let labels = [("layer", "fop"), ("status", "unavailable")];
     let gaps = |scrape: &Scrape| scrape.sum("fstrace_probes", &labels);
     let (mount, _mounted) = own_gluster(lab)?;
-    let server = Server::start(lab, &mount, &[])?;
+    let server = Server::start(lab, &mount, &[HOOKED])?;
     server.scrape_when("nothing is missing", |it| gaps(it) == Some(0.0))?;
     hide_daemon(server.process.pid(), &mount)?;
     work_until(&mount, &blind("fop", "gluster"), || {
@@ -167,7 +186,7 @@ fn in_top(lab: &Lab) -> Result<()> {
     let terminal = Terminal::open()?;
     let (pid_path, mount_path) = (text(&pid_file), text(&mount));
     terminal.run(&format!(
-        "sh -c 'echo $$ >{pid_path}; exec $FSTRACE top --mount {mount_path}'"
+        "sh -c 'echo $$ >{pid_path}; exec $FSTRACE top {HOOKED} --mount {mount_path}'"
     ))?;
     terminal.wait_for("Not traced:")?;
     hide_daemon(fs::read_to_string(&pid_file)?.trim().parse()?, &mount)?;

@@ -151,7 +151,10 @@ fn probe_events(lab: &Lab) -> Result<String> {
     let kind = Some("tracefs");
     mount(kind, &dir, kind, MsFlags::empty(), None::<&str>)?;
     let _mounted = Lab::unmounting(&dir);
-    Ok(fs::read_to_string(dir.join("dynamic_events"))?)
+    // A kernel without kprobes has only the second, and RHEL 8 no file that lists both.
+    let lists = ["kprobe_events", "uprobe_events"].map(|name| dir.join(name));
+    let present = lists.iter().filter(|it| it.exists());
+    Ok(present.map(fs::read_to_string).collect::<Result<_, _>>()?)
 }
 
 /// The functions that have a kprobe of fstrace's, whose events are named after them.

@@ -224,12 +224,20 @@ pub mod osd {
         let front = memory.word(reply + found.witness);
         let fields = front.wrapping_add(memory.read::<u32>(front).into());
         let answered: u16 = memory.read(fields.wrapping_add(OPERATION_AFTER_NAME));
-        found.check(Member::Operation, op == answered)?;
+        found.check(Member::Operation, is_answer_to(op, answered))?;
         let sent = match memory.read::<i32>(fields.wrapping_add(RESULT_AFTER_NAME)) {
             0 => memory.read(reply + header::DATA_LENGTH),
             status => status,
         };
         found.check(Member::Result, result == sent)
+    }
+
+    /// A server that is to zero an object up to its end truncates it, and says so in its reply.
+    #[inline(always)]
+    pub(super) fn is_answer_to(asked: u16, answered: u16) -> bool {
+        const TRUNCATE: u16 = 0x2203;
+        const ZERO: u16 = 0x2204;
+        asked == answered || asked == ZERO && answered == TRUNCATE
     }
 
     /// An operation is a mode, such as reading, a kind of data, and a number. Padding follows it.
@@ -273,5 +281,15 @@ pub mod osd {
             let [start, bytes]: [u64; 2] = memory.read(message + at);
             is_pointer(start) && bytes == u64::from(length)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_zeroing_may_be_answered_as_truncating() {
+        let fits = [(0x2204, 0x2203), (0x2201, 0x2203), (0x2203, 0x2204)];
+        let fits = fits.map(|(asked, answered)| super::osd::is_answer_to(asked, answered));
+        assert_eq!(fits, [true, false, false]);
     }
 }

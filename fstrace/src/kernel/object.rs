@@ -38,6 +38,7 @@ programs! {
     CallEnter = "call_enter",
     CallReturn = "call_return",
     FuseEnded = "fuse_ended",
+    FuseForgotten = "fuse_forgotten",
     FuseReadEnter = "fuse_read_enter",
     FuseReadReturn = "fuse_read_return",
     FuseTaken = "fuse_taken",

@@ -222,13 +222,22 @@ impl Daemons {
     }
 
     /// What each daemon has read since the last call.
-    pub fn take_reads(&mut self, mounts: &Mounts, maps: &Maps) -> Vec<DaemonReads> {
+    pub fn take_reads(
+        &mut self,
+        mounts: &Mounts,
+        probes: &KernelProbes,
+        maps: &Maps,
+    ) -> Vec<DaemonReads> {
         let reads = |(id, known): (u32, &KnownMount)| {
-            // Only the hooks see the reads of requests that get no reply.
-            let served = self.served.get_mut(&id).filter(|it| it.needs_hook)?;
+            let served = self.served.get_mut(&id)?;
             let process = served.process?;
             let reads = served.daemon.reads(process)?;
-            let passed_over = maps.daemons.get(&process.pid)?.passed_over;
+            let passed_over = match served.needs_hook {
+                true => maps.daemons.get(&process.pid)?.passed_over,
+                // Those of every mount, which can only make fewer reads count.
+                false if probes.counts_forgets(known.client) => maps.books().ok()?.forgets as u32,
+                false => return None,
+            };
             Some(DaemonReads {
                 mount: known.mount.id,
                 requests: served.reads.advance(reads, passed_over),

@@ -183,7 +183,7 @@ impl Tracer {
 
     /// What the daemons have read since the last call, by a count that needs no probe.
     pub fn take_daemon_reads(&mut self) -> Vec<DaemonReads> {
-        (self.node.daemons).take_reads(&self.node.mounts, &self.node.maps)
+        (self.node.daemons).take_reads(&self.node.mounts, &self.probes, &self.node.maps)
     }
 
     /// Stops counting, and ends the last interval.

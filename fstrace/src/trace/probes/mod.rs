@@ -311,6 +311,16 @@ impl KernelProbes {
         Some(states.any(|it| it.layer == layer && it.status == ProbeStatus::Attached))
     }
 
+    /// Whether the messages to a client's daemon that get no reply are counted in the books.
+    pub fn counts_forgets(&self, client: ClientRef) -> bool {
+        let mut states = self
+            .set_of(client)
+            .into_iter()
+            .flat_map(|it| it.states(client));
+        let fop = states.find(|it| it.layer == Layer::Fop);
+        fop.is_some_and(|it| matches!(it.mechanism, Some(Mechanism::Kprobe | Mechanism::Fentry)))
+    }
+
     /// Whether an asynchronous call that is in flight will be seen to complete.
     pub fn sees_completions(&self) -> bool {
         self.completions.is_attached()

@@ -14,6 +14,8 @@ use crate::trace::probes::{Attached, Attacher, Programs};
 /// Copies a request to its daemon, whichever way the daemon asks for it.
 const COPY: &str = "fuse_copy_args";
 const END: &str = "fuse_request_end";
+/// Counted only so that a daemon's reads can show a blind layer.
+const FORGET: &str = "fuse_queue_forget";
 /// Only the newest kernels have the second. `fuse_request_send` would add the time in the queue.
 const TRACEPOINTS: [(ProgramName, &CStr); 2] = [
     (ProgramName::FuseEnded, c"fuse_request_end"),
@@ -23,7 +25,7 @@ const TRACEPOINTS: [(ProgramName, &CStr); 2] = [
 pub static PROBES: OwnProbes = OwnProbes {
     layer: Layer::Fop,
     function: END,
-    symbols: &[COPY, END],
+    symbols: &[COPY, END, FORGET],
     names: None,
     attach,
 };
@@ -84,6 +86,12 @@ fn attach(mut probe: Probe, attacher: &mut Attacher) -> Result<Attached> {
     }
     let (copy, ended) = (site(COPY)?, Programs::AtEntry(ProgramName::FuseEnded));
     let mut all = attacher.attach(site(END)?, ended, &ProgramSpec { probe, words })?;
+    let forgotten = Programs::AtEntry(ProgramName::FuseForgotten);
+    (all.links).extend(
+        attacher
+            .attach(site(FORGET)?, forgotten, &ProgramSpec::default())?
+            .links,
+    );
     // The arguments that are copied tell a request from its reply.
     words.first = Some(3);
     let taken = Programs::AtEntry(ProgramName::FuseTaken);
