@@ -153,7 +153,7 @@ impl NodeFilter {
                     "no mount has the type --fs {fs}; give {}, or a type that `findmnt` shows",
                     known.join(", ")
                 );
-                ensure!(waiting != Waiting::Never, text);
+                ensure!(waiting == Waiting::Always, "{text}, or add --wait");
                 self.warnings.push(text);
             }
             self.file_systems.push(fs);

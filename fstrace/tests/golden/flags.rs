@@ -26,7 +26,7 @@ fn wrong_calls() {
     }
     // Each of these fails while its flags are parsed, before anything is traced.
     for command in ["record", "top", "iostat", "blocked", "serve"] {
-        for flag in ["--fs=x", "--layer=x", "--source=x", "--probes=x"] {
+        for flag in ["--fs=x/y", "--layer=x", "--source=x", "--probes=x"] {
             transcript.run(&format!("{command} {flag}"));
         }
     }
