@@ -140,7 +140,7 @@ fn matches_nothing(lab: &Lab) -> Result<()> {
         let refused = match command[0] {
             "doctor" => &filters[..2],
             // It may start before its mounts are made, and before the directory of users.
-            "serve" => &filters[3..5],
+            "serve" => &filters[2..5],
             _ => &filters[..],
         };
         for (filter, cause) in refused {

@@ -96,10 +96,12 @@ impl Stall {
             blocked,
             stacks,
             // There a stack ends at the first return probe.
-            outermost: if lab.kernel == "5.10" || lab.kernel.starts_with("el8") {
-                "ceph_mkdir"
-            } else {
-                "mkdirat"
+            outermost: match (&*lab.kernel, lab.fs) {
+                ("5.10", _) => "ceph_mkdir",
+                // It has one on the function that asks the server too.
+                (kernel, Fs::Ceph) if kernel.starts_with("el8") => "ceph_mdsc_do_request",
+                (kernel, _) if kernel.starts_with("el8") => "ll_mkdir",
+                _ => "mkdirat",
             },
         })
     }

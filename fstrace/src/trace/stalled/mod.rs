@@ -173,7 +173,7 @@ pub fn take_ended(stalled: &mut Vec<StalledThread>, clients: Clients) -> Vec<Sta
         let Some((sleeps, call)) = answer else {
             return true;
         };
-        if !sleeps.is_still_since(thread.sleeps) || call != thread.call {
+        if !sleeps.is_still_since(thread.sleeps) || Some(call) != thread.stack.call(clients) {
             return true;
         }
         thread.sleeps = sleeps;

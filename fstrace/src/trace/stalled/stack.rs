@@ -120,6 +120,33 @@ impl Stack {
             .find_map(|it| (it.server_lists?.awaits_by_stack)(self))
     }
 
+    /// Before Linux 5.16 a stack ends one frame after the innermost function that has a return
+    /// probe. If that is a wait's, the stack does not show which call the wait is in.
+    pub fn cut_at_wait(&self, clients: Clients) -> Option<StackCall> {
+        let last = &self.0[self.0.len().saturating_sub(2)..];
+        let is_last = |names: &[&str]| last.iter().any(|it| names.contains(&&*it.function));
+        clients.iter().find_map(|client| {
+            let waits = client
+                .probes
+                .functions
+                .iter()
+                .filter(|it| it.layer() == Layer::Wait);
+            let slow_paths = client
+                .probes
+                .slow_paths
+                .iter()
+                .filter(|it| it.asks_a_server);
+            let mut probed = (waits.map(|it| (it.names, it.op)))
+                .chain(slow_paths.map(|it| (it.callees.names, it.op)));
+            let (_, op) = probed.find(|(names, _)| is_last(names))?;
+            Some(StackCall {
+                client: Some(*client),
+                layer: Layer::Wait,
+                op: op.op(),
+            })
+        })
+    }
+
     pub fn call(&self, clients: Clients) -> Option<StackCall> {
         let outermost_first = || self.0.iter().rev();
         let has = |name| self.has(name);
@@ -138,6 +165,9 @@ impl Stack {
                 layer: Layer::Vfs,
                 op: on_directory.unwrap_or(function.op).op(),
             });
+        }
+        if let Some(wait) = self.cut_at_wait(clients) {
+            return Some(wait);
         }
         // A FIFO or terminal may lie on a traced file system, but it waits for another program.
         let is_special =
@@ -263,6 +293,18 @@ mod tests {
                 "Some(lustre) vfs mkdir",
             ),
             ("filename_create,do_mkdirat", "None wait dir_lock"),
+            (
+                "ceph_mdsc_wait_request [ceph],ceph_mdsc_do_request [ceph],elfcorehdr_read",
+                "Some(ceph) wait revalidate",
+            ),
+            (
+                "ldlm_completion_ast [ptlrpc],kretprobe_trampoline",
+                "Some(lustre) wait lock",
+            ),
+            (
+                "rpc_execute [sunrpc],nfs4_run_state_manager [nfsv4],kthread,ret_from_fork",
+                "none",
+            ),
             ("bpf_trampoline_7,filename_create", "None wait dir_lock"),
             (
                 "rwsem_down_write_slowpath,elfcorehdr_read",
