@@ -20,9 +20,10 @@ use self::view::MountView;
 use super::blocked::silence::Awaits;
 use super::client::{ClientRef, Clients};
 use super::mounts::mountinfo::MountPlace;
+use super::operation::{OpCode, layer_of};
 use crate::bounded;
-use crate::kernel::{monotonic_ns, procfs};
-use crate::model::{InFlight, OwnerId};
+use crate::kernel::{monotonic_ns, other_runs, procfs};
+use crate::model::{InFlight, Layer, OwnerId};
 
 const LIMIT: Duration = Duration::from_millis(300);
 
@@ -100,7 +101,7 @@ pub fn scan(mounts: Vec<MountPlace>, known: HashSet<u32>, clients: Clients) -> V
             .into_iter()
             .map(move |tid| (pid, tid))
     });
-    let own = std::process::id();
+    let (own, timed) = (std::process::id(), timed_by_any_run());
     let within = bounded::map(
         threads
             .filter(|(pid, tid)| *pid != own && !known.contains(tid))
@@ -108,10 +109,17 @@ pub fn scan(mounts: Vec<MountPlace>, known: HashSet<u32>, clients: Clients) -> V
         LIMIT,
         move |(pid, tid)| {
             let stack = stack_of(tid)?;
+            // A return probe may have cut the stack short, above a function that left no frame.
+            let by_probe = || {
+                timed
+                    .get(&tid)
+                    .filter(|_| !stack.has_part("syscall"))
+                    .cloned()
+            };
             Some(SleepingThread {
                 pid,
                 tid,
-                call: stack.call(clients)?,
+                call: stack.call(clients).or_else(by_probe)?,
                 stack,
                 sleeps: SleepCount::of(tid)?,
             })
@@ -158,11 +166,27 @@ pub fn scan(mounts: Vec<MountPlace>, known: HashSet<u32>, clients: Clients) -> V
     within.into_iter().filter_map(stalled).collect()
 }
 
+/// The `vfs` call of each thread that the probes of a run on this node have seen enter one.
+fn timed_by_any_run() -> HashMap<u32, StackCall> {
+    let open = other_runs::open_calls().into_iter();
+    let calls = open
+        .filter(|it| layer_of(&it.call) == Layer::Vfs)
+        .map(|it| {
+            let call = StackCall {
+                client: None,
+                layer: Layer::Vfs,
+                op: OpCode(it.call.op).op(),
+            };
+            (it.tid, call)
+        });
+    calls.collect()
+}
+
 /// Takes out the threads that are known to have left their call since they were last looked at.
 pub fn take_ended(stalled: &mut Vec<StalledThread>, clients: Clients) -> Vec<StalledThread> {
     let tids = stalled.iter().map(|thread| thread.tid).collect();
     let look = move |tid| {
-        let call = stack_of(tid).and_then(|stack| stack.call(clients));
+        let call = stack_of(tid).map(|stack| stack.call(clients));
         Some((tid, SleepCount::of(tid).zip(call)))
     };
     let mut answers: HashMap<_, _> = bounded::map(tids, LIMIT, look).into_iter().collect();
@@ -173,7 +197,7 @@ pub fn take_ended(stalled: &mut Vec<StalledThread>, clients: Clients) -> Vec<Sta
         let Some((sleeps, call)) = answer else {
             return true;
         };
-        if !sleeps.is_still_since(thread.sleeps) || Some(call) != thread.stack.call(clients) {
+        if !sleeps.is_still_since(thread.sleeps) || call != thread.stack.call(clients) {
             return true;
         }
         thread.sleeps = sleeps;
