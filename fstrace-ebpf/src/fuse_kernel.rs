@@ -4,7 +4,7 @@
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::kprobe;
 use aya_ebpf::programs::ProbeContext;
-use fstrace_common::fuse::{self, ReplyHeader, RequestHeader};
+use fstrace_common::fuse::{self, ReplyHeader, RequestHeader, SUPERBLOCK_MAGIC};
 use fstrace_common::identity::mount::is_among;
 use fstrace_common::probe::word;
 use fstrace_common::request::RequestKey;
@@ -90,10 +90,14 @@ fn mount_of(request: u64, header: &RequestHeader) -> Option<u32> {
     if !fuse::is_timed(header.opcode) {
         return None;
     }
-    let superblock = follow(kernel(request + at!(link)), &PROBE.superblock, false);
+    let link: u64 = kernel(request + at!(link));
+    let mut superblock = follow(link, &PROBE.superblock, false);
     // A character device that a daemon serves has no superblock.
-    if constant!(PROBE.calibrated) != 0 && superblock != 0 {
-        check(kernel::<u64>(superblock + offset!(superblock_magic)) == fuse::SUPERBLOCK_MAGIC)?;
+    let fits = |at| at == 0 || kernel::<u64>(at + offset!(superblock_magic)) == SUPERBLOCK_MAGIC;
+    if constant!(PROBE.calibrated) != 0 && !fits(superblock) {
+        // Linux 5.10 has a count of references before it.
+        superblock = follow(link + 8, &PROBE.superblock, false);
+        check(fits(superblock))?;
     }
     mount::admit(superblock).filter(|mount| is_among(*mount, constant!(PROBE.mount_kinds)))
 }

@@ -24,9 +24,11 @@ pub struct StackCall {
 
 /// The VFS functions that call a client's entry points, each with its operation. They identify a
 /// call whose entry point ends in a tail call, and so leaves no frame.
-const CALLERS: [(&str, &str); 32] = [
+const CALLERS: [(&str, &str); 34] = [
     ("vfs_read", "read"),
     ("vfs_write", "write"),
+    ("generic_file_read_iter", "read"),
+    ("generic_file_direct_write", "write"),
     ("do_fsync", "fsync"),
     ("vfs_fsync", "fsync"),
     ("vfs_statx", "getattr"),
@@ -296,6 +298,10 @@ mod tests {
             (
                 "ceph_mdsc_wait_request [ceph],ceph_mdsc_do_request [ceph],elfcorehdr_read",
                 "Some(ceph) wait revalidate",
+            ),
+            (
+                "nfs_file_direct_read [nfs],kretprobe_trampoline",
+                "Some(nfs) vfs read",
             ),
             (
                 "ldlm_completion_ast [ptlrpc],kretprobe_trampoline",

@@ -11,9 +11,10 @@ const V4: &str = "nfsv4";
 pub const TABLE: ProbeTable = ProbeTable {
     module: "nfs",
     functions: &[
-        method("read", "file_operations.read_iter", &["nfs_file_read"]),
+        // The second names are never probed. A direct call shows only those on its stack.
+        method("read", "file_operations.read_iter", &["nfs_file_read", "nfs_file_direct_read"]),
         method("read", "file_operations.splice_read", &["nfs_file_splice_read"]).optional(),
-        method("write", "file_operations.write_iter", &["nfs_file_write"]),
+        method("write", "file_operations.write_iter", &["nfs_file_write", "nfs_file_direct_write"]),
         method("open", "file_operations.open", &["nfs_file_open"]),
         method("open", "file_operations.open", &["nfs4_file_open"]).of_module(V4),
         method("opendir", "file_operations.open", &["nfs_opendir"]),
