@@ -41,6 +41,16 @@ fn entries(dir: &Path) -> Result<usize> {
 
 /// Runs a check that must confirm just `layers`.
 pub fn assert_confirms(dir: &Path, args: &[&str], layers: &[&str]) -> Result<()> {
+    assert_confirms_with_opens(dir, args, layers, 1)
+}
+
+/// A file system that creates and opens in two steps has further `opens`.
+pub fn assert_confirms_with_opens(
+    dir: &Path,
+    args: &[&str],
+    layers: &[&str],
+    opens: u64,
+) -> Result<()> {
     let before = entries(dir)?;
     let json = Process::output(doctor(dir, args).arg("--format=json"))?;
     let check = &serde_json::from_str::<Value>(&json)?["check"];
@@ -55,7 +65,7 @@ pub fn assert_confirms(dir: &Path, args: &[&str], layers: &[&str]) -> Result<()>
     for layer in confirmed.iter().filter(|it| it["layer"] != "rpc") {
         let counts = layer["counts"].as_array().context("no counts")?.iter();
         let counts = Vec::from_iter(counts.filter_map(|it| it["counted"].as_u64()));
-        assert_eq!(counts, [7, 5, 7, 3, 11, 2, 1, 13, 3, 17], "{layer}");
+        assert_eq!(counts, [7, 5, 7, 3, 11, 2, opens, 13, 3, 17], "{layer}");
     }
     assert_eq!(entries(dir)?, before);
     Ok(())

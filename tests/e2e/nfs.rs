@@ -9,7 +9,7 @@ use fstrace_tests::{Act, Call, Feature, Lab, Promise, Shared, Task, Test, Worklo
 
 use crate::any_fs::{Kind, OverlayReader};
 use crate::counts::Jobs;
-use crate::doctor_check::assert_confirms;
+use crate::doctor_check::assert_confirms_with_opens;
 use crate::frozen::Freeze;
 use crate::sessions::OTHER_MOUNTS;
 use crate::support::{direct, now_ns};
@@ -68,7 +68,11 @@ pub fn tests() -> Vec<Test> {
             frozen("blocked_lists_a_hang", Freeze::in_blocked),
             Test::new(kind.test_name("doctor_confirms_it"), |lab| {
                 let (mount, _mounted) = kind.mount(lab)?;
-                assert_confirms(&mount, &[], &["vfs", "rpc"])
+                // Version 3 creates and opens in one step only from Linux 6.10 on.
+                let is_atomic = kind.name == V4.name
+                    || fs::read_to_string("/proc/kallsyms")?.contains("nfs_atomic_open_v23");
+                let opens = if is_atomic { 1 } else { 4 };
+                assert_confirms_with_opens(&mount, &[], &["vfs", "rpc"], opens)
             }),
         ];
         tests.extend(group.map(|test| kind.confine(test)));
