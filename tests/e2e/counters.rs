@@ -189,9 +189,9 @@ fn ceph(lab: &Lab) -> Result<()> {
     let dir = mount.join(lab.dir("counted")?.strip_prefix(&lab.mount)?);
     let newest = stats(&[])?.iter().filter_map(client_id).max();
     let id = newest.context("debugfs has no metrics")?;
-    // The interval is also the time limit of `ceph`, which is slow to start in an emulated guest.
+    // The interval is also the time limit of `ceph`.
     let flags = format!(
-        "--source ceph-perf-stats --source ceph-mds:0 --stats-interval 60s --client-id {id}"
+        "--source ceph-perf-stats --source ceph-mds:0 --stats-interval 15s --client-id {id}"
     );
     let recording = Recording::start(lab, "counters", &Vec::from_iter(flags.split(' ')))?;
     let capture = Capture::at(&lab.out.join("counters.json"));
@@ -212,6 +212,9 @@ fn ceph(lab: &Lab) -> Result<()> {
     })?;
     let report = recording.stop()?.report(&[])?;
     let rows = &report.stats;
+    // The other client's files are left out by the filter, and not for their format.
+    let mut warnings = report.warnings.iter();
+    assert_eq!(warnings.find(|it| it.contains("format")), None);
     assert_eq!(
         total(rows, "ceph.perf_dump", "req_mkdir_latency", "count"),
         DIRECTORIES

@@ -64,6 +64,9 @@ enum Verb {
     DelayOsd { osd: u8, ms: u32 },
     /// Ceph: add days to the guest's uptime, until the guest ends
     AddUptime { days: u16 },
+    /// Ceph: run the `ceph` tool where the servers are, and pass on its output
+    #[command(name = "ceph")]
+    CephTool { arguments: Vec<String> },
     /// Lustre: delay each packet to OST0001; 0 ends it
     DelayOst { ms: u32 },
     /// Lustre: make a second file system, `other`, with its MDT on one folder, and mount it
@@ -124,6 +127,7 @@ pub fn control() -> Result<()> {
         (Ceph, Verb::AddUptime { days }) => uptime::add_days(days, |leap| {
             ceph::client::ask_host(&Request::AddUptime(leap))
         }),
+        (Ceph, Verb::CephTool { arguments }) => ceph::client::run_tool(arguments),
         (Lustre, Verb::DelayOst { ms }) => lustre::delay_ost(&plan, ms),
         (Lustre, Verb::OnServers { command }) => lustre::remote::run(&plan, &command),
         (Lustre, Verb::ObeyClient) => lustre::remote::obey_client(),

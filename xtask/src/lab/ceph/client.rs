@@ -1,8 +1,9 @@
 //! The guest's side: the mount, delays on the link, and requests to the host.
 
 use std::{
-    fs,
+    fs::{self, Permissions},
     net::{Shutdown, TcpStream},
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
@@ -11,11 +12,13 @@ use xshell::cmd;
 
 use super::{OSDS, REQUEST_PORT, Reply, Request, osd_address};
 use crate::{
-    lab::{guest::shaping::Link, namespaces::SERVER_ADDRESS, plan::Plan},
+    lab::{CONTROL_PROGRAM, guest::shaping::Link, namespaces::SERVER_ADDRESS, plan::Plan},
     util::{Capture, shell},
 };
 
 const DEVICE: &str = "eth0";
+/// It comes before `/usr/bin` in `PATH`.
+const TOOL_FOLDER: &str = "/usr/local/bin";
 
 pub fn start(plan: &Plan) -> Result<()> {
     let sh = shell()?;
@@ -25,7 +28,23 @@ pub fn start(plan: &Plan) -> Result<()> {
     // For programs that clear their environment.
     sh.create_dir("/etc/ceph")?;
     sh.copy_file(plan.ceph_conf(), "/etc/ceph/ceph.conf")?;
+    install_tool(plan)?;
     mount(&plan.mount_point(), None)
+}
+
+/// Has `ceph` run on the host. Emulated, that Python program needs up to a minute to start.
+fn install_tool(plan: &Plan) -> Result<()> {
+    fs::create_dir_all(TOOL_FOLDER)?;
+    let tool = Path::new(TOOL_FOLDER).join("ceph");
+    let control = plan.dir.join(CONTROL_PROGRAM);
+    let script = format!("#!/bin/sh\nexec '{}' ceph -- \"$@\"\n", control.display());
+    fs::write(&tool, script)?;
+    Ok(fs::set_permissions(tool, Permissions::from_mode(0o755))?)
+}
+
+pub fn run_tool(arguments: Vec<String>) -> Result<()> {
+    println!("{}", exchange(&Request::RunTool(arguments))?);
+    Ok(())
 }
 
 pub fn mount(dir: &Path, options: Option<&str>) -> Result<()> {
@@ -51,6 +70,10 @@ pub fn mount_fuse(dir: &Path) -> Result<()> {
 }
 
 pub fn ask_host(request: &Request) -> Result<()> {
+    exchange(request).map(drop)
+}
+
+fn exchange(request: &Request) -> Result<String> {
     let stream = TcpStream::connect((SERVER_ADDRESS, REQUEST_PORT))?;
     serde_json::to_writer(&stream, request)?;
     stream.shutdown(Shutdown::Write)?;

@@ -2,9 +2,11 @@
 
 use std::{
     collections::HashMap,
+    ffi::OsStr,
     fs::{self, File},
     net::{TcpListener, TcpStream},
     os::unix::process::CommandExt,
+    path::Path,
     process::{Child, Command, Stdio},
     thread,
 };
@@ -91,7 +93,7 @@ pub fn start(plan: &Plan) -> Result<()> {
     let listener = TcpListener::bind((SERVER_ADDRESS, REQUEST_PORT))?;
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
-            if let Err(error) = cluster.serve(&stream) {
+            if let Err(error) = cluster.serve(stream) {
                 eprintln!("xtask: a request from the guest went wrong: {error:#}");
             }
         }
@@ -127,8 +129,7 @@ impl Cluster {
     }
 
     fn ceph(&self, arguments: &[&str]) -> Result<String> {
-        let (sh, conf) = (shell()?, self.plan.ceph_conf());
-        cmd!(sh, "ceph -c {conf} --connect-timeout 120 {arguments...}").capture()
+        run_tool(&self.plan.ceph_conf(), arguments)
     }
 
     fn status(&self) -> Result<Value> {
@@ -148,10 +149,24 @@ impl Cluster {
         })
     }
 
-    fn serve(&mut self, stream: &TcpStream) -> Result<()> {
-        let request = serde_json::from_reader(stream)?;
-        let reply: Reply = self.perform(request).map_err(|error| format!("{error:#}"));
-        Ok(serde_json::to_writer(stream, &reply)?)
+    fn serve(&mut self, stream: TcpStream) -> Result<()> {
+        let done = match serde_json::from_reader(&stream)? {
+            Request::RunTool(arguments) => {
+                // The tool waits for a frozen daemon, and must not hold up the request to thaw it.
+                let conf = self.plan.ceph_conf();
+                thread::spawn(move || reply(&stream, run_tool(&conf, &arguments)));
+                return Ok(());
+            }
+            Request::Stop(daemon) => self.pids(daemon).and_then(freeze),
+            Request::Resume(daemon) => self.pids(daemon).and_then(thaw),
+            Request::Restart(daemon) => self.restart(daemon),
+            Request::AddUptime(leap) => leap.make(),
+            Request::ServeNfs if self.daemons.contains_key(&Daemon::Nfs) => Ok(()),
+            Request::ServeNfs => self.launch(Daemon::Nfs),
+            Request::ServeSftp if self.sftp.is_some() => Ok(()),
+            Request::ServeSftp => sshfs::Servers::listen(&self.plan).map(|it| self.sftp = Some(it)),
+        };
+        reply(&stream, done.map(|()| String::new()))
     }
 
     fn pids(&self, daemon: Daemon) -> Result<Vec<Pid>> {
@@ -167,47 +182,46 @@ impl Cluster {
         Ok(pids.collect())
     }
 
-    fn perform(&mut self, request: Request) -> Result<()> {
-        match request {
-            Request::Stop(daemon) => self.pids(daemon)?.into_iter().try_for_each(freeze),
-            Request::AddUptime(leap) => leap.make(),
-            Request::Resume(daemon) => {
-                let mut pids = self.pids(daemon)?.into_iter();
-                Ok(pids.try_for_each(|pid| kill(pid, Signal::SIGCONT))?)
-            }
-            Request::ServeNfs if self.daemons.contains_key(&Daemon::Nfs) => Ok(()),
-            Request::ServeNfs => self.launch(Daemon::Nfs),
-            Request::ServeSftp => {
-                if self.sftp.is_none() {
-                    self.sftp = Some(sshfs::Servers::listen(&self.plan)?);
-                }
-                Ok(())
-            }
-            Request::Restart(daemon) => {
-                ensure!(
-                    daemon == Daemon::Mds,
-                    "only the MDS restarts: OSDs keep their data in memory"
-                );
-                let old = active_mds(&self.status()?);
-                for pid in self.pids(daemon)? {
-                    kill(pid, Signal::SIGKILL)?;
-                    waitpid(pid, None)?;
-                }
-                self.launch(daemon)?;
-                self.wait_until("the new MDS", |status| {
-                    active_mds(status).is_some_and(|new| Some(new) != old)
-                })
-            }
+    fn restart(&mut self, daemon: Daemon) -> Result<()> {
+        ensure!(
+            daemon == Daemon::Mds,
+            "only the MDS restarts: OSDs keep their data in memory"
+        );
+        let old = active_mds(&self.status()?);
+        for pid in self.pids(daemon)? {
+            kill(pid, Signal::SIGKILL)?;
+            waitpid(pid, None)?;
         }
+        self.launch(daemon)?;
+        self.wait_until("the new MDS", |status| {
+            active_mds(status).is_some_and(|new| Some(new) != old)
+        })
     }
 }
 
-fn freeze(pid: Pid) -> Result<()> {
-    kill(pid, Signal::SIGSTOP)?;
-    wait_for("the daemon to stop", PATIENCE, || {
-        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-        Ok(status.contains("State:\tT"))
+fn run_tool(conf: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
+    let sh = shell()?;
+    cmd!(sh, "ceph -c {conf} --connect-timeout 120 {arguments...}").capture()
+}
+
+fn reply(stream: &TcpStream, result: Result<String>) -> Result<()> {
+    let reply: Reply = result.map_err(|error| format!("{error:#}"));
+    Ok(serde_json::to_writer(stream, &reply)?)
+}
+
+fn freeze(pids: Vec<Pid>) -> Result<()> {
+    pids.into_iter().try_for_each(|pid| {
+        kill(pid, Signal::SIGSTOP)?;
+        wait_for("the daemon to stop", PATIENCE, || {
+            let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+            Ok(status.contains("State:\tT"))
+        })
     })
+}
+
+fn thaw(pids: Vec<Pid>) -> Result<()> {
+    let mut pids = pids.into_iter();
+    Ok(pids.try_for_each(|pid| kill(pid, Signal::SIGCONT))?)
 }
 
 /// The id of the active MDS, which changes when it restarts.
