@@ -148,7 +148,7 @@ impl SourceReader {
     pub fn parse_counters(&self, path: &Path, out: &mut Collection) -> Result<(), UnreadFile> {
         if !matches!(
             self.parse_file(path, out)?,
-            ParseOutcome::Counters | ParseOutcome::Empty
+            ParseOutcome::Counters | ParseOutcome::FilteredOut(_) | ParseOutcome::Empty
         ) {
             let path = path.display();
             out.warn(format!(
@@ -209,7 +209,9 @@ impl SourceReader {
         let mut out = self.collection();
         let reason = match parse(&mut &text[..], &origin, &self.settings.parse, &mut out) {
             Ok(ParseOutcome::Counters) if succeeded => return Ok(out.into()),
-            Ok(ParseOutcome::NoCounters(reason)) if succeeded => {
+            Ok(ParseOutcome::NoCounters(reason) | ParseOutcome::FilteredOut(reason))
+                if succeeded =>
+            {
                 return Err(SourceFailure::NoData(reason));
             }
             Ok(ParseOutcome::NoCounters(reason)) => reason,

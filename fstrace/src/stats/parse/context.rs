@@ -151,6 +151,12 @@ impl<'a> ParseContext<'a> {
         self.verdict = Some(ParseOutcome::NoCounters(reason.into()));
     }
 
+    /// Notes counters that a filter may leave out, and what to say if it leaves none.
+    pub fn explain_filter(&mut self, reason: &str) {
+        self.finds += 1;
+        self.verdict = Some(ParseOutcome::FilteredOut(reason.into()));
+    }
+
     /// A warning that is given only if the text holds counters elsewhere.
     pub fn remark(&mut self, line: u64, text: impl Display) {
         if self.remarks.len() < MOST_REMARKS {

@@ -15,6 +15,8 @@ pub enum ParseOutcome {
     Counters,
     /// The format is known, but there is nothing to count, for this reason.
     NoCounters(String),
+    /// The text has counters, but a filter left them all out, as this says.
+    FilteredOut(String),
     /// The text is blank, as a table of jobs may be that lists none.
     Empty,
     /// The text begins as JSON or XML, but cannot be read, for this reason.

@@ -206,7 +206,7 @@ impl<'a> SavedReader<'a> {
                 )
             }
             ParseOutcome::Unknown => UNKNOWN.into(),
-            ParseOutcome::NoCounters(reason) => reason,
+            ParseOutcome::NoCounters(reason) | ParseOutcome::FilteredOut(reason) => reason,
             ParseOutcome::Empty => EMPTY.into(),
         };
         let rules = self.settings.counter_rules;

@@ -201,8 +201,7 @@ impl LineParser for DebugfsParser {
                 block.subject.labels = Labels::known([("fsid", folder.map(|(fsid, _)| fsid))]);
                 cx.add(block);
             } else {
-                cx.explain_emptiness("--client-id names another client");
-                cx.finds += 1;
+                cx.explain_filter("--client-id names another client");
             }
         }
     }

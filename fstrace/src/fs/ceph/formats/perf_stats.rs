@@ -33,8 +33,7 @@ pub fn parse(document: &Value, line: u64, cx: &mut ParseContext) {
             "no data yet: Ceph begins to gather when first asked, so ask again in 10 seconds";
         return cx.refuse(line, reason);
     }
-    cx.explain_emptiness("no client passes the filters");
-    cx.finds += 1;
+    cx.explain_filter("no client passes the filters");
     let names = items(&document["global_counters"]);
     for key @ &(fs, name) in keys {
         let client = PerfStatsClient {
