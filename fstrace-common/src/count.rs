@@ -4,6 +4,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::bucket::{self, PER_DOUBLING};
+use crate::files::{FileQuota, InodeTable};
 
 /// The layers, as [`Call::layer`] numbers them. Runs of different releases read each other's maps,
 /// so these numbers must not change. Any number not listed here belongs to the `rpc` layer.
@@ -120,14 +121,17 @@ pub struct Control {
     pub variables: u32,
     /// How many cells with a target a generation may make, before processes share their job's.
     pub own_cells_quota: u32,
+    pub inodes: InodeTable,
     /// Keeps the fields above, which every call reads, off the cache lines that probes write.
-    pub padding: [u32; 24],
+    pub padding: [u32; 20],
     /// The addresses of the functions that complete asynchronous calls, while they are probed.
     pub completers: [u64; COMPLETERS],
     /// Indexed by the generation's lowest bit.
     pub slow: [SlowQuota; 2],
     /// The cells that count against `own_cells_quota`, indexed likewise.
     pub own_cells: [u32; 2],
+    /// Indexed likewise.
+    pub files: [FileQuota; 2],
 }
 
 /// Bounds the slow calls of one generation while keeping the slowest.
@@ -142,12 +146,20 @@ pub struct SlowQuota {
     pub queued: [u32; 64],
 }
 
-/// The most components of a path that a slow call keeps, with its root.
+/// The most components of a path that are kept, with its root.
 pub const PATH_DEPTH: usize = 24;
 /// Only the components that end within this many bytes are kept. Must be a power of two.
 pub const PATH_BYTES: usize = 1024;
 /// The kernel's `NAME_MAX`, and a NUL.
 pub const NAME_BYTES: usize = 256;
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct DentryPath {
+    pub length: u32,
+    /// Components from the leaf upwards, each ending in NUL. The root is `/`.
+    pub names: [u8; PATH_BYTES + NAME_BYTES],
+}
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -157,9 +169,7 @@ pub struct SlowCall {
     pub duration_ns: u64,
     pub bytes: u64,
     pub tid: u32,
-    pub path_length: u32,
-    /// Components from the leaf upwards, each ending in NUL. The root is `/`.
-    pub path: [u8; PATH_BYTES + NAME_BYTES],
+    pub path: DentryPath,
 }
 
 /// The most bytes of one [`Peek`].

@@ -40,6 +40,16 @@ pub struct ReplyHeader {
     pub unique: u64,
 }
 
+/// How the body of a read or write begins. That of a release has only the handle.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub struct Transfer {
+    pub handle: u64,
+    pub offset: u64,
+    pub bytes: u32,
+    pub flags: u32,
+}
+
 /// A FUSE mount's subtype, padded with NULs.
 pub type Subtype = [u64; 3];
 
@@ -64,7 +74,8 @@ pub struct KernelLayout {
     pub inputs: u16,
     pub outputs: u16,
     pub first_output: u16,
-    pub padding: [u16; 2],
+    pub first_input: u16,
+    pub padding: u16,
 }
 
 /// A traced FUSE daemon, in a map keyed by its pid.
@@ -80,4 +91,6 @@ pub struct Daemon {
     pub passed_over: u32,
     /// Where a connection to a server holds its name, once the probes have found that. Else zero.
     pub name_offset: u32,
+    pub padding: u32,
+    pub superblock: u64,
 }

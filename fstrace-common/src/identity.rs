@@ -89,7 +89,9 @@ pub struct Process {
     pub environment: u64,
     pub cgroups: [u64; HIERARCHIES],
     /// User space has been told of this owner.
-    pub announced: u64,
+    pub announced: u32,
+    /// It or a child of it has used a traced file system, so user space is told of its exit.
+    pub is_followed: u32,
     /// Pids, the parent's first. The chain ends at the first process that is older than the probes.
     pub ancestors: [u32; ANCESTORS],
 }
@@ -109,6 +111,14 @@ pub struct Announcement {
     pub fsgid: u32,
     /// The `flags` of the thread's `task_struct`.
     pub flags: u64,
+}
+
+/// Sent when a followed process exits, or a sibling of one. Its owner has been announced before.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Exit {
+    pub owner: u64,
+    pub time_ns: u64,
 }
 
 /// The most environment variables that can be looked for.

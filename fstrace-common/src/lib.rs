@@ -13,6 +13,7 @@
 //! - The *books* count the calls that entered and those that were lost, so that none goes missing
 //!   unnoticed.
 //! - A *frame* is the record of a call that a thread is in.
+//! - A *place* is the file or directory that a call counts for: see [`files::place`].
 //! - A *word* is eight bytes of a program's context: see [`probe::word`].
 
 #![cfg_attr(not(test), no_std)]
@@ -21,6 +22,7 @@ pub mod bucket;
 pub mod calibration;
 pub mod count;
 pub mod discovery;
+pub mod files;
 pub mod fuse;
 pub mod identity;
 pub mod probe;

@@ -81,6 +81,17 @@ pub mod ending {
     pub const NOTHING: u32 = 6;
 }
 
+/// Values of [`Probe::file_use`]: what a call does with the file that it is about.
+pub mod file_use {
+    pub const OTHER: u16 = 0;
+    /// The call is on a name, and so counts for the directory that holds it.
+    pub const NAME: u16 = 1;
+    pub const READ: u16 = 2;
+    pub const WRITE: u16 = 3;
+    /// The call's object is a file that is being opened or closed.
+    pub const OPEN_OR_CLOSE: u16 = 4;
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 pub struct Probe {
@@ -138,7 +149,9 @@ pub struct Probe {
     /// The subject is the current `task_struct` rather than an argument.
     pub of_task: u32,
     /// The wait counts only outside a `vfs` call. Inside one, that call's time already includes it.
-    pub outermost: u32,
+    pub outermost: u16,
+    /// One of [`file_use`].
+    pub file_use: u16,
 }
 
 pub const ENOENT: u16 = 2;

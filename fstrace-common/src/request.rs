@@ -19,10 +19,14 @@ pub struct Request {
     pub call: Call,
     pub start_ns: u64,
     pub bytes: u64,
+    /// The inode of a FUSE request that is counted by file, or zero.
+    pub inode: u64,
     /// The thread that caused the request, or zero.
     pub tid: u32,
     /// The id of the probe that saw the request begin.
-    pub probe: u32,
+    pub probe: u16,
+    /// One of [`crate::files::order`].
+    pub order: u16,
 }
 
 /// A page fault that the kernel is about to try again, in a map keyed by task and page.
@@ -33,6 +37,7 @@ pub struct RetriedFault {
     /// The total time of the attempts so far.
     pub duration_ns: u64,
     pub end_ns: u64,
+    pub place: u64,
 }
 
 /// Routes from a kernel client's request struct to the fields that the probes read.

@@ -8,8 +8,10 @@ use crate::identity::HIERARCHIES;
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 pub struct Settings {
     pub slow_ns: u64,
-    /// Nonzero if slow calls are to carry their paths.
+    /// Nonzero if paths are read, of slow calls and of the files that are counted.
     pub paths: u64,
+    /// Nonzero if calls are counted by file and size.
+    pub files: u64,
     /// `O_DIRECT`, which differs between architectures; zero if the `aio` layer is not wanted.
     pub direct_flag: u64,
     pub offsets: Offsets,
@@ -51,9 +53,19 @@ pub struct Offsets {
     pub pid_tasks: u64,
     pub dentry_parent: u64,
     pub dentry_name: u64,
+    /// Of the hash of its name and parent, together with the name's length.
+    pub dentry_hash: u64,
     pub dentry_inode: u64,
+    pub dentry_alias: u64,
     pub file_dentry: u64,
     pub inode_mode: u64,
+    pub inode_number: u64,
+    pub inode_generation: u64,
+    pub inode_superblock: u64,
+    pub inode_hash_link: u64,
+    pub inode_aliases: u64,
+    /// Of a FUSE inode's node id, which follows the VFS inode.
+    pub inode_node: u64,
     pub inode_operations: u64,
     pub inode_file_operations: u64,
     pub inode_mapping: u64,
@@ -65,6 +77,7 @@ pub struct Offsets {
     pub user_namespace_level: u64,
     pub iter_count: u64,
     pub file_flags: u64,
+    pub kiocb_offset: u64,
     pub kiocb_complete: u64,
     pub fault_page: u64,
 }

@@ -36,8 +36,8 @@ pub struct Thread {
     /// In a page fault: a hash that all its attempts share, and the time of the earlier attempts.
     pub fault_page: u64,
     pub fault_earlier_ns: u64,
-    /// Keeps neighbouring slots off each other's cache lines.
-    pub padding: u64,
+    /// In a read or write: where in its file it began.
+    pub offset: u64,
 }
 
 /// The outermost call of one layer.

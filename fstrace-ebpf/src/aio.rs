@@ -12,7 +12,7 @@ use crate::count::{generation, tally, tally_many};
 use crate::maps::PROBE;
 use crate::memory::{context_word, control, follow, kernel, load, locate, now_ns, zeroed};
 use crate::mount;
-use crate::request::{self, Again};
+use crate::request::{self, Again, FileOfRequest};
 
 /// In place of a `kiocb`: the call will be complete when it returns.
 pub const SYNCHRONOUS: u64 = 0;
@@ -44,7 +44,7 @@ pub fn submit(thread: &Thread, kiocb: u64, completer: u64) -> u64 {
     let mut request = Request {
         call,
         tid: thread.tid,
-        probe: frame.probe.into(),
+        probe: frame.probe,
         ..zeroed()
     };
     request::begin(&key(kiocb), &mut request, Again::MissedEnd);
@@ -92,8 +92,11 @@ fn complete(context: &ProbeContext) -> Option<()> {
         0 => request.bytes = result,
         errno => request.call.errno = errno,
     }
-    request::finish_on(&mut request, generation, end_ns, || {
-        Some(locate(file(), &PROBE.dentry))
+    request::finish_on(&mut request, generation, end_ns, |_| {
+        Some(FileOfRequest {
+            dentry: locate(file(), &PROBE.dentry),
+            moves_bytes: true,
+        })
     });
     Some(())
 }

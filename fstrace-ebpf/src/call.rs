@@ -8,7 +8,7 @@ use fstrace_common::count::{Call, MISSING, NO_TARGET, SHARDS};
 use fstrace_common::discovery::{file_type, reveals};
 use fstrace_common::identity::mount::is_among;
 use fstrace_common::probe::{
-    EIOCBQUEUED, ending, errno, fault_errno, mount_by, outcome, variant, word,
+    EIOCBQUEUED, ending, errno, fault_errno, file_use, mount_by, outcome, variant, word,
 };
 use fstrace_common::thread::{Frame, Thread, Verdict};
 
@@ -18,7 +18,7 @@ use crate::memory::{
     context_word, control, current_task, follow, kernel, load, locate, member, now_ns, store,
 };
 use crate::slow::{self, Finished};
-use crate::{aio, discovery, mount, owner, retry, thread};
+use crate::{aio, call_file, discovery, mount, owner, retry, thread};
 
 #[kprobe]
 fn call_enter(context: ProbeContext) -> u32 {
@@ -43,7 +43,8 @@ fn enter(context: &ProbeContext) -> Option<()> {
         return None;
     }
     let op = operation(context)?;
-    let Subject { object, completer } = subject(context, task);
+    let subject = subject(context, task);
+    let object = subject.object;
     let (thread, mount) = if constant!(PROBE.mount) == mount_by::ENCLOSING {
         let thread = known.filter(|thread| thread.frames[0].start_ns != 0)?;
         let mount = thread.frames[0].mount;
@@ -75,7 +76,7 @@ fn enter(context: &ProbeContext) -> Option<()> {
         constant!(PROBE.guard)
     };
     store(&mut frame.guard, guard);
-    save_arguments(context, thread, completer);
+    save_arguments(context, thread, &subject);
     store(&mut frame_of(thread).start_ns, now_ns());
     Some(())
 }
@@ -152,6 +153,8 @@ struct Subject {
     /// The function that is to complete an asynchronous read or write, or zero. Such a call may
     /// return before it is done, and then does not say how many bytes it moves.
     completer: u64,
+    /// Where in its file a read or write begins.
+    offset: u64,
 }
 
 #[inline(always)]
@@ -159,20 +162,24 @@ fn subject(context: &ProbeContext, task: u64) -> Subject {
     let argument = context_word::<{ word::SUBJECT }>(context);
     let typed = typed();
     if !typed && constant!(PROBE.usual_kiocb) != 0 {
-        // Reading the file and the completer at once spares a synchronous call a second helper
-        // call.
-        let [object, _, completer]: [u64; 3] = kernel(argument);
-        return Subject { object, completer };
+        // Reading all three at once spares a synchronous call two helper calls.
+        let [object, offset, completer]: [u64; 3] = kernel(argument);
+        return Subject {
+            object,
+            completer,
+            offset,
+        };
     }
     let of_task = !typed && constant!(PROBE.of_task) != 0;
     let subject = if of_task { task } else { argument };
-    let completer = match constant!(PROBE.ending) {
-        ending::ITER_BYTES => member(subject, offset!(kiocb_complete) as i64, typed),
+    let of_kiocb = |member_offset: u64| match constant!(PROBE.ending) {
+        ending::ITER_BYTES => member(subject, member_offset as i64, typed),
         _ => 0,
     };
     Subject {
         object: follow(subject, &PROBE.object, typed),
-        completer,
+        completer: of_kiocb(offset!(kiocb_complete)),
+        offset: of_kiocb(offset!(kiocb_offset)),
     }
 }
 
@@ -230,11 +237,20 @@ fn settle(
 }
 
 #[inline(always)]
-fn save_arguments(context: &ProbeContext, thread: &mut Thread, completer: u64) {
+fn save_arguments(context: &ProbeContext, thread: &mut Thread, found: &Subject) {
     let subject = || context_word::<{ word::SUBJECT }>(context);
+    let completer = found.completer;
+    if constant!(PROBE.ending) == ending::ITER_BYTES {
+        thread.offset = found.offset;
+    }
     let frame = frame_of(thread);
     match constant!(PROBE.ending) {
-        ending::ITER_BYTES if completer == 0 => frame.saved[1] = aio::SYNCHRONOUS,
+        ending::ITER_BYTES if completer == 0 => {
+            if constant!(PROBE.file_use) == file_use::WRITE {
+                store(&mut frame.saved[0], subject());
+            }
+            frame.saved[1] = aio::SYNCHRONOUS;
+        }
         ending::ITER_BYTES => {
             let iter = context_word::<{ word::FIRST }>(context);
             frame.saved[0] = member(iter, offset!(iter_count) as i64, typed());
@@ -288,6 +304,8 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         errno: 0,
     };
     let bytes = interpret(value, frame, &mut ended);
+    correct_offset(thread, bytes);
+    let frame = frame_of(thread);
     // Stored and read back, so that the verifier follows one path from here, not one per outcome.
     store(&mut frame.op, ended.op);
     store(&mut frame.saved[0], bytes);
@@ -308,9 +326,13 @@ fn leave(context: &RetProbeContext) -> Option<()> {
     };
     let duration_ns = end_ns.wrapping_sub(start_ns);
     if constant!(PROBE.ending) == ending::FAULT {
-        retry::end_attempt(thread, &mut call, duration_ns, end_ns);
+        let cell = call_file::cell_of_fault(&call, object, duration_ns);
+        retry::end_attempt(thread, &mut call, cell, duration_ns, end_ns);
     } else {
         count(&mut call, duration_ns, bytes);
+        if call_file::is_wanted() {
+            call_file::count(&call, object, load(&thread.offset), duration_ns, bytes);
+        }
     }
     slow::note(
         Finished {
@@ -323,6 +345,17 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         || (constant!(PROBE.has_path) != 0).then(|| locate(object, &PROBE.dentry)),
     );
     Some(())
+}
+
+/// A write that appends tells where it began only once it has ended.
+#[inline(always)]
+fn correct_offset(thread: &mut Thread, bytes: u64) {
+    let is_write = constant!(PROBE.file_use) == file_use::WRITE;
+    // A write with a completer has saved a count of bytes instead, as its `kiocb` may be gone.
+    let kiocb = thread.frames[0].saved[0];
+    if is_write && constant!(PROBE.ending) == ending::ITER_BYTES && kiocb.cast_signed() < 0 {
+        thread.offset = kernel::<u64>(kiocb + offset!(kiocb_offset)).wrapping_sub(bytes);
+    }
 }
 
 /// What a call turned out to be.

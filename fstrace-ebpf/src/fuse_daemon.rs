@@ -14,6 +14,7 @@ use fstrace_common::probe::word;
 use fstrace_common::request::RequestKey;
 
 use crate::count::{generation, tally};
+use crate::fuse::Connection;
 use crate::maps::{DAEMONS, READERS};
 use crate::memory::{atomic_add_u32, context_word, found, member, now_ns, user};
 use crate::request;
@@ -99,7 +100,13 @@ fn read_return(context: &ProbeContext) -> Option<()> {
         space: daemon.mount.into(),
         id: header.unique,
     };
-    crate::fuse::begin(&key, &header, daemon.mount, daemon.namespaced != 0);
+    let connection = Connection {
+        mount: daemon.mount,
+        superblock: daemon.superblock,
+        namespaced: daemon.namespaced != 0,
+    };
+    let body = || user(user::<u64>(vectors) + size_of::<RequestHeader>() as u64);
+    crate::fuse::begin(&key, &header, connection, body);
     Some(())
 }
 
@@ -122,7 +129,7 @@ fn write_enter(context: &ProbeContext) -> Option<()> {
         return None;
     };
     const IOVEC_BYTES: u64 = 16;
-    crate::fuse::read_reply(&mut request, &header, || user(user(vectors + IOVEC_BYTES)));
-    request::finish(&mut request, generation, end_ns);
+    let body = || user(user(vectors + IOVEC_BYTES));
+    crate::fuse::finish(&mut request, &header, body, generation, end_ns);
     Some(())
 }

@@ -10,6 +10,7 @@ use fstrace_common::probe::word;
 use fstrace_common::request::RequestKey;
 
 use crate::count::{generation, tally};
+use crate::fuse::Connection;
 use crate::maps::{PROBE, REFUTED};
 use crate::memory::{context_number, current_task, follow, kernel, now_ns};
 use crate::{mount, request};
@@ -68,11 +69,12 @@ fn taken(context: &ProbeContext) -> Option<()> {
     }
     let header: RequestHeader = kernel(request + at!(request_header));
     check(header.opcode == kernel::<u32>(arguments + at!(opcode)))?;
-    let mount = mount_of(request, &header)?;
+    let mut connection = connection_of(request, &header)?;
     let namespaces: u64 = kernel(current_task() + offset!(task_nsproxy));
     let namespace: u64 = kernel(namespaces + offset!(nsproxy_pid_namespace));
-    let namespaced = kernel::<u32>(namespace + offset!(pid_namespace_level)) != 0;
-    crate::fuse::begin(&key(request), &header, mount, namespaced);
+    connection.namespaced = kernel::<u32>(namespace + offset!(pid_namespace_level)) != 0;
+    let body = || kernel(kernel(arguments + at!(first_input)));
+    crate::fuse::begin(&key(request), &header, connection, body);
     Some(())
 }
 
@@ -86,7 +88,7 @@ fn key(request: u64) -> RequestKey {
 
 /// The mount of a request, if the request is to be timed.
 #[inline(always)]
-fn mount_of(request: u64, header: &RequestHeader) -> Option<u32> {
+fn connection_of(request: u64, header: &RequestHeader) -> Option<Connection> {
     if !fuse::is_timed(header.opcode) {
         return None;
     }
@@ -99,7 +101,12 @@ fn mount_of(request: u64, header: &RequestHeader) -> Option<u32> {
         superblock = follow(link + 8, &PROBE.superblock, false);
         check(fits(superblock))?;
     }
-    mount::admit(superblock).filter(|mount| is_among(*mount, constant!(PROBE.mount_kinds)))
+    let mount = mount::admit(superblock)?;
+    is_among(mount, constant!(PROBE.mount_kinds)).then_some(Connection {
+        mount,
+        superblock,
+        namespaced: false,
+    })
 }
 
 #[inline(always)]
@@ -111,7 +118,7 @@ fn ended(context: &ProbeContext) -> Option<()> {
     let reply: ReplyHeader = kernel(address + at!(reply_header));
     let Some(mut request) = request::take(&key(address)) else {
         // A request that no daemon took has no reply.
-        if reply.unique == header.unique && mount_of(address, &header).is_some() {
+        if reply.unique == header.unique && connection_of(address, &header).is_some() {
             tally(|books| &mut books.untimed);
         }
         return None;
@@ -122,7 +129,6 @@ fn ended(context: &ProbeContext) -> Option<()> {
     }
     let arguments: u64 = kernel(address + at!(arguments));
     let body = || kernel(kernel(arguments + at!(first_output)));
-    crate::fuse::read_reply(&mut request, &reply, body);
-    request::finish(&mut request, generation, end_ns);
+    crate::fuse::finish(&mut request, &reply, body, generation, end_ns);
     Some(())
 }

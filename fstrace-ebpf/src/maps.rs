@@ -4,12 +4,15 @@ use aya_ebpf::bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC};
 use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LpmTrie, PerCpuArray, ProgramArray, Queue};
 use fstrace_common::calibration::Calibration;
-use fstrace_common::count::{Books, Call, Cell, Control, DEFAULT_CELLS, Peek, SlowCall};
+use fstrace_common::count::{
+    Books, Call, Cell, Control, DEFAULT_CELLS, DentryPath, Peek, SlowCall,
+};
 use fstrace_common::discovery::SeenTables;
+use fstrace_common::files::{self, FileCell, FileName, OpenFile};
 use fstrace_common::fuse::{Daemon, Subtype};
 use fstrace_common::identity::{
-    Announcement, CgroupPath, Environment, Process, RequestJob, VARIABLE_NAME_BYTES, VARIABLES,
-    Variable,
+    Announcement, CgroupPath, Environment, Exit, Process, RequestJob, VARIABLE_NAME_BYTES,
+    VARIABLES, Variable,
 };
 use fstrace_common::probe::Probe;
 use fstrace_common::request::{Request, RequestKey, RetriedFault, TargetName};
@@ -18,7 +21,7 @@ use fstrace_common::sunrpc::{self, ClientMount, Reply, Submission};
 use fstrace_common::thread::{SLOTS, Thread};
 
 use crate::memory::zeroed;
-use crate::{cgroup, environment, slow};
+use crate::{cgroup, dentry, environment};
 
 #[unsafe(link_section = ".rodata.settings")]
 #[unsafe(no_mangle)]
@@ -72,7 +75,21 @@ pub static BOOKS: PerCpuArray<Books> = PerCpuArray::with_max_entries(1, 0);
 #[map]
 pub static SLOW: Queue<SlowCall> = Queue::with_max_entries(2048, 0);
 #[map]
-pub static SLOW_DRAFT: PerCpuArray<slow::Draft> = PerCpuArray::with_max_entries(1, 0);
+pub static PATH_DRAFT: PerCpuArray<dentry::Draft> = PerCpuArray::with_max_entries(1, 0);
+
+/// The keys of these three are made by `files::key`.
+#[map]
+pub static FILE_CELLS: HashMap<u64, FileCell> =
+    HashMap::with_max_entries(files::FILE_CELLS.capacity, 0);
+#[map]
+pub static FILE_NAMES: HashMap<u64, FileName> =
+    HashMap::with_max_entries(files::FILE_NAMES.capacity, 0);
+#[map]
+pub static DIRECTORY_NAMES: HashMap<u64, DentryPath> =
+    HashMap::with_max_entries(files::DIRECTORY_NAMES.capacity, 0);
+/// By the address of a `struct file`, or by a hash of a FUSE node and handle.
+#[map]
+pub static OPEN_FILES: HashMap<u64, OpenFile> = HashMap::with_max_entries(16384, 0);
 
 /// A mount's id, by its superblock.
 #[map]
@@ -93,6 +110,8 @@ pub static READERS: HashMap<u32, u64> = HashMap::with_max_entries(8192, 0);
 pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(32768, 0);
 #[map]
 pub static ANNOUNCEMENTS: Queue<Announcement> = Queue::with_max_entries(16384, 0);
+#[map]
+pub static EXITS: Queue<Exit> = Queue::with_max_entries(8192, 0);
 /// User space empties this map, `CGROUPS` and `REQUEST_JOBS` as it reads them.
 #[map]
 pub static ENVIRONMENTS: HashMap<u64, Environment> = HashMap::with_max_entries(2048, 0);

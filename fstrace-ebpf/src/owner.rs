@@ -27,7 +27,10 @@ pub fn of_task(task: u64) -> u64 {
 #[inline(always)]
 pub fn of_task_if_told(task: u64) -> (u64, bool) {
     match process_of(task) {
-        Some(process) => (announce(process, task), load(&process.announced) != 0),
+        Some(process) => (
+            announce_caller(process, task),
+            load(&process.announced) != 0,
+        ),
         None => {
             diagnose!("an owner is unknown: the table of processes is full");
             (owner::UNKNOWN, false)
@@ -40,7 +43,7 @@ pub fn of_task_if_told(task: u64) -> (u64, bool) {
 pub fn of_tid(tid: u32, namespaced: bool) -> u64 {
     if !namespaced && let Some(process) = found(PROCESSES.get_ptr_mut(tid)) {
         // This finds even a process that has exited since it made the request.
-        return announce(process, process.leader);
+        return announce_caller(process, process.leader);
     }
     match find_task(tid) {
         0 => {
@@ -62,7 +65,19 @@ fn process_of(task: u64) -> Option<&'static mut Process> {
 }
 
 #[inline(always)]
-fn announce(process: &mut Process, task: u64) -> u64 {
+fn announce_caller(process: &mut Process, task: u64) -> u64 {
+    if load(&process.announced) == 0 {
+        store(&mut process.is_followed, 1);
+        if let Some(parent) = found(PROCESSES.get_ptr_mut(process.ancestors[0])) {
+            store(&mut parent.is_followed, 1);
+        }
+    }
+    announce(process, task)
+}
+
+/// Tells user space of the process, unless that has been done. Gives its owner.
+#[inline(always)]
+pub fn announce(process: &mut Process, task: u64) -> u64 {
     if load(&process.announced) == 0 {
         let leader = process.leader;
         let credentials: u64 = kernel(task + offset!(task_real_cred));

@@ -5,16 +5,17 @@
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
-use fstrace_common::identity::{ANCESTORS, Process, owner};
+use fstrace_common::identity::{ANCESTORS, Exit, Process, owner};
 use fstrace_common::probe::word;
 
 use crate::cgroup::{self, Occasion};
+use crate::count::generation;
 use crate::environment::{self, Progress};
-use crate::maps::{PROCESSES, SCANNER};
+use crate::maps::{EXITS, PROCESSES, SCANNER};
 use crate::memory::{
-    atomic_add_u32, context_word, control, current_task, found, kernel, load, now_ns,
+    atomic_add_u32, context_word, control, current_task, found, hash, kernel, load, now_ns, store,
 };
-use crate::owner::older_process;
+use crate::owner::{announce, older_process};
 use crate::thread;
 
 #[raw_tracepoint]
@@ -72,6 +73,38 @@ fn process_move(context: RawTracePointContext) -> u32 {
         atomic_add_u32(&mut control().epoch, 1);
     }
     0
+}
+
+#[raw_tracepoint]
+fn process_exit(_: RawTracePointContext) -> u32 {
+    tell_exit(current_task());
+    0
+}
+
+/// Tells how long a job's processes live, which its time in calls is measured against. That needs
+/// also the script that started them, and the ranks that make no call.
+#[inline(always)]
+fn tell_exit(task: u64) -> Option<()> {
+    /// A script's short commands are many, and its own life covers theirs.
+    const LASTING_NS: u64 = 100_000_000;
+    generation()?;
+    // Only the first thread of a process has its id.
+    let process = found(PROCESSES.get_ptr_mut(kernel::<u32>(task + offset!(task_pid))))?;
+    let parent_pid = process.ancestors[0];
+    let parent = || found(PROCESSES.get_ptr_mut(parent_pid));
+    let time_ns = now_ns();
+    if load(&process.is_followed) == 0 {
+        let age_ns = time_ns.wrapping_sub(kernel(task + offset!(task_start_time)));
+        parent().filter(|parent| load(&parent.is_followed) != 0 && age_ns >= LASTING_NS)?;
+    }
+    let owner = announce(process, task);
+    store(&mut process.is_followed, 0);
+    let _ = EXITS.push(&Exit { owner, time_ns }, 0);
+    let job = |it: &Process| it.environment ^ hash(&it.cgroups);
+    let parent = parent().filter(|parent| job(parent) == job(process))?;
+    store(&mut parent.is_followed, 1);
+    announce(parent, parent.leader);
+    Some(())
 }
 
 /// Forgets a task when it is freed. The exit tracepoint is too early: files are closed after it.

@@ -2,9 +2,11 @@
 
 use aya_ebpf::bindings::{BPF_ANY, BPF_NOEXIST};
 use fstrace_common::count::NO_TARGET;
+use fstrace_common::files::size;
 use fstrace_common::request::{Request, RequestKey, TargetName};
 
 use crate::count::{count_request, tally};
+use crate::files::{self, FileCall, Subject};
 use crate::maps::{REQUESTS, TARGETS};
 use crate::memory::{found, hash, now_ns};
 use crate::slow::{self, Finished};
@@ -54,35 +56,51 @@ pub fn take(key: &RequestKey) -> Option<Request> {
 
 #[inline(always)]
 pub fn finish(request: &mut Request, generation: u8, end_ns: u64) {
-    finish_on(request, generation, end_ns, || None);
+    finish_on(request, generation, end_ns, |_| None);
 }
 
-/// Like [`finish`], for a request on a file. `dentry` gives the path, if the request is slow.
+pub struct FileOfRequest {
+    /// Zero if it is not known.
+    pub dentry: u64,
+    pub moves_bytes: bool,
+}
+
+/// Like [`finish`], for a request that may be on a file.
 #[inline(always)]
 pub fn finish_on(
     request: &mut Request,
     generation: u8,
     end_ns: u64,
-    dentry: impl FnOnce() -> Option<u64>,
+    file: impl Fn(&Request) -> Option<FileOfRequest>,
 ) {
-    let Request {
-        call,
-        start_ns,
-        bytes,
-        tid,
-        ..
-    } = request;
-    let duration_ns = end_ns.saturating_sub(*start_ns);
-    call.generation = generation;
-    count_request(call, duration_ns, *bytes);
+    let duration_ns = end_ns.saturating_sub(request.start_ns);
+    request.call.generation = generation;
+    count_request(&mut request.call, duration_ns, request.bytes);
+    let call = &request.call;
+    if files::is_wanted()
+        && let Some(file) = file(request)
+    {
+        let size = match file.moves_bytes && call.errno == 0 {
+            true => size::of(request.bytes),
+            false => size::NONE,
+        };
+        let file_call = FileCall {
+            call,
+            size,
+            duration_ns,
+        };
+        if let Some(cell) = file_call.cell_for(Subject::new(file.dentry, false, call.mount)) {
+            files::add(cell, duration_ns, request.bytes, request.order.into());
+        }
+    }
     let finished = Finished {
         call,
-        tid: *tid,
-        start_ns: *start_ns,
+        tid: request.tid,
+        start_ns: request.start_ns,
         duration_ns,
-        bytes: *bytes,
+        bytes: request.bytes,
     };
-    slow::note(finished, dentry);
+    slow::note(finished, || Some(file(request)?.dentry));
 }
 
 /// The target id for a server's name. The name is stored in `TARGETS` for user space.

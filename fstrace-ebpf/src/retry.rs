@@ -5,6 +5,7 @@
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use fstrace_common::count::Call;
+use fstrace_common::files::{self, FileCell};
 use fstrace_common::probe::FAULT_RETRY;
 use fstrace_common::request::{RequestKey, RetriedFault};
 use fstrace_common::thread::Thread;
@@ -35,14 +36,21 @@ pub fn begin_attempt(thread: &mut Thread, index: u64) {
     }
 }
 
-/// Counts the fault, unless it is to be tried again and `RETRIED` has room for it. The thread's
-/// `scalar` must hold the fault's return value.
+/// Counts the fault, also in its file's `cell`, unless it is to be tried again and `RETRIED` has room
+/// for it. The thread's `scalar` must hold the fault's return value.
 #[inline(always)]
-pub fn end_attempt(thread: &Thread, call: &mut Call, attempt_ns: u64, end_ns: u64) {
+pub fn end_attempt(
+    thread: &Thread,
+    call: &mut Call,
+    cell: Option<&mut FileCell>,
+    attempt_ns: u64,
+    end_ns: u64,
+) {
     let fault = RetriedFault {
         call: *call,
         duration_ns: thread.fault_earlier_ns + attempt_ns,
         end_ns,
+        place: cell.as_ref().map_or(files::place::NOWHERE, |it| it.place),
     };
     let is_retried = load(&thread.scalar) & FAULT_RETRY != 0;
     if !is_retried
@@ -50,6 +58,9 @@ pub fn end_attempt(thread: &Thread, call: &mut Call, attempt_ns: u64, end_ns: u6
             .insert(&key(thread, thread.entered), &fault, BPF_NOEXIST.into())
             .is_err()
     {
+        if let Some(cell) = cell {
+            crate::files::add(cell, fault.duration_ns, 0, files::order::NONE);
+        }
         count(call, fault.duration_ns, 0);
     }
     // The list of slow calls takes each attempt separately, since no other may follow.

@@ -81,7 +81,7 @@ fn begin(context: &ProbeContext) -> Option<()> {
         target,
         ..zeroed()
     };
-    let probe = constant!(PROBE.id).into();
+    let probe = constant!(PROBE.id);
     // A PtlRPC request passes several of the probes that begin one.
     let again = if ptlrpc::is_used() {
         Again::SameRequest

@@ -1,21 +1,10 @@
 //! Takes a finished call and, if it is slow, queues it for user space with its path.
 
-use fstrace_common::count::{
-    Call, NAME_BYTES, PATH_BYTES, PATH_DEPTH, SLOW_PER_DOUBLING, SlowCall,
-};
+use fstrace_common::count::{Call, SLOW_PER_DOUBLING};
 
-use crate::maps::{SLOW, SLOW_DRAFT};
-use crate::memory::{
-    atomic_add, atomic_add_u32, control, found, kernel, kernel_string, load, opaque, store,
-};
-
-/// Scratch space for a `SlowCall`, which is too large for the stack. Each CPU has one.
-#[repr(C)]
-pub struct Draft {
-    /// How many programs want the draft. An fexit program can be preempted, so there may be two.
-    claims: u32,
-    call: SlowCall,
-}
+use crate::dentry;
+use crate::maps::SLOW;
+use crate::memory::{atomic_add, atomic_add_u32, control, load, opaque, store};
 
 /// A call that has been counted.
 pub struct Finished<'a> {
@@ -35,28 +24,23 @@ pub fn note(finished: Finished, dentry: impl FnOnce() -> Option<u64>) {
     if !is_among_slowest(finished.call, finished.duration_ns) {
         return;
     }
-    let Some(draft) = found(SLOW_DRAFT.get_ptr_mut(0)) else {
-        return;
-    };
-    atomic_add_u32(&mut draft.claims, 1);
-    if load(&draft.claims) == 1 {
+    dentry::with_draft(|draft| {
         let slow = &mut draft.call;
         slow.call = *finished.call;
         slow.tid = finished.tid;
         slow.start_ns = finished.start_ns;
         slow.duration_ns = finished.duration_ns;
         slow.bytes = finished.bytes;
-        slow.path_length = 0;
+        slow.path.length = 0;
         if constant!(SETTINGS.paths) != 0
             && let Some(dentry) = dentry()
         {
-            walk(slow, dentry);
+            dentry::read_path(&mut slow.path, dentry);
         }
         if SLOW.push(&*slow, 0).is_err() {
             diagnose!("a slow call is not listed: their queue is full");
         }
-    }
-    atomic_add_u32(&mut draft.claims, -1);
+    });
 }
 
 /// Whether to queue a slow call. Once a doubling has used its quota, only slower doublings are
@@ -79,22 +63,4 @@ fn is_among_slowest(call: &Call, duration_ns: u64) -> bool {
         store(&mut quota.floor, doubling + 1);
     }
     true
-}
-
-/// Copies the names from `dentry` upwards into the path. The loop has no branch, as the verifier
-/// would follow each through every turn, for every probed function. So it does not stop at the
-/// root, which is its own parent and is named `/`.
-#[inline(always)]
-fn walk(slow: &mut SlowCall, mut dentry: u64) {
-    const FULL: u64 = PATH_BYTES as u64 - 1;
-    for _ in 0..PATH_DEPTH {
-        let length = u64::from(load(&slow.path_length));
-        let past_full = opaque(opaque(FULL.wrapping_sub(length)) >> 63);
-        let at = (length | past_full.wrapping_neg()) & FULL;
-        let name: u64 = kernel(dentry + offset!(dentry_name));
-        let copied = kernel_string(&mut slow.path[at as usize..][..NAME_BYTES], name);
-        let copied = copied & !opaque((copied >> 63) as u64) as i64;
-        store(&mut slow.path_length, (length + copied as u64) as u32);
-        dentry = kernel(dentry + offset!(dentry_parent));
-    }
 }

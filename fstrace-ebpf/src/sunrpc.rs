@@ -146,7 +146,7 @@ fn begin(context: &ProbeContext) -> Option<()> {
             ..zeroed()
         },
         start_ns: now_ns(),
-        probe: constant!(PROBE.id).into(),
+        probe: constant!(PROBE.id),
         ..zeroed()
     };
     if let Some(submitted) = submission(key.id).filter(|it| it.id == key.id && it.owner != 0) {

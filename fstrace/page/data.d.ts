@@ -4,6 +4,8 @@ interface Page {
   title: string;
   facts: [name: string, value: string][];
   nothing: string | null;
+  /** What `why` says of each job, the one that waited longest first. */
+  answers: Answer[];
   findings: { kind: string; text: string; jobs: number[] }[];
   caveats: string[];
   zone: { name: string; offset_seconds: number };
@@ -12,6 +14,13 @@ interface Page {
   timeline: Timeline;
   native: Place[];
   tables: Table[];
+}
+
+interface Answer {
+  job: number | null;
+  verdict: string;
+  causes: { kind: string; text: string; advice: string }[];
+  notes: string[];
 }
 
 interface Timeline {

@@ -10,6 +10,7 @@ const CALL_TIME = new TimeAxis(
   ),
 );
 const FIRST_OPERATIONS = 6;
+const FIRST_ANSWERS = 3;
 
 /** @type {{job: number | null, layer: string | undefined, place: number}} */
 const choice = { job: null, layer: LAYERS[0], place: 0 };
@@ -249,6 +250,22 @@ function tablesOf(section) {
   });
 }
 
+function answerCards() {
+  const answers = PAGE.answers.filter(({ job }) => choice.job === null || job === choice.job);
+  return answers.slice(0, FIRST_ANSWERS).map(({ verdict, causes, notes }) => {
+    const items = causes.map(({ kind, text, advice }) =>
+      element("li", "", `${kind}: ${text} `, element("em", "", advice)),
+    );
+    return element(
+      "div",
+      "card answer",
+      element("b", "", verdict),
+      ...(items.length > 0 ? [element("ol", "", ...items)] : []),
+      ...notes.map((text) => element("p", "note", text)),
+    );
+  });
+}
+
 function findingCards() {
   const isAbout = (/** @type {number[]} */ jobs) =>
     choice.job === null || jobs.length === 0 || jobs.includes(choice.job);
@@ -292,6 +309,7 @@ function render() {
   const caveats = PAGE.caveats.map((text) => element("li", "", text));
   /** @type {[id: string, title: string, content: Node[]][]} */
   const all = [
+    ["why", "Why", answerCards()],
     ["findings", "Findings", findingCards()],
     [
       "limits",
@@ -301,6 +319,7 @@ function render() {
     ["jobs", "Jobs", tablesOf("jobs")],
     ["time", "Over time", overTime],
     ["operations", "Operations", [...tablesOf("operations"), ...latency]],
+    ["files", "Files", tablesOf("files")],
     ["servers", "Servers", tablesOf("servers")],
     ["processes", "Processes", tablesOf("processes")],
     ["calls", "Blocked and slow", tablesOf("calls")],

@@ -89,8 +89,12 @@ pub fn capture(bytes: &[u8]) {
         return;
     };
     let query = Query {
-        by: vec![By::Job, By::Op],
+        // The input chooses, as rows by place are summed in another way.
+        by: vec![[By::Job, By::File, By::Dir][bytes.len() % 3], By::Op],
         histogram: true,
+        sizes: true,
+        depth: Some(1),
+        explains: true,
         ..Query::default()
     };
     let mut reporter = Reporter::new(query.clone());
@@ -100,5 +104,48 @@ pub fn capture(bytes: &[u8]) {
     let (report, out) = (reporter.report(), &mut io::sink());
     view::summary::write(out, &report, &query, &TimeZone::UTC)
         .and_then(|()| view::json::write(out, &report))
+        .and_then(|()| (report.explanations.iter()).try_for_each(|it| view::why::write(out, it)))
         .expect("what was read can be shown");
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+
+    use crate::model::example::repeatable_cases;
+
+    /// A real capture with files, without the hundreds that Python read.
+    fn capture() -> String {
+        let packed: &[u8] = include_bytes!("../../fixtures/golden/habits.json.gz");
+        let mut text = String::new();
+        flate2::read::GzDecoder::new(packed)
+            .read_to_string(&mut text)
+            .unwrap();
+        let lines = text.split_inclusive('\n');
+        lines
+            .filter(|line| !line.contains("site-packages"))
+            .collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, ..repeatable_cases() })]
+
+        #[test]
+        fn no_figure_in_a_capture_causes_a_panic(
+            edits in prop::collection::vec((any::<Index>(), any::<bool>()), 1..200),
+        ) {
+            let text = capture();
+            let mut parts = Vec::from_iter(text.split_inclusive([':', ',', '[']));
+            for (at, is_huge) in edits {
+                let part = at.get_mut(&mut parts);
+                if part.trim_end_matches(',').parse::<u64>().is_ok() {
+                    *part = if is_huge { "18446744073709551615," } else { "0," };
+                }
+            }
+            super::capture(parts.concat().as_bytes());
+        }
+    }
 }

@@ -64,7 +64,7 @@ fn hide_daemon(fstrace: u32, mount: &Path) -> Result<()> {
         .filter_map(map_id)
         .find(is_table)
         .context("no table of daemons")?;
-    let mut table: HashMap<_, i32, [u32; 5]> = Map::HashMap(MapData::from_id(id)?).try_into()?;
+    let mut table: HashMap<_, i32, [u32; 8]> = Map::HashMap(MapData::from_id(id)?).try_into()?;
     let pid = daemon_of(mount)?.as_raw();
     let mut daemon = table.get(&pid, 0)?;
     // Its descriptor.

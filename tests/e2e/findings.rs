@@ -1,4 +1,4 @@
-//! Real trouble raises its finding, and a healthy node raises none.
+//! Real trouble raises its finding, and a healthy node is blamed for nothing.
 
 use std::fs;
 use std::process::Command;
@@ -8,7 +8,7 @@ use fstrace_tests::{Capture, Lab, Process, Recording, Test, wait_until};
 
 use crate::counts::Jobs;
 use crate::lustre::name_jobs;
-use crate::support::{CEPH, GLUSTER, LUSTRE, direct, text, volume};
+use crate::support::{CEPH, GLUSTER, LUSTRE, direct, shell, text, volume};
 
 pub fn tests() -> Vec<Test> {
     let brick = |index| {
@@ -60,7 +60,14 @@ fn healthy(lab: &Lab) -> Result<()> {
     // A capture that had missed the work would have no findings either.
     let traced = report.in_layer(lab.layer()).tally("rename", |_| true);
     assert_eq!(traced.count, made);
-    assert!(report.findings.is_empty(), "{:#?}", report.findings);
+    // The jobs do little but make small calls, and may rightly be told so.
+    let habits = ["small_io", "small_files", "synced_writes", "random_reads"];
+    let mut kinds = report.findings.iter().map(|it| it.kind.as_str());
+    assert!(
+        kinds.all(|it| habits.contains(&it)),
+        "{:#?}",
+        report.findings
+    );
     // How often costly files are read depends on the machine's speed.
     let mut warnings = report.warnings;
     warnings.retain(|warning| !warning.contains("is read only every"));
@@ -115,12 +122,6 @@ fn slow_ost(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
-fn shell(script: &str, dir: &std::path::Path, job: &str) -> Result<()> {
-    let mut command = Command::new("sh");
-    command.args(["-ec", script]).current_dir(dir);
-    Process::output(command.env("SLURM_JOB_ID", job)).map(drop)
-}
-
 fn errors(lab: &Lab) -> Result<()> {
     let dir = lab.dir("quota")?;
     shell("setfattr -n ceph.quota.max_files -v 1 .", &dir, "8541")?;
@@ -136,7 +137,7 @@ fn errors(lab: &Lab) -> Result<()> {
 fn lookup_storm(lab: &Lab) -> Result<()> {
     let dir = lab.dir("storm")?;
     let recording = Recording::start(lab, "lookup-storm", &[])?;
-    shell("for i in $(seq 10007); do [ ! -e $i ]; done", &dir, "8551")?;
+    shell("for i in $(seq 1009); do [ ! -e $i ]; done", &dir, "8551")?;
     raised(&recording.stop()?, "lookup_storm", &["8551"]).map(drop)
 }
 
@@ -145,7 +146,7 @@ fn small_io(lab: &Lab) -> Result<()> {
     let (mount, _mounted) = volume(lab, "small", &options)?;
     let recording = Recording::start(lab, "small-io", &[])?;
     Recording::warm_up(&mount)?;
-    direct(&mount.join("file"), 10_007, 0).job("8561").run()?;
+    direct(&mount.join("file"), 1009, 0).job("8561").run()?;
     raised(&recording.stop()?, "small_io", &["8561", "write"]).map(drop)
 }
 

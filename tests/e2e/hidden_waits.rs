@@ -390,10 +390,10 @@ fn page(lab: &Lab) -> Result<()> {
     workload.finish()?;
     let most = start.elapsed();
     let report = recording.stop()?.report(&["--job=404"])?;
-    let op = match &*lab.kernel {
-        // The one has no kprobes, and the other's compiler left no call to probe.
-        "host" | "5.10" => "stalled_fault",
-        _ => "page",
+    // The compiler of Debian's 5.10 left no call to probe.
+    let op = match lab.has(Feature::InnerProbes) && lab.kernel != "5.10" {
+        true => "page",
+        false => "stalled_fault",
     };
     let took = Duration::from_nanos(waits(&report, "404", op)?.total_ns);
     assert!((Duration::from_secs(3)..=most).contains(&took), "{took:?}");

@@ -14,10 +14,12 @@ mod delays;
 mod discovery;
 mod doctor_check;
 mod faults;
+mod files;
 mod filters;
 mod findings;
 mod frozen;
 mod ground_truth;
+mod habits;
 mod hidden_waits;
 mod job_stats;
 mod jobs;
@@ -68,12 +70,15 @@ fn main() -> anyhow::Result<ExitCode> {
         (First, "requests", requests::tests()),
         (Second, "calibration", calibration::tests()),
         (First, "findings", findings::tests()),
+        (First, "files", files::tests()),
+        (First, "habits", habits::tests()),
         (First, "live_views", live_views::tests()),
         (First, "load", load::tests()),
         (Second, "large_node", large_node::tests()),
+        (Second, "blindness", blindness::tests()),
+        // On RHEL 8, kprobes can no longer be disarmed once a probed module has been unloaded.
         (Second, "mounts", mounts::tests()),
         (First, "doctor_check", doctor_check::tests()),
-        (Second, "blindness", blindness::tests()),
         (Second, "faults", faults::tests()),
         (Second, "cluster", cluster::tests()),
         (Second, "cluster", users::of_packages()),

@@ -1,18 +1,19 @@
 //! What cannot work is refused at once, with the cause and the remedy.
 
 use std::fs;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use fstrace_tests::{Capture, Lab, Process, Recording, Task, Test, Workload, fstrace, wait_until};
+use fstrace_tests::{
+    Capture, Feature, Lab, Process, Recording, Task, Test, Workload, fstrace, wait_until,
+};
 use nix::mount::{MsFlags, mount};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::counters::total;
-use crate::support::{CEPH, GLUSTER, LUSTRE, NOBODY, public_dir, text};
+use crate::support::{CEPH, GLUSTER, LUSTRE, fstrace_as_nobody, public_dir, text};
 
 pub fn tests() -> Vec<Test> {
     let native = [
@@ -32,7 +33,9 @@ pub fn tests() -> Vec<Test> {
 
 pub fn last_of_all() -> Vec<Test> {
     vec![
-        Test::new("lockdown", lockdown).on(CEPH),
+        Test::new("lockdown", lockdown)
+            .on(CEPH)
+            .needs(Feature::Lockdown),
         Test::new("lockdown_of_lustres_stats", lustre_locked_down)
             .on(LUSTRE)
             .beside_the_servers(),
@@ -90,15 +93,13 @@ fn no_capability(lab: &Lab) -> Result<()> {
 }
 
 fn not_root(lab: &Lab) -> Result<()> {
-    let copy = public_dir(lab)?.join("fstrace");
-    fs::copy(fstrace().get_program(), &copy)?;
-    let as_nobody = || {
-        let mut command = Command::new(&copy);
-        command.uid(NOBODY).gid(NOBODY).current_dir("/");
-        command
-    };
-    refuses_to_record(lab, as_nobody(), &[], &["root", "sudo"])?;
-    doctor_explains(as_nobody(), 1, &["root", "sudo"])
+    refuses_to_record(lab, fstrace_as_nobody(lab)?, &[], &["root", "sudo"])?;
+    refuses(
+        fstrace_as_nobody(lab)?.args(["why", "--", "true"]),
+        1,
+        &["root", "sudo"],
+    )?;
+    doctor_explains(fstrace_as_nobody(lab)?, 1, &["root", "sudo"])
 }
 
 fn no_btf(lab: &Lab) -> Result<()> {

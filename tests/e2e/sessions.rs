@@ -45,3 +45,9 @@ pub static TRACEPOINT: Session = Session {
     name: "tracepoint",
     args: &["--gluster-hook=tracepoint"],
 };
+
+/// The default probes, while real programs run as jobs.
+pub static PROGRAMS: Session = Session {
+    name: "programs",
+    args: &[],
+};

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -44,6 +45,22 @@ pub fn public_dir(lab: &Lab) -> Result<PathBuf> {
     let dir = lab.local_dir("public")?;
     fs::set_permissions(&dir, fs::Permissions::from_mode(0o777))?;
     Ok(dir)
+}
+
+/// Runs a script in `dir` as a Slurm job, and gives its output.
+pub fn shell(script: &str, dir: &Path, job: &str) -> Result<String> {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).current_dir(dir);
+    Process::output(command.env("SLURM_JOB_ID", job))
+}
+
+/// A copy of the binary under test that the user nobody runs.
+pub fn fstrace_as_nobody(lab: &Lab) -> Result<Command> {
+    let copy = public_dir(lab)?.join("fstrace");
+    fs::copy(fstrace().get_program(), &copy)?;
+    let mut command = Command::new(&copy);
+    command.uid(NOBODY).gid(NOBODY).current_dir("/");
+    Ok(command)
 }
 
 pub fn lctl(args: &[&str]) -> Result<String> {

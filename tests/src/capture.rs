@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Process, Report, fstrace};
+use crate::{Explanation, PlaceRow, Process, Report, fstrace};
 
 #[derive(Clone, Debug)]
 pub struct Capture {
@@ -28,6 +28,22 @@ impl Capture {
     pub fn report(&self, args: &[&str]) -> Result<Report> {
         let json = self.text(&[&["--format", "json"], args].concat())?;
         serde_json::from_str(&json).context("the report is not the documented JSON")
+    }
+
+    /// The rows of a report by file or directory.
+    pub fn places(&self, args: &[&str]) -> Result<Vec<PlaceRow>> {
+        let json = self.text(&[&["--format", "json", "--sizes"], args].concat())?;
+        let mut report: Value = serde_json::from_str(&json)?;
+        Ok(serde_json::from_value(report["rows"].take())?)
+    }
+
+    /// `fstrace why JOB --format json`
+    pub fn why(&self, job: &str) -> Result<Explanation> {
+        Explanation::of(
+            fstrace()
+                .args(["why", "--format=json", job])
+                .arg(&self.path),
+        )
     }
 
     /// What `fstrace report` prints.

@@ -43,6 +43,8 @@ pub enum Feature {
     InnerProbes,
     /// io_uring, which RHEL 8 lacks.
     IoUring,
+    /// Lockdown that can be turned on after booting, which RHEL 8 lacks.
+    Lockdown,
     /// A guest that reaches the host's files through virtiofs.
     Virtiofs,
     /// A guest whose kernel has this module, or has it built in.
@@ -110,7 +112,7 @@ impl Lab {
         };
         match feature {
             Feature::Guest => guest,
-            Feature::InnerProbes => guest && !self.kernel.starts_with("el8"),
+            Feature::InnerProbes | Feature::Lockdown => guest && !self.kernel.starts_with("el8"),
             Feature::IoUring => !self.kernel.starts_with("el8"),
             Feature::Virtiofs => guest && Path::new("/sys/module/virtiofs/initstate").exists(),
             Feature::ModuleBtf => guest && Path::new("/sys/kernel/btf").join(module).exists(),

@@ -6,6 +6,7 @@
 
 mod capture;
 mod cgroup;
+mod explanation;
 mod fstrace;
 mod guard;
 mod lab;
@@ -20,12 +21,13 @@ mod workload;
 
 pub use capture::{Capture, Document, Totals};
 pub use cgroup::{Cgroup, Hierarchy};
+pub use explanation::{Cause, Explanation};
 pub use fstrace::{Recording, fstrace};
 pub use guard::Guard;
 pub use lab::{Feature, Fs, Lab};
 pub use ledger::{Ledger, Tally};
 pub use process::{Finished, PATIENCE, Process, wait_until};
-pub use report::{Call, Finding, Report, Row};
+pub use report::{Call, Finding, PlaceRow, Report, Row};
 pub use session::{Act, Check, Seen, Session, act, check};
 pub use suite::{Half, Promise, Shared, Test, run};
 pub use task::{Counts, Task};

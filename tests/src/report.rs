@@ -1,6 +1,7 @@
 //! `fstrace report --format json`, as a script would read it.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde::Deserialize;
@@ -104,6 +105,19 @@ impl Row {
     pub fn is(&self, op: &str) -> bool {
         self.op.as_deref() == Some(op)
     }
+}
+
+/// A row by file or directory, which has no quantiles.
+#[derive(Clone, Debug, Deserialize)]
+pub struct PlaceRow {
+    pub file: Option<PathBuf>,
+    pub dir: Option<PathBuf>,
+    pub op: Option<String>,
+    #[serde(flatten)]
+    pub tally: Tally,
+    pub total_ns: u64,
+    pub sizes: Option<Vec<[u64; 3]>>,
+    pub sequential: Option<u64>,
 }
 
 /// An entry of `in_flight` or `slow`.

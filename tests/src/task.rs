@@ -45,6 +45,13 @@ pub enum Task {
         writes: u32,
         reads: u32,
     },
+    /// Makes `count` files of one small write each, in directories of a thousand under `dir`.
+    /// Halfway it makes `dir/slow`, with so many synced writes.
+    ManyFiles {
+        dir: PathBuf,
+        count: u32,
+        slow_writes: u32,
+    },
     /// One `mkdir` after another in `dir`.
     Mkdirs { dir: PathBuf, count: u32 },
     /// Each thread makes `dir/dN/new`, or `dir/newN` with `one_directory`. The parents are opened

@@ -6,10 +6,11 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::{Cgroup, Ledger, Process, Task, wait_until};
+use crate::{Cgroup, Ledger, PATIENCE, Process, Task, wait_until};
 
 /// A task, and the surroundings that it will run in. By default it is in no job.
 pub struct Workload {
@@ -154,7 +155,11 @@ impl Prepared {
 
     /// Lets it go if it still waits, and gives its ledger when it has ended.
     pub fn finish(self) -> Result<Ledger> {
-        let stdout = self.process.wait()?.success()?.stdout;
+        self.finish_within(PATIENCE)
+    }
+
+    pub fn finish_within(self, limit: Duration) -> Result<Ledger> {
+        let stdout = self.process.wait_within(limit)?.success()?.stdout;
         let ledger = stdout.lines().last().context("it printed nothing")?;
         Ok(serde_json::from_str(ledger)?)
     }

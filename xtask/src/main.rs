@@ -21,7 +21,7 @@ use clap::Parser;
 enum Task {
     /// Build target/release/fstrace
     Build,
-    /// Trace two jobs on a real GlusterFS, and print the report
+    /// Trace two jobs on a real GlusterFS, and tell why each is slow
     Demo,
     /// Run the tests of the units and the views, and the end-to-end tests in the labs
     Test(test::Options),

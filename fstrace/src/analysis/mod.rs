@@ -15,6 +15,8 @@ mod stream;
 mod tests;
 mod totals;
 mod trends;
+mod usage;
+mod why;
 
 pub use calls::blocked::{Blocked, Caller, alike};
 pub use calls::slow::{Slow, SlowPath};
@@ -52,3 +54,5 @@ pub use totals::group::{By, GroupKey, Groups, ReportRow, Sort};
 pub use totals::query::Query;
 pub use totals::tally::{Figures, Tally};
 pub use trends::*;
+pub use usage::{Spread, Workload};
+pub use why::{Cause, CostlyFile, Explanation, IoVerdict};

@@ -1,4 +1,4 @@
-//! The command that `record` runs while it traces.
+//! The command that `record` or `why` runs while it traces.
 
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
@@ -36,6 +36,10 @@ impl Child {
         let status = bounded::spawn(move || run(command)).into_future();
         let pid = gate.wait_for_fork().context("cannot fork the command")?;
         Ok(Some(Self { pid, gate, status }))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid.as_raw().cast_unsigned()
     }
 
     pub fn release(&mut self) {

@@ -42,7 +42,7 @@ impl DiffArgs {
         let format = self.output.choose(self.format, Format::Table);
         let query = self
             .group
-            .to_query(self.filter.to_filter()?, Sort::default());
+            .to_query(self.filter.to_filter()?, Sort::default())?;
         let all_rows = Query {
             top: None,
             ..query.clone()

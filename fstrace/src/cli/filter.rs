@@ -89,6 +89,7 @@ impl FilterArgs {
             }),
             targets: texts(&self.target),
             hosts: texts(&self.host),
+            paths: Vec::new(),
         }
     }
 }

@@ -184,7 +184,7 @@ impl Iterator for Captures {
     }
 }
 
-fn captures_in(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn captures_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let entries = entries.with_context(|| format!("cannot list {}", folder.display()))?;
     let mut files: Vec<_> = entries.iter().map(fs::DirEntry::path).collect();

@@ -101,6 +101,7 @@ impl IostatArgs {
         };
         let mut signals = Signals::listen()?;
         let mut settings = self.live.settings(query.filter.clone(), self.interval);
+        settings.trace.max_files = None;
         // `iostat` shows no native counters, so they must not let it start with nothing to trace.
         settings.stats.named.clear();
         settings.stats.excluded = vec!["all".parse().map_err(anyhow::Error::msg)?];

@@ -26,9 +26,20 @@ pub struct LiveArgs {
     /// List the calls that take at least this long
     #[arg(long, value_name = "DURATION", default_value = "10ms", value_parser = duration::parse)]
     slow: Duration,
-    /// Read no paths, not even of slow and blocked calls
+    /// Read no paths, not even of files and of slow and blocked calls
     #[arg(long)]
     no_paths: bool,
+    /// Count nothing by file, nor the sizes and order of reads and writes
+    #[arg(long)]
+    no_files: bool,
+    /// Keep this many files apart in an interval, and take on as many new ones a minute
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 1000,
+        conflicts_with = "no_files"
+    )]
+    max_files: usize,
     /// How kernel functions are probed
     #[arg(long, value_name = "KIND", default_value = "auto")]
     probes: ProbeChoice,
@@ -93,6 +104,7 @@ impl LiveArgs {
             job_variables: self.job_var.clone(),
             slow: self.slow,
             paths: !self.no_paths,
+            max_files: (!self.no_files).then_some(self.max_files),
             max_blocked: self.max_blocked,
             max_cells: self.max_cells,
         };

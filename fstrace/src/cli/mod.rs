@@ -24,6 +24,7 @@ mod sources;
 mod stats;
 mod top;
 mod verbosity;
+mod why;
 mod window;
 
 use std::process::ExitCode;
@@ -44,6 +45,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Explain a job or a command: whether the file system holds it up, which file, and what to change
+    Why(why::WhyArgs),
     /// Watch who is waiting, full-screen: live, or stepping through a capture
     Top(top::TopArgs),
     /// Print each mount's rates and latency, interval by interval
@@ -75,6 +78,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Why(args) => args.run(),
             Self::Top(args) => args.run(),
             Self::Iostat(args) => args.run(),
             Self::Record(args) => args.run(),

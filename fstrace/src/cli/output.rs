@@ -98,9 +98,8 @@ impl OutputArgs {
         Ok(())
     }
 
-    /// Opens the output. An earlier report is replaced, as it can be made again, but a capture only
-    /// with `--force`.
-    pub fn create(&self) -> Result<BufWriter<Output>> {
+    /// An earlier report may be replaced, as it can be made again, but a capture only with `--force`.
+    pub fn check(&self) -> Result<()> {
         let path = &self.output;
         if !self.force && path != Path::new("-") && path.is_file() && Reader::is_capture(path) {
             bail!(
@@ -108,9 +107,14 @@ impl OutputArgs {
                 path.display()
             );
         }
+        Ok(())
+    }
+
+    pub fn create(&self) -> Result<BufWriter<Output>> {
+        self.check()?;
         Ok(BufWriter::with_capacity(
             1 << 16,
-            Output::create(path, true)?,
+            Output::create(&self.output, true)?,
         ))
     }
 }

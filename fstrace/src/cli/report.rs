@@ -24,6 +24,9 @@ const EXAMPLES: &str = "\
 Examples:
   fstrace report run.json                            each job's operations
   fstrace report run.json --by pid,op --job 1001     one job's processes
+  fstrace report run.json --by file --top 10         the files that cost the most
+  fstrace report run.json --by dir --depth 2         the same by directory
+  fstrace report run.json --op read,write --sizes    how large, and how sequential
   fstrace report run.json --op fsync --histogram     how long fsync takes
   fstrace report run.json --by target,op             which server is slow
   fstrace report client.json server.json             each job on Lustre's clients and servers
@@ -59,6 +62,9 @@ pub struct ReportArgs {
     /// Show each row's latency histogram
     #[arg(long)]
     histogram: bool,
+    /// Show the sizes of each row's reads and writes, and how many were sequential
+    #[arg(long)]
+    sizes: bool,
     #[command(flatten)]
     window: WindowArgs,
     /// [default: table, or as the name after -o ends]
@@ -117,8 +123,15 @@ impl ReportArgs {
         let query = Query {
             window,
             histogram: self.histogram,
-            ..self.group.to_query(filter, self.sort)
+            sizes: self.sizes,
+            explains: format == ReportFormat::Html,
+            ..self.group.to_query(filter, self.sort)?
         };
+        if format == ReportFormat::Capture && !query.filter.paths.is_empty() {
+            let mistake = "--path cannot cut a capture, whose histograms are not by file; \
+                           give --format table, json, csv or html\n";
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, mistake).into());
+        }
         let query = match self.redact && format != ReportFormat::Capture {
             true => captures.redact(query),
             false => query,

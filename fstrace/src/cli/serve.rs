@@ -24,6 +24,7 @@ const REFRESH: Duration = Duration::from_secs(1);
 Examples:
   fstrace serve
   fstrace serve --listen :9859 --keep /var/lib/fstrace
+  fstrace why 4112
   fstrace report /var/lib/fstrace/4112.*")]
 pub struct ServeArgs {
     /// Where Prometheus finds /metrics: HOST:PORT, a PORT on loopback, or :PORT for every network
@@ -76,6 +77,8 @@ impl ServeArgs {
             .live
             .settings(filter.clone(), self.interval.min(REFRESH));
         tracing.wait = true;
+        // No metric tells of files.
+        tracing.trace.max_files.take_if(|_| store.is_none());
         let settings = serve::ServiceSettings {
             filter,
             job_variables: tracing.trace.job_variables.clone(),
@@ -83,6 +86,7 @@ impl ServeArgs {
             expire: self.expire,
             interval: self.interval,
             max_processes: self.max_processes,
+            max_files: tracing.trace.max_files.unwrap_or(0),
         };
         let mut session = Session::start(tracing).await?;
         let mut service = Service::new(session.header(), settings, store);

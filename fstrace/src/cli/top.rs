@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use jiff::tz::TimeZone;
 use ratatui::crossterm::event::Event;
@@ -15,9 +16,10 @@ use tokio::time::MissedTickBehavior;
 
 use super::filter::FilterArgs;
 use super::live::{LiveArgs, interval};
+use super::query::PlaceArgs;
 use super::screen::Screen;
 use super::window::WindowArgs;
-use crate::analysis::{History, Query, Replay};
+use crate::analysis::{By, History, Query, Replay};
 use crate::capture::Reader;
 use crate::live::{self, Session, Signals, Sink, Waiting};
 use crate::model::{Header, Record};
@@ -33,6 +35,7 @@ const READING_TURN: Duration = Duration::from_millis(200);
 Examples:
   fstrace top                                 this node's jobs; on a Lustre server, job_stats
   fstrace top --job 4112 --layer all          one job, in every layer
+  fstrace top --by file --path /scratch/run   the busiest files under one directory
   fstrace top --source ceph-perf-stats        with every client of a Ceph cluster
   fstrace top run.json --from 14:05           step through a capture
 
@@ -43,6 +46,11 @@ pub struct TopArgs {
     /// The length of an interval; for a capture, how long each is shown while it plays
     #[arg(short, long, value_name = "DURATION", default_value = "1s", value_parser = interval)]
     interval: Duration,
+    /// Open on the pane of files, by file or by directory
+    #[arg(long, value_name = "KEY", value_parser = PossibleValuesParser::new(["file", "dir"]).try_map(|it| <By as clap::ValueEnum>::from_str(&it, true)))]
+    by: Option<By>,
+    #[command(flatten)]
+    places: PlaceArgs,
     #[command(flatten)]
     window: WindowArgs,
     #[command(flatten)]
@@ -74,12 +82,14 @@ impl TopArgs {
                 Some(_) => self.filter.to_filter()?,
                 None => self.live.filter(&self.filter, Waiting::Never)?,
             },
+            by: Vec::from_iter(self.by),
             ..Query::default()
         };
         Screen::check()?;
         let settings =
             self.live
                 .settings_every(query.filter.clone(), self.interval, STATS_INTERVAL);
+        query = self.places.narrow(query);
         let zone = settings
             .stats
             .parse

@@ -1,17 +1,16 @@
 //! Holds the offsets and constants that the probes rely on against the running kernel, by reading
 //! what is known in another way: this thread, and a file that it opens.
 
-use std::fs::File;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
-
 use anyhow::{Context, Result, ensure};
 use fstrace_common::probe::{FAULT_RETRY, Probe, ending, fault_errno};
 use fstrace_common::settings::Offsets;
 use nix::unistd::{getegid, geteuid, gettid, getuid};
 
 use super::hook::place;
+use super::own_file::OwnFile;
 use super::{Btf, KernelMemory, KernelReader, procfs};
+
+const STATUS: &str = "/proc/self/status";
 
 /// Fails if anything that every layer needs is not where `offsets` say.
 pub fn check_layout(btf: &Btf, offsets: &Offsets, memory: &KernelReader) -> Result<()> {
@@ -60,7 +59,7 @@ pub fn check_constants(probe: &Probe, btf: &Btf, memory: &KernelReader) -> Resul
     }
     // The flags are those of the file's mode, unless they have an argument to themselves.
     if probe.ending == ending::ATOMIC_OPEN && probe.flags_offset != 0 {
-        let file = OpenFile::new(btf, memory);
+        let file = OwnFile::open(STATUS, btf, memory);
         let mode = file.and_then(|it| memory.read::<u32>(it.address, probe.flags_offset.into()));
         let bits = probe.opened_flag | probe.created_flag;
         ensure!(
@@ -136,7 +135,7 @@ fn has_cgroup(offsets: &Offsets, memory: &KernelReader, task: u64) -> Option<boo
 
 fn names_a_file(btf: &Btf, offsets: &Offsets, memory: &KernelReader) -> Option<bool> {
     // The probes need no table of descriptors, so one that is unknown is no reason to refuse.
-    let Some(file) = OpenFile::new(btf, memory) else {
+    let Some(file) = OwnFile::open(STATUS, btf, memory) else {
         return Some(true);
     };
     let name = |dentry| memory.string(memory.pointer(dentry, offsets.dentry_name)?, 16);
@@ -149,28 +148,4 @@ fn names_a_file(btf: &Btf, offsets: &Offsets, memory: &KernelReader) -> Option<b
             && folder == std::process::id().to_string().as_bytes()
             && flags & (libc::O_NONBLOCK | libc::O_DIRECT) == libc::O_NONBLOCK,
     )
-}
-
-/// This process's `status` in /proc, and where the kernel keeps it.
-struct OpenFile {
-    address: u64,
-    _file: File,
-}
-
-impl OpenFile {
-    fn new(btf: &Btf, memory: &KernelReader) -> Option<Self> {
-        let mut options = File::options();
-        options.read(true).custom_flags(libc::O_NONBLOCK);
-        let file = options.open("/proc/self/status").ok()?;
-        let hops = ["task_struct.files", "files_struct.fdt", "fdtable.fd"];
-        let table = hops
-            .into_iter()
-            .try_fold(memory.current_task()?, |at, hop| {
-                memory.pointer(at, btf.offset_of_value(hop, 8).ok()?)
-            })?;
-        Some(Self {
-            address: memory.pointer(table, 8 * file.as_raw_fd() as u64)?,
-            _file: file,
-        })
-    }
 }

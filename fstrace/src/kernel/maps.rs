@@ -13,11 +13,14 @@ use aya::maps::{Array, HashMap, IterableMap, Map, MapData, PerCpuArray};
 use aya_obj::generated::{BPF_ANY, BPF_NOEXIST};
 use bytemuck::{Pod, Zeroable};
 use fstrace_common::calibration::Calibration;
-use fstrace_common::count::{self, Books, COMPLETERS, Call, Cell, Peek, SlowCall, layer};
+use fstrace_common::count::{
+    self, Books, COMPLETERS, Call, Cell, DentryPath, Peek, SlowCall, layer,
+};
 use fstrace_common::discovery::SeenTables;
+use fstrace_common::files::{FileCell, FileName, InodeTable, OpenFile};
 use fstrace_common::fuse::{Daemon, Subtype};
 use fstrace_common::identity::{
-    Announcement, CgroupPath, Environment, Process, RequestJob, VARIABLE_NAME_BYTES, Variable,
+    Announcement, CgroupPath, Environment, Exit, Process, RequestJob, VARIABLE_NAME_BYTES, Variable,
 };
 use fstrace_common::request::{Request, RequestKey, RetriedFault, TargetName};
 use fstrace_common::thread::{Frame, Thread};
@@ -32,6 +35,10 @@ pub struct Maps {
     pub overflow: HashTable<Call, Cell>,
     pub jobs: HashTable<u64, u64>,
     pub slow: QueueMap<SlowCall>,
+    pub file_cells: HashTable<u64, FileCell>,
+    pub file_names: HashTable<u64, FileName>,
+    pub directory_names: HashTable<u64, DentryPath>,
+    pub open_files: HashTable<u64, OpenFile>,
     pub requests: HashTable<RequestKey, Request>,
     pub calibrations: HashTable<u16, Calibration>,
     pub refuted: HashTable<u16, u8>,
@@ -45,6 +52,7 @@ pub struct Maps {
     pub readers: HashTable<u32, u64>,
     pub processes: HashTable<u32, Process>,
     pub announcements: QueueMap<Announcement>,
+    pub exits: QueueMap<Exit>,
     pub environments: HashTable<u64, Environment>,
     pub cgroups: HashTable<u64, CgroupPath>,
     pub request_jobs: HashTable<u64, RequestJob>,
@@ -66,6 +74,10 @@ impl Maps {
             overflow: HashTable::new(open("OVERFLOW")?)?,
             jobs: HashTable::new(open("JOBS")?)?,
             slow: QueueMap(Map::Queue(open("SLOW")?).try_into()?),
+            file_cells: HashTable::new(open("FILE_CELLS")?)?,
+            file_names: HashTable::new(open("FILE_NAMES")?)?,
+            directory_names: HashTable::new(open("DIRECTORY_NAMES")?)?,
+            open_files: HashTable::new(open("OPEN_FILES")?)?,
             requests: HashTable::new(open("REQUESTS")?)?,
             calibrations: HashTable::new(open("CALIBRATIONS")?)?,
             refuted: HashTable::new(open("REFUTED")?)?,
@@ -79,6 +91,7 @@ impl Maps {
             readers: HashTable::new(open("READERS")?)?,
             processes: HashTable::new(open("PROCESSES")?)?,
             announcements: QueueMap(Map::Queue(open("ANNOUNCEMENTS")?).try_into()?),
+            exits: QueueMap(Map::Queue(open("EXITS")?).try_into()?),
             environments: HashTable::new(open("ENVIRONMENTS")?)?,
             cgroups: HashTable::new(open("CGROUPS")?)?,
             request_jobs: HashTable::new(open("REQUEST_JOBS")?)?,
@@ -370,10 +383,11 @@ impl ControlMap {
     pub fn set_generation(&self, generation: u32) {
         if generation != count::PAUSED {
             let (control, half) = (self.mapped.first(), generation as usize % 2);
-            // SAFETY: both are mapped, and no probe touches them until the store below.
+            // SAFETY: all are mapped, and no probe touches them until the store below.
             unsafe {
                 (&raw mut (*control).slow[half]).write_volatile(Zeroable::zeroed());
                 (&raw mut (*control).own_cells[half]).write_volatile(0);
+                (&raw mut (*control).files[half]).write_bytes(0, 1);
             }
         }
         self.word(std::mem::offset_of!(count::Control, generation))
@@ -406,6 +420,12 @@ impl ControlMap {
     pub fn set_completers(&self, addresses: [u64; COMPLETERS]) {
         // SAFETY: the place is mapped, and the probes only read it.
         unsafe { (&raw mut (*self.mapped.first()).completers).write_volatile(addresses) };
+    }
+
+    /// Has FUSE requests counted by file, or with a table at address zero no longer.
+    pub fn set_inode_table(&self, table: InodeTable) {
+        // SAFETY: the place is mapped, and the probes only read it.
+        unsafe { (&raw mut (*self.mapped.first()).inodes).write_volatile(table) };
     }
 
     /// Makes every thread look its owner and mount up again.

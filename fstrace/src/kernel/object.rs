@@ -46,6 +46,7 @@ programs! {
     Peek = "peek",
     PeekContext = "peek_context",
     ProcessExec = "process_exec",
+    ProcessExit = "process_exit",
     ProcessFork = "process_fork",
     ProcessFree = "process_free",
     ProcessMove = "process_move",

@@ -58,9 +58,17 @@ pub fn offsets(btf: &Btf) -> Result<Offsets> {
         pid_tasks: array(btf, "pid.tasks", 1..)?,
         dentry_parent: pointer("dentry.d_parent")?,
         dentry_name: pointer("dentry.d_name.name")?,
+        dentry_hash: long("dentry.d_name.hash_len")?,
         dentry_inode: pointer("dentry.d_inode")?,
+        dentry_alias: alias_link(btf)?,
         file_dentry: pointer("file.f_path.dentry")?,
         inode_mode: btf.offset_of_value("inode.i_mode", 2)?,
+        inode_number: long("inode.i_ino")?,
+        inode_generation: int("inode.i_generation")?,
+        inode_superblock: pointer("inode.i_sb")?,
+        inode_hash_link: pointer("inode.i_hash.next")?,
+        inode_aliases: pointer("inode.i_dentry.first")?,
+        inode_node: btf.size_of("inode")?,
         inode_operations: pointer("inode.i_op")?,
         inode_file_operations: pointer("inode.i_fop")?,
         inode_mapping: pointer("inode.i_mapping")?,
@@ -72,9 +80,15 @@ pub fn offsets(btf: &Btf) -> Result<Offsets> {
         user_namespace_level: int("user_namespace.level")?,
         iter_count: long("iov_iter.count")?,
         file_flags: int("file.f_flags")?,
+        kiocb_offset: long("kiocb.ki_pos")?,
         kiocb_complete: pointer("kiocb.ki_complete")?,
         fault_page: long("vm_fault.pgoff")?,
     })
+}
+
+/// Where a dentry is linked into its inode's list.
+pub fn alias_link(btf: &Btf) -> Result<u64> {
+    (btf.offset("dentry.d_u.d_alias")).or_else(|_| btf.offset("dentry.d_alias"))
 }
 
 fn pointer(btf: &Btf, path: &str) -> Result<u64> {

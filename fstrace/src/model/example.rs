@@ -86,6 +86,22 @@ pub fn row(owner: u64, op: &str, durations_ns: &[u64]) -> Row {
             .into_iter()
             .map(|(low_ns, count)| Bucket { low_ns, count })
             .collect(),
+        files: Vec::new(),
+    }
+}
+
+/// A row with one call on each of these files, and its duration.
+pub fn on_files(owner: u64, op: &str, files: &[(&str, u64)]) -> Row {
+    let calls = files.iter().map(|(path, duration_ns)| FileCalls {
+        place: Some(Place::File((*path).into())),
+        count: 1,
+        total_ns: *duration_ns,
+        max_ns: *duration_ns,
+        ..FileCalls::default()
+    });
+    Row {
+        files: calls.collect(),
+        ..row(owner, op, &Vec::from_iter(files.iter().map(|(_, ns)| *ns)))
     }
 }
 

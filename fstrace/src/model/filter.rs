@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 
-use crate::model::{FileSystem, Layer, Op, Owner, Text, Unattributed};
+use crate::model::{FileSystem, Layer, Op, Owner, Text, Unattributed, is_under};
 
 /// A call must match every field, and any one value of each. An empty list matches all.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,6 +21,8 @@ pub struct Filter {
     pub layers: Choice<Layer>,
     pub targets: Vec<Text>,
     pub hosts: Vec<Text>,
+    /// Files, and directories with all that is below them.
+    pub paths: Vec<Text>,
 }
 
 /// A choice of operations or layers, some of which are included only when asked for.
@@ -108,6 +110,10 @@ impl Filter {
         })
     }
 
+    pub fn admits_path(&self, path: Option<&str>) -> bool {
+        any_or_empty(&self.paths, |top| path.is_some_and(|it| is_under(it, top)))
+    }
+
     /// `node1` stands for `node1.example.org` too.
     pub fn admits_host(&self, host: &str) -> bool {
         let short = host.split('.').next().unwrap_or(host);
@@ -135,6 +141,7 @@ impl Filter {
             flags("layer", self.layers.named()),
             flags("target", &self.targets),
             flags("host", &self.hosts),
+            flags("path", &self.paths),
         ]
         .concat()
     }

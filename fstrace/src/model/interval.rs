@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bucket, InFlight, Layer, MountId, Op, OwnerId, Reading, SlowCall, Text, grow, is_default, sum,
+    Bucket, FileCalls, InFlight, Layer, Life, MountId, Op, OwnerId, Reading, SlowCall, Text, grow,
+    is_default, sum,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,12 @@ pub struct Interval {
     /// Calls that a filter left out only because their process, job or user is not known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub undecided: u64,
+    /// Calls that `--path` left out only because their file is not known.
+    #[serde(skip)]
+    pub pathless: u64,
+    /// The processes that ended in the interval, and in a session's last all that still run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub lives: Vec<Life>,
     /// The native counters that were read in the interval.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stats: Vec<Reading>,
@@ -41,12 +48,13 @@ pub struct Interval {
 }
 
 impl Interval {
-    /// The owner of each row, call in flight and slow call.
+    /// The owner of each row, call in flight, slow call and life.
     pub fn owners(&self) -> impl Iterator<Item = OwnerId> {
         let rows = self.rows.iter().map(|row| row.owner);
         let in_flight = self.in_flight.iter().map(|call| call.owner);
         let slow = self.slow.iter().map(|call| call.owner);
-        rows.chain(in_flight).chain(slow)
+        let lives = self.lives.iter().map(|life| life.owner);
+        rows.chain(in_flight).chain(slow).chain(lives)
     }
 }
 
@@ -70,6 +78,9 @@ pub struct Row {
     pub max_ns: u64,
     /// The buckets that are not empty, in rising order.
     pub buckets: Vec<Bucket>,
+    /// The same calls by place. It may leave some out: see [`Row::by_place`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileCalls>,
 }
 
 /// What tells the rows of one interval apart.
@@ -90,6 +101,10 @@ impl Row {
         self.max_ns = self.max_ns.max(other.max_ns);
         for bucket in &other.buckets {
             bucket.add_to(&mut self.buckets);
+        }
+        if !other.files.is_empty() {
+            self.files.extend_from_slice(&other.files);
+            self.merge_files();
         }
     }
 }

@@ -68,6 +68,25 @@ impl Owner {
     }
 }
 
+/// The wall time from a process's fork, or from the session's start, until its exit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Life {
+    /// The last of the process's owners.
+    pub owner: OwnerId,
+    pub start_ns: u64,
+    pub length_ns: u64,
+}
+
+impl Life {
+    /// Keeps the `most` that are longest.
+    pub fn keep_longest(lives: &mut Vec<Self>, most: usize) {
+        if lives.len() > most {
+            lives.sort_by_key(|life| std::cmp::Reverse(life.length_ns));
+            lives.truncate(most);
+        }
+    }
+}
+
 /// Why calls belong to no job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

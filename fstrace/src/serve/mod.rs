@@ -14,8 +14,8 @@ use anyhow::Result;
 
 pub use self::http::Listener;
 use self::http::MetricsPage;
-pub use self::job_captures::CaptureStore;
 use self::job_captures::JobCaptures;
+pub use self::job_captures::{CaptureStore, is_named_for_job};
 use self::metrics::Metrics;
 use self::presence::Presence;
 use crate::analysis::{Catalog, Selector};
@@ -33,6 +33,7 @@ pub struct ServiceSettings {
     /// The length of an interval in the jobs' captures.
     pub interval: Duration,
     pub max_processes: usize,
+    pub max_files: usize,
 }
 
 pub struct Service {

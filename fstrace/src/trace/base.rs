@@ -14,6 +14,7 @@ pub fn attach(loader: &ProbeLoader, btf: &Btf) -> Result<Vec<Link>> {
     let hooks = [
         (ProgramName::Peek, c"task_rename", 0),
         (ProgramName::ProcessFree, c"sched_process_free", 1),
+        (ProgramName::ProcessExit, c"sched_process_exit", 0),
         (ProgramName::ProcessMove, c"cgroup_attach_task", 1),
         (ProgramName::ProcessExec, c"sched_process_exec", 0),
         (ProgramName::ProcessFork, c"sched_process_fork", 2),

@@ -329,11 +329,13 @@ impl ServedMount {
         let registered = maps.daemons.set(
             found.pid,
             fuse::Daemon {
+                superblock: mount.superblock.as_ref().map_or(0, |it| it.address),
                 fd,
                 mount: id,
                 namespaced: found.namespaced.into(),
                 passed_over: 0,
                 name_offset: 0,
+                padding: 0,
             },
         );
         if self.needs_hook {

@@ -17,6 +17,7 @@ mod journal;
 pub mod mounts;
 pub mod operation;
 pub mod probes;
+mod request_files;
 pub mod settings;
 pub mod stalled;
 mod tracer;

@@ -28,6 +28,8 @@ pub struct TraceSettings {
     pub job_variables: Vec<String>,
     pub slow: Duration,
     pub paths: bool,
+    /// The most files that an interval keeps apart. `None` counts nothing by file, nor any sizes.
+    pub max_files: Option<usize>,
     pub max_blocked: Option<u32>,
     pub max_cells: u32,
 }

@@ -19,16 +19,17 @@ use super::daemon_reads::DaemonReads;
 use super::daemons::Daemons;
 use super::detacher::Detacher;
 use super::drain::{
-    IntervalCounts, JobCells, MissedReturns, NodeState, ProbedTargets, RunningCallReader,
-    RunningCalls, take_left_faults,
+    FileCells, IntervalCounts, JobCells, LeftFaults, Lives, MissedReturns, NodeState,
+    ProbedTargets, RunningCallReader, RunningCalls,
 };
 use super::identity::{OwnerResolver, Owners};
 use super::journal::Journal;
 use super::mounts::Mounts;
 use super::probes::{Kallsyms, KernelProbes, ProbeTools, register_subtypes};
+use super::request_files::RequestFiles;
 use super::settings::TraceSettings;
 use crate::kernel::{self, Btf, Link, ProbeLoader, Tracefs, access, monotonic_ns, procfs};
-use crate::model::{InFlight, Interval, Layer, Record, Totals};
+use crate::model::{InFlight, Interval, Layer, PlaceLimit, Record, Totals};
 
 /// Within a longer interval the cells are drained this often, so that they do not fill up.
 const DRAIN_EVERY: Duration = Duration::from_millis(1500);
@@ -49,6 +50,10 @@ pub struct Tracer {
     drained: Instant,
     swept: Instant,
     counts: IntervalCounts,
+    files: FileCells,
+    place_limit: PlaceLimit,
+    request_files: RequestFiles,
+    lives: Lives,
     early_slow: Vec<count::SlowCall>,
     running: RunningCallReader,
     blocked: BlockedCallNotes,
@@ -75,6 +80,7 @@ impl Tracer {
         let constants = fstrace_common::settings::Settings {
             slow_ns,
             paths: settings.paths.into(),
+            files: settings.max_files.is_some().into(),
             direct_flag: match settings.wants(Layer::Aio) {
                 true => libc::O_DIRECT as u64,
                 false => 0,
@@ -108,6 +114,10 @@ impl Tracer {
             drained: Instant::now(),
             swept: Instant::now(),
             counts: IntervalCounts::default(),
+            files: FileCells::default(),
+            place_limit: PlaceLimit::new(settings.max_files.unwrap_or(0)),
+            request_files: RequestFiles::new(Arc::clone(&btf), offsets),
+            lives: Lives::default(),
             early_slow: Vec::new(),
             blocked: BlockedCallNotes::default(),
             unprobed: UnprobedWaits::new(settings.is_file_lock),
@@ -156,6 +166,7 @@ impl Tracer {
         self.generation = 1;
         self.node.maps.control.set_generation(self.generation);
         self.clock = Clock::start();
+        self.lives.since_ns = monotonic_ns();
         self.drained = Instant::now();
         self.attach_gaps.begin();
         self.take_daemon_reads();
@@ -167,6 +178,7 @@ impl Tracer {
     /// Empties the queues and follows the mounts. Call this a few times a second.
     pub fn poll(&mut self) -> Result<()> {
         self.follow()?;
+        self.lives.collect(&mut self.node.maps);
         self.node.collect_owners(&self.settings.filter);
         self.loader.flush_diagnostics();
         if self.generation != PAUSED && self.drained.elapsed() >= DRAIN_EVERY {
@@ -205,6 +217,9 @@ impl Tracer {
         self.attach_gaps
             .open(self.awaited(), &mut self.node.journal);
         self.follow_with_probes()?;
+        if self.settings.paths || self.settings.max_files.is_some() {
+            self.request_files.follow(&mut self.node);
+        }
         self.attach_gaps
             .close(&self.awaited(), &mut self.node.journal);
         Ok(())
@@ -282,7 +297,13 @@ impl Tracer {
         } else {
             switched_ns
         };
-        cells.extend(take_left_faults(maps, now_ns));
+        let faults = LeftFaults::take(maps, now_ns);
+        cells.extend(faults.cells());
+        self.files.drain(maps, idle);
+        self.lives.collect(maps);
+        if next == PAUSED {
+            self.lives.end_all(maps, switched_ns);
+        }
         // A slow call of the new generation waits, so as to be listed in the interval of its row.
         self.early_slow.extend(maps.slow.drain());
         let slow = self.early_slow.extract_if(.., |slow| is_idle(&slow.call));
@@ -297,6 +318,11 @@ impl Tracer {
         self.unprobed
             .note_answers(answers.map(|(call, _)| call.mount));
         self.counts.ledger.completed += self.counts.rows.add(cells, &mut self.node);
+        if let Some(most) = self.settings.max_files {
+            let files = (self.files).take(&faults, &self.settings.filter, &mut self.node);
+            self.counts.rows.add_files(files, most, &mut self.node);
+        }
+        (self.lives).settle(switched_ns, &self.settings.filter, &mut self.node);
         self.counts.slow.add(
             slow,
             self.clock.wall_offset_ns,
@@ -314,10 +340,13 @@ impl Tracer {
     /// Gives the interval, and the number of calls that the probes have in flight.
     fn close_interval(&mut self, next: u32) -> Result<(Interval, u64)> {
         let drained = self.drain_and_inspect(next)?;
+        let lives = self.lives.take(self.clock.wall_offset_ns);
         let mut interval = self.clock.lap(drained.switched_ns, &mut self.node.journal);
+        interval.lives = lives;
         interval.in_flight = drained.running.calls;
         self.counts
             .take_into(&mut interval, &drained.books, drained.missed_returns);
+        (self.place_limit).apply(&mut interval.rows, interval.length_ns);
         interval.retired = self.node.owners.take_retired();
         Ok((interval, drained.running.count))
     }
@@ -394,7 +423,7 @@ impl Tracer {
                 layer::AIO => self.probes.sees_completions(),
                 _ => {
                     mounted.contains(&ClientRef::of_mount(mounts.clients, request.call.mount))
-                        && self.probes.probe(request.probe as u16).is_some()
+                        && self.probes.probe(request.probe).is_some()
                 }
             };
             if can_be_answered {

@@ -61,6 +61,7 @@ fn columns(lead: &[&'static str], query: &Query) -> Columns<'static, Value> {
     }
     fields.extend(FIGURES);
     fields.extend(query.histogram.then_some("buckets"));
+    fields.extend(["sizes", "sequential"].iter().filter(|_| query.sizes));
     fields.into_iter().fold(Columns::new(), |columns, field| {
         columns.left(field, move |row| cell(&row[field]))
     })
@@ -78,6 +79,8 @@ fn key_fields(by: By) -> &'static [&'static str] {
         By::Fs => &["fs"],
         By::Target => &["target"],
         By::Host => &["host"],
+        By::File => &["file"],
+        By::Dir => &["dir"],
     }
 }
 

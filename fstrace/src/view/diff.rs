@@ -22,9 +22,13 @@ pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
             sides(it, |side| side.per_second.map(Rate).into())
         })
         .left("CHANGE", |it| it.per_second_ratio.map(ratio))
-        .right("P50", |it| sides(it, |side| Duration(side.p50_ns)))
+        .right("P50", |it| {
+            sides(it, |side| side.p50_ns.map(Duration).into())
+        })
         .left("CHANGE", |it| it.p50_ratio.map(ratio))
-        .right("P99", |it| sides(it, |side| Duration(side.p99_ns)))
+        .right("P99", |it| {
+            sides(it, |side| side.p99_ns.map(Duration).into())
+        })
         .left("CHANGE", |it| it.p99_ratio.map(ratio))
         .right("ERRORS", |it| sides(it, |side| Count(side.errors)))
         .left("NOTE", note)
@@ -44,7 +48,7 @@ pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
 
 fn sides(row: &DiffRow, figure: fn(&Figures) -> CellValue) -> String {
     let show = |side: &Option<Figures>| match side {
-        Some(side) => figure(side).text().into_owned(),
+        Some(side) => figure(side).text_or_dash().into_owned(),
         None => "-".to_owned(),
     };
     format!("{} -> {}", show(&row.before), show(&row.after))

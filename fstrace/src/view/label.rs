@@ -25,6 +25,8 @@ pub fn heading(by: By) -> &'static str {
         By::Fs => "FS",
         By::Target => "TARGET",
         By::Host => "HOST",
+        By::File => "FILE",
+        By::Dir => "DIRECTORY",
     }
 }
 
@@ -46,6 +48,10 @@ pub fn part(key: &GroupKey, by: By) -> String {
         Some(Unattributed::Background | Unattributed::Overflow) => job(None, key.unattributed),
         _ => otherwise.to_owned(),
     };
+    let place = |part: &Option<Option<Text>>| match part {
+        Some(Some(path)) => path.to_string(),
+        _ => "(others)".to_owned(),
+    };
     match by {
         By::Job => job(key.job.as_ref().and_then(Option::as_ref), key.unattributed),
         By::Pid => match key.pid.flatten() {
@@ -64,6 +70,8 @@ pub fn part(key: &GroupKey, by: By) -> String {
         By::Fs => text(key.fs.flatten()),
         By::Target => known(&key.target),
         By::Host => text(key.host.as_ref()),
+        By::File => place(&key.file),
+        By::Dir => place(&key.dir),
     }
 }
 

@@ -21,3 +21,4 @@ mod rows;
 pub mod summary;
 mod table;
 pub mod top;
+pub mod why;

@@ -7,6 +7,7 @@ use super::table::CellValue::{self, Count, Duration, Rate, Share, Size, Worded};
 use super::table::{Accent, Columns};
 use crate::analysis::{By, Doubling, Figures, ReportRow};
 use crate::escape::safe;
+use crate::model::share;
 use crate::units;
 
 const BAR_WIDTH: usize = 40;
@@ -16,7 +17,8 @@ pub fn write(out: &mut dyn Write, lines: &[ReportRow], keys: &[By]) -> io::Resul
         writeln!(out, "\n{}", label::layer(lines[0].key.layer))?;
         columns(keys).write(out, lines)?;
         for line in lines {
-            write_histogram(out, line, keys)?;
+            write_histogram(out, line, keys, &line.doublings(), Duration)?;
+            write_histogram(out, line, keys, &line.size_doublings(), Size)?;
         }
     }
     Ok(())
@@ -32,9 +34,16 @@ pub fn columns(keys: &[By]) -> Columns<'static, ReportRow> {
         .right("TIME", |it| Duration(it.figures.total_ns))
         .right("SHARE", |it| Share(it.figures.time_share))
         .right("MEAN", |it| Duration(it.figures.mean_ns))
-        .right("P50", |it| Duration(it.figures.p50_ns))
-        .right("P99", |it| Duration(it.figures.p99_ns))
+        .right("P50", |it| it.figures.p50_ns.map(Duration))
+        .optional()
+        .right("P99", |it| it.figures.p99_ns.map(Duration))
+        .optional()
         .right("MAX", |it| Duration(it.figures.max_ns))
+        .right("SEQUENTIAL", |it| {
+            let sequential = it.accesses.as_ref()?.sequential?;
+            Some(Share(share(sequential, it.figures.count)))
+        })
+        .optional()
         .right("MISSING", move |it| if_any(it.figures.missing).map(Count))
         .optional()
         .left("ERRORS", |it| errors(&it.figures))
@@ -50,17 +59,26 @@ fn errors(figures: &Figures) -> CellValue {
     }
 }
 
-pub fn histogram_columns(bar: fn(&Doubling) -> String) -> Columns<'static, Doubling> {
+/// `unit` makes a cell of a bar's bounds.
+pub fn histogram_columns(
+    unit: fn(u64) -> CellValue,
+    bar: fn(&Doubling) -> String,
+) -> Columns<'static, Doubling> {
     Columns::<Doubling>::new()
-        .right("FROM", |it| Duration(it.from_ns))
-        .right("BELOW", |it| Duration(it.below_ns))
+        .right("FROM", move |it| unit(it.from))
+        .right("BELOW", move |it| unit(it.below))
         .right("CALLS", |it| Count(it.count))
         .left("DISTRIBUTION", bar)
         .accent(Accent::Bars)
 }
 
-fn write_histogram(out: &mut dyn Write, line: &ReportRow, keys: &[By]) -> io::Result<()> {
-    let doublings = line.doublings();
+fn write_histogram(
+    out: &mut dyn Write,
+    line: &ReportRow,
+    keys: &[By],
+    doublings: &[Doubling],
+    unit: fn(u64) -> CellValue,
+) -> io::Result<()> {
     if doublings.is_empty() {
         return Ok(());
     }
@@ -70,6 +88,8 @@ fn write_histogram(out: &mut dyn Write, line: &ReportRow, keys: &[By]) -> io::Re
     };
     let title = Vec::from_iter(keys.iter().map(part)).join(", ");
     writeln!(out, "\n{}", safe(&title))?;
-    histogram_columns(|it| format!("|{:BAR_WIDTH$}|", "*".repeat(it.bar_length(BAR_WIDTH))))
-        .write(out, &doublings)
+    histogram_columns(unit, |it| {
+        format!("|{:BAR_WIDTH$}|", "*".repeat(it.bar_length(BAR_WIDTH)))
+    })
+    .write(out, doublings)
 }

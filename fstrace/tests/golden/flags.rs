@@ -6,7 +6,7 @@ use crate::transcript::Transcript;
 fn help() {
     let mut transcript = Transcript::default();
     for command in
-        " top iostat record blocked serve doctor report stats diff completions man".split(' ')
+        " top iostat record blocked serve doctor why report stats diff completions man".split(' ')
     {
         transcript.run_whole(&format!("{command} --help"));
     }

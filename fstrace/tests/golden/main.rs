@@ -12,6 +12,7 @@
 //! INSTA_UPDATE=always cargo test -p fstrace --test golden                # then read `git diff`
 //! ```
 
+mod files;
 mod flags;
 mod report;
 mod stats;

@@ -3,6 +3,7 @@
 mod format_1;
 mod formats;
 mod inputs;
+mod places;
 mod redaction;
 mod streaming;
 

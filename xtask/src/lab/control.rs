@@ -28,7 +28,7 @@ enum Verb {
     },
     /// Unmount a folder
     Umount { dir: PathBuf },
-    /// In a guest: mount a Gluster volume that needs no servers
+    /// Mount a Gluster volume that needs no servers
     MountLocalGluster { dir: PathBuf },
     /// In a guest: make an empty local file system, and mount it
     MountLocal { format: disk::Format, dir: PathBuf },
@@ -100,9 +100,7 @@ pub fn control() -> Result<()> {
         (_, Verb::Umount { dir }) => {
             nix::mount::umount(&dir).with_context(|| format!("cannot unmount {}", dir.display()))
         }
-        (_, Verb::MountLocalGluster { dir }) if plan.kernel.is_some() => {
-            gluster::mount_local(&path::absolute(dir)?)
-        }
+        (_, Verb::MountLocalGluster { dir }) => gluster::mount_local(&plan, &path::absolute(dir)?),
         (_, Verb::MountLocal { format, dir }) if plan.kernel.is_some() => {
             disk::mount_new(format, &dir)
         }

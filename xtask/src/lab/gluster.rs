@@ -34,6 +34,9 @@ enum Switch {
 pub struct Tuning {
     #[arg(long)]
     write_behind: Option<Switch>,
+    /// Whether the client's daemon answers `stat` from its cache
+    #[arg(long)]
+    stat_cache: Option<Switch>,
     /// How long the kernel keeps names and attributes
     #[arg(long)]
     cache_seconds: Option<u32>,
@@ -109,6 +112,9 @@ pub fn add_volume(plan: &Plan, name: &str, dir: &Path, tuning: &Tuning) -> Resul
     if tuning.write_behind == Some(Switch::Off) {
         set("performance.write-behind", "off")?;
     }
+    if tuning.stat_cache == Some(Switch::Off) {
+        set("performance.stat-prefetch", "off")?;
+    }
     // A running brick ignores these.
     if let Some(ms) = tuning.delay_ms {
         set("debug.delay-gen", "posix")?;
@@ -181,7 +187,7 @@ pub fn mount(volume: &str, dir: &Path, options: Option<&str>) -> Result<()> {
 }
 
 /// Mounts a volume that the client serves by itself: glusterd is slow under emulation.
-pub fn mount_local(dir: &Path) -> Result<()> {
+pub fn mount_local(plan: &Plan, dir: &Path) -> Result<()> {
     let home = tempfile::Builder::new()
         .prefix("local-gluster.")
         .tempdir_in("/run")?
@@ -191,7 +197,9 @@ pub fn mount_local(dir: &Path) -> Result<()> {
     sh.create_dir(dir)?;
     sh.create_dir("/var/log/glusterfs")?;
     sh.create_dir("/run/gluster")?;
-    mount_disk(&home.join("disk"), &brick)?;
+    if plan.kernel.is_some() {
+        mount_disk(&home.join("disk"), &brick)?;
+    }
     let data = sh.create_dir(brick.join("data"))?;
     let volfile = format!(
         "volume local-posix\n type storage/posix\n option directory {}\nend-volume\n\

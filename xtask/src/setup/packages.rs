@@ -24,6 +24,13 @@ const GLUSTER_CLIENT: Package = package("glusterfs-client", "mount.glusterfs");
 
 pub const TMUX: Package = package("tmux", "tmux");
 
+/// What the end-to-end tests run on a lab's mount.
+pub const REAL_PROGRAMS: &[Package] = &[
+    TMUX,
+    package("fio", "fio"),
+    package("python3-pip", "/usr/lib/python3/dist-packages/pip"),
+];
+
 pub const GLUSTER: &[Package] = &[
     IPROUTE,
     GLUSTER_CLIENT,

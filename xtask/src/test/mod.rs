@@ -172,7 +172,7 @@ fn without_a_lab(options: &Options) -> Result<Job<'_>> {
 
 /// Gives the long jobs first, and notes in the tally which tests will not run.
 fn in_labs<'a>(options: &'a Options, labs: Vec<Lab>, tally: &mut Tally) -> Result<Vec<Job<'a>>> {
-    packages::install(&[packages::TMUX, packages::package("fio", "fio")])?;
+    packages::install(packages::REAL_PROGRAMS)?;
     let suite = Suite::build(options.filter.as_deref())?;
     let (mut long, mut short) = (Vec::new(), Vec::new());
     for lab in &labs {

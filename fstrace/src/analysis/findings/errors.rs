@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::evidence::Workload;
-use super::{Finding, FindingInputs, FindingKind, SECOND, names, ranked};
+use super::{Cost, Finding, FindingInputs, FindingKind, SECOND, names, ranked};
+use crate::analysis::Workload;
 use crate::model::{Op, Row, Text, grow, sum};
 use crate::units;
 
@@ -35,6 +35,7 @@ pub const REAL_ERRORS: [&str; 15] = [
 pub struct Errors {
     by_slot: BTreeMap<u64, u64>,
     by_workload: BTreeMap<Workload, u64>,
+    time_by_workload: BTreeMap<Workload, u64>,
     by_op: BTreeMap<Op, u64>,
 }
 
@@ -46,6 +47,8 @@ impl Errors {
             self.by_workload.entry(workload.clone()).or_default(),
             row.count,
         );
+        let time_ns = self.time_by_workload.entry(workload.clone()).or_default();
+        grow(time_ns, row.total_ns);
         grow(self.by_op.entry(row.op.clone()).or_default(), row.count);
     }
 
@@ -69,12 +72,17 @@ pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
             _ => "Look in the kernel's log for an eviction, or for a server that is down.",
         };
         let text = format!(
-            "{} ({}) of {} failed with {errno}. {advice}",
+            "{} ({}) of {} failed with {errno}.",
             units::counted(count, "call"),
             names(&ops),
             names(&workloads),
         );
-        Finding::new(FindingKind::Errors, count, &workloads, text)
+        let cost = |workload| Cost::new(workload, errors.time_by_workload[workload]);
+        let costs = workloads.iter().map(cost).collect();
+        Finding {
+            weight: count,
+            ..Finding::new(FindingKind::Errors, costs, text, advice)
+        }
     };
     bursts.map(finding).collect()
 }

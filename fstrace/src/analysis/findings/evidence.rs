@@ -1,58 +1,15 @@
 //! Takes intervals, and keeps the sums that findings need, whatever the report is grouped by.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
 
 use super::errors::{Errors, REAL_ERRORS};
-use super::habits::{self, MetadataLoad};
+use super::load::{self, MetadataLoad};
 use super::outliers::Peers;
 use super::stuck::{STUCK_NS, StuckCalls};
-use crate::analysis::{Blocked, Catalog, Origin, RequestSum, Tally};
+use crate::analysis::usage::Usage;
+use crate::analysis::{Blocked, Follower, Origin, Query, RequestSum, Tally, Workload};
 use crate::fs::diagnosis;
-use crate::model::{Interval, Layer, Op, Outcome, Row, Text, Unattributed, grow, sum};
-
-/// The job or program that a finding names.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Workload {
-    Job(Text),
-    /// The processes of one name that are in no known job.
-    Program(Text),
-    Kernel,
-    Unknown,
-}
-
-impl Workload {
-    pub fn new(job: &Option<Text>, comm: &Option<Text>, why: Option<Unattributed>) -> Self {
-        match (job, comm) {
-            (Some(job), _) => Self::Job(job.clone()),
-            _ if why == Some(Unattributed::Background) => Self::Kernel,
-            (None, Some(comm)) => Self::Program(comm.clone()),
-            (None, None) => Self::Unknown,
-        }
-    }
-
-    pub fn job(&self) -> Option<&Text> {
-        match self {
-            Self::Job(job) => Some(job),
-            _ => None,
-        }
-    }
-
-    pub fn is_job_or_program(&self) -> bool {
-        matches!(self, Self::Job(_) | Self::Program(_))
-    }
-}
-
-impl fmt::Display for Workload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Job(job) => write!(f, "job {job}"),
-            Self::Program(comm) => write!(f, "program {comm}"),
-            Self::Kernel => f.write_str("the kernel's own work"),
-            Self::Unknown => f.write_str("unknown processes"),
-        }
-    }
-}
+use crate::model::{Interval, Layer, Op, Outcome, Row, Text, grow, sum};
 
 /// What a workload did on one node, in the top layer or in waits.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -89,14 +46,22 @@ pub struct FindingEvidence {
     /// Such calls in the intervals in which the workload made most of a heavy load on its node.
     pub(super) bursts: HashMap<Workload, MetadataLoad>,
     pub(super) worst_stall: Option<StuckCalls>,
+    pub usage: Usage,
 }
 
 impl FindingEvidence {
-    pub fn add(&mut self, catalog: &Catalog, interval: &Interval, in_flight: &[Blocked]) {
+    pub fn add(
+        &mut self,
+        query: &Query,
+        stream: &Follower,
+        interval: &Interval,
+        in_flight: &[Blocked],
+    ) {
+        self.usage.add(query, stream, interval);
+        let catalog = &stream.catalog;
         let mut metadata = BTreeMap::<Workload, u64>::new();
         for (origin, row) in catalog.rows(interval) {
-            let workload =
-                Workload::new(&origin.owner.job, &origin.owner.comm, origin.unattributed());
+            let workload = Workload::of(origin, query);
             if row.layer == Layer::Rpc {
                 self.add_requests(workload, origin, row);
                 continue;
@@ -109,7 +74,7 @@ impl FindingEvidence {
                     let errors = self.errors.entry(errno.clone()).or_default();
                     errors.add(&workload, interval.start_ns, row);
                 }
-                let served = habits::served_metadata_calls(row);
+                let served = load::served_metadata_calls(row);
                 if served > 0 {
                     grow(metadata.entry(workload.clone()).or_default(), served);
                 }

@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::evidence::Workload;
 use super::outliers::{self, Latency};
 use super::victims::{self, ServerUse};
-use super::{Finding, FindingInputs, FindingKind, MILLISECOND, SECOND, habits};
-use crate::analysis::{RequestSum, Tally};
+use super::{Cost, Finding, FindingInputs, FindingKind, MILLISECOND, SECOND, load};
+use crate::analysis::{RequestSum, Tally, Workload};
 use crate::fs::sources::{self, JobStatsRules};
 use crate::model::{Counter, CounterRow, Text};
 use crate::units;
@@ -56,7 +55,7 @@ pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
             for outlier in outliers::outliers(&latencies, 1) {
                 let victims = jobs_held_up(&outlier.latency.name, peers, inputs.stats);
                 let measure = format!("by the counters of {source}, the mean");
-                findings.push(outlier.slow_target(&measure, op, &victims));
+                findings.push(outlier.slow_target(&measure, op, victims));
             }
         }
     }
@@ -87,7 +86,7 @@ fn metadata_rows(
 }
 
 /// The jobs that `slow_server` holds up, by job_stats. Its peers' names begin with `peers`.
-fn jobs_held_up(slow_server: &str, peers: &str, stats: &[CounterRow]) -> Vec<Workload> {
+fn jobs_held_up(slow_server: &str, peers: &str, stats: &[CounterRow]) -> Vec<Cost> {
     let times = job_stats(stats).filter(|(row, _)| is_time(row));
     victims::held_up(times.filter_map(|(row, _)| {
         let target = row.target.as_ref().filter(|it| it.starts_with(peers))?;
@@ -104,7 +103,7 @@ fn jobs_held_up(slow_server: &str, peers: &str, stats: &[CounterRow]) -> Vec<Wor
 pub fn noisy_job(inputs: &FindingInputs) -> Option<Finding> {
     let requests = || {
         let rows = metadata_rows(inputs.stats, |rules| rules.metadata_requests);
-        rows.filter(|row| row.length_ns >= Some(habits::NOISY_FOR_NS))
+        rows.filter(|row| row.length_ns >= Some(load::NOISY_FOR_NS))
     };
     let mut rates = BTreeMap::<&Option<Text>, f64>::new();
     for row in requests() {
@@ -116,18 +115,22 @@ pub fn noisy_job(inputs: &FindingInputs) -> Option<Finding> {
         .filter(|row| row.job == *job)
         .max_by_key(|row| row.count)?;
     let workload = Workload::Job(job.clone()?);
-    let is_noisy = rate >= habits::NOISY_ON_A_NODE_PER_SECOND && part >= habits::NOISY_SHARE;
+    let is_noisy = rate >= load::NOISY_ON_A_NODE_PER_SECOND && part >= load::NOISY_SHARE;
     (is_noisy && !inputs.is_narrowed).then(|| {
         let text = format!(
             "{} of the metadata servers' heavy load came from {workload}: {} requests a second, {} \
-             above all. Run fstrace on its nodes to see which processes.",
+             above all.",
             units::percent(part),
             units::rate(rate),
             busiest.name,
         );
+        let advice = "Run fstrace on its nodes to see which processes.";
+        // What the job itself waited is not in the servers' counters.
+        let costs = vec![Cost::new(&workload, 0)];
         Finding {
             target: busiest.target.clone(),
-            ..Finding::new(FindingKind::NoisyJob, rate as u64, [&workload], text)
+            weight: rate as u64,
+            ..Finding::new(FindingKind::NoisyJob, costs, text, advice)
         }
     })
 }
@@ -161,12 +164,14 @@ pub fn client_side(inputs: &FindingInputs) -> Vec<Finding> {
         if is_far_longer && findings.get(workload).is_none_or(is_worst) {
             let text = format!(
                 "The median {op} of {workload} took {} on the client, but the servers report {} on \
-                 average. The time goes before their handlers: look at the servers' request \
-                 queues, the network, and the waits under --layer wait.",
+                 average.",
                 units::duration(calls.median_ns()),
                 units::duration(server_ns),
             );
-            let finding = Finding::new(FindingKind::ClientSide, calls.total_ns, [workload], text);
+            let advice = "The time goes before their handlers: look at the servers' request queues, \
+                          the network, and the waits under --layer wait.";
+            let costs = vec![Cost::new(workload, calls.total_ns)];
+            let finding = Finding::new(FindingKind::ClientSide, costs, text, advice);
             findings.insert(workload, finding);
         }
     }

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::evidence::Workload;
 use super::victims::{self, ServerUse};
-use super::{Finding, FindingInputs, FindingKind, MILLISECOND, SECOND, names};
+use super::{Cost, Finding, FindingInputs, FindingKind, MILLISECOND, SECOND, names};
 use crate::analysis::Tally;
 use crate::fs::diagnosis::{self, PeerGroup};
 use crate::model::{FileSystem, Mount, Text};
@@ -79,21 +78,22 @@ impl Outlier<'_> {
     }
 
     /// `measure` names the figure that was compared, such as "the median".
-    pub fn slow_target(&self, measure: &str, op: &str, victims: &[Workload]) -> Finding {
+    pub fn slow_target(&self, measure: &str, op: &str, victims: Vec<Cost>) -> Finding {
         let target = &self.latency.name;
-        let holds_up = match victims {
+        let holds_up = match &victims.iter().map(|it| &it.workload).collect_vec()[..] {
             [] => String::new(),
-            _ => format!("It holds up {}. ", names(victims)),
+            workloads => format!(" It holds up {}.", names(workloads)),
         };
         let text = format!(
-            "{target} is slow: {measure} of its {} {op} requests took {}. \
-             {holds_up}Look at that server's disks, load and network.",
+            "{target} is slow: {measure} of its {} {op} requests took {}.{holds_up}",
             units::count(self.latency.count),
             self.comparison("peer"),
         );
+        let advice = "Look at that server's disks, load and network.";
         Finding {
             target: Some(target.clone()),
-            ..Finding::new(FindingKind::SlowTarget, self.delay_ns(), victims, text)
+            weight: self.delay_ns(),
+            ..Finding::new(FindingKind::SlowTarget, victims, text, advice)
         }
     }
 
@@ -170,7 +170,7 @@ pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
                     sum: *sum,
                 })
             }));
-            findings.push(outlier.slow_target("the median", op.as_str(), &victims));
+            findings.push(outlier.slow_target("the median", op.as_str(), victims));
         }
     }
     worst_of_each(findings)
@@ -179,7 +179,11 @@ pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
 pub fn slow_host(inputs: &FindingInputs) -> Vec<Finding> {
     let mut tallies = BTreeMap::<_, Tally>::new();
     for (work, tally) in &inputs.evidence.work {
-        if work.workload.job().is_some() && !work.is_wait && !waits_for_others(work.op.as_str()) {
+        if work.workload.job().is_some()
+            && !work.is_wait
+            && !tally.lacks_buckets
+            && !waits_for_others(work.op.as_str())
+        {
             let key = (&work.workload, &work.op, &work.host);
             tallies.entry(key).or_default().merge(tally);
         }
@@ -192,12 +196,13 @@ pub fn slow_host(inputs: &FindingInputs) -> Vec<Finding> {
         for outlier in outliers.iter().filter(|it| it.delay_ns() >= HOST_DELAY_NS) {
             let host = &outlier.latency.name;
             let text = format!(
-                "{host} is slow for {job}: the median of its {} {op} calls took {}. \
-                 Look at that node's network link, memory and other jobs.",
+                "{host} is slow for {job}: the median of its {} {op} calls took {}.",
                 units::count(outlier.latency.count),
                 outlier.comparison("other node"),
             );
-            let finding = Finding::new(FindingKind::SlowHost, outlier.delay_ns(), [job], text);
+            let advice = "Look at that node's network link, memory and other jobs.";
+            let costs = vec![Cost::new(job, outlier.delay_ns())];
+            let finding = Finding::new(FindingKind::SlowHost, costs, text, advice);
             findings.push(Finding {
                 host: Some(host.clone()),
                 ..finding

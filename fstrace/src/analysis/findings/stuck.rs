@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 
-use super::evidence::Workload;
-use super::{Finding, FindingInputs, FindingKind, SECOND, names, ranked};
-use crate::analysis::Blocked;
+use super::{Cost, Finding, FindingInputs, FindingKind, SECOND, names, ranked};
+use crate::analysis::{Blocked, Workload};
 use crate::fs::diagnosis;
-use crate::model::{Layer, Op, Text};
+use crate::model::{Layer, Op, Text, sum};
 use crate::units;
 
 pub const STUCK_NS: u64 = 3 * SECOND;
@@ -19,6 +18,7 @@ pub struct StuckCalls {
     oldest: Blocked,
     ops: Vec<Op>,
     workloads: Vec<Workload>,
+    costs: Vec<Cost>,
     targets: Vec<Text>,
     /// The workloads whose calls are known to wait for `targets`.
     tied: Vec<Workload>,
@@ -52,11 +52,16 @@ impl StuckCalls {
             Some(thread) => *layers.entry(thread).or_insert(call.layer) == call.layer,
             None => call.layer == topmost,
         });
+        let workloads = commonest_first(stuck.iter().map(|call| workload(call)));
+        let ages = stuck.iter().map(|call| (workload(call), call.age_ns));
+        let ages = ages.into_group_map();
+        let cost = |it| Cost::new(it, sum(ages[it].iter().copied()));
         Some(Self {
+            costs: workloads.iter().map(cost).collect(),
             calls: stuck.len() as u64,
             oldest: (*stuck.iter().max_by_key(|call| call.age_ns)?).clone(),
             ops: commonest_first(stuck.iter().map(|call| call.op.clone())),
-            workloads: commonest_first(stuck.iter().map(|call| workload(call))),
+            workloads,
             targets,
             tied,
             hosts: commonest_first(stuck.iter().map(|call| call.caller.host.clone())),
@@ -88,19 +93,19 @@ impl StuckCalls {
         if let Some(path) = &oldest.path {
             text += &format!(" on {path}");
         }
-        text += &match &self.targets[..] {
-            [] if has_ended => ". The slow calls tell when.".to_owned(),
-            [] => ". Run `fstrace blocked --stack` there to see what for.".to_owned(),
+        let advice = match &self.targets[..] {
+            [] if has_ended => "The slow calls tell when.".to_owned(),
+            [] => "Run `fstrace blocked --stack` there to see what for.".to_owned(),
             targets
                 if self
                     .workloads
                     .iter()
                     .all(|workload| self.tied.contains(workload)) =>
             {
-                format!(". Look at {}, which had not answered.", names(targets))
+                format!("Look at {}, which had not answered.", names(targets))
             }
             targets => format!(
-                ". Look at {}, which had not answered {}; what the others waited for is not known.",
+                "Look at {}, which had not answered {}; what the others waited for is not known.",
                 names(targets),
                 names(&self.tied),
             ),
@@ -108,7 +113,9 @@ impl StuckCalls {
         Finding {
             target: self.targets.first().cloned(),
             host: self.hosts.iter().exactly_one().ok().cloned(),
-            ..Finding::new(FindingKind::Stuck, self.calls, &self.workloads, text)
+            file: oldest.path.as_ref().map(Text::from),
+            weight: self.calls,
+            ..Finding::new(FindingKind::Stuck, self.costs.clone(), text + ".", &advice)
         }
     }
 }

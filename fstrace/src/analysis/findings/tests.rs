@@ -1,5 +1,5 @@
 use super::*;
-use crate::analysis::{Catalog, Query, Reporter};
+use crate::analysis::{Follower, Query, Reporter, Selector};
 use crate::model::example::{self, header, in_flight, interval, mount, process, row};
 use crate::model::{
     Filter, InFlight, Interval, Layer, Number, Outcome, Owner, Record, Row, SlowCall,
@@ -34,11 +34,11 @@ fn findings_of(filter: Filter, nodes: Vec<Vec<Interval>>) -> Vec<Finding> {
 fn healthy_and(more: &[Row]) -> Vec<Interval> {
     let mut rows = vec![
         sized(calls(1, "write", 200, 2 * MS), 1 << 20),
-        sized(calls(1, "read", 50_000, 2 * US), 4096),
+        sized(calls(1, "read", 30_000, 2 * US), 4096),
         calls(1, "getattr", 30_000, US),
         calls(1, "fsync", 1, 400 * MS),
-        calls(2, "create", 600, 500 * US),
-        ending(calls(2, "lookup", 600, 200 * US), "missing"),
+        calls(2, "create", 100, 500 * US),
+        ending(calls(2, "lookup", 100, 200 * US), "missing"),
         ending(calls(2, "mkdir", 50, 300 * US), "EEXIST"),
         wait(calls(2, "dir_lock", 30, 200 * US)),
         request(
@@ -49,7 +49,7 @@ fn healthy_and(more: &[Row]) -> Vec<Interval> {
             "fs-OST0001",
             sized(calls(1, "ost_write", 100, 3 * MS), 1 << 20),
         ),
-        request("fs-MDT0000", calls(2, "mds_reint", 600, 400 * US)),
+        request("fs-MDT0000", calls(2, "mds_reint", 100, 400 * US)),
     ];
     rows.extend_from_slice(more);
     let running = |second| Interval {
@@ -242,12 +242,12 @@ fn slow_target_compares_like_with_like() {
 
 #[test]
 fn slow_host_needs_two_peers() {
-    let node = |each_ns| healthy_and(&[calls(2, "unlink", 20, each_ns)]);
+    let node = |each_ns| healthy_and(&[calls(1, "unlink", 20, each_ns)]);
     let found = findings_of(Filter::default(), vec![node(MS), node(30 * MS), node(MS)]);
     let finding = only(
         found,
         FindingKind::SlowHost,
-        "1002",
+        "1001",
         "took 30.0 ms, against 1.00 ms on 2 other nodes",
     );
     assert_eq!(finding.host.unwrap(), "node1");
@@ -300,7 +300,7 @@ fn lock_contention_names_the_lock() {
 }
 
 #[test]
-fn small_io_needs_calls_that_miss_the_cache() {
+fn small_io_needs_calls_that_cost_time() {
     let found = found_with(&[sized(calls(2, "write", 1500, 600 * US), 512)]);
     only(
         found,
@@ -309,7 +309,7 @@ fn small_io_needs_calls_that_miss_the_cache() {
         "15,000 writes of only 512 B",
     );
     assert_eq!(
-        found_with(&[sized(calls(2, "write", 400_000, 2 * US), 512)]),
+        found_with(&[sized(calls(2, "write", 4_000, 2 * US), 512)]),
         []
     );
 }
@@ -357,7 +357,10 @@ fn counter(
 }
 
 fn found_in(rows: Vec<Row>, stats: &[CounterRow]) -> Vec<Finding> {
-    let mut catalog = Catalog::new("node0".into());
+    let query = Query::default();
+    let selector = Selector::new(query.filter_of_all_layers(), u64::MAX);
+    let mut stream = Follower::new(&header("node0"), selector, query.window);
+    let catalog = &mut stream.catalog;
     catalog.learn(&Record::Mount(mount(
         1,
         crate::fs::lustre::LUSTRE,
@@ -368,9 +371,10 @@ fn found_in(rows: Vec<Row>, stats: &[CounterRow]) -> Vec<Finding> {
         ..process(1, "1001")
     }));
     let mut evidence = FindingEvidence::default();
-    evidence.add(&catalog, &interval(0, rows), &[]);
+    evidence.add(&query, &stream, &interval(0, rows), &[]);
     find(&FindingInputs {
         evidence: &evidence,
+        profiles: &[],
         in_flight: &[],
         stats,
         duration_ns: 10 * SECOND,

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::evidence::Workload;
 use super::outliers::SLOWER_BY_NS;
-use super::ranked;
-use crate::analysis::RequestSum;
+use super::{Cost, ranked_sums};
+use crate::analysis::{RequestSum, Workload};
 
 const TIMES_SLOWER: u64 = 2;
 
@@ -18,7 +17,7 @@ pub struct ServerUse<'a> {
 }
 
 /// The workloads that are held up, the one that lost the most time first.
-pub fn held_up<'a>(uses: impl Iterator<Item = ServerUse<'a>>) -> Vec<Workload> {
+pub fn held_up<'a>(uses: impl Iterator<Item = ServerUse<'a>>) -> Vec<Cost> {
     let mut on_slow_server = BTreeMap::<_, RequestSum>::new();
     // The requests to the peers: each workload's own, and under `None` everyone's.
     let mut elsewhere = BTreeMap::<_, RequestSum>::new();
@@ -41,5 +40,6 @@ pub fn held_up<'a>(uses: impl Iterator<Item = ServerUse<'a>>) -> Vec<Workload> {
         (mean_ns / TIMES_SLOWER >= expected_ns && excess_ns >= SLOWER_BY_NS)
             .then(|| (workload, excess_ns.saturating_mul(sum.count)))
     };
-    ranked(on_slow_server.into_iter().filter_map(loss))
+    let losses = ranked_sums(on_slow_server.into_iter().filter_map(loss));
+    Vec::from_iter(losses.map(|(workload, time_ns)| Cost { workload, time_ns }))
 }

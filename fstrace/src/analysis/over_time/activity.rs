@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::analysis::{GroupKey, Groups, IntervalReport, Origin, Query, ReportRow};
-use crate::model::{InFlight, Row, grow, sum};
+use crate::model::{InFlight, Place, Row, grow, sum};
 
 /// A group's calls that ended, and those that are blocked. In a hang there are only the latter.
 #[derive(Default)]
@@ -16,22 +16,22 @@ pub struct Activity {
     blocked_ns: u64,
 }
 
-/// Groups the calls that pass `admits` as `query` says. The group that waited longest comes first.
+/// Groups the calls as `query` says, and gives the groups whose keys pass `admits`. The one that
+/// waited longest comes first.
 pub fn activity(
     reports: &[&IntervalReport],
     query: &Query,
-    admits: impl Fn(Origin, &Row) -> bool,
+    admits: impl Fn(&GroupKey) -> bool,
 ) -> Vec<Activity> {
     let length_ns = sum(reports.iter().map(|report| report.interval.length_ns));
     // A job that waits outside its calls must not look idle.
     let counts = |origin: Origin, row: &Row| {
-        (query.shows_row(origin, row) || query.hides_wait(row, origin.top_layer()))
-            && admits(origin, row)
+        query.shows_row(origin, row) || query.hides_wait(row, origin.top_layer())
     };
     let mut groups = Groups::default();
     let rows = reports.iter().flat_map(|it| it.catalog.rows(&it.interval));
     for (origin, row) in rows.filter(|(origin, row)| counts(*origin, row)) {
-        groups.add_any(query, origin, row);
+        groups.add_if(query, origin, row, &admits);
     }
     let idle = |key: &GroupKey| Activity {
         key: key.clone(),
@@ -50,8 +50,9 @@ pub fn activity(
     if let Some(last) = reports.last() {
         for call in &last.interval.in_flight {
             let (origin, row) = (last.catalog.origin(call.owner, call.mount), as_row(call));
-            if counts(origin, &row) {
-                let key = GroupKey::new(&query.by, origin, &row);
+            let place = call.path.as_ref().map(|path| Place::File(path.into()));
+            let key = GroupKey::new(&query.by, origin, &row).at(query, origin, place.as_ref());
+            if counts(origin, &row) && admits(&key) {
                 let entry = all.entry(key).or_insert_with_key(idle);
                 entry.blocked += 1;
                 grow(&mut entry.blocked_ns, call.age_ns.min(length_ns));

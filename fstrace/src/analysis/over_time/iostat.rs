@@ -61,7 +61,7 @@ impl Iostat {
         let grouped = |more: &[By]| {
             let mut query = query.clone();
             query.by = [&[By::Mount, By::Fs], &query.by[..], more].concat();
-            activity(&[&latest], &query, |_, _| true)
+            activity(&[&latest], &query, |_| true)
         };
         let (totals, parts) = (grouped(&[]), grouped(&[By::Op]));
         let mut keys: Vec<_> = totals.iter().map(|total| total.key.clone()).collect();
@@ -106,7 +106,7 @@ impl IostatRow {
             per_second: per_second(count, length_ns),
             bytes_per_second: per_second(bytes, length_ns),
             mean_ns: figures.map(|figures| figures.mean_ns),
-            p99_ns: figures.map(|figures| figures.p99_ns),
+            p99_ns: figures.and_then(|figures| figures.p99_ns),
             blocked: activity.map_or(0, |activity| activity.blocked),
         }
     }

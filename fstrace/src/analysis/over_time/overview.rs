@@ -7,13 +7,17 @@ use crate::counters::Accumulator;
 use crate::model::{Choice, Header, Interval, Layer};
 
 /// The keys of the tables of a page.
-const TABLES: [&[By]; 6] = [
+const TABLES: [&[By]; 10] = [
     &[By::Job],
     &[By::Op],
     &[By::Job, By::Op],
     &[By::Job, By::Pid],
     &[By::Target],
     &[By::Job, By::Target],
+    &[By::File],
+    &[By::Job, By::File],
+    &[By::Dir],
+    &[By::Job, By::Dir],
 ];
 
 pub struct Overview {
@@ -32,6 +36,7 @@ impl Overview {
                 by: by.to_vec(),
                 top: None,
                 histogram: false,
+                sizes: query.sizes && by.contains(&By::File),
                 ..query.clone()
             };
             if by.contains(&By::Target) {

@@ -67,16 +67,16 @@ impl Diff {
 
 impl DiffRow {
     fn new((key, [before, after]): (&GroupKey, [Option<&Figures>; 2])) -> Self {
-        let ratio = |figure: fn(&Figures) -> f64| {
-            Some(figure(after?) / figure(before?)).filter(|ratio| ratio.is_finite())
+        let ratio = |figure: fn(&Figures) -> Option<f64>| {
+            Some(figure(after?)? / figure(before?)?).filter(|ratio| ratio.is_finite())
         };
         Self {
             key: key.clone(),
             before: before.cloned(),
             after: after.cloned(),
-            per_second_ratio: ratio(rate),
-            p50_ratio: ratio(|figures| figures.p50_ns as f64),
-            p99_ratio: ratio(|figures| figures.p99_ns as f64),
+            per_second_ratio: ratio(|figures| Some(rate(figures))),
+            p50_ratio: ratio(|figures| Some(figures.p50_ns? as f64)),
+            p99_ratio: ratio(|figures| Some(figures.p99_ns? as f64)),
             effect: effect(before, after),
             too_few: chain(before, after).any(|side| side.count < ENOUGH_CALLS),
         }

@@ -11,7 +11,8 @@ use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 
 use crate::analysis::{
-    Blocked, CaptureSummary, Finding, GroupKey, NativeReport, NotTraced, ReportRow, Slow, SlowPath,
+    Blocked, CaptureSummary, Explanation, Finding, GroupKey, NativeReport, NotTraced, ReportRow,
+    Slow, SlowPath,
 };
 use crate::model::{EventKind, Losses, Text};
 
@@ -46,6 +47,9 @@ pub struct Report {
     #[serde(flatten)]
     pub native: NativeReport,
     pub findings: Vec<Finding>,
+    /// Only if the query asks. The workload that spent the most time in calls comes first.
+    #[serde(skip)]
+    pub explanations: Vec<Explanation>,
     pub events: Vec<HostEvent>,
     pub warnings: Vec<String>,
     pub captures: Vec<CaptureSummary>,

@@ -10,7 +10,7 @@ use super::sums::ReportSums;
 use crate::analysis::completeness::coverage::Gaps;
 use crate::analysis::completeness::{mismatch, parts};
 use crate::analysis::{
-    Blocked, Follower, NativeReport, Query, Report, SavedCounters, Unmatched, findings,
+    Blocked, Explanation, Follower, NativeReport, Query, Report, SavedCounters, Unmatched, findings,
 };
 use crate::model::{EventKind, Header, Interval, Record, SourceStatus, Span, Text, Totals};
 
@@ -160,7 +160,9 @@ impl Reporter {
         let (calls, clients) = (&sums.client_calls, &sums.clients);
         let native = NativeReport::of(logs, calls, clients, &self.saved, query, &mut warnings);
         let mut in_flight = self.in_flight();
+        let profiles = sums.evidence.usage.profiles(duration_ns);
         let findings = findings::find(&findings::FindingInputs {
+            profiles: &profiles,
             evidence: &sums.evidence,
             in_flight: &in_flight,
             stats: &native.stats,
@@ -195,6 +197,12 @@ impl Reporter {
         report.rows = sums.groups.lines(query, |key| report.duration_of(key));
         report.waits = sums.waits.lines(query, |key| report.duration_of(key));
         report.rows_omitted = sums.groups.len() - report.rows.len();
+        if query.explains {
+            let explained = profiles.iter().map(|it| Explanation::new(it, &report));
+            let ranked = explained.sorted_by_key(|it| (Reverse(it.calls_ns), it.workload.clone()));
+            report.explanations = ranked.collect();
+        }
+        findings::keep_gravest(&mut report.findings);
         let unmatched = mismatch::unmatched(query, &report.captures).map(str::to_owned);
         // A value may yet match in a session under way, or match saved counters.
         let is_whole = self.current.is_none() && self.saved.blocks.is_empty();
@@ -235,7 +243,7 @@ impl Reporter {
     /// Whether a filter hides other owners or operations, so that shares of the load mean nothing.
     fn is_narrowed(&self) -> bool {
         let recorded = self.captures().flat_map(|it| &it.stream.header.filters);
-        let narrowing = ["--pid=", "--job=", "--user=", "--op="];
+        let narrowing = ["--pid=", "--job=", "--user=", "--op=", "--path="];
         chain(recorded, &self.query.filter.flags())
             .any(|flag| narrowing.iter().any(|start| flag.starts_with(start)))
     }

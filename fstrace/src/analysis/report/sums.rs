@@ -25,6 +25,8 @@ pub struct ReportSums {
     overflowed: u64,
     /// The calls that a filter left out only because their owner is not known.
     undecided: u64,
+    /// The same for `--path`, and the calls whose file is not known.
+    pathless: u64,
     pub events: Vec<HostEvent>,
     events_omitted: u64,
     /// Each warning, with the hosts that gave it.
@@ -64,8 +66,9 @@ impl ReportSums {
         let unlisted = UnlistedSlowCalls::of_part(interval, slow_ns, shows_row, shows_call);
         self.slow.unlisted.add(unlisted);
         grow(&mut self.undecided, interval.undecided);
+        grow(&mut self.pathless, interval.pathless);
         self.evidence
-            .add(catalog, interval, &capture.counted.in_flight);
+            .add(query, &capture.stream, interval, &capture.counted.in_flight);
     }
 
     pub fn add_event(&mut self, host: &Text, event: Event) {
@@ -109,6 +112,13 @@ impl ReportSums {
                 "{} calls are left out that may match the filter, as their process, job or \
                  user is not known (overflow, folded processes, or an unreadable environment)",
                 self.undecided
+            ));
+        }
+        if self.pathless > 0 {
+            warnings.push(format!(
+                "{} calls are left out that may be under --path, as their file was not kept apart; \
+                 --by file shows them as (others), and `record --max-files` keeps more",
+                self.pathless
             ));
         }
         warnings.extend(self.slow.warning());

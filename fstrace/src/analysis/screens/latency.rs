@@ -8,10 +8,10 @@ use crate::model::grow;
 /// The rows of a heat map for each doubling of latency.
 pub const BANDS_PER_DOUBLING: f64 = 2.0;
 
-/// One bar of a histogram: the calls whose latency lies between two powers of two.
+/// One bar of a histogram: the calls whose latency or size lies between two powers of two.
 pub struct Doubling {
-    pub from_ns: u64,
-    pub below_ns: u64,
+    pub from: u64,
+    pub below: u64,
     pub count: u64,
     /// The count of the histogram's highest bar.
     highest: u64,
@@ -25,21 +25,30 @@ impl Doubling {
 }
 
 impl ReportRow {
-    /// The bars of the row's histogram, including the empty ones between the first and the last.
+    /// The bars of the row's histogram of latencies, in nanoseconds.
     pub fn doublings(&self) -> Vec<Doubling> {
-        let buckets = self.buckets.iter().flatten().copied();
-        let counts = sum_by_band(buckets, |low_ns, _| low_ns.max(1).ilog2());
-        let (Some(&first), Some(&last)) = (counts.keys().next(), counts.keys().next_back()) else {
-            return Vec::new();
-        };
-        let doubling = |power: u32| Doubling {
-            from_ns: if power == 0 { 0 } else { 1 << power },
-            below_ns: (1_u64 << power).saturating_mul(2),
-            count: counts.get(&power).copied().unwrap_or(0),
-            highest: counts.values().copied().fold(0, u64::max),
-        };
-        (first..=last).map(doubling).collect()
+        doublings(self.buckets.iter().flatten().copied())
     }
+
+    /// The bars of its histogram of sizes, in bytes.
+    pub fn size_doublings(&self) -> Vec<Doubling> {
+        doublings(self.accesses.iter().flat_map(|it| &it.sizes).copied())
+    }
+}
+
+/// Includes the empty bars between the first and the last.
+fn doublings(buckets: impl Iterator<Item = [u64; 3]>) -> Vec<Doubling> {
+    let counts = sum_by_band(buckets, |low, _| low.max(1).ilog2());
+    let (Some(&first), Some(&last)) = (counts.keys().next(), counts.keys().next_back()) else {
+        return Vec::new();
+    };
+    let doubling = |power: u32| Doubling {
+        from: if power == 0 { 0 } else { 1 << power },
+        below: (1_u64 << power).saturating_mul(2),
+        count: counts.get(&power).copied().unwrap_or(0),
+        highest: counts.values().copied().fold(0, u64::max),
+    };
+    (first..=last).map(doubling).collect()
 }
 
 impl Tally {

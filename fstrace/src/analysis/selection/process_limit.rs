@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::model::{Interval, Owner, OwnerId, Record, Row, RowKey, Text, Unattributed, grow};
+use crate::model::{
+    Interval, Life, Owner, OwnerId, PlaceLimit, Record, Row, RowKey, Text, Unattributed, grow,
+};
 use crate::room;
 
 /// The first id of the owners that stand for folded processes.
@@ -79,6 +81,11 @@ impl ProcessLimiter {
         folded.fold(&stand_ins);
         interval.rows.extend(folded.iter().cloned());
 
+        interval
+            .lives
+            .retain(|it| !stand_ins.contains_key(&it.owner));
+        Life::keep_longest(&mut interval.lives, self.max_processes);
+
         let used: HashSet<_> = stand_ins.into_values().collect();
         let idle = self.groups.extract_if(.., |_, id| !used.contains(id));
         interval.retired.extend(idle.map(|(_, id)| id));
@@ -137,6 +144,11 @@ impl MergedRows {
     /// In the order of their keys.
     pub fn iter(&self) -> impl Iterator<Item = &Row> {
         self.0.values()
+    }
+
+    /// Keeps at most `most` files apart, and as many directories.
+    pub fn limit_places(&mut self, most: usize) {
+        PlaceLimit::new(most).apply(self.0.values_mut(), 0);
     }
 
     /// Gives the rows of each process in `stand_ins` to the owner that stands for it.

@@ -91,6 +91,9 @@ impl Redactor {
     fn interval(&mut self, interval: &mut Interval) {
         for row in &mut interval.rows {
             self.replace_target(&mut row.target);
+            for place in row.files.iter_mut().flat_map(|calls| &mut calls.place) {
+                *place.path_mut() = self.path(place.path()).into();
+            }
         }
         let (in_flight, slow) = (interval.in_flight.iter_mut(), interval.slow.iter_mut());
         let in_flight = in_flight.map(|call| (&mut call.path, &mut call.target));
@@ -141,7 +144,7 @@ impl Redactor {
             "--pid" | "--fs" | "--op" | "--layer" => value.into(),
             "--job" => self.name("job", value),
             "--host" => self.name("host", value),
-            "--mount" => self.path(value).into(),
+            "--mount" | "--path" => self.path(value).into(),
             "--target" => self.target(value),
             _ => self.name("value", value),
         };
@@ -260,12 +263,13 @@ mod tests {
         assert_fields::<SourceState>("time_ns source status reason");
         assert_fields::<Event>("time_ns kind mount text");
         assert_fields::<Interval>(
-            "start_ns length_ns rows lost in_flight slow slow_omitted slow_unsure undecided stats \
-             retired",
+            "start_ns length_ns rows lost in_flight slow slow_omitted slow_unsure undecided lives \
+             stats retired",
         );
         assert_fields::<Row>(
-            "owner mount layer op target outcome count bytes total_ns min_ns max_ns buckets",
+            "owner mount layer op target outcome count bytes total_ns min_ns max_ns buckets files",
         );
+        assert_fields::<FileCalls>("place count bytes total_ns max_ns accesses");
         assert_fields::<InFlight>(
             "owner mount layer op tid age_ns at_least target path path_shortened",
         );

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use crate::analysis::{ChosenMounts, UnlistedSlowCalls};
 use crate::fs::diagnosis::is_id_of_job;
 use crate::model::{
-    Filter, Interval, Layer, MountId, Op, Owner, OwnerId, Reading, Record, Row, SlowCall, Subject,
-    Text, Verdict, grow,
+    Filter, Interval, Layer, MountId, Op, Owner, OwnerId, Place, Reading, Record, Row, SlowCall,
+    Subject, Text, Verdict, grow, parent, sum,
 };
 use crate::room;
 
@@ -131,6 +131,10 @@ impl Selector {
             self.verdict(it.owner, it.mount, it.layer, &it.op, &it.target) == Verdict::Yes
         });
         interval.slow.retain(admits_slow);
+        (interval.lives).retain(|life| self.owner_verdict(life.owner) == Verdict::Yes);
+        if !self.filter.paths.is_empty() {
+            self.narrow_to_paths(interval);
+        }
         if !self.filter.selects_owners() {
             return;
         }
@@ -161,12 +165,40 @@ impl Selector {
             && self.admits_mount(mount);
         match is_admitted {
             false => Verdict::No,
-            true if !self.filter.selects_owners() => Verdict::Yes,
-            true => self
-                .owners
-                .get(&owner)
-                .map_or(Verdict::Undecided, |it| it.verdict),
+            true => self.owner_verdict(owner),
         }
+    }
+
+    fn owner_verdict(&self, owner: OwnerId) -> Verdict {
+        match self.filter.selects_owners() {
+            false => Verdict::Yes,
+            true => (self.owners.get(&owner)).map_or(Verdict::Undecided, |it| it.verdict),
+        }
+    }
+
+    fn narrow_to_paths(&self, interval: &mut Interval) {
+        let filter = &self.filter;
+        let admits = |place: &Place| filter.admits_path(Some(place.path()));
+        let may_hold = |place: &Option<Place>| match place {
+            Some(others @ Place::OthersIn(directory)) if !admits(others) => {
+                filter.paths.iter().any(|path| parent(path) == directory)
+            }
+            other => other.is_none(),
+        };
+        for row in &mut interval.rows {
+            if self.mounts.top_layer(row.mount) == Some(row.layer) {
+                let unknown = row.by_place().filter(|calls| may_hold(&calls.place));
+                grow(&mut interval.pathless, sum(unknown.map(|it| it.count)));
+            }
+            row.keep_places(admits);
+        }
+        interval.rows.retain(|row| row.count > 0);
+        (interval.in_flight).retain(|call| filter.admits_path(call.path.as_deref()));
+        (interval.slow).retain(|call| filter.admits_path(call.path.as_deref()));
+        // The slow calls that are not listed have no paths, so any of them may be elsewhere.
+        let has_slow = interval.rows.iter().any(|row| row.max_ns >= self.slow_ns);
+        let most = if has_slow { interval.slow_omitted } else { 0 };
+        UnlistedSlowCalls { least: 0, most }.write_to(interval);
     }
 
     /// Goes by the job id, as a reading makes sense only after all earlier ones of its subject.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::fs::diagnosis::is_id_of_job;
-use crate::model::{Filter, Fit, Interval, Op, Operation, Record, Verdict};
+use crate::model::{Filter, Fit, Interval, Op, Operation, Record, Verdict, is_under};
 use crate::units;
 
 /// Must see the records before any filter does, so that each value is judged by itself.
@@ -70,6 +70,9 @@ impl Unmatched {
                 strike(left, |it| &mut it.targets, matches);
             }
         }
+        let files = interval.rows.iter().flat_map(|row| &row.files);
+        let places = files.flat_map(|calls| &calls.place);
+        (left.paths).retain(|top| !places.clone().any(|it| is_under(it.path(), top)));
         // On a server there are only counters.
         for sample in interval.stats.iter().flat_map(|reading| &reading.samples) {
             let subject = &sample.subject;

@@ -14,9 +14,21 @@ pub struct Query {
     pub top: Option<usize>,
     /// Whether rows carry their buckets.
     pub histogram: bool,
+    /// Whether rows of reads and writes carry their sizes.
+    pub sizes: bool,
+    /// How far below its mount point a directory may lie, before it counts for one above it.
+    pub depth: Option<usize>,
+    /// Whether the report explains each job's time.
+    pub explains: bool,
+    /// Whether all the calls are those of one command, whatever their programs and jobs.
+    pub is_of_a_command: bool,
 }
 
 impl Query {
+    pub fn is_by_place(&self) -> bool {
+        self.by.iter().any(|by| matches!(by, By::File | By::Dir))
+    }
+
     /// Whether calls of `layer` make rows, on a mount whose top layer is `top`.
     pub fn shows(&self, layer: Layer, op: Option<&Op>, top: Layer) -> bool {
         if self.filter.layers != Choice::Default {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::model::{Histogram, Outcome, Row, Text, grow, per_second, sum};
+use crate::model::{FileCalls, Histogram, Outcome, Row, Text, grow, per_second, sum};
 
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
@@ -18,6 +18,8 @@ pub struct Tally {
     pub min_ns: u64,
     pub max_ns: u64,
     pub histogram: Histogram,
+    /// Some of the calls are in no histogram, as those of a single file are not.
+    pub lacks_buckets: bool,
 }
 
 /// What every view shows of a group of calls.
@@ -33,12 +35,13 @@ pub struct Figures {
     /// The group's share of all the time in its layer.
     pub time_share: f64,
     pub total_ns: u64,
-    pub min_ns: u64,
+    /// This and the quantiles are not known of single files.
+    pub min_ns: Option<u64>,
     pub mean_ns: u64,
-    pub p50_ns: u64,
-    pub p90_ns: u64,
-    pub p99_ns: u64,
-    pub p999_ns: u64,
+    pub p50_ns: Option<u64>,
+    pub p90_ns: Option<u64>,
+    pub p99_ns: Option<u64>,
+    pub p999_ns: Option<u64>,
     pub max_ns: u64,
 }
 
@@ -48,15 +51,29 @@ fn narrowed(sum: u128) -> u64 {
 
 impl Tally {
     pub fn add(&mut self, row: &Row) {
-        match &row.outcome {
-            Outcome::Ok => {}
-            Outcome::Missing => grow(&mut self.missing, row.count),
-            Outcome::Error(errno) => grow(self.errnos.entry(errno.clone()).or_default(), row.count),
-        }
+        self.add_outcome(&row.outcome, row.count);
         self.add_calls(row.count, row.min_ns, row.max_ns);
         grow(&mut self.bytes, row.bytes);
         self.add_time(row.total_ns.into());
         self.histogram.extend(row.buckets.iter().copied());
+        self.lacks_buckets |= row.buckets.is_empty();
+    }
+
+    /// Adds the part of a row with this `outcome` that is at one place.
+    pub fn add_at_place(&mut self, outcome: &Outcome, calls: &FileCalls) {
+        self.add_outcome(outcome, calls.count);
+        self.add_calls(calls.count, 0, calls.max_ns);
+        grow(&mut self.bytes, calls.bytes);
+        self.add_time(calls.total_ns.into());
+        self.lacks_buckets = true;
+    }
+
+    fn add_outcome(&mut self, outcome: &Outcome, count: u64) {
+        match outcome {
+            Outcome::Ok => {}
+            Outcome::Missing => grow(&mut self.missing, count),
+            Outcome::Error(errno) => grow(self.errnos.entry(errno.clone()).or_default(), count),
+        }
     }
 
     pub fn merge(&mut self, other: &Self) {
@@ -68,6 +85,7 @@ impl Tally {
         grow(&mut self.bytes, other.bytes);
         self.add_time(other.wide_total_ns);
         self.histogram.extend(other.histogram.buckets());
+        self.lacks_buckets |= other.lacks_buckets;
     }
 
     fn add_calls(&mut self, count: u64, min_ns: u64, max_ns: u64) {
@@ -117,7 +135,8 @@ impl Tally {
     }
 
     pub fn figures(&self, duration_ns: u64, layer_total_ns: u128) -> Figures {
-        let [p50_ns, p90_ns, p99_ns, p999_ns] = self.quantiles([500, 900, 990, 999]);
+        let if_known = |time_ns| (!self.lacks_buckets).then_some(time_ns);
+        let [p50_ns, p90_ns, p99_ns, p999_ns] = self.quantiles([500, 900, 990, 999]).map(if_known);
         Figures {
             count: self.count,
             errors: sum(self.errnos.values().copied()),
@@ -128,7 +147,7 @@ impl Tally {
             bytes_per_second: per_second(self.bytes, duration_ns),
             time_share: self.wide_total_ns as f64 / layer_total_ns.max(1) as f64,
             total_ns: self.total_ns,
-            min_ns: self.min_ns,
+            min_ns: if_known(self.min_ns),
             mean_ns: self.mean_ns(),
             p50_ns,
             p90_ns,

@@ -43,6 +43,13 @@ impl Btf {
         Ok(member.offset)
     }
 
+    /// The size of a struct.
+    pub fn size_of(&self, name: &str) -> Result<u64> {
+        let found = self.resolve(self.locate(name)?.type_id);
+        let found = found.with_context(|| format!("this kernel's {name} has no type"))?;
+        Ok(found.size_or_type.into())
+    }
+
     /// The arguments that a program on the raw tracepoint `name` is given.
     pub fn tracepoint(&self, name: &str) -> Result<Vec<Shape>> {
         let wanted = format!("btf_trace_{name}");

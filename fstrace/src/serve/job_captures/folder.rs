@@ -239,6 +239,12 @@ fn file_name_part(text: &str) -> String {
     name
 }
 
+/// Whether a file is named as the captures of `job` are.
+pub fn is_named_for_job(file: &Path, job: &str) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(&format!("{}.", file_name_part(job))) && name.ends_with(ENDING)
+}
+
 fn is_capture_of(host: &str, name: &str) -> bool {
     let parts = name.strip_suffix(ENDING).and_then(|it| it.rsplit_once('.'));
     parts.is_some_and(|(start, end)| {

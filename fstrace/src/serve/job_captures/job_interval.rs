@@ -8,14 +8,21 @@ use crate::analysis::{
     FIRST_STAND_IN, MergedRows, Origin, ProbeStates, UnlistedSlowCalls, least_busy_processes,
 };
 use crate::model::{
-    Event, EventKind, InFlight, Interval, LossCause, Mount, MountId, Owner, OwnerId, ProbeState,
-    Row, SlowCall, Text, grow, sum,
+    Event, EventKind, InFlight, Interval, Life, LossCause, Mount, MountId, Owner, OwnerId,
+    ProbeState, Row, SlowCall, Text, grow, sum,
 };
 use crate::units;
 
 const MOST_SLOW_CALLS: usize = 200;
 const MOST_EVENTS: usize = 1000;
 const MOST_STAND_INS: usize = 64;
+
+/// How many of each an interval keeps apart.
+#[derive(Clone, Copy, Default)]
+pub struct IntervalLimits {
+    pub processes: usize,
+    pub files: usize,
+}
 
 #[derive(Default)]
 pub struct JobInterval {
@@ -32,17 +39,17 @@ pub struct JobInterval {
     interval: Interval,
     /// The owners that earlier intervals named, and that have not retired.
     named_before: HashSet<OwnerId>,
-    /// Processes past `max_processes` are folded into stand-in owners, one for each of these Lustre
+    /// Processes past the limit are folded into stand-in owners, one for each of these Lustre
     /// job ids.
     stand_ins: Vec<Option<Text>>,
-    max_processes: usize,
+    limits: IntervalLimits,
 }
 
 impl JobInterval {
-    pub fn new(probes: &ProbeStates, max_processes: usize) -> Self {
+    pub fn new(probes: &ProbeStates, limits: IntervalLimits) -> Self {
         Self {
             probes: probes.current().cloned().collect(),
-            max_processes,
+            limits,
             ..Self::default()
         }
     }
@@ -60,6 +67,11 @@ impl JobInterval {
     pub fn add_slow(&mut self, origin: Origin, call: &SlowCall) {
         self.define(origin);
         self.interval.slow.push(call.clone());
+    }
+
+    pub fn add_life(&mut self, origin: Origin, life: Life) {
+        self.define(origin);
+        self.interval.lives.push(life);
     }
 
     pub fn add_unlisted(&mut self, mut unlisted: UnlistedSlowCalls) {
@@ -98,8 +110,10 @@ impl JobInterval {
                 false => self.events_omitted += 1,
             }
         }
-        if self.owners.len().saturating_sub(MOST_SLOW_CALLS) > self.max_processes.saturating_mul(2)
-        {
+        self.rows.limit_places(self.limits.files);
+        // Those with rows, and those with only a life.
+        let most_owners = self.limits.processes.saturating_mul(2);
+        if self.owners.len().saturating_sub(MOST_SLOW_CALLS) > most_owners {
             self.fold();
         }
     }
@@ -126,6 +140,7 @@ impl JobInterval {
         self.owners.clear();
         self.in_flight.clear();
         self.interval.slow.clear();
+        self.interval.lives.clear();
         UnlistedSlowCalls::default().write_to(&mut self.interval);
         had_any
     }
@@ -151,7 +166,7 @@ impl JobInterval {
             mounts: self.mounts.clone(),
             named_before,
             stand_ins: std::mem::take(&mut self.stand_ins),
-            ..Self::new(probes, self.max_processes)
+            ..Self::new(probes, self.limits)
         };
         std::mem::replace(self, next)
     }
@@ -218,14 +233,19 @@ impl JobInterval {
     /// Folds the processes that spent the least time in calls, and forgets owners that are unused.
     fn fold(&mut self) {
         let owner_of = |id| self.owners.get(&id);
-        let stand_ins = least_busy_processes(self.rows.iter(), self.max_processes, owner_of)
-            .into_iter()
-            .filter_map(|id| Some((id, self.stand_in(id)?)))
-            .collect();
+        let stand_ins: HashMap<_, _> =
+            least_busy_processes(self.rows.iter(), self.limits.processes, owner_of)
+                .into_iter()
+                .filter_map(|id| Some((id, self.stand_in(id)?)))
+                .collect();
         self.rows.fold(&stand_ins);
+        let lives = &mut self.interval.lives;
+        lives.retain(|life| !stand_ins.contains_key(&life.owner));
+        Life::keep_longest(lives, self.limits.processes);
         let named: HashSet<_> = (self.rows.iter().map(|row| row.owner))
             .chain(self.in_flight.iter().map(|call| call.owner))
             .chain(self.interval.slow.iter().map(|call| call.owner))
+            .chain(self.interval.lives.iter().map(|life| life.owner))
             .collect();
         self.owners.retain(|id, _| named.contains(id));
         (self.interval.retired).retain(|id| named.contains(id) || self.named_before.contains(id));

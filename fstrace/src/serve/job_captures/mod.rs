@@ -20,7 +20,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::Result;
 
-use self::job_interval::JobInterval;
+pub use self::folder::is_named_for_job;
+use self::job_interval::{IntervalLimits, JobInterval};
 pub use self::store::CaptureStore;
 use self::store::WriteRequest;
 use super::ServiceSettings;
@@ -48,7 +49,7 @@ pub struct CaptureHealth {
 
 pub struct JobCaptures {
     header: Header,
-    max_processes: usize,
+    limits: IntervalLimits,
     store: CaptureStore,
     probes: ProbeStates,
     /// The events since the node's last interval.
@@ -79,7 +80,10 @@ impl JobCaptures {
                 interval_ns: settings.interval.as_nanos() as u64,
                 ..header.clone()
             },
-            max_processes: settings.max_processes,
+            limits: IntervalLimits {
+                processes: settings.max_processes,
+                files: settings.max_files,
+            },
             store,
             probes: ProbeStates::default(),
             events: Vec::new(),
@@ -137,6 +141,13 @@ impl JobCaptures {
             let origin = catalog.origin(call.owner, Some(call.mount));
             if let Some(pending) = self.interval_for(origin.owner) {
                 pending.add_slow(origin, call);
+            }
+        }
+        for life in &interval.lives {
+            let origin = catalog.origin(life.owner, None);
+            // A job that has made no call gets no capture.
+            if let Some(job) = key_of(origin.owner).and_then(|key| self.jobs.get_mut(&key)) {
+                job.pending.add_life(origin, *life);
             }
         }
         self.share_unlisted(catalog, interval);
@@ -203,7 +214,7 @@ impl JobCaptures {
                     *claims += 1;
                 }
                 self.last_serial += 1;
-                let mut pending = JobInterval::new(&self.probes, self.max_processes);
+                let mut pending = JobInterval::new(&self.probes, self.limits);
                 pending.add_not_written(self.refused_by_job.remove(place.key()).unwrap_or(0));
                 place.insert(JobCapture {
                     serial: self.last_serial,

@@ -58,7 +58,7 @@ impl BlockedSnapshot {
         let servers = servers::read(clients, &ServerKind::ALL);
         silences.observe(&ServerKind::ALL, servers.clone(), end_ns);
         stalled::take_ended(&mut threads, clients);
-        stalled::date(&mut threads, clients);
+        stalled::date(&mut threads);
         let identified =
             with_instances(&mounts, &threads, &HeldRequests::between(&before, &servers));
         let all = Vec::from_iter(identified.values());

@@ -97,7 +97,7 @@ impl UnprobedWaits {
         let mut found = stalled::scan(node.mounts.places(), known, node.mounts.clients);
         let since = node.maps.threads_entered_since(timed_ns);
         found.retain(|thread| !since.contains(&thread.tid));
-        stalled::date(&mut found, node.mounts.clients);
+        stalled::date(&mut found);
         let pids: HashSet<_> = found.iter().map(|thread| thread.pid).collect();
         let unread = pids.into_iter().filter(|it| !self.owners.contains_key(it));
         let owners = (node.owners.resolver).read_now(unread.collect(), &node.maps);

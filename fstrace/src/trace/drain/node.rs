@@ -69,8 +69,13 @@ impl NodeState {
         }
     }
 
-    /// Forgets the owners and servers that have gone.
+    /// Forgets the owners, servers and open files that have gone.
     pub fn sweep(&mut self) {
+        // A close that was missed leaves its entry. A file that is still open soon gets a new one.
+        let open_files = &mut self.maps.open_files;
+        if open_files.entries().len() > open_files.capacity() / 4 * 3 {
+            open_files.drain(|_| true);
+        }
         self.owners.sweep(&mut self.maps);
         let is_known = |process| self.owners.announced(process).is_some();
         self.job_cells.sweep(is_known, &mut self.maps.jobs);

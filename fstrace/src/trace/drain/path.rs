@@ -1,6 +1,6 @@
 //! Paths, put together from dentries' names and never by asking a file system.
 
-use fstrace_common::count::{PATH_BYTES, SlowCall};
+use fstrace_common::count::{DentryPath, PATH_BYTES};
 use fstrace_common::settings::Offsets;
 
 use crate::kernel::{KernelMemory, procfs};
@@ -13,14 +13,15 @@ pub struct FilePath {
 }
 
 /// The names of a dentry and its parents, from the leaf upwards.
+#[derive(Clone)]
 pub struct DentryNames {
     names: Vec<String>,
     reaches_root: bool,
 }
 
 impl DentryNames {
-    pub fn of_slow_call(call: &SlowCall) -> Option<Self> {
-        let bytes = &call.path[..(call.path_length as usize).min(PATH_BYTES - 1)];
+    pub fn of_path(path: &DentryPath) -> Option<Self> {
+        let bytes = &path.names[..(path.length as usize).min(PATH_BYTES - 1)];
         let whole = bytes
             .split_inclusive(|byte| *byte == 0)
             .filter_map(|name| name.strip_suffix(&[0]));
@@ -33,6 +34,14 @@ impl DentryNames {
             reaches_root: whole.clone().any(|name| name == b"/"),
         };
         (found.reaches_root || !found.names.is_empty()).then_some(found)
+    }
+
+    /// The names of a file in this directory.
+    pub fn joined(&self, name: &str) -> Self {
+        Self {
+            names: [&[name.to_owned()], &self.names[..]].concat(),
+            reaches_root: self.reaches_root,
+        }
     }
 
     pub fn of_dentry(

@@ -8,12 +8,14 @@ use fstrace_common::count::{Call, Cell};
 
 use super::NodeState;
 use super::node::NamedCall;
-use crate::model::{Bucket, Outcome, Row};
+use crate::model::{Bucket, FileCalls, Outcome, PlaceLimit, Row};
 use crate::trace::operation::outcome_of;
 
 /// An interval may be long, as when the output hangs. Past this many rows, a job's processes share
 /// theirs.
 const MOST_ROWS: usize = 200_000;
+/// Past this many entries of places in all rows, the cheapest are left out before the interval ends.
+const MOST_FILE_ENTRIES: usize = 100_000;
 
 #[derive(Default)]
 pub struct RowCollector(HashMap<(NamedCall, Outcome), Row>);
@@ -46,6 +48,25 @@ impl RowCollector {
             .sum()
     }
 
+    /// Tells the places of calls that have been added. Calls that overflowed have no row of their
+    /// owner's, and so stay without.
+    pub fn add_files(&mut self, files: Vec<(Call, FileCalls)>, most: usize, node: &mut NodeState) {
+        if files.is_empty() {
+            return;
+        }
+        let is_scarce = self.0.len() >= MOST_ROWS;
+        for (call, calls) in files {
+            let key = node.row(&call, is_scarce).map(|it| (it, outcome_of(&call)));
+            if let Some(row) = key.and_then(|key| self.0.get_mut(&key)) {
+                row.files.push(calls);
+            }
+        }
+        self.0.values_mut().for_each(Row::merge_files);
+        if self.0.values().map(|row| row.files.len()).sum::<usize>() > MOST_FILE_ENTRIES {
+            PlaceLimit::new(most).apply(self.0.values_mut(), 0);
+        }
+    }
+
     /// Adds a call that no probe timed.
     pub fn add_one(&mut self, named: NamedCall, duration_ns: u64) {
         let (cell, doubling) = Cell::of_one(duration_ns);
@@ -64,6 +85,13 @@ impl RowCollector {
 
     pub fn take(&mut self) -> Vec<Row> {
         let mut rows = Vec::from_iter(std::mem::take(&mut self.0).into_values());
+        for row in &mut rows {
+            // Such an entry would only repeat its row.
+            if matches!(&row.files[..], [only] if only.place.is_none() && only.accesses.sizes.is_empty())
+            {
+                row.files.clear();
+            }
+        }
         rows.sort_unstable_by(|a, b| {
             (a.owner, a.mount, a.layer, &a.op).cmp(&(b.owner, b.mount, b.layer, &b.op))
         });
@@ -93,6 +121,7 @@ fn row_of((named, outcome): &(NamedCall, Outcome), doubling: u8, cell: &Cell) ->
         min_ns: within(cell.min_ns, buckets.first()?),
         max_ns: within(cell.max_ns, buckets.last()?),
         buckets,
+        files: Vec::new(),
     })
 }
 

@@ -101,7 +101,7 @@ impl RunningCallReader {
             let mut call = request.call;
             // A numbered server is chosen after the request begins, and again when one fails.
             if call.layer >= layer::FIRST_PROTOCOL
-                && let Some(route) = probes.numbered_server(request.probe as u16)
+                && let Some(route) = probes.numbered_server(request.probe)
             {
                 let memory = KernelReader::new(&node.maps);
                 let number = memory
@@ -139,10 +139,7 @@ impl RunningCallReader {
         probes: &KernelProbes,
         maps: &Maps,
     ) -> Option<DentryNames> {
-        let (probe, memory) = (
-            probes.probe(request.probe as u16)?,
-            &KernelReader::new(maps),
-        );
+        let (probe, memory) = (probes.probe(request.probe)?, &KernelReader::new(maps));
         let names = self.names(memory, memory.follow(kiocb, &probe.object)?, probe)?;
         // Once the call has completed, its `kiocb` may be reused for another.
         let now = maps.requests.get(&RequestKey {

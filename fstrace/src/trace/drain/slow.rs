@@ -118,7 +118,7 @@ fn describe(
     node: &mut NodeState,
 ) -> Option<SlowCall> {
     let named = node.call(&slow.call)?;
-    let path = DentryNames::of_slow_call(slow).map(|names| node.path(&names, slow.call.mount));
+    let path = DentryNames::of_path(&slow.path).map(|names| node.path(&names, slow.call.mount));
     let (tid, start_ns) = (slow.tid, slow.start_ns);
     let note = blocked.note_of(CallId { tid, start_ns }).cloned();
     let note = note.unwrap_or_default();

@@ -155,6 +155,11 @@ impl Owners {
         (owner.pid.is_some() && owner.comm.is_some()).then_some(owner)
     }
 
+    /// Whether the process with this id of the probes is in the journal.
+    pub fn is_recorded(&self, id: u64) -> bool {
+        (self.known.get(&OwnerKey::Probed(id))).is_some_and(|known| known.recorded)
+    }
+
     /// The owner of a process that was found in /proc, recorded before this returns.
     pub fn found(&mut self, owner: &Owner, journal: &mut Journal) -> OwnerId {
         self.entry(OwnerKey::Found(owner.pid), || owner.clone())

@@ -6,13 +6,14 @@ use fstrace_common::count::layer;
 use fstrace_common::discovery::reveals;
 use fstrace_common::identity::mount::ALL_KINDS;
 use fstrace_common::probe::{
-    EAGAIN, ECHILD, ENODATA, ENOENT, Probe, Route, ending, mount_by, variant,
+    EAGAIN, ECHILD, ENODATA, ENOENT, Probe, Route, ending, file_use, mount_by, variant,
 };
 
 use super::table::{
     ATOMIC_OPEN, Function, KernelSlowPath, Role, SlowPathSubject, XATTR_SET, route,
 };
-use crate::kernel::{Btf, ProgramSpec, Prototype, Shape, Words};
+use crate::kernel::{Btf, ProgramSpec, Prototype, Shape, Words, alias_link};
+use crate::model::{Direction, OpRole, Operation};
 use crate::trace::client::ClientRef;
 use crate::trace::operation::OpCode;
 
@@ -59,7 +60,8 @@ pub fn describe(function: &Function, client: Option<ClientRef>, btf: &Btf) -> Re
                 Some(_) => mount_by::SUPERBLOCK,
             };
             let prototype = btf.method(method)?;
-            find_object(&mut plan, &prototype, btf)?;
+            let object = find_object(&mut plan, &prototype, btf)?;
+            plan.probe.file_use = file_use_of(function, object);
             tell_variants(&mut plan, function, &prototype, btf)?;
             read_result(&mut plan, function, &prototype, btf)?;
             if client.is_some_and(|it| it.probes.is_discovered()) {
@@ -119,16 +121,13 @@ fn argument(prototype: &Prototype, to: &str) -> Option<usize> {
 
 /// From an inode to the first of its dentries.
 fn first_alias(btf: &Btf) -> Result<Route> {
-    let alias = btf
-        .offset("dentry.d_u.d_alias")
-        .or_else(|_| btf.offset("dentry.d_alias"))?;
     Ok(Route {
-        bias: -(alias as i64),
+        bias: -(alias_link(btf)? as i64),
         ..route(btf, &["inode.i_dentry"], None)?
     })
 }
 
-fn find_object(plan: &mut ProgramSpec, prototype: &Prototype, btf: &Btf) -> Result<()> {
+fn find_object(plan: &mut ProgramSpec, prototype: &Prototype, btf: &Btf) -> Result<CallObject> {
     let (index, hops, object) = SUBJECTS
         .iter()
         .find_map(|(name, hops, object)| Some((argument(prototype, name)?, hops, object)))
@@ -150,7 +149,19 @@ fn find_object(plan: &mut ProgramSpec, prototype: &Prototype, btf: &Btf) -> Resu
         _ => &["inode.i_sb"],
     };
     plan.probe.superblock = route(btf, hops, None)?;
-    Ok(())
+    Ok(*object)
+}
+
+fn file_use_of(function: &Function, object: CallObject) -> u16 {
+    let op = function.op.op();
+    let role = Operation::named(op.as_str()).map(|known| known.role);
+    match (op.as_str(), role, object) {
+        (_, Some(OpRole::Transfer(Direction::Read)), _) => file_use::READ,
+        (_, Some(OpRole::Transfer(Direction::Write)), _) => file_use::WRITE,
+        ("open" | "close", _, CallObject::File) => file_use::OPEN_OR_CLOSE,
+        ("lookup" | "unlink" | "rmdir", ..) | (_, Some(OpRole::Creation), _) => file_use::NAME,
+        _ => file_use::OTHER,
+    }
 }
 
 fn tell_variants(
@@ -194,8 +205,9 @@ fn read_result(
                 .words
                 .first
                 .map_or(ending::BYTES, |_| ending::ITER_BYTES);
-            let head = ["kiocb.ki_filp", "kiocb.ki_complete"].map(|member| btf.offset(member).ok());
-            probe.usual_kiocb = (plan.words.first.is_some() && head == [Some(0), Some(16)]).into();
+            let head = ["kiocb.ki_filp", "kiocb.ki_pos", "kiocb.ki_complete"];
+            let is_usual = head.map(|member| btf.offset(member).ok()) == [0, 8, 16].map(Some);
+            probe.usual_kiocb = (plan.words.first.is_some() && is_usual).into();
         }
         "fault" | "mkwrite" => probe.ending = ending::FAULT,
         "lookup" => (probe.ending, probe.missing_errno) = (ending::LOOKUP, ENOENT),

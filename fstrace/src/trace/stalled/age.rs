@@ -9,12 +9,11 @@ use super::{LIMIT, StalledThread};
 use crate::bounded;
 use crate::kernel::{monotonic_ns, other_runs, procfs};
 use crate::model::{Layer, Op};
-use crate::trace::client::Clients;
 use crate::trace::operation::{layer_of, op_of};
 
 /// Moves each thread's start back: to the true one where another run's probes saw it, and else to
-/// when the thread last ran. Those probes also tell the call whose stack they have cut short.
-pub fn date(threads: &mut [StalledThread], clients: Clients) {
+/// when the thread last ran.
+pub fn date(threads: &mut [StalledThread]) {
     if threads.is_empty() {
         return;
     }
@@ -29,11 +28,6 @@ pub fn date(threads: &mut [StalledThread], clients: Clients) {
         let least_ns = asleep_since.get(&thread.tid).copied();
         thread.start_ns = thread.start_ns.min(least_ns.unwrap_or(u64::MAX));
         let calls = timed.get(&thread.tid).into_iter().flatten();
-        if thread.stack.cut_at_wait(clients).is_some()
-            && let Some(outer) = calls.clone().find(|it| layer_of(&it.call) == Layer::Vfs)
-        {
-            (thread.call.layer, thread.call.op) = (Layer::Vfs, op_of(&outer.call, &thread.client));
-        }
         // An open call of another operation is stale: the other run has missed its return.
         let same =
             calls.filter(|open| is_same(&op_of(&open.call, &thread.client), &thread.call.op));

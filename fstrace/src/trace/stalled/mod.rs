@@ -22,8 +22,9 @@ use super::client::{ClientRef, Clients};
 use super::mounts::mountinfo::MountPlace;
 use super::operation::{OpCode, layer_of};
 use crate::bounded;
-use crate::kernel::{monotonic_ns, other_runs, procfs};
-use crate::model::{InFlight, Layer, OwnerId};
+use crate::kernel::procfs::{self, Syscall};
+use crate::kernel::{monotonic_ns, other_runs};
+use crate::model::{InFlight, Layer, Op, OwnerId};
 
 const LIMIT: Duration = Duration::from_millis(300);
 
@@ -109,17 +110,10 @@ pub fn scan(mounts: Vec<MountPlace>, known: HashSet<u32>, clients: Clients) -> V
         LIMIT,
         move |(pid, tid)| {
             let stack = stack_of(tid)?;
-            // A return probe may have cut the stack short, above a function that left no frame.
-            let by_probe = || {
-                timed
-                    .get(&tid)
-                    .filter(|_| !stack.has_part("syscall"))
-                    .cloned()
-            };
             Some(SleepingThread {
                 pid,
                 tid,
-                call: stack.call(clients).or_else(by_probe)?,
+                call: call_of(&stack, timed.get(&tid), || Syscall::of(pid, tid), clients)?,
                 stack,
                 sleeps: SleepCount::of(tid)?,
             })
@@ -166,20 +160,36 @@ pub fn scan(mounts: Vec<MountPlace>, known: HashSet<u32>, clients: Clients) -> V
     within.into_iter().filter_map(stalled).collect()
 }
 
-/// The `vfs` call of each thread that the probes of a run on this node have seen enter one.
-fn timed_by_any_run() -> HashMap<u32, StackCall> {
+/// The call that a stack is in. Where a return probe has cut the stack short, a run's probes tell
+/// the call as `timed`. A probe cuts stacks even after its run has ended, and then only the system
+/// call can tell.
+fn call_of(
+    stack: &Stack,
+    timed: Option<&Op>,
+    syscall: impl FnOnce() -> Option<Syscall>,
+    clients: Clients,
+) -> Option<StackCall> {
+    let vfs_call = |client, op| StackCall {
+        client,
+        layer: Layer::Vfs,
+        op,
+    };
+    let timed = timed.cloned();
+    match stack.call(clients) {
+        None if !stack.has_part("syscall") => timed.map(|op| vfs_call(None, op)),
+        Some(wait) if wait.layer == Layer::Wait && stack.cut_at_wait(clients).is_some() => {
+            let outer = timed.or_else(|| syscalls::operation(syscall()?.number));
+            Some(outer.map(|op| vfs_call(wait.client, op)).unwrap_or(wait))
+        }
+        shown => shown,
+    }
+}
+
+/// The `vfs` operation of each thread that the probes of a run on this node have seen enter one.
+fn timed_by_any_run() -> HashMap<u32, Op> {
     let open = other_runs::open_calls().into_iter();
-    let calls = open
-        .filter(|it| layer_of(&it.call) == Layer::Vfs)
-        .map(|it| {
-            let call = StackCall {
-                client: None,
-                layer: Layer::Vfs,
-                op: OpCode(it.call.op).op(),
-            };
-            (it.tid, call)
-        });
-    calls.collect()
+    let calls = open.filter(|it| layer_of(&it.call) == Layer::Vfs);
+    calls.map(|it| (it.tid, OpCode(it.call.op).op())).collect()
 }
 
 /// Takes out the threads that are known to have left their call since they were last looked at.
@@ -294,4 +304,32 @@ fn stack_of(tid: u32) -> Option<Stack> {
 /// Whether a daemon serves the mount, and may have requests to answer.
 pub fn waits_for_daemon(mount: &MountPlace) -> bool {
     (mount.client.daemon_requests).is_some_and(|it| (it.are_waiting)(mount.device))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_stack_takes_its_call_from_a_run_or_else_from_the_system_call() {
+        let found = |frame: &str, timed: Option<&str>, number| {
+            let stack = Stack::parse(&format!("[<0>] {frame}\n[<0>] kretprobe_trampoline"));
+            let arguments = [0; 5];
+            let syscall = || Some(Syscall { number, arguments });
+            let timed = timed.map(Op::new);
+            let call = call_of(
+                &stack,
+                timed.as_ref(),
+                syscall,
+                crate::fs::tracing::clients(),
+            )?;
+            Some(format!("{} {}", call.layer, call.op))
+        };
+        let (wait, read, stat) = ("fuse_simple_request", libc::SYS_pread64, libc::SYS_statx);
+        assert_eq!(found(wait, Some("mkdir"), stat).unwrap(), "vfs mkdir");
+        assert_eq!(found(wait, None, read).unwrap(), "vfs read");
+        assert_eq!(found(wait, None, stat).unwrap(), "wait revalidate");
+        assert_eq!(found("unknown", Some("read"), read).unwrap(), "vfs read");
+        assert_eq!(found("unknown", None, read), None);
+    }
 }

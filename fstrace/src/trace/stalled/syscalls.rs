@@ -1,9 +1,11 @@
-//! Takes the number of a system call, and gives the arguments that name its file.
+//! Takes the number of a system call, and gives its operation and the arguments that name its file.
 //!
 //! Calls that move data between two descriptors, such as `sendfile`, are left out, as the wait may
 //! be for either. So is `close`, whose descriptor is gone before it waits.
 
 use libc::*;
+
+use crate::model::Op;
 
 /// Each holds the index of an argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,4 +64,16 @@ const OLDER: &[(Names, &[c_long])] = &[];
 pub fn names(number: c_long) -> Option<Names> {
     let mut all = EVERYWHERE.iter().chain(OLDER);
     all.find_map(|(names, numbers)| numbers.contains(&number).then_some(*names))
+}
+
+/// Only for the calls that stand for one operation, with no walk along a path.
+pub fn operation(number: c_long) -> Option<Op> {
+    #[rustfmt::skip]
+    const OPERATIONS: [(&str, &[c_long]); 3] = [
+        ("read", &[SYS_read, SYS_pread64, SYS_readv, SYS_preadv, SYS_preadv2]),
+        ("write", &[SYS_write, SYS_pwrite64, SYS_writev, SYS_pwritev, SYS_pwritev2]),
+        ("fsync", &[SYS_fsync, SYS_fdatasync]),
+    ];
+    let (op, _) = OPERATIONS.iter().find(|(_, it)| it.contains(&number))?;
+    Some(Op::new(op))
 }

@@ -11,13 +11,16 @@ use std::io::{self, Write};
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use super::why::WordedAnswer;
 use super::{facts, gaps, label};
-use crate::analysis::{By, Finding, Overview, Query, Report, TimelineJob};
+use crate::analysis::{By, Explanation, Finding, Overview, Query, Report, TimelineJob};
 use crate::escape::safe;
+use crate::model::Unattributed;
 use crate::units;
 
 /// The most jobs that a page can be narrowed to. Those that waited longest are kept.
 const MOST_JOBS: usize = 1000;
+const MOST_ANSWERS: usize = 100;
 
 #[derive(Serialize)]
 struct PageData {
@@ -25,6 +28,7 @@ struct PageData {
     facts: Vec<(&'static str, String)>,
     /// Why there are no calls.
     nothing: Option<String>,
+    answers: Vec<PageAnswer>,
     findings: Vec<PageFinding>,
     /// What limits the figures.
     caveats: Vec<String>,
@@ -33,6 +37,29 @@ struct PageData {
     timeline: charts::PageTimeline,
     native: Vec<charts::ChartGroup>,
     tables: Vec<tables::PageTable>,
+}
+
+#[derive(Serialize)]
+struct PageAnswer {
+    job: Option<usize>,
+    #[serde(flatten)]
+    answer: WordedAnswer,
+}
+
+impl PageAnswer {
+    fn new(explanation: &Explanation, jobs: &JobNumbers) -> Self {
+        let mut answer = WordedAnswer::new(explanation);
+        let of_causes = (answer.causes.iter_mut()).flat_map(|it| [&mut it.text, &mut it.advice]);
+        for sentence in of_causes
+            .chain(&mut answer.notes)
+            .chain([&mut answer.verdict])
+        {
+            *sentence = text(sentence);
+        }
+        let why_none = explanation.job.is_none().then_some(Unattributed::NoJob);
+        let job = jobs.number(&(explanation.job.clone(), why_none));
+        Self { job, answer }
+    }
 }
 
 #[derive(Serialize)]
@@ -88,6 +115,7 @@ pub fn write(
     };
     let native = charts::native(std::mem::take(&mut overview.curves), &mut caveats);
     let first_reading = native.iter().filter_map(charts::ChartGroup::start_ns).min();
+    let answered = report.explanations.iter().take(MOST_ANSWERS);
     let page = PageData {
         title: match report.captures.is_empty() {
             true => "The file systems' own counters".to_owned(),
@@ -95,6 +123,7 @@ pub fn write(
         },
         facts: page_facts(report, query, zone),
         nothing: nothing(report, query),
+        answers: Vec::from_iter(answered.map(|it| PageAnswer::new(it, &jobs))),
         findings: report.findings.iter().map(finding).collect(),
         caveats,
         zone: charts::PageZone::new(zone, report.start_ns.or(first_reading).unwrap_or(0)),

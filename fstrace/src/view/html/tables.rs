@@ -126,7 +126,7 @@ fn of_rows(
     jobs: &JobNumbers,
     query: &Query,
 ) -> Vec<PageTable> {
-    use By::{Job, Op, Pid, Target};
+    use By::{Dir, File, Job, Op, Pid, Target};
     use Visibility::{Always, ForAllJobs, ForOneJob, Narrowed};
     let job = |line: &ReportRow| jobs.number(&(line.key.job.clone()?, line.key.unattributed));
     let columns = |by: &[By]| rows::columns(&label::shown(by, report.has_several_hosts()));
@@ -144,13 +144,26 @@ fn of_rows(
         ("jobs", "Jobs", Always, &[Job][..]),
         ("operations", "Operations", ForAllJobs, &[Op]),
         ("operations", "Operations", ForOneJob, &[Job, Op]),
+        ("files", "Files", ForAllJobs, &[File]),
+        ("files", "Files", ForOneJob, &[Job, File]),
+        ("files", "Directories", ForAllJobs, &[Dir]),
+        ("files", "Directories", ForOneJob, &[Job, Dir]),
         ("processes", "Processes", Narrowed, &[Job, Pid]),
         ("servers", "Requests to servers", ForAllJobs, &[Target]),
         ("servers", "Requests to servers", ForOneJob, &[Job, Target]),
     ] {
         // A table of one job needs no column for the job.
         let keys = if shown == ForOneJob { &by[1..] } else { by };
-        add(section, title, shown, keys, &overview.lines(by, report));
+        let lines = overview.lines(by, report);
+        let names_place = |it: &ReportRow| {
+            matches!(
+                (&it.key.file, &it.key.dir),
+                (Some(Some(_)), _) | (_, Some(Some(_)))
+            )
+        };
+        if section != "files" || lines.iter().any(names_place) {
+            add(section, title, shown, keys, &lines);
+        }
     }
     let keys = query.by.iter().map(|by| label::heading(*by).to_lowercase());
     let title = format!("Calls by {}", units::listed(&Vec::from_iter(keys), 10));

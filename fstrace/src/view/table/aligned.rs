@@ -7,9 +7,6 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Align, CellValue, Column, Columns};
 
-/// The widest that a column gets. A longer cell shifts the rest of its own line only.
-const WIDEST: usize = 48;
-
 impl Align {
     /// Appends `text` to `line`, with the spaces that make it `width` wide.
     pub fn pad(self, line: &mut String, text: &str, width: usize) {
@@ -46,7 +43,7 @@ impl<T> Columns<'_, T> {
             }
         }
         let width = |(column, widest): (&Column<T>, usize)| {
-            let width = column.heading.name.width().max(widest).min(WIDEST);
+            let width = column.heading.name.width().max(widest).min(column.widest);
             (widest > 0 || !column.is_optional).then_some(width)
         };
         self.0.iter().zip(widest).map(width).collect()

@@ -14,6 +14,10 @@ pub use self::cells::{CellTable, TableRow};
 use super::label;
 use crate::analysis::{By, GroupKey};
 
+/// The widest that a column of text gets. A longer cell shifts the rest of its own line only.
+const WIDEST: usize = 48;
+const WIDEST_PATHS: usize = 120;
+
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Align {
@@ -42,6 +46,7 @@ pub struct Heading {
 struct Column<'a, T> {
     heading: Heading,
     is_optional: bool,
+    widest: usize,
     cell: Box<dyn Fn(&T) -> CellValue + 'a>,
 }
 
@@ -56,7 +61,11 @@ impl<'a, T: 'a> Columns<'a, T> {
     /// Begins with a column for each of the keys `by`.
     pub fn keyed(by: &[By], key: fn(&T) -> &GroupKey) -> Self {
         by.iter().fold(Self::new(), |columns, &by| {
-            columns.left(label::heading(by), move |it| label::part(key(it), by))
+            let columns = columns.left(label::heading(by), move |it| label::part(key(it), by));
+            match by {
+                By::File | By::Dir => columns.change_last(|last| last.widest = WIDEST_PATHS),
+                _ => columns,
+            }
         })
     }
 
@@ -68,6 +77,7 @@ impl<'a, T: 'a> Columns<'a, T> {
                 accent: None,
             },
             is_optional: false,
+            widest: WIDEST,
             cell: Box::new(move |item| cell(item).into()),
         });
         self

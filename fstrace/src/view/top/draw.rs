@@ -21,9 +21,9 @@ use crate::view::table::Align;
 use crate::view::{gaps, label};
 
 const HELP: &str = "\
-1-8, Tab     Choose a pane
+1-9, Tab     Choose a pane
 Up, Down     Choose a row; PgUp and PgDn move a page
-Enter, Esc   Into a job, process, operation and histogram, and back
+Enter, Esc   Into a job, process, operation, directory or file, and back
 s, S, r      Sort by the next or the previous column; reverse
 /            Show only the rows that hold a text
 <, >         Scroll the columns

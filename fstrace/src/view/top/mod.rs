@@ -31,18 +31,20 @@ enum Pane {
     Clients,
     Counters,
     Findings,
+    Files,
 }
 
 impl Pane {
-    const ALL: [(Self, &str); 8] = [
+    const ALL: [(Self, &str); 9] = [
         (Self::Jobs, "Jobs"),
         (Self::Servers, "Servers"),
         (Self::Blocked, "Blocked"),
         (Self::Slow, "Slow"),
         (Self::JobStats, "Jobstats"),
         (Self::Clients, "Ceph"),
-        (Self::Counters, "Counters"),
+        (Self::Counters, "Stats"),
         (Self::Findings, "Findings"),
+        (Self::Files, "Files"),
     ];
 }
 
@@ -72,6 +74,7 @@ pub struct Top {
 
 impl Top {
     pub fn new(history: History, is_live: bool, zone: TimeZone, has_colour: bool) -> Self {
+        let pane = history.query.is_by_place().then_some(Pane::Files);
         Self {
             history,
             is_live,
@@ -81,7 +84,7 @@ impl Top {
             is_paused: !is_live,
             has_ended: false,
             span: SPANS[0],
-            pane: None,
+            pane,
             entered: Vec::new(),
             arrangement: Arrangement::default(),
             per_target: false,
@@ -143,7 +146,7 @@ impl Top {
         let pane = (Pane::ALL.iter().position(|it| it.0 == self.pane())).unwrap_or(0);
         match code {
             KeyCode::Char('?' | 'h') | KeyCode::F(1) => self.shows_help = true,
-            KeyCode::Char(digit @ '1'..='8') => self.open(digit as usize - '1' as usize),
+            KeyCode::Char(digit @ '1'..='9') => self.open(digit as usize - '1' as usize),
             KeyCode::Tab => self.open((pane + 1) % panes),
             KeyCode::BackTab => self.open((pane + panes - 1) % panes),
             KeyCode::Down | KeyCode::Char('j') => self.select(1),

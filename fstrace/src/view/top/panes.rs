@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use super::sheet::Sheet;
 use super::{Pane, Top, clients};
 use crate::analysis::{
-    Activity, By, Figures, GroupKey, HistoryEntry, JobLoad, Query, RecentSlowCalls, Report,
-    ReportRow, activity, alike, job_loads,
+    Activity, By, Figures, HistoryEntry, JobLoad, Query, RecentSlowCalls, Report, ReportRow,
+    activity, alike, job_loads,
 };
 use crate::model::{Choice, Layer};
 use crate::units;
@@ -14,9 +14,10 @@ use crate::view::table::CellValue::{self, Count, Duration, Rate, Share, Size};
 use crate::view::table::{Accent, CellTable, Columns, TableRow, varies};
 use crate::view::{calls, counters, facts, gaps, label, rows};
 
-/// The keys that Enter leads through. Below the last comes the histogram.
+/// The keys that Enter leads through. Below the last comes the histogram, of which files have none.
 const JOB_LEVELS: [By; 3] = [By::Job, By::Pid, By::Op];
 const SERVER_LEVELS: [By; 3] = [By::Target, By::Job, By::Op];
+const FILE_LEVELS: [By; 4] = [By::Dir, By::File, By::Job, By::Op];
 const SLOW_INTERVALS: usize = 60;
 /// The most slow calls, and the most events, that a pane lists.
 const MOST_LISTED: usize = 500;
@@ -40,6 +41,11 @@ pub fn sheet(top: &Top) -> Sheet {
             let if_empty =
                 "No request to a server was seen. Gluster's are traced only with --layer all.";
             drill_down(top, "Servers", &SERVER_LEVELS, query, if_empty)
+        }
+        (Pane::Files, Some(entry)) => {
+            let skipped = usize::from(query.by.first() == Some(&By::File));
+            let if_empty = nothing_seen(&entry.moment.report);
+            drill_down(top, "Files", &FILE_LEVELS[skipped..], query, &if_empty)
         }
         (Pane::Blocked, Some(entry)) => blocked(top, entry),
         (Pane::Slow, Some(_)) => slow(top),
@@ -70,8 +76,8 @@ fn drill_down(top: &Top, name: &str, levels: &[By], mut query: Query, if_empty: 
     query.by = levels[..levels.len().min(depth + 1)].to_vec();
     query.histogram = depth == levels.len();
     let within = top.entered.last().map(|(key, _)| key);
-    let groups = activity(&moments, &query, |origin, row| {
-        within.is_none_or(|key| GroupKey::new(&levels[..depth], origin, row) == *key)
+    let groups = activity(&moments, &query, |key| {
+        within.is_none_or(|outer| key.lies_within(outer))
     });
     let mut sheet = Sheet::new(name, CellTable::default(), if_empty);
     if let Some(key) = within {
@@ -84,7 +90,9 @@ fn drill_down(top: &Top, name: &str, levels: &[By], mut query: Query, if_empty: 
     }
     if let Some(by) = levels.get(depth) {
         sheet.table = activity_columns(*by, &groups).table(&groups);
-        sheet.links = groups.into_iter().map(|group| group.key).collect();
+        if depth + 1 < levels.len() || !query.is_by_place() {
+            sheet.links = groups.into_iter().map(|group| group.key).collect();
+        }
     } else if let Some(line) = groups.first().and_then(|group| group.line.as_ref()) {
         add_histogram(&mut sheet, line);
     }
@@ -96,14 +104,19 @@ fn activity_columns(by: By, groups: &[Activity]) -> Columns<'static, Activity> {
     fn ended(group: &Activity) -> Option<&Figures> {
         group.line.as_ref().map(|line| &line.figures)
     }
+    let has_quantiles = groups
+        .iter()
+        .all(|it| it.key.dir.is_none() && it.key.file.is_none());
     Columns::<Activity>::keyed(&label::shown(&[by], false), |it| &it.key)
         .left("LAYER", |it| it.key.layer.to_string())
         .only_if(varies(groups, |it| it.key.layer))
         .right("WAIT", |it| Some(Duration(ended(it)?.total_ns)))
         .right("OPS/S", |it| ended(it)?.per_second.map(Rate))
         .right("BYTES/S", |it| throughput(ended(it)?.bytes_per_second?))
-        .right("P50", |it| Some(Duration(ended(it)?.p50_ns)))
-        .right("P99", |it| Some(Duration(ended(it)?.p99_ns)))
+        .right("P50", |it| ended(it)?.p50_ns.map(Duration))
+        .only_if(has_quantiles)
+        .right("P99", |it| ended(it)?.p99_ns.map(Duration))
+        .only_if(has_quantiles)
         .right("MAX", |it| Some(Duration(ended(it)?.max_ns)))
         .right("ERR", |it| Some(Count(ended(it)?.errors)))
         .accent(Accent::Alarm)
@@ -119,9 +132,12 @@ fn throughput(bytes_per_second: f64) -> Option<CellValue> {
 
 fn add_histogram(sheet: &mut Sheet, line: &ReportRow) {
     let calls = units::counted(line.figures.count, "call");
-    let [p50, p99] = [line.figures.p50_ns, line.figures.p99_ns].map(units::duration);
-    sheet.title += &format!(": {calls}, p50 {p50}, p99 {p99}");
-    let columns = rows::histogram_columns(|it| "█".repeat(it.bar_length(BAR_WIDTH)));
+    sheet.title += &format!(": {calls}");
+    if let (Some(p50_ns), Some(p99_ns)) = (line.figures.p50_ns, line.figures.p99_ns) {
+        let [p50, p99] = [p50_ns, p99_ns].map(units::duration);
+        sheet.title += &format!(", p50 {p50}, p99 {p99}");
+    }
+    let columns = rows::histogram_columns(Duration, |it| "█".repeat(it.bar_length(BAR_WIDTH)));
     sheet.table = columns.table(&line.doublings());
 }
 

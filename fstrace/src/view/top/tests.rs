@@ -182,7 +182,13 @@ fn the_figures_are_those_of_the_report() {
         let mut rows = sheet.table.rows.iter();
         let row = rows.find(|row| sheet.links[row.item] == line.key).unwrap();
         let it = line.figures;
-        let durations = [it.total_ns, it.p50_ns, it.p99_ns, it.max_ns].map(units::duration);
+        let durations = [
+            it.total_ns,
+            it.p50_ns.unwrap(),
+            it.p99_ns.unwrap(),
+            it.max_ns,
+        ]
+        .map(units::duration);
         assert_eq!([1, 4, 5, 6].map(|at| row.cells[at].text()), durations);
         assert_eq!(row.cells[2].text(), units::rate(it.per_second.unwrap()));
     }

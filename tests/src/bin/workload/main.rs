@@ -37,6 +37,11 @@ fn main() -> Result<()> {
             writes,
             reads,
         } => tasks::direct(&file, size, writes, reads),
+        Task::ManyFiles {
+            dir,
+            count,
+            slow_writes,
+        } => tasks::many_files(&dir, count, slow_writes),
         Task::Mkdirs { dir, count } => tasks::mkdirs(&dir, count),
         Task::ParallelMkdirs {
             dir,

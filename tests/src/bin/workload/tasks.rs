@@ -50,6 +50,29 @@ pub fn direct(path: &Path, size: usize, writes: u32, reads: u32) -> Result<Ledge
     Ok(ledger)
 }
 
+pub fn many_files(dir: &Path, count: u32, slow_writes: u32) -> Result<Ledger> {
+    const PER_DIRECTORY: u32 = 1000;
+    ready()?;
+    let mut ledger = Ledger::new();
+    for index in 0..count {
+        let parent = dir.join((index / PER_DIRECTORY).to_string());
+        if index % PER_DIRECTORY == 0 {
+            ledger.call("mkdir", || fs::create_dir(&parent))?;
+        }
+        let path = parent.join(index.to_string());
+        let file = ledger.call("create", || File::create_new(path))?;
+        ledger.transfer("write", || file.write_at(&[0; 100], 0))?;
+        if index == count / 2 {
+            let slow = ledger.call("create", || File::create_new(dir.join("slow")))?;
+            for _ in 0..slow_writes {
+                ledger.transfer("write", || slow.write_at(&[0; 100], 0))?;
+                ledger.call("fsync", || slow.sync_all())?;
+            }
+        }
+    }
+    Ok(ledger)
+}
+
 pub fn mkdirs(dir: &Path, count: u32) -> Result<Ledger> {
     let dir = File::open(dir)?;
     ready()?;

@@ -44,7 +44,8 @@ const WITHOUT_BTF: (KernelLayout, Route) = (
         inputs: 24,
         outputs: 72,
         first_output: 80,
-        padding: [0; 2],
+        first_input: 32,
+        padding: 0,
     },
     Route {
         offsets: [8, 0, 0],
@@ -127,7 +128,8 @@ fn layout(btf: &Btf) -> Result<(KernelLayout, Route)> {
         inputs: at("fuse_args.in_args")?,
         outputs: at("fuse_args.out_args")?,
         first_output: at("fuse_args.out_args.value")?,
-        padding: [0; 2],
+        first_input: at("fuse_args.in_args.value")?,
+        padding: 0,
     };
     Ok((layout, superblock))
 }

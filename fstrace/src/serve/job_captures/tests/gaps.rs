@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::super::folder::CaptureFolder;
+use super::super::job_interval::IntervalLimits;
 use super::super::queues::WriteQueues;
 use super::*;
 use crate::analysis::{Period, Query, Report, Reporter};
@@ -47,7 +48,11 @@ fn minute(calls: usize) -> Interval {
 fn request(serial: u64, start_ns: u64, calls: Interval, is_last: bool) -> WriteRequest {
     let mut catalog = Catalog::new("node1".into());
     catalog.learn(&Record::Owner(process(1, "7")));
-    let mut job_interval = JobInterval::new(&ProbeStates::default(), 1);
+    let limits = IntervalLimits {
+        processes: 1,
+        files: 1,
+    };
+    let mut job_interval = JobInterval::new(&ProbeStates::default(), limits);
     for row in &calls.rows {
         job_interval.add_row(catalog.origin(row.owner, None), row);
     }

@@ -31,6 +31,7 @@ impl Node {
             expire: Duration::ZERO,
             interval: Duration::from_secs(60),
             max_processes,
+            max_files: 2,
         };
         let store = CaptureStore::open(folder.path().to_owned(), max_bytes).await;
         let mut node = Self {

@@ -1,10 +1,9 @@
-//! Takes each workload's calls and waits, and finds those that use the file system in a costly way.
+//! Takes each workload's calls and waits, and finds those that load the servers or wait for locks.
 
 use std::collections::BTreeMap;
 
-use super::evidence::Workload;
-use super::{Finding, FindingInputs, FindingKind, MICROSECOND, MILLISECOND, SECOND};
-use crate::analysis::Tally;
+use super::{Cost, Finding, FindingInputs, FindingKind, MICROSECOND, MILLISECOND, SECOND};
+use crate::analysis::{Tally, Workload};
 use crate::fs::diagnosis::{self, WaitRemedy};
 use crate::model::{Bucket, Op, OpClass, OpRole, Operation, Row, grow, per_second, share, sum};
 use crate::units;
@@ -27,15 +26,6 @@ const DIRECTORY_LOCK: WaitRemedy = WaitRemedy {
 const CONTENDED_NS: u64 = 5 * SECOND;
 const CONTENDED_SHARE: f64 = 0.5;
 const CONTENDED_MEAN_NS: u64 = 10 * MILLISECOND;
-
-const SMALL_BYTES: u64 = 16 * 1024;
-const SMALL_CALLS: u64 = 10_000;
-const SMALL_NS: u64 = 5 * SECOND;
-const SMALL_SHARE: f64 = 0.5;
-
-const STORM_MISSES: u64 = 5_000;
-const STORM_SHARE: f64 = 0.6;
-const STORM_NS: u64 = SECOND;
 
 /// A workload's metadata calls among everyone's.
 #[derive(Clone, Copy, Default)]
@@ -82,7 +72,7 @@ fn served(buckets: &[Bucket]) -> u64 {
 }
 
 /// What one workload did on all nodes, by operation.
-struct Profile<'a> {
+struct Operations<'a> {
     workload: &'a Workload,
     calls: BTreeMap<&'a str, Tally>,
     waits: BTreeMap<&'a str, Tally>,
@@ -92,7 +82,7 @@ pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
     let mut profiles = BTreeMap::new();
     for (work, tally) in &inputs.evidence.work {
         let workload = &work.workload;
-        let profile = profiles.entry(workload).or_insert(Profile {
+        let profile = profiles.entry(workload).or_insert(Operations {
             workload,
             calls: BTreeMap::new(),
             waits: BTreeMap::new(),
@@ -109,24 +99,17 @@ pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
         [
             profile.noisy_job(inputs, all_calls),
             profile.lock_contention(),
-            profile.small_io("read"),
-            profile.small_io("write"),
-            profile.lookup_storm(),
         ]
     });
     findings.flatten().collect()
 }
 
-impl Profile<'_> {
+impl Operations<'_> {
     /// The workload's file system time: its calls, and the waits that lie outside any call.
     fn total_ns(&self) -> u64 {
         let outside = (self.waits.iter()).filter(|(op, _)| Op::new(op).is_outside_calls());
         let all = self.calls.iter().chain(outside);
         sum(all.map(|(_, tally)| tally.total_ns))
-    }
-
-    fn finding(&self, kind: FindingKind, weight: u64, text: String) -> Finding {
-        Finding::new(kind, weight, [self.workload], text)
     }
 
     fn noisy_job(&self, inputs: &FindingInputs, all_calls: u64) -> Option<Finding> {
@@ -141,16 +124,21 @@ impl Profile<'_> {
         let mut loads = overall.into_iter().chain(burst);
         let load = loads.find(|load| load.is_noisy() && load.length_ns >= NOISY_FOR_NS)?;
         let ops = self.calls.iter().filter(|(op, _)| is_metadata(op));
+        let cost = Cost::new(self.workload, sum(ops.clone().map(|(_, it)| it.total_ns)));
         let (commonest, _) = ops.max_by_key(|(_, tally)| served(&tally.histogram.buckets()))?;
         let text = format!(
             "{} of a heavy metadata load came from {}: {} calls a second for {}, {commonest} \
-             above all. Its processes are in the report --by job,pid,op.",
+             above all.",
             units::percent(share(load.calls, load.all_calls)),
             self.workload,
             units::rate(load.per_second()),
             units::duration(load.length_ns),
         );
-        Some(self.finding(FindingKind::NoisyJob, load.calls, text))
+        let advice = "Its processes are in the report --by job,pid,op.";
+        Some(Finding {
+            weight: load.calls,
+            ..Finding::new(FindingKind::NoisyJob, vec![cost], text, advice)
+        })
     }
 
     fn lock_contention(&self) -> Option<Finding> {
@@ -169,59 +157,18 @@ impl Profile<'_> {
         }
         let (what, advice) = (remedy.waits_for, remedy.advice);
         let text = format!(
-            "{} waits for {what} took {}, which is {} of the file system time of {}. {advice}",
+            "{} waits for {what} took {}, which is {} of the file system time of {}.",
             units::count(waits.count),
             units::duration(waits.total_ns),
             units::percent(part),
             self.workload,
         );
-        Some(self.finding(FindingKind::LockContention, waits.total_ns, text))
-    }
-
-    fn small_io(&self, op: &str) -> Option<Finding> {
-        let calls = self.calls.get(op)?;
-        let part = share(calls.total_ns, self.total_ns());
-        let is_costly = calls.count >= SMALL_CALLS
-            && (1..SMALL_BYTES).contains(&calls.mean_bytes())
-            && calls.total_ns >= SMALL_NS
-            && part >= SMALL_SHARE
-            && calls.median_ns() >= ROUND_TRIP_NS;
-        is_costly.then(|| {
-            let text = format!(
-                "{} {op}s of only {} on average took {}, which is {} of the file system time \
-                 of {}. The cache is not absorbing them: use larger buffers, 1 MiB or more.",
-                units::count(calls.count),
-                units::size(calls.mean_bytes()),
-                units::duration(calls.total_ns),
-                units::percent(part),
-                self.workload,
-            );
-            self.finding(FindingKind::SmallIo, calls.total_ns, text)
-        })
-    }
-
-    fn lookup_storm(&self) -> Option<Finding> {
-        let of = |role: OpRole, value: fn(&Tally) -> u64| {
-            let has_role = |op: &str| diagnosis::operation(op).role == role;
-            let calls = self.calls.iter().filter(|(op, _)| has_role(op));
-            sum(calls.map(|(_, tally)| value(tally)))
-        };
-        // A program rightly looks for a name before it creates a file of that name.
-        let in_vain = of(OpRole::Lookup, |tally| tally.missing)
-            .saturating_sub(of(OpRole::Creation, |tally| tally.count));
-        let part = share(in_vain, of(OpRole::Lookup, |tally| tally.count));
-        let total_ns = of(OpRole::Lookup, |tally| tally.total_ns);
-        (in_vain >= STORM_MISSES && part >= STORM_SHARE && total_ns >= STORM_NS).then(|| {
-            let text = format!(
-                "{} lookups and opens by {} were for names that do not exist, which is {} of \
-                 those that it spent {} on. Look for a long PATH, PYTHONPATH or LD_LIBRARY_PATH \
-                 on this file system, or for a loop that waits for a file.",
-                units::count(in_vain),
-                self.workload,
-                units::percent(part),
-                units::duration(total_ns),
-            );
-            self.finding(FindingKind::LookupStorm, in_vain, text)
-        })
+        let costs = vec![Cost::new(self.workload, waits.total_ns)];
+        Some(Finding::new(
+            FindingKind::LockContention,
+            costs,
+            text,
+            advice,
+        ))
     }
 }
