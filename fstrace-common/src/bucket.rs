@@ -25,7 +25,7 @@ pub const fn index(value: u64) -> u32 {
 
 /// Gives each of the numbers 1, 3, 7, 15… its own index below 64, by a de Bruijn sequence.
 #[inline(always)]
-const fn place_of(ones: u64) -> usize {
+pub(crate) const fn place_of(ones: u64) -> usize {
     (ones.wrapping_mul(0x03f7_9d71_b4cb_0a89) >> 58) as usize
 }
 

@@ -5,7 +5,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::bucket::{self, PER_DOUBLING};
 use crate::count::{Call, NAME_BYTES};
 
 /// The ids of places. An id is a hash of an inode and its name, with a kind in its two lowest bits.
@@ -36,22 +35,55 @@ pub const fn key(hash: u64, generation: u8) -> u64 {
     place::with_kind(hash, generation as u64)
 }
 
+/// The key of the cell for calls of one size at a place. It is made at every call, so each word gets
+/// one multiplication; the place is a hash already.
+#[inline(always)]
+pub fn cell_key(call: &Call, size: u8, place: u64) -> u64 {
+    const DOUBLING: usize = 8 * (core::mem::offset_of!(Call, doubling) % 8);
+    let [owner, mount, kind]: &[u64; 3] = bytemuck::cast_ref(call);
+    // Hidden from the compiler, which would put the word together from its fields anew.
+    // SAFETY: a reference is valid to read.
+    let kind = unsafe { (&raw const *kind).read_volatile() };
+    let kind = kind & !(0xff << DOUBLING) | u64::from(size) << DOUBLING;
+    let hash = place
+        .wrapping_add(owner.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+        .wrapping_add(mount.wrapping_mul(0xbf58_476d_1ce4_e5b9))
+        .wrapping_add(kind.wrapping_mul(0x94d0_49bb_1331_11eb));
+    key(hash, call.generation)
+}
+
 pub const fn is_of_generation(key: u64, generation: u32) -> bool {
     place::kind(key) == generation as u64
 }
 
 /// Values of [`Call::doubling`] in a [`FileCell`]: how many bytes each of its calls moved.
 pub mod size {
-    use super::{PER_DOUBLING, bucket};
+    use crate::bucket::place_of;
 
     /// The calls are no reads or writes, or they failed.
     pub const NONE: u8 = 0;
 
+    /// The kernel moves less than 2 GiB in a call.
     #[inline(always)]
     pub const fn of(bytes: u64) -> u8 {
-        // Shifted, since the least 16 values have a bucket each and not a doubling.
-        (bucket::index(bytes << 4) / PER_DOUBLING as u32) as u8 + 1
+        let mut ones = bytes << 1 | 1;
+        ones |= ones >> 1;
+        ones |= ones >> 2;
+        ones |= ones >> 4;
+        ones |= ones >> 8;
+        ones |= ones >> 16;
+        BITS[place_of(ones)]
     }
+
+    /// How many ones a number has, indexed by [`place_of`].
+    static BITS: [u8; 64] = {
+        let (mut table, mut bits) = ([0; 64], 1);
+        while bits <= 64 {
+            table[place_of(u64::MAX >> (64 - bits))] = bits;
+            bits += 1;
+        }
+        table
+    };
 
     /// The least number of bytes that has this size.
     pub const fn low(size: u8) -> Option<u64> {
@@ -77,12 +109,17 @@ pub mod order {
 pub struct FileCell {
     pub call: Call,
     pub place: u64,
-    pub count: u64,
     pub bytes: u64,
     pub total_ns: u64,
     pub max_ns: u64,
-    pub sequential: u32,
-    pub jumps: u32,
+    /// How many calls had each [`order`]. The last is not used.
+    pub counts: [u32; 4],
+}
+
+impl FileCell {
+    pub fn count(&self) -> u64 {
+        self.counts.iter().copied().map(u64::from).sum()
+    }
 }
 
 #[repr(C)]
@@ -97,9 +134,20 @@ pub struct FileName {
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 pub struct OpenFile {
+    /// The address of its `struct file`, or a hash of its FUSE node and handle. Zero in a free slot.
+    pub id: u64,
     pub place: u64,
     /// Where the last read or write ended.
     pub end: u64,
+    /// Its bytes, shifted left by 8, and their [`size`]. They are one word, as threads share it.
+    pub sized: u64,
+}
+
+pub const OPEN_FILE_SLOTS: u32 = 16384;
+
+#[inline(always)]
+pub const fn open_file_slot(id: u64) -> u32 {
+    (id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - OPEN_FILE_SLOTS.trailing_zeros())) as u32
 }
 
 /// A table's capacity, and how much of it goes to whichever places come first. The rest is for the
@@ -194,10 +242,28 @@ mod tests {
     fn a_size_is_the_doubling_of_its_bytes() {
         assert_eq!(size::low(size::NONE), None);
         assert_eq!(size::low(size::of(0)), Some(0));
-        for low in (0..32).map(|power| 1 << power) {
+        for low in (0..31).map(|power| 1 << power) {
             for bytes in [low, 2 * low - 1] {
                 assert_eq!(size::low(size::of(bytes)), Some(low), "{bytes}");
             }
+        }
+    }
+
+    #[test]
+    fn calls_that_differ_have_different_cells() {
+        extern crate std;
+        let mut keys = std::collections::HashSet::new();
+        for bits in 0..1_u64 << 20 {
+            let part = |from: u32, width: u32| bits >> from & ((1 << width) - 1);
+            let call = Call {
+                owner: part(0, 3) | part(3, 3) << 32,
+                mount: part(6, 2) as u32,
+                op: part(8, 3) as u16,
+                errno: part(11, 2) as u16,
+                shard: part(13, 3) as u8,
+                ..Call::zeroed()
+            };
+            assert!(keys.insert(cell_key(&call, part(16, 4) as u8, place::NOWHERE)));
         }
     }
 

@@ -20,6 +20,7 @@
 
 pub mod bucket;
 pub mod calibration;
+pub mod constant;
 pub mod count;
 pub mod discovery;
 pub mod files;

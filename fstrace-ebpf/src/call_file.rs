@@ -23,20 +23,19 @@ pub fn count(call: &Call, object: u64, offset: u64, duration_ns: u64, bytes: u64
         open_file::forget(object);
     }
     let moved_bytes = matches!(file_use, file_use::READ | file_use::WRITE) && call.errno == 0;
-    let file_call = FileCall {
+    let mut file_call = FileCall {
         call,
-        size: if moved_bytes {
-            size::of(bytes)
-        } else {
-            size::NONE
-        },
+        size: size::NONE,
         duration_ns,
     };
     let has_offset = constant!(PROBE.ending) == ending::ITER_BYTES;
     let (mut cell, mut order) = (None, order::NONE);
     if has_offset && moved_bytes {
-        let earlier = open_file::advance(object, offset, bytes);
-        (cell, order) = (file_call.cell_at(earlier.place), earlier.order);
+        let access = open_file::advance(object, offset, bytes);
+        file_call.size = access.size;
+        (cell, order) = (file_call.cell_at(access.place), access.order);
+    } else if moved_bytes {
+        file_call.size = size::of(bytes);
     }
     // The first call of each generation comes here, and so corrects a place that has gone stale.
     let cell = cell.or_else(|| {

@@ -3,13 +3,11 @@
 
 use aya_ebpf::bindings::BPF_NOEXIST;
 use fstrace_common::count::Call;
-use fstrace_common::files::{self, FileCell, FileQuota, cost_slot, is_costly, order, place};
+use fstrace_common::files::{self, FileCell, FileQuota, cost_slot, is_costly, place};
 
 use crate::dentry;
 use crate::maps::{DIRECTORY_NAMES, FILE_CELLS, FILE_NAMES};
-use crate::memory::{
-    atomic_add, atomic_add_u32, control, found, hash, load, opaque, store, zeroed,
-};
+use crate::memory::{atomic_add, atomic_add_u32, control, found, load, opaque, store, zeroed};
 
 #[inline(always)]
 pub fn is_wanted() -> bool {
@@ -49,11 +47,9 @@ impl Subject {
 
 #[inline(always)]
 pub fn add(cell: &mut FileCell, duration_ns: u64, bytes: u64, order: u64) {
-    atomic_add(&mut cell.count, 1);
+    atomic_add_u32(&mut cell.counts[opaque(order) as usize % 4], 1);
     atomic_add(&mut cell.total_ns, duration_ns);
     atomic_add(&mut cell.bytes, bytes);
-    atomic_add_u32(&mut cell.sequential, (order & order::SEQUENTIAL) as i64);
-    atomic_add_u32(&mut cell.jumps, (order / order::JUMP) as i64);
     if duration_ns > load(&cell.max_ns) {
         store(&mut cell.max_ns, duration_ns);
     }
@@ -95,10 +91,7 @@ impl FileCall<'_> {
     /// A key of one word makes a lookup far cheaper than the call and its place would.
     #[inline(always)]
     fn key(&self, place: u64) -> u64 {
-        let call = self.call;
-        let small = u64::from(call.layer) | u64::from(call.shard) << 8 | u64::from(self.size) << 16;
-        let kind = u64::from(call.mount) << 32 | u64::from(call.op) << 16 | u64::from(call.errno);
-        files::key(hash(&[call.owner, kind, small, place]), call.generation)
+        files::cell_key(self.call, self.size, place)
     }
 
     /// The place to count for, whose name user space will find.

@@ -15,8 +15,8 @@ use fstrace_common::request::RequestKey;
 
 use crate::count::{generation, tally};
 use crate::fuse::Connection;
-use crate::maps::{DAEMONS, READERS};
-use crate::memory::{atomic_add_u32, context_word, found, member, now_ns, user};
+use crate::maps::{DAEMONS, PROBE, READERS};
+use crate::memory::{atomic_add_u32, context_word, found, load, member, now_ns, user};
 use crate::request;
 
 #[kprobe]
@@ -57,7 +57,7 @@ fn result(context: &ProbeContext) -> u64 {
         0 => context_word::<{ word::RETURN }>(context),
         _ => member(
             context.as_ptr() as u64,
-            constant!(PROBE.object.offsets[0]),
+            load(&PROBE.object.offsets[0]),
             false,
         ),
     }

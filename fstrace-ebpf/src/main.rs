@@ -21,12 +21,24 @@ macro_rules! diagnose {
     }};
 }
 
-/// Reads a member of a read-only global. The loader sets it, so the compiler must not fold it.
+/// A member of `SETTINGS` or `PROBE`, which the loader writes into the instruction.
 macro_rules! constant {
-    ($($member:tt)+) => {
-        // SAFETY: the place is a member of an initialised static.
-        unsafe { (&raw const crate::maps::$($member)+).read_volatile() }
+    (SETTINGS.$($member:tt)+) => {
+        constant!(@ SETTINGS, settings::Settings, $($member)+)
     };
+    (PROBE.$($member:tt)+) => {
+        constant!(@ PROBE, probe::Probe, $($member)+)
+    };
+    (@ $global:ident, $module:ident::$type:ident, $($member:tt)+) => {{
+        use fstrace_common::constant::{Constant, Global};
+        const OPERAND: u64 = Constant {
+            global: Global::$type,
+            offset: core::mem::offset_of!(fstrace_common::$module::$type, $($member)+),
+            size: size_of_val(&crate::maps::$global.$($member)+),
+        }
+        .operand();
+        crate::memory::patched::<_, OPERAND>(&crate::maps::$global.$($member)+)
+    }};
 }
 
 /// The offset of a member of a kernel struct.

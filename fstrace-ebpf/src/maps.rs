@@ -87,9 +87,11 @@ pub static FILE_NAMES: HashMap<u64, FileName> =
 #[map]
 pub static DIRECTORY_NAMES: HashMap<u64, DentryPath> =
     HashMap::with_max_entries(files::DIRECTORY_NAMES.capacity, 0);
-/// By the address of a `struct file`, or by a hash of a FUSE node and handle.
 #[map]
-pub static OPEN_FILES: HashMap<u64, OpenFile> = HashMap::with_max_entries(16384, 0);
+pub static OPEN_FILES: Array<OpenFile> = Array::with_max_entries(files::OPEN_FILE_SLOTS, 0);
+/// The open files whose slot in `OPEN_FILES` another holds, by their ids.
+#[map]
+pub static SPILLED_FILES: HashMap<u64, OpenFile> = HashMap::with_max_entries(8192, 0);
 
 /// A mount's id, by its superblock.
 #[map]

@@ -143,6 +143,19 @@ pub fn context_address(context: &impl EbpfContext) -> u64 {
     kernel(&raw const pointer as u64)
 }
 
+/// The value that the loader puts in place of `OPERAND`. `_member` gives its type.
+#[inline(always)]
+pub fn patched<T: Pod, const OPERAND: u64>(_member: &T) -> T {
+    let value: u64;
+    // SAFETY: the assembly only sets a register. The loader gives it a `T`'s bytes and zeros above
+    // them, and any bytes are a `T`.
+    unsafe {
+        asm!("{0} = {1} ll", out(reg) value, const OPERAND, options(pure, nomem, nostack));
+        core::hint::assert_unchecked(value <= u64::MAX >> (64 - 8 * size_of::<T>()));
+        core::mem::transmute_copy(&value)
+    }
+}
+
 /// Reads a place that the loader, user space or another CPU writes.
 #[inline(always)]
 pub fn load<T: Copy>(place: &T) -> T {

@@ -10,7 +10,7 @@ use fstrace_common::settings::Settings;
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
 use super::hook::Hook;
-use super::object::{NamedMap, ProbeObject, ProgramName, named_map, named_word};
+use super::object::{NamedMap, ProbeObject, ProgramName, fill_constants, named_map, named_word};
 use super::pool::possible_cpus;
 use super::{Maps, procfs, sys};
 
@@ -81,6 +81,7 @@ impl AsFd for Program {
 
 pub struct ProbeLoader {
     object: ProbeObject,
+    settings: Settings,
     /// In the order of the object's maps.
     maps: Vec<MapData>,
     module_btfs: std::cell::RefCell<Vec<(String, OwnedFd)>>,
@@ -113,6 +114,7 @@ impl ProbeLoader {
         let (module_btfs, logger) = Default::default();
         Ok(Self {
             object,
+            settings: *settings,
             maps,
             module_btfs,
             diagnostics,
@@ -143,6 +145,7 @@ impl ProbeLoader {
     pub fn load(&self, name: ProgramName, hook: Hook, spec: &ProgramSpec) -> Result<Program> {
         let offsets = spec.offsets(hook)?;
         let mut instructions = self.object.instructions(name)?.to_vec();
+        fill_constants(&mut instructions, &self.settings, &spec.probe)?;
         let mut own_probe = None;
         for instruction in &mut instructions {
             if let Some(word) = named_word(instruction) {

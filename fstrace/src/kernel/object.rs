@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 use aya_obj::generated::{BPF_PSEUDO_MAP_FD, BPF_PSEUDO_MAP_VALUE, bpf_insn};
-use fstrace_common::probe::word;
+use fstrace_common::constant::{Constant, Global};
+use fstrace_common::probe::{Probe, word};
+use fstrace_common::settings::Settings;
 
 const BASELINE: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/probes.o"));
 const WITH_DIAGNOSTICS: &[u8] =
@@ -124,4 +126,28 @@ pub fn named_word(instruction: &bpf_insn) -> Option<usize> {
     (0..word::COUNT)
         .find(marked)
         .filter(|_| instruction.code == LOAD_WORD)
+}
+
+/// Gives each instruction that names a [`Constant`] its value.
+pub fn fill_constants(
+    instructions: &mut [bpf_insn],
+    settings: &Settings,
+    probe: &Probe,
+) -> Result<()> {
+    let mut rest = instructions.iter_mut();
+    // Such an instruction takes two slots, each with a half of its operand.
+    while let Some(low) = rest.find(|it| it.code == LOAD_WIDE_IMMEDIATE) {
+        let high = rest.next().context("the last instruction is cut short")?;
+        let half = |slot: &bpf_insn| u64::from(slot.imm.cast_unsigned());
+        let Some(constant) = Constant::of_operand(half(high) << 32 | half(low)) else {
+            continue;
+        };
+        let value = constant.value_in(match constant.global {
+            Global::Settings => bytemuck::bytes_of(settings),
+            Global::Probe => bytemuck::bytes_of(probe),
+        });
+        let value = value.with_context(|| format!("the probes want an unknown {constant:?}"))?;
+        (low.imm, high.imm) = (value as i32, (value >> 32) as i32);
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use fstrace_common::count::Call;
-use fstrace_common::files::{FileCell, is_of_generation, place, size};
+use fstrace_common::files::{FileCell, is_of_generation, order, place, size};
 
 use super::path::DentryNames;
 use super::{LeftFaults, NodeState};
@@ -49,7 +49,7 @@ impl FileCells {
         let mut cells = std::mem::take(&mut self.cells);
         cells.extend(faults.file_cells());
         cells.retain(|cell| {
-            cell.count > 0 && filter.judge_owner(node.owners.peek(cell.call.owner)) != Verdict::No
+            cell.count() > 0 && filter.judge_owner(node.owners.peek(cell.call.owner)) != Verdict::No
         });
         let mut places = HashMap::new();
         let calls = cells.iter().map(|cell| {
@@ -81,21 +81,21 @@ fn hash_of(id: u64) -> u64 {
 fn calls_of(cell: &FileCell, place: Option<Place>) -> FileCalls {
     let bucket = size::low(cell.call.doubling).map(|low_bytes| SizeBucket {
         low_bytes,
-        count: cell.count,
+        count: cell.count(),
         bytes: cell.bytes,
         total_ns: cell.total_ns,
     });
     FileCalls {
         place,
-        count: cell.count,
+        count: cell.count(),
         bytes: cell.bytes,
         total_ns: cell.total_ns,
         // The probes write the maximum without a lock, and may lose a race.
-        max_ns: cell.max_ns.max(cell.total_ns / cell.count),
+        max_ns: cell.max_ns.max(cell.total_ns / cell.count()),
         accesses: Accesses {
             sizes: Vec::from_iter(bucket),
-            sequential: cell.sequential.into(),
-            jumps: cell.jumps.into(),
+            sequential: cell.counts[order::SEQUENTIAL as usize].into(),
+            jumps: cell.counts[order::JUMP as usize].into(),
         },
     }
 }

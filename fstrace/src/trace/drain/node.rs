@@ -72,7 +72,7 @@ impl NodeState {
     /// Forgets the owners, servers and open files that have gone.
     pub fn sweep(&mut self) {
         // A close that was missed leaves its entry. A file that is still open soon gets a new one.
-        let open_files = &mut self.maps.open_files;
+        let open_files = &mut self.maps.spilled_files;
         if open_files.entries().len() > open_files.capacity() / 4 * 3 {
             open_files.drain(|_| true);
         }

@@ -52,10 +52,10 @@ impl LeftFaults {
                 ..fault.call
             },
             place: fault.place,
-            count: 1,
+            counts: [1, 0, 0, 0],
+            bytes: 0,
             total_ns: fault.duration_ns,
             max_ns: fault.duration_ns,
-            ..bytemuck::Zeroable::zeroed()
         })
     }
 }
