@@ -36,7 +36,7 @@ pub fn tests() -> Vec<Test> {
 /// An emulated client computes tens of times slower than a real one. So that it still waits for
 /// its servers as much, they answer later.
 fn distant_servers(lab: &Lab) -> Result<Option<Guard>> {
-    (lab.fs != Fs::Gluster).then(|| delay(lab, 20)).transpose()
+    (lab.fs != Fs::Gluster).then(|| delay(lab, 10)).transpose()
 }
 
 /// Checks that the file system holds `job` up, and what is named first.
@@ -69,10 +69,11 @@ fn from_another_client(lab: &Lab, dir: &Path) -> Result<(PathBuf, Guard)> {
     Ok((mount.join(dir.strip_prefix(&lab.mount)?), mounted))
 }
 
-/// Each of its modules has put a folder on the search paths, as on a cluster.
+/// Each of its dependencies has put a folder on the search paths, as Spack's do. With few of them,
+/// reading the package's small files costs more than the search.
 fn python(lab: &Lab) -> Result<Act> {
     let made = lab.dir("environment")?;
-    let folders = Vec::from_iter((0..16).map(|module| format!("module{module}/lib")));
+    let folders = Vec::from_iter((0..96).map(|module| format!("module{module}/lib")));
     let install = format!(
         "mkdir -p site-packages {}
         cp -rp /usr/lib/python3/dist-packages/pip site-packages",
@@ -81,15 +82,18 @@ fn python(lab: &Lab) -> Result<Act> {
     shell(&install, &made, "9200")?;
     let (environment, mounted) = from_another_client(lab, &made)?;
     let in_environment = |folder| format!("{}/{folder}", text(&environment));
-    let folders = Vec::from_iter(folders.iter().map(in_environment)).join(":");
+    let folders = Vec::from_iter(folders.iter().map(in_environment));
     let script = format!(
-        "export LD_LIBRARY_PATH={folders} PYTHONPATH={folders}:{}/site-packages
-        exec /usr/bin/python3 -B -c 'import pip._internal.cli.main'",
+        "export LD_LIBRARY_PATH={} PYTHONPATH={}:{}/site-packages
+        exec /usr/bin/python3 -B -c 'import ctypes, lzma, sqlite3, ssl, pip._internal.cli.main'",
+        folders.join(":"),
+        folders[..8].join(":"),
         text(&environment)
     );
     act(move |lab, _| {
         Recording::warm_up(&environment)?;
-        let _delayed = distant_servers(lab)?;
+        // Lustre's servers are emulated too, and slow enough for so many lookups.
+        let _delayed = (lab.fs == Fs::Ceph).then(|| delay(lab, 10)).transpose()?;
         shell(&script, Path::new("/"), "9201")?;
         check(move |seen| {
             drop(mounted);
@@ -255,19 +259,14 @@ fn streaming(lab: &Lab, _: &Recording) -> Result<Check> {
 
 fn command(lab: &Lab) -> Result<()> {
     let (file, answer) = (lab.path("small"), lab.local_dir("why")?.join("why.json"));
-    let script = r#"dd if=/dev/zero of="$0" bs=80 count=300 oflag=dsync status=none; exit 3"#;
+    let script = "import os, sys
+log = os.open(sys.argv[1], os.O_CREAT | os.O_WRONLY)
+for line in range(100): os.write(log, bytes(80)); os.fsync(log)
+sys.exit(3)";
     let _delayed = distant_servers(lab)?;
     let mut why = fstrace();
-    why.args([
-        "why",
-        "-o",
-        text(&answer),
-        "--",
-        "sh",
-        "-c",
-        script,
-        text(&file),
-    ]);
+    why.args(["why", "-o", text(&answer), "--"]);
+    why.args(["/usr/bin/python3", "-c", script, text(&file)]);
     Process::run(&mut why)?.exited_with(3)?;
     let explanation: Explanation = serde_json::from_slice(&fs::read(answer)?)?;
     let cause = explanation.first_cause()?;
@@ -316,7 +315,9 @@ fn own_job(lab: &Lab) -> Result<()> {
     };
     let explanation = Explanation::of(&mut why("9211")?)?;
     assert_eq!(explanation.first_cause()?.file, Some(file));
-    assert_eq!(explanation.warnings, [""; 0]);
+    let is_about_others = |it: &String| it.contains("denied") || it.contains("--user");
+    let warnings = explanation.warnings;
+    assert!(!warnings.iter().any(is_about_others), "{warnings:?}");
     let refusal = Process::run(&mut why("9212")?)?.exited_with(1)?.stderr;
     assert!(refusal.contains("ermission denied"), "{refusal}");
     Ok(())

@@ -17,7 +17,11 @@ pub fn of_report(report: &Report) -> Vec<String> {
 /// Likewise for the answer about one job or command, to which other processes are no gap.
 pub fn of_workload(report: &Report) -> Vec<String> {
     let filters = report.captures.iter().flat_map(|capture| &capture.filters);
-    let is_of_owners = |flag: &String| ["--job=", "--pid="].iter().any(|it| flag.starts_with(it));
+    let is_of_owners = |flag: &String| {
+        ["--job=", "--pid=", "--user="]
+            .iter()
+            .any(|it| flag.starts_with(it))
+    };
     let filters = filters.filter(|flag| !is_of_owners(flag));
     warnings(filters, &report.lost, &report.not_traced)
 }
