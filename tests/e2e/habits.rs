@@ -16,7 +16,7 @@ use crate::cluster::Server;
 use crate::cluster::server::{captures, is_closed};
 use crate::files::row_at;
 use crate::sessions::PROGRAMS;
-use crate::support::{GLUSTER, NOBODY, delay, fstrace_as_nobody, shell, text, volume};
+use crate::support::{GLUSTER, NOBODY, delay, fstrace_as_nobody, lctl, shell, text, volume};
 
 pub fn tests() -> Vec<Test> {
     vec![
@@ -65,6 +65,10 @@ fn blames_file(job: &'static str, kind: &'static str, file: PathBuf) -> Result<C
 /// `dir` as another client sees it, which has cached nothing.
 fn from_another_client(lab: &Lab, dir: &Path) -> Result<(PathBuf, Guard)> {
     nix::unistd::syncfs(fs::File::open(dir)?)?;
+    if lab.fs == Fs::Lustre {
+        // Or each first read would wait for this client to give up a lock.
+        lctl(&["set_param", "ldlm.namespaces.*osc*.lru_size=clear"])?;
+    }
     let (mount, mounted) = lab.mount_again()?;
     Ok((mount.join(dir.strip_prefix(&lab.mount)?), mounted))
 }
@@ -72,11 +76,15 @@ fn from_another_client(lab: &Lab, dir: &Path) -> Result<(PathBuf, Guard)> {
 /// Each of its dependencies has put a folder on the search paths, as Spack's do. With few of them,
 /// reading the package's small files costs more than the search.
 fn python(lab: &Lab) -> Result<Act> {
+    // Each has a shared library to be found, as the modules of a scientific package do.
+    const LIBRARIES: &str = "bz2, ctypes, curses.panel, lzma, readline, sqlite3, ssl, uuid";
     let made = lab.dir("environment")?;
     let folders = Vec::from_iter((0..96).map(|module| format!("module{module}/lib")));
     let install = format!(
         "mkdir -p site-packages {}
-        cp -rp /usr/lib/python3/dist-packages/pip site-packages",
+        cd site-packages
+        tar -cC /usr/lib/python3/dist-packages --exclude=_internal --exclude=rich \
+            --exclude=pygments pip | tar -x",
         folders.join(" ")
     );
     shell(&install, &made, "9200")?;
@@ -85,7 +93,7 @@ fn python(lab: &Lab) -> Result<Act> {
     let folders = Vec::from_iter(folders.iter().map(in_environment));
     let script = format!(
         "export LD_LIBRARY_PATH={} PYTHONPATH={}:{}/site-packages
-        exec /usr/bin/python3 -B -c 'import ctypes, lzma, sqlite3, ssl, pip._internal.cli.main'",
+        exec /usr/bin/python3 -B -c 'import {LIBRARIES}, pip._vendor.requests'",
         folders.join(":"),
         folders[..8].join(":"),
         text(&environment)
@@ -157,6 +165,9 @@ fn polling(lab: &Lab) -> Result<Act> {
     fs::write(&flag, "")?;
     act(move |lab, _| {
         Recording::warm_up(&dir)?;
+        // Lustre answers from its cache for as long as nobody else writes.
+        let is_lustre = lab.fs == Fs::Lustre;
+        let _writer = is_lustre.then(|| append_to(lab, &flag)).transpose()?;
         let _delayed = distant_servers(lab)?;
         let script = "exec stat --cached=never -c %s $(yes flag | head -n 300)";
         shell(script, &dir, "9204")?;
@@ -166,6 +177,15 @@ fn polling(lab: &Lab) -> Result<Act> {
             is_blamed(seen)
         })
     })
+}
+
+/// Another client appends to `file` until the result is dropped.
+fn append_to(lab: &Lab, file: &Path) -> Result<(Process, Guard)> {
+    let (file, mounted) = from_another_client(lab, file)?;
+    let script = r#"while echo >>"$0"; do echo written; sleep 1; done"#;
+    let mut writer = Process::spawn(Command::new("sh").args(["-c", script, text(&file)]))?;
+    writer.wait_for_line("written")?;
+    Ok((writer, mounted))
 }
 
 fn fio(lab: &Lab) -> Result<Act> {
