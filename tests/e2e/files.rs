@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use fstrace_tests::{
-    Act, Capture, Check, Counts, Feature, Lab, PlaceRow, Promise, Recording, Session, Tally, Task,
-    Test, Workload, act, check,
+    Act, Capture, Check, Counts, Feature, Fs, Lab, PlaceRow, Promise, Recording, Session, Tally,
+    Task, Test, Workload, act, check,
 };
 
 use crate::sessions::{DEFAULT, FENTRY, KPROBE, TRACEPOINT, UPROBE};
@@ -28,7 +28,9 @@ pub fn tests() -> Vec<Test> {
             check(|seen| assert_adds_up(&seen.capture))
         }),
         Test::new("a_slow_one_is_found_among_many", |lab| {
-            many(lab, &lab.mount, 2_500)
+            // A sync is slow enough on emulated servers.
+            let slow_writes = if lab.fs == Fs::Lustre { 101 } else { 401 };
+            many(lab, &lab.mount, 2_500, slow_writes)
         }),
         Test::new("a_storm_of_them_stays_within_bounds", storm).on(GLUSTER),
         Test::new("can_be_kept_out_of_a_capture", kept_out).on_newest_and_oldest(),
@@ -144,11 +146,11 @@ fn storm(lab: &Lab) -> Result<()> {
     } else {
         20_000
     };
-    many(lab, &mount, count * lab.scale)
+    many(lab, &mount, count * lab.scale, 2_003)
 }
 
-fn many(lab: &Lab, mount: &Path, count: u32) -> Result<()> {
-    const SLOW_WRITES: u32 = 101;
+/// The slow file's synced writes must outlast any pause that a busy machine gives another file.
+fn many(lab: &Lab, mount: &Path, count: u32, slow_writes: u32) -> Result<()> {
     const MOST_FILES: u64 = 1000;
     const MOST_KIB: u64 = 64 << 10;
     let dir = mount.join(format!("many-{}", std::process::id()));
@@ -159,7 +161,7 @@ fn many(lab: &Lab, mount: &Path, count: u32) -> Result<()> {
     let workload = Workload::new(Task::ManyFiles {
         dir: dir.clone(),
         count,
-        slow_writes: SLOW_WRITES,
+        slow_writes,
     });
     let ledger = workload
         .job("9103")
@@ -185,9 +187,9 @@ fn many(lab: &Lab, mount: &Path, count: u32) -> Result<()> {
         ledger.tally("create")
     );
 
-    let is_file = |path: &&PathBuf| path.parent() != Some(&dir) || path.ends_with("slow");
-    let mut named = files.iter().flat_map(|row| &row.file);
-    let costliest = named.find(|path| **path != dir && is_file(path));
+    // The other files lie one directory further down.
+    let is_file = |path: &&PathBuf| path.ends_with("slow") || path.ancestors().nth(2) == Some(&dir);
+    let costliest = files.iter().flat_map(|row| &row.file).find(is_file);
     assert_eq!(costliest, Some(&dir.join("slow")), "{:#?}", &files[..9]);
     Ok(())
 }
