@@ -1,6 +1,7 @@
 //! One recording shared by many tests, as attaching probes takes seconds in an emulated guest.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
@@ -63,8 +64,17 @@ impl Session {
 
 /// Takes the tests that have not failed yet one phase further.
 fn advance<T, U>(tests: Vec<Result<T>>, phase: impl Fn(T) -> Result<U>) -> Vec<Result<U>> {
-    let step = |test: Result<T>| without_panic(|| phase(test?));
-    tests.into_iter().map(step).collect()
+    let (mut said, all) = (Instant::now(), tests.len());
+    let step = |(index, test): (usize, Result<T>)| {
+        let next = without_panic(|| phase(test?));
+        // A guest that stays silent for long is taken to hang.
+        if said.elapsed() > Duration::from_secs(60) {
+            println!("{} of {all} tests are through this phase", index + 1);
+            said = Instant::now();
+        }
+        next
+    };
+    tests.into_iter().enumerate().map(step).collect()
 }
 
 pub(crate) fn without_panic<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
