@@ -30,6 +30,8 @@ fn call(mount: &Path, name: &str) -> Result<u32> {
 fn has_gap(report: &Report, fs: &str, op: &str, from_ns: u64, to_ns: u64) -> bool {
     report.not_traced.iter().any(|gap| {
         (gap["fs"] == fs && gap["layer"] == "vfs")
+            // From Linux 6.5, Btrfs leaves `splice` to the kernel. No workload here calls it.
+            && gap["function"] != "filemap_splice_read"
             && (gap["op"] == op || gap["op"].is_null())
             && gap["start_ns"].as_u64().is_none_or(|start| start <= to_ns)
             && gap["end_ns"].as_u64().is_none_or(|end| end >= from_ns)
