@@ -114,11 +114,12 @@ pub static PROCESSES: HashMap<u32, Process> = HashMap::with_max_entries(32768, 0
 pub static ANNOUNCEMENTS: Queue<Announcement> = Queue::with_max_entries(16384, 0);
 #[map]
 pub static EXITS: Queue<Exit> = Queue::with_max_entries(8192, 0);
-/// User space empties this map, `CGROUPS` and `REQUEST_JOBS` as it reads them.
+/// User space empties this map, `CGROUPS` and `REQUEST_JOBS` as it reads them, so they hold only
+/// the distinct values since its last look.
 #[map]
-pub static ENVIRONMENTS: HashMap<u64, Environment> = HashMap::with_max_entries(2048, 0);
+pub static ENVIRONMENTS: HashMap<u64, Environment> = HashMap::with_max_entries(1024, 0);
 #[map]
-pub static CGROUPS: HashMap<u64, CgroupPath> = HashMap::with_max_entries(2048, 0);
+pub static CGROUPS: HashMap<u64, CgroupPath> = HashMap::with_max_entries(1024, 0);
 /// The job ids that requests have carried, keyed by `owner::of_request_job`.
 #[map]
 pub static REQUEST_JOBS: HashMap<u64, RequestJob> = HashMap::with_max_entries(4096, 0);
