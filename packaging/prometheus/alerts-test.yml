@@ -89,3 +89,21 @@ tests:
             exp_annotations:
               summary: fstrace on n1 answers, but its figures are old
               description: Check that node's clock, and the service's journal.
+
+  - name: the job that gained work on a target that slowed is listed, and not a larger steady one
+    interval: 1m
+    input_series:
+      - { series: 'fstrace_target_operations_total{mount="/s",target="a",operation="write"}', values: 0+6000x70 }
+      - { series: 'fstrace_target_operation_seconds_total{mount="/s",target="a",operation="write"}', values: 0+6x60 420+60x9 }
+      - { series: 'fstrace_target_operations_total{mount="/s",target="b",operation="write"}', values: 0+6000x70 }
+      - { series: 'fstrace_target_operation_seconds_total{mount="/s",target="b",operation="write"}', values: 0+6x70 }
+      - { series: 'fstrace_job_target_operations_total{mount="/s",target="a",jobid="steady"}', values: 0+60000x70 }
+      - { series: 'fstrace_job_target_operations_total{mount="/s",target="a",jobid="flood"}', values: _x60 0+600x10 }
+      - { series: 'fstrace_job_target_bytes_total{mount="/s",target="a",jobid="flood"}', values: _x60 0+629145600x10 }
+      - { series: 'fstrace_job_target_operations_total{mount="/s",target="b",jobid="elsewhere"}', values: _x60 0+600x10 }
+    promql_expr_test:
+      - { expr: 'jobid_slow_target:fstrace_work_gained:5m', eval_time: 55m, exp_samples: [] }
+      - expr: round(jobid_slow_target:fstrace_work_gained:5m)
+        eval_time: 69m
+        exp_samples:
+          - { labels: '{mount="/s",target="a",jobid="flood"}', value: 170 }

@@ -35,6 +35,35 @@ groups:
           summary: "{{ $labels.target }} of {{ $labels.mount }} takes {{ $value | humanizeDuration }} for a {{ $labels.operation }}"
           description: "That is over five times as long as the fast targets take. Check that server's disks and network."
 
+      # What each job asks of each target, over all nodes.
+      - record: jobid_target:fstrace_operations:rate5m
+        expr: sum by (mount, target, jobid) (rate(fstrace_job_target_operations_total[5m]))
+      - record: jobid_target:fstrace_bytes:rate5m
+        expr: sum by (mount, target, jobid) (rate(fstrace_job_target_bytes_total[5m]))
+
+      # How many times slower a target is than in the hour before, where that is at least twice.
+      - record: target:fstrace_times_slower:5m
+        expr: >
+          max by (mount, target) (
+            target:fstrace_operation_seconds:mean5m{target!="other"}
+            / quantile_over_time(0.5, target:fstrace_operation_seconds:mean5m[1h])
+          ) >= 2
+
+      # The three jobs that have gained the most work on each such target. 64 KiB count as a request.
+      - record: jobid_target:fstrace_work:rate5m
+        expr: >
+          jobid_target:fstrace_operations:rate5m
+          + (jobid_target:fstrace_bytes:rate5m / 65536 or 0 * jobid_target:fstrace_operations:rate5m)
+      - record: jobid_slow_target:fstrace_work_gained:5m
+        expr: >
+          topk by (mount, target) (3,
+            (
+              jobid_target:fstrace_work:rate5m - jobid_target:fstrace_work:rate5m offset 30m
+              or jobid_target:fstrace_work:rate5m
+            ) > 0
+            and on (mount, target) target:fstrace_times_slower:5m
+          )
+
       - alert: FstraceLostData
         expr: >
           sum without (cause) (increase(fstrace_lost_operations_total[10m])) > 0

@@ -4,6 +4,7 @@
 
 mod calls;
 mod completeness;
+mod contention;
 mod findings;
 mod native;
 mod over_time;
@@ -24,6 +25,7 @@ pub use calls::unlisted::{SlowCount, UnlistedSlowCalls};
 pub use completeness::coverage::{NotTraced, Traced};
 pub use completeness::mismatch::unmatched;
 pub use completeness::probe_states::ProbeStates;
+pub use contention::{Course, load_of};
 pub use findings::Finding;
 pub use native::*;
 pub use over_time::activity::{Activity, activity};
@@ -47,6 +49,8 @@ pub use selection::selector::Selector;
 pub use selection::unmatched::Unmatched;
 pub use stream::catalog::{Catalog, Origin};
 pub use stream::follower::Follower;
+pub use stream::interval_sum::IntervalSum;
+pub use stream::merge::MergedCaptures;
 pub use stream::period::{Period, SteadyClock};
 pub use stream::redaction::Redaction;
 pub use stream::replay::{Replay, SharedRedactor};

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Result, Value};
 
+use super::packed::PackedInterval;
 use crate::model::{Owner, OwnerId, Record, Text};
 
 /// None for a type of record that a later release knows.
@@ -22,6 +23,10 @@ pub fn record(json: &[u8]) -> Result<Option<Record>> {
     if json.starts_with(br#"{"type":"interval","#) {
         return Ok(Some(Record::Interval(value(json)?)));
     }
+    let packed = || Ok(Record::Interval(value::<PackedInterval>(json)?.into()));
+    if json.starts_with(br#"{"type":"packed_interval","#) {
+        return packed().map(Some);
+    }
     Ok(Some(match value::<Tagged>(json)?.r#type.as_str() {
         "mount" => Record::Mount(value(json)?),
         // Every other field of an owner may be left out.
@@ -33,6 +38,7 @@ pub fn record(json: &[u8]) -> Result<Option<Record>> {
         "source" => Record::Source(value(json)?),
         "event" => Record::Event(value(json)?),
         "interval" => Record::Interval(value(json)?),
+        "packed_interval" => packed()?,
         _ => return Ok(None),
     }))
 }

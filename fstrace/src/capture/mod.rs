@@ -1,8 +1,11 @@
 //! Writing and reading the file format that `docs/capture-format.md` specifies.
 
+mod chain;
 mod decode;
+mod names;
 mod new_file;
 mod output;
+mod packed;
 mod reader;
 mod scanner;
 mod spool;
@@ -10,6 +13,8 @@ mod spool;
 mod tests;
 mod writer;
 
+pub use chain::ReaderChain;
+pub use names::{HISTORY_FOLDER, HistoryName, JobFileName, name_part};
 pub use output::Output;
 pub use reader::{Ending, Reader};
 pub use spool::Spool;

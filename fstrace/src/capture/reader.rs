@@ -10,8 +10,8 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 
 use super::scanner::Scanner;
-use super::{FORMAT, decode};
-use crate::model::{Header, Record, Text, Totals};
+use super::{FORMAT, decode, packed};
+use crate::model::{Header, Record, Span, Text, Totals};
 
 /// The most memory that one record's text may take. A server's job_stats makes the largest.
 const RECORD_LIMIT: usize = 1 << 30;
@@ -30,6 +30,8 @@ pub struct Reader {
     totals: Option<Totals>,
     bad_totals: Option<serde_json::Error>,
     stop: Option<Stop>,
+    wanted: Span,
+    has_interval: bool,
 }
 
 pub struct Ending {
@@ -98,6 +100,8 @@ impl Reader {
             totals: None,
             bad_totals: None,
             stop: None,
+            wanted: Span::ALWAYS,
+            has_interval: false,
         };
         reader.read_opening()?;
         Ok(reader)
@@ -119,6 +123,12 @@ impl Reader {
 
     pub fn header(&self) -> &Header {
         &self.header
+    }
+
+    /// Lets a history's file pass over its intervals at other times, but for the first: that has
+    /// the gauges, which the others repeat only when they change.
+    pub fn wanting(self, wanted: Span) -> Self {
+        Self { wanted, ..self }
     }
 
     /// Skips any records that are left.
@@ -150,7 +160,9 @@ impl Reader {
                 "{name} is damaged after record {}, and the rest is left out",
                 self.records
             )),
-            (None, Some(Stop::Cut) | None) => Some(format!(
+            // The newest file of a history is always open, and a crash shows as a gap in time.
+(None, Some(Stop::Cut) | None) if self.header.history => None,
+(None, Some(Stop::Cut) | None) => Some(format!(
                 "{name} is cut short (still being written, or ended by a crash or a full disk); \
                  every whole interval is reported"
             )),
@@ -308,6 +320,12 @@ impl Iterator for Reader {
             }
             self.records += 1;
             let text = self.text.trim_ascii_end();
+            if let Some(time) = packed::time_of(text)
+                && std::mem::replace(&mut self.has_interval, true)
+                && !self.wanted.contains(time.middle_ns())
+            {
+                continue;
+            }
             match decode::record(text.strip_suffix(b",").unwrap_or(text)) {
                 Ok(Some(record)) => return Some(record),
                 Ok(None) => {}

@@ -4,9 +4,11 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
+use serde::Serialize;
 
+use super::packed::PackedInterval;
 use super::{FORMAT, Output};
-use crate::model::{Header, Record, Totals};
+use crate::model::{Header, Interval, Record, Totals};
 
 /// Owners wait in memory for the interval that names them, up to this many bytes.
 const PENDING_LIMIT: usize = 1 << 16;
@@ -29,6 +31,14 @@ impl Encoder {
     }
 
     pub fn add(&mut self, record: &Record) -> Result<()> {
+        self.add_line(record)
+    }
+
+    pub fn add_packed(&mut self, interval: Interval) -> Result<()> {
+        self.add_line(&PackedInterval::from(interval))
+    }
+
+    fn add_line(&mut self, record: &impl Serialize) -> Result<()> {
         // The comma leads, so that a line is complete before the next record is known.
         if std::mem::replace(&mut self.has_records, true) {
             self.text.push(b',');

@@ -1,13 +1,14 @@
 //! `fstrace report --format capture`: a part of each capture, as a capture of its own.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 use super::input::Captures;
 use super::output::{self, OutputArgs};
+use super::replay::FileReplay;
 use crate::analysis::{Period, Query, Replay, SharedRedactor, Unmatched};
-use crate::capture::{Reader, Writer};
+use crate::capture::{HistoryName, Writer};
 use crate::model::{Event, EventKind, Record};
 
 pub fn run(mut captures: Captures, query: &Query, redact: bool, output: &OutputArgs) -> Result<()> {
@@ -25,6 +26,11 @@ pub fn run(mut captures: Captures, query: &Query, redact: bool, output: &OutputA
         count += 1;
         unmatched.learn_host(&whole.header.host);
         let own_name = Path::new(&whole.name).file_name().unwrap_or_default();
+        // A run of a history becomes one capture, which no longer fits the name of its first file.
+        let renamed = own_name
+            .to_str()
+            .and_then(|it| it.strip_suffix(HistoryName::ENDING));
+        let own_name = renamed.map_or(own_name.into(), |it| PathBuf::from(format!("{it}.json.gz")));
         let path = match into_folder {
             // A capture is often named after its host, which redaction must hide.
             true if redact => output.output.join(format!("capture{count}.json.gz")),
@@ -50,7 +56,7 @@ pub fn run(mut captures: Captures, query: &Query, redact: bool, output: &OutputA
 }
 
 fn copy(
-    mut whole: Replay<Reader>,
+    mut whole: FileReplay,
     query: &Query,
     unmatched: &mut Unmatched,
     redactor: Option<&SharedRedactor>,

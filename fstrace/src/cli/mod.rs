@@ -7,6 +7,7 @@ mod doctor;
 mod duration;
 mod extract;
 mod filter;
+mod folders;
 mod input;
 mod iostat;
 mod live;

@@ -40,15 +40,20 @@ pub struct Loading(ProgressBar);
 impl Loading {
     /// The bar stays hidden until [`show`](Self::show) is called.
     pub fn new<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Self {
-        let sizes = files
-            .into_iter()
-            .filter_map(|file| Some(file.metadata().ok()?.len()));
         let bar = ProgressBar::hidden();
-        bar.set_length(sizes.fold(0, u64::saturating_add));
         bar.set_style(style(
             "reading [{wide_bar}] {bytes} of {total_bytes}, {eta} left",
         ));
-        Self(bar)
+        let loading = Self(bar);
+        loading.expect(files);
+        loading
+    }
+
+    pub fn expect<'a>(&self, files: impl IntoIterator<Item = &'a PathBuf>) {
+        let sizes = files
+            .into_iter()
+            .filter_map(|file| Some(file.metadata().ok()?.len()));
+        self.0.set_length(sizes.fold(0, u64::saturating_add));
     }
 
     /// Shows a spinner instead, for a reader that cannot tell how far it is.
@@ -64,6 +69,15 @@ impl Loading {
         }
     }
 
+    pub fn counter(&self) -> ByteCounter {
+        ByteCounter(self.0.clone())
+    }
+}
+
+/// Moves the bar on as files are read.
+pub struct ByteCounter(ProgressBar);
+
+impl ByteCounter {
     pub fn watch<R: std::io::Read>(&self, file: R) -> indicatif::ProgressBarIter<R> {
         self.0.wrap_read(file)
     }

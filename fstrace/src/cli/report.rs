@@ -10,12 +10,12 @@ use jiff::tz::TimeZone;
 
 use super::extract;
 use super::filter::FilterArgs;
-use super::input::Captures;
+use super::input::{Captures, HistoryUse};
 use super::output::{self, OutputArgs};
 use super::parse::ParseArgs;
 use super::progress::Loading;
 use super::query::GroupArgs;
-use super::window::WindowArgs;
+use super::window::{TimeAnchor, WindowArgs};
 use crate::analysis::{Overview, Query, RowSeries, SavedCounters, Sort};
 use crate::stats::{ParseSettings, saved};
 use crate::{fs, view};
@@ -31,6 +31,7 @@ Examples:
   fstrace report run.json --by target,op             which server is slow
   fstrace report client.json server.json             each job on Lustre's clients and servers
   fstrace report nodes/ --by host --sort p99         which node is slow
+  fstrace report /var/lib/fstrace --from 'yesterday 10:00' --to 10:30
   fstrace report run.json -o run.html                a page with charts
   fstrace report --stats gvp.log -o gluster.html     the same from saved counters alone
   fstrace report run.json --series -o run.csv        each interval, for a spreadsheet
@@ -114,7 +115,9 @@ impl ReportArgs {
         let (mut saved, mut warnings) = self.saved(&settings)?;
         let mut captures = Captures::find(&self.captures);
         let window = match saved.start_ns().filter(|_| self.captures.is_empty()) {
-            Some(start_ns) => self.window.resolve(start_ns, &zone)?,
+            Some(start_ns) => self
+                .window
+                .resolve(TimeAnchor::of_captures(start_ns), &zone)?,
             None => captures.window(&self.window, &zone)?,
         };
         if self.window.is_set() && !saved.cut_to(window.span()) {
@@ -125,6 +128,7 @@ impl ReportArgs {
             histogram: self.histogram,
             sizes: self.sizes,
             explains: format == ReportFormat::Html,
+            zone: Some(zone.clone()),
             ..self.group.to_query(filter, self.sort)?
         };
         if format == ReportFormat::Capture && !query.filter.paths.is_empty() {
@@ -132,6 +136,14 @@ impl ReportArgs {
                            give --format table, json, csv or html\n";
             return Err(clap::Error::raw(ErrorKind::ArgumentConflict, mistake).into());
         }
+        captures.choose(
+            window,
+            match format {
+                ReportFormat::Capture => HistoryUse::Unused,
+                _ if self.series => HistoryUse::for_stepping(&query),
+                _ => HistoryUse::for_report(&query),
+            },
+        );
         let query = match self.redact && format != ReportFormat::Capture {
             true => captures.redact(query),
             false => query,

@@ -18,6 +18,7 @@ use crate::serve::{self, CaptureStore, Listener, Service};
 
 /// How old the metrics can be.
 const REFRESH: Duration = Duration::from_secs(1);
+const JOB_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -25,7 +26,7 @@ Examples:
   fstrace serve
   fstrace serve --listen :9859 --keep /var/lib/fstrace
   fstrace why 4112
-  fstrace report /var/lib/fstrace/4112.*")]
+  fstrace report /var/lib/fstrace --from 'yesterday 10:00' --to 10:30")]
 pub struct ServeArgs {
     /// Where Prometheus finds /metrics: HOST:PORT, a PORT on loopback, or :PORT for every network
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9859", value_parser = address)]
@@ -36,13 +37,20 @@ pub struct ServeArgs {
     /// Drop the series of a job or mount this long after it has left the node
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse)]
     expire: Duration,
-    /// Write a capture of every job into this folder, for the job's owner to read
+    /// Keep a capture of every job in this folder, for its owner, and the node's history, for root
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
-    /// The length of an interval in those captures
-    #[arg(short, long, value_name = "DURATION", default_value = "60s", value_parser = interval, requires = "keep")]
-    interval: Duration,
-    /// Remove the oldest of those captures to stay under this size
+    /// The length of an interval in the jobs' captures [default: 60s, and longer once a capture
+    /// grows by over 4.5 MB a day]
+    #[arg(short, long, value_name = "DURATION", value_parser = interval, requires = "keep")]
+    interval: Option<Duration>,
+    /// The length of an interval in the node's history
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = interval, requires = "keep")]
+    history_interval: Duration,
+    /// Keep the node's history for this many days; 0 keeps none
+    #[arg(long, value_name = "N", default_value_t = 14, requires = "keep")]
+    history_days: u16,
+    /// Stay under this size: the oldest captures are removed, and old history is made coarser
     #[arg(long, value_name = "SIZE", default_value = "1G", value_parser = size, requires = "keep")]
     max_size: u64,
     /// Past this many of a job's processes in an interval, fold the least busy together
@@ -63,9 +71,11 @@ impl ServeArgs {
         let filter = self.live.filter(&self.filter, Waiting::IfPlausible)?;
         let mut signals = Signals::listen()?;
         let listener = Listener::bind(self.listen).await?;
+        let history_age = Duration::from_hours(24 * u64::from(self.history_days));
+        let interval = self.interval.unwrap_or(JOB_INTERVAL);
         let store = match self.keep {
             Some(folder) => match signals
-                .unless_told(CaptureStore::open(folder, self.max_size))
+                .unless_told(CaptureStore::open(folder, self.max_size, history_age))
                 .await
             {
                 Some(store) => Some(store?),
@@ -73,9 +83,10 @@ impl ServeArgs {
             },
             None => None,
         };
-        let mut tracing = self
-            .live
-            .settings(filter.clone(), self.interval.min(REFRESH));
+        let mut tracing = self.live.settings(
+            filter.clone(),
+            interval.min(self.history_interval).min(REFRESH),
+        );
         tracing.wait = true;
         // No metric tells of files.
         tracing.trace.max_files.take_if(|_| store.is_none());
@@ -84,7 +95,9 @@ impl ServeArgs {
             job_variables: tracing.trace.job_variables.clone(),
             max_series: self.max_series as usize,
             expire: self.expire,
-            interval: self.interval,
+            interval,
+            is_paced: self.interval.is_none(),
+            history_interval: (self.history_days > 0).then_some(self.history_interval),
             max_processes: self.max_processes,
             max_files: tracing.trace.max_files.unwrap_or(0),
         };

@@ -12,6 +12,8 @@ pub struct CounterChange {
     pub source: Text,
     /// The wall times between which the source was read.
     pub span: Span,
+    /// The length of `span`, by the monotonic clock.
+    pub length_ns: u64,
     /// Counters that stood still are left out.
     pub blocks: Vec<Block>,
 }
@@ -49,6 +51,7 @@ impl Accumulator {
         read.map(|(source, tally)| CounterChange {
             source: source.clone(),
             span: tally.span,
+            length_ns: tally.length_ns,
             blocks: tally.blocks(),
         })
         .collect()

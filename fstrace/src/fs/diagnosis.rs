@@ -22,6 +22,10 @@ pub struct DiagnosisRules {
     pub is_id_of_job: fn(id: &str, job: &str) -> bool,
     /// Whether a native counter that is named after no request times a lock.
     pub is_lock_counter: fn(name: &str) -> bool,
+    /// What all nodes' mounts of one file system have in common, in their `source`.
+    pub file_system_of: fn(source: &str) -> &str,
+    /// The advice on how its servers can hold one job back, if they can.
+    pub throttle: fn(&Throttle) -> Option<String>,
 }
 
 impl DiagnosisRules {
@@ -34,6 +38,13 @@ impl DiagnosisRules {
         servers_count_jobs: false,
         is_id_of_job: |_, _| false,
         is_lock_counter: |_| false,
+        // A server, and then the folder on it.
+        file_system_of: |source| {
+            source
+                .rsplit_once(":/")
+                .map_or(source, |(server, _)| server)
+        },
+        throttle: |_| None,
     };
 }
 
@@ -57,6 +68,15 @@ pub enum PeerGroup<'a> {
 
 /// Takes the prefix of a kind of names and one such name, and gives that name's pseudonym.
 pub type Pseudonym<'a> = dyn FnMut(&'static str, &str) -> Text + 'a;
+
+/// A job that crowds others out.
+pub struct Throttle<'a> {
+    /// As the servers know it. It is users' text.
+    pub id: &'a str,
+    pub target: Option<&'a str>,
+    pub is_data: bool,
+    pub calls_per_second: f64,
+}
 
 /// How the finding `lock_contention` speaks of one wait.
 pub struct WaitRemedy {

@@ -227,6 +227,7 @@ pub fn header(interval: Duration, slow: Duration, filter: &Filter) -> Result<Hea
             .into(),
         session: None,
         part: None,
+        history: false,
         version: env!("CARGO_PKG_VERSION").into(),
         host: system.nodename().to_string_lossy().into(),
         kernel: system.release().to_string_lossy().into(),

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bucket, FileCalls, InFlight, Layer, Life, MountId, Op, OwnerId, Reading, SlowCall, Text, grow,
-    is_default, sum,
+    Bucket, FileCalls, InFlight, Layer, Life, Load, MountId, Op, OwnerId, Reading, SlowCall, Text,
+    grow, is_default, sum,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,9 @@ pub struct Interval {
     /// The processes that ended in the interval, and in a session's last all that still run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lives: Vec<Life>,
+    /// Only in a job's capture: what the rest of the node asked of the servers that the job uses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Load>,
     /// The native counters that were read in the interval.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stats: Vec<Reading>,
@@ -55,6 +58,13 @@ impl Interval {
         let slow = self.slow.iter().map(|call| call.owner);
         let lives = self.lives.iter().map(|life| life.owner);
         rows.chain(in_flight).chain(slow).chain(lives)
+    }
+
+    pub fn owners_mut(&mut self) -> impl Iterator<Item = &mut OwnerId> {
+        (self.rows.iter_mut().map(|it| &mut it.owner))
+            .chain(self.in_flight.iter_mut().map(|it| &mut it.owner))
+            .chain(self.slow.iter_mut().map(|it| &mut it.owner))
+            .chain(self.lives.iter_mut().map(|it| &mut it.owner))
     }
 }
 
@@ -90,6 +100,17 @@ impl Row {
     pub fn key(&self) -> RowKey {
         let (op, target, outcome) = (self.op.clone(), self.target.clone(), self.outcome.clone());
         (self.owner, self.mount, self.layer, op, target, outcome)
+    }
+
+    pub fn without_files(&self) -> Self {
+        Self {
+            op: self.op.clone(),
+            target: self.target.clone(),
+            outcome: self.outcome.clone(),
+            buckets: self.buckets.clone(),
+            files: Vec::new(),
+            ..*self
+        }
     }
 
     /// Adds the calls of `other`, whatever its key. Both must hold at least one call.

@@ -13,7 +13,7 @@ pub struct OwnerId(pub u64);
 
 /// A process between two execs. Without a `pid` it stands for many: the processes of a job taken
 /// together, or calls that no process can be named for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Owner {
     pub id: OwnerId,
@@ -46,6 +46,9 @@ pub struct Owner {
     /// The id under which Lustre's servers count this process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lustre_job: Option<Text>,
+    /// Its node, where the records of several have been made into one stream.
+    #[serde(skip)]
+    pub host: Option<Text>,
 }
 
 impl Owner {
@@ -65,6 +68,24 @@ impl Owner {
             step: None,
             ..self.clone()
         }
+    }
+}
+
+/// Tells jobs apart. Any user can put another's job id in the environment, so an id that no cgroup
+/// confirms names a separate job for each user.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct JobKey {
+    id: Text,
+    /// The user, if no cgroup confirms the id.
+    pub claimed_by: Option<u32>,
+}
+
+impl JobKey {
+    pub fn of(owner: &Owner) -> Option<Self> {
+        Some(Self {
+            id: owner.sluid.clone().or_else(|| owner.job.clone())?,
+            claimed_by: (!owner.is_vouched_for()).then(|| owner.uid.unwrap_or(0)),
+        })
     }
 }
 

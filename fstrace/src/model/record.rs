@@ -16,6 +16,9 @@ pub struct Header {
     /// This file's place among the files of a job's capture, which all have one `id`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
+    /// It is of a node's history: processes are summed, and histograms are coarser.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub history: bool,
     /// The release of fstrace that wrote the capture.
     pub version: Text,
     pub host: Text,

@@ -57,6 +57,18 @@ impl Span {
         }
     }
 
+    pub fn widened(self, by_ns: u64) -> Self {
+        Self {
+            start_ns: self.start_ns.saturating_sub(by_ns),
+            end_ns: self.end_ns.saturating_add(by_ns),
+        }
+    }
+
+    /// Intervals that end once this holds end together on every node.
+    pub fn reaches_a_multiple_of(self, length_ns: u64) -> bool {
+        (self.start_ns % length_ns).saturating_add(self.length_ns()) >= length_ns
+    }
+
     /// The shortest span that covers both.
     pub fn joined(self, other: Self) -> Self {
         Self {

@@ -1,7 +1,10 @@
-//! The node's service: one session feeds the metrics for Prometheus and a capture for every job.
+//! The node's service: one session feeds the metrics for Prometheus, a capture for every job and
+//! the node's history.
 //!
 //! Nothing here waits on a file system but the thread behind [`CaptureStore`].
 
+mod disk;
+mod history;
 mod http;
 mod job_captures;
 mod metrics;
@@ -12,10 +15,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use self::history::HistoryBuilder;
 pub use self::http::Listener;
 use self::http::MetricsPage;
+pub use self::job_captures::CaptureStore;
 use self::job_captures::JobCaptures;
-pub use self::job_captures::{CaptureStore, is_named_for_job};
 use self::metrics::Metrics;
 use self::presence::Presence;
 use crate::analysis::{Catalog, Selector};
@@ -32,6 +36,10 @@ pub struct ServiceSettings {
     pub expire: Duration,
     /// The length of an interval in the jobs' captures.
     pub interval: Duration,
+    /// Whether those intervals grow longer to keep a capture small.
+    pub is_paced: bool,
+    /// The length of an interval in the node's history, if one is kept.
+    pub history_interval: Option<Duration>,
     pub max_processes: usize,
     pub max_files: usize,
 }
@@ -42,6 +50,7 @@ pub struct Service {
     presence: Presence,
     page: MetricsPage,
     captures: Option<JobCaptures>,
+    history: Option<HistoryBuilder>,
     /// The sum of the intervals so far.
     now_ns: u64,
     /// The value of `now_ns` when each mount went.
@@ -54,6 +63,8 @@ impl Service {
             catalog: Catalog::new(header.host.clone()),
             page: MetricsPage::new(Metrics::new(header, settings.max_series, settings.expire)),
             captures: store.map(|store| JobCaptures::new(header, &settings, store)),
+            history: (settings.history_interval)
+                .map(|it| HistoryBuilder::new(header, it.as_nanos() as u64)),
             presence: Presence::new(settings.job_variables),
             selector: Selector::new(settings.filter, header.slow_ns),
             now_ns: 0,
@@ -84,10 +95,13 @@ impl Service {
 
     /// Closes the captures of the jobs that are still running.
     pub async fn close(self) -> Result<()> {
-        match self.captures {
-            Some(captures) => captures.close().await,
-            None => Ok(()),
+        let Some(captures) = self.captures else {
+            return Ok(());
+        };
+        if let Some(last) = self.history.and_then(|mut it| it.take(&self.catalog)) {
+            captures.store.send_history(last);
         }
+        captures.close().await
     }
 }
 
@@ -100,6 +114,10 @@ impl Sink<Vec<Record>> for Service {
             self.page.update(|metrics| metrics.learn(&record));
             if let Some(captures) = &mut self.captures {
                 captures.learn(&record);
+                let (store, history) = (&captures.store, self.history.iter_mut());
+                let ended = history
+                    .flat_map(|it| it.push(&self.catalog, &record, store.has_room_for_history()));
+                ended.for_each(|interval| store.send_history(interval));
             }
             match record {
                 Record::Interval(interval) => self.count(&interval),

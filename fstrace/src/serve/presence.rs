@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use oneshot::TryRecvError;
 
 use crate::bounded::{self, Answer};
-use crate::model::{Owner, OwnerId, Record, Text};
+use crate::model::{JobKey, Owner, OwnerId, Record, Text};
 use crate::room;
 use crate::trace::job_processes;
 
@@ -18,24 +18,6 @@ const SCAN_EVERY: Duration = Duration::from_secs(3);
 /// How long a job's `member` proves that the job is running. Later its pid may have been reused, or
 /// the process may have left the job.
 const MEMBER_TRUSTED_FOR: Duration = Duration::from_secs(120);
-
-/// Tells jobs apart. Any user can put another's job id in the environment, so an id that no cgroup
-/// confirms names a separate job for each user.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct JobKey {
-    id: Text,
-    /// The user, if no cgroup confirms the id.
-    pub claimed_by: Option<u32>,
-}
-
-impl JobKey {
-    pub fn of(owner: &Owner) -> Option<Self> {
-        Some(Self {
-            id: owner.sluid.clone().or_else(|| owner.job.clone())?,
-            claimed_by: (!owner.is_vouched_for()).then(|| owner.uid.unwrap_or(0)),
-        })
-    }
-}
 
 pub struct Presence {
     job_variables: Vec<String>,

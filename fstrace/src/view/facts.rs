@@ -42,7 +42,20 @@ pub fn traced_layers(report: &Report) -> Vec<String> {
 
 /// The filters that the captures were recorded with.
 pub fn recorded_only(report: &Report) -> String {
-    distinct(report.captures.iter().map(|it| it.filters.join(" ")), 8)
+    let histories = report.captures.iter().filter(|it| it.history);
+    let sessions: BTreeSet<_> = histories.map(|it| &it.session).collect();
+    // A history has what the jobs' captures beside it leave out.
+    let limiting =
+        (report.captures.iter()).filter(|it| it.history || !sessions.contains(&it.session));
+    distinct(limiting.map(|it| it.filters.join(" ")), 8)
+}
+
+/// What a node's history does not tell.
+pub fn history(report: &Report) -> &'static str {
+    match report.captures.iter().any(|it| it.history) {
+        true => "its calls have no process or file, and quantiles that are within 13%",
+        false => "",
+    }
 }
 
 pub fn nothing_seen(query: &Query) -> String {

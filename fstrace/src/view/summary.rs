@@ -58,6 +58,7 @@ impl ReportText<'_> {
         let hosts = units::listed(&report.hosts(), 3);
         write_paragraph(out, "", &format!("{hosts}: {time}"))?;
         write_fact(out, "Mounts: ", &facts::mounts(report))?;
+        write_fact(out, "With the history: ", facts::history(report))?;
         write_fact(out, "Recorded only: ", &facts::recorded_only(report))?;
         write_fact(out, "Showing only: ", &self.query.filter.flags().join(" "))
     }

@@ -3,6 +3,7 @@
 //! `cargo xtask test` tells from the beginning of a test's name what to install and build for it.
 
 mod gaps;
+mod history;
 mod merging;
 mod packages;
 mod prometheus;
@@ -25,6 +26,12 @@ pub fn tests() -> Vec<Test> {
         Test::new("several_copies_count_alike", service::several_copies),
         Test::new("each_job_has_a_private_capture", service::captures_by_job),
         Test::new("a_restart_loses_no_closed_interval", service::restart),
+        Test::new("history_names_a_culprit_after_a_restart", history::culprit),
+        Test::new("history_counts_no_call_twice", history::counted_once),
+        Test::new(
+            "history_outlives_crashes_and_a_full_disk",
+            history::crashes_and_a_full_disk,
+        ),
         Test::new("gaps_a_full_disk_loses_nothing", gaps::full_disk),
         Test::new(
             "gaps_a_stop_on_a_full_disk_is_told",

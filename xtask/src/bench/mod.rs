@@ -8,6 +8,7 @@ mod footprint;
 mod instructions;
 mod job_stats;
 mod merge;
+mod neighbours;
 mod request;
 mod slowdown;
 mod startup;
@@ -26,7 +27,7 @@ use tempfile::TempDir;
 use self::figure::Figure;
 use crate::{
     build,
-    lab::Lab,
+    lab::{Lab, Variant},
     setup::{
         kernel::KernelName,
         packages::{self, Package, package},
@@ -48,6 +49,7 @@ type Place = Option<(Lab, &'static [&'static str])>;
 
 const GLUSTER: Place = Some((Lab::Gluster, &[]));
 const CEPH: Place = Some((Lab::Ceph(KernelName::DEFAULT), &["--silence=3600"]));
+const LUSTRE: Place = Some((Lab::Lustre(Variant::Plain), &["--silence=3600"]));
 /// A guest in which a nanosecond is an instruction.
 const COUNTING: Place = Some((
     Lab::Ceph(KernelName::DEFAULT),
@@ -119,6 +121,17 @@ const BENCHES: &[Bench] = &[
         parts: &[(None, contention::measure)],
     },
     Bench {
+        name: "neighbours",
+        about: "How often the job that slowed another is named, and how often an innocent one",
+        needs: &[],
+        parts: &[
+            (GLUSTER, neighbours::play),
+            (LUSTRE, neighbours::play),
+            (CEPH, neighbours::play),
+            (None, neighbours::score),
+        ],
+    },
+    Bench {
         name: "merge",
         about: "A report of 1,000 compressed captures of 300 intervals with 20 rows each",
         needs: &[],
@@ -175,6 +188,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     for bench in BENCHES.iter().filter(chosen) {
         packages::install(bench.needs)?;
         for (part, (place, _)) in bench.parts.iter().enumerate() {
+            if let Some((lab @ Lab::Lustre(variant), _)) = place
+                && let Some(reason) = variant.obstacle()
+            {
+                println!("\n{}: skipped in the lab {lab}: {reason}", bench.name);
+                continue;
+            }
             let mut command = Command::new(&xtask);
             let mut title = format!("{}: {}", bench.name, bench.about);
             if let Some((lab, lab_options)) = place {
@@ -210,6 +229,8 @@ pub enum Stage {
     },
     /// One of the footprint benchmark's processes.
     Reader { file: PathBuf },
+    /// A job of the benchmark of neighbours.
+    Load { json: String },
 }
 
 impl Stage {
@@ -236,6 +257,7 @@ impl Stage {
                 Ok(())
             }
             Self::Reader { file } => footprint::keep_reading(&file),
+            Self::Load { json } => serde_json::from_str::<neighbours::load::Load>(&json)?.run(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, BufRead, BufReader, PipeReader},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
@@ -42,12 +42,15 @@ pub struct Tracer {
 impl Tracer {
     /// `fstrace record`, with its defaults but for `options`.
     pub fn fstrace(setting: &Setting, options: &[&str]) -> Result<Self> {
-        let (program, capture) = (setting.fstrace.clone(), setting.capture());
-        let mut command = Command::new(&program);
-        command
-            .args(["record", "--force", "-o"])
-            .arg(&capture)
-            .args(options);
+        let mut command = Command::new(&setting.fstrace);
+        command.args(["record", "--force"]).args(options);
+        Self::recording(command, &setting.capture())
+    }
+
+    /// `command` is a `fstrace record` that lacks only its output.
+    pub fn recording(mut command: Command, capture: &Path) -> Result<Self> {
+        command.arg("-o").arg(capture);
+        let (program, capture) = (command.get_program().into(), capture.to_owned());
         Self::start(Kind::Fstrace { program, capture }, command)
     }
 

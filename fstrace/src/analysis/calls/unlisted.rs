@@ -79,7 +79,7 @@ impl UnlistedSlowCalls {
     /// and a job's capture only what the service itself had cut from the list.
     pub fn correct(header: &Header, interval: &mut Interval) {
         let stated = Self::of(interval);
-        let is_too_low = header.session.is_some() && header.part.is_none();
+        let is_too_low = header.session.is_some() && header.part.is_none() && !header.history;
         if !is_too_low && (header.filters.is_empty() || stated.most == 0) {
             return;
         }
@@ -130,7 +130,7 @@ impl SlowCount {
         }
     }
 
-    fn unlisted(self) -> UnlistedSlowCalls {
+    pub fn unlisted(self) -> UnlistedSlowCalls {
         UnlistedSlowCalls {
             least: self.certain.saturating_sub(self.listed),
             most: self.possible.saturating_sub(self.listed),

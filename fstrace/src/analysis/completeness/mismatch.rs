@@ -25,7 +25,8 @@ fn span(capture: &CaptureSummary) -> Span {
 fn apart_in_time(captures: &[&CaptureSummary]) -> Option<String> {
     let first = captures.iter().min_by_key(|capture| span(capture).end_ns)?;
     let last = captures.iter().max_by_key(|capture| capture.start_ns)?;
-    (first.id != last.id && span(first).end_ns <= last.start_ns).then(|| {
+    let has_history = captures.iter().any(|it| it.history);
+    (!has_history && first.id != last.id && span(first).end_ns <= last.start_ns).then(|| {
         format!(
             "the captures do not all overlap in time: {} ends before {} begins; \
              rates are over the time that any of them covers",

@@ -59,7 +59,7 @@ impl NodeLosses {
 }
 
 /// Whether two spans overlap by more than adjacent intervals do while the wall clock is slewed.
-fn overlap(one: Span, other: Span) -> bool {
+pub fn overlap(one: Span, other: Span) -> bool {
     const SLACK_NS: u64 = 10_000_000;
     let shorter = one.length_ns().min(other.length_ns());
     one.within(other).length_ns() > SLACK_NS.min(shorter / 2)

@@ -1,6 +1,6 @@
 //! Takes intervals, and keeps the sums that findings need, whatever the report is grouped by.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::errors::{Errors, REAL_ERRORS};
 use super::load::{self, MetadataLoad};
@@ -104,6 +104,14 @@ impl FindingEvidence {
                 self.worst_stall = Some(stall);
             }
         }
+    }
+
+    /// The workloads that made any call or request.
+    pub fn workloads(&self) -> HashSet<&Workload> {
+        let of_requests = self.requests.values().flat_map(|it| it.by_workload.keys());
+        (self.work.keys().map(|it| &it.workload))
+            .chain(of_requests)
+            .collect()
     }
 
     fn add_requests(&mut self, workload: Workload, origin: Origin, row: &Row) {

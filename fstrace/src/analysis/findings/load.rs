@@ -9,7 +9,7 @@ use crate::model::{Bucket, Op, OpClass, OpRole, Operation, Row, grow, per_second
 use crate::units;
 
 /// A faster call was answered from the client's cache.
-const ROUND_TRIP_NS: u64 = 100 * MICROSECOND;
+pub const ROUND_TRIP_NS: u64 = 100 * MICROSECOND;
 
 pub const NOISY_ON_A_NODE_PER_SECOND: f64 = 2_000.0;
 const NOISY_IN_ALL_PER_SECOND: f64 = 10_000.0;
@@ -60,13 +60,13 @@ fn is_metadata(op: &str) -> bool {
 
 pub fn served_metadata_calls(row: &Row) -> u64 {
     match is_metadata(row.op.as_str()) {
-        true => served(&row.buckets),
+        true => served_calls(&row.buckets),
         false => 0,
     }
 }
 
 /// The calls that were slow enough to have reached a server.
-fn served(buckets: &[Bucket]) -> u64 {
+pub fn served_calls(buckets: &[Bucket]) -> u64 {
     let served = buckets.iter().filter(|it| it.low_ns >= ROUND_TRIP_NS);
     sum(served.map(|bucket| bucket.count))
 }
@@ -125,7 +125,8 @@ impl Operations<'_> {
         let load = loads.find(|load| load.is_noisy() && load.length_ns >= NOISY_FOR_NS)?;
         let ops = self.calls.iter().filter(|(op, _)| is_metadata(op));
         let cost = Cost::new(self.workload, sum(ops.clone().map(|(_, it)| it.total_ns)));
-        let (commonest, _) = ops.max_by_key(|(_, tally)| served(&tally.histogram.buckets()))?;
+        let (commonest, _) =
+            ops.max_by_key(|(_, tally)| served_calls(&tally.histogram.buckets()))?;
         let text = format!(
             "{} of a heavy metadata load came from {}: {} calls a second for {}, {commonest} \
              above all.",

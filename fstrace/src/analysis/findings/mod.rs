@@ -8,6 +8,7 @@ mod habits;
 mod load;
 mod native;
 mod outliers;
+mod slowdown;
 mod stuck;
 #[cfg(test)]
 mod tests;
@@ -17,10 +18,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use jiff::tz::TimeZone;
 use serde::Serialize;
 
 pub use self::evidence::FindingEvidence;
+pub use self::load::{ROUND_TRIP_NS, served_calls};
+pub use self::slowdown::SlowdownFacts;
 pub use self::stuck::STUCK_NS;
+use super::contention::Slowdown;
 use super::usage::Profile;
 use super::{Blocked, Workload};
 use crate::model::{CounterRow, Text, grow, sum};
@@ -39,7 +44,9 @@ const PER_KIND: usize = 5;
 pub enum FindingKind {
     Stuck,
     Errors,
+    Interference,
     SlowTarget,
+    Slowdown,
     SlowHost,
     ClientSide,
     LockContention,
@@ -60,7 +67,9 @@ impl FindingKind {
         match self {
             Self::Stuck => "stuck",
             Self::Errors => "errors",
+            Self::Interference => "interference",
             Self::SlowTarget => "slow_target",
+            Self::Slowdown => "slowdown",
             Self::SlowHost => "slow_host",
             Self::ClientSide => "client_side",
             Self::LockContention => "lock_contention",
@@ -94,6 +103,8 @@ pub struct Finding {
     pub file: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dir: Option<Text>,
+    #[serde(flatten)]
+    pub slowdown: Option<Box<SlowdownFacts>>,
     /// Where in `text` the advice begins.
     #[serde(skip)]
     advice_at: usize,
@@ -131,6 +142,7 @@ impl Finding {
             text: format!("{found} {advice}"),
             file: None,
             dir: None,
+            slowdown: None,
             advice_at: found.len() + 1,
             weight: sum(costs.iter().map(|cost| cost.time_ns)),
             costs,
@@ -154,6 +166,8 @@ pub struct FindingInputs<'a> {
     pub in_flight: &'a [Blocked],
     /// The native counters.
     pub stats: &'a [CounterRow],
+    pub slowdowns: &'a [Slowdown],
+    pub zone: &'a TimeZone,
     pub duration_ns: u64,
     /// A filter hides other owners or operations.
     pub is_narrowed: bool,
@@ -164,6 +178,7 @@ pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
     let mut findings = [
         Vec::from_iter(stuck::find(inputs)),
         errors::find(inputs),
+        slowdown::find(inputs),
         outliers::slow_target(inputs),
         outliers::slow_host(inputs),
         load::find(inputs),

@@ -377,6 +377,8 @@ fn found_in(rows: Vec<Row>, stats: &[CounterRow]) -> Vec<Finding> {
         profiles: &[],
         in_flight: &[],
         stats,
+        slowdowns: &[],
+        zone: &TimeZone::UTC,
         duration_ns: 10 * SECOND,
         is_narrowed: false,
     })

@@ -28,6 +28,7 @@ impl IntervalReporter {
         let mut reporter = Reporter::new(query.clone());
         let slow_ns = header.slow_ns;
         let is_wanted = reporter.begin("", header);
+        reporter.seek_no_slowdowns();
         is_wanted.then_some(Self { reporter, slow_ns })
     }
 

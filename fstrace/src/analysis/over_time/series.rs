@@ -6,6 +6,7 @@ use crate::analysis::completeness::coverage::Gaps;
 use crate::analysis::completeness::node_losses::NodeLosses;
 use crate::analysis::completeness::parts;
 use crate::analysis::report::capture_log::CaptureLog;
+use crate::analysis::stream::merge::next_slot;
 use crate::analysis::{Groups, NotTraced, Query, ReportRow, Unmatched};
 use crate::model::{Header, Interval, Losses, Record, Span, grow};
 
@@ -72,23 +73,13 @@ impl<I: Iterator<Item = Record>> RowSeries<I> {
         let tracks = self.tracks.iter();
         Gaps::merged(tracks.map(|track| track.capture.not_traced(&self.query))).in_rows
     }
-
-    /// The next frame's time: from the earliest waiting interval, for as long as the longest
-    /// interval that overlaps that one.
-    fn next_slot(&self) -> Option<Span> {
-        let waiting = self.tracks.iter().flat_map(|it| &it.next).map(Span::of);
-        let first = waiting.clone().min()?;
-        let overlapping = waiting.filter(|span| first.contains(span.start_ns));
-        let length_ns = overlapping.map(Span::length_ns).max().unwrap_or(0);
-        Some(Span::new(first.start_ns, length_ns))
-    }
 }
 
 impl<I: Iterator<Item = Record>> Iterator for RowSeries<I> {
     type Item = SeriesFrame;
 
     fn next(&mut self) -> Option<SeriesFrame> {
-        let slot = self.next_slot()?;
+        let slot = next_slot(self.tracks.iter().flat_map(|it| &it.next).map(Span::of))?;
         let mut groups = Groups::default();
         let mut taken = HashMap::<usize, Span>::new();
         let mut length_ns = 0;

@@ -41,6 +41,9 @@ pub struct CaptureSummary {
     pub totals: Option<Totals>,
     /// False if the file is cut short or damaged, so that more is lost than can be counted.
     pub whole: bool,
+    /// It is of a node's history.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub history: bool,
 }
 
 /// What is known of one capture, while it is read and afterwards.
@@ -97,11 +100,18 @@ impl CaptureLog {
 
     /// Takes the capture's next record, and gives what the filter leaves of it.
     pub fn push(&mut self, record: Record) -> Vec<Record> {
+        self.push_seen(record, |_, _| {})
+    }
+
+    /// Shows `see` the record before the filter, and whether it [is new](Self::is_new).
+    pub fn push_seen(&mut self, record: Record, see: impl FnOnce(&Record, bool)) -> Vec<Record> {
         if self.stream.header.part.is_some() {
             self.contents.learn(&record);
         }
         let is_opening = !self.stream.clock.has_interval();
-        let selected = self.stream.push(record);
+        self.stream.clock.learn(&record);
+        see(&record, self.is_new(&record));
+        let selected = self.stream.select(record);
         for record in &selected {
             match record {
                 Record::Probe(state) => self.coverage.learn(ProbeState {
@@ -132,7 +142,8 @@ impl CaptureLog {
             == (&other.id, &other.host, &other.filters, other.part)
     }
 
-    /// Whether `other` is a copy or a further file of this capture, and reaches a later time.
+    /// Whether `other` is a copy or a further file of this capture, or its node's history, and
+    /// reaches a later time.
     pub fn goes_on_in(&self, other: &Self) -> bool {
         let end = |capture: &Self| {
             let number = capture.stream.header.part.map(|part| part.number);
@@ -141,7 +152,14 @@ impl CaptureLog {
         let (own, theirs) = (&self.stream.header, &other.stream.header);
         let is_further_file =
             own.id == theirs.id && own.host == theirs.host && own.part != theirs.part;
+        let end_ns = |capture: &Self| end(capture).map(|(_, end_ns)| end_ns / ROUNDING_NS / 100);
         (is_further_file || self.is_copy_of(other)) && end(other) > end(self)
+            || other.is_history_beside(self) && end_ns(other) > end_ns(self)
+    }
+
+    /// Whether this is a history that the service wrote in the same run as `other`.
+    pub fn is_history_beside(&self, other: &Self) -> bool {
+        self.stream.header.history && self.stream.header.session == other.stream.header.session
     }
 
     /// Counts the latest interval that [`Self::push`] gave, without the losses that another
@@ -246,6 +264,7 @@ impl CaptureLog {
             sources: self.sources.values().cloned().collect(),
             totals: self.totals.clone(),
             whole: self.is_whole,
+            history: header.history,
         }
     }
 }

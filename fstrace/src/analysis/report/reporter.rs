@@ -1,14 +1,17 @@
 //! Turns streams of records into a [`Report`], in memory that does not grow with their length.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use itertools::{Itertools, chain};
+use jiff::tz::TimeZone;
 
 use super::capture_log::{CaptureLog, CountedIntervals};
 use super::sums::ReportSums;
+use crate::analysis::completeness::counted_jobs::CountedJobs;
 use crate::analysis::completeness::coverage::Gaps;
 use crate::analysis::completeness::{mismatch, parts};
+use crate::analysis::contention::{ContentionLog, SharedServer, Slowdown};
 use crate::analysis::{
     Blocked, Explanation, Follower, NativeReport, Query, Report, SavedCounters, Unmatched, findings,
 };
@@ -24,6 +27,8 @@ pub struct Reporter {
     ended: Vec<CaptureLog>,
     current: Option<CaptureLog>,
     sums: ReportSums,
+    counted_jobs: CountedJobs,
+    contention: ContentionLog,
     saved: SavedCounters,
     unmatched: Unmatched,
     warnings: Vec<String>,
@@ -53,7 +58,31 @@ impl Reporter {
             capture.counted_before = copies.flat_map(|it| it.counted.walls.clone()).collect();
             self.current = Some(capture);
         }
+        self.contention.begin(Some(header));
         self.current.is_some()
+    }
+
+    /// Keeps the capture under way out of the search for slowdowns, as a history tells more of its
+    /// time.
+    pub fn seek_no_slowdowns(&mut self) {
+        self.contention.begin(None);
+    }
+
+    /// Takes a history only for who slowed whom. None of its calls counts in the report.
+    pub fn witness(&mut self, header: &Header, records: impl Iterator<Item = Record>) {
+        self.end(None);
+        self.contention.begin(Some(header));
+        let window = self.query.window.span();
+        for record in records {
+            let is_counted = matches!(&record, Record::Interval(it) if window.holds(it));
+            self.contention.learn(&self.query, &record, is_counted);
+        }
+    }
+
+    /// From the first interval that has been counted to the last.
+    pub fn span(&self) -> Option<Span> {
+        let walls = self.captures().flat_map(|it| &it.counted.walls);
+        walls.copied().reduce(Span::joined)
     }
 
     pub fn push(&mut self, record: Record) {
@@ -70,7 +99,8 @@ impl Reporter {
             return;
         };
         self.unmatched.learn(&record);
-        for record in capture.push(record) {
+        let see = |record: &Record, is_new| self.contention.learn(&self.query, record, is_new);
+        for record in capture.push_seen(record, see) {
             capture.native.learn(&record);
             let (is_new, stream) = (capture.is_new(&record), &capture.stream);
             let may_hold = capture.counted.intervals == 0 || stream.may_hold_in_window(&record);
@@ -86,9 +116,12 @@ impl Reporter {
                     _ if is_new => self.sums.add_event(host, event),
                     _ => {}
                 },
-                Record::Interval(interval) => {
-                    watch(stream, &interval, is_new);
+                Record::Interval(mut interval) => {
                     capture.native.add(&stream.catalog, &interval, is_new);
+                    if is_new {
+                        self.counted_jobs.keep_new(stream, &mut interval);
+                    }
+                    watch(stream, &interval, is_new);
                     match is_new {
                         true => self.sums.add_interval(&self.query, capture, interval),
                         false => capture.pass_over(&interval),
@@ -138,6 +171,8 @@ impl Reporter {
     /// Forgets all figures, but not the mounts, owners and probes of the session under way.
     pub fn restart(&mut self) {
         self.sums = ReportSums::default();
+        self.counted_jobs = CountedJobs::default();
+        self.contention.restart();
         self.ended.clear();
         if let Some(capture) = &mut self.current {
             capture.counted = CountedIntervals::default();
@@ -149,7 +184,7 @@ impl Reporter {
     pub fn report(&self) -> Report {
         let (query, sums) = (&self.query, &self.sums);
         let duration_ns = Span::covered_ns(self.captures().map(CaptureLog::span));
-        let missing = parts::missing_files(self.captures(), query.window);
+        let missing = parts::missing_files(self.captures_without_history(), query.window);
         let lost = missing.with_losses(self.captures().map(CaptureLog::lost));
         let gaps = Gaps::merged(self.captures().map(|capture| capture.not_traced(query)));
         let mut events = sums.events.clone();
@@ -166,6 +201,8 @@ impl Reporter {
             evidence: &sums.evidence,
             in_flight: &in_flight,
             stats: &native.stats,
+            slowdowns: &self.slowdowns(),
+            zone: query.zone.as_ref().unwrap_or(&TimeZone::UTC),
             duration_ns,
             is_narrowed: self.is_narrowed(),
         });
@@ -221,6 +258,30 @@ impl Reporter {
         self.ended.iter().chain(&self.current)
     }
 
+    /// All but the jobs' captures whose gaps a history fills in.
+    fn captures_without_history(&self) -> impl Iterator<Item = &CaptureLog> {
+        let headers = self.captures().map(|it| &it.stream.header);
+        let sessions: HashSet<_> = headers
+            .filter(|it| it.history)
+            .map(|it| &it.session)
+            .collect();
+        self.captures().filter(move |it| {
+            it.stream.header.history || !sessions.contains(&it.stream.header.session)
+        })
+    }
+
+    /// Those of the workloads, mounts and servers that the filter leaves.
+    fn slowdowns(&self) -> Vec<Slowdown> {
+        let workloads = self.sums.evidence.workloads();
+        let mounts = self.captures().flat_map(|it| it.stream.catalog.mounts());
+        let mounted: HashSet<_> = mounts.map(|it| SharedServer::of(it, None)).collect();
+        self.contention.slowdowns(|workload, server| {
+            workloads.contains(workload)
+                && mounted.contains(&server.whole())
+                && self.query.filter.admits_target(server.target.as_deref())
+        })
+    }
+
     fn host_durations(&self) -> HashMap<Text, u64> {
         let captures = self.captures();
         let spans = captures.map(|it| (it.stream.header.host.clone(), it.span()));
@@ -242,7 +303,9 @@ impl Reporter {
 
     /// Whether a filter hides other owners or operations, so that shares of the load mean nothing.
     fn is_narrowed(&self) -> bool {
-        let recorded = self.captures().flat_map(|it| &it.stream.header.filters);
+        let recorded = self
+            .captures_without_history()
+            .flat_map(|it| &it.stream.header.filters);
         let narrowing = ["--pid=", "--job=", "--user=", "--op=", "--path="];
         chain(recorded, &self.query.filter.flags())
             .any(|flag| narrowing.iter().any(|start| flag.starts_with(start)))

@@ -60,7 +60,7 @@ impl History {
             warnings: Vec::new(),
             items: 0,
             moments: IntervalReporter::new(header, query)?,
-            counters: CounterFeed::default(),
+            counters: CounterFeed::new(header),
             recent,
         })
     }
@@ -115,6 +115,17 @@ impl History {
     pub fn until(&self, last: usize, most: usize) -> vec_deque::Iter<'_, HistoryEntry> {
         let end = (last + 1 - self.forgotten).min(self.entries.len());
         self.entries.range(end.saturating_sub(most)..end)
+    }
+
+    /// From the start of the first entry that is kept to the end of the last.
+    pub fn span(&self) -> Option<Span> {
+        let first = Span::of(&self.entries.front()?.moment.interval);
+        Some(first.joined(Span::of(&self.entries.back()?.moment.interval)))
+    }
+
+    /// The number of the first entry that ends after `time_ns`.
+    pub fn number_at(&self, time_ns: u64) -> Option<usize> {
+        Some(self.forgotten + self.entries.iter().position(|it| it.end_ns() > time_ns)?)
     }
 
     /// A report of the latest intervals, for its findings.

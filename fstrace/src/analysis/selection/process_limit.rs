@@ -146,6 +146,10 @@ impl MergedRows {
         self.0.values()
     }
 
+    pub fn into_rows(self) -> impl Iterator<Item = Row> {
+        self.0.into_values()
+    }
+
     /// Keeps at most `most` files apart, and as many directories.
     pub fn limit_places(&mut self, most: usize) {
         PlaceLimit::new(most).apply(self.0.values_mut(), 0);

@@ -102,6 +102,9 @@ impl Redactor {
             *path = path.as_deref().map(|path| self.path(path));
             self.replace_target(target);
         }
+        for load in &mut interval.others {
+            self.replace_target(&mut load.target);
+        }
         for reading in &mut interval.stats {
             reading.source = self.source(&reading.source);
             reading.samples.iter_mut().for_each(|it| self.sample(it));
@@ -252,7 +255,8 @@ mod tests {
     #[test]
     fn every_field_of_a_capture_has_been_considered() {
         assert_fields::<Header>(
-            "id session part version host kernel arch cpus start_ns interval_ns slow_ns filters",
+            "id session part history version host kernel arch cpus start_ns interval_ns slow_ns \
+             filters",
         );
         assert_fields::<Mount>("id fs path source aliases instance top_layer");
         assert_fields::<Owner>(
@@ -264,11 +268,12 @@ mod tests {
         assert_fields::<Event>("time_ns kind mount text");
         assert_fields::<Interval>(
             "start_ns length_ns rows lost in_flight slow slow_omitted slow_unsure undecided lives \
-             stats retired",
+             others stats retired",
         );
         assert_fields::<Row>(
             "owner mount layer op target outcome count bytes total_ns min_ns max_ns buckets files",
         );
+        assert_fields::<Load>("mount target count bytes total_ns");
         assert_fields::<FileCalls>("place count bytes total_ns max_ns accesses");
         assert_fields::<InFlight>(
             "owner mount layer op tid age_ns at_least target path path_shortened",

@@ -131,6 +131,7 @@ impl Selector {
             self.verdict(it.owner, it.mount, it.layer, &it.op, &it.target) == Verdict::Yes
         });
         interval.slow.retain(admits_slow);
+        (interval.others).retain(|it| self.admits_mount(Some(it.mount)));
         (interval.lives).retain(|life| self.owner_verdict(life.owner) == Verdict::Yes);
         if !self.filter.paths.is_empty() {
             self.narrow_to_paths(interval);

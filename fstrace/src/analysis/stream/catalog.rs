@@ -57,11 +57,20 @@ impl Catalog {
     }
 
     pub fn origin(&self, owner: OwnerId, mount: Option<MountId>) -> Origin<'_> {
+        let owner = self.owners.get(&owner).unwrap_or(&self.unknown_owner);
         Origin {
-            host: &self.host,
-            owner: self.owners.get(&owner).unwrap_or(&self.unknown_owner),
-            mount: mount.and_then(|id| self.mounts.get(&id)),
+            host: owner.host.as_ref().unwrap_or(&self.host),
+            owner,
+            mount: mount.and_then(|id| self.mount(id)),
         }
+    }
+
+    pub fn host(&self) -> &Text {
+        &self.host
+    }
+
+    pub fn mount(&self, id: MountId) -> Option<&Mount> {
+        self.mounts.get(&id)
     }
 
     /// The rows of `interval`, each with its origin.

@@ -31,8 +31,13 @@ impl Follower {
     }
 
     /// Gives the records outside the window too, as later ones may build on them.
-    pub fn push(&mut self, mut record: Record) -> Vec<Record> {
+    pub fn push(&mut self, record: Record) -> Vec<Record> {
         self.clock.learn(&record);
+        self.select(record)
+    }
+
+    /// As [`Self::push`], for a record that the clock has learnt.
+    pub fn select(&mut self, mut record: Record) -> Vec<Record> {
         if let Record::Interval(interval) = &mut record {
             UnlistedSlowCalls::correct(&self.header, interval);
         }

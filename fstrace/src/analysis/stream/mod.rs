@@ -2,6 +2,8 @@
 
 pub mod catalog;
 pub mod follower;
+pub mod interval_sum;
+pub mod merge;
 pub mod period;
 pub mod redaction;
 pub mod replay;

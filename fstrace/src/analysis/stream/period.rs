@@ -47,6 +47,15 @@ impl Period {
     }
 }
 
+impl From<Span> for Period {
+    fn from(wall: Span) -> Self {
+        Self {
+            wall,
+            ..Self::ALWAYS
+        }
+    }
+}
+
 /// Follows the records of one capture.
 pub struct SteadyClock {
     /// How far the wall clock is ahead of the steady clock.

@@ -14,15 +14,6 @@ use super::*;
 use crate::model::example::*;
 use crate::model::*;
 
-impl From<Span> for Period {
-    fn from(wall: Span) -> Self {
-        Self {
-            wall,
-            ..Self::ALWAYS
-        }
-    }
-}
-
 fn by(keys: &[By]) -> Query {
     Query {
         by: keys.to_vec(),

@@ -1,5 +1,7 @@
 //! What a report is asked to show.
 
+use jiff::tz::TimeZone;
+
 use crate::analysis::{By, Origin, Period, Sort};
 use crate::model::{Choice, Filter, Layer, Op, OpClass, Operation, Row};
 
@@ -22,11 +24,21 @@ pub struct Query {
     pub explains: bool,
     /// Whether all the calls are those of one command, whatever their programs and jobs.
     pub is_of_a_command: bool,
+    /// For the times that findings name. `None` is UTC.
+    pub zone: Option<TimeZone>,
 }
 
 impl Query {
     pub fn is_by_place(&self) -> bool {
         self.by.iter().any(|by| matches!(by, By::File | By::Dir))
+    }
+
+    /// Whether it asks about processes or files, which a node's history does not keep.
+    pub fn needs_details(&self) -> bool {
+        self.by.iter().any(|by| matches!(by, By::Pid | By::Comm))
+            || self.is_by_place()
+            || self.sizes
+            || !(self.filter.pids.is_empty() && self.filter.paths.is_empty())
     }
 
     /// Whether calls of `layer` make rows, on a mount whose top layer is `top`.

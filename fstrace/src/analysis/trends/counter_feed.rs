@@ -9,7 +9,7 @@ use super::lists_jobs;
 use crate::counters::rules::ClientsOf;
 use crate::counters::{Accumulator, Block, CounterChange, LatestValues};
 use crate::fs::counters::rules;
-use crate::model::{Counter, CounterRow, Filter, Reading, Subject, Text};
+use crate::model::{Counter, CounterRow, Filter, Header, Reading, Subject, Text};
 
 /// The counters as of one interval. Sources are read less often than intervals end, so many
 /// intervals share the same data through `Arc`.
@@ -61,15 +61,24 @@ impl LatestCounters {
 pub struct CounterFeed {
     accumulator: Accumulator,
     pub latest: LatestCounters,
+    /// A node's history keeps only changes.
+    lacks_totals: bool,
 }
 
 impl CounterFeed {
+    pub fn new(header: &Header) -> Self {
+        Self {
+            lacks_totals: header.history,
+            ..Self::default()
+        }
+    }
+
     /// Returns how many blocks were newly allocated, so that the caller can bound its memory.
     pub fn add(&mut self, readings: &[Reading], filter: &Filter) -> usize {
         let mut new = 0;
         let is_client =
             |it: &Subject| rules().of(&it.source).clients.is_some() && filter.admits_subject(it);
-        for reading in readings {
+        for reading in readings.iter().filter(|_| !self.lacks_totals) {
             let samples = reading.samples.iter().filter(|it| is_client(&it.subject));
             // Earlier intervals share the totals, which are copied only when some change.
             if samples.clone().next().is_some() || reading.gone.iter().any(is_client) {

@@ -41,6 +41,14 @@ impl Workload {
         }
     }
 
+    /// A job's id, or a program's name.
+    pub fn name(&self) -> Option<&Text> {
+        match self {
+            Self::Job(name) | Self::Program(name) => Some(name),
+            _ => None,
+        }
+    }
+
     pub fn is_job_or_program(&self) -> bool {
         !matches!(self, Self::Kernel | Self::Unknown)
     }

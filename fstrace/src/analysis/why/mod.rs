@@ -130,7 +130,7 @@ fn cause(finding: &Finding, profile: &Profile) -> Option<Cause> {
         file: finding.file.clone(),
         dir: finding.dir.clone(),
         target: finding.target.clone(),
-        culprit: None,
+        culprit: finding.slowdown.as_ref().and_then(|it| it.culprit.clone()),
         text: finding.found().to_owned(),
         advice: finding.advice().to_owned(),
     })

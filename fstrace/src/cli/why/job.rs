@@ -1,27 +1,29 @@
 //! Finds a job's captures, and explains the job from them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use jiff::tz::TimeZone;
 
 use super::{Explained, WhyArgs};
 use crate::analysis::{Overview, Query, Report, SavedCounters, Workload};
-use crate::cli::input::{Captures, captures_in};
+use crate::capture::JobFileName;
+use crate::cli::folders::FoundFiles;
+use crate::cli::input::{Captures, HistoryUse};
 use crate::escape::safe;
 use crate::model::{Filter, Text, Verdict};
-use crate::serve::is_named_for_job;
 use crate::units;
 
 /// Where the packaged service keeps its captures.
 const SERVICE_FOLDER: &str = "/var/lib/fstrace";
 
 pub fn explain(job: &str, args: &WhyArgs, query: Query, is_page: bool) -> Result<Explained> {
-    let mut captures = Captures::find(&files(job, &args.captures)?);
+    let mut captures = Captures::from(files(job, &args.captures)?);
     let query = Query {
         window: captures.window(&args.window, &TimeZone::system())?,
         ..query
     };
+    captures.choose(query.window, HistoryUse::Witness);
     let saved = SavedCounters::default();
     let mut overview = is_page.then(|| Overview::new(&query, &saved));
     let filter = Filter {
@@ -54,23 +56,27 @@ pub fn explain(job: &str, args: &WhyArgs, query: Query, is_page: bool) -> Result
     })
 }
 
-/// In a folder of the service's, only the job's own files are read: the others are other users'.
-fn files(job: &str, given: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let named_for_job = |folder: &Path| {
-        let mut files = captures_in(folder).ok()?;
-        files.retain(|file| is_named_for_job(file, job));
-        Some(files).filter(|files| !files.is_empty())
-    };
-    if given.is_empty() {
-        return named_for_job(SERVICE_FOLDER.as_ref()).ok_or_else(|| no_capture(job));
+fn files(job: &str, given: &[PathBuf]) -> Result<FoundFiles> {
+    if !given.is_empty() {
+        return Ok(FoundFiles::new(given, Some(job)));
     }
-    let files = |path: &PathBuf| named_for_job(path).unwrap_or_else(|| vec![path.clone()]);
-    Ok(given.iter().flat_map(files).collect())
+    let mut found = FoundFiles::new(&[SERVICE_FOLDER.into()], Some(job));
+    found
+        .captures
+        .retain(|file| JobFileName::is_of_job(file, job));
+    let has_own = found.captures.len() + found.kept.len() > 0;
+    let may_be_in_history = !found.runs.is_empty() && !looks_like_a_file(job);
+    ensure!(has_own || may_be_in_history, no_capture(job));
+    Ok(found)
+}
+
+fn looks_like_a_file(job: &str) -> bool {
+    job.ends_with(".json") || job.ends_with(".json.gz") || job.contains('/')
 }
 
 fn no_capture(job: &str) -> anyhow::Error {
     let job = safe(job);
-    match job.ends_with(".json") || job.ends_with(".json.gz") || job.contains('/') {
+    match looks_like_a_file(&job) {
         true => anyhow!("name a job before the capture, as in `fstrace why 4112 {job}`"),
         false => anyhow!(
             "{SERVICE_FOLDER} holds no capture of job {job}; the service writes one on each of a \

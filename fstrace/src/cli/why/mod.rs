@@ -80,6 +80,7 @@ impl WhyArgs {
         let query = Query {
             by: vec![By::Op],
             explains: true,
+            zone: Some(TimeZone::system()),
             ..Query::default()
         };
         let is_page = format == WhyFormat::Html;

@@ -3,7 +3,7 @@
 use compact_str::format_compact;
 
 use super::requests;
-use crate::fs::diagnosis::{DiagnosisRules, PeerGroup, Pseudonym, WaitRemedy};
+use crate::fs::diagnosis::{DiagnosisRules, PeerGroup, Pseudonym, Throttle, WaitRemedy};
 use crate::model::Text;
 
 pub static DIAGNOSIS: DiagnosisRules = DiagnosisRules {
@@ -30,7 +30,30 @@ pub static DIAGNOSIS: DiagnosisRules = DiagnosisRules {
             .is_some_and(|rest| rest.starts_with('.'))
     },
     is_lock_counter: |name| name.starts_with("ldlm_") || name.ends_with("lock"),
+    file_system_of: |source| file_system_of(source).unwrap_or(source),
+    throttle,
 };
+
+/// `scratch`, from `192.0.2.1@tcp:/scratch/sub`.
+pub fn file_system_of(source: &str) -> Option<&str> {
+    source.rsplit_once(":/")?.1.split('/').next()
+}
+
+/// A rule for the token bucket filter, which lets the job make a quarter of its requests.
+fn throttle(job: &Throttle) -> Option<String> {
+    // The rule is pasted into root's shell.
+    let is_plain = |it: char| it.is_ascii_alphanumeric() || "._-".contains(it);
+    let id = Some(job.id).filter(|id| id.chars().all(is_plain))?;
+    let service = match job.target.map_or(job.is_data, |it| it.contains("-OST")) {
+        true => "ost.OSS.ost_io",
+        false => "mds.MDS.mdt",
+    };
+    Some(format!(
+        "To hold it back, run on that server: lctl set_param {service}.nrs_policies='tbf jobid' \
+         {service}.nrs_tbf_rule='start noisy jobid={{{id}}} rate={}'",
+        (job.calls_per_second / 4.0).clamp(1.0, 10_000.0) as u64
+    ))
+}
 
 fn redact_target(target: &str, pseudonym: &mut Pseudonym) -> Option<Text> {
     // As `--target` may be given.

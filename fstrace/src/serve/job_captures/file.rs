@@ -9,9 +9,10 @@ use rustix::fs::{FallocateFlags, fallocate};
 use rustix::io::Errno;
 
 use super::encoder::JobEncoder;
-use super::folder::{self, CaptureFolder, footprint};
+use super::folder::{self, CaptureFolder};
 use super::job_interval::JobInterval;
 use crate::model::{Header, Text};
+use crate::serve::disk::footprint;
 
 /// Reserved behind each open capture, so that even on a full disk its losses and last line fit.
 pub const END_BYTES: u64 = 512;

@@ -3,28 +3,22 @@
 //! Nodes may share a folder. Each counts and removes only the files that bear its own name.
 
 use std::collections::{HashSet, VecDeque};
-use std::fmt::Write;
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+
+use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use rustix::fs::{XattrFlags, fsetxattr, lgetxattr, statvfs};
+use rustix::fs::{XattrFlags, fsetxattr, lgetxattr};
 
+use crate::capture::{JobFileName, name_part};
 use crate::model::{grow, sum};
-use crate::units;
+use crate::serve::disk::{footprint, private};
 
-const ENDING: &str = ".json.gz";
-const TIME_FORMAT: &str = "%Y%m%dT%H%M%SZ";
 const LENGTH_ATTRIBUTE: &str = "trusted.fstrace.length";
 const RECOUNT_EVERY: Duration = Duration::from_secs(60);
-
-/// What a file of this length takes on a disk.
-pub fn footprint(bytes: u64) -> u64 {
-    bytes.div_ceil(4096).saturating_mul(4096)
-}
 
 /// Notes the written length in an attribute that only root can set. A user can enlarge their own
 /// capture, which must not get others' removed at the next start. Some file systems have no
@@ -60,26 +54,11 @@ struct ClosedCapture {
     bytes: u64,
 }
 
-/// The file system that holds the folder.
-pub struct DiskSpace {
-    pub bytes: u64,
-    available_bytes: u64,
-    pub has_inodes: bool,
-}
-
-impl DiskSpace {
-    /// What captures may take without starving whatever else writes there.
-    pub fn spare_bytes(&self) -> u64 {
-        let kept_free = (self.bytes / 20).min(64 << 20);
-        self.available_bytes.saturating_sub(kept_free)
-    }
-}
-
 impl CaptureFolder {
     pub fn new(path: PathBuf, host: &str) -> Self {
         Self {
             path,
-            host: file_name_part(host),
+            host: name_part(host),
             closed: VecDeque::new(),
             closed_bytes: 0,
             counted: Instant::now(),
@@ -126,7 +105,8 @@ impl CaptureFolder {
         let mut found = Vec::new();
         for name in names(&self.path)? {
             let path = self.path.join(&name);
-            let metadata = is_capture_of(&self.host, &name).then(|| fs::symlink_metadata(&path));
+            let is_own = JobFileName::parse(&name).is_some_and(|it| it.is_of_host(&self.host));
+            let metadata = is_own.then(|| fs::symlink_metadata(&path));
             if let Some(metadata) = metadata.and_then(Result::ok).filter(|it| it.is_file()) {
                 let noted = noted_length(&path).unwrap_or(u64::MAX);
                 found.push((metadata.modified()?, name, metadata.len().min(noted)));
@@ -139,31 +119,16 @@ impl CaptureFolder {
         Ok(())
     }
 
-    /// None where the file system does not tell its size.
-    pub fn disk(&self) -> Option<DiskSpace> {
-        let found = statvfs(&self.path).ok().filter(|it| it.f_blocks > 0)?;
-        Some(DiskSpace {
-            bytes: found.f_blocks.saturating_mul(found.f_frsize),
-            available_bytes: found.f_bavail.saturating_mul(found.f_frsize),
-            // File systems that make inodes as needed give 0 for their number.
-            has_inodes: found.f_files == 0 || found.f_ffree > 0,
-        })
-    }
-
     pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// A new file named `JOB.HOST.TIME.json.gz`, which only root can read.
     pub fn create(&self, job: &str, start_ns: u64) -> io::Result<(String, File)> {
-        let time = units::timestamp(start_ns).strftime(TIME_FORMAT);
-        let stem = format!("{}.{}.{time}", file_name_part(job), self.host);
-        let mut name = format!("{stem}{ENDING}");
-        for number in 2..1000 {
+        for attempt in 1..1000 {
+            let name = JobFileName::make(job, &self.host, start_ns, attempt);
             match private().create_new(true).open(self.path.join(&name)) {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                    name = format!("{stem}-{number}{ENDING}");
-                }
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 file => return Ok((name, file?)),
             }
         }
@@ -212,46 +177,7 @@ impl CaptureFolder {
     }
 }
 
-fn private() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-    options.write(true).mode(0o600).custom_flags(flags);
-    options
-}
-
 fn names(folder: &Path) -> io::Result<HashSet<String>> {
     let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into());
     fs::read_dir(folder)?.map(name).collect()
-}
-
-/// Users' text as a part of a file's name that is harmless in a path and in a shell.
-fn file_name_part(text: &str) -> String {
-    const LONGEST: usize = 100;
-    let mut name = String::new();
-    for byte in text.bytes() {
-        let is_inner = b".-".contains(&byte) && !name.is_empty();
-        match byte {
-            _ if name.len() >= LONGEST => break,
-            _ if byte.is_ascii_alphanumeric() || byte == b'_' || is_inner => name.push(byte.into()),
-            _ => _ = write!(name, "%{byte:02X}"),
-        }
-    }
-    name
-}
-
-/// Whether a file is named as the captures of `job` are.
-pub fn is_named_for_job(file: &Path, job: &str) -> bool {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with(&format!("{}.", file_name_part(job))) && name.ends_with(ENDING)
-}
-
-fn is_capture_of(host: &str, name: &str) -> bool {
-    let parts = name.strip_suffix(ENDING).and_then(|it| it.rsplit_once('.'));
-    parts.is_some_and(|(start, end)| {
-        let time = end.split('-').next().unwrap_or(end);
-        start
-            .strip_suffix(host)
-            .is_some_and(|job| job.ends_with('.'))
-            && jiff::civil::DateTime::strptime(TIME_FORMAT, time).is_ok()
-    })
 }

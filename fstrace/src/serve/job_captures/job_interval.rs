@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::others::OthersLoad;
 use crate::analysis::{
     FIRST_STAND_IN, MergedRows, Origin, ProbeStates, UnlistedSlowCalls, least_busy_processes,
 };
@@ -34,6 +35,7 @@ pub struct JobInterval {
     events_omitted: u64,
     pub in_flight: Vec<InFlight>,
     pub owners: HashMap<OwnerId, Owner>,
+    pub others: OthersLoad,
     rows: MergedRows,
     /// The interval without its rows and its calls in flight.
     interval: Interval,
@@ -118,11 +120,6 @@ impl JobInterval {
         }
     }
 
-    /// Intervals end on whole multiples of the wall clock, and so together on every node.
-    pub fn is_due(&self, length_ns: u64) -> bool {
-        (self.start_ns() % length_ns).saturating_add(self.interval.length_ns) >= length_ns
-    }
-
     pub fn start_ns(&self) -> u64 {
         self.interval.start_ns
     }
@@ -137,6 +134,7 @@ impl JobInterval {
         self.add_not_written(self.calls());
         self.events_omitted += std::mem::take(&mut self.events).len() as u64;
         self.rows = MergedRows::default();
+        self.others = OthersLoad::default();
         self.owners.clear();
         self.in_flight.clear();
         self.interval.slow.clear();
@@ -164,6 +162,7 @@ impl JobInterval {
         }
         let next = Self {
             mounts: self.mounts.clone(),
+            others: self.others.emptied(),
             named_before,
             stand_ins: std::mem::take(&mut self.stand_ins),
             ..Self::new(probes, self.limits)
@@ -210,6 +209,7 @@ impl JobInterval {
         Interval {
             rows: self.rows.iter().cloned().collect(),
             in_flight: self.in_flight.clone(),
+            others: self.others.loads(),
             ..self.interval.clone()
         }
     }

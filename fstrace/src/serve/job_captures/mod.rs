@@ -8,6 +8,7 @@ mod file;
 mod folder;
 mod job_interval;
 mod open_files;
+mod others;
 mod queues;
 mod store;
 #[cfg(test)]
@@ -16,24 +17,32 @@ mod tests;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 
-pub use self::folder::is_named_for_job;
 use self::job_interval::{IntervalLimits, JobInterval};
 pub use self::store::CaptureStore;
-use self::store::WriteRequest;
+use self::store::{WriteProgress, WriteRequest};
 use super::ServiceSettings;
-use super::presence::JobKey;
+
+use self::others::NodeLoad;
 use crate::analysis::{Catalog, ProbeStates, SlowCount, UnlistedSlowCalls};
-use crate::model::{Event, EventKind, Header, Interval, JobSource, Owner, Record, Text, grow, sum};
+use crate::model::{
+    Event, EventKind, Header, Interval, JobKey, JobSource, Owner, Record, Span, Text, grow, sum,
+};
 use crate::room;
 
 /// Each job's capture takes a descriptor and some memory.
 const MOST_JOBS: usize = 2048;
 /// Users can make up ids in their environments, and must not crowd out the others.
 const MOST_CLAIMED_BY_ONE_USER: usize = 512;
+
+/// Unless the length of its intervals is given, a capture grows by this much at first, and then by
+/// some 4.5 MB a day. To that end its intervals grow longer, up to so many times.
+const FIRST_BYTES: u64 = 256 << 10;
+const BYTES_PER_SECOND: u64 = 52;
+const MOST_TIMES_LONGER: u64 = 30;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CaptureHealth {
@@ -50,7 +59,8 @@ pub struct CaptureHealth {
 pub struct JobCaptures {
     header: Header,
     limits: IntervalLimits,
-    store: CaptureStore,
+    is_paced: bool,
+    pub store: CaptureStore,
     probes: ProbeStates,
     /// The events since the node's last interval.
     events: Vec<Event>,
@@ -70,7 +80,9 @@ struct JobCapture {
     /// The user who may read the capture, besides root.
     reader: Option<u32>,
     pending: JobInterval,
-    is_stalled: Arc<AtomicBool>,
+    /// The time since the capture began.
+    age_ns: u64,
+    progress: Arc<WriteProgress>,
 }
 
 impl JobCaptures {
@@ -84,6 +96,7 @@ impl JobCaptures {
                 processes: settings.max_processes,
                 files: settings.max_files,
             },
+            is_paced: settings.is_paced,
             store,
             probes: ProbeStates::default(),
             events: Vec::new(),
@@ -159,8 +172,11 @@ impl JobCaptures {
         }
         let undecided = undecided(catalog, interval);
         let events = std::mem::take(&mut self.events);
-        for job in self.jobs.values_mut() {
+        let load = NodeLoad::new(catalog, interval);
+        for (key, job) in &mut self.jobs {
+            job.pending.others.add(&load, key);
             job.pending.extend(interval, undecided, &events);
+            grow(&mut job.age_ns, interval.length_ns);
         }
         self.send_due(is_present);
     }
@@ -221,7 +237,8 @@ impl JobCaptures {
                     name: owner.job.clone()?,
                     reader: None,
                     pending,
-                    is_stalled: Arc::default(),
+                    age_ns: 0,
+                    progress: Arc::default(),
                 })
             }
         };
@@ -240,8 +257,7 @@ impl JobCaptures {
     fn send_due(&mut self, is_present: impl Fn(&JobKey) -> bool) {
         self.jobs.retain(|key, job| {
             let is_last = !is_present(key);
-            let is_due = is_last
-                || job.pending.is_due(self.header.interval_ns) && !job.is_stalled.load(Relaxed);
+            let is_due = is_last || job.is_due(self.header.interval_ns, self.is_paced);
             if !is_due || !self.store.has_room() {
                 return true;
             }
@@ -277,6 +293,17 @@ impl JobCaptures {
 }
 
 impl JobCapture {
+    fn is_due(&self, interval_ns: u64, is_paced: bool) -> bool {
+        let allowance = FIRST_BYTES + BYTES_PER_SECOND * (self.age_ns / 1_000_000_000);
+        let length_ns = self.pending.length_ns();
+        let is_held_back = is_paced
+            && self.progress.bytes.load(Relaxed) > allowance
+            && length_ns / MOST_TIMES_LONGER < interval_ns;
+        Span::new(self.pending.start_ns(), length_ns).reaches_a_multiple_of(interval_ns)
+            && !is_held_back
+            && !self.progress.is_stalled.load(Relaxed)
+    }
+
     fn request(
         &mut self,
         key: &JobKey,
@@ -299,7 +326,7 @@ impl JobCapture {
             header,
             interval,
             is_last,
-            is_stalled: Arc::clone(&self.is_stalled),
+            progress: Arc::clone(&self.progress),
         }
     }
 }

@@ -3,15 +3,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::file::{END_BYTES, JobState, OpenCapture};
-use super::folder::{CaptureFolder, footprint};
+use super::folder::CaptureFolder;
 use super::job_interval::JobInterval;
 use super::store::WriteRequest;
 use crate::model::{Header, Part, grow};
+use crate::serve::disk::{DiskSpace, footprint};
 
 const WARN_EVERY: Duration = Duration::from_secs(600);
 /// How long others may keep the disk full before old captures make way for new ones.
@@ -53,10 +55,15 @@ impl OpenFiles {
             grace: FULL_DISK_GRACE,
             warned: None,
         };
-        if let Err(error) = files.shrink_to(max_bytes) {
-            files.warn(&error);
-        }
+        files.limit_to(max_bytes);
         files
+    }
+
+    pub fn limit_to(&mut self, max_bytes: u64) {
+        self.max_bytes = max_bytes;
+        if let Err(error) = self.shrink_to(max_bytes) {
+            self.warn(&error);
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -149,6 +156,10 @@ impl OpenFiles {
             self.short_since = Some(now);
         }
         written?;
+        request
+            .progress
+            .bytes
+            .fetch_add(bytes.len() as u64, Relaxed);
         if let Err(error) = capture.give_to(request.reader) {
             self.warn(&error);
         }
@@ -160,7 +171,7 @@ impl OpenFiles {
     /// Returns whether any was removed.
     fn make_room_on_disk(&mut self, held: u64, needed: u64, now: Instant) -> Result<bool> {
         let growth = needed.saturating_sub(held);
-        let Some(disk) = self.folder.disk().filter(|_| growth > 0) else {
+        let Some(disk) = DiskSpace::of(self.folder.path()).filter(|_| growth > 0) else {
             return Ok(false);
         };
         if growth <= disk.spare_bytes() && disk.has_inodes {
@@ -190,7 +201,7 @@ impl OpenFiles {
     /// A quarter of what the folder can hold now. A file keeps the limit that it began with, or a
     /// disk that is full for a while would have it closed, and then removed.
     fn largest_file(&self) -> u64 {
-        let on_disk = self.folder.disk().map(|disk| disk.spare_bytes());
+        let on_disk = DiskSpace::of(self.folder.path()).map(|disk| disk.spare_bytes());
         let on_disk = on_disk.unwrap_or(u64::MAX).saturating_add(self.bytes());
         (self.max_bytes.min(on_disk) / 4).max(LEAST_FILE_BYTES)
     }

@@ -51,6 +51,10 @@ impl WriteQueues {
         }
     }
 
+    pub fn limit_to(&mut self, max_bytes: u64) {
+        self.files.limit_to(max_bytes);
+    }
+
     pub fn is_stalled(&self) -> bool {
         self.jobs.values().any(|queue| !queue.requests.is_empty())
     }
@@ -105,7 +109,7 @@ impl WriteQueues {
         while let Some(request) = queue.requests.front_mut() {
             let calls = request.interval.calls();
             let written = self.files.write(request, &mut queue.earlier, now);
-            request.is_stalled.store(written.is_err(), Relaxed);
+            request.progress.is_stalled.store(written.is_err(), Relaxed);
             match written {
                 Ok(()) => drop(queue.requests.pop_front()),
                 Err(error) => {

@@ -44,6 +44,7 @@ impl Metrics {
         self.operations(&mut families);
         families.traffic("job", JOB, &self.jobs);
         families.traffic("target", TARGET, &self.targets);
+        self.jobs_on_targets(&mut families);
         self.blocked(&mut families);
         self.native(&mut families);
         self.probes_and_sources(&mut families);
@@ -77,6 +78,18 @@ impl Metrics {
         for (key, count) in self.errors.series() {
             let labels = labels(key, ["layer", "mount", OPERATION, "errno"]);
             families.add("errors", "Calls that failed.", labels, Count(*count));
+        }
+    }
+
+    fn jobs_on_targets(&self, families: &mut MetricFamilies) {
+        for (key, calls) in self.jobs_on_targets.series() {
+            let labels = || labels(key, ["layer", TARGET, JOB, "mount"]);
+            let help = "Requests that ended, by job and target.";
+            families.add("job_target_operations", help, labels(), Count(calls.count));
+            if calls.bytes > 0 {
+                let help = "Bytes that requests moved, by job and target.";
+                families.add("job_target_bytes", help, labels(), Count(calls.bytes));
+            }
         }
     }
 

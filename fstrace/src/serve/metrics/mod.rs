@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use self::blocked::BlockedMetrics;
 use self::native::NativeMetrics;
-use self::sums::{LatencySums, TrafficSums};
+use self::sums::{CallSums, LatencySums, TrafficSums};
 use self::table::{Increments, OWN_LABELS, SeriesKey, SeriesSum, SeriesTable, UNKNOWN, label};
 use super::job_captures::CaptureHealth;
 use crate::analysis::{Catalog, Origin, ProbeStates};
@@ -39,6 +39,8 @@ pub struct Metrics {
     errors: SeriesTable<u64>,
     jobs: SeriesTable<TrafficSums>,
     targets: SeriesTable<TrafficSums>,
+    /// The requests of each job to each target. A key's group is the target, and its detail the mount.
+    jobs_on_targets: SeriesTable<CallSums>,
     blocked: BlockedMetrics,
     native: NativeMetrics,
     lost: Losses,
@@ -70,6 +72,7 @@ impl Metrics {
             errors: SeriesTable::new(scaled(24), scaled(4)),
             jobs: SeriesTable::new(scaled(44), scaled(3)),
             targets: SeriesTable::new(scaled(24), scaled(3)),
+            jobs_on_targets: SeriesTable::new(scaled(24), scaled(4)),
             blocked: BlockedMetrics::default(),
             native: NativeMetrics::new(scaled),
             lost: Losses::default(),
@@ -116,6 +119,7 @@ impl Metrics {
             Increments::<TrafficSums>::new(),
             Increments::<TrafficSums>::new(),
         );
+        let mut jobs_on_targets = Increments::<CallSums>::new();
         for row in rows {
             let origin = catalog.origin(row.owner, Some(row.mount));
             let key = |item| key(row.layer, origin.mount, item);
@@ -136,12 +140,22 @@ impl Metrics {
             }
             if let Some(target) = row.target.as_deref().filter(|_| row.layer == Layer::Rpc) {
                 targets.entry(key(label(target))).or_default().count(row);
+                let of_job = SeriesKey {
+                    group: label(target),
+                    detail: mount_label(origin.mount),
+                    ..key(job_label(origin))
+                };
+                jobs_on_targets
+                    .entry(of_job)
+                    .or_default()
+                    .add(&CallSums::of(row));
             }
         }
         self.operations.add(operations, self.now_ns);
         self.errors.add(errors, self.now_ns);
         self.jobs.add(jobs, self.now_ns);
         self.targets.add(targets, self.now_ns);
+        self.jobs_on_targets.add(jobs_on_targets, self.now_ns);
     }
 
     /// Series end some time after their mount or job has gone.
@@ -156,11 +170,13 @@ impl Metrics {
         self.jobs.mark_gone(self.now_ns, |key| {
             is_unmounted(key) || !jobs.contains(&key.item)
         });
+        (self.jobs_on_targets).mark_gone(self.now_ns, |key| !jobs.contains(&key.item));
         if let Some(then_ns) = self.now_ns.checked_sub(self.expire_ns) {
             self.operations.expire(then_ns);
             self.errors.expire(then_ns);
             self.targets.expire(then_ns);
             self.jobs.expire(then_ns);
+            self.jobs_on_targets.expire(then_ns);
             self.native.by_target.expire(then_ns);
             self.native.by_job.expire(then_ns);
         }

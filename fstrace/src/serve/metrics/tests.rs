@@ -143,6 +143,7 @@ fn a_node_with_50_jobs_and_500_targets_stays_under_the_limit_and_sums_the_rest()
             &["fstrace_errors_total", "wait"],
             &["fstrace_job_operations_total"],
             &["fstrace_target_operations_total"],
+            &["fstrace_job_target_operations_total"],
             &["fstrace_blocked_operations", "vfs"],
             &["fstrace_job_blocked_operations", "vfs"],
             &["fstrace_target_blocked_operations"],
@@ -159,7 +160,11 @@ fn a_node_with_50_jobs_and_500_targets_stays_under_the_limit_and_sums_the_rest()
                 .sum(&["target_operations_total", "OST0499"])
                 .is_some()
         );
-        assert_eq!(series.sum(&["jobid=", "target="]), None);
+        // No other metric has both labels.
+        assert_eq!(
+            series.sum(&["jobid=", "target="]),
+            series.sum(&["fstrace_job_target_"])
+        );
     }
 }
 

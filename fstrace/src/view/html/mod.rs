@@ -149,6 +149,7 @@ fn page_facts(report: &Report, query: &Query, zone: &TimeZone) -> Vec<(&'static 
         ("Traced", facts::distinct(facts::traced_layers(report), 8)),
         ("Counters", units::listed(&Vec::from_iter(sources), 8)),
         ("Kernel", facts::distinct(kernels, 8)),
+        ("With the history", facts::history(report).to_owned()),
         ("Recorded only", facts::recorded_only(report)),
         ("Showing only", query.filter.flags().join(" ")),
         ("Lost", gaps::lost(report)),

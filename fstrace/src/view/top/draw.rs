@@ -12,7 +12,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::sheet::Sheet;
 use super::table::fit;
-use super::{Pane, Top};
+use super::{Pane, Prompt, Top};
 use crate::analysis::HistoryEntry;
 use crate::escape::safe;
 use crate::model::sum;
@@ -31,6 +31,7 @@ w            Take the figures over 1, 10 or 60 intervals
 t            Split job_stats by target
 Space        Pause and go on
 Left, Right  One interval back or on; [ and ] move 60, Home and End all
+g            Go to a time, such as 10:15 or yesterday 9:00
 q            Quit
 
 WAIT  The time of the calls that ended. Blocked calls count in the order too.
@@ -164,10 +165,19 @@ impl Top {
 
     fn keys(&self) -> Line<'static> {
         let filter = safe(&self.arrangement.filter);
-        match (self.is_typing, filter.is_empty()) {
-            (true, _) => format!("Filter: {filter}_").into(),
-            (false, false) => format!("Filter: {filter}   (Esc clears it)").into(),
-            (false, true) => Line::styled(
+        match (&self.prompt, filter.is_empty()) {
+            (Some(Prompt::Filter), _) => format!("Filter: {filter}_").into(),
+            (Some(Prompt::Time { text, was_refused }), _) => {
+                let style = if *was_refused {
+                    self.alarm()
+                } else {
+                    Style::new().dim()
+                };
+                let hint = Span::styled("   such as 10:15, yesterday 9:00 or 2h ago", style);
+                Line::from(vec![format!("Go to: {}_", safe(text)).into(), hint])
+            }
+            (None, false) => format!("Filter: {filter}   (Esc clears it)").into(),
+            (None, true) => Line::styled(
                 "? help  Enter open  Esc back  s sort  / filter  w widen  ←→ time  q quit",
                 Style::new().dim(),
             ),

@@ -14,6 +14,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use self::sheet::{Arrangement, Sheet};
 use super::facts;
 use crate::analysis::{GroupKey, History, HistoryEntry};
+use crate::model::Record;
 use crate::units;
 
 /// How many intervals the figures can be taken over.
@@ -48,6 +49,12 @@ impl Pane {
     ];
 }
 
+/// What the keys are typed into.
+enum Prompt {
+    Filter,
+    Time { text: String, was_refused: bool },
+}
+
 pub struct Top {
     pub history: History,
     is_live: bool,
@@ -66,7 +73,11 @@ pub struct Top {
     entered: Vec<(GroupKey, Arrangement)>,
     arrangement: Arrangement,
     per_target: bool,
-    is_typing: bool,
+    prompt: Option<Prompt>,
+    /// A time that the user has entered, for the caller to make sense of.
+    asked_time: Option<String>,
+    /// The time to show, until it has been read.
+    wanted_ns: Option<u64>,
     shows_help: bool,
     /// How many rows the screen had room for.
     page: usize,
@@ -88,7 +99,9 @@ impl Top {
             entered: Vec::new(),
             arrangement: Arrangement::default(),
             per_target: false,
-            is_typing: false,
+            prompt: None,
+            asked_time: None,
+            wanted_ns: None,
             shows_help: false,
             page: 1,
         }
@@ -106,7 +119,43 @@ impl Top {
 
     /// Whether more of the capture must be read to show the interval that was asked for.
     pub fn wants_more(&self) -> bool {
-        !self.is_live && !self.has_ended && self.position >= self.history.count()
+        let is_ahead = self.wanted_ns.is_some() || self.position >= self.history.count();
+        !self.is_live && !self.has_ended && is_ahead
+    }
+
+    pub fn push(&mut self, record: Record) {
+        self.history.push(record);
+        let has_come = |it: &mut u64| self.history.span().is_some_and(|read| *it < read.end_ns);
+        if let Some(time_ns) = self.wanted_ns.take_if(has_come) {
+            self.go_to(time_ns);
+        }
+    }
+
+    /// Shows the interval that holds `time_ns`, or else the nearest.
+    pub fn go_to(&mut self, time_ns: u64) {
+        let number = self.history.number_at(time_ns);
+        self.wanted_ns = (number.is_none() && !self.is_live).then_some(time_ns);
+        (self.position, self.is_paused) = (number.unwrap_or(usize::MAX), true);
+        if self.is_live || self.has_ended {
+            self.step(0);
+        }
+    }
+
+    /// The end of the interval that is shown.
+    pub fn shown_ns(&self) -> Option<u64> {
+        self.entry().map(HistoryEntry::end_ns)
+    }
+
+    pub fn take_asked_time(&mut self) -> Option<String> {
+        self.asked_time.take()
+    }
+
+    /// Asks again.
+    pub fn refuse_time(&mut self, text: String) {
+        self.prompt = Some(Prompt::Time {
+            text,
+            was_refused: true,
+        });
     }
 
     pub fn end(&mut self, warnings: &[String]) {
@@ -121,7 +170,7 @@ impl Top {
             return !matches!(key.code, KeyCode::Char('c' | '\\' | '4'));
         }
         match key.code {
-            code if self.is_typing => self.type_filter(code),
+            code if self.prompt.is_some() => self.type_in(code),
             KeyCode::Char('q') => return false,
             _ if self.shows_help => self.shows_help = false,
             code => self.command(code),
@@ -129,15 +178,26 @@ impl Top {
         true
     }
 
-    fn type_filter(&mut self, code: KeyCode) {
+    fn type_in(&mut self, code: KeyCode) {
+        let text = match &mut self.prompt {
+            Some(Prompt::Time { text, .. }) => text,
+            _ => {
+                (self.arrangement.row, self.arrangement.chosen) = (0, None);
+                &mut self.arrangement.filter
+            }
+        };
         match code {
-            KeyCode::Char(character) => self.arrangement.filter.push(character),
-            KeyCode::Backspace => drop(self.arrangement.filter.pop()),
-            KeyCode::Esc => self.arrangement.filter.clear(),
+            KeyCode::Char(character) => text.push(character),
+            KeyCode::Backspace => drop(text.pop()),
+            KeyCode::Esc => text.clear(),
             _ => {}
         }
-        self.is_typing = !matches!(code, KeyCode::Enter | KeyCode::Esc);
-        (self.arrangement.row, self.arrangement.chosen) = (0, None);
+        let ended = self
+            .prompt
+            .take_if(|_| matches!(code, KeyCode::Enter | KeyCode::Esc));
+        if let Some(Prompt::Time { text, .. }) = ended {
+            self.asked_time = Some(text).filter(|text| !text.is_empty());
+        }
     }
 
     fn command(&mut self, code: KeyCode) {
@@ -155,7 +215,13 @@ impl Top {
             KeyCode::PageUp => self.select(-page),
             KeyCode::Enter => self.enter(),
             KeyCode::Esc | KeyCode::Backspace => self.back(),
-            KeyCode::Char('/') => self.is_typing = true,
+            KeyCode::Char('/') => self.prompt = Some(Prompt::Filter),
+            KeyCode::Char('g') => {
+                self.prompt = Some(Prompt::Time {
+                    text: String::new(),
+                    was_refused: false,
+                })
+            }
             KeyCode::Char('s') => self.sort(1),
             KeyCode::Char('S') => self.sort(-1),
             KeyCode::Char('r') => self.arrangement.is_reversed ^= true,
@@ -234,6 +300,7 @@ impl Top {
     }
 
     fn step(&mut self, intervals: isize) {
+        self.wanted_ns = None;
         self.position = self.shown().saturating_add_signed(intervals);
         if self.is_live || self.has_ended {
             self.position = self.shown();

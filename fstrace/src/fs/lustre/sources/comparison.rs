@@ -1,6 +1,7 @@
 //! How Lustre's job_stats, llite's stats and its devices' counters match what the probes count.
 
 use crate::fs::lustre::counters::{JOB_STATS_RULES, LLITE};
+use crate::fs::lustre::diagnosis;
 use crate::fs::sources::{
     ClientStatsRules, Comparison, CountRule, CountedServer, Counterpart, JobStatsRules,
 };
@@ -106,10 +107,7 @@ const RULES: &[CountRule] = &[
 /// `192.0.2.1@tcp:/scratch/sub`.
 fn file_system_of(mount: &Mount) -> Option<&str> {
     let in_instance = || Some(mount.instance.as_ref()?.rsplit_once('-')?.0);
-    in_instance().or_else(|| {
-        let (_, path) = mount.source.as_ref()?.rsplit_once(":/")?;
-        path.split('/').next()
-    })
+    in_instance().or_else(|| diagnosis::file_system_of(mount.source.as_ref()?))
 }
 
 /// Servers up to 2.15.1 print `?` for each byte that is not printable ASCII.

@@ -71,7 +71,7 @@ fn request(serial: u64, start_ns: u64, calls: Interval, is_last: bool) -> WriteR
         },
         interval: job_interval,
         is_last,
-        is_stalled: Arc::default(),
+        progress: Arc::default(),
     }
 }
 

@@ -30,10 +30,12 @@ impl Node {
             max_series: 2000,
             expire: Duration::ZERO,
             interval: Duration::from_secs(60),
+            is_paced: true,
+            history_interval: None,
             max_processes,
             max_files: 2,
         };
-        let store = CaptureStore::open(folder.path().to_owned(), max_bytes).await;
+        let store = CaptureStore::open(folder.path().to_owned(), max_bytes, Duration::ZERO).await;
         let mut node = Self {
             captures: JobCaptures::new(&header("node1"), &settings, store.unwrap()),
             catalog: Catalog::new("node1".into()),
