@@ -345,7 +345,11 @@ fn revalidation(lab: &Lab) -> Result<()> {
     // Ceph would drop a name that nothing uses.
     let _in_use = fs::File::open(&cached)?;
     let recording = Recording::start(lab, "revalidation", &["--layer=vfs,wait"])?;
-    lab.dir("change")?;
+    let change = lab.dir("change")?;
+    // Lustre 2.15 checks the root again only if its permissions were set.
+    if let Some(root) = change.parent().filter(|_| lab.fs == Fs::Lustre) {
+        fs::set_permissions(root, root.metadata()?.permissions())?;
+    }
     let delayed = delay(lab, DELAY_MS)?;
     let mut test = Command::new("test");
     Process::output(test.arg("-e").arg(cached).env("SLURM_JOB_ID", "403"))?;

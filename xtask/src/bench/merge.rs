@@ -57,7 +57,7 @@ pub fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     ])
 }
 
-fn gzip(text: &str) -> Result<Vec<u8>> {
+pub fn gzip(text: &str) -> Result<Vec<u8>> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(text.as_bytes())?;
     Ok(encoder.finish()?)

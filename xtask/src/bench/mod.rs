@@ -5,6 +5,7 @@
 mod contention;
 mod figure;
 mod footprint;
+mod history;
 mod instructions;
 mod job_stats;
 mod merge;
@@ -130,6 +131,12 @@ const BENCHES: &[Bench] = &[
             (CEPH, neighbours::play),
             (None, neighbours::score),
         ],
+    },
+    Bench {
+        name: "history",
+        about: "What the service writes in a day, and a report of ten minutes of it",
+        needs: &[],
+        parts: &[(GLUSTER, history::measure)],
     },
     Bench {
         name: "merge",

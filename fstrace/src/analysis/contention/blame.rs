@@ -21,8 +21,10 @@ const KEPT_WORK: f64 = 0.8;
 /// A neighbour did at least so many times its usual work, and the gain is this part of all work.
 const LEAST_GAIN: f64 = 1.5;
 const LEAST_SHARE: f64 = 0.15;
-/// It had so many calls under way, on average. With fewer it is in nobody's way.
+/// It had so many calls under way on average, or gained this much work a second, as writes that are
+/// buffered do without waiting. With less it is in nobody's way.
 const LEAST_UNDER_WAY: f64 = 0.3;
+const LEAST_WORK: f64 = 100.0;
 /// The least correlation of its work with the episode, for each confidence.
 const LOW_FIT: f64 = 0.5;
 const MEDIUM_FIT: f64 = 0.65;
@@ -146,6 +148,20 @@ pub fn judge(log: &ContentionLog, victim: &Victim, episode: &Episode) -> Blame {
             Blame::Job(it, confidence) => Blame::Job(it, confidence.min(Confidence::Medium)),
             _ => blame,
         },
+        // Lustre labels requests by program and user when it fails to read a job's id.
+        Blame::Job(label, by_label) if log.is_only_a_label(&label.workload, victim.server) => {
+            match ask(&victim.server.whole(), Witness::Clients) {
+                Blame::Job(it, confidence) => {
+                    let named = Neighbour {
+                        workload: it.workload,
+                        id_on_servers: label.workload.job().cloned(),
+                        ..label
+                    };
+                    Blame::Job(named, confidence.min(by_label).min(Confidence::Medium))
+                }
+                _ => Blame::Job(label, by_label.min(Confidence::Medium)),
+            }
+        }
         Blame::Unknown { .. } => match ask(victim.server, Witness::OwnNode) {
             busy @ Blame::OtherWork(_) => busy,
             _ => blame,
@@ -183,7 +199,9 @@ impl Inquiry<'_> {
         let under_way: f64 = suspects.iter().map(|it| it.during.under_way).sum();
         // Servers do not count the time that a request is in their queue.
         let is_in_the_way = gain >= LEAST_SHARE * during.work()
-            && (under_way >= LEAST_UNDER_WAY || self.witness == Witness::Servers);
+            && (under_way >= LEAST_UNDER_WAY
+                || gain >= LEAST_WORK
+                || self.witness == Witness::Servers);
         let first = (suspects.into_iter()).max_by(|a, b| a.gain().total_cmp(&b.gain()));
         let Some(mut first) = first.filter(|_| is_in_the_way && !did_less) else {
             return match self.witness {

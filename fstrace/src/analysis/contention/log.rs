@@ -412,6 +412,14 @@ impl ContentionLog {
         }
     }
 
+    /// Whether a captured node sent `server` requests under this name, which made none of its calls.
+    pub(super) fn is_only_a_label(&self, workload: &Workload, server: &SharedServer) -> bool {
+        let [requests, calls] =
+            [server, &server.whole()].map(|it| self.loads(it, Witness::Clients));
+        let is_among = |loads: &[(&Workload, &LoadSeries)]| loads.iter().any(|it| it.0 == workload);
+        is_among(&requests) && !calls.is_empty() && !is_among(&calls)
+    }
+
     /// `None` if none of the workload's calls on that file system was traced.
     pub(super) fn time_in_calls(
         &self,

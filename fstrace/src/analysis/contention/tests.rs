@@ -137,6 +137,31 @@ fn a_flood_is_named_with_its_time_its_cost_and_a_remedy() {
 }
 
 #[test]
+fn requests_under_lustres_fallback_id_are_traced_to_the_job_that_made_the_calls() {
+    let calls = |request: Row| Row {
+        layer: Layer::Vfs,
+        target: None,
+        op: "write".into(),
+        owner: crate::model::OwnerId(73),
+        ..request
+    };
+    let capture = node("node1", |it| {
+        let flood = flood(it, EVENT, OST);
+        vec![Some(victim(it)), flood.clone(), flood.map(calls)]
+    });
+    let found = slowdowns(&report(Query::default(), vec![capture]));
+    assert_eq!(
+        [&found[0]["culprit"], &found[0]["confidence"]],
+        ["73", "medium"]
+    );
+    assert!(
+        found[0]["text"].to_string().contains("jobid={72}"),
+        "{}",
+        found[0]
+    );
+}
+
+#[test]
 fn a_filter_hides_no_culprit_but_other_victims() {
     let of_job = |job: &str| {
         let filter = Filter {

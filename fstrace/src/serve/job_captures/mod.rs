@@ -9,6 +9,7 @@ mod folder;
 mod job_interval;
 mod open_files;
 mod others;
+mod pace;
 mod queues;
 mod store;
 #[cfg(test)]
@@ -37,12 +38,6 @@ use crate::room;
 const MOST_JOBS: usize = 2048;
 /// Users can make up ids in their environments, and must not crowd out the others.
 const MOST_CLAIMED_BY_ONE_USER: usize = 512;
-
-/// Unless the length of its intervals is given, a capture grows by this much at first, and then by
-/// some 4.5 MB a day. To that end its intervals grow longer, up to so many times.
-const FIRST_BYTES: u64 = 256 << 10;
-const BYTES_PER_SECOND: u64 = 52;
-const MOST_TIMES_LONGER: u64 = 30;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CaptureHealth {
@@ -294,11 +289,12 @@ impl JobCaptures {
 
 impl JobCapture {
     fn is_due(&self, interval_ns: u64, is_paced: bool) -> bool {
-        let allowance = FIRST_BYTES + BYTES_PER_SECOND * (self.age_ns / 1_000_000_000);
         let length_ns = self.pending.length_ns();
-        let is_held_back = is_paced
-            && self.progress.bytes.load(Relaxed) > allowance
-            && length_ns / MOST_TIMES_LONGER < interval_ns;
+        let (written, times_longer) = (
+            self.progress.bytes.load(Relaxed),
+            length_ns / interval_ns.max(1),
+        );
+        let is_held_back = is_paced && pace::holds_back(written, self.age_ns, times_longer);
         Span::new(self.pending.start_ns(), length_ns).reaches_a_multiple_of(interval_ns)
             && !is_held_back
             && !self.progress.is_stalled.load(Relaxed)

@@ -95,6 +95,8 @@ impl Stage {
         let control = PathBuf::from(setting("FSTRACE_LAB_CTL").context("this is no lab")?);
         let (dir, mut elsewhere) = (sh.create_dir(mount.join("scene"))?, mount.join("elsewhere"));
         if servers == Servers::Gluster {
+            // Otherwise a direct write waits only in the kernel's queue, which `fop` does not time.
+            cmd!(sh, "gluster volume set tv performance.strict-o-direct on").capture()?;
             cmd!(sh, "{control} volume other {other}").capture()?;
             elsewhere = other;
         }
@@ -124,7 +126,6 @@ impl Stage {
             || !matches!(scene, Scene::FloodFromAnotherNode | Scene::FloodElsewhere)
     }
 
-    /// On Lustre only job_stats tells of the other node.
     fn record(&self, bench: &Setting, files: &Recordings) -> Result<Vec<Tracer>> {
         let record = |capture: &Path, dirs: &[&PathBuf]| {
             let mut command = Command::new(&bench.fstrace);
@@ -145,7 +146,12 @@ impl Stage {
                 record(&files.node, &[&self.dir, &self.elsewhere])?,
                 record(&files.other_node, &[&self.from_other_node])?,
             ],
-            _ => vec![record(&files.node, &[&self.dir])?],
+            // In an emulated guest job_stats is too slow to be read several times in a run.
+            Servers::Lustre => vec![
+                record(&files.node, &[&self.dir])?,
+                record(&files.other_node, &[&self.from_other_node])?,
+            ],
+            Servers::Ceph => vec![record(&files.node, &[&self.dir])?],
         })
     }
 
