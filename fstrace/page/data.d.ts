@@ -6,56 +6,81 @@ interface Page {
   nothing: string | null;
   /** What `why` says of each job, the one that waited longest first. */
   answers: Answer[];
-  findings: { kind: string; text: string; jobs: number[] }[];
+  findings: Finding[];
   caveats: string[];
   zone: { name: string; offset_seconds: number };
-  /** Everything else names a job by its place here. */
-  jobs: string[];
-  timeline: Timeline;
+  /** A `Timeline` as JSON, compressed with gzip, in base 64. */
+  timeline: string;
   native: Place[];
   tables: Table[];
 }
 
+/** The parts of a selection that are names. */
+type Part = "job" | "node" | "mount" | "op" | "server" | "layer";
+
+/** What a series or row is of, or what is selected. Times are milliseconds since the epoch. */
+type Tags = Partial<Record<Part, string>> & { from?: number; to?: number };
+
 interface Answer {
-  job: number | null;
+  job: string;
   verdict: string;
   causes: { kind: string; text: string; advice: string }[];
   notes: string[];
 }
 
+interface Finding {
+  kind: string;
+  text: string;
+  jobs: string[];
+  /** The selection that shows its figures, and the section that they are in. */
+  evidence: Tags;
+  section: string;
+  /** A victim's and its neighbour's curves, on one time axis. */
+  course: Place | null;
+}
+
 interface Timeline {
-  start_seconds: number;
-  slot_seconds: number;
+  start_ms: number;
+  slot_ms: number;
+  /** The time that the captures cover of each slot: for any node, and for each. */
   covered_ns: number[];
+  nodes: { name: string; covered_ns: number[]; untraced: Span[] }[];
   is_merged: boolean;
-  bands_per_doubling: number;
-  layers: Record<string, string>;
-  lanes: Lane[];
+  layers: [name: string, title: string][];
+  directions: [op: string, direction: "read" | "write"][];
+  /** The errors that tell of the file system. Programs cause the others. */
+  real_errors: string[];
+  series: Series[];
+  blocked: BlockedCall[];
 }
 
-/** A null job or operation stands for all. */
-interface Lane {
-  layer: string;
-  job: number | null;
-  op: string | null;
-  points: Point[];
-  heat: [slot: number, band: number, calls: number][];
+interface Series {
+  tags: Tags;
+  /** It is in the top layer of its mount. */
+  is_top: boolean;
+  /** `ok`, `missing` or an error's name. */
+  outcome: string;
+  /**
+   * For each slot with calls: the slots since the last such; calls, bytes and total, least and
+   * greatest time; the peak calls and bytes a second; the number of buckets; and for each of those,
+   * the buckets since the last, and its calls.
+   */
+  cells: number[];
 }
 
-type Point = [
-  slot: number,
-  calls: number,
-  bytes: number,
-  total_ns: number,
-  min_ns: number,
-  p50_ns: number,
-  p99_ns: number,
-  max_ns: number,
-  peak_per_second: number,
-  peak_bytes_per_second: number,
-];
+/** A call that ran for a second or more, from `tags.from`, and was last seen at `tags.to`. */
+interface BlockedCall {
+  tags: Tags & { from: number; to: number };
+  /** No call of another layer has its time. */
+  is_top: boolean;
+  /** It was still running when its capture ended. */
+  is_open: boolean;
+  pid: number | null;
+  comm: string;
+  path: string;
+}
 
-type Unit = "ns" | "bytes" | "bytes_per_second" | "share" | "plain";
+type Unit = "ns" | "bytes" | "bytes_per_second" | "share" | "times" | "plain";
 type Values = (number | null)[];
 
 interface Place {
@@ -67,17 +92,21 @@ interface Place {
 }
 
 interface Row {
-  job: number | null;
-  layer: string | null;
+  tags: Tags;
   cells: string[];
   /** Each cell's amount before it was rounded, or null for a name or an empty cell. */
   values: (number | null)[];
+  /** The headings of the cells that tell of trouble. */
+  alarms: string[];
 }
 
 interface Table {
   section: string;
   title: string;
-  shown: "always" | "narrowed" | "for_all_jobs" | "for_one_job";
+  /** One that is for all jobs gives way to one that is for one job, when a job is selected. */
+  shown: "always" | "for_all_jobs" | "for_one_job";
+  /** The parts of the selection that its rows can be told apart by. */
+  follows: (Part | "time")[];
   headings: string[];
   aligns: ("left" | "right")[];
   rows: Row[];

@@ -17,10 +17,21 @@ function element(tag, className = "", ...children) {
   return made;
 }
 
+/**
+ * A tie goes to the even digit, as in the text report; `toFixed` alone rounds it up.
+ * @param {number} value
+ * @param {number} digits
+ */
+function rounded(value, digits) {
+  const isTie = (value * 2 ** (digits + 1)) % 2 === 1;
+  const even = (2 * Math.round((value * 10 ** digits) / 2)) / 10 ** digits;
+  return (isTie ? even : value).toFixed(digits);
+}
+
 /** @param {number} value */
 function threeDigits(value) {
   const size = Math.abs(value);
-  return value.toFixed(size < 9.995 ? 2 : size < 99.95 ? 1 : 0);
+  return rounded(value, size < 9.995 ? 2 : size < 99.95 ? 1 : 0);
 }
 
 /**
@@ -30,7 +41,7 @@ function threeDigits(value) {
 function scaled(value, units) {
   let at = 0;
   for (; value >= 999.5 && at + 1 < units.length; at++) value /= units[at][1];
-  return `${at === 0 ? Math.round(value) : threeDigits(value)} ${units[at][0]}`;
+  return `${at === 0 ? rounded(value, 0) : threeDigits(value)} ${units[at][0]}`;
 }
 
 /** @param {number} bytes */
@@ -54,10 +65,16 @@ const FORMATS = {
     ]),
   bytes: size,
   bytes_per_second: (bytes) => `${size(bytes)}/s`,
-  share: (share) => `${(share * 100).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`,
+  share(share) {
+    const percent = share * 100;
+    if (percent > 0 && percent < 0.05) return "<0.1%";
+    const isFine = (percent > 0 && percent < 9.95) || (percent >= 99.5 && percent < 99.95);
+    return `${rounded(percent, isFine ? 1 : 0)}%`;
+  },
+  times: (times) => `${rounded(times, 1)}×`,
   plain: (value) =>
     Number.isInteger(value) || Math.abs(value) >= 99.95
-      ? Math.round(value).toLocaleString("en-US")
+      ? Number(rounded(value, 0)).toLocaleString("en-US")
       : threeDigits(value),
 };
 
@@ -71,15 +88,86 @@ function clock(seconds) {
 }
 
 /**
+ * As the text report writes a rate.
+ * @param {number} perSecond
+ */
+function rate(perSecond) {
+  if (perSecond > 0 && perSecond < 0.005) return "<0.01";
+  return perSecond > 0 && perSecond < 99.95
+    ? threeDigits(perSecond)
+    : FORMATS.plain(Math.round(perSecond));
+}
+
+/**
+ * `a, b and 4 more`.
+ * @param {Iterable<string>} names
+ */
+function listed(names) {
+  const all = [...names].sort(compareNames);
+  return all.length > 3
+    ? `${all.slice(0, 2).join(", ")} and ${all.length - 2} more`
+    : all.join(", ");
+}
+
+/** Job 9 comes before job 10. */
+const compareNames = new Intl.Collator("en", { numeric: true }).compare;
+
+/**
+ * @template T, K
+ * @param {Iterable<T>} items
+ * @param {(item: T) => K} keyOf
+ */
+function groupBy(items, keyOf) {
+  /** @type {Map<K, T[]>} */
+  const groups = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!groups.get(key)?.push(item)) groups.set(key, [item]);
+  }
+  return groups;
+}
+
+/**
+ * Marks an element, so that its like gets the focus when the page is laid out anew.
+ * @template {HTMLElement} E
+ * @param {string} key
+ * @param {E} made
+ */
+function keyed(key, made) {
+  made.dataset.key = key;
+  return made;
+}
+
+/**
+ * @param {string} key
+ * @param {string} className
+ * @param {() => void} onClick
+ * @param {(Node | string)[]} children
+ */
+function button(key, className, onClick, ...children) {
+  const made = keyed(key, element("button", className, ...children));
+  made.addEventListener("click", onClick);
+  return made;
+}
+
+/** @param {string} text */
+function note(text) {
+  return element("p", "note", text);
+}
+
+/**
  * @param {string} name
  * @param {string[]} choices
  * @param {number} chosen
  * @param {(chosen: number) => void} onChoice
  */
 function chooser(name, choices, chosen, onChoice) {
-  const select = element("select", "", ...choices.map((it) => element("option", "", it)));
+  const select = keyed(
+    name,
+    element("select", "", ...choices.map((it) => element("option", "", it))),
+  );
   select.name = name;
   select.selectedIndex = chosen;
   select.addEventListener("change", () => onChoice(select.selectedIndex));
-  return element("label", "chooser", `${name} `, select);
+  return element("label", "chooser", element("span", "", name), select);
 }

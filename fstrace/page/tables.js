@@ -1,119 +1,185 @@
-// Tables that sort, and the bars that compare servers.
+// Takes a table's rows, and gives a table that sorts, and whose names select.
 
 const FIRST_ROWS = 12;
-
 const CLASSES = { left: "name", right: "figure" };
+/** @type {Map<string, Part>} */
+const SELECTING_COLUMNS = new Map([
+  ["JOB", "job"],
+  ["NODE", "node"],
+  ["HOST", "node"],
+  ["MOUNT", "mount"],
+  ["OP", "op"],
+  ["SERVER", "server"],
+  ["TARGET", "server"],
+]);
 
 /**
+ * Figures go from the greatest down, and names by the alphabet. Empty cells come last either way.
+ * @param {Row[]} rows
+ * @param {number} at
+ * @param {boolean} isReversed
+ */
+function sortedRows(rows, at, isReversed) {
+  /** @type {(one: Row, other: Row) => number} */
+  const order = (one, other) => {
+    const [own, theirs] = [one.values[at], other.values[at]];
+    return own !== null && theirs !== null
+      ? theirs - own
+      : compareNames(one.cells[at], other.cells[at]);
+  };
+  const isEmpty = (/** @type {Row} */ row) => Number(row.cells[at] === "");
+  return [...rows].sort(
+    (a, b) => isEmpty(a) - isEmpty(b) || (isReversed ? order(b, a) : order(a, b)),
+  );
+}
+
+/**
+ * @param {Table} table
  * @param {Row} row
- * @param {number} at
+ * @param {Tags} selection
  */
-function sortValue(row, at) {
-  return row.values[at] ?? -1;
-}
-
-/**
- * The greatest figure comes first, and names go by the alphabet.
- * @param {Table} table
- * @param {number} at
- * @returns {(one: Row, other: Row) => number}
- */
-function rowOrder(table, at) {
-  if (table.aligns[at] === "right" || table.rows[0].values[at] !== null) {
-    return (one, other) => sortValue(other, at) - sortValue(one, at);
-  }
-  return (one, other) => one.cells[at].localeCompare(other.cells[at], "en", { numeric: true });
-}
-
-/**
- * @param {Table} table
- * @param {Row} row
- * @param {number} at
- */
-function cellElement(table, row, at) {
-  const [heading, value] = [table.headings[at], sortValue(row, at)];
-  const made = element("td", CLASSES[table.aligns[at]], row.cells[at] || "-");
-  if (heading === "ERRORS" && value > 0) made.classList.add("bad");
-  if (heading === "SHARE" && value >= 0) {
-    made.classList.add("share");
-    made.style.setProperty("--share", `${100 * value}%`);
-  }
-  return made;
-}
-
-/**
- * @param {Table} table
- * @param {Row[]} rows those to show
- * @param {number | null} chosenJob
- * @param {(job: number | null) => void} chooseJob
- */
-function tableElement(table, rows, chosenJob, chooseJob) {
-  const body = element("tbody");
-  const more = element("button", "more", `Show all ${rows.length} rows`);
-  let [sorted, most] = [rows, rows.length > FIRST_ROWS + 3 ? FIRST_ROWS : Infinity];
-
-  /** @param {Row} row */
-  const line = (row) => {
-    const { job, cells } = row;
-    const made = element("tr", "", ...cells.map((_, at) => cellElement(table, row, at)));
-    const name = made.children[table.headings.indexOf("JOB")];
-    if (job !== null && name) {
-      const button = element("button", "job", name.textContent ?? "");
-      button.addEventListener("click", () => chooseJob(job === chosenJob ? null : job));
-      name.replaceChildren(button);
-      made.classList.toggle("chosen", job === chosenJob && table.shown === "always");
+function rowElement({ title, headings, aligns }, row, selection) {
+  const cells = headings.map((heading, at) => {
+    const made = element("td", CLASSES[aligns[at]], row.cells[at] || "-");
+    const part = SELECTING_COLUMNS.get(heading);
+    const name = part && row.tags[part];
+    if (part && name) {
+      const isChosen = selection[part] === name;
+      const toggle = () => select({ [part]: isChosen ? undefined : name });
+      const link = button(`${title}/${part}/${name}`, "pick", toggle, row.cells[at]);
+      link.ariaPressed = String(isChosen);
+      made.replaceChildren(link);
+    }
+    made.classList.toggle("bad", row.alarms.includes(heading));
+    if (heading === "SHARE" && row.values[at] !== null) {
+      made.classList.add("share");
+      made.style.setProperty("--share", `${100 * row.values[at]}%`);
     }
     return made;
-  };
-  const fill = () => {
-    body.replaceChildren(...sorted.slice(0, most).map(line));
-    more.hidden = most >= rows.length;
-  };
+  });
+  return element("tr", "", ...cells);
+}
+
+/**
+ * @param {Table} table
+ * @param {Node[]} notes
+ */
+function tableElement(table, ...notes) {
+  const { title, rows } = table;
+  const [selection, sort] = [selected(), ARRANGEMENT.sorts.get(title)];
+  const sortedAt = table.headings.indexOf(sort?.heading ?? "");
+  const sorted = sort && sortedAt >= 0 ? sortedRows(rows, sortedAt, sort.isReversed) : rows;
   const headings = table.headings.map((heading, at) => {
-    const button = element("button", "", heading);
-    const made = element("th", CLASSES[table.aligns[at]], button);
-    button.addEventListener("click", () => {
-      const sign = made.ariaSort === "descending" ? -1 : 1;
-      for (const other of headings) other.ariaSort = null;
-      made.ariaSort = sign > 0 ? "descending" : "ascending";
-      sorted = [...rows].sort((a, b) => sign * rowOrder(table, at)(a, b));
-      fill();
-    });
+    const onClick = () => {
+      ARRANGEMENT.sorts.set(title, { heading, isReversed: at === sortedAt && !sort?.isReversed });
+      select({});
+    };
+    const made = element(
+      "th",
+      CLASSES[table.aligns[at]],
+      button(`${title}/${heading}`, "", onClick, heading),
+    );
+    const fallsAtFirst = rows.some((row) => row.values[at] !== null);
+    if (at === sortedAt)
+      made.ariaSort = fallsAtFirst !== sort?.isReversed ? "descending" : "ascending";
     return made;
   });
-  more.addEventListener("click", () => {
-    most = Infinity;
-    fill();
-  });
-  fill();
-
+  const isLong = rows.length > FIRST_ROWS + 3;
+  const shown = isLong && !ARRANGEMENT.opened.has(title) ? sorted.slice(0, FIRST_ROWS) : sorted;
+  const body = element("tbody", "", ...shown.map((row) => rowElement(table, row, selection)));
   const head = element("thead", "", element("tr", "", ...headings));
-  const card = element("div", "card", element("h3", "", table.title));
-  card.append(element("div", "scroll", element("table", "", head, body)), more);
+  const scroll = keyed(
+    `${title}/scroll`,
+    element("div", "scroll", element("table", "", head, body)),
+  );
+  const card = element("div", "card", element("h3", "", title), ...notes, scroll);
+  const more =
+    shown.length < rows.length ? `Show all ${FORMATS.plain(rows.length)} rows` : "Show fewer";
+  if (isLong) card.append(openButton(title, more));
   if (table.omitted > 0) {
     const left = `Up to ${FORMATS.plain(table.omitted)} lesser rows are left out of the page.`;
-    card.append(element("p", "note", `${left} Make it with --job, --from or --to for more.`));
+    card.append(note(`${left} Make it with --job, --from or --to for more.`));
   }
   return card;
 }
 
 /**
- * A bar for each server, the slowest first.
- * @param {Table} table
- * @param {Row[]} rows
- * @param {string} heading of the figure
- * @param {string} title
+ * A button that puts `name` into `ARRANGEMENT.opened`, or takes it out.
+ * @param {string} name
+ * @param {string} text
  */
-function barsElement(table, rows, heading, title) {
-  const at = table.headings.indexOf(heading);
-  const ranked = [...rows].sort(rowOrder(table, at));
-  const bars = element("div", "bars");
-  for (const row of ranked.slice(0, FIRST_ROWS)) {
-    const { cells } = row;
-    const bar = element("div", "bar");
-    bar.style.width = `${(100 * sortValue(row, at)) / (sortValue(ranked[0], at) || 1)}%`;
-    const name = element("span", "", cells[0] || "(unknown)");
-    bars.append(name, element("div", "", bar), element("span", "figure", cells[at]));
-  }
-  return element("div", "card", element("h3", "", title), bars);
+function openButton(name, text) {
+  const toggle = () => {
+    if (!ARRANGEMENT.opened.delete(name)) ARRANGEMENT.opened.add(name);
+    select({});
+  };
+  return button(`${name}/more`, "more", toggle, text);
+}
+
+/**
+ * The tables that were written into the page, each narrowed as far as it can be.
+ * @param {string} section
+ */
+function writtenTables(section) {
+  const selection = selected();
+  const hidden = selection.job === undefined ? "for_one_job" : "for_all_jobs";
+  const tables = PAGE.tables.filter((table) => table.section === section && table.shown !== hidden);
+  return tables.flatMap((table) => {
+    const rows = table.rows.filter((row) => belongs(row.tags, selection, table.follows));
+    return rows.length > 0
+      ? [tableElement({ ...table, rows }, ...unfollowedNote(table.follows))]
+      : [];
+  });
+}
+
+/**
+ * A table that the page works out for the selection.
+ * @param {string} title
+ * @param {{heading: string, align: "left" | "right", cells: string[], values?: Values}[]} columns
+ * @param {{tags: Tags, alarms: string[]}[]} rows
+ * @returns {Table}
+ */
+function tableOf(title, columns, rows) {
+  const filled = columns.filter(({ cells }) => cells.some(Boolean));
+  return {
+    title,
+    headings: filled.map((it) => it.heading),
+    aligns: filled.map((it) => it.align),
+    rows: rows.map((row, at) => ({
+      ...row,
+      cells: filled.map((it) => it.cells[at]),
+      values: filled.map((it) => it.values?.[at] ?? null),
+    })),
+    section: "",
+    shown: "always",
+    follows: [],
+    omitted: 0,
+  };
+}
+
+/**
+ * @template T
+ * @param {T[]} items
+ * @param {Column<T>[]} columns
+ */
+function figureColumns(items, columns) {
+  return columns.map(([heading, amount, format]) => {
+    const values = items.map(amount);
+    const cells = values.map((value) => (value === null ? "" : format(value)));
+    return { heading, align: /** @type {const} */ ("right"), cells, values };
+  });
+}
+
+/**
+ * @template T
+ * @param {T[]} items
+ * @param {string} heading
+ * @param {(item: T) => string | undefined} name
+ */
+function nameColumn(items, heading, name) {
+  return {
+    heading,
+    align: /** @type {const} */ ("left"),
+    cells: items.map((it) => name(it) ?? ""),
+  };
 }

@@ -78,8 +78,18 @@ pub fn named(path: &Path, names: &[String]) -> Result<()> {
     write(path, names, std::iter::once(fields))
 }
 
-pub const PEAK_CALLS: u64 = 70_001;
-pub const PEAK_NS: u64 = 1 << 34;
+/// A job for each error, whose one call fails with it.
+pub fn failing(path: &Path, errnos: &[&str]) -> Result<()> {
+    let failed = |(owner, errno)| {
+        row(owner, "ioctl", 1, 1 << 20).replacen('{', &format!(r#"{{"outcome":"{errno}","#), 1)
+    };
+    let rows = Vec::from_iter((0..).zip(errnos).map(failed)).join(",");
+    let names = Vec::from_iter(errnos.iter().map(|errno| format!("job-{errno}")));
+    write(path, &names, std::iter::once(format!(r#""rows":[{rows}]"#)))
+}
+
+const PEAK_CALLS: u64 = 70_001;
+const PEAK_NS: u64 = 1 << 34;
 
 /// A day of ten jobs with five operations each, and one second that stands out.
 pub fn day(path: &Path) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The page in headless Chromium, and `top` in tmux, on captures. They need no lab and no root.
+//! The page in headless Chromium and Firefox, and `top` in tmux, on captures. They need no lab and no root.
 
 mod captures;
 mod page;
@@ -13,4 +13,14 @@ fn in_workspace(path: &str) -> PathBuf {
 /// Four jobs on a real GlusterFS, one of whose bricks is slowed, with the volume's profile.
 fn gluster() -> PathBuf {
     in_workspace("fixtures/views/gluster.json.gz")
+}
+
+/// Three jobs on a real CephFS. Its OSDs are stopped halfway, and five writes of job 503 stay blocked.
+fn hang() -> PathBuf {
+    in_workspace("fixtures/views/hang.json.gz")
+}
+
+/// A job on a real Lustre whose OST another job floods for some seconds.
+fn neighbours() -> PathBuf {
+    in_workspace("fixtures/views/neighbours.json.gz")
 }

@@ -109,3 +109,47 @@ fn a_large_capture_has_a_bar_on_a_terminal_only() -> Result<()> {
     assert_eq!(piped.stderr, "");
     Ok(())
 }
+
+#[test]
+fn tables_fit_a_terminal_and_a_pipe_gets_every_column() -> Result<()> {
+    let (dir, capture) = (tempfile::tempdir()?, gluster());
+    let capture = capture.display();
+    for (at, command) in [
+        format!("report {capture}"),
+        format!("report {capture} --by job,pid,target,op"),
+        format!("diff {capture} {capture}"),
+        format!("iostat 10 2 {capture}"),
+        format!("why 48211 {capture}"),
+    ]
+    .iter()
+    .enumerate()
+    {
+        let (terminal, log) = (Terminal::open()?, dir.path().join(at.to_string()));
+        terminal.tmux(&["pipe-pane", &format!("cat >{}", log.display())])?;
+        terminal.run(&format!(
+            "echo be''gin; $FSTRACE {command} 2>/dev/null; echo fini''shed"
+        ))?;
+        wait_until("the output is in the log", || {
+            Ok(fs::read_to_string(&log).is_ok_and(|it| it.contains("finished")))
+        })?;
+        let text = fs::read_to_string(&log)?;
+        let lines = text.lines().skip_while(|it| !it.ends_with("begin")).skip(1);
+        let lines = Vec::from_iter(lines.take_while(|it| !it.contains("finished")));
+        assert!(lines.len() > 2 && text.contains("482"), "{text}");
+        let too_wide = Vec::from_iter(lines.iter().filter(|it| it.chars().count() > 80));
+        assert!(too_wide.is_empty(), "{command}: {too_wide:#?}");
+    }
+    let piped = Process::run(fstrace().arg("report").arg(gluster()))?
+        .success()?
+        .stdout;
+    let headings = piped
+        .lines()
+        .find(|it| it.starts_with("JOB "))
+        .unwrap_or_default();
+    assert_eq!(
+        headings.split("  ").filter(|it| !it.is_empty()).count(),
+        12,
+        "{headings}"
+    );
+    Ok(())
+}

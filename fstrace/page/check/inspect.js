@@ -1,141 +1,146 @@
-// Opens a page in headless Chromium as a reader would, and prints what it saw as JSON.
+// Opens a page in a headless browser, takes a reader's steps, and prints what it saw as JSON.
 //
-//   node inspect.js PAGE [SCREENSHOT_PREFIX]
+//   node inspect.js chromium|firefox PAGE [STEP...]
 //
-// `tests/views/page.rs` judges the result. CHROMIUM names the browser, if it is not on PATH.
+// A step is a verb of `STEPS` and its words, separated by `|`, as in `drag|.heat .area|0.2|0.5`.
+// `tests/views/page/` judges the result. The browser is looked for on PATH.
 
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import puppeteer from "puppeteer-core";
+import { look } from "./look.js";
 
-const [file, screenshots] = process.argv.slice(2);
+const [name, file, ...steps] = process.argv.slice(2);
 const address = pathToFileURL(file).href;
-const onPath = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM ?? onPath.find((path) => existsSync(path)),
-  args: [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-  ],
+const isFirefox = name === "firefox";
+const programs = (process.env.PATH ?? "")
+  .split(delimiter)
+  .flatMap((folder) => [join(folder, name), join(folder, `${name}-esr`)]);
+const browser = await puppeteer.launch({
+  browser: isFirefox ? "firefox" : "chrome",
+  executablePath: programs.find((path) => existsSync(path)),
+  args: isFirefox
+    ? []
+    : ["--no-sandbox", "--disable-gpu", "--disable-quic", "--disable-component-update"],
+  // Firefox then reaches no network, whatever it would look up as it starts.
+  extraPrefsFirefox: { "network.dns.disabled": true, "network.proxy.type": 0 },
+  defaultViewport: { width: 1280, height: 1000 },
+  timeout: 180_000,
 });
-const page = await browser.newPage({ viewport: { width: 1280, height: 1000 } });
+const page = await browser.newPage();
 page.setDefaultTimeout(120_000);
 
 /** @type {string[]} */
 const faults = [];
 page.on("console", (message) => faults.push(`console: ${message.text()}`));
-page.on("pageerror", (error) => faults.push(`error: ${error.stack}`));
+page.on("pageerror", (error) =>
+  faults.push(`error: ${error instanceof Error ? error.stack : error}`),
+);
 page.on("dialog", (dialog) => {
   faults.push(`dialog: ${dialog.message()}`);
   void dialog.dismiss();
 });
 page.on("request", (request) => {
-  if (request.url() !== address) faults.push(`request: ${request.url()}`);
+  if (!/^(file|data):/.test(request.url())) faults.push(`request: ${request.url()}`);
 });
 
-/** What is on the page, once its charts are drawn. */
-async function look() {
-  // The page hears of a new colour scheme only in its next frame, and then draws everything anew.
-  await page.evaluate(() => new Promise(requestAnimationFrame));
-  await page.waitForFunction(() =>
-    [...document.querySelectorAll(".plot")].every((it) => it.querySelector("canvas")),
-  );
-  return page.evaluate(async () => {
-    await new Promise(requestAnimationFrame);
-    /** @type {(within: ParentNode, selector: string) => string[]} */
-    const texts = (within, selector) =>
-      [...within.querySelectorAll(selector)].map((it) => it.textContent ?? "");
-    /** @param {HTMLCanvasElement | null} canvas */
-    const pixelsOf = (canvas) => {
-      if (!canvas) return [];
-      // Chromium warns on the console when one canvas is read often, so a copy is read.
-      const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
-      copy?.drawImage(canvas, 0, 0);
-      return copy?.getImageData(0, 0, canvas.width, canvas.height).data ?? [];
-    };
-    const charts = [...document.querySelectorAll(".chart")].map((chart) => {
-      const pixels = pixelsOf(chart.querySelector("canvas"));
-      let [coloured, digest] = [0, 0];
-      for (let at = 0; at < pixels.length; at += 4) {
-        // Axes and grids are grey.
-        if (pixels[at + 3] > 99 && Math.abs(pixels[at] - pixels[at + 2]) > 40) coloured++;
-        digest = (Math.imul(digest, 31) + pixels[at] + pixels[at + 3]) | 0;
-      }
-      const title = chart.querySelector("h3")?.firstChild?.textContent;
-      return { title, curves: texts(chart, ".legend button"), coloured, digest };
-    });
-    const tables = [...document.querySelectorAll("table")].map((table) => ({
-      section: table.closest("section")?.id,
-      headings: texts(table, "th"),
-      rows: [...table.querySelectorAll("tbody tr")].map((row) => texts(row, "td")),
-    }));
-    const foreign = document.querySelectorAll("body :is(script, img, iframe, svg)").length;
-    const places = texts(document, "select[name='Charts of'] option");
-    return {
-      text: document.body.innerText,
-      charts,
-      tables,
-      foreign,
-      places,
-      background: getComputedStyle(document.body).backgroundColor,
-    };
+/**
+ * Points across an element, which is first brought into view.
+ * @param {string} selector
+ * @param {string[]} parts of its width
+ */
+async function pointsOn(selector, ...parts) {
+  const box = await page.$eval(selector, (it) => {
+    it.scrollIntoView({ block: "center" });
+    const { x, y, width, height } = it.getBoundingClientRect();
+    return { x, y, width, height };
   });
+  return parts.map(
+    (part) =>
+      /** @type {const} */ ([
+        Math.round(box.x + box.width * Number(part)),
+        Math.round(box.y + box.height / 2),
+      ]),
+  );
 }
 
-/** @param {string} name */
-async function photograph(name) {
-  if (screenshots) await page.screenshot({ path: `${screenshots}-${name}.png`, fullPage: true });
+/** @param {string} key such as `Enter` or `Shift+ArrowRight` */
+async function press(key) {
+  const keys = /** @type {import("puppeteer-core").KeyInput[]} */ (key.split("+"));
+  for (const it of keys) await page.keyboard.down(it);
+  for (const it of keys.reverse()) await page.keyboard.up(it);
 }
 
-/** Drags over the heat map and undoes the zoom, then turns a curve off and on by the keyboard. */
-async function explore() {
-  const area = page.locator(".heat .area");
-  await area.hover({ position: { x: 200, y: 50 } });
-  const cursors = await page.locator("#time .cursor:visible").count();
-  await page.mouse.down();
-  await area.hover({ position: { x: 600, y: 50 } });
-  await page.mouse.up();
-  const zoomed = await look();
-  await area.dblclick();
-  const curve = page.locator("#time .legend button").first();
-  await curve.press("Enter");
-  const withoutCurve = await look();
-  await curve.press("Enter");
-  return { cursors, zoomed, withoutCurve, restored: await look() };
+/** @type {Record<string, (...words: string[]) => Promise<unknown>>} */
+const STEPS = {
+  click: (selector) => page.click(selector),
+  choose: (menu, text) => page.select(`select[name="${menu}"]`, text),
+  hover: async (selector, part) => page.mouse.move(...(await pointsOn(selector, part))[0]),
+  tap: async (selector, part) => page.touchscreen.tap(...(await pointsOn(selector, part))[0]),
+  async drag(selector, from, to) {
+    const [start, end] = await pointsOn(selector, from, to);
+    await page.mouse.move(...start);
+    await page.mouse.down();
+    await page.mouse.move(...end, { steps: 3 });
+    await page.mouse.up();
+  },
+  async swipe(selector, from, to) {
+    const [start, end] = await pointsOn(selector, from, to);
+    await page.touchscreen.touchStart(...start);
+    await page.touchscreen.touchMove(...end);
+    await page.touchscreen.touchEnd();
+  },
+  async press(...keys) {
+    for (const key of keys) await press(key);
+  },
+  /** Presses Tab until the focus is on an element. */
+  async tab(selector) {
+    for (let left = 300; left > 0 && !(await page.$(`${selector}:focus`)); left--)
+      await press("Tab");
+  },
+  scroll: (selector) => pointsOn(selector),
+  "scroll-right": (selector) => page.$eval(selector, (it) => it.scrollTo({ left: it.scrollWidth })),
+  back: () =>
+    page.evaluate(
+      () => new Promise((done) => [addEventListener("popstate", () => done(null)), history.back()]),
+    ),
+  reload: () => page.reload(),
+  width: (pixels) => page.setViewport({ width: Number(pixels), height: 800 }),
+  dark: () => page.emulateMediaFeatures([{ name: "prefers-color-scheme", value: "dark" }]),
+  /** Firefox cannot be asked to show a page as in print, so the print rules are made to hold. */
+  "as-printed": () =>
+    page.evaluate(() => {
+      const rules = [...document.styleSheets[0].cssRules].filter(
+        (it) => it instanceof CSSMediaRule,
+      );
+      for (const { media } of rules)
+        media.mediaText = media.mediaText === "print" ? "all" : "not all";
+    }),
+  pdf: (path) => page.pdf({ path, format: "A4" }),
+  photo: (path, part) => page.screenshot({ path, fullPage: part === undefined }),
+};
+
+/** @param {() => Promise<unknown>} step */
+async function lookAfter(step) {
+  const start = performance.now();
+  await step();
+  await page.waitForFunction(
+    () => document.querySelector("main") && !document.querySelector(".plot:not(.drawn)"),
+  );
+  await page.evaluate(
+    () => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))),
+  );
+  const milliseconds = performance.now() - start;
+  return { ...(await page.evaluate(look)), milliseconds };
 }
 
 try {
-  const opening = performance.now();
-  await page.goto(address);
-  const first = await look();
-  const openMs = performance.now() - opening;
-  await photograph("light");
-
-  let [tooltip, sorted, narrowed, narrowMs] = /** @type {unknown[]} */ ([]);
-  if (first.charts.length > 0) {
-    await page.locator(".chart:not(.heat) .area").first().hover();
-    tooltip = await page.locator(".tooltip").innerText();
+  const looks = [await lookAfter(() => page.goto(address))];
+  for (const [verb, ...words] of steps.map((step) => step.split("|"))) {
+    looks.push(await lookAfter(() => STEPS[verb](...words)));
   }
-  const explored = (await page.locator(".heat .area").count()) ? await explore() : null;
-  await page.emulateMedia({ colorScheme: "dark" });
-  const dark = await look();
-  await photograph("dark");
-  await page.emulateMedia({ colorScheme: "light" });
-  if (await page.locator("#jobs .job").count()) {
-    await page.locator("#jobs th button", { hasText: "CALLS" }).click();
-    sorted = await look();
-    const clicking = performance.now();
-    await page.locator("#jobs .job").first().click();
-    narrowed = await look();
-    narrowMs = performance.now() - clicking;
-    await photograph("job");
-  }
-  console.log(
-    JSON.stringify({ faults, first, dark, tooltip, explored, sorted, narrowed, openMs, narrowMs }),
-  );
+  console.log(JSON.stringify({ faults, looks }));
 } finally {
   await browser.close();
 }

@@ -5,7 +5,7 @@
  * @param {Frame} frame
  * @param {Curve} curve
  */
-function paintLine({ pen, time, x, y }, { values, colour, isPeak }) {
+function paintLine({ pen, time, x, y }, { values, colour, isFaint }) {
   const [line, dots] = [new Path2D(), new Path2D()];
   const isKnown = (/** @type {number} */ at) => typeof values[at] === "number";
   values.forEach((value, at) => {
@@ -22,8 +22,8 @@ function paintLine({ pen, time, x, y }, { values, colour, isPeak }) {
     }
   });
   pen.lineJoin = "round";
-  pen.lineWidth = isPeak ? 1 : 1.5;
-  pen.strokeStyle = isPeak ? `${colour}77` : colour;
+  pen.lineWidth = isFaint ? 1 : 1.5;
+  pen.strokeStyle = isFaint ? `${colour}77` : colour;
   pen.stroke(line);
   pen.fillStyle = colour;
   pen.fill(dots);

@@ -20,17 +20,21 @@ class Plot {
     this.time = chart.time;
     this.#left = chart.unit === "bytes_per_second" ? MARGINS.leftOfRates : MARGINS.left;
     /** Lies over the values, so that moving the cursor paints nothing. */
-    this.area = element("div", "area", this.#brush, this.#cursor);
+    this.area = keyed(chart.title, element("div", "area", this.#brush, this.#cursor));
+    this.area.tabIndex = 0;
+    this.area.role = "application";
+    this.area.ariaLabel = `${chart.title}. Arrows give values. With Shift and then Enter they select a time.`;
     const insets = [MARGINS.top, MARGINS.right, MARGINS.bottom, this.#left];
     this.area.style.inset = insets.map((it) => `${it}px`).join(" ");
-    this.root = element("div", "plot");
+    this.root = element("div", "plot", this.#canvas, this.area);
     this.root.style.height = `${chart.height}px`;
 
     const { signal } = this.#listeners;
-    this.time.addEventListener("zoom", () => this.draw(), { signal });
+
     this.time.addEventListener("cursor", () => this.#placeCursor(), { signal });
     this.#observer.observe(this.root);
     followPointer(this);
+    followKeys(this);
     this.#followPixelRatio();
   }
 
@@ -54,6 +58,11 @@ class Plot {
     const [left, right] = this.#x.pixels;
     const pixel = clientX - this.root.getBoundingClientRect().left;
     return this.#x.toValue(Math.max(left, Math.min(pixel, right)));
+  }
+
+  /** @param {number} seconds */
+  clientXOf(seconds) {
+    return this.root.getBoundingClientRect().left + this.#x.toPixel(seconds);
   }
 
   /** @param {number} clientY */
@@ -83,7 +92,7 @@ class Plot {
     pen.clip();
     chart.paint({ pen, time, x: this.#x, y: this.#y });
     this.#placeCursor();
-    if (!this.#canvas.isConnected) this.root.append(this.#canvas, this.area);
+    this.root.classList.add("drawn");
   }
 
   /** @param {CanvasRenderingContext2D} pen */

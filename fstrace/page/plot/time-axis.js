@@ -1,19 +1,22 @@
-// The state that charts over the same time share. Gestures change it, and every chart follows.
+// The state that charts over the same times share: what is shown of them, and the cursor.
 
-/** Sends `zoom` when the shown time changes, and `cursor` when the marked time does. */
+/** Sends `cursor` when the marked time changes. */
 class TimeAxis extends EventTarget {
-  /** @param {number[]} seconds the time of each point, in rising order */
-  constructor(seconds) {
+  /**
+   * @param {number[]} seconds the time of each point, in rising order
+   * @param {number} [slot] the seconds that a point stands for
+   */
+  constructor(seconds, slot) {
     super();
     this.seconds = seconds;
     const gaps = seconds.slice(1).map((time, at) => time - seconds[at]);
     const least = gaps.reduce((least, gap) => (gap > 0 ? Math.min(least, gap) : least), Infinity);
-    /** The seconds that a point stands for. */
-    this.slot = Number.isFinite(least) ? least : 1;
+    this.slot = slot ?? (Number.isFinite(least) ? least : 1);
     /** @type {Span} */
     this.whole = [seconds[0] - this.slot / 2, seconds[seconds.length - 1] + this.slot / 2];
+    const { from, to } = selected();
     /** @type {Span} */
-    this.shown = this.whole;
+    this.shown = from === undefined || to === undefined ? this.whole : [from / 1e3, to / 1e3];
     /** @type {number | null} */
     this.cursor = null;
     /**
@@ -24,13 +27,12 @@ class TimeAxis extends EventTarget {
   }
 
   /**
-   * Shows the time between the two ends, and at least one slot.
+   * Selects the time between the two ends, and at least one slot.
    * @param {Span} ends in either order
    */
   zoom([one, other]) {
     const [middle, length] = [(one + other) / 2, Math.max(Math.abs(other - one), this.slot)];
-    this.shown = [middle - length / 2, middle + length / 2];
-    this.dispatchEvent(new Event("zoom"));
+    selectTime([middle - length / 2, middle + length / 2]);
   }
 
   /**
@@ -57,6 +59,9 @@ class TimeAxis extends EventTarget {
    * @returns {Span}
    */
   shownPoints() {
-    return [this.nearest(this.shown[0]), this.nearest(this.shown[1])];
+    return [
+      this.nearest(this.shown[0] + this.slot / 2),
+      this.nearest(this.shown[1] - this.slot / 2),
+    ];
   }
 }

@@ -7,11 +7,13 @@ interface Curve {
   values: Values;
   colour: string;
   /** Drawn faintly, and left out of the legend. */
-  isPeak?: boolean;
+  isFaint?: boolean;
 }
 
 /** What a `Plot` shows. A point is named by its index in the seconds of `time`. */
 interface Chart {
+  /** Names it for the keyboard's focus, and for a screen reader. */
+  title: string;
   time: TimeAxis;
   unit: Unit;
   height: number;
@@ -40,3 +42,24 @@ interface TooltipLine {
   name: string;
   figure: string;
 }
+
+/** The calls of one job, node, mount, operation or server. */
+interface CallGroup {
+  name: string;
+  calls: Calls;
+  /** Within the selected time. */
+  sum: CallSum;
+}
+
+interface SlotSum {
+  sum: CallSum;
+  /** How much of the slot was traced. */
+  seconds: number;
+}
+
+/** A table's column of `T`. An item without an amount has an empty cell. */
+type Column<T> = [
+  heading: string,
+  amount: (item: T) => number | null,
+  format: (amount: number) => string,
+];

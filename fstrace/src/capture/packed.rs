@@ -42,7 +42,7 @@ impl From<PackedInterval> for Interval {
 
 impl From<Row> for PackedRow {
     fn from(row: Row) -> Self {
-        let band = |it: &Bucket| bucket::index(it.low_ns) / BUCKETS_PER_BAND;
+        let band = |it: &Bucket| it.index() / BUCKETS_PER_BAND;
         let first = row.buckets.iter().map(band).min().unwrap_or(0);
         let mut counts = Vec::new();
         for bucket in &row.buckets {

@@ -90,6 +90,7 @@ impl BlockedArgs {
             }
         }
 
+        output::fit_to_terminal();
         let mut out = std::io::stdout().lock();
         let written = match self.format {
             Format::Table => view::blocked::write(&mut out, &listing),

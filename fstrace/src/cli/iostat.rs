@@ -138,6 +138,7 @@ struct IostatPrinter {
 impl IostatArgs {
     pub fn run(self) -> Result<ExitCode> {
         let operands = Operands::parse(&self.operands)?;
+        output::fit_to_terminal();
         match operands.captures {
             [] => live::block_on(self.watch(&operands)),
             _ => self.replay(&operands),

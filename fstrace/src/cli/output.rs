@@ -9,6 +9,10 @@ use clap::{Args, ValueEnum};
 
 use crate::capture::{Output, Reader};
 use crate::escape::safe;
+use crate::view;
+
+/// These promise no format.
+const PLAIN_ENDINGS: [&str; 5] = ["txt", "text", "log", "out", "table"];
 
 /// Of a command that has no others.
 #[derive(Clone, Copy, ValueEnum)]
@@ -52,14 +56,17 @@ impl OutputArgs {
     /// scripts rely on getting `written` whatever the name.
     pub fn warn_unless_named_for(&self, written: &impl ValueEnum) {
         if let Some(written) = written.to_possible_value()
-            && let Some(other @ ("json" | "csv" | "html")) = self.promised().as_deref()
+            && let Some(other) = self
+                .promised()
+                .filter(|it| !PLAIN_ENDINGS.contains(&it.as_str()))
             && other != written.get_name()
         {
             warn(&[format!(
-                "{} gets the format {}, as this command writes no {other}; choose another ending \
+                "{} gets the format {}, as this command writes no {}; choose another ending \
                  after -o, or give --format",
                 self.output.display(),
-                written.get_name()
+                written.get_name(),
+                other
             )]);
         }
     }
@@ -72,7 +79,10 @@ impl OutputArgs {
             "htm" => "html",
             other => other,
         };
-        Some(format.to_owned())
+        // A date or a number is no ending.
+        format
+            .starts_with(char::is_alphabetic)
+            .then(|| format.to_owned())
     }
 
     pub fn write(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -112,10 +122,21 @@ impl OutputArgs {
 
     pub fn create(&self) -> Result<BufWriter<Output>> {
         self.check()?;
+        if self.output == Path::new("-") {
+            fit_to_terminal();
+        }
         Ok(BufWriter::with_capacity(
             1 << 16,
             Output::create(&self.output, true)?,
         ))
+    }
+}
+
+/// Has the tables that follow fit standard output, if that is a terminal.
+pub fn fit_to_terminal() {
+    let size = rustix::termios::tcgetwinsize(io::stdout()).ok();
+    if let Some(size) = size.filter(|it| it.ws_col > 0) {
+        view::fit_to_terminal(size.ws_col.into());
     }
 }
 

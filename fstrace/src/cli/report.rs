@@ -103,7 +103,7 @@ impl ReportArgs {
         let format = self.format();
         let settings = self.native.settings();
         self.check_flags(format)?;
-        if self.series && self.format.is_none() {
+        if self.format.is_none() && format != ReportFormat::Capture {
             self.output.warn_unless_named_for(&format);
         }
         let zone = settings.time_zone.clone().unwrap_or_else(TimeZone::system);

@@ -31,6 +31,11 @@ impl From<Bucket> for [u64; 2] {
 }
 
 impl Bucket {
+    /// Its place among all buckets.
+    pub fn index(self) -> u32 {
+        bucket::index(self.low_ns)
+    }
+
     /// The greatest value that the bucket counts.
     pub fn high_ns(self) -> u64 {
         bucket::high(bucket::index(self.low_ns))

@@ -115,6 +115,14 @@ impl Row {
 
     /// Adds the calls of `other`, whatever its key. Both must hold at least one call.
     pub fn merge(&mut self, other: &Self) {
+        self.merge_without_files(other);
+        if !other.files.is_empty() {
+            self.files.extend_from_slice(&other.files);
+            self.merge_files();
+        }
+    }
+
+    pub fn merge_without_files(&mut self, other: &Self) {
         grow(&mut self.count, other.count);
         grow(&mut self.bytes, other.bytes);
         grow(&mut self.total_ns, other.total_ns);
@@ -122,10 +130,6 @@ impl Row {
         self.max_ns = self.max_ns.max(other.max_ns);
         for bucket in &other.buckets {
             bucket.add_to(&mut self.buckets);
-        }
-        if !other.files.is_empty() {
-            self.files.extend_from_slice(&other.files);
-            self.merge_files();
         }
     }
 }

@@ -30,12 +30,14 @@ pub fn in_flight_columns<'a>(several_hosts: bool) -> Columns<'a, Vec<&'a Blocked
         .right("CALLS", |group| Count(group.len() as u64))
         .right("OLDEST", |group| time(group[0].age_ns, group[0].at_least))
         .left("LAYER", |group| group[0].layer.to_string())
+        .dispensable(2)
         .left("OP", |group| group[0].op.to_string())
         .left("JOB", |group| job(&group[0].caller))
         .left("HOST", |group| first_of(group, |it| Some(&it.caller.host)))
         .only_if(several_hosts)
         .left("PID", |group| first_of(group, |it| it.caller.pid))
         .left("COMM", |group| group[0].caller.comm.clone())
+        .dispensable(1)
         .left("TARGET", |group| group[0].target.clone())
         .optional()
         .left("PATH", |group| {
@@ -58,8 +60,11 @@ pub fn slow_columns<'a>(
         .left("HOST", |it| it.caller.host.clone())
         .only_if(several_hosts)
         .left("PID", |it| text(it.caller.pid))
+        .dispensable(1)
         .left("COMM", |it| it.caller.comm.clone())
+        .dispensable(2)
         .right("BYTES", |it| (it.bytes > 0).then_some(Size(it.bytes)))
+        .dispensable(3)
         .optional()
         .left("RESULT", |it| match &it.outcome {
             Outcome::Ok => None,

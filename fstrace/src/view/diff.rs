@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 
 use super::label;
+use super::paragraph::write_paragraph;
 use super::table::CellValue::{self, Count, Duration, Rate};
-use super::table::Columns;
+use super::table::{Columns, terminal_width};
 use crate::analysis::{By, Diff, DiffRow, ENOUGH_CALLS, Figures};
+use crate::model::share;
 use crate::units;
 
 pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
@@ -17,11 +19,33 @@ pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
     if diff.rows.is_empty() {
         writeln!(out, "\nNothing was seen on either side.")?;
     }
+    for total in &diff.totals {
+        let change = |sides: [u64; 2]| {
+            label::text((sides[0] > 0).then(|| format!(" ({})", ratio(share(sides[1], sides[0])))))
+        };
+        let ([calls_before, calls], [ns_before, ns]) = (
+            total.count.map(units::count),
+            total.total_ns.map(units::duration),
+        );
+        let text = format!(
+            "calls {calls_before} -> {calls}{}, their time {ns_before} -> {ns}{}",
+            change(total.count),
+            change(total.total_ns)
+        );
+        write_paragraph(out, &format!("All of layer {}: ", total.layer), &text)?;
+    }
+    // Scripts read the columns by their places, so only a terminal gets these two.
     let columns = Columns::<DiffRow>::keyed(keys, |it| &it.key)
+        .right("CALLS", |it| sides(it, |side| Count(side.count)))
+        .only_if(terminal_width().is_some())
+        .right("TIME", |it| sides(it, |side| Duration(side.total_ns)))
+        .only_if(terminal_width().is_some())
         .right("PER S", |it| {
             sides(it, |side| side.per_second.map(Rate).into())
         })
+        .dispensable(3)
         .left("CHANGE", |it| it.per_second_ratio.map(ratio))
+        .dispensable(4)
         .right("P50", |it| {
             sides(it, |side| side.p50_ns.map(Duration).into())
         })
@@ -29,7 +53,9 @@ pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
         .right("P99", |it| {
             sides(it, |side| side.p99_ns.map(Duration).into())
         })
+        .dispensable(1)
         .left("CHANGE", |it| it.p99_ratio.map(ratio))
+        .dispensable(2)
         .right("ERRORS", |it| sides(it, |side| Count(side.errors)))
         .left("NOTE", note)
         .optional();

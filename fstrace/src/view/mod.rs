@@ -22,3 +22,5 @@ pub mod summary;
 mod table;
 pub mod top;
 pub mod why;
+
+pub use table::fit_to_terminal;

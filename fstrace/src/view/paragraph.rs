@@ -4,17 +4,19 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthStr;
 
+use super::table::terminal_width;
 use crate::escape::safe;
 use crate::units;
 
-/// Writes `lead`, then `text` wrapped at 100 columns. Later lines are indented by the width of
+/// Writes `lead`, then `text` wrapped at 100 columns, or at a narrower terminal's. Later lines are indented by the width of
 /// `lead`.
 pub fn write_paragraph(out: &mut dyn Write, lead: &str, text: &str) -> io::Result<()> {
     let indent = lead.width();
+    let room = terminal_width().map_or(100, |width| width.min(100));
     let mut column = indent;
     write!(out, "{lead}")?;
     for (index, word) in safe(text).split(' ').enumerate() {
-        if index > 0 && column + 1 + word.width() > 100 {
+        if index > 0 && column + 1 + word.width() > room {
             write!(out, "\n{:indent$}", "")?;
             column = indent;
         } else if index > 0 {

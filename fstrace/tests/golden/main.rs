@@ -14,6 +14,8 @@
 
 mod files;
 mod flags;
+#[path = "../page/mod.rs"]
+mod page;
 mod report;
 mod stats;
 mod transcript;

@@ -47,6 +47,7 @@ impl Transcript {
             .unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+        let stdout = crate::page::unpacked(&stdout);
         let stdout = fold_json(page_data(&stdout).unwrap_or(&stdout));
         let stdout = stdout.replace(PAGE_VERSION, r#"["fstrace","VERSION"]"#);
         writeln!(self.0, "$ fstrace {arguments}").unwrap();

@@ -184,6 +184,7 @@ fn a_name_that_promises_a_format_which_is_not_to_be_had_only_warns() {
         ("report a --series", "o.html"),
         ("diff a a", "o.csv"),
         ("diff a a", "o.html"),
+        ("report a", "o.xlsx"),
     ] {
         let said = desk.run(&format!("{command} -o {name}"), 0).1;
         assert!(said.contains(&format!("warning: {name} gets")), "{said}");
@@ -193,4 +194,35 @@ fn a_name_that_promises_a_format_which_is_not_to_be_had_only_warns() {
         );
     }
     assert!(!desk.run("report a --series -o o.csv", 0).1.contains("gets"));
+}
+
+#[test]
+fn a_diff_begins_with_all_calls_and_their_time() {
+    let desk = Desk::new();
+    desk.capture("a", "1001", 4, 2_000_000);
+    desk.capture("b", "1001", 2, 1_000_000);
+    let totals = line(&desk.text("diff a b"), "All of layer vfs");
+    assert!(
+        totals.contains("calls 160 -> 80 (") && totals.contains("time 320 ms -> 80.0 ms ("),
+        "{totals}"
+    );
+    assert_eq!(
+        desk.json("diff a b")["totals"][0]["total_ns"],
+        json!([320_000_000, 80_000_000])
+    );
+}
+
+#[test]
+fn a_question_about_servers_names_the_flag_that_records_them() {
+    let desk = Desk::new();
+    desk.capture("a", "1001", 3, 2_000_000);
+    for question in ["--by target", "--target osd.1", "--layer rpc"] {
+        let (text, said) = desk.run(&format!("report a {question}"), 0);
+        assert!(
+            (text + &said).contains("add `--layer all`"),
+            "{question}: {said}"
+        );
+    }
+    let (text, said) = desk.run("report a", 0);
+    assert!(!(text + &said).contains("--layer"));
 }

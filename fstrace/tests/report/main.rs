@@ -3,6 +3,8 @@
 mod format_1;
 mod formats;
 mod inputs;
+#[path = "../page/mod.rs"]
+mod page;
 mod places;
 mod redaction;
 mod streaming;
@@ -79,7 +81,7 @@ impl Desk {
         } = self.command(arguments).output().unwrap();
         let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert_eq!(exit.code(), Some(status), "{arguments}: {stderr}");
-        (stdout, stderr)
+        (page::unpacked(&stdout), stderr)
     }
 
     #[track_caller]

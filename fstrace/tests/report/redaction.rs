@@ -44,6 +44,7 @@ fn the_name_after_o_chooses_the_format_and_none_holds_a_name() {
             0,
         );
         let text = fs::read_to_string(desk.path(output.split(' ').next().unwrap())).unwrap();
+        let text = page::unpacked(&text);
         assert!(text.starts_with(start), "{output}: {text:.40}");
         assert!(
             text.contains("job1") && text.contains("mds.target1"),

@@ -161,7 +161,8 @@ fn without_a_lab(options: &Options) -> Result<Job<'_>> {
         job.push(Step::new("units", units));
     }
     if options.includes(Part::Views) {
-        packages::install(&[packages::TMUX, packages::package("chromium", "chromium")])?;
+        let browsers = ["chromium", "firefox-esr"].map(|name| packages::package(name, name));
+        packages::install(&[&browsers[..], &[packages::TMUX]].concat())?;
         page::tools()?;
         let mut command = options.cargo_test("--release -p fstrace-tests --test views");
         command.env("FSTRACE_BIN", build::fstrace_unless_named()?);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::{Itertools, chain, iproduct};
 
 use crate::analysis::{CaptureSummary, Period, Query};
-use crate::model::{FileSystem, Span};
+use crate::model::{Choice, FileSystem, Layer, Span};
 
 /// Captures of one node that follow each other may overlap by this much without a warning.
 const SLACK_NS: u64 = 100_000_000;
@@ -117,6 +117,29 @@ pub fn unmatched(query: &Query, captures: &[CaptureSummary]) -> Option<&'static 
     } else {
         None
     }
+}
+
+/// A layer that `query` asks about and that no capture has, with the flag that records it.
+pub fn untraced_layer(query: &Query, captures: &[CaptureSummary]) -> Option<String> {
+    let mounts = || captures.iter().flat_map(|it| &it.mounts);
+    let is_asked = |layer: &Layer| {
+        query.filter.layers != Choice::All
+            && mounts().any(|it| *layer != it.top_layer && query.shows(*layer, None, it.top_layer))
+    };
+    let is_traced = |layer: &Layer| {
+        captures
+            .iter()
+            .flat_map(|it| &it.traced)
+            .any(|it| it.layer == *layer)
+    };
+    let layer = [Layer::Fop, Layer::Rpc, Layer::Wait]
+        .into_iter()
+        .filter(is_asked)
+        .find(|it| !is_traced(it))?;
+    Some(format!(
+        "this needs the layer {layer}, which was not recorded; add `--layer all` to `record` or \
+         `serve`, and `fstrace doctor --layer all` tells whether that node can trace it"
+    ))
 }
 
 /// The first thing that `query` asks for and a capture's own filters kept out.

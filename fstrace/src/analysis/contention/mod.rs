@@ -72,6 +72,8 @@ pub struct Course {
     /// These two are empty without a neighbour.
     pub calls_per_second: Vec<f32>,
     pub bytes_per_second: Vec<f32>,
+    /// The bytes tell more of the neighbour's work than its calls.
+    pub is_of_data: bool,
 }
 
 /// An episode on one server, with what explains it.
@@ -162,6 +164,7 @@ impl ContentionLog {
             start_ns: self.span_of(&window).start_ns,
             slot_ns: self.slot_ns(),
             times_slower: window.map(times_slower).collect(),
+            is_of_data: neighbour.is_some_and(|it| it.during.is_mostly_data()),
             calls_per_second: loads.clone().map(|it| it.calls as f32).collect(),
             bytes_per_second: loads.map(|it| it.bytes as f32).collect(),
         }

@@ -21,6 +21,7 @@ use itertools::Itertools;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+pub use self::errors::REAL_ERRORS;
 pub use self::evidence::FindingEvidence;
 pub use self::load::{ROUND_TRIP_NS, served_calls};
 pub use self::slowdown::SlowdownFacts;
@@ -28,7 +29,7 @@ pub use self::stuck::STUCK_NS;
 use super::contention::Slowdown;
 use super::usage::Profile;
 use super::{Blocked, Workload};
-use crate::model::{CounterRow, Text, grow, sum};
+use crate::model::{CounterRow, Op, Text, grow, sum};
 use crate::units;
 
 const MICROSECOND: u64 = 1_000;
@@ -103,6 +104,9 @@ pub struct Finding {
     pub file: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dir: Option<Text>,
+    /// The traced operation whose figures the text gives.
+    #[serde(skip)]
+    pub op: Option<Op>,
     #[serde(flatten)]
     pub slowdown: Option<Box<SlowdownFacts>>,
     /// Where in `text` the advice begins.
@@ -142,6 +146,7 @@ impl Finding {
             text: format!("{found} {advice}"),
             file: None,
             dir: None,
+            op: None,
             slowdown: None,
             advice_at: found.len() + 1,
             weight: sum(costs.iter().map(|cost| cost.time_ns)),

@@ -170,7 +170,10 @@ pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
                     sum: *sum,
                 })
             }));
-            findings.push(outlier.slow_target("the median", op.as_str(), victims));
+            findings.push(Finding {
+                op: Some((*op).clone()),
+                ..outlier.slow_target("the median", op.as_str(), victims)
+            });
         }
     }
     worst_of_each(findings)
@@ -205,6 +208,7 @@ pub fn slow_host(inputs: &FindingInputs) -> Vec<Finding> {
             let finding = Finding::new(FindingKind::SlowHost, costs, text, advice);
             findings.push(Finding {
                 host: Some(host.clone()),
+                op: Some(op.clone()),
                 ..finding
             });
         }

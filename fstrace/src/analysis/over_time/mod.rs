@@ -3,6 +3,7 @@
 pub mod activity;
 pub mod interval_report;
 pub mod iostat;
+pub mod long_calls;
 pub mod overview;
 pub mod series;
 pub mod timeline;

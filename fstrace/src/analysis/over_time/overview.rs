@@ -1,19 +1,14 @@
 //! Takes the intervals that go into a [`Report`], and gives the page's charts and further tables.
 
 use crate::analysis::{
-    By, Curves, Follower, Groups, Query, Report, ReportRow, SavedCounters, Timeline,
+    By, Curves, Follower, Groups, LongCalls, Query, Report, ReportRow, SavedCounters, Timeline,
 };
 use crate::counters::Accumulator;
-use crate::model::{Choice, Header, Interval, Layer};
+use crate::model::{Header, Interval, Layer, Row};
 
-/// The keys of the tables of a page.
-const TABLES: [&[By]; 10] = [
-    &[By::Job],
-    &[By::Op],
-    &[By::Job, By::Op],
+/// The keys of the page's tables that its timeline has no figures for.
+const TABLES: [&[By]; 5] = [
     &[By::Job, By::Pid],
-    &[By::Target],
-    &[By::Job, By::Target],
     &[By::File],
     &[By::Job, By::File],
     &[By::Dir],
@@ -22,6 +17,7 @@ const TABLES: [&[By]; 10] = [
 
 pub struct Overview {
     pub timeline: Timeline,
+    pub long_calls: LongCalls,
     pub curves: Curves,
     query: Query,
     tables: Vec<(Query, Groups)>,
@@ -32,16 +28,13 @@ pub struct Overview {
 impl Overview {
     pub fn new(query: &Query, saved: &SavedCounters) -> Self {
         let table = |by: &[By]| {
-            let mut query = Query {
+            let query = Query {
                 by: by.to_vec(),
                 top: None,
                 histogram: false,
                 sizes: query.sizes && by.contains(&By::File),
                 ..query.clone()
             };
-            if by.contains(&By::Target) {
-                query.filter.layers = Choice::Named(vec![Layer::Rpc]);
-            }
             (query, Groups::default())
         };
         let query = Query {
@@ -52,6 +45,7 @@ impl Overview {
         curves.add_saved(&saved.blocks, &query.filter);
         Self {
             timeline: Timeline::default(),
+            long_calls: LongCalls::default(),
             curves,
             tables: TABLES.map(table).into(),
             query,
@@ -66,7 +60,11 @@ impl Overview {
         if !is_counted {
             return;
         }
-        self.timeline.add(&self.query, header, catalog, interval);
+        // Servers are compared whichever layer is asked for.
+        let is_wanted =
+            |row: &Row| row.layer == Layer::Rpc || self.query.filter.layers.admits(&row.layer);
+        self.timeline.add(header, catalog, interval, is_wanted);
+        self.long_calls.add(stream, interval);
         for (origin, row) in catalog.rows(interval) {
             for (query, groups) in &mut self.tables {
                 groups.add(query, origin, row);

@@ -1,99 +1,164 @@
-//! Takes intervals, and gives their calls in a bounded number of slots of time. When slots merge,
-//! their peaks are kept.
+//! Takes intervals, and gives their calls by slot of time and by all that a page can select, in
+//! bounded memory. Past the bound slots merge, which keeps their peaks, and then the least busy jobs,
+//! nodes, mounts or servers are summed as one.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 
-use crate::analysis::{Catalog, Query, Tally};
+use crate::analysis::{Catalog, Origin};
+use crate::fs::diagnosis;
 use crate::model::{
-    Header, Interval, Layer, Op, Row, Span, Text, Unattributed, grow, per_second, sum,
+    Direction, FileSystem, Header, Interval, Layer, Op, Outcome, Row, Span, Text, Unattributed,
+    grow, per_second, sum,
 };
 
 const MOST_SLOTS: i64 = 600;
-/// To stay within [`MOST_CELLS`], slots merge down to about this many; then jobs are dropped.
-const ENOUGH_SLOTS: i64 = 200;
-const MOST_CELLS: usize = 40_000;
+/// To stay within [`MOST_NUMBERS`], slots merge down to between half of this and this.
+const ENOUGH_SLOTS: i64 = 150;
+/// A page takes some two bytes for each.
+const MOST_NUMBERS: usize = 2_400_000;
+const MOST_LANES: usize = 20_000;
+const MILLISECOND: u64 = 1_000_000;
 
-/// A job, or why calls have none.
-pub type TimelineJob = (Option<Text>, Option<Unattributed>);
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum LaneName {
+    Known(Text),
+    Mount(Text, FileSystem),
+    NoJob(Unattributed),
+    Unknown,
+    /// Those that are not kept apart.
+    Others,
+}
 
-/// The calls that make one curve. None stands for all jobs, or all operations.
+/// Calls that no selection tells apart.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Lane {
     pub layer: Layer,
-    pub job: Option<TimelineJob>,
-    pub op: Option<Op>,
+    pub is_top: bool,
+    pub op: Op,
+    pub outcome: Outcome,
+    /// The job, the node, the mount and the server.
+    pub names: [LaneName; 4],
+}
+
+impl Lane {
+    pub fn direction(&self) -> Option<Direction> {
+        diagnosis::operation(self.op.as_str()).direction()
+    }
+
+    pub fn new(origin: Origin, layer: Layer, op: &Op, target: Option<&Text>) -> Self {
+        let known = |name: Option<&Text>| name.cloned().map_or(LaneName::Unknown, LaneName::Known);
+        let mount = origin.mount.map_or(LaneName::Unknown, |it| {
+            LaneName::Mount(
+                it.path.clone().or(it.source.clone()).unwrap_or_default(),
+                it.fs,
+            )
+        });
+        let job = origin
+            .unattributed()
+            .map_or(known(origin.owner.job.as_ref()), LaneName::NoJob);
+        Self {
+            layer,
+            is_top: layer == origin.top_layer(),
+            op: op.clone(),
+            outcome: Outcome::Ok,
+            names: [job, known(Some(origin.host)), mount, known(target)],
+        }
+    }
 }
 
 /// The calls of a lane in a slot.
-#[derive(Default)]
 pub struct TimelineCell {
-    pub tally: Tally,
-    /// The rate in the busiest interval of any one capture.
+    pub calls: Row,
+    /// The rate in the busiest interval.
     pub peak_per_second: f64,
     pub peak_bytes_per_second: f64,
     /// The number of the latest interval, with its calls and bytes so far.
     latest: (u64, u64, u64),
 }
 
+type LaneCells = BTreeMap<i64, TimelineCell>;
+
 #[derive(Default)]
 pub struct Timeline {
+    /// These two are whole milliseconds, as a page's address has no finer time.
     origin_ns: u64,
     pub slot_ns: u64,
     /// What each capture traced of each slot, by its node and its number.
     covered: BTreeMap<i64, HashMap<(Text, u64), Span>>,
     /// The capture that is being read, and its number.
     capture: (Header, u64),
-    pub lanes: HashMap<Lane, BTreeMap<i64, TimelineCell>>,
-    /// Jobs that lost their own lanes. They still count in the lanes of all jobs.
-    dropped: HashSet<TimelineJob>,
+    pub lanes: HashMap<Lane, LaneCells>,
+    /// For each of a lane's names, those that have become [`LaneName::Others`].
+    folded: [HashSet<LaneName>; 4],
     intervals: u64,
-    cells: usize,
+    numbers: usize,
 }
 
 impl Timeline {
-    pub fn add(&mut self, query: &Query, header: &Header, catalog: &Catalog, interval: &Interval) {
+    /// Takes only the rows that `is_wanted`.
+    pub fn add(
+        &mut self,
+        header: &Header,
+        catalog: &Catalog,
+        interval: &Interval,
+        is_wanted: impl Fn(&Row) -> bool,
+    ) {
         if self.intervals == 0 {
-            self.origin_ns = interval.start_ns;
-            self.slot_ns = header.interval_ns.max(1_000_000);
+            self.origin_ns = interval.start_ns - interval.start_ns % MILLISECOND;
+            self.slot_ns = (header.interval_ns / MILLISECOND).max(1) * MILLISECOND;
         }
         // Intervals that are longer than a slot would leave gaps between them.
-        while self.slot_ns < header.interval_ns {
+        while self.slot_ns.saturating_add(MILLISECOND) <= header.interval_ns {
             self.coarsen();
         }
         self.intervals += 1;
         let offset = i128::from(Span::of(interval).middle_ns()) - i128::from(self.origin_ns);
         let slot = offset.div_euclid(self.slot_ns.into()) as i64;
-        let covered = self.covered.entry(slot).or_default();
         if self.capture.0 != *header {
             self.capture = (header.clone(), self.capture.1 + 1);
         }
         let capture = (header.host.clone(), self.capture.1);
-        lengthen(covered, capture, Span::of(interval));
-
-        for (origin, row) in catalog.rows(interval) {
-            if row.count == 0 || !query.shows_row(origin, row) {
-                continue;
-            }
-            let job = (origin.owner.job.clone(), origin.unattributed());
-            let own = (!self.dropped.contains(&job)).then_some(Some(job));
-            let (layer, jobs) = (row.layer, own.into_iter().chain([None]));
-            for (job, op) in jobs.cartesian_product([Some(row.op.clone()), None]) {
-                let cells = self.lanes.entry(Lane { layer, job, op }).or_default();
-                let cell = cells.entry(slot).or_default();
-                self.cells += usize::from(cell.tally.count == 0);
-                cell.add(row, self.intervals, interval.length_ns);
-            }
+        lengthen(
+            self.covered.entry(slot).or_default(),
+            capture,
+            Span::of(interval),
+        );
+        for (origin, row) in catalog
+            .rows(interval)
+            .filter(|(_, it)| it.count > 0 && is_wanted(it))
+        {
+            let lane = self.kept(Lane {
+                outcome: row.outcome.clone(),
+                ..Lane::new(origin, row.layer, &row.op, row.target.as_ref())
+            });
+            let cell = self
+                .lanes
+                .entry(lane)
+                .or_default()
+                .entry(slot)
+                .or_insert_with(TimelineCell::new);
+            self.numbers -= cell.numbers();
+            cell.add(row, self.intervals, interval.length_ns);
+            self.numbers += cell.numbers();
         }
-        while self.slots().count() as i64 > MOST_SLOTS
-            || (self.cells > MOST_CELLS && self.slots().count() as i64 > ENOUGH_SLOTS)
+        let slots = |this: &Self| this.slots().end - this.slots().start;
+        while slots(self) > MOST_SLOTS || self.numbers > MOST_NUMBERS && slots(self) > ENOUGH_SLOTS
         {
             self.coarsen();
         }
-        if self.cells > MOST_CELLS {
-            self.drop_jobs();
+        while (self.numbers > MOST_NUMBERS || self.lanes.len() > MOST_LANES) && self.fold() {}
+    }
+
+    /// `lane` with the names that it is kept under.
+    pub fn kept(&self, mut lane: Lane) -> Lane {
+        for (name, folded) in lane.names.iter_mut().zip(&self.folded) {
+            if !folded.is_empty() && folded.contains(name) {
+                *name = LaneName::Others;
+            }
         }
+        lane
     }
 
     /// The slots from the first to the last, including any that no capture covers.
@@ -108,12 +173,19 @@ impl Timeline {
         (i128::from(self.origin_ns) + offset).clamp(0, u64::MAX.into()) as u64
     }
 
-    /// The time that a slot's rates are over. The captures of a node's jobs cover the same time.
-    pub fn covered_ns(&self, slot: i64) -> u64 {
-        let captures = self.covered.get(&slot).into_iter().flatten();
-        let spans = captures.map(|((host, _), span)| (host, *span));
-        let nodes = spans.into_group_map();
-        nodes.into_values().map(Span::covered_ns).max().unwrap_or(0)
+    /// For each node, the time that it traced of each slot. Its jobs' captures cover the same time.
+    pub fn covered_ns(&self) -> BTreeMap<&Text, Vec<u64>> {
+        let (mut nodes, slots) = (BTreeMap::new(), self.slots());
+        for (slot, captures) in &self.covered {
+            let spans = captures.iter().map(|((host, _), span)| (host, *span));
+            for (host, spans) in spans.into_group_map() {
+                let node = nodes
+                    .entry(host)
+                    .or_insert_with(|| vec![0; slots.clone().count()]);
+                node[(slot - slots.start) as usize] = Span::covered_ns(spans);
+            }
+        }
+        nodes
     }
 
     /// Whether slots hold several intervals, so that peaks say more than means.
@@ -123,46 +195,85 @@ impl Timeline {
 
     fn coarsen(&mut self) {
         self.slot_ns = self.slot_ns.saturating_mul(2);
-        halve(&mut self.covered, |sum, captures| {
-            for (capture, span) in captures {
-                lengthen(sum, capture, span);
-            }
-        });
-        for cells in self.lanes.values_mut() {
-            halve(cells, |sum, cell| {
-                sum.tally.merge(&cell.tally);
-                sum.raise_peaks(cell.peak_per_second, cell.peak_bytes_per_second);
-            });
+        for (slot, captures) in std::mem::take(&mut self.covered) {
+            let covered = self.covered.entry(slot.div_euclid(2)).or_default();
+            captures
+                .into_iter()
+                .for_each(|(capture, span)| lengthen(covered, capture, span));
         }
-        self.cells = self.lanes.values().map(BTreeMap::len).sum();
+        self.regroup(|slot| slot.div_euclid(2));
     }
 
-    /// Drops the lanes of the jobs that have waited least so far.
-    fn drop_jobs(&mut self) {
-        let mut jobs = BTreeMap::<TimelineJob, (u64, usize)>::new();
-        for (lane, cells) in &self.lanes {
-            if let Some(job) = &lane.job {
-                let (total_ns, count) = jobs.entry(job.clone()).or_default();
-                grow(total_ns, sum(cells.values().map(|it| it.tally.total_ns)));
-                *count += cells.len();
+    /// Folds the less busy half of whichever names are the most. False if there are too few.
+    fn fold(&mut self) -> bool {
+        let times_ns = |part: usize| {
+            let mut times_ns = BTreeMap::<&LaneName, u64>::new();
+            for (lane, cells) in self
+                .lanes
+                .iter()
+                .filter(|it| it.0.names[part] != LaneName::Others)
+            {
+                let time_ns = sum(cells.values().map(|it| it.calls.total_ns));
+                grow(times_ns.entry(&lane.names[part]).or_default(), time_ns);
+            }
+            (part, times_ns)
+        };
+        let most = (0..self.folded.len())
+            .map(times_ns)
+            .max_by_key(|(_, it)| it.len());
+        let Some((part, times_ns)) = most.filter(|(_, it)| it.len() > 1) else {
+            return false;
+        };
+        let half = times_ns.len() / 2;
+        let least = times_ns.into_iter().sorted_by_key(|(_, ns)| *ns).take(half);
+        let least = least.map(|(name, _)| name.clone()).collect_vec();
+        self.folded[part].extend(least);
+        self.regroup(|slot| slot);
+        true
+    }
+
+    fn regroup(&mut self, new_slot: fn(i64) -> i64) {
+        for (lane, cells) in std::mem::take(&mut self.lanes) {
+            let sums = self.lanes.entry(self.kept(lane)).or_default();
+            for (slot, cell) in cells {
+                sums.entry(new_slot(slot))
+                    .or_insert_with(TimelineCell::new)
+                    .merge(&cell);
             }
         }
-        let mut jobs = Vec::from_iter(jobs);
-        jobs.sort_by_key(|(_, (total_ns, _))| *total_ns);
-        for (job, (_, count)) in jobs {
-            if self.cells > MOST_CELLS / 4 * 3 {
-                self.cells -= count;
-                self.dropped.insert(job);
-            }
-        }
-        let dropped = &self.dropped;
-        (self.lanes).retain(|lane, _| lane.job.as_ref().is_none_or(|job| !dropped.contains(job)));
+        self.numbers = self
+            .lanes
+            .values()
+            .flat_map(BTreeMap::values)
+            .map(TimelineCell::numbers)
+            .sum();
     }
 }
 
 impl TimelineCell {
+    fn new() -> Self {
+        Self {
+            calls: Row {
+                min_ns: u64::MAX,
+                ..Row::default()
+            },
+            peak_per_second: 0.0,
+            peak_bytes_per_second: 0.0,
+            latest: (0, 0, 0),
+        }
+    }
+
+    /// What it adds to a page. Its sums have more digits than its buckets.
+    fn numbers(&self) -> usize {
+        if self.calls.count == 0 {
+            0
+        } else {
+            16 + 2 * self.calls.buckets.len()
+        }
+    }
+
     fn add(&mut self, row: &Row, interval: u64, length_ns: u64) {
-        self.tally.add(row);
+        self.calls.merge_without_files(row);
         if self.latest.0 != interval {
             self.latest = (interval, 0, 0);
         }
@@ -170,6 +281,11 @@ impl TimelineCell {
         grow(&mut self.latest.2, row.bytes);
         let rate = |amount| per_second(amount, length_ns).unwrap_or(0.0);
         self.raise_peaks(rate(self.latest.1), rate(self.latest.2));
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.calls.merge(&other.calls);
+        self.raise_peaks(other.peak_per_second, other.peak_bytes_per_second);
     }
 
     fn raise_peaks(&mut self, per_second: f64, bytes_per_second: f64) {
@@ -182,100 +298,4 @@ impl TimelineCell {
 fn lengthen(covered: &mut HashMap<(Text, u64), Span>, capture: (Text, u64), more: Span) {
     let longer = |known: &mut Span| grow(&mut known.end_ns, more.length_ns());
     covered.entry(capture).and_modify(longer).or_insert(more);
-}
-
-/// Merges each pair of slots.
-fn halve<T: Default>(slots: &mut BTreeMap<i64, T>, merge: impl Fn(&mut T, T)) {
-    for (slot, value) in std::mem::take(slots) {
-        merge(slots.entry(slot.div_euclid(2)).or_default(), value);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::Record;
-    use crate::model::example::*;
-
-    const ALL: Lane = Lane {
-        layer: Layer::Vfs,
-        job: None,
-        op: None,
-    };
-
-    fn timeline(jobs: u32, intervals: impl Iterator<Item = Interval>) -> Timeline {
-        let mut catalog = Catalog::new("node".into());
-        (0..jobs).for_each(|pid| catalog.learn(&Record::Owner(process(pid, &pid.to_string()))));
-        let (mut timeline, header) = (Timeline::default(), header("node"));
-        intervals.for_each(|it| timeline.add(&Query::default(), &header, &catalog, &it));
-        timeline
-    }
-
-    #[test]
-    fn a_peak_outlives_the_merging_of_its_slot() {
-        let durations = |second| {
-            if second == 4321 {
-                vec![SECOND; 70]
-            } else {
-                vec![MILLISECOND]
-            }
-        };
-        let timeline = timeline(
-            1,
-            (0..5000).map(|it| interval(it, vec![row(0, "read", &durations(it))])),
-        );
-        assert_eq!(
-            (timeline.slot_ns, timeline.start_ns()),
-            (16 * SECOND, START)
-        );
-        let cell = &timeline.lanes[&ALL][&(4321 / 16)];
-        assert_eq!(
-            (cell.peak_per_second, cell.tally.max_ns, cell.tally.count),
-            (70.0, SECOND, 85)
-        );
-        assert_eq!(timeline.covered_ns(4321 / 16), 16 * SECOND);
-        assert!(timeline.is_merged());
-    }
-
-    #[test]
-    fn dropped_jobs_still_count_among_all() {
-        let rows = |_| (0..300).map(|job| row(job, "read", &[job + 1])).collect();
-        let timeline = timeline(300, (0..100).map(|second| interval(second, rows(second))));
-        assert!(timeline.cells <= MOST_CELLS);
-        assert!(
-            timeline.lanes[&ALL]
-                .values()
-                .all(|cell| cell.tally.count == 300)
-        );
-        assert!(timeline.lanes.values().all(|cells| cells.len() == 100));
-        assert!(timeline.dropped.contains(&(Some("0".into()), None)));
-        assert!(!timeline.dropped.contains(&(Some("299".into()), None)));
-    }
-
-    #[test]
-    fn the_jobs_of_a_node_cover_their_common_time_once() {
-        let (mut timeline, catalog) = (Timeline::default(), Catalog::new("node".into()));
-        for (job, second, length) in [("a", 0, 20), ("b", 10, 20), ("c", 50, 5)] {
-            let header = Header {
-                id: job.into(),
-                interval_ns: 60 * SECOND,
-                ..header("node")
-            };
-            let interval = Interval {
-                length_ns: length * SECOND,
-                ..interval(second, vec![])
-            };
-            timeline.add(&Query::default(), &header, &catalog, &interval);
-        }
-        assert_eq!(timeline.covered_ns(0), 35 * SECOND);
-    }
-
-    #[test]
-    fn captures_years_apart_share_one_axis() {
-        let timeline = timeline(
-            1,
-            [100_000_000, 0].into_iter().map(|it| interval(it, vec![])),
-        );
-        assert!(timeline.slots().count() <= MOST_SLOTS as usize && timeline.start_ns() <= START);
-    }
 }

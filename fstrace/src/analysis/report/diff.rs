@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use crate::analysis::totals::group::keep_top;
 use crate::analysis::{Figures, GroupKey, Report};
+use crate::model::{Layer, grow};
 
 /// With fewer calls on a side, a change in a quantile may well be chance.
 pub const ENOUGH_CALLS: u64 = 30;
@@ -16,9 +17,20 @@ pub const ENOUGH_CALLS: u64 = 30;
 pub struct Diff {
     pub before_duration_ns: u64,
     pub after_duration_ns: u64,
+    /// Of all rows, before `--top`.
+    pub totals: Vec<DiffTotal>,
     /// By layer, the largest effect first.
     pub rows: Vec<DiffRow>,
     pub warnings: Vec<String>,
+}
+
+/// The calls of one layer, before and after. A job that got faster makes the same calls in less time,
+/// and so more in a second.
+#[derive(Debug, Default, Serialize)]
+pub struct DiffTotal {
+    pub layer: Layer,
+    pub count: [u64; 2],
+    pub total_ns: [u64; 2],
 }
 
 #[derive(Debug, Serialize)]
@@ -41,9 +53,14 @@ impl Diff {
     /// Both reports must be of the same query, and hold all their rows.
     pub fn new(before: &Report, after: &Report, top: Option<usize>) -> Self {
         let mut sides = BTreeMap::<&GroupKey, [Option<&Figures>; 2]>::new();
+        let mut totals = BTreeMap::<Layer, DiffTotal>::new();
         for (side, report) in [before, after].into_iter().enumerate() {
             for line in &report.rows {
                 sides.entry(&line.key).or_default()[side] = Some(&line.figures);
+                let total = totals.entry(line.key.layer).or_default();
+                total.layer = line.key.layer;
+                grow(&mut total.count[side], line.figures.count);
+                grow(&mut total.total_ns[side], line.figures.total_ns);
             }
         }
         let mut rows = sides.into_iter().map(DiffRow::new).collect_vec();
@@ -59,6 +76,7 @@ impl Diff {
         Self {
             before_duration_ns: before.duration_ns,
             after_duration_ns: after.duration_ns,
+            totals: totals.into_values().collect(),
             rows,
             warnings,
         }

@@ -248,7 +248,9 @@ impl Reporter {
             sums.groups.warning(),
             mismatch::warnings(&report.captures),
             unmatched.or_else(|| self.unmatched.warning().filter(|_| is_whole)),
-            mismatch::never_recorded(query, &report.captures),
+            mismatch::never_recorded(query, &report.captures).or_else(|| {
+                mismatch::untraced_layer(query, &report.captures).filter(|_| sums.groups.len() == 0)
+            }),
             sums.warnings(),
         ));
         report

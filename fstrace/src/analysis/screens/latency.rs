@@ -2,11 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::{ReportRow, Tally};
+use crate::analysis::ReportRow;
 use crate::model::grow;
-
-/// The rows of a heat map for each doubling of latency.
-pub const BANDS_PER_DOUBLING: f64 = 2.0;
 
 /// One bar of a histogram: the calls whose latency or size lies between two powers of two.
 pub struct Doubling {
@@ -38,7 +35,10 @@ impl ReportRow {
 
 /// Includes the empty bars between the first and the last.
 fn doublings(buckets: impl Iterator<Item = [u64; 3]>) -> Vec<Doubling> {
-    let counts = sum_by_band(buckets, |low, _| low.max(1).ilog2());
+    let mut counts = BTreeMap::<u32, u64>::new();
+    for [low, _, count] in buckets {
+        grow(counts.entry(low.max(1).ilog2()).or_default(), count);
+    }
     let (Some(&first), Some(&last)) = (counts.keys().next(), counts.keys().next_back()) else {
         return Vec::new();
     };
@@ -49,24 +49,4 @@ fn doublings(buckets: impl Iterator<Item = [u64; 3]>) -> Vec<Doubling> {
         highest: counts.values().copied().fold(0, u64::max),
     };
     (first..=last).map(doubling).collect()
-}
-
-impl Tally {
-    /// The calls in each row of a heat map.
-    pub fn heat_bands(&self) -> BTreeMap<u32, u64> {
-        sum_by_band(self.buckets(), |low_ns, high_ns| {
-            ((low_ns.midpoint(high_ns).max(1) as f64).log2() * BANDS_PER_DOUBLING) as u32
-        })
-    }
-}
-
-fn sum_by_band(
-    buckets: impl IntoIterator<Item = [u64; 3]>,
-    band: fn(u64, u64) -> u32,
-) -> BTreeMap<u32, u64> {
-    let mut counts = BTreeMap::<u32, u64>::new();
-    for [low_ns, high_ns, count] in buckets {
-        grow(counts.entry(band(low_ns, high_ns)).or_default(), count);
-    }
-    counts
 }

@@ -10,6 +10,6 @@ mod scope;
 pub use clients::ClientCounters;
 pub use counters::JoinLine;
 pub use history::{History, HistoryEntry, RecentSlowCalls};
-pub use latency::{BANDS_PER_DOUBLING, Doubling};
+pub use latency::Doubling;
 pub use node::BlockedListing;
 pub use scope::CoverageGap;

@@ -12,6 +12,8 @@ macro_rules! asset {
 const SCRIPTS: &[&str] = &[
     asset!("format.js"),
     asset!("colours.js"),
+    asset!("selection.js"),
+    asset!("calls.js"),
     asset!("tables.js"),
     asset!("plot/scales.js"),
     asset!("plot/time-axis.js"),
@@ -20,6 +22,10 @@ const SCRIPTS: &[&str] = &[
     asset!("plot/gestures.js"),
     asset!("plot/plot.js"),
     asset!("charts.js"),
+    asset!("sections/bar.js"),
+    asset!("sections/findings.js"),
+    asset!("sections/sums.js"),
+    asset!("sections/over-time.js"),
     asset!("page.js"),
 ];
 

@@ -1,15 +1,14 @@
-//! Takes a timeline and the curves of native counters, and gives the data of a page's charts.
+//! Takes the curves of native counters, or of a slowdown, and gives the data of their charts.
 
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::{JobNumbers, text};
-use crate::analysis::{self, BANDS_PER_DOUBLING, Curves, Lane, MOST_CURVES, Measure, TimelineCell};
-use crate::model::{Counter, Layer, Op};
+use super::text;
+use crate::analysis::{self, Curves, MOST_CURVES, Measure, SlowdownFacts, Workload};
+use crate::model::Counter;
 use crate::units;
-use crate::view::label;
 
 /// The most points of all native charts together, at some six bytes each.
 const MOST_NATIVE_POINTS: usize = 300_000;
@@ -28,104 +27,6 @@ impl PageZone {
             offset_seconds: zone.to_offset(units::timestamp(at_ns)).seconds(),
         }
     }
-}
-
-#[derive(Serialize)]
-pub struct PageTimeline {
-    start_seconds: f64,
-    slot_seconds: f64,
-    /// The traced time in each slot of the time axis; zero where nothing was traced.
-    covered_ns: Vec<u64>,
-    is_merged: bool,
-    bands_per_doubling: f64,
-    layers: BTreeMap<Layer, &'static str>,
-    lanes: Vec<PageLane>,
-}
-
-#[derive(Serialize)]
-struct PageLane {
-    layer: Layer,
-    job: Option<usize>,
-    op: Option<String>,
-    points: Vec<LanePoint>,
-    /// The heat map, as slot, latency band and calls. To keep the page small, only lanes of all
-    /// jobs or of all operations have one.
-    heat: Vec<(i64, u32, u64)>,
-}
-
-/// Slot, calls, bytes and total time; minimum, p50, p99 and maximum; peak calls and bytes a second.
-type LanePoint = (i64, u64, u64, u64, u64, u64, u64, u64, f32, u64);
-
-impl PageTimeline {
-    pub fn new(timeline: &analysis::Timeline, jobs: &JobNumbers) -> Self {
-        let first = timeline.slots().start;
-        let mut lanes: Vec<_> = timeline.lanes.iter().collect();
-        lanes.sort_by_key(|(lane, _)| *lane);
-        let curve = |(lane, cells): &(&Lane, &BTreeMap<i64, TimelineCell>)| {
-            let cells = cells.iter().map(|(slot, cell)| (slot - first, cell));
-            let has_heat = lane.job.is_none() || lane.op.is_none();
-            Some(PageLane {
-                layer: lane.layer,
-                job: match &lane.job {
-                    Some(job) => Some(jobs.number(job)?),
-                    None => None,
-                },
-                op: lane.op.as_ref().map(Op::as_str).map(text),
-                points: cells.clone().map(point).collect(),
-                heat: cells.filter(|_| has_heat).flat_map(heat).collect(),
-            })
-        };
-        let mut curves: Vec<_> = lanes.iter().filter_map(curve).collect();
-        limit_heat(&mut curves);
-        let covered_ns = timeline.slots().map(|slot| timeline.covered_ns(slot));
-        let layers = lanes
-            .iter()
-            .map(|(it, _)| (it.layer, label::layer(it.layer)));
-        Self {
-            start_seconds: timeline.start_ns() as f64 / 1e9,
-            slot_seconds: timeline.slot_ns as f64 / 1e9,
-            covered_ns: covered_ns.collect(),
-            is_merged: timeline.is_merged(),
-            bands_per_doubling: BANDS_PER_DOUBLING,
-            layers: layers.collect(),
-            lanes: curves,
-        }
-    }
-}
-
-/// Drops heat maps to keep the page small. Those of all jobs together get room first, and then
-/// those of the jobs that waited longest.
-fn limit_heat(curves: &mut [PageLane]) {
-    let mut room: usize = 220_000;
-    curves.sort_by_key(|curve| (curve.job, curve.op.is_some()));
-    for curve in curves {
-        match room.checked_sub(curve.heat.len()) {
-            Some(left) => room = left,
-            None => curve.heat.clear(),
-        }
-    }
-}
-
-fn point((slot, cell): (i64, &TimelineCell)) -> LanePoint {
-    let tally = &cell.tally;
-    let [p50_ns, p99_ns] = tally.quantiles([500, 990]);
-    (
-        slot,
-        tally.count,
-        tally.bytes,
-        tally.total_ns,
-        tally.min_ns,
-        p50_ns,
-        p99_ns,
-        tally.max_ns,
-        rounded(cell.peak_per_second),
-        cell.peak_bytes_per_second.round() as u64,
-    )
-}
-
-fn heat((slot, cell): (i64, &TimelineCell)) -> impl Iterator<Item = (i64, u32, u64)> {
-    let bands = cell.tally.heat_bands().into_iter();
-    bands.map(move |(band, count)| (slot, band, count))
 }
 
 /// Rounds to five significant digits, to keep the JSON short.
@@ -157,10 +58,55 @@ enum ChartUnit {
     Bytes,
     BytesPerSecond,
     Share,
+    Times,
     Plain,
 }
 
 impl ChartGroup {
+    /// The victim's slowness above its neighbour's work.
+    pub fn of_slowdown(slowdown: &SlowdownFacts, victim: &Workload) -> Self {
+        let course = &slowdown.course;
+        let chart = |title: String, unit, name: &str, values: Vec<Option<f32>>| PageChart {
+            title: text(&title),
+            unit,
+            curves: vec![(name.to_owned(), values)],
+        };
+        let title = format!("How many times slower than usual the calls of {victim} were");
+        let mut charts = vec![chart(
+            title,
+            ChartUnit::Times,
+            "times slower",
+            course.times_slower.clone(),
+        )];
+        let whose = slowdown.culprit.as_deref().unwrap_or("the others");
+        let (what, unit, rates) = match course.is_of_data {
+            true => (
+                "Throughput",
+                ChartUnit::BytesPerSecond,
+                &course.bytes_per_second,
+            ),
+            false => ("Calls a second", ChartUnit::Plain, &course.calls_per_second),
+        };
+        if !rates.is_empty() {
+            let values = rates.iter().copied().map(Some).collect();
+            charts.push(chart(
+                format!("{what} of {whose} on that server"),
+                unit,
+                "work",
+                values,
+            ));
+        }
+        let middle =
+            |at: usize| (course.start_ns as f64 + (at as f64 + 0.5) * course.slot_ns as f64) / 1e9;
+        Self {
+            source: String::new(),
+            name: String::new(),
+            is_merged: false,
+            seconds: (0..course.times_slower.len()).map(middle).collect(),
+            charts,
+        }
+    }
+
     pub fn start_ns(&self) -> Option<u64> {
         self.seconds.first().map(|seconds| (seconds * 1e9) as u64)
     }
@@ -172,7 +118,14 @@ pub fn native(curves: Curves, caveats: &mut Vec<String>) -> Vec<ChartGroup> {
     for (source, readings) in curves.0 {
         for ((_, name), charts) in readings.places {
             let chart = |(measure, chart)| PageChart::new(&measure, chart, &readings.times);
-            let charts: Vec<_> = charts.into_iter().map(chart).collect();
+            let charts: Vec<_> = charts
+                .into_iter()
+                .map(chart)
+                .filter(|it| !it.curves.is_empty())
+                .collect();
+            if charts.is_empty() {
+                continue;
+            }
             let curves: usize = charts.iter().map(|it| it.curves.len() + 2).sum();
             let Some(left) = room.checked_sub(curves * (readings.times.len() + 8)) else {
                 omitted += 1;
@@ -221,6 +174,10 @@ impl PageChart {
                 },
             ),
         };
+        // What never moved would only crowd the legend.
+        chart
+            .curves
+            .retain(|_, curve| curve.values().any(|it| *it != 0.0));
         chart.keep_highest(MOST_CURVES);
         let rest = measure.rests_at_zero().then_some(0.0);
         let curves = chart.curves.iter().map(|(name, curve)| {

@@ -3,23 +3,23 @@
 
 mod assets;
 mod charts;
+mod findings;
 mod tables;
+mod tags;
+mod timeline;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::why::WordedAnswer;
+use self::findings::{PageAnswer, PageFinding};
 use super::{facts, gaps, label};
-use crate::analysis::{By, Explanation, Finding, Overview, Query, Report, TimelineJob};
+use crate::analysis::{Overview, Query, Report};
 use crate::escape::safe;
-use crate::model::Unattributed;
 use crate::units;
 
-/// The most jobs that a page can be narrowed to. Those that waited longest are kept.
-const MOST_JOBS: usize = 1000;
 const MOST_ANSWERS: usize = 100;
 
 #[derive(Serialize)]
@@ -33,68 +33,9 @@ struct PageData {
     /// What limits the figures.
     caveats: Vec<String>,
     zone: charts::PageZone,
-    jobs: Vec<String>,
-    timeline: charts::PageTimeline,
+    timeline: String,
     native: Vec<charts::ChartGroup>,
     tables: Vec<tables::PageTable>,
-}
-
-#[derive(Serialize)]
-struct PageAnswer {
-    job: Option<usize>,
-    #[serde(flatten)]
-    answer: WordedAnswer,
-}
-
-impl PageAnswer {
-    fn new(explanation: &Explanation, jobs: &JobNumbers) -> Self {
-        let mut answer = WordedAnswer::new(explanation);
-        let of_causes = (answer.causes.iter_mut()).flat_map(|it| [&mut it.text, &mut it.advice]);
-        for sentence in of_causes
-            .chain(&mut answer.notes)
-            .chain([&mut answer.verdict])
-        {
-            *sentence = text(sentence);
-        }
-        let why_none = explanation.job.is_none().then_some(Unattributed::NoJob);
-        let job = jobs.number(&(explanation.job.clone(), why_none));
-        Self { job, answer }
-    }
-}
-
-#[derive(Serialize)]
-struct PageFinding {
-    kind: String,
-    text: String,
-    jobs: Vec<usize>,
-}
-
-/// Numbers the jobs, so that the page need not compare users' text.
-#[derive(Default)]
-struct JobNumbers {
-    numbers: BTreeMap<TimelineJob, usize>,
-    names: Vec<String>,
-}
-
-impl JobNumbers {
-    fn new(report: &Report, overview: &Overview) -> Self {
-        let ended = overview.lines(&[By::Job], report).into_iter();
-        let ended = ended.map(|line| (line.key.job.flatten(), line.key.unattributed));
-        let callers = report.in_flight.iter().map(|it| &it.caller);
-        let blocked = callers.map(|it| (it.job.clone(), it.unattributed));
-        let mut jobs = Self::default();
-        for key in ended.take(MOST_JOBS).chain(blocked.take(MOST_JOBS)) {
-            jobs.numbers.entry(key).or_insert_with_key(|(job, why)| {
-                jobs.names.push(text(&label::job(job.as_ref(), *why)));
-                jobs.names.len() - 1
-            });
-        }
-        jobs
-    }
-
-    fn number(&self, job: &TimelineJob) -> Option<usize> {
-        self.numbers.get(job).copied()
-    }
 }
 
 pub fn write(
@@ -104,18 +45,9 @@ pub fn write(
     query: &Query,
     zone: &TimeZone,
 ) -> io::Result<()> {
-    let jobs = JobNumbers::new(report, &overview);
     let mut caveats = caveats(report);
-    let finding = |finding: &Finding| PageFinding {
-        kind: finding.kind.name().replace('_', " "),
-        text: text(&finding.text),
-        jobs: (finding.jobs.iter().take(5))
-            .filter_map(|job| jobs.number(&(Some(job.clone()), None)))
-            .collect(),
-    };
     let native = charts::native(std::mem::take(&mut overview.curves), &mut caveats);
     let first_reading = native.iter().filter_map(charts::ChartGroup::start_ns).min();
-    let answered = report.explanations.iter().take(MOST_ANSWERS);
     let page = PageData {
         title: match report.captures.is_empty() {
             true => "The file systems' own counters".to_owned(),
@@ -123,14 +55,18 @@ pub fn write(
         },
         facts: page_facts(report, query, zone),
         nothing: nothing(report, query),
-        answers: Vec::from_iter(answered.map(|it| PageAnswer::new(it, &jobs))),
-        findings: report.findings.iter().map(finding).collect(),
+        answers: report
+            .explanations
+            .iter()
+            .take(MOST_ANSWERS)
+            .map(PageAnswer::new)
+            .collect(),
+        findings: report.findings.iter().map(PageFinding::new).collect(),
+        timeline: timeline::packed(&overview, report, &mut caveats)?,
         caveats,
         zone: charts::PageZone::new(zone, report.start_ns.or(first_reading).unwrap_or(0)),
-        timeline: charts::PageTimeline::new(&overview.timeline, &jobs),
         native,
-        tables: tables::all(report, &overview, &jobs, query, zone),
-        jobs: jobs.names,
+        tables: tables::all(report, &overview, query, zone),
     };
     assets::write_page(out, &serde_json::to_string(&page)?)
 }

@@ -1,12 +1,17 @@
-//! Takes a report, and gives a page's tables. They share their columns with the text report, so the
-//! figures are the same. `page/data.d.ts` describes their JSON.
+//! Takes a report, and gives the tables that the page cannot work out from its timeline. They share
+//! their columns with the text report. `page/data.d.ts` describes their JSON.
+
+use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::{JobNumbers, text};
-use crate::analysis::{By, Caller, HostEvent, JobJoin, Overview, Query, Report, ReportRow, alike};
-use crate::model::Layer;
+use super::tags::{Tags, named};
+use super::text;
+use crate::analysis::{
+    By, HostEvent, JobJoin, Overview, Query, REAL_ERRORS, Report, ReportRow, Slow,
+};
+use crate::model::{Counter, CounterRow, Outcome, Span, Text};
 use crate::units;
 use crate::view::table::{Align, CellValue, Columns};
 use crate::view::{calls, counters, facts, label, native, rows};
@@ -21,39 +26,70 @@ pub struct PageTable {
     section: &'static str,
     title: String,
     shown: Visibility,
+    follows: Vec<SelectionPart>,
     headings: Vec<String>,
     aligns: Vec<Align>,
     rows: Vec<PageRow>,
     omitted: usize,
 }
 
-/// What choosing a job does to a table.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Visibility {
     Always,
-    /// The table keeps only that job's rows.
-    Narrowed,
-    /// The table is hidden, and one that is [`Visibility::ForOneJob`] takes its place.
+    /// Once a job is selected, a table that is [`Visibility::ForOneJob`] takes its place.
     ForAllJobs,
     ForOneJob,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum SelectionPart {
+    Time,
+    Job,
+    Node,
+    Op,
+    Server,
+}
+
+#[derive(Default, Serialize)]
 struct PageRow {
-    job: Option<usize>,
-    layer: Option<Layer>,
+    tags: Tags,
     cells: Vec<String>,
     /// For each cell, the amount to sort it by.
-    values: Vec<Option<f32>>,
+    values: Vec<Option<f64>>,
+    /// The headings of the cells that tell of trouble.
+    alarms: Vec<&'static str>,
+}
+
+impl PageRow {
+    fn tagged(tags: Tags) -> Self {
+        Self {
+            tags,
+            ..Self::default()
+        }
+    }
+
+    fn alarming<'a>(
+        mut self,
+        heading: &'static str,
+        errnos: impl IntoIterator<Item = &'a Text>,
+    ) -> Self {
+        let is_real = errnos
+            .into_iter()
+            .any(|it| REAL_ERRORS.contains(&it.as_str()));
+        self.alarms.extend(is_real.then_some(heading));
+        self
+    }
 }
 
 impl PageTable {
-    fn new(section: &'static str, title: &str, shown: Visibility) -> Self {
+    fn new(section: &'static str, title: &str, follows: &[SelectionPart]) -> Self {
         Self {
             section,
             title: text(title),
-            shown,
+            shown: Visibility::Always,
+            follows: follows.to_vec(),
             headings: Vec::new(),
             aligns: Vec::new(),
             rows: Vec::new(),
@@ -61,15 +97,14 @@ impl PageTable {
         }
     }
 
-    /// Adds as many of `items` as fit. `job` gives the number of an item's job.
+    /// Adds as many of `items` as fit. `describe` gives all of a row but its cells.
     fn with<T>(
         mut self,
         columns: Columns<T>,
         items: &[T],
-        job: impl Fn(&T) -> Option<usize>,
+        describe: impl Fn(&T) -> PageRow,
     ) -> Self {
         let table = columns.table(&items[..items.len().min(MOST_ROWS)]);
-        let amount = |value: &CellValue| Some(value.amount()? as f32);
         let mut bytes = 0;
         for row in table.rows {
             let cells: Vec<String> = row.cells.iter().map(|it| it.text().into()).collect();
@@ -78,10 +113,9 @@ impl PageTable {
                 break;
             }
             self.rows.push(PageRow {
-                job: job(&items[row.item]),
-                layer: None,
                 cells,
-                values: row.cells.iter().map(amount).collect(),
+                values: row.cells.iter().map(CellValue::amount).collect(),
+                ..describe(&items[row.item])
             });
         }
         self.aligns = table.headings.iter().map(|it| it.align).collect();
@@ -91,108 +125,163 @@ impl PageTable {
     }
 }
 
-pub fn all(
-    report: &Report,
-    overview: &Overview,
-    jobs: &JobNumbers,
-    query: &Query,
-    zone: &TimeZone,
-) -> Vec<PageTable> {
-    let mut tables = of_rows(report, overview, jobs, query);
-    tables.extend(of_single_calls(report, jobs, zone));
-
-    let always = |section, title: &str| PageTable::new(section, title, Visibility::Always);
-    let join: Vec<_> = report.native.join.iter().flat_map(JobJoin::lines).collect();
-    let title = "Jobs on the Lustre clients | on the servers, which count all of a job's nodes";
-    tables.push(always("native", title).with(native::join_columns(), &join, |_| None));
-    for (source, rows) in report.native.counters_by_source() {
-        tables.push(always("native", source).with(counters::columns(zone), &rows, |_| None));
-    }
+pub fn all(report: &Report, overview: &Overview, query: &Query, zone: &TimeZone) -> Vec<PageTable> {
+    use SelectionPart::{Node, Time};
+    let mut tables = of_rows(report, overview, query);
+    tables.push(of_slow_calls(report, zone));
+    tables.extend(of_counters(report, zone));
     let events = Columns::<HostEvent>::new()
         .left("TIME", |it| {
             units::time(it.time_ns, zone, facts::DATE_AND_TIME)
         })
         .left("HOST", |it| it.host.clone())
         .left("EVENT", |it| it.text.clone());
-    tables.push(always("events", "Events").with(events, &report.events, |_| None));
+    let event = |it: &HostEvent| {
+        let tags = Tags {
+            node: named(Some(&it.host)),
+            ..Tags::default()
+        };
+        PageRow::tagged(tags.during(Span::new(it.time_ns, 0)))
+    };
+    tables.push(PageTable::new("events", "Events", &[Time, Node]).with(
+        events,
+        &report.events,
+        event,
+    ));
     tables.retain(|table| !table.rows.is_empty());
     tables
 }
 
 /// The tables of sums, with one for each layer.
-fn of_rows(
-    report: &Report,
-    overview: &Overview,
-    jobs: &JobNumbers,
-    query: &Query,
-) -> Vec<PageTable> {
-    use By::{Dir, File, Job, Op, Pid, Target};
-    use Visibility::{Always, ForAllJobs, ForOneJob, Narrowed};
-    let job = |line: &ReportRow| jobs.number(&(line.key.job.clone()?, line.key.unattributed));
-    let columns = |by: &[By]| rows::columns(&label::shown(by, report.has_several_hosts()));
+fn of_rows(report: &Report, overview: &Overview, query: &Query) -> Vec<PageTable> {
+    use By::{Dir, File, Job, Pid};
+    use Visibility::{Always, ForAllJobs, ForOneJob};
     let mut tables = Vec::new();
     let mut add = |section, title: &str, shown, by: &[By], lines: &[ReportRow]| {
-        for lines in lines.chunk_by(|a, b| a.key.layer == b.key.layer) {
-            let mut table = PageTable::new(section, title, shown).with(columns(by), lines, job);
-            // Requests to servers stay on the page whichever layer is chosen.
-            let layer = Some(lines[0].key.layer).filter(|_| section != "servers");
-            table.rows.iter_mut().for_each(|row| row.layer = layer);
-            tables.push(table);
+        let follows = by.iter().filter_map(|by| match by {
+            Job => Some(SelectionPart::Job),
+            By::Host | Pid => Some(SelectionPart::Node),
+            By::Op => Some(SelectionPart::Op),
+            By::Target => Some(SelectionPart::Server),
+            _ => None,
+        });
+        let follows = Vec::from_iter(follows);
+        // A table of one job needs no column for the job.
+        let keys = label::shown(
+            &by[usize::from(shown == ForOneJob)..],
+            report.has_several_hosts(),
+        );
+        let row = |it: &ReportRow| {
+            PageRow::tagged(Tags::of_group(&it.key)).alarming("ERRORS", it.figures.errnos.keys())
+        };
+        let layers = Vec::from_iter(lines.chunk_by(|a, b| a.key.layer == b.key.layer));
+        for lines in &layers {
+            let layer = (layers.len() > 1).then(|| format!(", layer {}", lines[0].key.layer));
+            let table =
+                PageTable::new(section, &format!("{title}{}", label::text(layer)), &follows);
+            tables.push(PageTable { shown, ..table }.with(rows::columns(&keys), lines, row));
         }
     };
     for (section, title, shown, by) in [
-        ("jobs", "Jobs", Always, &[Job][..]),
-        ("operations", "Operations", ForAllJobs, &[Op]),
-        ("operations", "Operations", ForOneJob, &[Job, Op]),
-        ("files", "Files", ForAllJobs, &[File]),
+        ("files", "Files", ForAllJobs, &[File][..]),
         ("files", "Files", ForOneJob, &[Job, File]),
         ("files", "Directories", ForAllJobs, &[Dir]),
         ("files", "Directories", ForOneJob, &[Job, Dir]),
-        ("processes", "Processes", Narrowed, &[Job, Pid]),
-        ("servers", "Requests to servers", ForAllJobs, &[Target]),
-        ("servers", "Requests to servers", ForOneJob, &[Job, Target]),
+        ("processes", "Processes", Always, &[Job, Pid]),
     ] {
-        // A table of one job needs no column for the job.
-        let keys = if shown == ForOneJob { &by[1..] } else { by };
         let lines = overview.lines(by, report);
-        let names_place = |it: &ReportRow| {
+        let names_any = |it: &ReportRow| {
+            let key = &it.key;
             matches!(
-                (&it.key.file, &it.key.dir),
-                (Some(Some(_)), _) | (_, Some(Some(_)))
+                (&key.file, &key.dir, key.pid),
+                (Some(Some(_)), ..) | (_, Some(Some(_)), _) | (.., Some(Some(_)))
             )
         };
-        if section != "files" || lines.iter().any(names_place) {
-            add(section, title, shown, keys, &lines);
+        if lines.iter().any(names_any) {
+            add(section, title, shown, by, &lines);
         }
     }
     let keys = query.by.iter().map(|by| label::heading(*by).to_lowercase());
     let title = format!("Calls by {}", units::listed(&Vec::from_iter(keys), 10));
-    let shown = if query.by.contains(&Job) {
-        Narrowed
-    } else {
-        Always
-    };
-    add("rows", &title, shown, &query.by, &report.rows);
-    let waits = PageTable::new("jobs", "Waits outside those calls", shown);
-    tables.push(waits.with(columns(&query.by), &report.waits, job));
+    add("rows", &title, Always, &query.by, &report.rows);
+    add(
+        "jobs",
+        "Waits outside those calls",
+        Always,
+        &query.by,
+        &report.waits,
+    );
     tables
 }
 
-fn of_single_calls(report: &Report, jobs: &JobNumbers, zone: &TimeZone) -> [PageTable; 2] {
-    let table = |title: &str| PageTable::new("calls", title, Visibility::Narrowed);
-    let job = |caller: &Caller| jobs.number(&(caller.job.clone(), caller.unattributed));
-    let several_hosts = report.has_several_hosts();
-    let blocked = table("In flight at the end").with(
-        calls::in_flight_columns(several_hosts),
-        &alike(&report.in_flight),
-        |group| job(&group[0].caller),
+fn of_slow_calls(report: &Report, zone: &TimeZone) -> PageTable {
+    use SelectionPart::{Job, Node, Op, Time};
+    let row = |call: &Slow| {
+        let tags = Tags {
+            op: Some(text(call.op.as_str())),
+            ..Tags::of_caller(&call.caller)
+        };
+        let errno = match &call.outcome {
+            Outcome::Error(errno) => Some(errno),
+            _ => None,
+        };
+        PageRow::tagged(tags.during(Span::new(call.start_ns, call.duration_ns)))
+            .alarming("RESULT", errno)
+    };
+    let title = format!(
+        "Slow calls, of {} or more",
+        units::duration(report.slow_threshold_ns())
     );
-    let threshold = units::duration(report.slow_threshold_ns());
-    let mut slow = table(&format!("Slow calls, of {threshold} or more")).with(
-        calls::slow_columns(&report.slow, zone, several_hosts),
-        &report.slow,
-        |call| job(&call.caller),
-    );
-    slow.omitted = slow.omitted.saturating_add(report.slow_omitted as usize);
-    [blocked, slow]
+    let columns = calls::slow_columns(&report.slow, zone, report.has_several_hosts());
+    let mut table =
+        PageTable::new("calls", &title, &[Time, Job, Node, Op]).with(columns, &report.slow, row);
+    table.omitted = table.omitted.saturating_add(report.slow_omitted as usize);
+    table
+}
+
+/// Each table has one source, one window and one unit, so that a column's figures can be compared.
+fn of_counters(report: &Report, zone: &TimeZone) -> Vec<PageTable> {
+    let join: Vec<_> = report.native.join.iter().flat_map(JobJoin::lines).collect();
+    let title = "Jobs on the Lustre clients | on the servers, which count all of a job's nodes";
+    let of_job = |job: Option<&Text>| {
+        PageRow::tagged(Tags {
+            job: named(job),
+            ..Tags::default()
+        })
+    };
+    let joined = PageTable::new("native", title, &[SelectionPart::Job]);
+    let mut tables = vec![joined.with(native::join_columns(), &join, |it| {
+        of_job(it.job.job.as_ref())
+    })];
+    for (source, rows) in report.native.counters_by_source() {
+        let mut alike = BTreeMap::<_, Vec<CounterRow>>::new();
+        for row in rows {
+            let rank = [Some(Counter::NS), Some(Counter::BYTES)]
+                .iter()
+                .position(|it| *it == row.unit.as_deref());
+            let key = (
+                row.value.is_some(),
+                rank.unwrap_or(2),
+                row.unit.clone(),
+                row.window,
+            );
+            alike.entry(key).or_default().push(row);
+        }
+        for ((is_gauge, _, unit, window), rows) in alike {
+            let unit = match unit.as_deref() {
+                Some(Counter::NS) => "times",
+                Some(Counter::BYTES) => "sizes",
+                unit => unit.unwrap_or(if is_gauge { "" } else { "counts" }),
+            };
+            let window = window.map_or("", |it| it.name());
+            let kind = label::notes(&[
+                (is_gauge, "gauges"),
+                (!unit.is_empty(), unit),
+                (!window.is_empty(), window),
+            ]);
+            let table = PageTable::new("native", &format!("{source}: {kind}"), &[]);
+            tables.push(table.with(counters::columns(zone), &rows, |_| PageRow::default()));
+        }
+    }
+    tables
 }

@@ -7,10 +7,12 @@ mod cells;
 mod csv;
 #[cfg(test)]
 mod tests;
+mod width;
 
 pub use self::aligned::write_long;
 pub use self::cell::CellValue;
 pub use self::cells::{CellTable, TableRow};
+pub use self::width::{FittedColumn, fit, fit_columns, fit_to_terminal, terminal_width};
 use super::label;
 use crate::analysis::{By, GroupKey};
 
@@ -46,6 +48,8 @@ pub struct Heading {
 struct Column<'a, T> {
     heading: Heading,
     is_optional: bool,
+    /// The higher, the sooner it is left out of a narrow terminal.
+    dispensability: u8,
     widest: usize,
     cell: Box<dyn Fn(&T) -> CellValue + 'a>,
 }
@@ -77,6 +81,7 @@ impl<'a, T: 'a> Columns<'a, T> {
                 accent: None,
             },
             is_optional: false,
+            dispensability: 0,
             widest: WIDEST,
             cell: Box::new(move |item| cell(item).into()),
         });
@@ -90,6 +95,11 @@ impl<'a, T: 'a> Columns<'a, T> {
     /// Leaves the column out if all its cells are empty.
     pub fn optional(self) -> Self {
         self.change_last(|last| last.is_optional = true)
+    }
+
+    /// Lets a narrow terminal leave the column out before those of a lower `rank`, from 1.
+    pub fn dispensable(self, rank: u8) -> Self {
+        self.change_last(|last| last.dispensability = rank)
     }
 
     /// Makes every column so far optional.

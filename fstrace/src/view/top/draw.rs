@@ -11,13 +11,13 @@ use ratatui::widgets::{Paragraph, Wrap};
 use unicode_width::UnicodeWidthStr;
 
 use super::sheet::Sheet;
-use super::table::fit;
+
 use super::{Pane, Prompt, Top};
 use crate::analysis::HistoryEntry;
 use crate::escape::safe;
 use crate::model::sum;
 use crate::units;
-use crate::view::table::Align;
+use crate::view::table::{Align, fit};
 use crate::view::{gaps, label};
 
 const HELP: &str = "\
