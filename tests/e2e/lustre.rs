@@ -134,7 +134,8 @@ fn written_on_osts() -> Result<BTreeMap<String, u64>> {
         } else if line.starts_with("write_bytes:") {
             let (_, rest) = line.split_once("sum:").context("no sum")?;
             let sum = rest.split(',').next().unwrap_or_default().trim();
-            *written.entry(job.to_owned()).or_default() += sum.parse::<u64>()?;
+            // The servers escape it, and a client before 2.16 leaves the `?` of `jobid_name` in the id.
+            *written.entry(job.replace(r"\x3F", "?")).or_default() += sum.parse::<u64>()?;
         }
     }
     Ok(written)

@@ -1,6 +1,8 @@
-//! The page in headless Chromium and Firefox, and `top` in tmux, on captures. They need no lab and no root.
+//! The page in headless Chromium and Firefox, `top` in tmux, and the exports in other tools, on
+//! captures. They need no lab and no root.
 
 mod captures;
+mod exports;
 mod page;
 mod terminal;
 

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use xshell::cmd;
 
 use crate::{
-    setup::{page, toolchain},
+    setup::{page, python, toolchain},
     util::{Capture, shell, workspace},
 };
 
@@ -13,7 +13,7 @@ pub fn run() -> Result<()> {
     sh.change_dir(workspace());
     toolchain::for_probes()?;
     toolchain::for_linting(&sh)?;
-    let page = page::tools()?;
+    let (page, python) = (page::tools()?, python::tools()?);
 
     let scripts = cmd!(
         sh,
@@ -43,6 +43,12 @@ pub fn run() -> Result<()> {
         .env("RUSTC_BOOTSTRAP", "1"),
         cmd!(sh, "shellcheck {scripts...}"),
         cmd!(sh, "npm --prefix {page} run --silent lint"),
+        cmd!(sh, "{python}/ruff format --no-cache --check tests/tools"),
+        cmd!(sh, "{python}/ruff check --no-cache tests/tools"),
+        cmd!(
+            sh,
+            "{python}/mypy --strict --cache-dir {python}/../mypy tests/tools"
+        ),
     ];
     let failed: Vec<String> = checks
         .iter()

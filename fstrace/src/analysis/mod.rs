@@ -33,6 +33,7 @@ pub use over_time::interval_report::{IntervalReport, IntervalReporter};
 pub use over_time::iostat::{Iostat, IostatRow};
 pub use over_time::long_calls::{LongCall, LongCalls};
 pub use over_time::overview::Overview;
+pub use over_time::rates::{Rates, job_rates};
 pub use over_time::series::{RowSeries, SeriesFrame};
 pub use over_time::timeline::{Lane, LaneName, Timeline, TimelineCell};
 pub use report::capture_log::CaptureSummary;

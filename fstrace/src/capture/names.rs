@@ -75,7 +75,13 @@ impl<'a> JobFileName<'a> {
     /// Whether a file is named as the captures of `job` begin and end.
     pub fn is_of_job(file: &Path, job: &str) -> bool {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with(&format!("{}.", name_part(job))) && name.ends_with(Self::ENDING)
+        // A pod's captures bear its uid, so any of those may be of `namespace/name`.
+        let uid_letters = name
+            .bytes()
+            .take_while(|it| it.is_ascii_hexdigit() || *it == b'-');
+        let may_be_the_pods = job.contains('/') && uid_letters.count() >= 32;
+        (may_be_the_pods || name.starts_with(&format!("{}.", name_part(job))))
+            && name.ends_with(Self::ENDING)
     }
 }
 

@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Command, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-use super::{Cli, output};
+use super::{help, output};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -50,7 +50,7 @@ fn print(text: &[u8]) -> Result<ExitCode> {
 
 /// The command line without its hidden commands, which completion scripts would otherwise offer.
 fn public() -> Command {
-    let all = Cli::command();
+    let all = help::whole();
     Command::new("fstrace")
         .version(env!("CARGO_PKG_VERSION"))
         .about(all.get_about().cloned().unwrap_or_default())

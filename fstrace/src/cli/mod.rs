@@ -5,9 +5,11 @@ mod child;
 mod diff;
 mod doctor;
 mod duration;
+mod export;
 mod extract;
 mod filter;
 mod folders;
+mod help;
 mod input;
 mod iostat;
 mod live;
@@ -31,7 +33,7 @@ mod window;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 /// Who is waiting on the parallel file system, for what, and where the time goes.
 #[derive(Parser)]
@@ -39,16 +41,16 @@ use clap::{Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// Tell what is being done; twice, also what the verifier and the probes say
+    /// Tell what is being done; twice, in detail
     #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Explain a job or a command: whether the file system holds it up, which file, and what to change
+    /// Explain why a job or a command is slow, and what to change
     Why(why::WhyArgs),
-    /// Watch who is waiting, full-screen: live, or stepping through a capture
+    /// Watch who is waiting, full-screen: live, or in a capture
     Top(top::TopArgs),
     /// Print each mount's rates and latency, interval by interval
     Iostat(iostat::IostatArgs),
@@ -56,13 +58,13 @@ enum Command {
     Record(record::RecordArgs),
     /// List the threads that are stuck in a file system right now
     Blocked(blocked::BlockedArgs),
-    /// Run as the node's service: metrics for Prometheus, and a capture for every job
+    /// Run as the node's service: metrics, jobs' captures and a history
     Serve(serve::ServeArgs),
     /// Tell what can be traced here, what cannot, and why
     Doctor(doctor::DoctorArgs),
-    /// Show what captures hold: findings, and latency by job and operation
+    /// Show what captures hold: findings, and each job's latency
     Report(report::ReportArgs),
-    /// Show the file systems' own counters, live or from saved files
+    /// Show the file systems' own counters, live or from files
     Stats(Box<stats::StatsArgs>),
     #[command(hide = true, name = crate::fs::gluster::sources::client::CLIENT_COMMAND)]
     GlusterClient(stats::GlusterClientArgs),
@@ -99,7 +101,8 @@ impl Command {
 
 /// Runs the command that the process's arguments name, and gives its exit status.
 pub fn run() -> ExitCode {
-    let cli = Cli::parse();
+    let matches = help::for_arguments(std::env::args_os()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     verbosity::set(cli.verbose);
     cli.command.run().unwrap_or_else(|error| {
         if let Some(wrong_call) = error.downcast_ref::<clap::Error>() {

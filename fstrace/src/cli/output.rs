@@ -1,6 +1,6 @@
 //! Where a command's data and warnings go.
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -118,6 +118,10 @@ impl OutputArgs {
             );
         }
         Ok(())
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        self.output == Path::new("-") && io::stdout().is_terminal()
     }
 
     pub fn create(&self) -> Result<BufWriter<Output>> {

@@ -8,7 +8,6 @@ use clap::error::ErrorKind;
 use clap::{Args, ValueEnum};
 use jiff::tz::TimeZone;
 
-use super::extract;
 use super::filter::FilterArgs;
 use super::input::{Captures, HistoryUse};
 use super::output::{self, OutputArgs};
@@ -16,8 +15,10 @@ use super::parse::ParseArgs;
 use super::progress::Loading;
 use super::query::GroupArgs;
 use super::window::{TimeAnchor, WindowArgs};
+use super::{export, extract};
 use crate::analysis::{Overview, Query, RowSeries, SavedCounters, Sort};
 use crate::stats::{ParseSettings, saved};
+use crate::view::export::{ParquetWriter, TraceWriter};
 use crate::{fs, view};
 
 const EXAMPLES: &str = "\
@@ -35,6 +36,8 @@ Examples:
   fstrace report run.json -o run.html                a page with charts
   fstrace report --stats gvp.log -o gluster.html     the same from saved counters alone
   fstrace report run.json --series -o run.csv        each interval, for a spreadsheet
+  fstrace report nodes/ -o week.parquet              each interval, for DuckDB or Spark
+  fstrace report run.json -o run.trace               a timeline for Perfetto
   fstrace report run.json --from 1m --to 2m --redact -o vendor.json.gz
   fstrace report run.json --redact -o vendor.html    a page that names nobody";
 
@@ -96,6 +99,17 @@ enum ReportFormat {
     Html,
     /// What the filters, --from and --to leave, as a new capture
     Capture,
+    /// Each interval's rows with their histograms, for DuckDB, Spark or pandas
+    Parquet,
+    /// Slow and blocked calls on a timeline, with each job's rates, for Perfetto
+    Trace,
+}
+
+impl ReportFormat {
+    /// Whether it passes the intervals on, where the others sum them.
+    fn is_of_intervals(self) -> bool {
+        matches!(self, Self::Capture | Self::Parquet | Self::Trace)
+    }
 }
 
 impl ReportArgs {
@@ -131,7 +145,7 @@ impl ReportArgs {
             zone: Some(zone.clone()),
             ..self.group.to_query(filter, self.sort)?
         };
-        if format == ReportFormat::Capture && !query.filter.paths.is_empty() {
+        if format.is_of_intervals() && !query.filter.paths.is_empty() {
             let mistake = "--path cannot cut a capture, whose histograms are not by file; \
                            give --format table, json, csv or html\n";
             return Err(clap::Error::raw(ErrorKind::ArgumentConflict, mistake).into());
@@ -140,7 +154,7 @@ impl ReportArgs {
             window,
             match format {
                 ReportFormat::Capture => HistoryUse::Unused,
-                _ if self.series => HistoryUse::for_stepping(&query),
+                _ if self.series || format.is_of_intervals() => HistoryUse::for_stepping(&query),
                 _ => HistoryUse::for_report(&query),
             },
         );
@@ -150,6 +164,10 @@ impl ReportArgs {
         };
         match format {
             ReportFormat::Capture => extract::run(captures, &query, self.redact, &self.output)?,
+            ReportFormat::Parquet => {
+                export::run::<ParquetWriter<_>>(captures, &query, &self.output)?
+            }
+            ReportFormat::Trace => export::run::<TraceWriter<_>>(captures, &query, &self.output)?,
             ReportFormat::Csv if self.series => self.write_series(captures, &query)?,
             ReportFormat::Csv => {
                 let report = captures.report(&query, SavedCounters::default())?;
@@ -219,9 +237,11 @@ impl ReportArgs {
         let has_stats = !self.stats.is_empty();
         let mistake = if self.series && format != ReportFormat::Csv {
             "--series needs --format csv\n"
+        } else if format == ReportFormat::Parquet && self.output.is_terminal() {
+            "Parquet is no text; name a file, as in -o run.parquet\n"
         } else if has_stats && self.redact {
             "--redact knows only the names in captures; leave out --stats, or record those counters\n"
-        } else if has_stats && matches!(format, ReportFormat::Csv | ReportFormat::Capture) {
+        } else if has_stats && (format == ReportFormat::Csv || format.is_of_intervals()) {
             "--stats needs --format table, json or html; `fstrace stats` writes counters as CSV\n"
         } else if self.redact && format != ReportFormat::Capture && self.native.names_addresses() {
             "--redact replaces addresses, so choose Ceph's clients with --client-id\n"

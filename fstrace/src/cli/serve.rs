@@ -31,6 +31,9 @@ pub struct ServeArgs {
     /// Where Prometheus finds /metrics: HOST:PORT, a PORT on loopback, or :PORT for every network
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9859", value_parser = address)]
     listen: SocketAddr,
+    /// TLS and passwords for the metrics, in the YAML file that Prometheus's exporters take
+    #[arg(long = "web.config.file", value_name = "FILE")]
+    web_config_file: Option<PathBuf>,
     /// Stay under this many series, by summing the least busy as "other"
     #[arg(long, value_name = "N", default_value_t = 2000, value_parser = clap::value_parser!(u32).range(1000..=1_000_000))]
     max_series: u32,
@@ -70,7 +73,7 @@ impl ServeArgs {
     async fn serve(self) -> Result<()> {
         let filter = self.live.filter(&self.filter, Waiting::IfPlausible)?;
         let mut signals = Signals::listen()?;
-        let listener = Listener::bind(self.listen).await?;
+        let listener = Listener::bind(self.listen, self.web_config_file).await?;
         let history_age = Duration::from_hours(24 * u64::from(self.history_days));
         let interval = self.interval.unwrap_or(JOB_INTERVAL);
         let store = match self.keep {
@@ -106,8 +109,8 @@ impl ServeArgs {
         service.add(session.take_opening())?;
         let _ = writeln!(
             std::io::stderr(),
-            "serving http://{}/metrics\ntracing {}",
-            listener.address()?,
+            "serving {}\ntracing {}",
+            listener.url()?,
             session.summary()
         );
         tokio::spawn(listener.serve(service.page()));

@@ -10,7 +10,7 @@ use crate::model::{FileSystem, Layer, Op, Owner, Text, Unattributed, is_under};
 pub struct Filter {
     /// These processes and their descendants.
     pub pids: Vec<u32>,
-    /// Job ids: a scheduler's, Slurm's unique id (SLUID), or the one that Lustre uses.
+    /// Job ids: a scheduler's, Slurm's unique id (SLUID), a pod's uid, or the one that Lustre uses.
     pub jobs: Vec<Text>,
     /// Names or uids.
     pub users: Vec<Text>,
@@ -152,7 +152,7 @@ fn is_in_job(owner: &Owner, wanted: &str) -> bool {
     // out.
     let is_short_for = |short: &str, long: &str| long.split('.').next() == Some(short);
     let is_pbs_job = |id: &Text| is_short_for(id, wanted) || is_short_for(wanted, id);
-    let ids = [&owner.job, &owner.sluid, &owner.lustre_job];
+    let ids = [&owner.job, &owner.sluid, &owner.pod_uid, &owner.lustre_job];
     ids.into_iter().flatten().any(|id| id == wanted)
         || owner.scheduler.as_deref() == Some("pbs") && owner.job.as_ref().is_some_and(is_pbs_job)
 }

@@ -43,6 +43,9 @@ pub struct Owner {
     /// Slurm's unique id of the job, where the cgroup is named after it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sluid: Option<Text>,
+    /// A Kubernetes pod's uid, where `job` is its `namespace/name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_uid: Option<Text>,
     /// The id under which Lustre's servers count this process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lustre_job: Option<Text>,
@@ -83,7 +86,12 @@ pub struct JobKey {
 impl JobKey {
     pub fn of(owner: &Owner) -> Option<Self> {
         Some(Self {
-            id: owner.sluid.clone().or_else(|| owner.job.clone())?,
+            id: owner
+                .sluid
+                .as_ref()
+                .or(owner.pod_uid.as_ref())
+                .or(owner.job.as_ref())?
+                .clone(),
             claimed_by: (!owner.is_vouched_for()).then(|| owner.uid.unwrap_or(0)),
         })
     }
@@ -120,6 +128,18 @@ pub enum Unattributed {
     Background,
     /// The kernel's table of cells was full, so the calls were counted without their owner.
     Overflow,
+}
+
+impl Unattributed {
+    /// As a capture spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NoJob => "no_job",
+            Self::Unknown => "unknown",
+            Self::Background => "background",
+            Self::Overflow => "overflow",
+        }
+    }
 }
 
 /// Where a job id came from. Users can set their environment, but not their cgroup.

@@ -5,10 +5,10 @@
 
 mod disk;
 mod history;
-mod http;
 mod job_captures;
 mod metrics;
 mod presence;
+mod web;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -16,12 +16,12 @@ use std::time::Duration;
 use anyhow::Result;
 
 use self::history::HistoryBuilder;
-pub use self::http::Listener;
-use self::http::MetricsPage;
 pub use self::job_captures::CaptureStore;
 use self::job_captures::JobCaptures;
 use self::metrics::Metrics;
 use self::presence::Presence;
+pub use self::web::Listener;
+use self::web::MetricsPage;
 use crate::analysis::{Catalog, Selector};
 use crate::live::Sink;
 use crate::model::{EventKind, Filter, Header, Interval, MountId, Record, grow};

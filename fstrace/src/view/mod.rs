@@ -7,6 +7,7 @@ pub mod counters;
 pub mod csv;
 pub mod diff;
 pub mod doctor;
+pub mod export;
 mod facts;
 pub mod gaps;
 pub mod html;

@@ -180,6 +180,8 @@ fn no_damaged_number_makes_any_view_panic() {
                 "report bad run.json --series",
                 "report bad --redact --to 9s",
                 "report bad run.json --layer all --job 1001 --format html",
+                "report bad --format parquet",
+                "report bad --format trace",
                 "diff bad run.json",
             ] {
                 let output = desk.command(command).output().unwrap();

@@ -6,6 +6,7 @@ mod gaps;
 mod history;
 mod merging;
 mod packages;
+mod pods;
 mod prometheus;
 mod rhel8;
 pub mod server;
@@ -13,6 +14,8 @@ mod service;
 mod slurm;
 mod soak;
 mod systemd;
+mod tls;
+mod tutorial;
 
 pub use self::server::Server;
 
@@ -50,6 +53,13 @@ pub fn tests() -> Vec<Test> {
         Test::new("scrapes_do_not_wait_for_the_folder", service::hung_folder),
         Test::new("prometheus_accepts_the_rules", prometheus::rules),
         Test::new("prometheus_sees_an_injected_delay", prometheus::delay),
+        Test::new("prometheus_scrapes_over_tls_with_a_password", tls::password),
+        Test::new(
+            "prometheus_scrapes_with_a_client_certificate",
+            tls::client_certificate,
+        ),
+        Test::new("tls_a_bad_file_starts_nothing", tls::bad_files),
+        Test::new("pods_have_their_names_and_keep_their_ids", pods::names),
         Test::new("packages_record_and_report", packages::packages),
         Test::new("packages_suit_rhel_8", rhel8::packages),
         Test::new("arm64_packages_report_alike", packages::for_arm64),

@@ -8,15 +8,17 @@ use anyhow::{Context, Result, bail, ensure};
 use fstrace_tests::{Lab, Process, Recording, Report, Workload, fstrace};
 use nix::sys::signal::Signal;
 
-use super::rhel8;
+use super::{rhel8, tutorial};
 use crate::support::text;
 
-const SHIPPED: [&str; 6] = [
+const SHIPPED: [&str; 8] = [
     "lib/systemd/system/fstrace.service",
     "share/man/man8/fstrace.8.gz",
     "share/bash-completion/completions/fstrace",
     "share/fstrace/alerts.yml",
     "share/fstrace/dashboard.json",
+    "share/fstrace/epilog.sh",
+    "share/fstrace/daemonset.yaml",
     "share/doc/fstrace/copyright",
 ];
 
@@ -67,6 +69,9 @@ pub fn packages(lab: &Lab) -> Result<()> {
         )?;
         records_and_reports(lab, &root.join("usr/bin/fstrace"))
             .with_context(|| file.display().to_string())?;
+        if text(&file).ends_with(".deb") {
+            tutorial::follow(lab, &root.join("usr/bin/fstrace"))?;
+        }
     }
     Ok(())
 }
@@ -115,7 +120,8 @@ pub fn installed(lab: &Lab) -> Result<()> {
         env::var_os("FSTRACE_INSTALLED").context("`cargo xtask test` has installed nothing")?;
     let binary = lab.local_dir("installed")?.join("fstrace");
     Process::output(Command::new("cp").arg(built).arg(&binary))?;
-    records_and_reports(lab, &binary)
+    records_and_reports(lab, &binary)?;
+    tutorial::follow(lab, &binary)
 }
 
 fn records_and_reports(lab: &Lab, binary: &Path) -> Result<()> {

@@ -42,7 +42,10 @@ pub fn delay(lab: &Lab) -> Result<()> {
         text(&keep),
     ];
     let server = Server::start(lab, &mount, &flags)?;
-    let prometheus = Prometheus::start(&folder, server.address)?;
+    let prometheus = Prometheus::start(
+        &folder,
+        json!([{"job_name": "fstrace", "static_configs": [{"targets": [server.address]}]}]),
+    )?;
     for (job, _) in ODD_JOBS {
         Workload::statfs(&mount, 3).job(job).run()?;
     }
@@ -112,19 +115,19 @@ fn queries(dashboard: &Value) -> Vec<String> {
     panels.chain(variables).map(fill).collect()
 }
 
-struct Prometheus {
+pub struct Prometheus {
     address: SocketAddr,
     _process: Process,
 }
 
 impl Prometheus {
-    fn start(folder: &Path, target: SocketAddr) -> Result<Self> {
+    pub fn start(folder: &Path, scrape_configs: Value) -> Result<Self> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let file = folder.join("prometheus.yml");
         let configuration = json!({
             "global": {"scrape_interval": "1s"},
             "rule_files": [packaging("prometheus/alerts.yml")],
-            "scrape_configs": [{"job_name": "fstrace", "static_configs": [{"targets": [target]}]}],
+            "scrape_configs": scrape_configs,
         });
         fs::write(&file, configuration.to_string())?;
         let process = Process::spawn(Command::new("prometheus").args([
@@ -140,7 +143,7 @@ impl Prometheus {
         })
     }
 
-    fn query(&self, query: &str) -> Result<Vec<Value>> {
+    pub fn query(&self, query: &str) -> Result<Vec<Value>> {
         let mut path = "/api/v1/query?query=".to_owned();
         query
             .bytes()

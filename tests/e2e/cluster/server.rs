@@ -36,7 +36,7 @@ impl Server {
         process.wait_for_line("tracing")?;
         let said = process.stderr();
         let address = |line: &str| {
-            let rest = line.strip_prefix("serving http://")?;
+            let (_, rest) = line.strip_prefix("serving http")?.split_once("://")?;
             rest.strip_suffix("/metrics")?.parse().ok()
         };
         let address = said.lines().find_map(address);

@@ -9,9 +9,10 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fstrace_tests::{Capture, Guard, Lab, Process, Task, Workload, wait_until};
+use fstrace_tests::{Capture, Guard, Lab, Process, Task, Workload, fstrace, wait_until};
 use nix::mount::{MsFlags, mount, umount};
 
+use super::packaging;
 use super::server::{Server, captures, is_closed, only_capture, readable_by};
 use crate::support::{public_dir, text};
 
@@ -20,8 +21,9 @@ const USERS: [u32; 2] = [65534, 1];
 
 pub fn two_jobs(lab: &Lab) -> Result<()> {
     forget_cgroup_v1(lab)?;
-    let slurm = Slurm::start(&public_dir(lab)?)?;
-    let keep = lab.local_dir("keep")?;
+    let (folder, keep) = (public_dir(lab)?, lab.local_dir("keep")?);
+    install_epilog(&folder, &keep)?;
+    let slurm = Slurm::start(&folder)?;
     let server = Server::start(lab, &lab.mount, &["--keep", text(&keep), "-i", "5s"])?;
     // The checkout may be out of the users' reach.
     let program = slurm.folder.join("workload");
@@ -67,12 +69,34 @@ pub fn two_jobs(lab: &Lab) -> Result<()> {
             !content.contains(r#""job_source":"environment""#),
             "{content}"
         );
+        let output = folder.join(format!("slurm-{job}.out"));
+        let is_explained = || Ok(fs::read_to_string(&output)?.contains(&format!("up job {job}:")));
+        wait_until("the epilog has explained the job", is_explained)
+            .with_context(|| slurm.logs())?;
         assert_eq!(path.metadata()?.uid(), uid);
         for reader in USERS {
             assert_eq!(readable_by(&path, reader)?, reader == uid);
         }
     }
-    Ok(())
+
+    // With no service and no program, the epilog still harms neither a job nor the node.
+    fs::remove_file(folder.join("fstrace"))?;
+    Process::output(slurm.command("sbatch").args(["--wait", "--wrap", "true"]))?;
+    slurm.wait_until_idle()
+}
+
+/// The shipped script, with the two settings at its top changed as a site would.
+fn install_epilog(folder: &Path, keep: &Path) -> Result<()> {
+    fs::copy(fstrace().get_program(), folder.join("fstrace"))?;
+    let script = fs::read_to_string(packaging("slurm/epilog.sh"))?
+        .replace("\nPATH=", &format!("\nPATH={}:", folder.display()))
+        .replace("KEEP=/var/lib/fstrace", &format!("KEEP={}", keep.display()));
+    let epilog = folder.join("epilog.sh");
+    fs::write(&epilog, script)?;
+    Ok(fs::set_permissions(
+        epilog,
+        fs::Permissions::from_mode(0o755),
+    )?)
 }
 
 /// slurmd refuses a node with both versions. The hierarchy that other tests made in this guest
@@ -112,7 +136,7 @@ impl Slurm {
              SlurmctldPidFile={dir}/slurmctld.pid\nSlurmdPidFile={dir}/slurmd.pid\n\
              ProctrackType=proctrack/cgroup\nSelectType=select/cons_tres\nMpiDefault=none\n\
              SlurmdParameters=config_overrides\nMessageTimeout=60\nMailProg=/bin/true\n\
-             SchedulerParameters=batch_sched_delay=0\n\
+             SchedulerParameters=batch_sched_delay=0\nEpilog={dir}/epilog.sh\n\
              NodeName={host} CPUs=2\nPartitionName=all Nodes={host} Default=YES\n"
         );
         fs::write(folder.join("slurm.conf"), settings)?;
@@ -147,12 +171,16 @@ impl Slurm {
                 .daemons
                 .push(Process::spawn(slurm.command(daemon).arg("-D"))?);
         }
+        slurm.wait_until_idle()?;
+        Ok(slurm)
+    }
+
+    fn wait_until_idle(&self) -> Result<()> {
         let is_idle = || {
-            let states = Process::run(slurm.command("sinfo").args(["--noheader", "--format=%T"]))?;
+            let states = Process::run(self.command("sinfo").args(["--noheader", "--format=%T"]))?;
             Ok(states.stdout.trim() == "idle")
         };
-        wait_until("the node is idle", is_idle).with_context(|| slurm.logs())?;
-        Ok(slurm)
+        wait_until("the node is idle", is_idle).with_context(|| self.logs())
     }
 
     fn command(&self, program: &str) -> Command {

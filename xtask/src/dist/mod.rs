@@ -114,7 +114,7 @@ fn binary(sh: &Shell, arch: Arch) -> Result<PathBuf> {
         .args(["--package", "fstrace", "--bin", "fstrace"])
         .args(["--", "-Cstrip=symbols"]);
     if arch != Arch::of_this_machine()? {
-        // Nothing in fstrace is written in C, so the linker that rustc brings is enough.
+        // No C library of this machine is linked, so the linker that rustc brings is enough.
         cargo = cargo.arg("-Clinker=rust-lld");
     }
     cargo.quiet().run()?;

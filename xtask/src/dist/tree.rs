@@ -11,10 +11,13 @@ use crate::util::Capture;
 const DOC: &str = "share/doc/fstrace";
 
 /// From the checkout, and the folder that each goes to.
-const COPIED: [(&str, &str); 6] = [
+const COPIED: [(&str, &str); 9] = [
     ("packaging/fstrace.service", "lib/systemd/system"),
     ("packaging/prometheus/alerts.yml", "share/fstrace"),
     ("packaging/grafana/dashboard.json", "share/fstrace"),
+    ("packaging/slurm/epilog.sh", "share/fstrace"),
+    ("packaging/kubernetes/daemonset.yaml", "share/fstrace"),
+    ("packaging/kubernetes/Containerfile", "share/fstrace"),
     ("README.md", DOC),
     ("LICENSE-MIT", DOC),
     ("LICENSE-APACHE", DOC),

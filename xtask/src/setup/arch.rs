@@ -14,7 +14,7 @@ impl Arch {
         }
     }
 
-    /// Rust's target for a static binary, which needs no C compiler.
+    /// Rust's target for a static binary.
     pub fn triple(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64-unknown-linux-musl",

@@ -5,6 +5,7 @@ pub mod debian;
 pub mod kernel;
 pub mod packages;
 pub mod page;
+pub mod python;
 pub mod qemu;
 mod services;
 pub mod toolchain;

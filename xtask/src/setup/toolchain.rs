@@ -44,6 +44,8 @@ pub fn for_linting(sh: &Shell) -> Result<()> {
 
 /// The standard library for another target.
 pub fn for_target(sh: &Shell, triple: &str) -> Result<()> {
+    // `.cargo/config.toml` has it compile the C in TLS for every static binary.
+    packages::install(&[package("clang", "clang")])?;
     let library = cmd!(sh, "rustc --print target-libdir --target {triple}").capture()?;
     if Path::new(&library).is_dir() {
         return Ok(());

@@ -25,7 +25,7 @@ use self::{
 use crate::{
     build,
     lab::{Lab, Variant},
-    setup::{kernel::KernelName, packages, page, toolchain},
+    setup::{kernel::KernelName, packages, page, python, toolchain},
     util::{require_root, workspace},
 };
 
@@ -166,6 +166,7 @@ fn without_a_lab(options: &Options) -> Result<Job<'_>> {
         page::tools()?;
         let mut command = options.cargo_test("--release -p fstrace-tests --test views");
         command.env("FSTRACE_BIN", build::fstrace_unless_named()?);
+        command.env("FSTRACE_PYTHON_TOOLS", python::tools()?);
         job.push(Step::new("views", || command));
     }
     Ok(job)

@@ -9,6 +9,8 @@ use crate::{
     setup::packages::{self, Package, package},
 };
 
+const OPENSSL: Package = package("openssl", "openssl");
+
 const SLURM: [Package; 4] = [
     package("munge", "munged"),
     package("slurmctld", "slurmctld"),
@@ -35,7 +37,8 @@ pub fn provide(names: &[String], tests: &mut Command) {
 fn provide_for(name: &str, tests: &mut Command) -> Result<()> {
     let subject = name.strip_prefix("cluster::").unwrap_or_default();
     match subject.split('_').next() {
-        Some("prometheus") => packages::install(&[package("prometheus", "promtool")])?,
+        Some("prometheus") => packages::install(&[package("prometheus", "promtool"), OPENSSL])?,
+        Some("tls") => packages::install(&[OPENSSL])?,
         Some("slurm") => packages::install(&SLURM)?,
         Some("systemd") => packages::install(&[package("systemd", "systemd-analyze")])?,
         Some("packages") => {

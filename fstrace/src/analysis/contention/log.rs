@@ -16,6 +16,8 @@ use crate::model::{
 const SHORTEST_SLOT_NS: u64 = 1_000_000_000;
 /// Some 32 MB. Past them slots merge, and from `LONG_SLOT_NS` on new kinds of calls are left out.
 const MOST_SUMS: usize = 1_000_000;
+/// Slots merge too once a series has so many, so that a longer capture takes no more memory.
+const MOST_SLOTS: usize = 8000;
 const LONG_SLOT_NS: u64 = 600 * SHORTEST_SLOT_NS;
 const MOST_SERIES: usize = 200_000;
 /// An interval is shared out among at most so many slots.
@@ -111,6 +113,7 @@ pub struct ContentionLog {
     servers: BTreeMap<SharedServer, HashMap<LoadKey, LoadSeries>>,
     series: usize,
     sums: usize,
+    longest_series: usize,
     /// The time in which a node would have told of any job. Outside it, no load is not a load of 0.
     watched: HashMap<(Witness, Text), Span>,
     /// The workload behind each id that servers count by, where a client tells it.
@@ -197,7 +200,9 @@ impl ContentionLog {
                     for change in changes {
                         self.add_tables(capture.catalog.host(), change.span, change.blocks);
                     }
-                    while self.sums > MOST_SUMS && self.slot_ns < LONG_SLOT_NS {
+                    while (self.sums > MOST_SUMS || self.longest_series > MOST_SLOTS)
+                        && self.slot_ns < LONG_SLOT_NS
+                    {
                         self.coarsen();
                     }
                 }
@@ -334,12 +339,14 @@ impl ContentionLog {
             }
         });
         self.sums += series.sums.add(shares, sum);
+        self.longest_series = self.longest_series.max(series.sums.all().len());
     }
 
     fn coarsen(&mut self) {
         self.slot_ns = self.slot_ns.saturating_mul(2);
         let all = self.servers.values_mut().flat_map(HashMap::values_mut);
         self.sums = all.map(|series| series.sums.halve()).sum();
+        self.longest_series = 0;
     }
 
     pub(super) fn slot_ns(&self) -> u64 {

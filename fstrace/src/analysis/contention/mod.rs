@@ -39,6 +39,12 @@ const WITH_A_NEIGHBOUR: LeastSlowdown = LeastSlowdown {
     lost_ns: 0.5e9,
     lost_share: 0.05,
 };
+/// A daemon's requests also wait in the kernel's queue, where the time that they lose is not seen.
+const DEEP_WITH_A_NEIGHBOUR: LeastSlowdown = LeastSlowdown {
+    times_slower: 4.0,
+    lost_ns: 0.15e9,
+    lost_share: 0.03,
+};
 /// Latency wanders, so a slowdown that nothing else bears out must be larger.
 const UNEXPLAINED: LeastSlowdown = LeastSlowdown {
     times_slower: 3.0,
@@ -133,6 +139,11 @@ impl ContentionLog {
         let lost_ns = most_ns.map_or(all_ns, |most| all_ns.min(most));
         let span = self.span_of(&episode.slots);
         let least = match &main.blame {
+            Blame::Job(..) | Blame::OtherWork(_)
+                if episode.times_slower >= DEEP_WITH_A_NEIGHBOUR.times_slower =>
+            {
+                DEEP_WITH_A_NEIGHBOUR
+            }
             Blame::Job(..) | Blame::OtherWork(_) => WITH_A_NEIGHBOUR,
             // The calls may only have stopped fitting into a cache.
             _ if episode.was_buffered => return None,

@@ -141,8 +141,8 @@ fn requests_under_lustres_fallback_id_are_traced_to_the_job_that_made_the_calls(
     let calls = |request: Row| Row {
         layer: Layer::Vfs,
         target: None,
-        op: "write".into(),
-        owner: crate::model::OwnerId(73),
+        op: row(73, "write", &[1]).op,
+        owner: OwnerId(73),
         ..request
     };
     let capture = node("node1", |it| {

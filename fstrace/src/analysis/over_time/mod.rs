@@ -5,5 +5,6 @@ pub mod interval_report;
 pub mod iostat;
 pub mod long_calls;
 pub mod overview;
+pub mod rates;
 pub mod series;
 pub mod timeline;

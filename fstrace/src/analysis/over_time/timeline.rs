@@ -110,7 +110,7 @@ impl Timeline {
             self.slot_ns = (header.interval_ns / MILLISECOND).max(1) * MILLISECOND;
         }
         // Intervals that are longer than a slot would leave gaps between them.
-        while self.slot_ns.saturating_add(MILLISECOND) <= header.interval_ns {
+        while header.interval_ns.saturating_sub(self.slot_ns) >= MILLISECOND {
             self.coarsen();
         }
         self.intervals += 1;

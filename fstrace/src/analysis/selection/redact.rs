@@ -80,7 +80,12 @@ impl Redactor {
             0 => "root".into(),
             _ => format_compact!("user{uid}"),
         });
-        for id in [&mut owner.job, &mut owner.sluid, &mut owner.lustre_job] {
+        for id in [
+            &mut owner.job,
+            &mut owner.sluid,
+            &mut owner.pod_uid,
+            &mut owner.lustre_job,
+        ] {
             self.replace("job", id);
         }
         self.replace("step", &mut owner.step);
@@ -261,7 +266,7 @@ mod tests {
         assert_fields::<Mount>("id fs path source aliases instance top_layer");
         assert_fields::<Owner>(
             "id pid born_ns ancestors comm uid user job unattributed job_source scheduler step \
-             sluid lustre_job",
+             sluid pod_uid lustre_job",
         );
         assert_fields::<ProbeState>("time_ns fs layer function ops status mechanism reason");
         assert_fields::<SourceState>("time_ns source status reason");

@@ -30,7 +30,7 @@ const EXAMPLES: &str = "\
 Examples:
   fstrace stats                                     this node's Lustre, Ceph and NFS counters
   fstrace stats -i 5s --top 10                      running rates; on a server, its busiest jobs
-  fstrace stats -i 10s --source gluster-profile:gv0 a volume's FOPs, without resetting them
+  fstrace stats -i 10s --source gluster-profile:gv0  a volume's FOPs, without resetting them
   fstrace stats after.txt --since before.txt        the change between two saved files
   pdsh -w 'oss[1-8]' lctl get_param 'obdfilter.*.job_stats' | fstrace stats - --job 1001
   fstrace stats mmperfmon.tgz --tz UTC --series -o gpfs.csv";

@@ -1,6 +1,6 @@
 //! Finds a job's captures, and explains the job from them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use jiff::tz::TimeZone;
@@ -71,7 +71,10 @@ fn files(job: &str, given: &[PathBuf]) -> Result<FoundFiles> {
 }
 
 fn looks_like_a_file(job: &str) -> bool {
-    job.ends_with(".json") || job.ends_with(".json.gz") || job.contains('/')
+    job.ends_with(".json")
+        || job.ends_with(".json.gz")
+        || job.starts_with(['/', '.'])
+        || job.contains('/') && Path::new(job).exists()
 }
 
 fn no_capture(job: &str) -> anyhow::Error {

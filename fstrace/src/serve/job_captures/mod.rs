@@ -229,7 +229,8 @@ impl JobCaptures {
                 pending.add_not_written(self.refused_by_job.remove(place.key()).unwrap_or(0));
                 place.insert(JobCapture {
                     serial: self.last_serial,
-                    name: owner.job.clone()?,
+                    // A pod's name may be used again, and its uid is not.
+                    name: owner.pod_uid.clone().or(owner.job.clone())?,
                     reader: None,
                     pending,
                     age_ns: 0,

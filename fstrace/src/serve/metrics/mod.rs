@@ -199,11 +199,7 @@ fn mount_label(mount: Option<&Mount>) -> Text {
 
 fn job_label(origin: Origin) -> Text {
     match origin.unattributed() {
-        None => return label(origin.owner.job.as_deref().unwrap_or_default()),
-        Some(Unattributed::NoJob) => "no_job",
-        Some(Unattributed::Unknown) => UNKNOWN,
-        Some(Unattributed::Background) => "background",
-        Some(Unattributed::Overflow) => "overflow",
+        None => label(origin.owner.job.as_deref().unwrap_or_default()),
+        Some(why) => why.name().into(),
     }
-    .into()
 }

@@ -6,6 +6,7 @@ mod cgroup;
 pub mod client_job;
 mod job;
 mod older;
+mod pods;
 mod resolver;
 mod running;
 mod users;

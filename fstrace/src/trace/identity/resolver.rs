@@ -13,6 +13,7 @@ use super::cgroup::CgroupJob;
 use super::client_job::{CallingThread, JobId, JobIdRule, JobVariable};
 use super::job::{JobEvidence, JobVariables, SCHEDULER_VARIABLES, SluidNumbers};
 use super::older::{self, OlderProcess};
+use super::pods::PodNames;
 use super::users::UserNames;
 use crate::kernel::procfs::{self, until_nul};
 use crate::kernel::{Maps, monotonic_ns};
@@ -34,6 +35,7 @@ pub struct OwnerResolver {
     /// Only the cgroups that name a job.
     cgroups: RecentlyUsed<CgroupJob>,
     sluids: SluidNumbers,
+    pods: PodNames,
     users: UserNames,
 }
 
@@ -48,6 +50,7 @@ impl OwnerResolver {
             environments: RecentlyUsed::default(),
             cgroups: RecentlyUsed::default(),
             sluids: SluidNumbers::default(),
+            pods: PodNames::default(),
             users: UserNames::new(),
         };
         let of_client = resolver.client_variable().map(str::to_owned);
@@ -254,6 +257,7 @@ impl OwnerResolver {
     ) -> Owner {
         self.add_older_ancestors(&mut owner);
         evidence.attribute(&mut owner, &self.job_variables, &mut self.sluids);
+        self.pods.name(&mut owner);
         self.add_client_job(&mut owner, caller, evidence.variables.as_ref());
         owner
     }

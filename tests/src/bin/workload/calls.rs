@@ -60,7 +60,11 @@ fn prepare(call: &str, index: u32) -> Result<Subject> {
         "readlink" => symlink(&name, &other)?,
         "rmdir" | "list a directory" => fs::create_dir(&other)?,
         "unlink" | "rename" | "open and close" => drop(File::create_new(&other)?),
-        "copy_file_range" => sink = Some(File::create_new(&other)?),
+        "copy_file_range" => {
+            // The kernel cuts the range at the size that it knows, and Lustre 2.15 tells it only when asked.
+            file.metadata()?;
+            sink = Some(File::create_new(&other)?);
+        }
         _ => {}
     }
     if call.starts_with("sendfile") {
