@@ -34,9 +34,10 @@ page.setDefaultTimeout(120_000);
 /** @type {string[]} */
 const faults = [];
 page.on("console", (message) => faults.push(`console: ${message.text()}`));
-page.on("pageerror", (error) =>
-  faults.push(`error: ${error instanceof Error ? error.stack : error}`),
-);
+// The page may never be drawn then, so there is no use in waiting.
+page.on("pageerror", (error) => {
+  throw error;
+});
 page.on("dialog", (dialog) => {
   faults.push(`dialog: ${dialog.message()}`);
   void dialog.dismiss();

@@ -1,7 +1,7 @@
 // Takes a chart, and gives a canvas with axes and a cursor that follows its width and time axis.
 
-/** Pixels around the area in which values are painted. */
-const MARGINS = { top: 10, right: 30, bottom: 26, left: 58, leftOfRates: 76 };
+/** Pixels around the area in which values are painted. They never differ, so that time axes line up. */
+const MARGINS = { top: 10, right: 30, bottom: 26, left: 76 };
 
 class Plot {
   #canvas = element("canvas");
@@ -12,19 +12,17 @@ class Plot {
   #observer = new ResizeObserver(() => this.draw());
   #x = new Scale([0, 1], [0, 1]);
   #y = new Scale([0, 1], [1, 0]);
-  #left;
 
   /** @param {Chart} chart */
   constructor(chart) {
     this.chart = chart;
     this.time = chart.time;
-    this.#left = chart.unit === "bytes_per_second" ? MARGINS.leftOfRates : MARGINS.left;
     /** Lies over the values, so that moving the cursor paints nothing. */
     this.area = keyed(chart.title, element("div", "area", this.#brush, this.#cursor));
     this.area.tabIndex = 0;
     this.area.role = "application";
     this.area.ariaLabel = `${chart.title}. Arrows give values. With Shift and then Enter they select a time.`;
-    const insets = [MARGINS.top, MARGINS.right, MARGINS.bottom, this.#left];
+    const insets = [MARGINS.top, MARGINS.right, MARGINS.bottom, MARGINS.left];
     this.area.style.inset = insets.map((it) => `${it}px`).join(" ");
     this.root = element("div", "plot", this.#canvas, this.area);
     this.root.style.height = `${chart.height}px`;
@@ -77,8 +75,8 @@ class Plot {
     const [width, height] = [this.root.clientWidth, chart.height];
     const [right, bottom] = [width - MARGINS.right, height - MARGINS.bottom];
     const pen = this.#canvas.getContext("2d");
-    if (!pen || right <= this.#left) return;
-    this.#x = new Scale(time.shown, [this.#left, right]);
+    if (!pen || right <= MARGINS.left) return;
+    this.#x = new Scale(time.shown, [MARGINS.left, right]);
     this.#y = valueScale(chart.unit, chart.valuesWithin(time.shownPoints()), [bottom, MARGINS.top]);
 
     // Setting its size also clears the canvas and resets its pen.
@@ -88,7 +86,7 @@ class Plot {
     this.#paintAxes(pen);
     pen.beginPath();
     // A line along the top or bottom keeps its whole width.
-    pen.rect(this.#left, MARGINS.top - 1, this.#x.length, this.#y.length + 2);
+    pen.rect(MARGINS.left, MARGINS.top - 1, this.#x.length, this.#y.length + 2);
     pen.clip();
     chart.paint({ pen, time, x: this.#x, y: this.#y });
     this.#placeCursor();
@@ -118,7 +116,7 @@ class Plot {
     this.#cursor.hidden = cursor === null;
     this.#brush.hidden = cursor === null || anchor === null;
     if (cursor === null) return;
-    const [to, from] = [cursor, anchor ?? cursor].map((it) => this.#x.toPixel(it) - this.#left);
+    const [to, from] = [cursor, anchor ?? cursor].map((it) => this.#x.toPixel(it) - MARGINS.left);
     this.#cursor.style.left = `${to}px`;
     this.#brush.style.left = `${Math.min(from, to)}px`;
     this.#brush.style.width = `${Math.abs(to - from)}px`;

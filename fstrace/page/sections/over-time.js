@@ -104,7 +104,7 @@ function latencyElements(ops, time) {
     .slice(0, isOpen ? undefined : FIRST_OPERATIONS)
     .map((op) => latencyChart(op, time));
   const more =
-    rest.length > 0 ? [opener(name, isOpen ? "Show fewer" : `Also ${rest.join(", ")}`)] : [];
+    rest.length > 0 ? [openButton(name, isOpen ? "Show fewer" : `Also ${rest.join(", ")}`)] : [];
   return [element("div", "grid", ...charts), ...more];
 }
 
