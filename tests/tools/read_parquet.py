@@ -16,6 +16,7 @@ Row = dict[str, object]
 
 def by_duckdb(sql: str) -> list[Row]:
     result = duckdb.sql(sql)
+    assert result is not None, "it is no query"
     return [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
 
 

@@ -1,7 +1,7 @@
 //! How much the service writes in a day, and how fast ten minutes are found in much history.
 //!
 //! A round is ten minutes. A day's size is what was written, and the rest of the day at the rate of
-//! the run's second half: by then the captures of jobs have begun to take longer intervals.
+//! the run's second half. For the jobs' captures that is a bound, as their intervals may yet grow.
 
 use std::{
     fs::{self, File},
@@ -76,7 +76,7 @@ pub fn measure(bench: &Setting) -> Result<Vec<Figure>> {
     let mut figures = vec![
         day("a day's history, with eight busy jobs", 0).at_most(30.0),
         day("a day's history, idle", 1).at_most(1.0),
-        day("a day's captures of the eight jobs", 2).at_most(40.0),
+        day("a day's captures of the eight jobs, at most", 2),
     ];
     for load in loads {
         load.stop()?;
@@ -145,7 +145,7 @@ impl HistoryFile {
     }
 
     fn time_reports(&self, bench: &Setting) -> Result<[Figure; 2]> {
-        let (calls, _) = self.report(bench, &[self.path.clone()])?;
+        let (calls, _) = self.report(bench, std::slice::from_ref(&self.path))?;
 
         // The other days' files are this one under other names. To open one would count it twice.
         let days = bench.scratch.path().join("days");

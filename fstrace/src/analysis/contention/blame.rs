@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::episode::Episode;
-use super::log::{ContentionLog, LoadSeries, SharedServer, Victim, Witness};
+use super::log::{ContentionLog, LoadSeries, LoadWitness, SharedServer, Victim};
 use super::series::Slots;
 use crate::analysis::Workload;
 use crate::model::Text;
@@ -128,8 +128,8 @@ pub fn judge(log: &ContentionLog, victim: &Victim, episode: &Episode) -> Blame {
         };
         inquiry.blame(server)
     };
-    let by_clients = ask(victim.server, Witness::Clients);
-    let blame = match (ask(victim.server, Witness::Servers), by_clients) {
+    let by_clients = ask(victim.server, LoadWitness::Clients);
+    let blame = match (ask(victim.server, LoadWitness::Servers), by_clients) {
         // A client knows the node, and its intervals are shorter.
         (Blame::Job(theirs, by_servers), Blame::Job(own, by_clients))
             if theirs.workload == own.workload =>
@@ -144,13 +144,13 @@ pub fn judge(log: &ContentionLog, victim: &Victim, episode: &Episode) -> Blame {
     };
     match blame {
         // The kernel writes back for all jobs. Their own calls tell who gave it so much to write.
-        Blame::OtherWork(_) => match ask(&victim.server.whole(), Witness::Clients) {
+        Blame::OtherWork(_) => match ask(&victim.server.whole(), LoadWitness::Clients) {
             Blame::Job(it, confidence) => Blame::Job(it, confidence.min(Confidence::Medium)),
             _ => blame,
         },
         // Lustre labels requests by program and user when it fails to read a job's id.
         Blame::Job(label, by_label) if log.is_only_a_label(&label.workload, victim.server) => {
-            match ask(&victim.server.whole(), Witness::Clients) {
+            match ask(&victim.server.whole(), LoadWitness::Clients) {
                 Blame::Job(it, confidence) => {
                     let named = Neighbour {
                         workload: it.workload,
@@ -162,7 +162,7 @@ pub fn judge(log: &ContentionLog, victim: &Victim, episode: &Episode) -> Blame {
                 _ => Blame::Job(label, by_label.min(Confidence::Medium)),
             }
         }
-        Blame::Unknown { .. } => match ask(victim.server, Witness::OwnNode) {
+        Blame::Unknown { .. } => match ask(victim.server, LoadWitness::OwnNode) {
             busy @ Blame::OtherWork(_) => busy,
             _ => blame,
         },
@@ -175,7 +175,7 @@ struct Inquiry<'a> {
     log: &'a ContentionLog,
     victim: &'a Victim<'a>,
     episode: &'a Episode,
-    witness: Witness,
+    witness: LoadWitness,
 }
 
 impl Inquiry<'_> {
@@ -201,11 +201,11 @@ impl Inquiry<'_> {
         let is_in_the_way = gain >= LEAST_SHARE * during.work()
             && (under_way >= LEAST_UNDER_WAY
                 || gain >= LEAST_WORK
-                || self.witness == Witness::Servers);
+                || self.witness == LoadWitness::Servers);
         let first = (suspects.into_iter()).max_by(|a, b| a.gain().total_cmp(&b.gain()));
         let Some(mut first) = first.filter(|_| is_in_the_way && !did_less) else {
             return match self.witness {
-                Witness::Servers if did_less => Blame::Server,
+                LoadWitness::Servers if did_less => Blame::Server,
                 _ => Blame::Unknown { did_less },
             };
         };
@@ -233,10 +233,10 @@ impl Inquiry<'_> {
     fn workloads(&self, server: &SharedServer) -> Vec<Neighbour> {
         let victim = self.victim.workload;
         let mut loads = self.log.loads(server, self.witness);
-        if self.witness == Witness::OwnNode {
+        if self.witness == LoadWitness::OwnNode {
             loads.retain(|(whose, _)| *whose == victim);
             loads.iter_mut().for_each(|it| it.0 = &Workload::Unknown);
-            let of_clients = self.log.loads(server, Witness::Clients).into_iter();
+            let of_clients = self.log.loads(server, LoadWitness::Clients).into_iter();
             loads.extend(of_clients.filter(|(whose, _)| *whose == victim));
         }
         let by_workload = loads.chunk_by(|a, b| a.0 == b.0);
@@ -271,7 +271,7 @@ impl Inquiry<'_> {
         let best = best.max_by(|a, b| a.0.fit.total_cmp(&b.0.fit))?;
         // Shifting what does not follow the episode would only make it seem to.
         let (change, course) = Some(best).filter(|it| it.0.fit >= LOW_FIT).or(shifted(0))?;
-        let is_from_servers = self.witness == Witness::Servers;
+        let is_from_servers = self.witness == LoadWitness::Servers;
         Some(Neighbour {
             workload: match is_from_servers {
                 true => self.log.behind_id(id, self.victim.workload).clone(),

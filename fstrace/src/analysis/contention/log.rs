@@ -57,7 +57,7 @@ impl SharedServer {
 
 /// Who tells of a load.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Witness {
+pub(super) enum LoadWitness {
     /// The probes, which see only the captured nodes.
     Clients,
     /// A server's table of jobs, which counts all nodes.
@@ -77,7 +77,7 @@ pub(super) struct CallKind {
 
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct LoadKey {
-    witness: Witness,
+    witness: LoadWitness,
     workload: Workload,
     /// `None` for calls whose time tells nothing of the server, and for sums of unlike calls.
     kind: Option<CallKind>,
@@ -115,7 +115,7 @@ pub struct ContentionLog {
     sums: usize,
     longest_series: usize,
     /// The time in which a node would have told of any job. Outside it, no load is not a load of 0.
-    watched: HashMap<(Witness, Text), Span>,
+    watched: HashMap<(LoadWitness, Text), Span>,
     /// The workload behind each id that servers count by, where a client tells it.
     workloads_by_id: HashMap<Text, Workload>,
     capture: Option<WitnessedCapture>,
@@ -228,7 +228,7 @@ impl ContentionLog {
         } else {
             span
         };
-        self.watch(Witness::Clients, catalog.host(), watched);
+        self.watch(LoadWitness::Clients, catalog.host(), watched);
         let shares = self.shares(span);
         let mut job = None;
         for (origin, row) in catalog.rows(interval) {
@@ -236,7 +236,7 @@ impl ContentionLog {
                 continue;
             };
             let key = LoadKey {
-                witness: Witness::Clients,
+                witness: LoadWitness::Clients,
                 workload: workload_of(origin, query),
                 kind: CallKind::of(row),
             };
@@ -252,7 +252,7 @@ impl ContentionLog {
         for load in &interval.others {
             if let Some((mount, job)) = catalog.mount(load.mount).zip(job.clone()) {
                 let key = LoadKey {
-                    witness: Witness::OwnNode,
+                    witness: LoadWitness::OwnNode,
                     workload: job,
                     kind: None,
                 };
@@ -270,7 +270,7 @@ impl ContentionLog {
         if blocks.is_empty() || span.length_ns() == 0 {
             return;
         }
-        self.watch(Witness::Servers, host, span);
+        self.watch(LoadWitness::Servers, host, span);
         let shares = self.shares(span);
         for block in job_table::keep_busiest(blocks, BUSIEST_JOBS, counters::rules()) {
             let Some((fs, rules)) = table_of(&block) else {
@@ -290,7 +290,7 @@ impl ContentionLog {
                 .job
                 .filter(|_| subject.labels.get(UNATTRIBUTED).is_none());
             let key = LoadKey {
-                witness: Witness::Servers,
+                witness: LoadWitness::Servers,
                 workload: job.map_or(Workload::Unknown, Workload::Job),
                 kind: None,
             };
@@ -306,7 +306,7 @@ impl ContentionLog {
         }
     }
 
-    fn watch(&mut self, witness: Witness, host: &Text, span: Span) {
+    fn watch(&mut self, witness: LoadWitness, host: &Text, span: Span) {
         let watched = self.watched.entry((witness, host.clone())).or_insert(span);
         *watched = watched.joined(span);
     }
@@ -362,7 +362,7 @@ impl ContentionLog {
     }
 
     /// The slots that a node told of for the most part.
-    pub(super) fn watched(&self, witness: Witness, host: &Text) -> Slots {
+    pub(super) fn watched(&self, witness: LoadWitness, host: &Text) -> Slots {
         let span = self.watched.get(&(witness, host.clone())).copied();
         let slot = |time_ns: u64| (time_ns.saturating_add(self.slot_ns / 2) / self.slot_ns) as i64;
         let span = span.unwrap_or(Span::ALWAYS);
@@ -402,7 +402,7 @@ impl ContentionLog {
     pub(super) fn loads(
         &self,
         server: &SharedServer,
-        witness: Witness,
+        witness: LoadWitness,
     ) -> Vec<(&Workload, &LoadSeries)> {
         let all = self.servers.get(server).into_iter().flatten();
         let mut all = Vec::from_iter(all.filter(|(key, _)| key.witness == witness));
@@ -422,7 +422,7 @@ impl ContentionLog {
     /// Whether a captured node sent `server` requests under this name, which made none of its calls.
     pub(super) fn is_only_a_label(&self, workload: &Workload, server: &SharedServer) -> bool {
         let [requests, calls] =
-            [server, &server.whole()].map(|it| self.loads(it, Witness::Clients));
+            [server, &server.whole()].map(|it| self.loads(it, LoadWitness::Clients));
         let is_among = |loads: &[(&Workload, &LoadSeries)]| loads.iter().any(|it| it.0 == workload);
         is_among(&requests) && !calls.is_empty() && !is_among(&calls)
     }
@@ -434,7 +434,7 @@ impl ContentionLog {
         whole: &SharedServer,
         slots: &Slots,
     ) -> Option<f64> {
-        let loads = self.loads(whole, Witness::Clients).into_iter();
+        let loads = self.loads(whole, LoadWitness::Clients).into_iter();
         let own = loads.filter(|(whose, _)| *whose == workload);
         own.map(|(_, it)| f64::from(it.sums.sum(slots).time_ns))
             .reduce(|a, b| a + b)

@@ -23,10 +23,12 @@ pub struct LongCall {
     pub path: Option<String>,
 }
 
+type CallsByThreadAndLane = HashMap<(Option<u32>, Lane), Vec<LongCall>>;
+
 #[derive(Default)]
 pub struct LongCalls {
-    /// Those in the last interval of each capture, by the capture's id, and their thread and lane.
-    running: HashMap<Text, HashMap<(Option<u32>, Lane), Vec<LongCall>>>,
+    /// Those in the last interval of each capture, by the capture's id.
+    running: HashMap<Text, CallsByThreadAndLane>,
     ended: Vec<LongCall>,
 }
 

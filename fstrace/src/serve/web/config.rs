@@ -59,7 +59,9 @@ impl WebConfig {
     }
 
     fn parse(text: &str, folder: &Path) -> Result<Self> {
-        let file: Option<WebConfigFile> = serde_yaml_ng::from_str(text)?;
+        let file: Option<WebConfigFile> = serde_yaml_ng::from_str(text).context(
+            "it must be plain YAML, indented with ordinary spaces, and have only known keys",
+        )?;
         let file = file.unwrap_or_default();
         let mut headers = HeaderMap::new();
         for (name, value) in &file.http_server_config.headers {

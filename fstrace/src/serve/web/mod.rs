@@ -79,11 +79,11 @@ impl Listener {
             {
                 oldest.abort();
             }
-            let gate = Gate {
+            let admission = Admission {
                 config: self.config.current().await,
                 checker: checker.clone(),
             };
-            let exchange = gate.receive(stream, router.clone());
+            let exchange = admission.receive(stream, router.clone());
             connections.push_back(tokio::spawn(tokio::time::timeout(
                 CONNECTION_LIMIT,
                 exchange,
@@ -96,12 +96,12 @@ impl Listener {
 
 /// What one connection must pass.
 #[derive(Clone)]
-struct Gate {
+struct Admission {
     config: Arc<WebConfig>,
     checker: Arc<PasswordChecker>,
 }
 
-impl Gate {
+impl Admission {
     async fn receive(self, stream: TcpStream, router: Router) -> Option<()> {
         let router = router.layer(middleware::from_fn_with_state(self.clone(), Self::guard));
         match &self.config.tls {
@@ -110,15 +110,17 @@ impl Gate {
         }
     }
 
-    async fn guard(State(gate): State<Self>, request: Request, next: Next) -> Response {
+    async fn guard(State(admission): State<Self>, request: Request, next: Next) -> Response {
         let given = request.headers().get(AUTHORIZATION).cloned();
-        let mut response = match &gate.config.passwords {
-            Some(hashes) if !gate.checker.admits(hashes, given.as_ref()).await => {
+        let mut response = match &admission.config.passwords {
+            Some(hashes) if !admission.checker.admits(hashes, given.as_ref()).await => {
                 (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Basic")]).into_response()
             }
             _ => next.run(request).await,
         };
-        response.headers_mut().extend(gate.config.headers.clone());
+        response
+            .headers_mut()
+            .extend(admission.config.headers.clone());
         response
     }
 }

@@ -191,7 +191,7 @@ impl CaptureVariants {
                 let other_node = self.other_node.get(run.round / 2 % 2);
                 [&self.whole].into_iter().chain(other_node).collect()
             }
-            _ if run.round / 2 % 2 == 0 => vec![&self.client],
+            _ if (run.round / 2).is_multiple_of(2) => vec![&self.client],
             _ => vec![&self.whole],
         }
     }
