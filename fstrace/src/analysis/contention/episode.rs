@@ -18,6 +18,9 @@ const USUAL_QUANTILE: usize = 5;
 const SHORTEST_NS: u64 = 3_000_000_000;
 /// Fewer calls tell nothing of a kind, in an episode or beside it.
 const ENOUGH_CALLS: f32 = 8.0;
+/// A job that is slowed so many times gets few calls done, and these few are enough.
+const DEEP: f64 = 4.0;
+const ENOUGH_DEEP_CALLS: f32 = 2.5;
 /// An episode is compared with as many slots as it has on each side, but at least with these.
 const LEAST_BESIDE: i64 = 10;
 /// An episode goes on over so many slots that are not slow, or have no calls.
@@ -144,7 +147,10 @@ fn compare(kinds: &Kinds, slots: Slots, before: Slots, after: Slots) -> Option<E
         };
         // No server can slow what a cache answers, but a write waits once the buffers are full.
         let writes = diagnosis::operation(kind.op.as_str()).direction() == Some(Direction::Write);
-        let is_known = during.timed_calls.min(usual.timed_calls) >= ENOUGH_CALLS;
+        let is_deep =
+            during.mean_ns() >= DEEP * change.usual_ns && during.timed_calls >= ENOUGH_DEEP_CALLS;
+        let is_known =
+            usual.timed_calls >= ENOUGH_CALLS && (is_deep || during.timed_calls >= ENOUGH_CALLS);
         (is_known && change.usual_ns > 0.0 && (writes || !change.was_cached())).then_some(change)
     });
     let changes = changes.collect_vec();

@@ -41,9 +41,9 @@ const WITH_A_NEIGHBOUR: LeastSlowdown = LeastSlowdown {
 };
 /// A daemon's requests also wait in the kernel's queue, where the time that they lose is not seen.
 const DEEP_WITH_A_NEIGHBOUR: LeastSlowdown = LeastSlowdown {
-    times_slower: 4.0,
-    lost_ns: 0.15e9,
-    lost_share: 0.03,
+    times_slower: 3.0,
+    lost_ns: 0.1e9,
+    lost_share: 0.02,
 };
 /// Latency wanders, so a slowdown that nothing else bears out must be larger.
 const UNEXPLAINED: LeastSlowdown = LeastSlowdown {

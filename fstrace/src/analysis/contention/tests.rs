@@ -162,6 +162,22 @@ fn requests_under_lustres_fallback_id_are_traced_to_the_job_that_made_the_calls(
 }
 
 #[test]
+fn a_victim_that_gets_only_one_call_a_second_done_is_found() {
+    let brief = 20..25;
+    let rows = |second| match brief.contains(&second) {
+        true => vec![
+            Some(requests(71, OST, 1, 65536, 900_000)),
+            flood(second, brief.clone(), OST),
+        ],
+        false => vec![Some(requests(71, OST, 100, 65536, 9000))],
+    };
+    assert_eq!(
+        verdicts(vec![node("node1", rows)]),
+        json!([["71", "job", "72", "high"]])
+    );
+}
+
+#[test]
 fn a_filter_hides_no_culprit_but_other_victims() {
     let of_job = |job: &str| {
         let filter = Filter {

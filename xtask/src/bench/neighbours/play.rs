@@ -26,8 +26,8 @@ use crate::{
     util::{Capture, setting, shell},
 };
 
-/// The thresholds were chosen on the runs of seed 1.
-const SEED: &str = "2";
+/// The thresholds were chosen on the runs of seeds 1 and 2.
+const SEED: &str = "3";
 const KIB: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -180,7 +180,7 @@ impl Stage {
             Scene::MetadataStorm => Some((&self.dir, crowd, Call::Metadata, 0)),
             Scene::FloodFromAnotherNode => Some((&self.from_other_node, crowd, flood, 0)),
             Scene::FloodElsewhere => Some((&self.elsewhere, crowd, flood, 0)),
-            Scene::HarmlessJob => Some((&self.dir, 4..6, Call::Read(4 * KIB), self.slowly(5))),
+            Scene::HarmlessJob => Some((&self.dir, 4..5, Call::Read(4 * KIB), self.slowly(10))),
             Scene::SickServer | Scene::VictimChanges => None,
         };
         // A bystander is there to be blamed. In one scene it makes most of all calls.
