@@ -8,8 +8,8 @@ use super::table::terminal_width;
 use crate::escape::safe;
 use crate::units;
 
-/// Writes `lead`, then `text` wrapped at 100 columns, or at a narrower terminal's. Later lines are indented by the width of
-/// `lead`.
+/// Writes `lead`, then `text` wrapped at 100 columns, or at a narrower terminal's. Later lines are
+/// indented by the width of `lead`.
 pub fn write_paragraph(out: &mut dyn Write, lead: &str, text: &str) -> io::Result<()> {
     let indent = lead.width();
     let room = terminal_width().map_or(100, |width| width.min(100));
@@ -27,6 +27,14 @@ pub fn write_paragraph(out: &mut dyn Write, lead: &str, text: &str) -> io::Resul
         column += word.width();
     }
     writeln!(out)
+}
+
+/// Wraps `text` only for a terminal, as scripts may look for it in one line.
+pub fn write_line(out: &mut dyn Write, text: &str) -> io::Result<()> {
+    match terminal_width() {
+        Some(_) => write_paragraph(out, "", text),
+        None => writeln!(out, "{text}"),
+    }
 }
 
 /// Says how many of `thing` were left out by `--top`, if any were.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use jiff::tz::TimeZone;
 
-use super::paragraph::{write_omitted, write_paragraph};
+use super::paragraph::{write_line, write_omitted, write_paragraph};
 use super::{calls, facts, gaps, label, native, rows};
 use crate::analysis::{By, CoverageGap, Query, Report};
 use crate::units;
@@ -78,7 +78,8 @@ impl ReportText<'_> {
         if has_calls || report.rows_omitted > 0 || report.captures.is_empty() {
             return write_omitted(out, report.rows_omitted, "row");
         }
-        writeln!(out, "\n{}", facts::nothing_seen(self.query))?;
+        writeln!(out)?;
+        write_line(out, &facts::nothing_seen(self.query))?;
         if !report.is_traced() {
             return writeln!(out, "{}", facts::NO_PROBE);
         }
@@ -122,17 +123,18 @@ impl ReportText<'_> {
         let threshold = units::duration(report.slow_threshold_ns());
         let all = report.slow_count();
         let all = units::count_between(*all.start(), *all.end());
-        write!(out, "\nSlow calls: {all} took {threshold} or more")?;
+        let mut title = format!("Slow calls: {all} took {threshold} or more");
         let mut caveat = "";
         if report.slow_omitted > 0 {
             let listed = units::count(report.slow.len() as u64);
-            write!(out, ", of which {listed} are listed")?;
+            title += &format!(", of which {listed} are listed");
             caveat = ", where the captures list them";
         }
         if report.slow.len() > slowest.len() {
-            write!(out, "; the slowest {}", slowest.len())?;
+            title += &format!("; the slowest {}", slowest.len());
         }
         writeln!(out)?;
+        write_line(out, &title)?;
         if slowest.is_empty() {
             return Ok(());
         }

@@ -15,9 +15,9 @@ use crate::model::{
 
 const MOST_SLOTS: i64 = 600;
 /// To stay within [`MOST_NUMBERS`], slots merge down to between half of this and this.
-const ENOUGH_SLOTS: i64 = 150;
+const ENOUGH_SLOTS: i64 = 120;
 /// A page takes some two bytes for each.
-const MOST_NUMBERS: usize = 2_400_000;
+const MOST_NUMBERS: usize = 3_000_000;
 const MOST_LANES: usize = 20_000;
 const MILLISECOND: u64 = 1_000_000;
 
