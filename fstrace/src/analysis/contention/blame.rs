@@ -18,6 +18,8 @@ const BYTES_PER_CALL: f64 = 65536.0;
 const MOST_SKEW_NS: u64 = 5_000_000_000;
 /// A server that keeps this part of its work is not sick.
 const KEPT_WORK: f64 = 0.8;
+/// Fewer bytes a second tell nothing of that.
+const LEAST_BYTES: f64 = 1e6;
 /// A neighbour did at least so many times its usual work, and the gain is this part of all work.
 const LEAST_GAIN: f64 = 1.5;
 const LEAST_SHARE: f64 = 0.15;
@@ -186,8 +188,10 @@ impl Inquiry<'_> {
             during.add(neighbour.during, 1.0);
             usual.add(neighbour.usual, 1.0);
         }
-        // Many small calls can crowd out large ones that were more work.
-        let kept = (during.work() / usual.work()).max(during.calls / usual.calls);
+        // Many small calls can crowd out large ones that were more work, and the other way round.
+        let kept = (during.work() / usual.work())
+            .max(during.calls / usual.calls)
+            .max(during.bytes / usual.bytes.max(LEAST_BYTES));
         let did_less = kept < KEPT_WORK;
         let is_suspect = |it: &Neighbour| {
             it.workload != *self.victim.workload

@@ -178,6 +178,25 @@ fn a_victim_that_gets_only_one_call_a_second_done_is_found() {
 }
 
 #[test]
+fn a_server_that_moves_more_bytes_in_fewer_requests_is_not_sick() {
+    let rows = |second| {
+        let (count, micros) = if EVENT.contains(&second) {
+            (100, 9000)
+        } else {
+            (2500, 700)
+        };
+        let flood = EVENT
+            .contains(&second)
+            .then(|| requests(72, OST, 500, 128 << 10, 16_000));
+        vec![Some(requests(71, OST, count, 4096, micros)), flood]
+    };
+    assert_eq!(
+        verdicts(vec![node("node1", rows)]),
+        json!([["71", "job", "72", "high"]])
+    );
+}
+
+#[test]
 fn a_filter_hides_no_culprit_but_other_victims() {
     let of_job = |job: &str| {
         let filter = Filter {

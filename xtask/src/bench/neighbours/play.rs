@@ -26,8 +26,8 @@ use crate::{
     util::{Capture, setting, shell},
 };
 
-/// The thresholds were chosen on the runs of seeds 1 and 2.
-const SEED: &str = "3";
+/// The thresholds were chosen on the runs of seeds 1 to 3.
+const SEED: &str = "4";
 const KIB: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
