@@ -118,7 +118,7 @@ fn tables_fit_a_terminal_and_a_pipe_gets_every_column() -> Result<()> {
         format!("report {capture}"),
         format!("report {capture} --by job,pid,target,op"),
         format!("diff {capture} {capture}"),
-        format!("iostat 10 2 {capture}"),
+        format!("iostat 10 2 {capture} --by job"),
         format!("why 48211 {capture}"),
     ]
     .iter()

@@ -234,7 +234,7 @@ fn a_day_makes_a_small_page_that_keeps_its_peak() -> Result<()> {
     let page = Page::of(&[&capture], &[])?;
     let steps = [
         "choose|Job|job0",
-        "drag|.heat .area|0.5745|0.5815",
+        "drag|.heat .area|0.566|0.580",
         "hover|#time .grid > :nth-child(2) .area|0.5",
     ];
     let [first, job, zoomed, peak] = page.visit(&steps)?;
