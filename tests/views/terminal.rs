@@ -148,7 +148,7 @@ fn tables_fit_a_terminal_and_a_pipe_gets_every_column() -> Result<()> {
         .unwrap_or_default();
     assert_eq!(
         headings.split("  ").filter(|it| !it.is_empty()).count(),
-        12,
+        13,
         "{headings}"
     );
     Ok(())
