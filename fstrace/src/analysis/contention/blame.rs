@@ -189,9 +189,10 @@ impl Inquiry<'_> {
             usual.add(neighbour.usual, 1.0);
         }
         // Many small calls can crowd out large ones that were more work, and the other way round.
-        let kept = (during.work() / usual.work())
-            .max(during.calls / usual.calls)
-            .max(during.bytes / usual.bytes.max(LEAST_BYTES));
+        let mut kept = (during.work() / usual.work()).max(during.calls / usual.calls);
+        if usual.bytes >= LEAST_BYTES {
+            kept = kept.max(during.bytes / usual.bytes);
+        }
         let did_less = kept < KEPT_WORK;
         let is_suspect = |it: &Neighbour| {
             it.workload != *self.victim.workload

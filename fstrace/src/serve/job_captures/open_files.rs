@@ -66,6 +66,15 @@ impl OpenFiles {
         }
     }
 
+    /// The history has grown by `bytes`. On a disk that is short, old captures make up for that.
+    pub fn give_way(&mut self, bytes: u64) {
+        if DiskSpace::of(self.folder.path()).is_some_and(|disk| disk.spare_bytes() == 0)
+            && let Err(error) = self.make_room_on_disk(0, bytes, Instant::now())
+        {
+            self.warn(&error);
+        }
+    }
+
     pub fn bytes(&self) -> u64 {
         self.open_bytes().saturating_add(self.folder.closed_bytes())
     }

@@ -55,6 +55,10 @@ impl WriteQueues {
         self.files.limit_to(max_bytes);
     }
 
+    pub fn give_way(&mut self, bytes: u64) {
+        self.files.give_way(bytes);
+    }
+
     pub fn is_stalled(&self) -> bool {
         self.jobs.values().any(|queue| !queue.requests.is_empty())
     }

@@ -121,7 +121,11 @@ impl CaptureStore {
 
     pub fn send_history(&self, interval: HistoryInterval) {
         self.worker.ask(|thread| {
+            let before = thread.history.bytes();
             thread.history.add(interval);
+            thread
+                .queues
+                .give_way(thread.history.bytes().saturating_sub(before));
             thread.publish();
         });
     }
