@@ -62,11 +62,10 @@ impl OutputArgs {
             && other != written.get_name()
         {
             warn(&[format!(
-                "{} gets the format {}, as this command writes no {}; choose another ending \
+                "{} gets the format {}, as this command writes no {other}; choose another ending \
                  after -o, or give --format",
                 self.output.display(),
-                written.get_name(),
-                other
+                written.get_name()
             )]);
         }
     }

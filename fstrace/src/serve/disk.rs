@@ -3,6 +3,7 @@
 use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use rustix::fs::statvfs;
 
@@ -42,5 +43,20 @@ impl DiskSpace {
     pub fn spare_bytes(&self) -> u64 {
         let kept_free = (self.bytes / 20).min(64 << 20);
         self.available_bytes.saturating_sub(kept_free)
+    }
+}
+
+/// A disk that fails goes on failing, and must not fill the journal.
+#[derive(Default)]
+pub struct RareWarning(Option<Instant>);
+
+impl RareWarning {
+    const EVERY: Duration = Duration::from_secs(600);
+
+    pub fn cannot_keep(&mut self, what: &str, folder: &Path, error: &anyhow::Error) {
+        if self.0.is_none_or(|then| then.elapsed() >= Self::EVERY) {
+            self.0 = Some(Instant::now());
+            log::warn!("cannot keep {what} in {}: {error:#}", folder.display());
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -15,11 +15,10 @@ use super::{HistoryBuilder, HistoryInterval};
 use crate::analysis::Catalog;
 use crate::capture::{HISTORY_FOLDER, HistoryName, Reader, name_part};
 use crate::model::{Span, sum};
-use crate::serve::disk::{DiskSpace, footprint, private};
+use crate::serve::disk::{DiskSpace, RareWarning, footprint, private};
 
 /// The lengths that intervals are summed to, in turn. At the last a file has one.
 const COARSER_NS: [u64; 2] = [60_000_000_000, HistoryName::PERIOD_NS];
-const WARN_EVERY: Duration = Duration::from_secs(600);
 
 pub struct HistoryFiles {
     folder: PathBuf,
@@ -32,7 +31,7 @@ pub struct HistoryFiles {
     run: u64,
     /// The intervals that could not be written yet.
     waiting: VecDeque<HistoryInterval>,
-    warned: Option<Instant>,
+    warning: RareWarning,
 }
 
 struct ClosedHistory {
@@ -61,7 +60,7 @@ impl HistoryFiles {
             open: None,
             run: 1,
             waiting: VecDeque::new(),
-            warned: None,
+            warning: RareWarning::default(),
         }
     }
 
@@ -265,13 +264,8 @@ impl HistoryFiles {
     }
 
     fn warn(&mut self, error: &anyhow::Error) {
-        if self.warned.is_none_or(|then| then.elapsed() >= WARN_EVERY) {
-            self.warned = Some(Instant::now());
-            log::warn!(
-                "cannot keep the node's history in {}: {error:#}",
-                self.folder.display()
-            );
-        }
+        self.warning
+            .cannot_keep("the node's history", &self.folder, error);
     }
 }
 

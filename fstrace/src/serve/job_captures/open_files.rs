@@ -13,9 +13,8 @@ use super::folder::CaptureFolder;
 use super::job_interval::JobInterval;
 use super::store::WriteRequest;
 use crate::model::{Header, Part, grow};
-use crate::serve::disk::{DiskSpace, footprint};
+use crate::serve::disk::{DiskSpace, RareWarning, footprint};
 
-const WARN_EVERY: Duration = Duration::from_secs(600);
 /// How long others may keep the disk full before old captures make way for new ones.
 const FULL_DISK_GRACE: Duration = Duration::from_secs(20);
 /// A job does not go on to a new file while its file is smaller than this.
@@ -42,7 +41,7 @@ pub struct OpenFiles {
     /// Since when the disk has had too little room.
     short_since: Option<Instant>,
     grace: Duration,
-    warned: Option<Instant>,
+    warning: RareWarning,
 }
 
 impl OpenFiles {
@@ -53,7 +52,7 @@ impl OpenFiles {
             open: BTreeMap::new(),
             short_since: None,
             grace: FULL_DISK_GRACE,
-            warned: None,
+            warning: RareWarning::default(),
         };
         files.limit_to(max_bytes);
         files
@@ -227,11 +226,8 @@ impl OpenFiles {
     }
 
     pub fn warn(&mut self, error: &anyhow::Error) {
-        if self.warned.is_none_or(|then| then.elapsed() >= WARN_EVERY) {
-            self.warned = Some(Instant::now());
-            let folder = self.folder.path().display();
-            log::warn!("cannot keep a job's capture in {folder}: {error:#}");
-        }
+        self.warning
+            .cannot_keep("a job's capture", self.folder.path(), error);
     }
 }
 
