@@ -31,6 +31,16 @@ const browser = await puppeteer.launch({
 const page = await browser.newPage();
 page.setDefaultTimeout(120_000);
 
+// Text on a canvas cannot be read back, so it is noted as it is drawn.
+await page.evaluateOnNewDocument(() => {
+  const draw = CanvasRenderingContext2D.prototype.fillText;
+  /** @type {(this: CanvasRenderingContext2D, text: string, x: number, y: number) => void} */
+  CanvasRenderingContext2D.prototype.fillText = function (text, x, y) {
+    this.canvas.dataset.labels = `${this.canvas.dataset.labels ?? ""}${text}\n`;
+    draw.call(this, text, x, y);
+  };
+});
+
 /** @type {string[]} */
 const faults = [];
 page.on("console", (message) => faults.push(`console: ${message.text()}`));

@@ -28,7 +28,8 @@ export function look() {
     }
     const [title] = texts(chart, "h3");
     const box = boxOf(chart.querySelector("canvas"));
-    return { title, curves: texts(chart, ".legend button"), coloured, red, digest, box };
+    const labels = chart.querySelector("canvas")?.dataset.labels?.split("\n") ?? [];
+    return { title, labels, curves: texts(chart, ".legend button"), coloured, red, digest, box };
   });
   const tables = [...document.querySelectorAll("table")].map((table) => ({
     title: texts(table.closest(".card") ?? table, "h3")[0],

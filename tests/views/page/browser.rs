@@ -58,6 +58,8 @@ pub struct Rectangle {
 pub struct Chart {
     pub title: String,
     pub curves: Vec<String>,
+    /// Of both axes.
+    pub labels: Vec<String>,
     /// These two count pixels.
     pub coloured: usize,
     pub red: usize,

@@ -258,3 +258,37 @@ fn a_day_makes_a_small_page_that_keeps_its_peak() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn cumulative_rows_stand_apart_and_an_idle_curve_has_no_legend() -> Result<()> {
+    let log = in_workspace("fixtures/counters/gluster/gvp.log");
+    let [look] = Page::of(&[&log], &["--gluster-version", "10", "--stats"])?.visit(&[])?;
+    for window in ["cumulative", "interval"] {
+        let windows = look
+            .table(&format!("gluster.profile: times, {window}"))
+            .column("WINDOW");
+        assert!(
+            !windows.is_empty() && windows.iter().all(|it| *it == window),
+            "{windows:?}"
+        );
+    }
+
+    let dir = tempfile::tempdir()?;
+    let query = dir.path().join("query.txt");
+    let text = "Legend:
+ 1: nsd1|GPFSNSDDisk|busy|gpfs_nsdds_bytes_read
+ 2: nsd1|GPFSNSDDisk|idle|gpfs_nsdds_bytes_read
+
+Row           Timestamp gpfs_nsdds_bytes_read gpfs_nsdds_bytes_read
+  1 2026-01-01-00:01:00                  1000                     0
+  2 2026-01-01-00:02:00                  2000                     0
+";
+    fs::write(&query, text)?;
+    let [look] = Page::of(&[&query], &["--stats"])?.visit(&[])?;
+    let curves = &look.chart("gpfs_nsdds_bytes_read").curves;
+    assert!(
+        curves.len() == 1 && curves[0].contains("busy"),
+        "{curves:?}"
+    );
+    Ok(())
+}

@@ -221,3 +221,17 @@ fn a_hang_is_in_the_tiles_the_tables_and_the_heat_map() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_zoomed_axis_reads_as_the_time_of_day() -> Result<()> {
+    for [_, zoomed] in Page::of(&[&gluster()], &[])?.visits(&["drag|.heat .area|0.4|0.5"])? {
+        let labels = &zoomed.chart("Latency over time").labels;
+        assert!(
+            labels.iter().any(|it| it.starts_with("09:17:56")),
+            "{labels:?}"
+        );
+        let mut times = labels.iter().filter(|it| it.contains(':'));
+        assert!(times.all(|it| it.starts_with("09:1")), "{labels:?}");
+    }
+    Ok(())
+}
