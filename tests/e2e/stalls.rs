@@ -166,7 +166,7 @@ fn blocked(stall: &Stall) -> Result<()> {
     let calls = stall.blocked.in_flight.iter();
     let crowd = calls.filter(|call| call.pid == Some(stall.crowd.pid));
     let waiting = crowd.filter(|call| call.op == "dir_lock").count();
-    assert_eq!(waiting, CROWD as usize - 1);
+    assert_eq!(waiting, CROWD as usize - 1, "{}", stall.stacks);
     for word in ["8201", "8202", stall.outermost, stall.server] {
         assert!(stall.stacks.contains(word), "no {word}:\n{}", stall.stacks);
     }

@@ -64,18 +64,25 @@ const CALLERS: [(&str, &str); 34] = [
 /// How the names of the functions of special files begin.
 const SPECIAL: [&str; 5] = ["pipe_", "anon_pipe_", "fifo_", "tty_", "chrdev_"];
 
-/// The functions that take a directory's lock.
-const LOCKERS: [&str; 10] = [
+/// The functions that take a directory's lock, in any kernel.
+const LOCKERS: [&str; 17] = [
     "filename_create",
+    "__filename_create",
     "do_unlinkat",
+    "filename_unlinkat",
     "do_rmdir",
+    "filename_rmdir",
     "lock_rename",
+    "lock_two_directories",
+    "__start_renaming",
     "path_openat",
+    "do_last",
     "open_last_lookups",
     "lookup_slow",
     "walk_component",
     "iterate_dir",
     "start_dirop",
+    "__start_dirop",
 ];
 
 impl Stack {
@@ -312,6 +319,15 @@ mod tests {
                 "none",
             ),
             ("bpf_trampoline_7,filename_create", "None wait dir_lock"),
+            (
+                "bpf_trampoline_7,__filename_create,do_mkdirat",
+                "None wait dir_lock",
+            ),
+            (
+                "rwsem_down_write_slowpath,do_last,path_openat",
+                "None wait dir_lock",
+            ),
+            ("lock_two_directories,do_renameat2", "None wait dir_lock"),
             (
                 "rwsem_down_write_slowpath,elfcorehdr_read",
                 "None wait dir_lock",
