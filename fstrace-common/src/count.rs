@@ -5,6 +5,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::bucket::{self, PER_DOUBLING};
 use crate::files::{FileQuota, InodeTable};
+use crate::mark;
 
 /// The layers, as [`Call::layer`] numbers them. Runs of different releases read each other's maps,
 /// so these numbers must not change. Any number not listed here belongs to the `rpc` layer.
@@ -122,8 +123,10 @@ pub struct Control {
     /// How many cells with a target a generation may make, before processes share their job's.
     pub own_cells_quota: u32,
     pub inodes: InodeTable,
+    /// Indexed by [`mark`].
+    pub marks: [u32; mark::COUNT],
     /// Keeps the fields above, which every call reads, off the cache lines that probes write.
-    pub padding: [u32; 20],
+    pub padding: [u32; 20 - mark::COUNT],
     /// The addresses of the functions that complete asynchronous calls, while they are probed.
     pub completers: [u64; COMPLETERS],
     /// Indexed by the generation's lowest bit.

@@ -14,6 +14,8 @@ pub struct Settings {
     pub files: u64,
     /// `O_DIRECT`, which differs between architectures; zero if the `aio` layer is not wanted.
     pub direct_flag: u64,
+    /// The [`crate::front::shift`] of the front table of calls. The loader sets it.
+    pub front_shift: u64,
     pub offsets: Offsets,
 }
 

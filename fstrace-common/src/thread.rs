@@ -26,8 +26,8 @@ pub struct Thread {
     pub mount: u32,
     pub superblock: u64,
     pub owner: u64,
-    /// Scratch space: to the verifier, a pointer stored here and read back is a plain number.
-    pub scalar: u64,
+    /// What the last attempt at a page fault returned.
+    pub fault_result: u64,
     /// One for the `vfs` layer and one for `wait`.
     pub frames: [Frame; 2],
     /// The calls entered by every thread that has had this slot. Counting them here costs less than

@@ -10,7 +10,9 @@ use fstrace_common::thread::Thread;
 
 use crate::count::{generation, tally, tally_many};
 use crate::maps::PROBE;
-use crate::memory::{context_word, control, follow, kernel, load, locate, now_ns, zeroed};
+use crate::memory::{
+    context_number, context_word, control, follow, kernel, load, locate, now_ns, zeroed,
+};
 use crate::mount;
 use crate::request::{self, Again, FileOfRequest};
 
@@ -76,9 +78,7 @@ fn aio_complete(context: ProbeContext) -> u32 {
 #[inline(always)]
 fn complete(context: &ProbeContext) -> Option<()> {
     let generation = generation()?;
-    // Read back from memory, since the verifier allows no arithmetic on a typed pointer.
-    let subject = context_word::<{ word::SUBJECT }>(context);
-    let kiocb: u64 = kernel(&raw const subject as u64);
+    let kiocb = context_number::<{ word::SUBJECT }>(context);
     let file = || follow(kiocb, &PROBE.object, false);
     let Some(mut request) = request::take(&key(kiocb)) else {
         if mount::known(follow(file(), &PROBE.superblock, false)).is_none() {

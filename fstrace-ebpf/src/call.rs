@@ -7,6 +7,7 @@ use aya_ebpf::programs::{ProbeContext, RetProbeContext};
 use fstrace_common::count::{Call, MISSING, NO_TARGET, SHARDS};
 use fstrace_common::discovery::{file_type, reveals};
 use fstrace_common::identity::mount::is_among;
+use fstrace_common::mark::ACTIVITY;
 use fstrace_common::probe::{
     EIOCBQUEUED, ending, errno, fault_errno, file_use, mount_by, outcome, variant, word,
 };
@@ -15,10 +16,11 @@ use fstrace_common::thread::{Frame, Thread, Verdict};
 use crate::count::{count, generation, tally};
 use crate::maps::PROBE;
 use crate::memory::{
-    context_word, control, current_task, follow, kernel, load, locate, member, now_ns, store,
+    context_number, context_word, control, current_task, follow, kernel, load, locate, member,
+    now_ns, number, store,
 };
 use crate::slow::{self, Finished};
-use crate::{aio, call_file, discovery, mount, owner, retry, thread};
+use crate::{aio, call_file, discovery, mark, mount, owner, retry, thread};
 
 #[kprobe]
 fn call_enter(context: ProbeContext) -> u32 {
@@ -107,20 +109,13 @@ fn position(context: &impl EbpfContext) -> u64 {
     }
 }
 
-/// Makes a plain number of what the verifier may know as a pointer.
-#[inline(always)]
-fn to_scalar(thread: &mut Thread, value: u64) -> u64 {
-    store(&mut thread.scalar, value);
-    load(&thread.scalar)
-}
-
 /// Whether the thread is within another call of this layer. If not, its frame is free afterwards.
 #[inline(always)]
 fn is_nested(context: &ProbeContext, thread: &mut Thread) -> bool {
     if frame_of(thread).start_ns == 0 {
         return false;
     }
-    let position = to_scalar(thread, position(context));
+    let position = number(position(context));
     let frame = frame_of(thread);
     let armed = || kernel::<u64>(frame.position) == frame.guard;
     if frame.on_entry(constant!(PROBE.id), position, armed) == Verdict::Nested {
@@ -214,6 +209,7 @@ fn settle(
         return known;
     }
     let mount = mount::admit(superblock)?;
+    mark::set(ACTIVITY);
     // The slot is looked up again rather than taken from `known`, so that the verifier checks the
     // rest once, and not for each kind of slot.
     let (owner, is_told) = owner::of_task_if_told(task);
@@ -254,7 +250,7 @@ fn save_arguments(context: &ProbeContext, thread: &mut Thread, found: &Subject) 
         ending::ITER_BYTES => {
             let iter = context_word::<{ word::FIRST }>(context);
             frame.saved[0] = member(iter, offset!(iter_count) as i64, typed());
-            let kiocb = to_scalar(thread, subject());
+            let kiocb = number(subject());
             thread.frames[0].saved[1] = aio::submit(thread, kiocb, completer);
         }
         ending::FAULT => {
@@ -284,7 +280,7 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         }
         return None;
     };
-    let position = to_scalar(thread, position(context));
+    let position = number(position(context));
     match frame_of(thread).on_return(constant!(PROBE.id), position) {
         Verdict::Completes => {}
         Verdict::Nested => return None,
@@ -294,7 +290,10 @@ fn leave(context: &RetProbeContext) -> Option<()> {
         }
     }
     let end_ns = now_ns();
-    let value = to_scalar(thread, context_word::<{ word::RETURN }>(context));
+    let value = context_number::<{ word::RETURN }>(context);
+    if constant!(PROBE.ending) == ending::FAULT {
+        store(&mut thread.fault_result, value);
+    }
     let frame = frame_of(thread);
     let start_ns = frame.start_ns;
     store(&mut frame.start_ns, 0);

@@ -33,7 +33,7 @@ pub fn count(call: &Call, object: u64, offset: u64, duration_ns: u64, bytes: u64
     if has_offset && moved_bytes {
         let access = open_file::advance(object, offset, bytes);
         file_call.size = access.size;
-        (cell, order) = (file_call.cell_at(access.place), access.order);
+        (cell, order) = (file_call.busy_cell_at(access.place), access.order);
     } else if moved_bytes {
         file_call.size = size::of(bytes);
     }

@@ -1,12 +1,14 @@
 //! Takes a finished call, and adds it to its cell. Also counts entered and lost calls in the books.
 
 use aya_ebpf::bindings::BPF_NOEXIST;
-use aya_ebpf::maps::HashMap;
+
 use fstrace_common::bucket::{self, PER_DOUBLING};
 use fstrace_common::count::{Books, Call, Cell, NO_TARGET, PAUSED};
 use fstrace_common::identity::owner;
 
+use crate::front;
 use crate::maps::{BOOKS, CELLS, JOBS, OVERFLOW};
+use crate::mark::MarkedMap;
 use crate::memory::{atomic_add, atomic_add_u32, control, found, load, opaque, store, zeroed};
 
 /// The generation to count in, or `None` while tracing is paused.
@@ -42,24 +44,32 @@ pub fn place(call: &mut Call, duration_ns: u64) -> u64 {
 /// Counts a call, and sets its `doubling`.
 #[inline(always)]
 pub fn count(call: &mut Call, duration_ns: u64, bytes: u64) {
-    count_in(call, duration_ns, bytes, |call| new_cell(call));
+    let bucket = place(call, duration_ns);
+    let mut cell = front::cell(call);
+    if cell.is_none() {
+        cell = known_cell(call).or_else(|| new_cell(call));
+    }
+    add_call(cell, bucket, duration_ns, bytes);
 }
 
 /// Like [`count`], for a call that may have a target.
 #[inline(always)]
 pub fn count_request(call: &mut Call, duration_ns: u64, bytes: u64) {
-    count_in(call, duration_ns, bytes, cell_of_request);
+    let bucket = place(call, duration_ns);
+    // Requests to servers are too rare to gain by the front table, and so varied as to fill it.
+    let mut cell = match call.target {
+        NO_TARGET => front::cell(call),
+        _ => None,
+    };
+    if cell.is_none() {
+        cell = known_cell(call).or_else(|| cell_of_request(call));
+    }
+    add_call(cell, bucket, duration_ns, bytes);
 }
 
 #[inline(always)]
-fn count_in(
-    call: &mut Call,
-    duration_ns: u64,
-    bytes: u64,
-    if_missing: impl FnOnce(&mut Call) -> Option<&'static mut Cell>,
-) {
-    let bucket = place(call, duration_ns);
-    let Some(cell) = found(CELLS.get_ptr_mut(&*call)).or_else(|| if_missing(call)) else {
+fn add_call(cell: Option<&mut Cell>, bucket: u64, duration_ns: u64, bytes: u64) {
+    let Some(cell) = cell else {
         diagnose!("lost a call: the cells and their overflow are full");
         return tally(|books| &mut books.cells_full);
     };
@@ -76,6 +86,11 @@ fn count_in(
     }
 }
 
+#[inline(always)]
+fn known_cell(call: &Call) -> Option<&'static mut Cell> {
+    found(CELLS.get_ptr_mut(call))
+}
+
 /// The cell for a request whose process has none. Processes times servers can be more than there
 /// are cells, so past a quota it is the job's.
 #[inline(always)]
@@ -88,7 +103,7 @@ fn cell_of_request(call: &mut Call) -> Option<&'static mut Cell> {
         } else if let Some(job) = found(JOBS.get_ptr_mut(&call.owner)) {
             // The key is changed in place and put back, which spares the stack a copy.
             call.owner = *job;
-            if let Some(cell) = found(CELLS.get_ptr_mut(&*call)) {
+            if let Some(cell) = known_cell(call) {
                 call.owner = process;
                 return Some(cell);
             }
@@ -117,7 +132,11 @@ fn new_cell(call: &Call) -> Option<&'static mut Cell> {
 }
 
 #[inline(always)]
-fn add(cells: &HashMap<Call, Cell>, call: &Call, empty: &Cell) -> Option<&'static mut Cell> {
+fn add<const MARK: usize>(
+    cells: &MarkedMap<Call, Cell, MARK>,
+    call: &Call,
+    empty: &Cell,
+) -> Option<&'static mut Cell> {
     // If another CPU has just added the cell, the insertion fails and the lookup finds that cell.
     let _ = cells.insert(call, empty, BPF_NOEXIST.into());
     found(cells.get_ptr_mut(call))

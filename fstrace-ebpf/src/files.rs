@@ -5,9 +5,9 @@ use aya_ebpf::bindings::BPF_NOEXIST;
 use fstrace_common::count::Call;
 use fstrace_common::files::{self, FileCell, FileQuota, cost_slot, is_costly, place};
 
-use crate::dentry;
 use crate::maps::{DIRECTORY_NAMES, FILE_CELLS, FILE_NAMES};
 use crate::memory::{atomic_add, atomic_add_u32, control, found, load, opaque, store, zeroed};
+use crate::{dentry, front};
 
 #[inline(always)]
 pub fn is_wanted() -> bool {
@@ -56,9 +56,16 @@ pub fn add(cell: &mut FileCell, duration_ns: u64, bytes: u64, order: u64) {
 }
 
 impl FileCall<'_> {
+    /// Like [`Self::cell_at`], for calls that are likely to come again.
+    #[inline(always)]
+    pub fn busy_cell_at(&self, place: u64) -> Option<&'static mut FileCell> {
+        let key = self.key(place);
+        front::file_cell(key, || found(FILE_CELLS.get_ptr_mut(key)))
+    }
+
     /// The cell that such calls have at `place` already.
     #[inline(always)]
-    pub fn cell_at(&self, place: u64) -> Option<&'static mut FileCell> {
+    fn cell_at(&self, place: u64) -> Option<&'static mut FileCell> {
         found(FILE_CELLS.get_ptr_mut(self.key(place)))
     }
 

@@ -9,17 +9,20 @@ use fstrace_common::count::{
 };
 use fstrace_common::discovery::SeenTables;
 use fstrace_common::files::{self, FileCell, FileName, OpenFile};
+use fstrace_common::front::{self, CallSlot, FileSlot};
 use fstrace_common::fuse::{Daemon, Subtype};
 use fstrace_common::identity::{
     Announcement, CgroupPath, Environment, Exit, Process, RequestJob, VARIABLE_NAME_BYTES,
     VARIABLES, Variable,
 };
+use fstrace_common::mark;
 use fstrace_common::probe::Probe;
 use fstrace_common::request::{Request, RequestKey, RetriedFault, TargetName};
 use fstrace_common::settings::Settings;
 use fstrace_common::sunrpc::{self, ClientMount, Reply, Submission};
 use fstrace_common::thread::{SLOTS, Thread};
 
+use crate::mark::MarkedMap;
 use crate::memory::zeroed;
 use crate::{cgroup, dentry, environment};
 
@@ -39,9 +42,10 @@ pub static mut CONTROL: Control = zeroed();
 pub static THREADS: Array<Thread> = Array::with_max_entries(SLOTS, BPF_F_MMAPABLE);
 /// Threads whose slot in `THREADS` another thread holds, keyed by `task_struct`.
 #[map]
-pub static SPILLED: HashMap<u64, Thread> = HashMap::with_max_entries(16384, 0);
+pub static SPILLED: MarkedMap<u64, Thread, { mark::SPILLED }> = MarkedMap::with_max_entries(16384);
 #[map]
-pub static REQUESTS: HashMap<RequestKey, Request> = HashMap::with_max_entries(32768, 0);
+pub static REQUESTS: MarkedMap<RequestKey, Request, { mark::REQUESTS }> =
+    MarkedMap::with_max_entries(32768);
 /// The layouts of requests that no module's BTF gives, by the id of their probes.
 #[map]
 pub static CALIBRATIONS: HashMap<u16, Calibration> = HashMap::with_max_entries(64, 0);
@@ -55,18 +59,23 @@ pub static RPC_REPLIES: Array<Reply> = Array::with_max_entries(sunrpc::REPLIES, 
 #[map]
 pub static RPC_CLIENTS: Array<ClientMount> = Array::with_max_entries(sunrpc::CLIENTS, 0);
 #[map]
-pub static RETRIED: HashMap<RequestKey, RetriedFault> = HashMap::with_max_entries(4096, 0);
+pub static RETRIED: MarkedMap<RequestKey, RetriedFault, { mark::RETRIED }> =
+    MarkedMap::with_max_entries(4096);
 #[map]
 pub static TARGETS: HashMap<u32, TargetName> = HashMap::with_max_entries(16384, 0);
 /// When a daemon's connection to a server last broke, keyed by `RequestKey::space`.
 #[map]
 pub static DISCONNECTS: HashMap<u64, u64> = HashMap::with_max_entries(1024, 0);
 
+/// User space sizes it by `CELLS`.
 #[map]
-pub static CELLS: HashMap<Call, Cell> = HashMap::with_max_entries(DEFAULT_CELLS, 0);
+pub static FRONT_CELLS: Array<CallSlot> = Array::with_max_entries(2, BPF_F_MMAPABLE);
+#[map]
+pub static CELLS: MarkedMap<Call, Cell, { mark::CELLS }> =
+    MarkedMap::with_max_entries(DEFAULT_CELLS);
 /// Cells without owner or target, for the calls that find `CELLS` full.
 #[map]
-pub static OVERFLOW: HashMap<Call, Cell> = HashMap::with_max_entries(16384, 0);
+pub static OVERFLOW: MarkedMap<Call, Cell, { mark::OVERFLOW }> = MarkedMap::with_max_entries(16384);
 /// The id of a process's job, by the process's. User space fills it, and sizes it by the CPUs.
 #[map]
 pub static JOBS: HashMap<u64, u64> = HashMap::with_max_entries(1, 0);
@@ -77,13 +86,16 @@ pub static SLOW: Queue<SlowCall> = Queue::with_max_entries(2048, 0);
 #[map]
 pub static PATH_DRAFT: PerCpuArray<dentry::Draft> = PerCpuArray::with_max_entries(1, 0);
 
+#[map]
+pub static FRONT_FILE_CELLS: Array<FileSlot> =
+    Array::with_max_entries(front::FILE_SLOTS, BPF_F_MMAPABLE);
 /// The keys of these three are made by `files::key`.
 #[map]
-pub static FILE_CELLS: HashMap<u64, FileCell> =
-    HashMap::with_max_entries(files::FILE_CELLS.capacity, 0);
+pub static FILE_CELLS: MarkedMap<u64, FileCell, { mark::FILE_CELLS }> =
+    MarkedMap::with_max_entries(files::FILE_CELLS.capacity);
 #[map]
-pub static FILE_NAMES: HashMap<u64, FileName> =
-    HashMap::with_max_entries(files::FILE_NAMES.capacity, 0);
+pub static FILE_NAMES: MarkedMap<u64, FileName, { mark::FILE_NAMES }> =
+    MarkedMap::with_max_entries(files::FILE_NAMES.capacity);
 #[map]
 pub static DIRECTORY_NAMES: HashMap<u64, DentryPath> =
     HashMap::with_max_entries(files::DIRECTORY_NAMES.capacity, 0);
@@ -122,7 +134,8 @@ pub static ENVIRONMENTS: HashMap<u64, Environment> = HashMap::with_max_entries(1
 pub static CGROUPS: HashMap<u64, CgroupPath> = HashMap::with_max_entries(1024, 0);
 /// The job ids that requests have carried, keyed by `owner::of_request_job`.
 #[map]
-pub static REQUEST_JOBS: HashMap<u64, RequestJob> = HashMap::with_max_entries(4096, 0);
+pub static REQUEST_JOBS: MarkedMap<u64, RequestJob, { mark::REQUEST_JOBS }> =
+    MarkedMap::with_max_entries(4096);
 /// The environment variables to keep, keyed by `NAME=` so that one prefix lookup finds a match.
 #[map]
 pub static WANTED: LpmTrie<[u8; VARIABLE_NAME_BYTES], Variable> =

@@ -128,19 +128,24 @@ pub fn context_word<const WORD: usize>(context: &impl EbpfContext) -> u64 {
     value
 }
 
-/// Like [`context_word`], but read back from memory, since the verifier allows no arithmetic on a
-/// typed pointer.
+/// Makes a plain number of what the verifier may know as a pointer, and so allows no arithmetic on.
 #[inline(always)]
-pub fn context_number<const WORD: usize>(context: &impl EbpfContext) -> u64 {
-    let value = context_word::<WORD>(context);
-    kernel(&raw const value as u64)
+pub fn number(mut value: u64) -> u64 {
+    // SAFETY: on a little-endian processor this changes no bit. The verifier forgets the type.
+    unsafe { asm!("{0} = le64 {0}", inout(reg) value, options(pure, nomem, nostack)) };
+    value
 }
 
-/// The address of the context, as a number that may be added to.
+/// A [`context_word`] as a [`number`].
+#[inline(always)]
+pub fn context_number<const WORD: usize>(context: &impl EbpfContext) -> u64 {
+    number(context_word::<WORD>(context))
+}
+
+/// The address of the context, as a [`number`].
 #[inline(always)]
 pub fn context_address(context: &impl EbpfContext) -> u64 {
-    let pointer = context.as_ptr() as u64;
-    kernel(&raw const pointer as u64)
+    number(context.as_ptr() as u64)
 }
 
 /// The value that the loader puts in place of `OPERAND`. `_member` gives its type.

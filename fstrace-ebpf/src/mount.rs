@@ -8,7 +8,9 @@ use fstrace_common::identity::mount;
 use fstrace_common::probe::{mount_by, word};
 
 use crate::maps::{MOUNTS, SUBTYPES};
-use crate::memory::{atomic_add_u32, context_word, control, found, kernel, kernel_string, now_ns};
+use crate::memory::{
+    atomic_add_u32, context_word, control, found, kernel, kernel_string, now_ns, number,
+};
 
 #[inline(always)]
 pub fn known(superblock: u64) -> Option<u32> {
@@ -21,8 +23,7 @@ pub fn admit(superblock: u64) -> Option<u32> {
     if let Some(id) = known(superblock) {
         return Some(id);
     }
-    // Read back from memory, since the verifier allows no arithmetic on a typed pointer.
-    let superblock: u64 = kernel(&raw const superblock as u64);
+    let superblock = number(superblock);
     let is_of_type =
         || kernel::<u64>(superblock + offset!(superblock_type)) == constant!(PROBE.fs_type);
     let kind = match constant!(PROBE.mount) {

@@ -6,6 +6,7 @@ use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use fstrace_common::identity::{ANCESTORS, Exit, Process, owner};
+use fstrace_common::mark::ACTIVITY;
 use fstrace_common::probe::word;
 
 use crate::cgroup::{self, Occasion};
@@ -16,7 +17,7 @@ use crate::memory::{
     atomic_add_u32, context_word, control, current_task, found, hash, kernel, load, now_ns, store,
 };
 use crate::owner::{announce, older_process};
-use crate::thread;
+use crate::{mark, thread};
 
 #[raw_tracepoint]
 fn process_fork(context: RawTracePointContext) -> u32 {
@@ -43,6 +44,7 @@ fn process_fork(context: RawTracePointContext) -> u32 {
 
 #[raw_tracepoint]
 fn process_exec(context: RawTracePointContext) -> u32 {
+    mark::set(ACTIVITY);
     environment::begin(current_task());
     scan_on(&context);
     0
@@ -71,6 +73,7 @@ fn process_move(context: RawTracePointContext) -> u32 {
     if task == kernel::<u64>(task + offset!(task_group_leader)) {
         renew(&mut record_of(task), task, Occasion::Move);
         atomic_add_u32(&mut control().epoch, 1);
+        mark::set(ACTIVITY);
     }
     0
 }
@@ -100,6 +103,7 @@ fn tell_exit(task: u64) -> Option<()> {
     let owner = announce(process, task);
     store(&mut process.is_followed, 0);
     let _ = EXITS.push(&Exit { owner, time_ns }, 0);
+    mark::set(ACTIVITY);
     let job = |it: &Process| it.environment ^ hash(&it.cgroups);
     let parent = parent().filter(|parent| job(parent) == job(process))?;
     store(&mut parent.is_followed, 1);

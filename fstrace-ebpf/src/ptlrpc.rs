@@ -44,7 +44,7 @@ pub fn bulk_owner(request: u64, layout: &RequestLayout, op: u16) -> Option<u64> 
         return None;
     }
     let owner = identity::owner::of_request_job(hash(&id));
-    (REQUEST_JOBS.get_ptr(owner).is_some() || REQUEST_JOBS.insert(owner, id, 0).is_ok())
+    (REQUEST_JOBS.get_ptr(owner).is_some() || REQUEST_JOBS.insert(owner, &id, 0).is_ok())
         .then_some(owner)
 }
 

@@ -37,7 +37,7 @@ pub fn begin_attempt(thread: &mut Thread, index: u64) {
 }
 
 /// Counts the fault, also in its file's `cell`, unless it is to be tried again and `RETRIED` has room
-/// for it. The thread's `scalar` must hold the fault's return value.
+/// for it.
 #[inline(always)]
 pub fn end_attempt(
     thread: &Thread,
@@ -52,7 +52,7 @@ pub fn end_attempt(
         end_ns,
         place: cell.as_ref().map_or(files::place::NOWHERE, |it| it.place),
     };
-    let is_retried = load(&thread.scalar) & FAULT_RETRY != 0;
+    let is_retried = load(&thread.fault_result) & FAULT_RETRY != 0;
     if !is_retried
         || RETRIED
             .insert(&key(thread, thread.entered), &fault, BPF_NOEXIST.into())

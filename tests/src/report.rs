@@ -11,6 +11,7 @@ use crate::Tally;
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Report {
+    pub duration_ns: u64,
     pub rows: Vec<Row>,
     pub waits: Vec<Row>,
     pub lost: Value,

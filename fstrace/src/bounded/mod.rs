@@ -11,8 +11,7 @@ mod worker;
 
 use std::collections::BTreeMap;
 use std::panic::Location;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
 pub use worker::{Worker, WorkerState};
@@ -86,14 +85,18 @@ where
     let queue = Arc::new(Mutex::new(items));
     let work = Arc::new(work);
     let (sender, answers) = mpsc::channel();
+    // Only this is waited on, so that a thousand answers do not wake the caller a thousand times.
+    let (finisher, finished) = mpsc::channel();
     let start_thread = || {
         if queue.lock().is_ok_and(|queue| queue.is_empty()) {
             return;
         }
         let (queue, work, sender) = (Arc::clone(&queue), Arc::clone(&work), sender.clone());
+        let finisher = finisher.clone();
         spawn_for(caller, move || {
             let next = || queue.lock().ok()?.pop();
             while next().is_some_and(|item| sender.send(work(item)).is_ok()) {}
+            let _ = finisher.send(());
         });
     };
 
@@ -102,17 +105,17 @@ where
     // Counted in waits, not by the clock: a pause of this whole process is no hang.
     let mut silence = Duration::ZERO;
     while awaited > 0 && silence < limit {
-        match answers.recv_timeout(PATIENCE) {
-            Ok(answer) => {
-                results.extend(answer);
-                awaited -= 1;
-                silence = Duration::ZERO;
-            }
-            Err(RecvTimeoutError::Timeout) => {
-                silence += PATIENCE;
-                start_thread();
-            }
-            Err(RecvTimeoutError::Disconnected) => break,
+        let has_waited = finished.recv_timeout(PATIENCE).is_err();
+        let awaited_before = awaited;
+        for answer in answers.try_iter() {
+            results.extend(answer);
+            awaited -= 1;
+        }
+        if awaited < awaited_before {
+            silence = Duration::ZERO;
+        } else if has_waited {
+            silence += PATIENCE;
+            start_thread();
         }
     }
     if awaited > 0 {

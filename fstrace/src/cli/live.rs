@@ -113,6 +113,7 @@ impl LiveArgs {
             stats: self.sources.settings(),
             interval,
             wait: self.wait,
+            rests: None,
         }
     }
 }

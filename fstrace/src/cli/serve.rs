@@ -13,11 +13,13 @@ use clap::Args;
 use super::duration;
 use super::filter::FilterArgs;
 use super::live::{LiveArgs, interval};
-use crate::live::{self, Session, Signals, Sink, Waiting};
+use crate::live::{self, RestSettings, Session, Signals, Sink, Waiting};
 use crate::serve::{self, CaptureStore, Listener, Service};
 
 /// How old the metrics can be.
 const REFRESH: Duration = Duration::from_secs(1);
+/// The same on a node where nothing happens.
+const LONGEST_REST: Duration = Duration::from_secs(10);
 const JOB_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
@@ -91,6 +93,10 @@ impl ServeArgs {
             interval.min(self.history_interval).min(REFRESH),
         );
         tracing.wait = true;
+        tracing.rests = Some(RestSettings {
+            longest: LONGEST_REST.min(interval).min(self.history_interval),
+            interval: tracing.interval,
+        });
         // No metric tells of files.
         tracing.trace.max_files.take_if(|_| store.is_none());
         let settings = serve::ServiceSettings {

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use aya::maps::MapData;
 use aya_obj::generated::{BPF_F_MMAPABLE, bpf_attach_type, bpf_map_type, bpf_prog_type};
+use fstrace_common::front;
 use fstrace_common::probe::{Probe, word};
 use fstrace_common::settings::Settings;
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
@@ -12,6 +13,7 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 use super::hook::Hook;
 use super::object::{NamedMap, ProbeObject, ProgramName, fill_constants, named_map, named_word};
 use super::pool::possible_cpus;
+use super::specialise::{ReadOnlyMap, specialise};
 use super::{Maps, procfs, sys};
 
 const SETTINGS: &str = ".rodata.settings";
@@ -97,10 +99,16 @@ impl ProbeLoader {
         // created.
         let _ = setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY);
         let mut object = ProbeObject::new(diagnostics)?;
+        let front_slots = front::call_slots(max_cells);
+        let settings = &Settings {
+            front_shift: front::shift(front_slots),
+            ..*settings
+        };
         let mut maps = Vec::new();
         for map in &mut object.maps {
             match (map.name.as_str(), &mut map.definition) {
                 ("CELLS", definition) => definition.set_max_entries(max_cells),
+                ("FRONT_CELLS", definition) => definition.set_max_entries(front_slots),
                 ("JOBS", definition) => definition.set_max_entries(jobs_entries()),
                 (CONTROL, aya_obj::Map::Legacy(control)) => control.def.map_flags |= BPF_F_MMAPABLE,
                 _ => {}
@@ -146,18 +154,26 @@ impl ProbeLoader {
         let offsets = spec.offsets(hook)?;
         let mut instructions = self.object.instructions(name)?.to_vec();
         fill_constants(&mut instructions, &self.settings, &spec.probe)?;
-        let mut own_probe = None;
         for instruction in &mut instructions {
             if let Some(word) = named_word(instruction) {
                 instruction.off = offsets[word];
             }
+        }
+        let index = self.object.maps.iter().position(|map| map.name == PROBE);
+        let probe = ReadOnlyMap {
+            index: index.context("the probes have no description")?,
+            contents: bytemuck::bytes_of(&spec.probe),
+        };
+        let mut instructions = specialise(instructions, probe);
+        let mut own_probe = None;
+        for instruction in &mut instructions {
             let Some(place) = named_map(instruction) else {
                 continue;
             };
             let map = match (&self.object.maps[place], &mut own_probe) {
                 (map, _) if map.name != PROBE => &self.maps[place],
                 (_, Some(created)) => created,
-                (map, none) => none.insert(create(map, bytemuck::bytes_of(&spec.probe))?),
+                (map, none) => none.insert(create(map, probe.contents)?),
             };
             instruction.imm = map.fd().as_fd().as_raw_fd();
         }

@@ -14,7 +14,7 @@ pub async fn diagnose(settings: SessionSettings) -> Result<Diagnosis> {
     let filter = settings.trace.filter.clone();
     let node = super::header(settings.interval, settings.trace.slow, &filter)?;
     let untraced = untraced_mounts(settings.trace.clients);
-    let (records, obstacle) = match TracerThread::start(settings.trace).await {
+    let (records, obstacle) = match TracerThread::start(settings.trace, None).await {
         Ok((_, start)) => (start.records, start.obstacle),
         Err(error) => (Vec::new(), Some(error)),
     };
@@ -55,7 +55,7 @@ async fn check(
     let untraced = untraced_mounts(settings.trace.clients);
     // This has requests kept by process.
     settings.trace.filter.pids = vec![caller.pid];
-    let (started, start) = TracerThread::start(settings.trace).await?;
+    let (started, start) = TracerThread::start(settings.trace, None).await?;
     let tracer = tracer.insert(started);
     if let Some(obstacle) = start.obstacle {
         return Err(obstacle);

@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use tokio::time::{Instant, MissedTickBehavior};
 
 use super::blindness::BlindnessWatch;
+use super::rest::{Rest, RestSettings};
 use super::tracer_thread::{TracerThread, TracerTick};
 use super::{Feed, Sink};
 use crate::analysis::{ChosenMounts, Unmatched};
 use crate::escape::safe;
-use crate::kernel::heap;
+use crate::kernel::{MountWatch, heap};
 use crate::model::{Filter, Header, Interval, Mount, Record, Totals};
 use crate::stats::{self, Collected, Collectors};
 use crate::trace::{self, ProbeChoice};
@@ -29,6 +30,8 @@ pub struct SessionSettings {
     pub interval: Duration,
     /// With nothing mounted yet, wait for mounts instead of failing.
     pub wait: bool,
+    /// With these, the intervals of an idle node come late, and several at once.
+    pub rests: Option<RestSettings>,
 }
 
 pub struct Session {
@@ -39,6 +42,8 @@ pub struct Session {
     tracer: TracerThread,
     collectors: Collectors,
     ticks: tokio::time::Interval,
+    rest: Option<Rest>,
+    mount_watch: MountWatch,
     /// When free memory is next given back.
     release_due: Instant,
     unmatched: Unmatched,
@@ -59,7 +64,7 @@ impl Session {
         let filter = settings.trace.filter.clone();
         let slow = settings.trace.slow;
         let only_counters = settings.trace.probes == ProbeChoice::None;
-        let (mut tracer, start) = TracerThread::start(settings.trace).await?;
+        let (mut tracer, start) = TracerThread::start(settings.trace, settings.rests).await?;
         let mut collectors = Collectors::start(settings.stats).await;
         let mut opening = start.records;
         opening.extend(collectors.take_states().announced().records);
@@ -108,6 +113,8 @@ impl Session {
             tracer,
             collectors,
             ticks,
+            rest: None,
+            mount_watch: MountWatch::open().context("cannot watch the mounts")?,
             release_due: Instant::now() + RELEASE_EVERY,
             unmatched,
         })
@@ -140,7 +147,7 @@ impl Session {
         } else {
             self.take_opening()
         };
-        let (records, interval, totals) = self.tracer.finish().await?;
+        let (records, interval, totals) = self.tracer.finish(self.rest.take()).await?;
         let counters = self.collectors.finish(LAST_READING_LIMIT).await;
         let mut records = with_counters(records, interval, counters);
         self.blindness.annotate(&mut records, &[]);
@@ -162,14 +169,20 @@ impl Feed for Session {
     type Item = Vec<Record>;
 
     async fn next(&mut self) -> Result<Vec<Record>> {
-        if !self.tracer.is_ticking() {
+        if let Some(rest) = &mut self.rest {
+            rest.wait(&self.mount_watch).await?;
+            self.ticks.reset();
+        } else if !self.tracer.is_ticking() {
             self.ticks.tick().await;
         }
         let TracerTick {
+            rested,
+            rest,
             records,
             interval,
             daemon_reads,
-        } = self.tracer.tick().await?;
+        } = self.tracer.tick(self.rest.take()).await?;
+        self.rest = rest;
         let now = Instant::now();
         if now >= self.release_due {
             heap::release();
@@ -179,10 +192,17 @@ impl Feed for Session {
         if interval.retired.len() >= MANY_RETIRED {
             self.release_due = now;
         }
-        let mut records = with_counters(records, interval, self.collectors.take());
+        let counters = match self.rest {
+            Some(_) => self.collectors.take_at_rest(),
+            None => self.collectors.take(),
+        };
+        let mut records = with_counters(records, interval, counters);
         self.blindness.annotate(&mut records, &daemon_reads);
         records.iter().for_each(|it| self.unmatched.learn(it));
-        Ok([self.take_opening(), records].concat())
+        Ok([self.take_opening(), rested, records]
+            .into_iter()
+            .flatten()
+            .collect())
     }
 }
 

@@ -1,5 +1,7 @@
 //! Intervals' times: lengths by the monotonic clock, and starts by the wall clock.
 
+use std::time::Duration;
+
 use super::journal::Journal;
 use crate::kernel::monotonic_ns;
 use crate::model::{EventKind, Interval};
@@ -18,6 +20,13 @@ impl Clock {
             start_ns,
             wall_offset_ns: wall_ns().wrapping_sub(start_ns),
         }
+    }
+
+    /// When an interval of `length` would end, if half of another fits between then and `until_ns`.
+    pub fn end_before(&self, until_ns: u64, length: Duration) -> Option<u64> {
+        let length_ns = length.as_nanos() as u64;
+        let end_ns = self.start_ns + length_ns;
+        (end_ns + length_ns / 2 <= until_ns).then_some(end_ns)
     }
 
     /// Ends an interval at `end_ns`, and begins the next.

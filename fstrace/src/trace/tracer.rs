@@ -28,7 +28,7 @@ use super::mounts::Mounts;
 use super::probes::{Kallsyms, KernelProbes, ProbeTools, register_subtypes};
 use super::request_files::RequestFiles;
 use super::settings::TraceSettings;
-use crate::kernel::{self, Btf, Link, ProbeLoader, Tracefs, access, monotonic_ns, procfs};
+use crate::kernel::{self, Btf, Link, Marks, ProbeLoader, Tracefs, access, monotonic_ns, procfs};
 use crate::model::{InFlight, Interval, Layer, PlaceLimit, Record, Totals};
 
 /// Within a longer interval the cells are drained this often, so that they do not fill up.
@@ -86,6 +86,7 @@ impl Tracer {
                 false => 0,
             },
             offsets,
+            ..Default::default()
         };
 
         let loader = ProbeLoader::new(&constants, settings.max_cells).context(access::REFUSED)?;
@@ -193,6 +194,28 @@ impl Tracer {
         Ok((self.take_records(), interval))
     }
 
+    /// Ends intervals of `length` for as long as they end before `until_ns`. It is for a time in
+    /// which the [marks](Self::marks) told of no event, so nothing is drained.
+    pub fn pass_quiet_time(&mut self, until_ns: u64, length: Duration) -> Vec<Record> {
+        // The tick that follows drains what has come since.
+        self.drained = Instant::now();
+        let journal = &mut self.node.journal;
+        while let Some(end_ns) = self.clock.end_before(until_ns, length) {
+            let interval = self.clock.lap(end_ns, journal);
+            journal.add(Record::Interval(interval));
+        }
+        journal.take()
+    }
+
+    pub fn marks(&self) -> Marks {
+        self.node.maps.control.marks()
+    }
+
+    /// Has the next call of every thread set a mark as it begins, as it may never end.
+    pub fn mark_next_calls(&self) {
+        self.node.maps.control.invalidate_caches();
+    }
+
     /// What the daemons have read since the last call, by a count that needs no probe.
     pub fn take_daemon_reads(&mut self) -> Vec<DaemonReads> {
         (self.node.daemons).take_reads(&self.node.mounts, &self.probes, &self.node.maps)
@@ -289,7 +312,8 @@ impl Tracer {
         maps.control.wait_for_probes()?;
         (self.probes).review_requests(maps, &mut self.detacher, &mut self.node.journal);
         let is_idle = |call: &Call| u32::from(call.generation) == idle;
-        let mut cells = maps.cells.drain(is_idle);
+        let mut cells = maps.front_cells.drain(idle);
+        cells.extend(maps.cells.drain(is_idle));
         cells.extend(maps.overflow.drain(is_idle));
         // Once the probes are paused, no fault will be resumed.
         let now_ns = if next == PAUSED {

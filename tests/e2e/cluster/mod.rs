@@ -8,6 +8,7 @@ mod merging;
 mod packages;
 mod pods;
 mod prometheus;
+mod rest;
 mod rhel8;
 pub mod server;
 mod service;
@@ -69,6 +70,7 @@ pub fn tests() -> Vec<Test> {
     let in_guests = [
         Test::new("slurm_jobs_get_their_own_captures", slurm::two_jobs).on_ceph_with("6.1"),
         Test::new("systemd_runs_the_unit", systemd::unit),
+        Test::new("a_hang_wakes_the_resting_service", rest::a_hang_wakes_it),
     ];
     let native = native.into_iter().map(|test| test.on(&[Fs::Gluster]));
     native

@@ -104,7 +104,7 @@ impl Feed for CounterChanges {
         let due = (self.taken + self.interval).max(Instant::now());
         sleep_until(due).await;
         self.taken = due;
-        let mut change = self.watcher.take(self.collectors.take_read());
+        let mut change = self.watcher.take(self.collectors.take_timed());
         change.blocks.append(&mut self.backlog);
         Ok(change)
     }

@@ -136,7 +136,7 @@ impl<'a> CheckRun<'a> {
     async fn round(&mut self) -> Result<Vec<LayerCheck>> {
         self.caller.make_calls().await?;
         tokio::time::sleep(PAUSE).await;
-        let tick = self.tracer.tick().await?;
+        let tick = self.tracer.tick(None).await?;
         for record in &tick.records {
             self.catalog.learn(record);
             if let Record::Probe(state) = record {

@@ -14,7 +14,7 @@ use super::encoder::HistoryEncoder;
 use super::{HistoryBuilder, HistoryInterval};
 use crate::analysis::Catalog;
 use crate::capture::{HISTORY_FOLDER, HistoryName, Reader, name_part};
-use crate::model::{Span, sum};
+use crate::model::{Interval, Span, sum};
 use crate::serve::disk::{DiskSpace, RareWarning, footprint, private};
 
 /// The lengths that intervals are summed to, in turn. At the last a file has one.
@@ -131,7 +131,13 @@ impl HistoryFiles {
         };
         let bytes = open.encoder.interval(next)?;
         open.file.write_all_at(&bytes, open.length)?;
-        open.file.sync_data()?;
+        // An idle node's disk is left alone. The next interval with calls takes these along.
+        let Interval {
+            rows, in_flight, ..
+        } = &next.interval;
+        if !(rows.is_empty() && in_flight.is_empty() && next.events.is_empty()) {
+            open.file.sync_data()?;
+        }
         open.length += bytes.len() as u64;
         Ok(())
     }

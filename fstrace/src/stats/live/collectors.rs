@@ -9,7 +9,7 @@ use std::{
 };
 
 use super::{
-    Collected, SourceKind, SourceReader, SourceSettings,
+    Collected, ReadSchedule, SourceKind, SourceReader, SourceSettings,
     collected::{SourceNotice, describe},
     settings::SelectedSource,
     tool::ToolRunner,
@@ -22,11 +22,15 @@ use crate::model::{FileSystem, Record, SourceState, SourceStatus};
 /// How long a start waits for the first readings.
 pub(super) const START_LIMIT: Duration = Duration::from_secs(1);
 
+/// How often an idle node is searched for the sources that it lacks.
+const LOOK_AT_REST_EVERY: Duration = Duration::from_secs(120);
+
 pub struct Collectors {
     sources: Vec<RunningSource>,
     collected: Collected,
     /// The file systems for which the user has been told that kernel lockdown hides the counters.
     locked_down: HashSet<FileSystem>,
+    interval: Duration,
     read_limit: Duration,
 }
 
@@ -39,6 +43,18 @@ struct RunningSource {
     state: Option<SourceState>,
     /// When the reading that is under way began.
     busy_since: Option<Instant>,
+    /// When the node was last found to lack it, if it still does.
+    lacking_since: Option<Instant>,
+}
+
+impl RunningSource {
+    fn has_lacked_for(&self, time: Duration) -> bool {
+        self.lacking_since.is_some_and(|it| it.elapsed() >= time)
+    }
+
+    fn is_working(&self) -> bool {
+        (self.state.as_ref()).is_some_and(|it| it.status == SourceStatus::Working)
+    }
 }
 
 impl Drop for RunningSource {
@@ -74,12 +90,14 @@ impl Collectors {
                 tools,
                 state: None,
                 busy_since: None,
+                lacking_since: None,
             }
         };
         Self {
             sources: sources.into_iter().map(start).collect(),
             collected: Collected::default(),
             locked_down: HashSet::new(),
+            interval: settings.interval,
             read_limit: settings.read_limit(),
         }
     }
@@ -108,10 +126,36 @@ impl Collectors {
     /// Gives what was read since the last call, without waiting, and starts the next reading of the
     /// cheap sources.
     pub fn take(&mut self) -> Collected {
+        let interval = self.interval;
+        self.take_and_tick(|it| match it.source.kind.schedule {
+            ReadSchedule::EveryTick => true,
+            ReadSchedule::BacksOff { .. } if it.is_working() => true,
+            // Half, so that the jitter of ticks that are an interval apart skips none.
+            _ => it.has_lacked_for(interval / 2),
+        })
+    }
+
+    /// Like [`Self::take`], but every source that the node has keeps to its own timer.
+    pub fn take_timed(&mut self) -> Collected {
+        let interval = self.interval;
+        self.take_and_tick(|it| it.has_lacked_for(interval / 2))
+    }
+
+    /// Like [`Self::take`], for a node on which nothing happens.
+    pub fn take_at_rest(&mut self) -> Collected {
+        self.take_and_tick(|it| {
+            matches!(it.source.kind.schedule, ReadSchedule::EveryTick) && it.is_working()
+                || it.has_lacked_for(LOOK_AT_REST_EVERY)
+        })
+    }
+
+    /// Each tick wakes a thread, so only those get one that need it.
+    fn take_and_tick(&mut self, needs_tick: impl Fn(&RunningSource) -> bool) -> Collected {
         let collected = self.take_read();
         // Ticks must not pile up behind a slow reading.
-        for idle in self.sources.iter().filter(|it| it.worker.backlog() == 0) {
-            drop(idle.worker.ask(SourceWorker::tick));
+        let idle = self.sources.iter().filter(|it| it.worker.backlog() == 0);
+        for source in idle.filter(|it| needs_tick(it)) {
+            drop(source.worker.ask(SourceWorker::tick));
         }
         collected
     }
@@ -200,6 +244,7 @@ impl Collectors {
     /// says.
     fn set_state(&mut self, at: usize, state: SourceState, style: NoticeStyle) {
         let (running, status) = (&mut self.sources[at], state.status);
+        running.lacking_since = matches!(style, NoticeStyle::Silent).then(Instant::now);
         let is_same = |known: &SourceState| known.status == status && known.reason == state.reason;
         if running.state.as_ref().is_some_and(is_same) {
             return;

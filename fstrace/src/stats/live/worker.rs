@@ -83,6 +83,8 @@ pub struct SourceWorker {
     /// The start of the last reading that was sent on. Before any was, that of the first empty one.
     last_sent: Option<Instant>,
     has_found: bool,
+    /// The node lacks this default source. It has no timer then, and is looked for at ticks.
+    is_lacking: bool,
     warned: HashSet<String>,
     has_backed_off: bool,
     /// How many readings in a row have had no data.
@@ -133,6 +135,7 @@ impl SourceWorker {
             total_cost_ns: Arc::clone(total_cost_ns),
             last_sent: None,
             has_found: false,
+            is_lacking: false,
             warned: HashSet::new(),
             has_backed_off: false,
             without_data: 0,
@@ -155,6 +158,7 @@ impl SourceWorker {
     pub fn tick(&mut self) {
         match self.kind.schedule {
             ReadSchedule::EveryTick => self.read_and_plan(),
+            _ if self.is_lacking => self.read_and_plan(),
             // The other sources' costs may have changed this one's period.
             _ => self.plan(),
         }
@@ -175,7 +179,10 @@ impl SourceWorker {
         let silence = period.saturating_sub(self.answered - self.began);
         let limit = self.kind.longest_silence;
         let pause = limit.map_or(silence, |limit| even_part(silence, limit));
-        self.due = self.answered.checked_add(pause);
+        self.due = self
+            .answered
+            .checked_add(pause)
+            .filter(|_| !self.is_lacking);
     }
 
     fn ask(&mut self) -> SourceResult {
@@ -260,6 +267,7 @@ impl SourceWorker {
                 .fetch_add(self.cost_ns, Ordering::Relaxed);
             self.total_cost_ns.fetch_sub(earlier_ns, Ordering::Relaxed);
         }
+        self.is_lacking = matches!(style, NoticeStyle::Silent);
         let state = SourceState {
             time_ns: crate::units::wall_ns(),
             source: self.name.clone(),

@@ -22,7 +22,8 @@ impl FileCells {
     /// Empties the probes' tables of a generation that they have left.
     pub fn drain(&mut self, maps: &mut Maps, generation: u32) {
         let is_idle = |key: &u64| is_of_generation(*key, generation);
-        let cells = maps.file_cells.drain(is_idle);
+        let mut cells = maps.file_cells.drain(is_idle);
+        cells.extend(maps.front_file_cells.drain(generation));
         self.cells = cells.into_iter().map(|(_, cell)| cell).collect();
         for (key, path) in maps.directory_names.drain(is_idle) {
             let names = DentryNames::of_path(&path);
