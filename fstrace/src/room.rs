@@ -1,10 +1,10 @@
 //! Tables give back the room that a burst of processes took.
 
 use std::collections::HashMap;
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
 /// Shrinks a table that is mostly empty. One whose size only wavers is left alone.
-pub fn give_back<K: Eq + Hash, V>(table: &mut HashMap<K, V>) {
+pub fn give_back<K: Eq + Hash, V>(table: &mut HashMap<K, V, impl BuildHasher>) {
     const ALWAYS_KEPT: usize = 128;
     let needed = table.len().max(ALWAYS_KEPT);
     if table.capacity() > 8 * needed {

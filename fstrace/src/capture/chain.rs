@@ -7,6 +7,11 @@ use anyhow::Result;
 use super::{Ending, Reader};
 use crate::model::{FileSystem, Layer, ProbeState, Record, Text};
 
+/// Gives a capture's records, and then how it ended.
+pub trait RecordSource: Iterator<Item = Record> + Send {
+    fn finish(self: Box<Self>) -> Ending;
+}
+
 /// Opens each file when its turn comes.
 type LaterFiles = Box<dyn Iterator<Item = Result<Reader>> + Send>;
 
@@ -35,12 +40,6 @@ impl ReaderChain {
         &self.current
     }
 
-    pub fn finish(self) -> Ending {
-        let mut ending = self.current.finish();
-        ending.warnings.splice(..0, self.warnings);
-        ending
-    }
-
     fn is_repeat(&mut self, record: &Record) -> bool {
         match record {
             Record::Probe(state) if self.current.header().history => {
@@ -49,6 +48,14 @@ impl ReaderChain {
             }
             _ => false,
         }
+    }
+}
+
+impl RecordSource for ReaderChain {
+    fn finish(self: Box<Self>) -> Ending {
+        let mut ending = self.current.finish();
+        ending.warnings.splice(..0, self.warnings);
+        ending
     }
 }
 

@@ -1,5 +1,6 @@
 //! Writing and reading the file format that `docs/capture-format.md` specifies.
 
+mod ahead;
 mod chain;
 mod decode;
 mod names;
@@ -13,7 +14,8 @@ mod spool;
 mod tests;
 mod writer;
 
-pub use chain::ReaderChain;
+pub use ahead::ReadAhead;
+pub use chain::{ReaderChain, RecordSource};
 pub use names::{HISTORY_FOLDER, HistoryName, JobFileName, name_part};
 pub use output::Output;
 pub use reader::{Ending, Reader};

@@ -34,6 +34,7 @@ pub struct Reader {
     has_interval: bool,
 }
 
+#[derive(Default)]
 pub struct Ending {
     /// Absent from a capture that was cut short, or is a part of another.
     pub totals: Option<Totals>,

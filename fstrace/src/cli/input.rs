@@ -194,7 +194,8 @@ impl Captures {
         self.loading.show();
         let mut reporter = Reporter::new(query.clone());
         reporter.set_saved(saved);
-        while let Some(mut replay) = self.next() {
+        let mut following = None;
+        while let Some(mut replay) = self.next_decoding(&mut following)? {
             if reporter.begin(&replay.name, &replay.header) {
                 if self.is_in_history(&replay.header) {
                     reporter.seek_no_slowdowns();
@@ -272,6 +273,21 @@ impl Captures {
                 Ok(vec![format!("left out: {files} that cannot be read")])
             }
         }
+    }
+
+    /// The next capture, which is `following` if there is one. The one after it begins to be decoded
+    /// too, unless it may be a pipe whose writer waits for this one to be read.
+    fn next_decoding(&mut self, following: &mut Option<FileReplay>) -> Result<Option<FileReplay>> {
+        let start = |replay: Option<FileReplay>| replay.map(FileReplay::read_ahead).transpose();
+        let next = match following.take() {
+            None => start(self.next())?,
+            started => started,
+        };
+        let first_unopened = self.unopened.front().and_then(|files| files.first());
+        if !self.opened.is_empty() || first_unopened.is_some_and(|it| it.is_file()) {
+            *following = start(self.next())?;
+        }
+        Ok(next)
     }
 
     fn open_next(&mut self) -> Option<FileReplay> {

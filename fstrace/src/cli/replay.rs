@@ -1,24 +1,38 @@
 //! Makes a [`Replay`] of a capture's files, and one stream of several. That is done here because
 //! `analysis` reads no files.
 
+use std::path::Path;
+
 use anyhow::{Context, Result};
 
 use super::input::Captures;
 use super::output;
 use crate::analysis::{MergedCaptures, Query, Replay};
-use crate::capture::{Ending, ReaderChain};
+use crate::capture::{Ending, ReadAhead, ReaderChain, RecordSource};
 use crate::model::{Header, Record};
 
-pub type FileReplay = Replay<ReaderChain>;
+pub type FileReplay = Replay<Box<dyn RecordSource>>;
 
 impl From<ReaderChain> for FileReplay {
     fn from(files: ReaderChain) -> Self {
         let first = files.current();
-        Self::new(first.name().to_owned(), first.header().clone(), files)
+        Self::new(
+            first.name().to_owned(),
+            first.header().clone(),
+            Box::new(files),
+        )
     }
 }
 
 impl FileReplay {
+    /// Begins to decode a file on another thread. A pipe is still read only as it is needed.
+    pub fn read_ahead(mut self) -> Result<Self> {
+        if Path::new(&self.name).is_file() {
+            self.source = Box::new(ReadAhead::start(self.source)?);
+        }
+        Ok(self)
+    }
+
     /// Tells how the capture ended.
     pub fn finish(self) -> Ending {
         let is_redacted = self.is_redacted();

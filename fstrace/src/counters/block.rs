@@ -1,6 +1,9 @@
 //! A block: all counters of one subject. Parsers yield blocks, and so does taking a difference.
 
+use std::sync::Arc;
+
 use super::input::Input;
+use super::packed_jobs::PackedJobs;
 use crate::model::{Basis, Counter, Labels, Sample, Subject, Window};
 
 /// The label that says why an entry in a table of jobs belongs to no job.
@@ -40,6 +43,9 @@ pub struct Block {
     pub partial: bool,
     /// The file that the block was read from, which helps `--since` to find the older block.
     pub input: Option<Input>,
+    /// For a table of jobs that is read only to be listed: its jobs, which otherwise follow it as
+    /// blocks of their own.
+    pub packed_jobs: Option<Arc<PackedJobs>>,
 }
 
 impl Block {

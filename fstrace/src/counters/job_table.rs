@@ -15,17 +15,38 @@ pub struct JobTable {
     rules: &'static SubjectRules,
     /// Each job with its number of requests.
     jobs: Vec<(u64, Block)>,
-    /// Positions in `jobs`, by job id (`Ok`) or by the reason why an entry has no id (`Err`).
-    index: HashMap<Result<Text, Text>, usize>,
+    /// Positions in `jobs`.
+    index: HashMap<EntryName, usize>,
     /// After a ranking, the fewest requests that kept a job in.
     least: Option<u64>,
     rest: Block,
     rest_jobs: u64,
 }
 
-fn key(subject: &Subject) -> Result<Text, Text> {
-    let why = || subject.labels.get(UNATTRIBUTED).unwrap_or_default().into();
-    subject.job.clone().ok_or_else(why)
+/// What tells the entries of one table apart.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum EntryName {
+    Job(Text),
+    /// The reason why it has no id.
+    Unattributed(Text),
+}
+
+impl EntryName {
+    pub fn of(subject: &Subject) -> Self {
+        let why =
+            || Self::Unattributed(subject.labels.get(UNATTRIBUTED).unwrap_or_default().into());
+        subject.job.clone().map_or_else(why, Self::Job)
+    }
+}
+
+/// Adds a second entry of one job to the first.
+pub(super) fn add_duplicate(known: &mut Block, job: &Block) {
+    known.add_all(job);
+    known.partial |= job.partial;
+    known.read_ns = known.read_ns.max(job.read_ns);
+    known.started_ns = known.started_ns.min(job.started_ns);
+    known.length_ns =
+        (known.read_ns.zip(known.started_ns)).and_then(|(read, started)| read.checked_sub(started));
 }
 
 impl JobTable {
@@ -43,19 +64,14 @@ impl JobTable {
 
     /// A job that is in the table already is added to its entry, and its id is returned.
     pub fn add(&mut self, mut job: Block) -> Option<Text> {
-        let key = key(&job.subject);
+        let key = EntryName::of(&job.subject);
         let counts = self.rules.requests(&job).filter_map(|(_, it)| it.count);
         let requests = counts.fold(0, u64::saturating_add);
         if let Some(&at) = self.index.get(&key) {
             let (known_requests, known) = &mut self.jobs[at];
             *known_requests = known_requests.saturating_add(requests);
-            known.add_all(&job);
-            known.partial |= job.partial;
-            known.read_ns = known.read_ns.max(job.read_ns);
-            known.started_ns = known.started_ns.min(job.started_ns);
-            known.length_ns = (known.read_ns.zip(known.started_ns))
-                .and_then(|(read, started)| read.checked_sub(started));
-            return key.ok();
+            add_duplicate(known, &job);
+            return job.subject.job;
         }
         if self.least.is_some_and(|least| requests <= least) {
             self.leave_out(&job);
@@ -84,7 +100,7 @@ impl JobTable {
             self.leave_out(&job);
         }
         self.least = Some(self.jobs.last().map_or(u64::MAX, |job| job.0));
-        let keys = self.jobs.iter().map(|(_, job)| key(&job.subject));
+        let keys = self.jobs.iter().map(|(_, job)| EntryName::of(&job.subject));
         self.index = keys.zip(0..).collect();
     }
 

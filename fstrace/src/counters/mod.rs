@@ -14,6 +14,7 @@ pub mod input;
 pub mod job_table;
 mod latest_values;
 mod overlap;
+pub mod packed_jobs;
 pub mod rows;
 pub mod rules;
 pub mod series;

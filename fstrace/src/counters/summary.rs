@@ -20,14 +20,19 @@ pub fn summaries(blocks: &[Block], rules: RuleSet) -> Vec<CounterRow> {
 fn job_counts(blocks: &[Block], rules: RuleSet) -> Vec<Block> {
     let mut tables: BTreeMap<_, u64> = BTreeMap::new();
     for Block {
-        subject, counters, ..
+        subject,
+        counters,
+        packed_jobs,
+        ..
     } in blocks
     {
         if rules.of(&subject.source).jobs.is_some() && subject.labels.get(REMAINDER).is_none() {
             let table = subject.job_table();
             let is_job = table.is_some() && !counters.is_empty();
             let table = table.unwrap_or_else(|| subject.clone());
-            *tables.entry(table).or_default() += u64::from(is_job);
+            *tables.entry(table).or_default() += packed_jobs
+                .as_ref()
+                .map_or(is_job.into(), |jobs| jobs.with_counters());
         }
     }
     let blocks = tables.into_iter().map(|(subject, jobs)| Block {

@@ -1,11 +1,10 @@
 //! What findings, filters and `--redact` ask of a file system: what its requests do, how its
 //! servers and jobs are named, and what to do about its waits.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::{ALL, describe};
-use crate::model::{FileSystem, Op, OpRole, Operation, Text};
+use crate::model::{FastMap, FileSystem, Op, OpRole, Operation, Text};
 
 pub struct DiagnosisRules {
     pub protocols: &'static [&'static Protocol],
@@ -103,8 +102,8 @@ pub fn all_rules() -> impl Iterator<Item = &'static DiagnosisRules> {
 
 /// The file operation, wait or request of this name. An unknown one counts as plain metadata.
 pub fn operation(name: &str) -> Operation {
-    static BY_NAME: LazyLock<HashMap<&str, Operation>> = LazyLock::new(|| {
-        let mut by_name = HashMap::new();
+    static BY_NAME: LazyLock<FastMap<&str, Operation>> = LazyLock::new(|| {
+        let mut by_name = FastMap::default();
         for known in Operation::all().chain(requests()) {
             by_name.entry(known.name).or_insert(known);
         }

@@ -52,6 +52,10 @@ pub use state::{Event, EventKind, Mechanism, ProbeState, ProbeStatus, SourceStat
 /// Short text that is cloned often. Much of it is users' own, and must be escaped where shown.
 pub type Text = compact_str::CompactString;
 
+/// For a table in which every row is looked up. The standard hash would take a sixth of a report's
+/// time.
+pub type FastMap<K, V> = foldhash::HashMap<K, V>;
+
 /// Keeps a field at its default out of a capture.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

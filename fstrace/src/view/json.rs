@@ -1,6 +1,6 @@
 //! Takes any result, and writes it as JSON for scripts, with one row to a line.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
@@ -24,8 +24,10 @@ fn write_folded(out: &mut dyn Write, value: &impl Serialize, levels: usize) -> i
         depth: 0,
         is_empty: true,
     };
-    value.serialize(&mut Serializer::with_formatter(&mut *out, formatter))?;
-    writeln!(out)
+    // JSON is written a few bytes at a time, and a call through `dyn` for each takes half the time.
+    let mut buffered = BufWriter::with_capacity(1 << 16, out);
+    value.serialize(&mut Serializer::with_formatter(&mut buffered, formatter))?;
+    writeln!(buffered.into_inner()?)
 }
 
 struct FoldedFormatter {
@@ -38,25 +40,33 @@ impl FoldedFormatter {
     fn open<W: Write + ?Sized>(&mut self, out: &mut W, bracket: &str) -> io::Result<()> {
         self.depth += 1;
         self.is_empty = true;
-        write!(out, "{bracket}")
+        out.write_all(bracket.as_bytes())
     }
 
+    #[inline]
     fn item<W: Write + ?Sized>(&mut self, out: &mut W, is_first: bool) -> io::Result<()> {
         self.is_empty = false;
         let comma = if is_first { "" } else { "," };
         match self.depth <= self.levels {
-            true => write!(out, "{comma}\n{:1$}", "", 2 * self.depth),
+            true => out
+                .write_all(comma.as_bytes())
+                .and_then(|()| self.break_line(out)),
             false if is_first => Ok(()),
-            false => write!(out, ", "),
+            false => out.write_all(b", "),
         }
+    }
+
+    fn break_line<W: Write + ?Sized>(&self, out: &mut W) -> io::Result<()> {
+        out.write_all(b"\n")?;
+        (0..self.depth).try_for_each(|_| out.write_all(b"  "))
     }
 
     fn close<W: Write + ?Sized>(&mut self, out: &mut W, bracket: &str) -> io::Result<()> {
         self.depth -= 1;
         if !std::mem::take(&mut self.is_empty) && self.depth < self.levels {
-            write!(out, "\n{:1$}", "", 2 * self.depth)?;
+            self.break_line(out)?;
         }
-        write!(out, "{bracket}")
+        out.write_all(bracket.as_bytes())
     }
 }
 
@@ -82,7 +92,7 @@ impl Formatter for FoldedFormatter {
     }
 
     fn begin_object_value<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
-        write!(out, ": ")
+        out.write_all(b": ")
     }
 
     fn end_object<W: Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
@@ -90,21 +100,28 @@ impl Formatter for FoldedFormatter {
     }
 
     /// Also escapes the control codes above ASCII, which JSON allows and a terminal obeys.
+    #[inline]
     fn write_string_fragment<W: Write + ?Sized>(
         &mut self,
         out: &mut W,
         text: &str,
     ) -> io::Result<()> {
-        if !text.contains(is_unsafe) {
-            return out.write_all(text.as_bytes());
+        // JSON itself has escaped the control codes below the space.
+        match text.bytes().fold(0, u8::max) < 0x7f {
+            true => out.write_all(text.as_bytes()),
+            false => write_escaped(out, text),
         }
-        text.chars()
-            .try_for_each(|character| match is_unsafe(character) {
-                true => (character.encode_utf16(&mut [0; 2]).iter())
-                    .try_for_each(|unit| write!(out, "\\u{unit:04x}")),
-                false => write!(out, "{character}"),
-            })
     }
+}
+
+#[cold]
+fn write_escaped<W: Write + ?Sized>(out: &mut W, text: &str) -> io::Result<()> {
+    text.chars()
+        .try_for_each(|character| match is_unsafe(character) {
+            true => (character.encode_utf16(&mut [0; 2]).iter())
+                .try_for_each(|unit| write!(out, "\\u{unit:04x}")),
+            false => write!(out, "{character}"),
+        })
 }
 
 #[cfg(test)]

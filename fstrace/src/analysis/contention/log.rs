@@ -9,8 +9,8 @@ use crate::analysis::{Block, Catalog, Origin, Query, RequestSum, UNATTRIBUTED, W
 use crate::counters::{Accumulator, job_table};
 use crate::fs::{counters, diagnosis, sources};
 use crate::model::{
-    Direction, FileSystem, Header, Interval, Layer, Load, Mount, Op, Outcome, Record, Row, Span,
-    Text, Verdict, share,
+    Direction, FastMap, FileSystem, Header, Interval, Layer, Load, Mount, Op, Outcome, Record, Row,
+    Span, Text, Verdict, share,
 };
 
 const SHORTEST_SLOT_NS: u64 = 1_000_000_000;
@@ -110,7 +110,7 @@ struct WitnessedCapture {
 pub struct ContentionLog {
     /// Zero until the first interval.
     slot_ns: u64,
-    servers: BTreeMap<SharedServer, HashMap<LoadKey, LoadSeries>>,
+    servers: BTreeMap<SharedServer, FastMap<LoadKey, LoadSeries>>,
     series: usize,
     sums: usize,
     longest_series: usize,
@@ -344,7 +344,7 @@ impl ContentionLog {
 
     fn coarsen(&mut self) {
         self.slot_ns = self.slot_ns.saturating_mul(2);
-        let all = self.servers.values_mut().flat_map(HashMap::values_mut);
+        let all = self.servers.values_mut().flat_map(FastMap::values_mut);
         self.sums = all.map(|series| series.sums.halve()).sum();
         self.longest_series = 0;
     }

@@ -93,7 +93,11 @@ impl SlotSeries {
     pub fn add(&mut self, shares: &[(i64, f32)], sum: SlotSum) -> usize {
         let before = self.0.len();
         for &(slot, part) in shares {
-            match self.0.binary_search_by_key(&slot, |it| it.0) {
+            // Where there are no gaps, a slot's place follows from the first's.
+            let first = self.0.first().map_or(slot, |it| it.0);
+            let guess = usize::try_from(slot - first).ok();
+            let guess = guess.filter(|at| self.0.get(*at).is_some_and(|it| it.0 == slot));
+            match guess.map_or_else(|| self.0.binary_search_by_key(&slot, |it| it.0), Ok) {
                 Ok(at) => self.0[at].1 += sum * part,
                 Err(at) => self.0.insert(at, (slot, sum * part)),
             }

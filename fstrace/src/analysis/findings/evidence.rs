@@ -9,7 +9,7 @@ use super::stuck::{STUCK_NS, StuckCalls};
 use crate::analysis::usage::Usage;
 use crate::analysis::{Blocked, Follower, Origin, Query, RequestSum, Tally, Workload};
 use crate::fs::diagnosis;
-use crate::model::{Interval, Layer, Op, Outcome, Row, Text, grow, sum};
+use crate::model::{FastMap, Interval, Layer, Op, Outcome, Row, Text, grow, sum};
 
 /// What a workload did on one node, in the top layer or in waits.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -33,16 +33,16 @@ pub struct Requests {
 #[derive(Default)]
 pub struct ServedRequests {
     pub tally: Tally,
-    pub by_workload: HashMap<Workload, RequestSum>,
+    pub by_workload: FastMap<Workload, RequestSum>,
 }
 
 #[derive(Default)]
 pub struct FindingEvidence {
-    pub(super) work: HashMap<Work, Tally>,
-    pub(super) requests: HashMap<Requests, ServedRequests>,
+    pub(super) work: FastMap<Work, Tally>,
+    pub(super) requests: FastMap<Requests, ServedRequests>,
     pub(super) errors: BTreeMap<Text, Errors>,
     /// Metadata calls that reached a server.
-    pub(super) metadata: HashMap<Workload, u64>,
+    pub(super) metadata: FastMap<Workload, u64>,
     /// Such calls in the intervals in which the workload made most of a heavy load on its node.
     pub(super) bursts: HashMap<Workload, MetadataLoad>,
     pub(super) worst_stall: Option<StuckCalls>,

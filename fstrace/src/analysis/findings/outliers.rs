@@ -180,7 +180,7 @@ pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
 }
 
 pub fn slow_host(inputs: &FindingInputs) -> Vec<Finding> {
-    let mut tallies = BTreeMap::<_, Tally>::new();
+    let mut tallies = BTreeMap::<_, Vec<&Tally>>::new();
     for (work, tally) in &inputs.evidence.work {
         if work.workload.job().is_some()
             && !work.is_wait
@@ -188,10 +188,15 @@ pub fn slow_host(inputs: &FindingInputs) -> Vec<Finding> {
             && !waits_for_others(work.op.as_str())
         {
             let key = (&work.workload, &work.op, &work.host);
-            tallies.entry(key).or_default().merge(tally);
+            tallies.entry(key).or_default().push(tally);
         }
     }
-    let by_host = |((job, op, host), tally)| ((job, op), Latency::of(host, &tally));
+    // Merged one at a time, as a copy of every node's histograms would double a report's memory.
+    let by_host = |((job, op, host), parts): (_, Vec<&Tally>)| {
+        let mut tally = Tally::default();
+        parts.iter().for_each(|part| tally.merge(part));
+        ((job, op), Latency::of(host, &tally))
+    };
     let latencies = tallies.into_iter().map(by_host).into_group_map();
     let mut findings = Vec::new();
     for (&(job, op), latencies) in &BTreeMap::from_iter(latencies) {

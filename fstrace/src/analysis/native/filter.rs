@@ -23,13 +23,16 @@ impl Filter {
 
     /// `--op write` stands for `WRITE`, `write_bytes` and `ost_write` too.
     pub fn admits_counter(&self, name: &str) -> bool {
+        let ops = self.ops.named();
+        if ops.is_empty() {
+            return true;
+        }
         let mut known = comparisons().flat_map(|(_, it)| it.counter_operations);
         let name = known
             .find(|(counter, _)| *counter == name)
             .map_or(name, |(_, op)| op);
         let names =
             |op: &str| name.eq_ignore_ascii_case(op) || name.split('_').any(|part| part == op);
-        let ops = self.ops.named();
-        ops.is_empty() || ops.iter().any(|op| names(op.as_str()))
+        ops.iter().any(|op| names(op.as_str()))
     }
 }

@@ -1,12 +1,12 @@
 //! The stage of a stream of records that applies a [`Filter`].
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use crate::analysis::{ChosenMounts, UnlistedSlowCalls};
 use crate::fs::diagnosis::is_id_of_job;
 use crate::model::{
-    Filter, Interval, Layer, MountId, Op, Owner, OwnerId, Place, Reading, Record, Row, SlowCall,
-    Subject, Text, Verdict, grow, parent, sum,
+    FastMap, Filter, Interval, Layer, MountId, Op, Owner, OwnerId, Place, Reading, Record, Row,
+    SlowCall, Subject, Text, Verdict, grow, parent, sum,
 };
 use crate::room;
 
@@ -16,7 +16,7 @@ pub struct Selector {
     filter: Filter,
     slow_ns: u64,
     keeps_all_counters: bool,
-    owners: HashMap<OwnerId, JudgedOwner>,
+    owners: FastMap<OwnerId, JudgedOwner>,
     /// Owners whose user has no name yet, and so may be a wanted one.
     nameless: BTreeMap<OwnerId, Owner>,
     mounts: ChosenMounts,

@@ -1,11 +1,11 @@
 //! Takes a session's records, and tells which mount and owner each id stands for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use crate::model::{
-    Interval, Layer, Mount, MountId, Owner, OwnerId, Record, Row, Text, Unattributed,
+    FastMap, Interval, Layer, Mount, MountId, Owner, OwnerId, Record, Row, Text, Unattributed,
 };
 use crate::room;
 
@@ -13,7 +13,7 @@ use crate::room;
 pub struct Catalog {
     host: Text,
     mounts: BTreeMap<MountId, Mount>,
-    owners: HashMap<OwnerId, Owner>,
+    owners: FastMap<OwnerId, Owner>,
     /// Stands for an owner whose record was damaged.
     unknown_owner: Owner,
     /// The owners that the latest interval retired.
@@ -33,7 +33,7 @@ impl Catalog {
         Self {
             host,
             mounts: BTreeMap::new(),
-            owners: HashMap::new(),
+            owners: FastMap::default(),
             unknown_owner: Owner {
                 unattributed: Some(Unattributed::Unknown),
                 ..Owner::default()
@@ -104,7 +104,7 @@ impl Catalog {
 
     /// For a session that has ended.
     pub fn forget_owners(&mut self) {
-        self.owners = HashMap::new();
+        self.owners = FastMap::default();
     }
 }
 

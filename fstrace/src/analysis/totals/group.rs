@@ -8,7 +8,8 @@ use serde::Serialize;
 use crate::analysis::{Figures, Origin, Query, Tally};
 use crate::fs::diagnosis::listing_order;
 use crate::model::{
-    Accesses, FileSystem, Layer, Mount, Op, Outcome, Place, Row, Text, Unattributed, is_under,
+    Accesses, FastMap, FileSystem, Layer, Mount, Op, Outcome, Place, Row, Text, Unattributed,
+    is_under,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
@@ -240,7 +241,7 @@ impl Group {
 
 #[derive(Clone, Default)]
 pub struct Groups {
-    groups: HashMap<GroupKey, Group>,
+    groups: FastMap<GroupKey, Group>,
     user_names: HashMap<u32, Text>,
 }
 

@@ -37,7 +37,13 @@ impl LazyRows<'_> {
         let series = (self.series.iter()).filter(|it| by_bucket && is_wanted(&it.subject));
         let buckets = series::blocks(series.collect(), rules());
         let buckets = buckets.flat_map(|block| Vec::from_iter(block.rows()));
-        let rows = blocks.flat_map(Block::rows).chain(buckets);
+        let rows = blocks.flat_map(|block| {
+            let jobs = block.unpacked_jobs();
+            block
+                .rows()
+                .chain(jobs.flat_map(|job| Vec::from_iter(job.rows())))
+        });
+        let rows = rows.chain(buckets);
         rows.filter(|row| self.filter.admits_counter(&row.name))
     }
 
@@ -153,7 +159,9 @@ impl Snapshot {
         let misses = |only: Filter| !subjects().any(|it| only.admits_subject(it));
         let misses_op = |&op: &&Op| {
             let only = only(&|it| it.ops = Choice::Named(vec![op.clone()]));
+            let mut packed = self.blocks.iter().flat_map(Block::unpacked_jobs);
             !names().any(|name| only.admits_counter(name))
+                && !packed.any(|job| job.counters.iter().any(|it| only.admits_counter(&it.name)))
         };
         let mut left = filter.clone();
         left.file_systems.clear();

@@ -6,20 +6,18 @@ mod processes;
 mod waiting;
 mod workload;
 
-use std::collections::HashMap;
-
 pub use self::places::{PlaceUse, Places, Spent, Transfers};
 use self::processes::{Processes, Sighting};
 pub use self::waiting::{Spread, WaitingTime};
 pub use self::workload::Workload;
 use crate::analysis::{Follower, Origin, Query};
-use crate::model::{Interval, Layer, Op, OwnerId, Span, Text};
+use crate::model::{FastMap, Interval, Layer, Op, OwnerId, Span, Text};
 
 #[derive(Default)]
 pub struct Usage {
-    workloads: HashMap<Workload, WorkloadUse>,
+    workloads: FastMap<Workload, WorkloadUse>,
     /// Numbers the captures by their ids. A job's files have one id.
-    captures: HashMap<Text, usize>,
+    captures: FastMap<Text, usize>,
     /// How far each capture has come, by the steady clock.
     ends_ns: Vec<u64>,
 }

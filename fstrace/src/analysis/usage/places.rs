@@ -1,14 +1,14 @@
 //! Takes a workload's rows, and sums them by place and by what the calls do there.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use itertools::Itertools;
 
 use crate::analysis::findings::STUCK_NS;
 use crate::fs::diagnosis;
 use crate::model::{
-    Direction, FileCalls, Layer, OpClass, OpRole, Outcome, Place, Row, Text, grow, share, sum,
+    Direction, FastMap, FileCalls, Layer, OpClass, OpRole, Outcome, Place, Row, Text, grow, share,
+    sum,
 };
 
 /// A read or write of less is small. It is the start of a doubling.
@@ -252,7 +252,7 @@ impl PlaceUse {
 }
 
 #[derive(Default)]
-pub struct Places(HashMap<Option<Place>, PlaceUse>);
+pub struct Places(FastMap<Option<Place>, PlaceUse>);
 
 impl Places {
     pub fn add(&mut self, host: &Text, row: &Row) {

@@ -1,13 +1,13 @@
 //! Takes a workload's calls and lives, and keeps how long each process lived and waited.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use crate::analysis::Origin;
 use crate::fs::diagnosis;
-use crate::model::{OpClass, Owner, OwnerId, Row, Span, Text, grow};
+use crate::model::{FastMap, OpClass, Owner, OwnerId, Row, Span, Text, grow};
 
 /// At twice as many processes on a node, the half that waited least are folded.
 const MOST_PROCESSES: usize = 1024;
@@ -63,7 +63,7 @@ pub struct Processes(BTreeMap<Text, NodeLog>);
 
 #[derive(Default)]
 struct NodeLog {
-    processes: HashMap<ProcessKey, ProcessLog>,
+    processes: FastMap<ProcessKey, ProcessLog>,
     folded: Folded,
 }
 

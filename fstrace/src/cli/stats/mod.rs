@@ -146,6 +146,8 @@ impl StatsArgs {
         if self.since.is_empty() {
             // Ranking while reading bounds the memory. Changes can be ranked only afterwards.
             settings.parse.top = self.top;
+            settings.parse.packs_jobs =
+                self.top.is_none() && filter.jobs.is_empty() && !self.paths.is_empty();
         } else {
             old = Some(saved::read_compact(&self.since, &settings.parse)?);
         }

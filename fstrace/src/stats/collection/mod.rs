@@ -123,7 +123,9 @@ impl Collection {
         if *parts == 1 && are_pieces_of_one(&known.block, &entry.block, rules) {
             return merge(&mut known.block, entry.block);
         }
-        let differs = known.block.counters != entry.block.counters || known.jobs != entry.jobs;
+        let differs = known.block.counters != entry.block.counters
+            || known.jobs != entry.jobs
+            || known.block.packed_jobs != entry.block.packed_jobs;
         let is_other = match scope {
             NameScope::Unnamed => differs || !is_bucket,
             NameScope::Node => *parts > 1 || !could_be_reread(&known.block, &entry.block),

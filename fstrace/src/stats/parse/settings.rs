@@ -21,6 +21,8 @@ pub struct ParseSettings {
     pub jobs: Vec<Text>,
     /// Keeps only this many of each table's busiest jobs, and the sum of the rest.
     pub top: Option<usize>,
+    /// A table of jobs may keep them as [`crate::counters::Block::packed_jobs`].
+    pub packs_jobs: bool,
 }
 
 impl ParseSettings {

@@ -3,6 +3,7 @@
 
 use super::figures::{PrintedCounter, TimeField};
 use crate::counters::job_table::JobTable;
+use crate::counters::packed_jobs::JobPacker;
 use crate::counters::{Block, UNATTRIBUTED};
 use crate::fs::lustre::counters::JOB_STATS_RULES;
 use crate::model::{Subject, Text};
@@ -11,7 +12,7 @@ use crate::stats::parse::{LineError, ParseContext, scan};
 pub struct JobStats {
     /// The block of the target as a whole.
     file: Block,
-    table: JobTable,
+    table: JobStore,
     has_heading: bool,
     /// The job being read.
     entry: Option<Block>,
@@ -21,10 +22,20 @@ pub struct JobStats {
     unfinished: Option<(Vec<u8>, u64)>,
 }
 
+enum JobStore {
+    Blocks(Box<JobTable>),
+    Packed(JobPacker),
+}
+
 impl JobStats {
     pub fn new(subject: Subject, cx: &ParseContext) -> Self {
         Self {
-            table: JobTable::with_rules(cx.settings.top, &JOB_STATS_RULES),
+            table: match cx.settings.packs_jobs {
+                true => JobStore::Packed(JobPacker::default()),
+                false => {
+                    JobStore::Blocks(JobTable::with_rules(cx.settings.top, &JOB_STATS_RULES).into())
+                }
+            },
             file: Block::new(subject),
             has_heading: false,
             entry: None,
@@ -165,7 +176,11 @@ impl JobStats {
         if !cx.settings.admits_job(entry.subject.job.as_ref()) {
             return;
         }
-        if let Some(job) = self.table.add(entry) {
+        let duplicate = match &mut self.table {
+            JobStore::Blocks(table) => table.add(entry),
+            JobStore::Packed(packer) => packer.add(entry),
+        };
+        if let Some(job) = duplicate {
             let text = format_args!("job {job} is a duplicate; its entries are added together");
             cx.warn_at(self.entry_line, text);
         }
@@ -181,7 +196,13 @@ impl JobStats {
     pub fn finish(mut self, cx: &mut ParseContext) {
         self.drop_unfinished(cx);
         self.close_entry(cx);
-        let jobs = self.table.finish(&self.file.subject);
+        let jobs = match self.table {
+            JobStore::Blocks(table) => table.finish(&self.file.subject),
+            JobStore::Packed(packer) => {
+                self.file.packed_jobs = Some(packer.finish());
+                Vec::new()
+            }
+        };
         cx.add_with_jobs(self.file, jobs);
     }
 }
