@@ -39,9 +39,11 @@ const SPAN: Duration = Duration::from_secs(30);
 const MEGABYTE: f64 = 1e6;
 
 pub fn native(setting: &Setting) -> Result<Vec<Figure>> {
+    let sh = shell()?;
     let _readers = Readers::start(setting)?;
-    let last_target = lay_out_targets()?;
-    let tracer = Tracer::fstrace(setting, &[])?;
+    cmd!(sh, "mount -t tmpfs targets /sys/kernel/debug").capture()?;
+    lay_out_targets(1000)?;
+    let tracer = Tracer::service(setting, 0, &[])?;
     let ((), share) = tracer.percent_of_a_core(|| thread::sleep(SPAN))?;
 
     // By id, as several descriptors may lead to one map.
@@ -56,20 +58,22 @@ pub fn native(setting: &Setting) -> Result<Vec<Figure>> {
     let in_kernel = objects.values().sum();
     let mut figures = vec![Figure::new("CPU time, of one core", share, "%").at_most(2.0)];
     figures.extend(memory(&tracer, "maps and programs", in_kernel)?);
+    // Only counters that have changed are kept.
+    let last_target = lay_out_targets(2000)?;
     tracer.stop("getxattr", PROCESSES)?;
-    let capture = fs::read_to_string(setting.capture())?;
-    ensure!(capture.contains(&last_target), "{last_target} was not read");
+    let (fstrace, kept) = (&setting.fstrace, setting.kept());
+    let report = cmd!(sh, "{fstrace} report {kept}/history --format json").capture()?;
+    ensure!(report.contains(&last_target), "{last_target} was not read");
     Ok(figures)
 }
 
 /// No lab has so many OSTs, so their counters are plain files where Lustre's would be. The mount
 /// is private to the lab. Gives the last one's name.
-fn lay_out_targets() -> Result<String> {
+fn lay_out_targets(samples: u32) -> Result<String> {
     let sh = shell()?;
-    cmd!(sh, "mount -t tmpfs targets /sys/kernel/debug").capture()?;
     let mut stats = "snapshot_time 1750000060.000000000 secs.nsecs\n".to_owned();
     for name in OSC_COUNTERS {
-        stats += &format!("{name} 1000 samples [usecs] 20 9000 450000 900000000\n");
+        stats += &format!("{name} {samples} samples [usecs] 20 9000 450000 900000000\n");
     }
     let name = |index| format!("scratch-OST{index:04x}");
     for target in (0..TARGETS).map(name) {
@@ -86,7 +90,7 @@ fn lay_out_targets() -> Result<String> {
 pub fn with_pools(setting: &Setting) -> Result<Vec<Figure>> {
     let _readers = Readers::start(setting)?;
     let before = kernel_memory()?;
-    let tracer = Tracer::fstrace(setting, &["--probes", "kprobe"])?;
+    let tracer = Tracer::service(setting, 0, &["--probes", "kprobe"])?;
     thread::sleep(SPAN);
     let figures = memory(
         &tracer,
@@ -102,7 +106,7 @@ fn memory(tracer: &Tracer, kernel_part: &str, in_kernel: f64) -> Result<Vec<Figu
     Ok(vec![
         Figure::new("peak resident memory", peak / MEGABYTE, "MB"),
         Figure::new(kernel_part, in_kernel / MEGABYTE, "MB"),
-        Figure::new("memory in all", (peak + in_kernel) / MEGABYTE, "MB").at_most(100.0),
+        Figure::new("memory in all", (peak + in_kernel) / MEGABYTE, "MB").at_most(64.0),
     ])
 }
 

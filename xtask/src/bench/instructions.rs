@@ -26,6 +26,7 @@ struct Mechanism {
     entry: &'static str,
     exit: &'static str,
     target: f64,
+    target_without_files: f64,
 }
 
 const MECHANISMS: [Mechanism; 2] = [
@@ -33,13 +34,15 @@ const MECHANISMS: [Mechanism; 2] = [
         name: "kprobe",
         entry: "kprobe",
         exit: "kretprobe",
-        target: 0.6,
+        target: 0.48,
+        target_without_files: 0.4,
     },
     Mechanism {
         name: "fentry",
         entry: "kfunc",
         exit: "kretfunc",
-        target: 0.42,
+        target: 0.31,
+        target_without_files: 0.24,
     },
 ];
 
@@ -59,8 +62,13 @@ pub fn cached_read(setting: &Setting) -> Result<Vec<Figure>> {
         entry,
         exit,
         target,
+        target_without_files,
     } in MECHANISMS
     {
+        if name == "fentry" && !Path::new("/sys/kernel/btf/ceph").exists() {
+            println!("  fentry: skipped, as this kernel's modules have no BTF");
+            continue;
+        }
         let (entry, exit) = (
             format!("{entry}:ceph_read_iter"),
             format!("{exit}:ceph_read_iter"),
@@ -89,7 +97,8 @@ pub fn cached_read(setting: &Setting) -> Result<Vec<Figure>> {
                 format!("{name}: --no-files / bpftrace"),
                 without_files,
                 peer,
-            ),
+            )
+            .at_most(target_without_files),
         ]);
         if name == "kprobe" {
             let ratio = Figure::ratio("kprobe: --no-files / fsdist", without_files, fsdist);

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{Setting, figure::Figure};
 
-const CAPTURES: u64 = 1000;
+const CAPTURES: u64 = 10_000;
 const INTERVALS: u64 = 300;
 const JOBS: u64 = 4;
 const OPS: [&str; 5] = ["read", "write", "open", "getattr", "close"];
@@ -51,7 +51,7 @@ pub fn measure(setting: &Setting) -> Result<Vec<Figure>> {
     let (tenth, all) = (time(CAPTURES / 10)?, time(CAPTURES)?);
     let peak = getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as f64 * 1024.0 / 1e6;
     Ok(vec![
-        Figure::new("time", all, "s").at_most(30.0),
+        Figure::new("time", all, "s").at_most(60.0),
         Figure::new("peak resident memory", peak, "MB").at_most(1000.0),
         Figure::ratio("time, over that for a tenth of the captures", all, tenth).at_most(12.0),
     ])

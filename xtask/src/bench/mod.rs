@@ -6,6 +6,7 @@ mod contention;
 mod figure;
 mod footprint;
 mod history;
+mod idle;
 mod instructions;
 mod job_stats;
 mod merge;
@@ -96,18 +97,36 @@ const BENCHES: &[Bench] = &[
     },
     Bench {
         name: "slowdown-instructions",
-        about: "The same on Gluster, in instructions",
+        about: "The same in instructions",
         needs: &[package("fio", "fio")],
-        parts: &[(COUNTING, slowdown::in_instructions)],
+        parts: &[
+            (COUNTING, slowdown::in_instructions),
+            (COUNTING, slowdown::in_instructions_on_ceph),
+        ],
     },
     Bench {
         name: "footprint",
-        about: "fstrace's own CPU time and memory, with 1,000 active processes",
+        about: "The service's own CPU time and memory, with 1,000 active processes",
         needs: &[],
         parts: &[
             (GLUSTER, footprint::native),
             (MANY_CPUS, footprint::with_pools),
         ],
+    },
+    Bench {
+        name: "idle",
+        about: "The wake-ups and CPU time of an idle service",
+        needs: &[package("linux-perf", "perf")],
+        parts: &[(GLUSTER, idle::wake_ups), (CEPH, idle::wake_ups)],
+    },
+    Bench {
+        name: "noise",
+        about: "Time that the service steals from loops on every core, beside node_exporter",
+        needs: &[package(
+            "prometheus-node-exporter",
+            "prometheus-node-exporter",
+        )],
+        parts: &[(GLUSTER, idle::noise)],
     },
     Bench {
         name: "startup",
@@ -140,14 +159,14 @@ const BENCHES: &[Bench] = &[
     },
     Bench {
         name: "merge",
-        about: "A report of 1,000 compressed captures of 300 intervals with 20 rows each",
+        about: "A report of 10,000 compressed captures of 300 intervals with 20 rows each",
         needs: &[],
         parts: &[(None, merge::measure)],
     },
     Bench {
         name: "job-stats",
         about: "Reading a Lustre server's job_stats of 100,000 and of 1,000,000 jobs",
-        needs: &[],
+        needs: &[package("time", "time")],
         parts: &[(None, job_stats::measure)],
     },
 ];
@@ -167,6 +186,11 @@ impl Setting {
         self.scratch.path().join("capture.json")
     }
 
+    /// The folder of the last service that was started.
+    fn kept(&self) -> PathBuf {
+        self.scratch.path().join("kept")
+    }
+
     fn mount(&self) -> Result<PathBuf> {
         Ok(setting("FSTRACE_LAB_MOUNT")
             .context("this measurement needs a lab")?
@@ -182,9 +206,13 @@ pub struct Options {
     /// How often each timed measurement is repeated
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
+    /// Give CephFS's guests this kernel
+    #[arg(long, default_value_t = KernelName::DEFAULT)]
+    kernel: KernelName,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
+    options.kernel.check(&KernelName::all()?)?;
     let fstrace = build::fstrace_unless_named()?;
     // The workloads are in xtask, and a slow one would make every tracer look cheap.
     let xtask = build::executable("xtask", &["build", "--release", "--package", "xtask"])?;
@@ -204,6 +232,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             let mut command = Command::new(&xtask);
             let mut title = format!("{}: {}", bench.name, bench.about);
             if let Some((lab, lab_options)) = place {
+                let lab = match lab {
+                    Lab::Ceph(_) => &Lab::Ceph(options.kernel.clone()),
+                    other => other,
+                };
                 command = lab.command(lab_options);
                 command.arg(&xtask);
                 title += &format!(" ({lab})");

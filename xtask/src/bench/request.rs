@@ -83,16 +83,19 @@ fn compare(
         anyhow::Ok(cost)
     };
 
-    let in_kernel = |_| {
-        let bare = per_call(ask)?;
-        Ok(under(Tracer::fstrace(setting, &["--layer", "fop"])?, CALLS)? - bare)
-    };
-    let in_kernel = (0..rounds).map(in_kernel).collect::<Result<Vec<_>>>()?;
-    let mut figures = vec![Figure::of_rounds(
-        "in the kernel: all that fstrace adds".to_owned(),
-        in_kernel,
-        unit,
-    )];
+    let mut figures = Vec::new();
+    for (what, options) in [
+        ("the fop layer", &["--layer", "fop"][..]),
+        ("all default layers", &[]),
+    ] {
+        let added = |_| {
+            let bare = per_call(ask)?;
+            Ok(under(Tracer::fstrace(setting, options)?, CALLS)? - bare)
+        };
+        let added = (0..rounds).map(added).collect::<Result<Vec<_>>>()?;
+        let figure = Figure::of_rounds(format!("all that tracing adds, {what}"), added, unit);
+        figures.push(figure.at_most((unit == "instructions").then_some(2000.0)));
+    }
     for hook in [Hook::tracepoints(), Hook::uprobes(&daemon)] {
         let name = hook.name;
         let [mut untraced, mut floor, mut peer, mut ours] = [const { Vec::new() }; 4];

@@ -33,6 +33,24 @@ struct Trial<'a> {
     dir: &'a Path,
     mebibytes: u32,
     pairs: usize,
+    clock: Clock,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Clock {
+    Wall,
+    /// The time in which any thread ran, with the interrupts that fell into it.
+    Busy,
+}
+
+fn busy_seconds() -> Result<f64> {
+    let stats = fs::read_to_string("/proc/schedstat")?;
+    let mut cpus = stats.lines().filter(|line| line.starts_with("cpu"));
+    let ran_ns = cpus.next().and_then(|line| line.split(' ').nth(7));
+    Ok(ran_ns
+        .context("schedstat tells of no CPU")?
+        .parse::<f64>()?
+        / 1e9)
 }
 
 pub fn on_gluster(setting: &Setting) -> Result<Vec<Figure>> {
@@ -40,6 +58,7 @@ pub fn on_gluster(setting: &Setting) -> Result<Vec<Figure>> {
         dir: &setting.mount()?,
         mebibytes: 64,
         pairs: 30 * setting.rounds,
+        clock: Clock::Wall,
     };
     trial.compare(setting)
 }
@@ -50,6 +69,7 @@ pub fn on_ceph(setting: &Setting) -> Result<Vec<Figure>> {
         dir: &setting.mount()?,
         mebibytes: 128,
         pairs: 12 * setting.rounds,
+        clock: Clock::Wall,
     };
     trial.compare(setting)
 }
@@ -60,6 +80,19 @@ pub fn in_instructions(setting: &Setting) -> Result<Vec<Figure>> {
         dir: request::mount_in_guest()?,
         mebibytes: 256,
         pairs: setting.rounds.min(3),
+        clock: Clock::Wall,
+    };
+    trial.compare(setting)
+}
+
+/// CephFS's servers run outside the guest, and a wait for them is no instruction of the client's. So
+/// this takes the time in which the guest's one CPU was busy.
+pub fn in_instructions_on_ceph(setting: &Setting) -> Result<Vec<Figure>> {
+    let trial = Trial {
+        dir: &setting.mount()?,
+        mebibytes: 256,
+        pairs: setting.rounds.min(3),
+        clock: Clock::Busy,
     };
     trial.compare(setting)
 }
@@ -87,9 +120,9 @@ impl Trial<'_> {
         let mut figures = Vec::new();
         for (index, work) in WORKS.into_iter().enumerate() {
             let (name, target) = match work {
-                Work::Write => ("fio, 1 MiB direct writes", Some(1.03)),
-                Work::Read => ("fio, 1 MiB direct reads", Some(1.03)),
-                Work::Storm => ("create, stat and unlink", None),
+                Work::Write => ("fio, 1 MiB direct writes", 1.01),
+                Work::Read => ("fio, 1 MiB direct reads", 1.01),
+                Work::Storm => ("create, stat and unlink", 1.04),
             };
             let plain = untraced.iter().map(|seconds| seconds[index]);
             let pairs = traced.iter().zip(plain.clone());
@@ -111,11 +144,16 @@ impl Trial<'_> {
     fn run_all(&self, pair: usize) -> Result<Seconds> {
         let mut seconds = Seconds::default();
         for index in (0..WORKS.len()).map(|step| (pair + step) % WORKS.len()) {
+            let is_busy_time = self.clock == Clock::Busy;
+            let busy_before = is_busy_time.then(busy_seconds).transpose()?;
             seconds[index] = match WORKS[index] {
                 Work::Write => self.fio("write")?,
                 Work::Read => self.fio("read")?,
                 Work::Storm => self.storm()?,
             };
+            if let Some(before) = busy_before {
+                seconds[index] = busy_seconds()? - before;
+            }
         }
         Ok(seconds)
     }

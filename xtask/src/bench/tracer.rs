@@ -47,6 +47,18 @@ impl Tracer {
         Self::recording(command, &setting.capture())
     }
 
+    /// `fstrace serve` as the packages run it, but on `port` and with its captures in the scratch
+    /// folder.
+    pub fn service(setting: &Setting, port: u16, options: &[&str]) -> Result<Self> {
+        let (program, capture) = (setting.fstrace.clone(), setting.kept());
+        let mut command = Command::new(&program);
+        command
+            .args(["serve", "--listen", &port.to_string()])
+            .args(options);
+        command.arg("--keep").arg(&capture);
+        Self::start(Kind::Fstrace { program, capture }, command)
+    }
+
     /// `command` is a `fstrace record` that lacks only its output.
     pub fn recording(mut command: Command, capture: &Path) -> Result<Self> {
         command.arg("-o").arg(capture);
