@@ -35,7 +35,10 @@ pub fn a_hang_wakes_it(lab: &Lab) -> Result<()> {
     wait_for_rest(&server)?;
     go.send(())?;
     server.scrape_when("the call is blocked", |scrape| {
-        scrape.sum("fstrace_blocked_operations", &[("operation", "mkdir")]) == Some(1.0)
+        scrape.sum(
+            "fstrace_blocked_operations",
+            &[("layer", "vfs"), ("operation", "mkdir")],
+        ) == Some(1.0)
     })?;
     stall.undo()?;
     caller.join().unwrap()?;
