@@ -8,6 +8,8 @@ mod attach;
 mod baseline_tests;
 mod btf;
 mod call_sites;
+#[cfg(all(target_arch = "x86_64", any(target_env = "musl", test)))]
+mod copy;
 mod event_format;
 pub mod heap;
 mod hook;

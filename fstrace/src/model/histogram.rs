@@ -79,10 +79,12 @@ impl Histogram {
             Self::Few(few) => few,
         };
         bucket.add_to(few);
-        // One significant digit gives the very buckets that the probes count in.
-        if few.len() > FEW
-            && let Ok(mut many) = hdrhistogram::Histogram::new(1)
+        // One significant digit gives the very buckets that the probes count in. The room is made at
+        // once, as growing in steps would take up to twice the memory.
+        if let Some(slowest) = few.last().filter(|_| few.len() > FEW)
+            && let Ok(mut many) = hdrhistogram::Histogram::new_with_max(slowest.low_ns, 1)
         {
+            many.auto(true);
             few.iter().for_each(|bucket| record(&mut many, *bucket));
             *self = Self::Many(Box::new(many));
         }
