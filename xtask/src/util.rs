@@ -16,10 +16,35 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::geteuid;
 use xshell::{Cmd, Shell};
 
+/// `cargo run` sets `CARGO_MANIFEST_DIR` anew, which stays right when a checkout is moved. This
+/// takes its place for xtask and its children.
+const OWN_FOLDER: &str = "XTASK_FOLDER";
+
+/// Drops the variables by which `cargo run` describes xtask. Some build scripts watch those, so a
+/// cargo that inherits them rebuilds what a plain `cargo build` has built.
+///
+/// # Safety
+///
+/// No other thread may be running.
+pub unsafe fn forget_own_package() {
+    let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_"];
+    for (name, value) in env::vars_os() {
+        let is_of_package = |prefix: &&str| name.to_string_lossy().starts_with(prefix);
+        // SAFETY: the caller has no other thread.
+        unsafe {
+            if name == "CARGO_MANIFEST_DIR" {
+                env::set_var(OWN_FOLDER, value);
+            }
+            if prefixes.iter().any(is_of_package) {
+                env::remove_var(name);
+            }
+        }
+    }
+}
+
 /// The top of the checkout.
 pub fn workspace() -> PathBuf {
-    // `cargo run` sets the variable anew, which stays right when a checkout is moved.
-    let manifest = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    let manifest = env::var_os(OWN_FOLDER).unwrap_or(env!("CARGO_MANIFEST_DIR").into());
     let mut path = PathBuf::from(manifest);
     path.pop();
     path
