@@ -176,6 +176,10 @@ fn any_moment(lab: &Lab) -> Result<()> {
         let name = format!("{round}.json{}", ["", ".gz"][round as usize % 2]);
         let process = start(&name, "500ms")?;
         thread::sleep(life * (round + 1) / (rounds + 1));
+        if round + 1 == rounds {
+            // The machine may have grown busier since the first run was timed.
+            wait_until("it has made its file", || Ok(dir.join(&name).exists()))?;
+        }
         process.signal(Signal::SIGKILL)?;
         process.wait()?;
         if dir.join(&name).exists() {

@@ -36,7 +36,8 @@ const OF_ANY_SERVICE: &str = "accept4 access arch_prctl bind brk chdir clock_get
     pwrite64 read readlink readv recvfrom recvmsg rename renameat restart_syscall rt_sigaction
     rt_sigprocmask rt_sigreturn sched_getaffinity sched_getparam sched_getscheduler
     sched_setscheduler sched_yield sendmsg sendto set_tid_address setsockopt shutdown sigaltstack
-    socket socketpair stat statfs statx tkill uname unlink unlinkat wait4 waitid write writev";
+    socket socketpair stat statfs statx timerfd_create timerfd_settime tkill uname unlink unlinkat
+    wait4 waitid write writev";
 const OF_TRACING: &str = "bpf perf_event_open";
 /// Tried only where tracefs is not mounted. RHEL 8 has them from 8.4, and fstrace can do without.
 const OPTIONAL: &str = "fsopen fsconfig fsmount";
