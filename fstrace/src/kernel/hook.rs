@@ -3,8 +3,10 @@
 
 #[derive(Clone, Copy, Debug)]
 pub enum Hook<'a> {
-    /// A kprobe or uprobe, at entry or return. Its context is the registers.
+    /// A kprobe, at entry or return. Its context is the registers.
     Probe,
+    /// The same in a process.
+    Uprobe,
     /// A system call's tracepoint. See [`super::SyscallLayout`] for where its words lie.
     Syscall { first_argument: usize },
     /// Any other tracepoint, whose record the program copies from. See [`super::EventFormat`].
@@ -56,7 +58,7 @@ impl Hook<'_> {
     /// it is passed on the stack.
     pub fn argument(self, index: usize) -> Option<usize> {
         match self {
-            Self::Probe => place::ARGUMENTS.get(index).copied(),
+            Self::Probe | Self::Uprobe => place::ARGUMENTS.get(index).copied(),
             Self::Event => None,
             Self::RawTracepoint => Some(index),
             Self::Fentry(it) | Self::Fexit(it) => (index < it.arguments).then_some(index),
@@ -66,7 +68,7 @@ impl Hook<'_> {
 
     pub fn result(self) -> usize {
         match self {
-            Self::Probe => place::RESULT,
+            Self::Probe | Self::Uprobe => place::RESULT,
             Self::Fentry(it) | Self::Fexit(it) => it.arguments,
             // No program loads a result from these.
             Self::Syscall { .. } | Self::Event | Self::RawTracepoint => 0,
@@ -77,7 +79,7 @@ impl Hook<'_> {
     /// itself lies on the stack, and this is its first word.
     pub fn stack(self) -> usize {
         match self {
-            Self::Probe => place::STACK,
+            Self::Probe | Self::Uprobe => place::STACK,
             _ => 0,
         }
     }

@@ -4,14 +4,18 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use aya::maps::MapData;
-use aya_obj::generated::{BPF_F_MMAPABLE, bpf_attach_type, bpf_map_type, bpf_prog_type};
+use aya_obj::generated::{
+    BPF_F_MMAPABLE, bpf_attach_type, bpf_func_id, bpf_insn, bpf_map_type, bpf_prog_type,
+};
 use fstrace_common::front;
 use fstrace_common::probe::{Probe, word};
 use fstrace_common::settings::Settings;
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
 use super::hook::Hook;
-use super::object::{NamedMap, ProbeObject, ProgramName, fill_constants, named_map, named_word};
+use super::object::{
+    NamedMap, ProbeObject, ProgramName, fill_constants, named_map, named_word, with_immediate,
+};
 use super::pool::possible_cpus;
 use super::specialise::{ReadOnlyMap, specialise};
 use super::{Maps, procfs, sys};
@@ -165,6 +169,9 @@ impl ProbeLoader {
             contents: bytemuck::bytes_of(&spec.probe),
         };
         let mut instructions = specialise(instructions, probe);
+        if matches!(hook, Hook::Uprobe) {
+            instructions.splice(..0, own_stack_prologue());
+        }
         let mut own_probe = None;
         for instruction in &mut instructions {
             let Some(place) = named_map(instruction) else {
@@ -180,7 +187,7 @@ impl ProbeLoader {
 
         use {bpf_attach_type::*, bpf_prog_type::*};
         let (kind, attach_type, target) = match hook {
-            Hook::Probe => (BPF_PROG_TYPE_KPROBE, 0, None),
+            Hook::Probe | Hook::Uprobe => (BPF_PROG_TYPE_KPROBE, 0, None),
             Hook::Syscall { .. } | Hook::Event => (BPF_PROG_TYPE_TRACEPOINT, 0, None),
             Hook::RawTracepoint => (BPF_PROG_TYPE_RAW_TRACEPOINT, 0, None),
             Hook::Fentry(target) => (BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY as u32, Some(target)),
@@ -236,6 +243,23 @@ impl ProbeLoader {
             logger.flush();
         }
     }
+}
+
+/// From Linux 6.13 a program's stack is one for each CPU, unless the program has a tail call. A
+/// uprobe's can be preempted by itself in another thread, which then overwrites its variables. So
+/// this is a tail call that is never made.
+fn own_stack_prologue() -> [bpf_insn; 3] {
+    const SET_R0: u8 = 0xb7;
+    const JUMP_IF_R0_IS: u8 = 0x15;
+    const CALL: u8 = 0x85;
+    let tail_call = bpf_func_id::BPF_FUNC_tail_call as i32;
+    let mut skip = with_immediate(JUMP_IF_R0_IS, 0, 0);
+    skip.off = 1;
+    [
+        with_immediate(SET_R0, 0, 0),
+        skip,
+        with_immediate(CALL, 0, tail_call),
+    ]
 }
 
 /// How many processes can share their job's cells. A node's ranks grow with its CPUs.

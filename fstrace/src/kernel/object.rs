@@ -113,6 +113,17 @@ impl ProbeObject {
     }
 }
 
+/// An instruction on one register and an immediate.
+pub fn with_immediate(code: u8, register: u8, imm: i32) -> bpf_insn {
+    bpf_insn {
+        code,
+        _bitfield_align_1: [],
+        _bitfield_1: bpf_insn::new_bitfield_1(register, 0),
+        off: 0,
+        imm,
+    }
+}
+
 /// The index in [`ProbeObject::maps`] of the map that an instruction names.
 pub fn named_map(instruction: &bpf_insn) -> Option<usize> {
     let source = u32::from(instruction.src_reg());

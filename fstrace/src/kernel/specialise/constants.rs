@@ -3,7 +3,7 @@
 use aya_obj::generated::{BPF_PSEUDO_MAP_VALUE, bpf_insn};
 
 use super::step::{PLACES, Step, code};
-use crate::kernel::object::named_map;
+use crate::kernel::object::{named_map, with_immediate};
 
 /// A map that never changes, by its index among the object's maps.
 #[derive(Clone, Copy)]
@@ -177,13 +177,6 @@ fn immediate(value: Known) -> Option<i32> {
 fn rewrite(step: &mut Step, values: &AllKnown, map: ReadOnlyMap) {
     /// Addition, subtraction, multiplication, and the three on bits. The others refuse some operands.
     const TAKE_ANY_IMMEDIATE: [u8; 6] = [0x00, 0x10, 0x20, 0x40, 0x50, 0xa0];
-    let plain = |code, dst, imm| bpf_insn {
-        code,
-        _bitfield_align_1: [],
-        _bitfield_1: bpf_insn::new_bitfield_1(dst, 0),
-        off: 0,
-        imm,
-    };
     let (old, dst) = (step.instruction, step.instruction.dst_reg());
     let number = immediate(result(step, values, map)).filter(|_| step.class() != code::STX);
     let takes_immediate = match step.class() {
@@ -192,12 +185,12 @@ fn rewrite(step: &mut Step, values: &AllKnown, map: ReadOnlyMap) {
         _ => false,
     };
     if let Some(jumps) = verdict(step, values) {
-        (step.instruction, step.is_removed) = (plain(code::JA, 0, 0), !jumps);
+        (step.instruction, step.is_removed) = (with_immediate(code::JA, 0, 0), !jumps);
     } else if let Some(number) = number {
-        step.instruction = plain(code::ALU64 | code::MOV, dst, number);
+        step.instruction = with_immediate(code::ALU64 | code::MOV, dst, number);
         (step.high, step.spill) = (None, None);
     } else if takes_immediate && let Some(operand) = immediate(operands(step, values)[1]) {
-        step.instruction = plain(old.code & !code::X, dst, operand);
+        step.instruction = with_immediate(old.code & !code::X, dst, operand);
         // An addition of zero.
         step.is_removed = (step.instruction.code, operand) == (code::ALU64, 0);
     }

@@ -66,6 +66,6 @@ pub fn uprobe(
     function: &UserFunction,
     words: Words,
 ) -> Result<Link> {
-    let program = loader.load(name, Hook::Probe, &ProgramSpec::of_words(words))?;
+    let program = loader.load(name, Hook::Uprobe, &ProgramSpec::of_words(words))?;
     Link::uprobe(&program, function, name == ProgramName::FuseReadReturn)
 }
