@@ -169,7 +169,7 @@ impl ProbeLoader {
             contents: bytemuck::bytes_of(&spec.probe),
         };
         let mut instructions = specialise(instructions, probe);
-        if matches!(hook, Hook::Uprobe) {
+        if matches!(hook, Hook::Uprobe | Hook::Syscall { .. }) {
             instructions.splice(..0, own_stack_prologue());
         }
         let mut own_probe = None;
@@ -245,9 +245,9 @@ impl ProbeLoader {
     }
 }
 
-/// From Linux 6.13 a program's stack is one for each CPU, unless the program has a tail call. A
-/// uprobe's can be preempted by itself in another thread, which then overwrites its variables. So
-/// this is a tail call that is never made.
+/// From Linux 6.13 a program's stack is one for each CPU, unless the program has a tail call. That
+/// of a uprobe or a system call can be preempted by itself in another thread, which then overwrites
+/// its variables. So this is a tail call that is never made.
 fn own_stack_prologue() -> [bpf_insn; 3] {
     const SET_R0: u8 = 0xb7;
     const JUMP_IF_R0_IS: u8 = 0x15;
