@@ -52,8 +52,7 @@ pub fn of_inode(inode: u64) -> u64 {
 /// Addresses are soon used again for another file, so the id is made of the inode's number and
 /// generation. The name's hash makes a renamed file another place.
 #[inline(always)]
-pub fn place(dentry: u64, mount: u32) -> u64 {
-    let inode = inode(dentry);
+pub fn place(dentry: u64, inode: u64, mount: u32) -> u64 {
     let generation: u32 = kernel(inode + offset!(inode_generation));
     let id = hash(&[
         u64::from(mount) << 32 | u64::from(generation),

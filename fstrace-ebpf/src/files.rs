@@ -37,10 +37,12 @@ impl Subject {
             let place = place::NOWHERE;
             return Self { dentry, place };
         }
-        if is_on_name || dentry::inode(dentry) == 0 {
+        let mut inode = if is_on_name { 0 } else { dentry::inode(dentry) };
+        if inode == 0 {
             dentry = dentry::parent(dentry);
+            inode = dentry::inode(dentry);
         }
-        let place = dentry::place(dentry, mount);
+        let place = dentry::place(dentry, inode, mount);
         Self { dentry, place }
     }
 }
@@ -109,7 +111,8 @@ impl FileCall<'_> {
         let (mut directory, mut has_costly_directory) = (subject, is_costly);
         if place::kind(subject.place) == place::FILE {
             directory.dentry = dentry::parent(subject.dentry);
-            directory.place = dentry::place(directory.dentry, self.call.mount);
+            let inode = dentry::inode(directory.dentry);
+            directory.place = dentry::place(directory.dentry, inode, self.call.mount);
             has_costly_directory |= self.spend(directory.place, quota);
         }
         if !files::DIRECTORY_CELLS.admits(load(&quota.cells), has_costly_directory)

@@ -127,8 +127,8 @@ fn ended(context: &ProbeContext) -> Option<()> {
         tally(|books| &mut books.unreadable);
         return None;
     }
-    let arguments: u64 = kernel(address + at!(arguments));
-    let body = || kernel(kernel(arguments + at!(first_output)));
+    let arguments = || kernel::<u64>(address + at!(arguments));
+    let body = || kernel(kernel(arguments() + at!(first_output)));
     crate::fuse::finish(&mut request, &reply, body, generation, end_ns);
     Some(())
 }
