@@ -162,8 +162,8 @@ impl Reader {
                 self.records
             )),
             // The newest file of a history is always open, and a crash shows as a gap in time.
-(None, Some(Stop::Cut) | None) if self.header.history => None,
-(None, Some(Stop::Cut) | None) => Some(format!(
+            (None, Some(Stop::Cut) | None) if self.header.history => None,
+            (None, Some(Stop::Cut) | None) => Some(format!(
                 "{name} is cut short (still being written, or ended by a crash or a full disk); \
                  every whole interval is reported"
             )),

@@ -58,6 +58,8 @@ pub enum Histogram {
     /// In rising order.
     Few(Vec<Bucket>),
     Many(Box<hdrhistogram::Histogram<u64>>),
+    /// Each bucket's distance from the one before and its count, in as few bytes as they need.
+    Packed(Box<[u8]>),
 }
 
 impl Default for Histogram {
@@ -77,6 +79,10 @@ impl Histogram {
         let few = match self {
             Self::Many(many) => return record(many, bucket),
             Self::Few(few) => few,
+            Self::Packed(_) => {
+                *self = Self::Few(self.buckets());
+                return self.add(bucket);
+            }
         };
         bucket.add_to(few);
         // One significant digit gives the very buckets that the probes count in. The room is made at
@@ -87,6 +93,18 @@ impl Histogram {
             many.auto(true);
             few.iter().for_each(|bucket| record(&mut many, *bucket));
             *self = Self::Many(Box::new(many));
+        }
+    }
+
+    /// Takes far less memory until it is added to again.
+    pub fn pack(&mut self) {
+        let mut last = 0;
+        let steps = self.buckets().into_iter().map(|bucket| {
+            let before = std::mem::replace(&mut last, bucket.index());
+            (last - before, bucket.count)
+        });
+        if let Ok(packed) = postcard::to_stdvec(&Vec::from_iter(steps)) {
+            *self = Self::Packed(packed.into());
         }
     }
 
@@ -102,6 +120,15 @@ impl Histogram {
                 })
                 .filter(|bucket| bucket.count > 0)
                 .collect(),
+            Self::Packed(packed) => {
+                let steps: Vec<(u32, u64)> = postcard::from_bytes(packed).unwrap_or_default();
+                let buckets = steps.into_iter().scan(0, |index, (step, count)| {
+                    *index += step;
+                    let low_ns = bucket::low(*index);
+                    Some(Bucket { low_ns, count })
+                });
+                buckets.collect()
+            }
         }
     }
 

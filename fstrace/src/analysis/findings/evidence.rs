@@ -38,7 +38,10 @@ pub struct ServedRequests {
 
 #[derive(Default)]
 pub struct FindingEvidence {
-    pub(super) work: FastMap<Work, Tally>,
+    /// Of the capture under way.
+    work: FastMap<Work, Tally>,
+    /// Packed, as there is one for each node, job and operation.
+    earlier_work: FastMap<Work, Tally>,
     pub(super) requests: FastMap<Requests, ServedRequests>,
     pub(super) errors: BTreeMap<Text, Errors>,
     /// Metadata calls that reached a server.
@@ -106,10 +109,23 @@ impl FindingEvidence {
         }
     }
 
+    pub fn end_capture(&mut self) {
+        for (work, tally) in self.work.drain() {
+            let earlier = self.earlier_work.entry(work).or_default();
+            earlier.merge(&tally);
+            earlier.histogram.pack();
+        }
+    }
+
+    /// The same work may come twice.
+    pub(super) fn work(&self) -> impl Iterator<Item = (&Work, &Tally)> {
+        self.earlier_work.iter().chain(&self.work)
+    }
+
     /// The workloads that made any call or request.
     pub fn workloads(&self) -> HashSet<&Workload> {
         let of_requests = self.requests.values().flat_map(|it| it.by_workload.keys());
-        (self.work.keys().map(|it| &it.workload))
+        (self.work().map(|(it, _)| &it.workload))
             .chain(of_requests)
             .collect()
     }

@@ -80,7 +80,7 @@ struct Operations<'a> {
 
 pub fn find(inputs: &FindingInputs) -> Vec<Finding> {
     let mut profiles = BTreeMap::new();
-    for (work, tally) in &inputs.evidence.work {
+    for (work, tally) in inputs.evidence.work() {
         let workload = &work.workload;
         let profile = profiles.entry(workload).or_insert(Operations {
             workload,

@@ -145,7 +145,7 @@ pub fn client_side(inputs: &FindingInputs) -> Vec<Finding> {
         }
     }
     let mut on_clients = BTreeMap::<_, Tally>::new();
-    for (work, tally) in &inputs.evidence.work {
+    for (work, tally) in inputs.evidence.work() {
         if let Some(lustre_job) = work.lustre_job.as_ref().filter(|_| !work.is_wait) {
             let key = (&work.workload, lustre_job, work.op.as_str());
             on_clients.entry(key).or_default().merge(tally);

@@ -181,7 +181,7 @@ pub fn slow_target(inputs: &FindingInputs) -> Vec<Finding> {
 
 pub fn slow_host(inputs: &FindingInputs) -> Vec<Finding> {
     let mut tallies = BTreeMap::<_, Vec<&Tally>>::new();
-    for (work, tally) in &inputs.evidence.work {
+    for (work, tally) in inputs.evidence.work() {
         if work.workload.job().is_some()
             && !work.is_wait
             && !tally.lacks_buckets

@@ -150,6 +150,7 @@ impl Reporter {
         capture.totals = totals;
         capture.stream.end();
         capture.native.end();
+        self.sums.evidence.end_capture();
         self.warnings.extend(capture.imbalance());
         self.ended.push(capture);
     }

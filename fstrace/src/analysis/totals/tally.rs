@@ -209,6 +209,20 @@ mod tests {
         }
     }
 
+    proptest! {
+        #[test]
+        fn packing_changes_no_bucket(
+            parts in prop::collection::vec(prop::collection::vec(0..HOUR, 1..60), 1..4)
+        ) {
+            let mut tally = Tally::default();
+            for part in &parts {
+                tally.add(&row(1, "read", part));
+                tally.histogram.pack();
+            }
+            prop_assert_eq!(tally.histogram.buckets(), row(1, "read", &parts.concat()).buckets);
+        }
+    }
+
     #[test]
     fn absurd_rows_do_not_overflow() {
         let buckets = (0..bucket::COUNT).map(|index| [bucket::high(index), u64::MAX].into());
