@@ -98,27 +98,31 @@ impl ReportSums {
     }
 
     pub fn warnings(&self) -> Vec<String> {
+        let calls = |count: u64, of_one: &str, of_many: &str| match count {
+            1 => format!("1 call {of_one}"),
+            _ => format!("{count} calls {of_many}"),
+        };
         let mut warnings = Vec::new();
         if self.overflowed > 0 {
             warnings.push(format!(
-                "the kernel's table was full, so {} calls were merged into the overflow rows: \
+                "the kernel's table was full, so {} merged into the overflow rows: \
                  their figures are exact, but their process and job are not known; \
                  record with a greater --max-cells, or a shorter interval (-i)",
-                self.overflowed
+                calls(self.overflowed, "was", "were")
             ));
         }
         if self.undecided > 0 {
             warnings.push(format!(
-                "{} calls are left out that may match the filter, as their process, job or \
+                "{} left out that may match the filter, as their process, job or \
                  user is not known (overflow, folded processes, or an unreadable environment)",
-                self.undecided
+                calls(self.undecided, "is", "are")
             ));
         }
         if self.pathless > 0 {
             warnings.push(format!(
-                "{} calls are left out that may be under --path, as their file was not kept apart; \
+                "{} left out that may be under --path, as their file was not kept apart; \
                  --by file shows them as (others), and `record --max-files` keeps more",
-                self.pathless
+                calls(self.pathless, "is", "are")
             ));
         }
         warnings.extend(self.slow.warning());
