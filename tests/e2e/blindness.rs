@@ -1,6 +1,7 @@
 //! Probes that are attached but count nothing are noticed, and probes that work are never accused.
 
 use std::fs;
+use std::io::{IoSliceMut, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::Command;
@@ -8,8 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, Map, MapData, MapInfo};
 use fstrace_tests::{
-    Capture, Check, Fs, Guard, Lab, Process, Recording, Task, Terminal, Test, Workload, check,
-    wait_until,
+    Capture, Check, Feature, Fs, Guard, Lab, Process, Promise, Recording, Task, Terminal, Test,
+    Workload, check, wait_until,
 };
 
 use crate::cluster::server::{Scrape, Server};
@@ -35,6 +36,10 @@ pub fn tests() -> Vec<Test> {
         Test::new("record_notices_a_daemon_out_of_sight", in_record).on(GLUSTER),
         Test::new("serve_notices_a_daemon_out_of_sight", in_serve).on(GLUSTER),
         Test::new("top_notices_a_daemon_out_of_sight", in_top).on(GLUSTER),
+        Test::new("skipped_runs_are_noticed", skipped)
+            .on(GLUSTER)
+            .needs(Feature::Skips)
+            .proves(Promise::ExactCounts),
         Test::new("no_alarm_from_filters_or_caches", filtered),
         Test::new("no_alarm_from_calls_before_the_start", earlier_calls)
             .on(&[Fs::Gluster, Fs::Ceph]),
@@ -128,6 +133,27 @@ fn disarmed(lab: &Lab) -> Result<()> {
     let so_far = || Ok(fs::read_to_string(&recording.path)?);
     work_until(&lab.mount, "the layer counts again", so_far)?;
     assert_reported(&recording.stop()?, layer, lab.fs.name())
+}
+
+/// With more threads than CPUs in `readv`, some are preempted within its probe.
+fn skipped(lab: &Lab) -> Result<()> {
+    const WORDS: &str = "the kernel skipped some runs";
+    let recording = Recording::start(lab, "skipped", &[HOOKED])?;
+    let zeros = fs::File::open("/dev/zero")?;
+    let read_zeros = || {
+        for _ in 0..20_000 {
+            let read = (&zeros).read_vectored(&mut [IoSliceMut::new(&mut [1])]);
+            assert_eq!(read.ok(), Some(1));
+        }
+    };
+    wait_until(WORDS, || {
+        std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(read_zeros))));
+        Ok(fs::read_to_string(&recording.path)?.contains(WORDS))
+    })?;
+    let warnings = recording.stop()?.report(&[])?.warnings;
+    let told = warnings.iter().filter(|it| it.contains(WORDS));
+    assert_eq!(told.count(), 1, "{warnings:#?}");
+    Ok(())
 }
 
 fn disarmed_fuse(lab: &Lab, hook: &str, accused: &str, spared: &str) -> Result<()> {

@@ -22,10 +22,11 @@ pub fn tests() -> Vec<Test> {
         Test::during(&DEFAULT, "other_file_systems_count_nowhere", elsewhere),
         Test::during(&DEFAULT, "the_books_balance", |_, _| books()),
     ];
-    for session in [&UPROBE, &TRACEPOINT] {
+    for (session, feature) in [(&UPROBE, None), (&TRACEPOINT, Some(Feature::ExactSyscalls))] {
         let name = |what| format!("{}::{what}", session.name);
+        let two_jobs = Test::before(session, name("two_jobs"), by_daemon);
         let group = [
-            Test::before(session, name("two_jobs"), by_daemon),
+            feature.into_iter().fold(two_jobs, Test::needs),
             Test::during(session, name("is_what_ran"), |_, _| ran(session, "fop")),
             Test::during(session, name("the_books_balance"), |_, _| books()),
         ];

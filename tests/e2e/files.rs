@@ -22,7 +22,7 @@ pub fn tests() -> Vec<Test> {
         exact(&KPROBE).on(IN_KERNEL),
         exact(&FENTRY).on(IN_KERNEL).needs(Feature::Fentry),
         exact(&UPROBE).on(GLUSTER),
-        exact(&TRACEPOINT).on(GLUSTER),
+        exact(&TRACEPOINT).on(GLUSTER).needs(Feature::ExactSyscalls),
         Test::before(&DEFAULT, "are_named_however_they_were_reached", names),
         Test::during(&DEFAULT, "rows_add_up", |_, _| {
             check(|seen| assert_adds_up(&seen.capture))

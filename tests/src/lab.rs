@@ -37,6 +37,10 @@ pub enum Feature {
     Guest,
     /// fentry on the functions of the lab's file system, in a kernel that never skips it.
     Fentry,
+    /// A kernel that preempts its own code, and then skips the programs of system calls.
+    Skips,
+    /// A kernel that never skips them.
+    ExactSyscalls,
     /// BTF for the module of the lab's file system.
     ModuleBtf,
     /// Probes in the middle of a function, which RHEL 8 refuses past a return.
@@ -122,6 +126,8 @@ impl Lab {
                 env::split_paths(&path).any(|dir| dir.join(name).is_file())
             }
             Feature::Fentry => self.has(Feature::ModuleBtf) && !preempts(),
+            Feature::Skips => guest && preempts(),
+            Feature::ExactSyscalls => !self.has(Feature::Skips),
         }
     }
 

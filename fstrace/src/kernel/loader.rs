@@ -17,8 +17,9 @@ use super::object::{
     NamedMap, ProbeObject, ProgramName, fill_constants, named_map, named_word, with_immediate,
 };
 use super::pool::possible_cpus;
+use super::skipped::SkippedRuns;
 use super::specialise::{ReadOnlyMap, specialise};
-use super::{Maps, procfs, sys};
+use super::{Maps, preemption, procfs, sys};
 
 const SETTINGS: &str = ".rodata.settings";
 const PROBE: &str = ".rodata.probe";
@@ -91,6 +92,7 @@ pub struct ProbeLoader {
     /// In the order of the object's maps.
     maps: Vec<MapData>,
     module_btfs: std::cell::RefCell<Vec<(String, OwnedFd)>>,
+    skipped: SkippedRuns,
     diagnostics: bool,
     logger: std::cell::RefCell<Option<aya_log::EbpfLogger<&'static dyn log::Log>>>,
 }
@@ -123,12 +125,13 @@ impl ProbeLoader {
             };
             maps.push(create(map, contents)?);
         }
-        let (module_btfs, logger) = Default::default();
+        let (module_btfs, skipped, logger) = Default::default();
         Ok(Self {
             object,
             settings: *settings,
             maps,
             module_btfs,
+            skipped,
             diagnostics,
             logger,
         })
@@ -206,11 +209,19 @@ impl ProbeLoader {
         };
         let program = sys::load_program(&load, &mut []).map_err(|error| explain(&load, error))?;
         if self.diagnostics {
-            let steps = fdinfo(&program, "verified_insns").unwrap_or(0);
+            let steps: u32 = procfs::descriptor_number(&program, "verified_insns").unwrap_or(0);
             log::debug!("{} took the verifier {steps} steps", name.symbol());
         }
         self.start_logger(&program);
+        if matches!(hook, Hook::Syscall { .. } | Hook::RawTracepoint) {
+            self.skipped.watch(&program);
+        }
         Ok(Program(program))
+    }
+
+    /// Whether the kernel has skipped a tracepoint's program since this was last called.
+    pub fn has_been_skipped(&self) -> bool {
+        preemption::is_guarding() && self.skipped.have_grown()
     }
 
     /// Drops the cached BTF of modules, since a module may be unloaded and loaded anew.
@@ -232,7 +243,7 @@ impl ProbeLoader {
     fn start_logger(&self, program: &OwnedFd) {
         let mut logger = self.logger.borrow_mut();
         if self.diagnostics && logger.is_none() {
-            let id = fdinfo(program, "prog_id");
+            let id = procfs::descriptor_number(program, "prog_id");
             *logger = id.and_then(|id| aya_log::EbpfLogger::init_from_id(id).ok());
         }
     }
@@ -265,10 +276,6 @@ fn own_stack_prologue() -> [bpf_insn; 3] {
 /// How many processes can share their job's cells. A node's ranks grow with its CPUs.
 fn jobs_entries() -> u32 {
     (32 * possible_cpus()).max(512)
-}
-
-fn fdinfo(program: &OwnedFd, field: &str) -> Option<u32> {
-    procfs::Fields::read(format!("/proc/self/fdinfo/{}", program.as_raw_fd()))?.number(field)
 }
 
 fn create(map: &NamedMap, contents: &[u8]) -> Result<MapData> {

@@ -30,6 +30,7 @@ mod pool;
 pub mod preemption;
 pub mod procfs;
 mod return_sites;
+mod skipped;
 mod spawn;
 mod specialise;
 mod symbols;

@@ -25,9 +25,13 @@ pub fn guard_map_calls() -> io::Result<()> {
     Ok(())
 }
 
+pub(super) fn is_guarding() -> bool {
+    IS_GUARDING.load(Ordering::Relaxed)
+}
+
 /// Makes a system call on a map.
 pub(super) fn undisturbed<T>(call: impl FnOnce() -> T) -> T {
-    let _priority = IS_GUARDING.load(Ordering::Relaxed).then(RealTime::enter);
+    let _priority = is_guarding().then(RealTime::enter);
     call()
 }
 

@@ -1,6 +1,7 @@
 //! Reads files of /proc, and turns the kernel's bytes into text.
 
 use std::fmt::Write;
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 /// Bytes as text, with those that are not UTF-8 written as `\xNN`.
@@ -55,6 +56,11 @@ impl Fields {
     pub fn number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
         self.get(name)?.split_whitespace().next()?.parse().ok()
     }
+}
+
+/// A number that the kernel tells of one of this process's descriptors.
+pub fn descriptor_number<T: std::str::FromStr>(descriptor: &impl AsRawFd, name: &str) -> Option<T> {
+    Fields::read(format!("/proc/self/fdinfo/{}", descriptor.as_raw_fd()))?.number(name)
 }
 
 /// The system call that a sleeping thread is in.

@@ -110,6 +110,13 @@ pub fn open_raw_tracepoint(name: Option<&CStr>, program: BorrowedFd) -> io::Resu
     unsafe { bpf(bpf_cmd::BPF_RAW_TRACEPOINT_OPEN, &mut attributes).map(|fd| owned(fd)) }
 }
 
+pub fn open_program(id: u32) -> io::Result<OwnedFd> {
+    let mut attributes = empty_attributes();
+    attributes.__bindgen_anon_6.__bindgen_anon_1.prog_id = id;
+    // SAFETY: the command uses no address, and returns a descriptor.
+    unsafe { bpf(bpf_cmd::BPF_PROG_GET_FD_BY_ID, &mut attributes).map(|fd| owned(fd)) }
+}
+
 /// The BTF object of a loaded module.
 pub fn module_btf(module: &str) -> io::Result<OwnedFd> {
     let mut id = 0;

@@ -34,6 +34,9 @@ use crate::model::{InFlight, Interval, Layer, PlaceLimit, Record, Totals};
 /// Within a longer interval the cells are drained this often, so that they do not fill up.
 const DRAIN_EVERY: Duration = Duration::from_millis(1500);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
+const SKIPPED: &str = "the kernel skipped some runs of the probes on tracepoints, as it had \
+    preempted others, so requests may be in no count; leave out --gluster-hook tracepoint if it \
+    was given, or boot with preempt=none where the kernel has that mode";
 
 /// A tracer stays on the thread that made it. Dropping it detaches everything, and waits until that
 /// is done.
@@ -364,6 +367,9 @@ impl Tracer {
     /// Gives the interval, and the number of calls that the probes have in flight.
     fn close_interval(&mut self, next: u32) -> Result<(Interval, u64)> {
         let drained = self.drain_and_inspect(next)?;
+        if self.loader.has_been_skipped() {
+            self.node.journal.warn(SKIPPED.to_owned());
+        }
         let lives = self.lives.take(self.clock.wall_offset_ns);
         let mut interval = self.clock.lap(drained.switched_ns, &mut self.node.journal);
         interval.lives = lives;
