@@ -11,27 +11,35 @@ use super::call_sites::{ARM_BREAKPOINT, read_code};
 
 const INSTRUCTION_BYTES: u64 = 4;
 const RETURN: u32 = 0xd65f_03c0;
-/// A function begins with up to this many instructions for branch protection and ftrace.
-const PREAMBLE: u64 = 3;
+/// `mov x9, x30`, which comes before ftrace's call, and perhaps after one for branch protection.
+const SAVE_RETURN_ADDRESS: u32 = 0xaa1e_03e9;
+const NOP: u32 = 0xd503_201f;
 /// No function of interest has nearly as many returns, so more show that its end is wrong.
 const MOST_RETURNS: usize = 16;
 /// The longest piece of a function that the assembler puts elsewhere, such as an atomic's loop.
 const DETOUR_INSTRUCTIONS: u64 = 16;
 
-/// The returns of the `function` at these addresses, or `None` if it may also end in another way.
-pub fn return_sites(memory: &impl KernelMemory, function: Range<u64>) -> Option<Vec<u64>> {
+pub struct ReturnSites {
+    /// The first instruction after ftrace's call. Another tracer's fexit runs the function from
+    /// here on a deeper stack, so only here is the stack always that of the returns.
+    pub entry: u64,
+    pub returns: Vec<u64>,
+}
+
+/// Those of the `function` at these addresses, or `None` if it may also end in another way.
+pub fn return_sites(memory: &impl KernelMemory, function: Range<u64>) -> Option<ReturnSites> {
     let code = read_code(memory, function.clone())?;
     if code.len() as u64 != function.end - function.start {
         return None;
     }
-    let words = code.as_chunks().0.iter().map(|it| u32::from_le_bytes(*it));
+    let words = Vec::from_iter(code.as_chunks().0.iter().map(|it| u32::from_le_bytes(*it)));
     let addresses = function.clone().step_by(INSTRUCTION_BYTES as usize);
-    let body = function.start + PREAMBLE * INSTRUCTION_BYTES..function.end;
+    let entry = function.start + preamble(&words) * INSTRUCTION_BYTES;
     let mut returns = Vec::new();
     for (address, instruction) in addresses.zip(words) {
         // Another run's probe may hide a return. If it does not, the stack is deeper there than
         // at the entry, and the program takes no notice.
-        if instruction == RETURN || instruction == ARM_BREAKPOINT && body.contains(&address) {
+        if instruction == RETURN || instruction == ARM_BREAKPOINT && address > entry {
             returns.push(address);
         } else if is_other_return(instruction) {
             return None;
@@ -44,7 +52,17 @@ pub fn return_sites(memory: &impl KernelMemory, function: Range<u64>) -> Option<
     }
     (1..=MOST_RETURNS)
         .contains(&returns.len())
-        .then_some(returns)
+        .then_some(ReturnSites { entry, returns })
+}
+
+/// The number of instructions up to and with ftrace's call, which is a `nop` while it is not used.
+fn preamble(code: &[u32]) -> u64 {
+    let is_ftrace = |pair: &[u32]| {
+        let is_call = pair[1] & 0xfc00_0000 == 0x9400_0000;
+        [SAVE_RETURN_ADDRESS, ARM_BREAKPOINT].contains(&pair[0]) && (pair[1] == NOP || is_call)
+    };
+    let start = code.windows(2).take(2).position(is_ftrace);
+    start.map_or(0, |start| start as u64 + 2)
 }
 
 /// A return through another register, or one that checks a signature, which no kprobe can be on.
@@ -81,7 +99,6 @@ mod tests {
     use super::*;
 
     const START: u64 = 0x1000;
-    const NOP: u32 = 0xd503_201f;
 
     struct Code(Vec<u32>);
 
@@ -98,7 +115,7 @@ mod tests {
     fn returns(code: &[u32], function: Range<u64>) -> Option<Vec<u64>> {
         let function = START + 4 * function.start..START + 4 * function.end;
         let found = return_sites(&Code(code.to_vec()), function)?;
-        Some(found.iter().map(|it| (it - START) / 4).collect())
+        Some(found.returns.iter().map(|it| (it - START) / 4).collect())
     }
 
     fn jump(steps: i32) -> u32 {
@@ -112,6 +129,28 @@ mod tests {
         assert_eq!(returns(&code, 0..7), Some(vec![4, 6]));
         (code[0], code[4]) = (ARM_BREAKPOINT, ARM_BREAKPOINT);
         assert_eq!(returns(&code, 0..7), Some(vec![4, 6]));
+    }
+
+    #[test]
+    fn the_entry_follows_ftraces_call_and_is_no_return() {
+        const BTI: u32 = 0xd503_245f;
+        const CALL: u32 = 0x97ff_0000;
+        const SIGN: u32 = 0xd503_233f;
+        for (start, entry) in [
+            (&[SIGN][..], 0),
+            (&[SAVE_RETURN_ADDRESS, NOP, SIGN], 2),
+            (&[ARM_BREAKPOINT, CALL, ARM_BREAKPOINT], 2),
+            (&[BTI, SAVE_RETURN_ADDRESS, CALL, ARM_BREAKPOINT], 3),
+            (&[ARM_BREAKPOINT, SAVE_RETURN_ADDRESS, NOP, SIGN], 3),
+        ] {
+            let code = [start, &[RETURN]].concat();
+            let last = START + 4 * start.len() as u64;
+            let found = return_sites(&Code(code), START..last + 4).unwrap();
+            assert_eq!(
+                (found.entry, found.returns),
+                (START + 4 * entry, vec![last])
+            );
+        }
     }
 
     #[test]

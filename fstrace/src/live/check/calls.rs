@@ -5,7 +5,7 @@
 //! the input ends, as it does however the tracing process ends, it removes its scratch folder.
 
 use std::io::{self, BufRead, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -115,8 +115,7 @@ impl ScratchFolder {
         }
         let place = OFlags::PATH | OFlags::DIRECTORY;
         let parent = fs::open(&order.folder, place, Mode::empty()).context("cannot open it")?;
-        let info = procfs::Fields::read(format!("/proc/self/fdinfo/{}", parent.as_raw_fd()));
-        let mount_id = info.and_then(|info| info.number("mnt_id"));
+        let mount_id = procfs::descriptor_number(&parent, "mnt_id");
         ensure!(
             mount_id.is_none_or(|id| order.mount_ids.contains(&id)),
             "it leads to another mount than its name suggests; give a path without symbolic links, \

@@ -71,6 +71,20 @@ pub struct Attached {
     pub links: Vec<Link>,
 }
 
+struct ProbedReturns {
+    links: Vec<Link>,
+    /// Where the entry probe that matches them belongs.
+    entry: u64,
+}
+
+fn within(function: KernelFunction, address: u64) -> KernelFunction {
+    KernelFunction {
+        address: Some(address),
+        is_within: true,
+        ..function
+    }
+}
+
 impl Attacher<'_> {
     /// The types of a module, or of the kernel for a function that is built in.
     pub fn btf_of(&mut self, module: Option<&str>) -> Option<Arc<Btf>> {
@@ -204,11 +218,12 @@ impl Attacher<'_> {
         }
         // The entry probe is attached last and so runs first: it sees the stack before the return
         // probe alters it.
-        let mut links = Vec::new();
+        let (mut links, mut site) = (Vec::new(), site);
         for (name, at_return) in programs.in_order() {
             let program = self.loader.load(name, Hook::Probe, &plan)?;
             if at_return && let Some(on_returns) = self.on_returns(&program, tracefs, site) {
-                links.extend(on_returns);
+                links.extend(on_returns.links);
+                site = within(site, on_returns.entry);
                 continue;
             }
             let pool = at_return.then_some(self.pool);
@@ -224,20 +239,19 @@ impl Attacher<'_> {
         program: &Program,
         tracefs: &Tracefs,
         site: KernelFunction,
-    ) -> Option<Vec<Link>> {
+    ) -> Option<ProbedReturns> {
         let start = site.address.filter(|_| self.avoids_pools)?;
         let attach = || {
             let mut code = (self.symbols).code(site.name, site.module.unwrap_or_default());
-            let returns = (code.find(|code| code.start == start))
+            let sites = (code.find(|code| code.start == start))
                 .and_then(|code| return_sites(&self.memory, code))
                 .context("its returns cannot all be found")?;
-            let places = returns.into_iter().map(|address| KernelFunction {
-                address: Some(address),
-                is_within: true,
-                ..site
-            });
+            let places = sites.returns.iter().map(|&address| within(site, address));
             let links = places.map(|place| Link::kprobe(program, tracefs, place, None));
-            links.collect::<Result<_>>()
+            anyhow::Ok(ProbedReturns {
+                links: links.collect::<Result<_>>()?,
+                entry: sites.entry,
+            })
         };
         attach()
             .inspect_err(|error| log::info!("{}: using a pool, as {error:#}", site.name))
