@@ -61,8 +61,10 @@ impl Server {
         Ok(scrape)
     }
 
-    pub fn descriptors(&self) -> Result<usize> {
-        Ok(fs::read_dir(format!("/proc/{}/fd", self.process.pid()))?.count())
+    /// What each of its descriptors leads to.
+    pub fn descriptors(&self) -> Result<Vec<PathBuf>> {
+        let entries = fs::read_dir(format!("/proc/{}/fd", self.process.pid()))?.flatten();
+        Ok(entries.flat_map(|it| fs::read_link(it.path())).collect())
     }
 
     pub fn stop(self) -> Result<()> {

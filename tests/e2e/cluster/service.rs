@@ -172,7 +172,7 @@ pub fn hung_folder(lab: &Lab) -> Result<()> {
 pub fn idle_clients(lab: &Lab) -> Result<()> {
     let server = Server::start(lab, &lab.mount, &[])?;
     assert!(server.address.ip().is_loopback());
-    let before = server.descriptors()?;
+    let before = server.descriptors()?.len();
     let mut clients = Vec::new();
     for index in 0..400 {
         let mut client = TcpStream::connect(server.address)?;
@@ -186,7 +186,7 @@ pub fn idle_clients(lab: &Lab) -> Result<()> {
         clients.push(client);
     }
     assert_eq!(server.scrape()?.sum("fstrace_build_info", &[]), Some(1.0));
-    let during = server.descriptors()?;
+    let during = server.descriptors()?.len();
     ensure!(during < before + 80, "{before} descriptors became {during}");
     server.stop()
 }

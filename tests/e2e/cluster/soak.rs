@@ -1,5 +1,6 @@
 //! `serve` under churn of processes and jobs: steady, for `FSTRACE_SOAK_SECONDS`, or in bursts.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -42,19 +43,8 @@ pub fn nothing_grows(lab: &Lab) -> Result<()> {
     // Once this is counted, so are all calls before it.
     lab.dir("soak")?;
     let mut last = server.scrape_when("it counts", |it| it.calls(layer, "mkdir") > 0)?;
-    let descriptors = || -> Result<usize> {
-        // One may be open for a moment.
-        let counts = (0..20).map(|_| {
-            thread::sleep(Duration::from_millis(30));
-            server.descriptors()
-        });
-        Ok(counts
-            .collect::<Result<Vec<_>>>()?
-            .into_iter()
-            .min()
-            .unwrap_or(0))
-    };
-    let descriptors_before = descriptors()?;
+    let history = keep.join("history");
+    let descriptors_before = lasting_descriptors(&server, &history)?;
     let calls_before = server.scrape()?.calls(layer, "statfs");
 
     let (mut jobs, mut peaks_kib) = (0, [0; 3]);
@@ -74,20 +64,24 @@ pub fn nothing_grows(lab: &Lab) -> Result<()> {
             *peak_kib = anonymous_kib(server.process.pid())?.max(*peak_kib);
             thread::sleep(next.saturating_duration_since(Instant::now()));
         }
-        let (open, series) = (server.descriptors()?, last.series.len());
+        let (open, series) = (server.descriptors()?.len(), last.series.len());
         println!("\n  {jobs} jobs: {peak_kib} KiB, {open} descriptors, {series} series");
     }
 
     let end = when_no_job_is_left(&server)?;
     let calls = end.calls(layer, "statfs") - calls_before;
-    let descriptors_after = descriptors()?;
-    println!("  {calls} calls; descriptors {descriptors_before}, then {descriptors_after}");
+    let descriptors_after = lasting_descriptors(&server, &history)?;
+    let (before, after) = (descriptors_before.len(), descriptors_after.len());
+    println!("  {calls} calls; descriptors {before}, then {after}");
     assert_eq!(calls, u64::from(jobs * PROCESSES_PER_JOB));
     assert_eq!(
         end.sum("fstrace_keep_dropped_operations_total", &[]),
         Some(0.0)
     );
-    assert_eq!(descriptors_after, descriptors_before);
+    assert_eq!(
+        after, before,
+        "{descriptors_before:?}\n{descriptors_after:?}"
+    );
     ensure!(
         peaks_kib[2] <= peaks_kib[1] + SLACK_KIB,
         "memory grew: {peaks_kib:?} KiB"
@@ -98,6 +92,21 @@ pub fn nothing_grows(lab: &Lab) -> Result<()> {
     }
     ensure!((1..=MAX_SIZE).contains(&kept), "{kept} bytes are kept");
     server.stop()
+}
+
+/// Without the one file of the `history`, which is open only from its first interval on.
+fn lasting_descriptors(server: &Server, history: &Path) -> Result<Vec<PathBuf>> {
+    // One may be open for a moment.
+    let looks = (0..20).map(|_| {
+        thread::sleep(Duration::from_millis(30));
+        server.descriptors()
+    });
+    let looks = looks.collect::<Result<Vec<_>>>()?;
+    let mut fewest = looks.into_iter().min_by_key(Vec::len).unwrap_or_default();
+    if let Some(index) = fewest.iter().position(|it| it.starts_with(history)) {
+        fewest.remove(index);
+    }
+    Ok(fewest)
 }
 
 pub fn after_bursts(lab: &Lab) -> Result<()> {
