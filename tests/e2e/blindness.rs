@@ -272,6 +272,8 @@ fn earlier_writes(lab: &Lab) -> Result<()> {
         Ok(file)
     });
     let files = files.collect::<Result<Vec<_>>>()?;
+    // What earlier tests left dirty would be written meanwhile, and wait too.
+    nix::unistd::syncfs(&files[0])?;
     let stalled = [lab.stall("osd0")?, lab.stall("osd1")?];
     for file in &files {
         file.write_all_at(&[2; 4096], 0)?;

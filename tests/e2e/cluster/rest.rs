@@ -5,6 +5,7 @@ use std::{fs, thread};
 
 use anyhow::Result;
 use fstrace_tests::{Capture, Lab};
+use nix::sys::stat::{Mode, mkdirat};
 
 use super::server::Server;
 use crate::support::{now_ns, stall_metadata, text};
@@ -24,9 +25,11 @@ pub fn a_hang_wakes_it(lab: &Lab) -> Result<()> {
     let started_ns = now_ns()?;
     let (go, told) = mpsc::channel();
     let caller = thread::spawn(move || {
-        fs::create_dir(dir.join("before"))?;
+        // With a path, the second call would block in the walk once the names' leases are over.
+        let dir = fs::File::open(dir)?;
+        mkdirat(&dir, "before", Mode::S_IRWXU)?;
         told.recv()?;
-        anyhow::Ok(fs::create_dir(dir.join("after"))?)
+        anyhow::Ok(mkdirat(&dir, "after", Mode::S_IRWXU)?)
     });
     server.scrape_when("the first call is counted", |it| {
         it.calls("vfs", "mkdir") == 1

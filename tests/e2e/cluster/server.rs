@@ -22,7 +22,11 @@ pub struct Server {
 impl Server {
     /// Traces only `mount`, as other labs may share the kernel.
     pub fn start(lab: &Lab, mount: &Path, args: &[&str]) -> Result<Self> {
-        let mut command = fstrace();
+        Self::start_as(&mut fstrace(), lab, mount, args)
+    }
+
+    /// `command` is fstrace, without arguments.
+    pub fn start_as(command: &mut Command, lab: &Lab, mount: &Path, args: &[&str]) -> Result<Self> {
         command.args(["serve", "--listen", "0", "--mount"]);
         let server = Self::spawn(command.arg(mount).args(args))?;
         if lab.fs == Fs::Gluster {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
-use fstrace_tests::{Lab, Workload, wait_until};
+use fstrace_tests::{Lab, Workload, fstrace, wait_until};
 
 use super::server::{Scrape, Server, captures};
 use crate::load::storm;
@@ -112,7 +112,10 @@ fn lasting_descriptors(server: &Server, history: &Path) -> Result<Vec<PathBuf>> 
 pub fn after_bursts(lab: &Lab) -> Result<()> {
     let keep = lab.local_dir("keep")?;
     let flags = ["--keep", &keep.to_string_lossy(), "--expire", "2s"];
-    let server = Server::start(lab, &lab.mount, &flags)?;
+    // The few freed blocks that glibc keeps for each thread pin a page each, up to 2 MiB by chance.
+    let mut command = fstrace();
+    command.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+    let server = Server::start_as(&mut command, lab, &lab.mount, &flags)?;
     let heap_kib = || anonymous_kib(server.process.pid());
     let mut jobs = 1..;
     // What the first jobs take once, such as a compressor, is no growth.
