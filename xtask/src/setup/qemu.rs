@@ -73,7 +73,8 @@ pub fn program(arch: Arch) -> Result<PathBuf> {
         .tempdir_in(&cache)?;
     let archives = archives.path();
     fs::create_dir(archives.join("partial"))?;
-    cmd!(sh, "apt-get install --yes --no-install-recommends --download-only -oDir::Cache::Archives={archives} {name}")
+    // Another lab may be installing, and this changes nothing that apt's lock guards.
+    cmd!(sh, "apt-get install --yes --no-install-recommends --download-only -oDebug::NoLocking=1 -oDir::Cache::Archives={archives} {name}")
         .capture()?;
     packages::unpack_all(archives, &cache.join(folder))?;
     write_executable(
