@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use fstrace_tests::{Capture, Lab, Process, Recording, Report, Test, wait_until};
+use fstrace_tests::{Capture, Lab, Process, Recording, Test, wait_until};
 
 use crate::counts::Jobs;
 use crate::lustre::name_jobs;
@@ -49,7 +49,7 @@ fn raised(capture: &Capture, kind: &str, words: &[&str]) -> Result<Option<String
     Ok(found[0].target.clone())
 }
 
-fn plain_jobs(lab: &Lab) -> Result<Report> {
+fn healthy(lab: &Lab) -> Result<()> {
     let recording = record(lab, "healthy", &lab.mount)?;
     let mut made = 0;
     for _ in 0..3 {
@@ -60,15 +60,6 @@ fn plain_jobs(lab: &Lab) -> Result<Report> {
     // A capture that had missed the work would have no findings either.
     let traced = report.in_layer(lab.layer()).tally("rename", |_| true);
     assert_eq!(traced.count, made);
-    Ok(report)
-}
-
-fn healthy(lab: &Lab) -> Result<()> {
-    let mut report = plain_jobs(lab)?;
-    // Other labs share the CPUs, and one that starts does slow this one's servers.
-    if report.findings("slowdown").next().is_some() {
-        report = plain_jobs(lab)?;
-    }
     // The jobs do little but make small calls, and may rightly be told so.
     let habits = ["small_io", "small_files", "synced_writes", "random_reads"];
     let mut kinds = report.findings.iter().map(|it| it.kind.as_str());
