@@ -131,7 +131,7 @@ impl SourceTally {
         self.subjects.retain(|_, tally| {
             tally.unseen_ns = 0;
             for runs in &mut tally.counters {
-                runs.first = Some(runs.last.clone());
+                runs.start = RunStart::Last;
                 runs.closed = None;
             }
             !tally.gone
@@ -158,6 +158,9 @@ impl SubjectTally {
         if sample.basis == Basis::Zero {
             self.counters.iter_mut().for_each(|runs| runs.close(resets));
         }
+        if self.counters.is_empty() {
+            self.counters.reserve_exact(sample.counters.len());
+        }
         for counter in &sample.counters {
             let known = self
                 .counters
@@ -168,16 +171,17 @@ impl SubjectTally {
                 self.counters.len() - 1
             });
             let runs = &mut self.counters[at];
-            match sample.basis {
-                Basis::Baseline => {
-                    runs.close(resets);
-                    runs.first = Some(counter.clone());
-                }
-                Basis::Zero => runs.first = None,
-                Basis::Continued if runs.was_zeroed => runs.first = None,
-                Basis::Continued => {}
+            if sample.basis == Basis::Baseline {
+                runs.close(resets);
             }
-            runs.last = counter.clone();
+            let former = std::mem::replace(&mut runs.last, counter.clone());
+            match (sample.basis, &runs.start) {
+                (Basis::Baseline, _) => runs.start = RunStart::Last,
+                (Basis::Zero, _) => runs.start = RunStart::Zero,
+                (Basis::Continued, _) if runs.was_zeroed => runs.start = RunStart::Zero,
+                (Basis::Continued, RunStart::Last) => runs.start = RunStart::At(Box::new(former)),
+                (Basis::Continued, _) => {}
+            }
             runs.was_zeroed = false;
         }
     }
@@ -192,25 +196,36 @@ fn resets(subject: &Subject) -> bool {
 /// ends of each run, not summed reading by reading, so that rounding errors do not pile up.
 #[derive(Default)]
 struct CounterRuns {
-    /// Where this run is measured from. `None` is zero.
-    first: Option<Counter>,
+    start: RunStart,
     last: Counter,
     /// The change over the earlier runs.
-    closed: Option<Counter>,
+    closed: Option<Box<Counter>>,
     /// The subject's counters were reset, and this counter has had no value since.
     was_zeroed: bool,
 }
 
+/// Where a run is measured from. A node has thousands of counters, so this seldom holds a copy.
+#[derive(Default)]
+enum RunStart {
+    #[default]
+    Zero,
+    /// The counter's last value.
+    Last,
+    At(Box<Counter>),
+}
+
 impl CounterRuns {
     fn change(&self, resets: bool) -> Counter {
-        let run = match &self.first {
+        let run = match &self.start {
             // A source that resets as it is read knows the extremes of each interval.
-            None if resets => self.last.clone(),
-            first => self.last.since(first.as_ref()),
+            RunStart::Zero if resets => self.last.clone(),
+            RunStart::Zero => self.last.since(None),
+            RunStart::Last => self.last.since(Some(&self.last)),
+            RunStart::At(first) => self.last.since(Some(first)),
         };
         match &self.closed {
             Some(closed) if run.accumulates() => {
-                let mut sum = closed.clone();
+                let mut sum = Counter::clone(closed);
                 sum.add(&run);
                 sum
             }
@@ -220,8 +235,8 @@ impl CounterRuns {
 
     fn close(&mut self, resets: bool) {
         if self.last.accumulates() {
-            self.closed = Some(self.change(resets));
-            self.first = Some(self.last.clone());
+            self.closed = Some(Box::new(self.change(resets)));
+            self.start = RunStart::Last;
         }
         self.was_zeroed = true;
     }

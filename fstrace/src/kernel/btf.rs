@@ -6,7 +6,7 @@ pub mod types;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -43,6 +43,23 @@ pub struct Btf {
     starts: Vec<u32>,
     /// The ids of structs and enums, by name.
     named: HashMap<Box<[u8]>, u32>,
+}
+
+/// The kernel's types, read again if nothing else holds them. They take some 7 MB, and are needed
+/// only while probes are being attached.
+pub struct KernelTypes(Weak<Btf>);
+
+impl KernelTypes {
+    pub fn of(btf: &Arc<Btf>) -> Self {
+        Self(Arc::downgrade(btf))
+    }
+
+    pub fn get(&mut self) -> Result<Arc<Btf>> {
+        let read = || Btf::of_kernel().map(Arc::new);
+        let btf = self.0.upgrade().map_or_else(read, Ok)?;
+        *self = Self::of(&btf);
+        Ok(btf)
+    }
 }
 
 /// An argument or result, as far as a probe cares.

@@ -45,7 +45,7 @@ pub use attach::{Link, UserFunction};
 #[cfg(test)]
 pub use btf::builder::Builder as BtfBuilder;
 pub use btf::types::MemberType;
-pub use btf::{Btf, Prototype, Shape};
+pub use btf::{Btf, KernelTypes, Prototype, Shape};
 pub use call_sites::{CallSite, call_sites};
 pub use event_format::EventFormat;
 pub use hook::{BtfFunction, Hook};

@@ -4,6 +4,7 @@
 //! count what they never saw, so only the kernel's own count shows it.
 
 use std::cell::RefCell;
+use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 
 use super::{procfs::descriptor_number, sys};
@@ -21,22 +22,23 @@ impl SkippedRuns {
     pub(super) fn watch(&self, program: &OwnedFd) {
         let id = descriptor_number(program, "prog_id");
         let watched = id.map(|id| WatchedProgram { id, skipped: 0 });
-        let mut programs = self.0.borrow_mut();
-        programs.retain(|it| sys::open_program(it.id).is_ok());
-        programs.extend(watched);
+        self.0.borrow_mut().extend(watched);
     }
 
-    /// Whether there are more than when this was last called.
+    /// Whether there are more than when this was last called. Forgets the programs that have gone.
     pub fn have_grown(&self) -> bool {
         let mut have_grown = false;
-        for program in &mut *self.0.borrow_mut() {
-            let opened = sys::open_program(program.id).ok();
-            if let Some(skipped) = opened.and_then(|it| descriptor_number(&it, "recursion_misses"))
-            {
+        self.0.borrow_mut().retain_mut(|program| {
+            let opened = match sys::open_program(program.id) {
+                Ok(opened) => opened,
+                Err(error) => return error.kind() != ErrorKind::NotFound,
+            };
+            if let Some(skipped) = descriptor_number(&opened, "recursion_misses") {
                 have_grown |= skipped > program.skipped;
                 program.skipped = skipped;
             }
-        }
+            true
+        });
         have_grown
     }
 }

@@ -110,7 +110,7 @@ impl Tracer {
         let mut tracer = Self {
             base: base::attach(&loader, &btf).context(access::REFUSED)?,
             tracefs: Tracefs::open(),
-            probes: KernelProbes::new(Arc::clone(&btf), kallsyms, &settings)?,
+            probes: KernelProbes::new(&btf, kallsyms, &settings)?,
             running: RunningCallReader::new(offsets, settings.paths.then_some(slow_ns)),
             detacher: Detacher::default(),
             generation: PAUSED,
@@ -120,7 +120,7 @@ impl Tracer {
             counts: IntervalCounts::default(),
             files: FileCells::default(),
             place_limit: PlaceLimit::new(settings.max_files.unwrap_or(0)),
-            request_files: RequestFiles::new(Arc::clone(&btf), offsets),
+            request_files: RequestFiles::new(kernel::KernelTypes::of(&btf), offsets),
             lives: Lives::default(),
             early_slow: Vec::new(),
             blocked: BlockedCallNotes::default(),

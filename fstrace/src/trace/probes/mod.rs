@@ -34,8 +34,8 @@ use super::journal::Journal;
 use super::mounts::Mounts;
 use super::settings::{ProbeChoice, TraceSettings};
 use crate::kernel::{
-    Btf, KernelReader, Link, Maps, Pool, PoolLayout, ProbeLoader, ProgramName, ProgramSpec,
-    Tracefs, Words, preemption,
+    Btf, KernelReader, KernelTypes, Link, Maps, Pool, PoolLayout, ProbeLoader, ProgramName,
+    ProgramSpec, Tracefs, Words, preemption,
 };
 use crate::model::{FileSystem, Layer, Mechanism, ProbeStatus};
 
@@ -48,7 +48,7 @@ const PER_CPU_POOLS: &str = "objpool_init";
 const SAFE_TRAMPOLINES: &str = "__bpf_tramp_enter";
 
 pub struct KernelProbes {
-    btf: Arc<Btf>,
+    types: KernelTypes,
     btf_files: Vec<BtfFile>,
     /// The symbols that were read ahead, for the first mounts.
     kallsyms: Kallsyms,
@@ -83,12 +83,12 @@ pub struct ProbeTools<'a> {
 }
 
 impl KernelProbes {
-    pub fn new(btf: Arc<Btf>, kallsyms: Kallsyms, settings: &TraceSettings) -> Result<Self> {
+    pub fn new(btf: &Arc<Btf>, kallsyms: Kallsyms, settings: &TraceSettings) -> Result<Self> {
         let files = settings.btf_files.iter();
-        let files = files.map(|path| BtfFile::open(path, &btf, settings.clients));
+        let files = files.map(|path| BtfFile::open(path, btf, settings.clients));
         Ok(Self {
             btf_files: files.collect::<Result<_>>()?,
-            btf,
+            types: KernelTypes::of(btf),
             kallsyms,
             families: BTreeMap::new(),
             common: None,
@@ -173,7 +173,7 @@ impl KernelProbes {
             new.push((
                 head,
                 discovers
-                    .then(|| Discovery::new(head, &self.btf))
+                    .then(|| Discovery::new(head, &self.types.get()?))
                     .transpose()?,
             ));
         }
@@ -188,7 +188,7 @@ impl KernelProbes {
         }
 
         let listing = kallsyms.current(settings.clients, &addresses)?;
-        let symbols = &listing.symbols;
+        let (symbols, btf) = (&listing.symbols, self.types.get()?);
         let pools = match symbols.has(PER_CPU_POOLS) {
             true => PoolLayout::rings_of_this_node(),
             false => PoolLayout::List,
@@ -196,7 +196,7 @@ impl KernelProbes {
         let max_blocked = tools.settings.max_blocked;
         let mut attacher = Attacher {
             loader: tools.loader,
-            btf: &self.btf,
+            btf: &btf,
             btf_files: &self.btf_files,
             calibrates: tools.settings.calibrates,
             symbols,
