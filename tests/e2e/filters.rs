@@ -57,7 +57,7 @@ impl Cast {
             (format!("--mount={mount}/some/folder"), vec!["mount"]),
             ("--op=mkdir".into(), vec!["op"]),
             (format!("--fs={}", lab.fs.name()), EVERYONE.into()),
-            (format!("--layer={}", lab.layer()), EVERYONE.into()),
+            (format!("--layer={}", lab.top_layer()), EVERYONE.into()),
         ]
     }
 
@@ -90,7 +90,7 @@ pub fn tests() -> Vec<Test> {
     vec![
         Test::before(&DEFAULT, "in_report", |lab| {
             let mut cast = Cast::prepare(lab)?;
-            let (filters, layer) = (cast.filters(lab), lab.layer());
+            let (filters, layer) = (cast.filters(lab), lab.top_layer());
             act(move |_, _| {
                 let pids = cast.perform()?;
                 check(move |seen| {
@@ -120,7 +120,7 @@ fn each_in_record(lab: &Lab) -> Result<()> {
     let pids = cast.perform()?;
     for (recording, filter, expected) in recordings {
         let report = by_pid(&recording.stop()?, &[])?;
-        assert_eq!(pids.found(&report, lab.layer()), expected, "{filter}");
+        assert_eq!(pids.found(&report, lab.top_layer()), expected, "{filter}");
     }
     Ok(())
 }
@@ -133,7 +133,7 @@ fn together_in_record(lab: &Lab) -> Result<()> {
     let recording = Recording::start(lab, "filters", &filters)?;
     let pids = cast.perform()?;
     let report = by_pid(&recording.stop()?, &[])?;
-    assert_eq!(pids.found(&report, lab.layer()), ["plain"]);
+    assert_eq!(pids.found(&report, lab.top_layer()), ["plain"]);
     let ops: BTreeSet<_> = report.rows.iter().map(|row| row.op.as_deref()).collect();
     assert_eq!(ops, [Some("statfs")].into());
     Ok(())

@@ -58,7 +58,7 @@ fn healthy(lab: &Lab) -> Result<()> {
     }
     let report = recording.stop()?.report(&[])?;
     // A capture that had missed the work would have no findings either.
-    let traced = report.in_layer(lab.layer()).tally("rename", |_| true);
+    let traced = report.in_layer(lab.top_layer()).tally("rename", |_| true);
     assert_eq!(traced.count, made);
     // The jobs do little but make small calls, and may rightly be told so.
     let habits = ["small_io", "small_files", "synced_writes", "random_reads"];
@@ -162,7 +162,7 @@ fn cached_storm(lab: &Lab) -> Result<()> {
         shell(storm, &dir, "8571")?;
         let report = recording.stop()?.report(&["--by=job,op"])?;
         assert_eq!(report.findings("noisy_job").count(), 0);
-        let rows = report.in_layer(lab.layer()).rows.into_iter();
+        let rows = report.in_layer(lab.top_layer()).rows.into_iter();
         let opens = rows.filter(|row| row.is("open") && row.job.as_deref() == Some("8571"));
         let per_second: f64 = opens.map(|row| row.per_second).sum();
         print!("({per_second:.0} opens a second) ");

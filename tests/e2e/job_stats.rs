@@ -2,12 +2,15 @@
 
 use std::fs::File;
 use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use fstrace_tests::{Lab, Process, Promise, Recording, Task, Test, Workload};
+use fstrace_tests::{Lab, Process, Promise, Recording, Task, Test, Workload, fstrace};
+use serde_json::json;
 
 use crate::lustre::name_jobs;
-use crate::support::{LUSTRE, servers_lctl, text};
+use crate::support::{LUSTRE, json_of, servers_lctl, text, writers};
 
 const STRIPE: u32 = 64 << 10;
 /// Each job's id, and how many stripes it writes and reads.
@@ -15,7 +18,12 @@ const JOBS: [(&str, u32, u32); 2] = [("8801", 13, 7), ("8802", 29, 19)];
 
 pub fn tests() -> Vec<Test> {
     let test = Test::new("bytes_equal_those_of_the_servers", bytes);
-    vec![test.on(LUSTRE).proves(Promise::ExactCounts)]
+    vec![
+        test.on(LUSTRE).proves(Promise::ExactCounts),
+        Test::new("names_a_culprit_that_is_not_traced", culprit)
+            .on(LUSTRE)
+            .beside_the_servers(),
+    ]
 }
 
 /// The bytes that the OSTs have counted, of one job and for `read` or `write`.
@@ -68,4 +76,35 @@ fn bytes(lab: &Lab) -> Result<()> {
         }
     }
     capture.document()?.totals.check_nothing_lost()
+}
+
+/// The crowd writes through a second client, which stands for a node without fstrace.
+fn culprit(lab: &Lab) -> Result<()> {
+    /// Long enough for several readings of job_stats, which is slow in an emulator.
+    const PHASE: Duration = Duration::from_secs(40);
+    let _named = name_jobs("SLURM_JOB_ID", "%e.%u")?;
+    let dir = lab.dir("crowded")?;
+    Process::output(Command::new("lfs").args(["setstripe", "-c", "1", "-i", "1", text(&dir)]))?;
+    let (other_node, _mounted) = lab.mount_again()?;
+    let same_dir = other_node.join(dir.strip_prefix(&lab.mount)?);
+    let crowd = |seconds| writers(&same_dir, "crowd", 12, seconds);
+    Process::output(crowd(1).arg("--create_only=1"))?;
+    let victim = Process::spawn(writers(&dir, "victim", 1, 3600).arg("--thinktime=50ms"))?;
+    let flags = ["--mount", text(&lab.mount), "--stats-interval=2s"];
+    let recording = Recording::start(lab, "untraced-culprit", &flags)?;
+    sleep(PHASE);
+    Process::output(&mut crowd(PHASE.as_secs()))?;
+    sleep(PHASE);
+    let capture = recording.stop()?;
+    drop(victim);
+
+    let calls = capture.report(&["--layer=all", "--by=job,op"])?;
+    let is_traced = |job| calls.rows.iter().any(|it| it.job.as_deref() == Some(job));
+    assert!(is_traced("victim") && !is_traced("crowd"));
+    let report = json_of(fstrace().arg("report").arg(&capture.path))?;
+    let findings = report["findings"].as_array().context("no findings")?;
+    let blames = findings.iter().filter(|it| it["kind"] == "interference");
+    let blames = Vec::from_iter(blames.map(|it| json!([it["job"], it["culprit"]])));
+    assert_eq!(blames, [json!(["victim", "crowd"])], "{findings:#?}");
+    Ok(())
 }

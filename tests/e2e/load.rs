@@ -66,7 +66,7 @@ fn short_processes(lab: &Lab) -> Result<()> {
 }
 
 fn too_few_cells(lab: &Lab) -> Result<()> {
-    let by_daemon = lab.layer() == "fop";
+    let by_daemon = lab.top_layer() == "fop";
     let own = by_daemon.then(|| volume(lab, "cells", &["--write-behind", "off"]));
     let own = own.transpose()?;
     let mount = own.as_ref().map_or(&lab.mount, |(mount, _)| mount);

@@ -203,6 +203,25 @@ pub fn direct(file: &Path, writes: u32, reads: u32) -> Workload {
     })
 }
 
+/// A job whose threads make direct writes of 4 KiB for a time, each to a file of its own.
+pub fn writers(dir: &Path, job: &str, threads: u32, seconds: u64) -> Command {
+    let mut fio = Command::new("fio");
+    fio.args(["--rw=write", "--bs=4k", "--size=16k", "--direct=1"])
+        .args(["--thread", "--time_based", "--fallocate=none"])
+        .args(["--name", job, "--directory", text(dir)])
+        .arg(format!("--numjobs={threads}"))
+        .arg(format!("--runtime={seconds}"));
+    fio.env("SLURM_JOB_ID", job).current_dir("/");
+    fio
+}
+
+/// What a command of fstrace prints with `--format=json`.
+pub fn json_of(command: &mut Command) -> Result<Value> {
+    Ok(serde_json::from_str(&Process::output(
+        command.arg("--format=json"),
+    )?)?)
+}
+
 /// The sum of the numbers that follow `name` at the start of a line.
 pub fn counter(stats: &str, name: &str) -> u64 {
     let number = |line: &str| {

@@ -123,7 +123,10 @@ fn impostor(lab: &Lab) -> Result<()> {
     let pid = Workload::statfs(&lab.mount, 7).run()?.pid;
     recording.wait_for_intervals(2)?;
     let report = recording.stop()?.report(&["--by", "pid,op"])?;
-    assert_eq!(report.in_layer(lab.layer()).of_pid(pid, "statfs").count, 7);
+    assert_eq!(
+        report.in_layer(lab.top_layer()).of_pid(pid, "statfs").count,
+        7
+    );
     Process::output(fstrace().arg("doctor")).map(drop)
 }
 

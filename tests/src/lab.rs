@@ -136,6 +136,14 @@ impl Lab {
         if self.fs == Fs::Gluster { "fop" } else { "vfs" }
     }
 
+    /// The layer that reports show unless they are told another.
+    pub fn top_layer(&self) -> &'static str {
+        match self.has(Feature::Guest) {
+            true => "vfs",
+            false => "fop",
+        }
+    }
+
     /// A path on the lab's mount that does not exist yet.
     pub fn path(&self, name: &str) -> PathBuf {
         self.mount.join(unique(name))

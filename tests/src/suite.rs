@@ -70,6 +70,7 @@ pub struct Test {
     /// The one of Debian's kernels that it runs on with Ceph, if not on all.
     ceph_kernel: Option<&'static str>,
     needs_servers_here: bool,
+    is_native: bool,
     needs: Vec<Feature>,
     promise: Option<Promise>,
     body: Body,
@@ -109,6 +110,7 @@ impl Test {
             labs: &[Fs::Gluster, Fs::Ceph, Fs::Lustre],
             ceph_kernel: None,
             needs_servers_here: false,
+            is_native: false,
             needs: Vec::new(),
             promise: None,
             body,
@@ -132,6 +134,12 @@ impl Test {
         self.on(&[Fs::Gluster, Fs::Ceph]).on_ceph_with("5.10")
     }
 
+    /// For what does not depend on the kernel either: only in the Gluster lab on this machine's.
+    pub fn natively(mut self) -> Self {
+        self.is_native = true;
+        self.on(&[Fs::Gluster])
+    }
+
     /// Leaves it out of the Lustre lab whose servers are in another guest.
     pub fn beside_the_servers(mut self) -> Self {
         self.needs_servers_here = true;
@@ -149,6 +157,7 @@ impl Test {
         self.labs.contains(&lab.fs)
             && !(lab.fs == Fs::Ceph && is_other_guest)
             && !(self.needs_servers_here && lab.has_servers_apart)
+            && !(self.is_native && lab.has(Feature::Guest))
     }
 
     /// Has it reported as ignored where the kernel lacks `feature`.

@@ -14,7 +14,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::server::{Server, captures, readable_by};
-use crate::support::{NOBODY, fstrace_as_nobody, public_dir, text, volume};
+use crate::support::{NOBODY, fstrace_as_nobody, json_of, public_dir, text, volume, writers};
 
 const SINCE_LONG_AGO: [&str; 2] = ["--from", "yesterday 10:00"];
 
@@ -41,41 +41,12 @@ fn wait_for_calls(keep: &Path, job: &str, count: u64) -> Result<()> {
     )
 }
 
-fn json_of(command: &mut Command) -> Result<Value> {
-    Ok(serde_json::from_str(&Process::output(
-        command.arg("--format=json"),
-    )?)?)
-}
-
 /// Each brick has 16 threads, and each write holds one for 20 ms. So a crowd slows the victim by
 /// queueing, however busy the machine is.
 pub fn culprit(lab: &Lab) -> Result<()> {
     let (mount, _mounted) = volume(lab, "crowded", &["--write-behind=off", "--delay-ms=20"])?;
     fs::set_permissions(&mount, public_dir(lab)?.metadata()?.permissions())?;
-    let writers = |job: &str, threads: u32, seconds: u32| {
-        let mut fio = Command::new("fio");
-        fio.args([
-            "--rw=write",
-            "--bs=4k",
-            "--size=16k",
-            "--direct=1",
-            "--thread",
-            "--time_based",
-        ]);
-        fio.args([
-            "--fallocate=none",
-            "--name",
-            job,
-            "--directory",
-            text(&mount),
-        ]);
-        fio.args([
-            format!("--numjobs={threads}"),
-            format!("--runtime={seconds}"),
-        ]);
-        fio.env("SLURM_JOB_ID", job).current_dir("/");
-        fio
-    };
+    let writers = |job, threads, seconds| writers(&mount, job, threads, seconds);
     Process::output(writers("crowd", 96, 1).arg("--create_only=1"))?;
     let keep = public_dir(lab)?.join("keep");
     let server = serve(lab, &mount, &keep)?;

@@ -25,7 +25,7 @@ use std::path::{Path, PathBuf};
 use fstrace_tests::{Fs, Test};
 
 pub fn tests() -> Vec<Test> {
-    let native = [
+    let on_gluster = [
         Test::new("three_mounts_merge_to_the_whole", merging::three_mounts),
         Test::new("several_copies_count_alike", service::several_copies),
         Test::new("each_job_has_a_private_capture", service::captures_by_job),
@@ -52,16 +52,18 @@ pub fn tests() -> Vec<Test> {
         Test::new("idle_clients_keep_no_scrape_out", service::idle_clients),
         Test::new("scrapes_go_on_in_an_outage", service::outage),
         Test::new("scrapes_do_not_wait_for_the_folder", service::hung_folder),
-        Test::new("prometheus_accepts_the_rules", prometheus::rules),
         Test::new("prometheus_sees_an_injected_delay", prometheus::delay),
+        Test::new("pods_have_their_names_and_keep_their_ids", pods::names),
+        Test::new("packages_record_and_report", packages::packages),
+    ];
+    let native = [
+        Test::new("prometheus_accepts_the_rules", prometheus::rules),
         Test::new("prometheus_scrapes_over_tls_with_a_password", tls::password),
         Test::new(
             "prometheus_scrapes_with_a_client_certificate",
             tls::client_certificate,
         ),
         Test::new("tls_a_bad_file_starts_nothing", tls::bad_files),
-        Test::new("pods_have_their_names_and_keep_their_ids", pods::names),
-        Test::new("packages_record_and_report", packages::packages),
         Test::new("packages_suit_rhel_8", rhel8::packages),
         Test::new("arm64_packages_report_alike", packages::for_arm64),
         Test::new("the_unit_suits_rhel_8", rhel8::unit),
@@ -72,8 +74,9 @@ pub fn tests() -> Vec<Test> {
         Test::new("systemd_runs_the_unit", systemd::unit),
         Test::new("a_hang_wakes_the_resting_service", rest::a_hang_wakes_it),
     ];
-    let native = native.into_iter().map(|test| test.on(&[Fs::Gluster]));
-    native
+    let on_gluster = on_gluster.into_iter().map(|test| test.on(&[Fs::Gluster]));
+    on_gluster
+        .chain(native.map(Test::natively))
         .chain(in_guests.map(|test| test.on(&[Fs::Ceph])))
         .chain([Test::new("soak", soak::nothing_grows).on_newest_and_oldest()])
         .collect()

@@ -104,13 +104,16 @@ impl<'a> Suite<'a> {
 
     fn names(&self, lab: &Lab, share: Share) -> Result<Vec<String>> {
         let (sh, Self { tests, filter, .. }) = (shell()?, self);
-        let kernel = lab.kernel().unwrap_or(&KernelName::DEFAULT);
+        let kernel = match lab {
+            Lab::Gluster => "host".to_owned(),
+            _ => lab.kernel().unwrap_or(&KernelName::DEFAULT).to_string(),
+        };
         let apart =
             (*lab == Lab::Lustre(Variant::Client)).then_some((SERVERS_SETTING, SERVERS_APART));
         let nowhere = Path::new("/nonexistent");
         let list = cmd!(sh, "{tests} --list {filter...}")
             .env("FSTRACE_LAB", lab.file_system().to_string())
-            .env("FSTRACE_LAB_KERNEL", kernel.to_string())
+            .env("FSTRACE_LAB_KERNEL", kernel)
             .env(SHARE_SETTING, share.name())
             .envs(apart)
             .envs(
