@@ -44,10 +44,20 @@ fn server_of(calls: &[Call], pid: u32) -> Result<Option<&str>> {
 }
 
 fn overflow(lab: &Lab) -> Result<()> {
-    const WRITES: u32 = 43;
+    /// More than there are cells, as one job's writes may be alike enough to fit.
+    const JOBS: u32 = 11;
+    const WRITES: u32 = 7;
     let (mount, _mounted) = lab.mount_again()?;
+    let writer = |job| {
+        let file = mount.join(format!("overflow-{job}"));
+        direct(&file, WRITES, 0).job(&format!("{job}")).prepare()
+    };
+    let mut writers = (1..=JOBS).map(writer).collect::<Result<Vec<_>>>()?;
     let recording = Recording::start(lab, "overflow-mount", &["--max-cells=8", "-i", "10s"])?;
-    direct(&mount.join("overflow"), WRITES, 0).run()?;
+    writers.iter_mut().try_for_each(|it| it.go())?;
+    for writer in writers {
+        writer.finish()?;
+    }
     let capture = recording.stop()?;
     let report = capture.report(&["--layer=rpc", "--by=job,mount,op"])?;
     let overflowed = |row: &Row| row.unattributed.as_deref() == Some("overflow");
@@ -58,7 +68,7 @@ fn overflow(lab: &Lab) -> Result<()> {
     assert!(writes(&overflowed) > 0, "{:#?}", report.rows);
     assert_eq!(
         writes(&on_its_mount),
-        u64::from(WRITES),
+        u64::from(JOBS * WRITES),
         "{:#?}",
         report.rows
     );

@@ -48,7 +48,6 @@ pub fn tests() -> Vec<Test> {
             "gaps_unlisted_slow_calls_are_exact",
             gaps::unlisted_slow_calls,
         ),
-        Test::new("soak_in_bursts_leaves_no_memory_behind", soak::after_bursts),
         Test::new("idle_clients_keep_no_scrape_out", service::idle_clients),
         Test::new("scrapes_go_on_in_an_outage", service::outage),
         Test::new("scrapes_do_not_wait_for_the_folder", service::hung_folder),
@@ -57,6 +56,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("packages_record_and_report", packages::packages),
     ];
     let native = [
+        Test::new("soak_in_bursts_leaves_no_memory_behind", soak::after_bursts),
         Test::new("prometheus_accepts_the_rules", prometheus::rules),
         Test::new("prometheus_scrapes_over_tls_with_a_password", tls::password),
         Test::new(
