@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use fstrace_tests::{Capture, Lab, Process, Recording, Test, wait_until};
+use fstrace_tests::{Capture, Feature, Lab, Process, Recording, Test, wait_until};
 
 use crate::counts::Jobs;
 use crate::lustre::name_jobs;
@@ -25,7 +25,9 @@ pub fn tests() -> Vec<Test> {
         Test::new("errors", errors).on(CEPH),
         Test::new("lookup_storm", lookup_storm).on(GLUSTER),
         Test::new("small_io", small_io).on(GLUSTER),
-        Test::new("cached_calls_make_no_noisy_job", cached_storm).on(GLUSTER),
+        Test::new("cached_calls_make_no_noisy_job", cached_storm)
+            .on(GLUSTER)
+            .needs(Feature::FullSpeed),
     ]
 }
 

@@ -35,6 +35,8 @@ impl Fs {
 pub enum Feature {
     /// A kernel of the lab's own, which has kprobes, and whose clock and settings may be changed.
     Guest,
+    /// A client that is not emulated, and so makes thousands of calls a second.
+    FullSpeed,
     /// fentry on the functions of the lab's file system, in a kernel that never skips it.
     Fentry,
     /// A kernel that preempts its own code, and then skips the programs of system calls.
@@ -116,6 +118,7 @@ impl Lab {
         };
         match feature {
             Feature::Guest => guest,
+            Feature::FullSpeed => !guest,
             Feature::InnerProbes | Feature::Lockdown => guest && !self.kernel.starts_with("el8"),
             Feature::IoUring => !self.kernel.starts_with("el8"),
             Feature::Virtiofs => guest && Path::new("/sys/module/virtiofs/initstate").exists(),

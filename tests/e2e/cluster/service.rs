@@ -9,8 +9,8 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use fstrace_tests::{Capture, Guard, Lab, Process, Recording, Workload, fstrace, wait_until};
-use nix::sys::signal::{Signal, kill};
+use fstrace_tests::{Capture, Lab, Process, Recording, Workload, fstrace, wait_until};
+use nix::sys::signal::Signal;
 
 use super::server::{Server, captures, is_closed, only_capture, readable_by};
 use crate::support::{daemon_of, suspend, text};
@@ -198,18 +198,15 @@ pub fn outage(lab: &Lab) -> Result<()> {
     let server = Server::start(lab, &mount, &["--keep", text(&keep), "-i", "1s"])?;
     let mut work = Workload::statfs(&mount, 1).job("7601").prepare()?;
     // With the bricks stopped the daemon still takes requests, and so they are seen.
-    let bricks = bricks_beside(&mount)?;
-    let resume = bricks.clone();
-    let stalled = Guard::new(move || {
-        Ok(resume
-            .iter()
-            .try_for_each(|it| kill(*it, Signal::SIGCONT))?)
-    });
-    bricks
-        .iter()
-        .try_for_each(|it| kill(*it, Signal::SIGSTOP))?;
+    let [stop, resume] =
+        ["STOP", "CONT"].map(|it| format!("kill -{it} $(cat /run/gluster/vols/tv/*.pid)"));
+    let stalled = lab.ctl_until(
+        &["on-servers", "sh", "-c", &stop],
+        &["on-servers", "sh", "-c", &resume],
+    )?;
     work.go()?;
-    let job = [("jobid", "7601")];
+    let layer = ("layer", lab.top_layer());
+    let job = [("jobid", "7601"), layer];
     let scrape = server.scrape_when("the call has been blocked for 3 s", |scrape| {
         scrape.sum("fstrace_job_blocked_oldest_age_seconds", &job) > Some(3.0)
     })?;
@@ -217,7 +214,7 @@ pub fn outage(lab: &Lab) -> Result<()> {
         scrape.sum("fstrace_job_blocked_operations", &job),
         Some(1.0)
     );
-    let statfs = [("operation", "statfs")];
+    let statfs = [("operation", "statfs"), layer];
     assert_eq!(scrape.sum("fstrace_blocked_operations", &statfs), Some(1.0));
     stalled.undo()?;
     work.finish()?;
@@ -229,20 +226,4 @@ pub fn outage(lab: &Lab) -> Result<()> {
     let row = report.rows.iter().find(|row| row.is("statfs"));
     assert!(row.is_some_and(|row| row.count == 1 && row.max_ns > 3_000_000_000));
     Ok(())
-}
-
-/// The brick daemons of this lab, which has a network namespace of its own.
-fn bricks_beside(mount: &Path) -> Result<Vec<nix::unistd::Pid>> {
-    let network = |pid: i32| std::fs::read_link(format!("/proc/{pid}/ns/net")).ok();
-    let own = network(daemon_of(mount)?.as_raw());
-    let is_brick = |pid: &i32| {
-        let name = std::fs::read_to_string(format!("/proc/{pid}/comm"));
-        name.is_ok_and(|name| name == "glusterfsd\n") && own.is_some() && network(*pid) == own
-    };
-    let entries = std::fs::read_dir("/proc")?.flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    Ok(pids
-        .filter(is_brick)
-        .map(nix::unistd::Pid::from_raw)
-        .collect())
 }

@@ -75,7 +75,7 @@ enum Verb {
     Unload,
     /// Lustre: load the client's module again
     Load,
-    /// Lustre: run a command where the servers are, and pass on its output
+    /// Gluster and Lustre: run a command where the servers are, and pass on its output
     OnServers {
         #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<String>,
@@ -107,6 +107,7 @@ pub fn control() -> Result<()> {
         (Gluster, Verb::Volume { name, dir, tuning }) => {
             gluster::add_volume(&plan, &name, &path::absolute(dir)?, &tuning)
         }
+        (Gluster, Verb::OnServers { command }) => gluster::run_on_servers(&plan, command),
         (Ceph, Verb::MountCephFuse { dir }) => ceph::client::mount_fuse(&path::absolute(dir)?),
         (
             Ceph,

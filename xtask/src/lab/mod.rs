@@ -1,8 +1,8 @@
 //! Real file systems, made for one command and then taken away.
 //!
 //! A run is a chain of processes. The caller's xtask writes a [`Plan`] and starts the keeper,
-//! which starts the host stage in private namespaces. That runs the command itself (Gluster), or
-//! boots a guest whose stage does. The first two each clean up if the other is killed.
+//! which starts the host stage in private namespaces. That runs the command itself, or boots a
+//! guest whose stage does. The first two each clean up if the other is killed.
 
 mod ceph;
 mod control;
@@ -11,6 +11,7 @@ mod guest;
 mod lustre;
 mod namespaces;
 mod plan;
+mod requests;
 mod supervise;
 
 pub use self::plan::results_folder;
@@ -188,7 +189,9 @@ fn host(plan: &Plan) -> Result<ExitCode> {
     namespaces::enter()?;
     fs::create_dir(plan.logs())?;
     let outcome = match plan.file_system {
-        FileSystem::Gluster if plan.kernel.is_some() => guest::run(plan),
+        FileSystem::Gluster if plan.kernel.is_some() => {
+            gluster::servers::start_for_guest(plan).and_then(|()| guest::run(plan))
+        }
         FileSystem::Gluster => gluster::start(plan).and_then(|()| supervise::run_command(plan)),
         FileSystem::Ceph => ceph::cluster::start(plan).and_then(|()| guest::run(plan)),
         FileSystem::Lustre => lustre::run(plan),

@@ -4,7 +4,6 @@ use std::{
     collections::HashMap,
     ffi::OsStr,
     fs::{self, File},
-    net::{TcpListener, TcpStream},
     os::unix::process::CommandExt,
     path::Path,
     process::{Child, Command, Stdio},
@@ -22,9 +21,14 @@ use nix::{
 use serde_json::Value;
 use xshell::cmd;
 
-use super::{Daemon, OSDS, PATIENCE, REQUEST_PORT, Reply, Request, nfs, osd_address, sshfs};
+use super::{Daemon, OSDS, PATIENCE, Request, nfs, osd_address, sshfs};
 use crate::{
-    lab::{guest::TAP, namespaces::SERVER_ADDRESS, plan::Plan},
+    lab::{
+        guest::network,
+        namespaces::SERVER_ADDRESS,
+        plan::Plan,
+        requests::{self, Asker},
+    },
     util::{Capture, search_path, shell, wait_for},
 };
 
@@ -37,14 +41,8 @@ struct Cluster {
 /// Brings the file system up, and from then on serves the guest's requests.
 pub fn start(plan: &Plan) -> Result<()> {
     let sh = shell()?;
-    cmd!(sh, "ip tuntap add {TAP} mode tap").capture()?;
-    for address in (0..OSDS)
-        .map(osd_address)
-        .chain([SERVER_ADDRESS.to_owned()])
-    {
-        cmd!(sh, "ip address add {address}/24 dev {TAP}").capture()?;
-    }
-    cmd!(sh, "ip link set {TAP} up").capture()?;
+    let addresses = (0..OSDS).map(osd_address);
+    network::offer(addresses.chain([SERVER_ADDRESS.to_owned()]))?;
 
     let (conf, data) = (plan.ceph_conf(), plan.dir.join("ceph"));
     for daemon in ["mon.a", "mgr.a", "mds.a", "osd.0", "osd.1"] {
@@ -90,15 +88,8 @@ pub fn start(plan: &Plan) -> Result<()> {
     cluster.ceph(&["fs", "set", "cephfs", "session_timeout", "300"])?;
     cluster.wait_until("the MDS", |status| active_mds(status).is_some())?;
 
-    let listener = TcpListener::bind((SERVER_ADDRESS, REQUEST_PORT))?;
-    thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            if let Err(error) = cluster.serve(stream) {
-                eprintln!("xtask: a request from the guest went wrong: {error:#}");
-            }
-        }
-    });
-    Ok(())
+    let obey = move |request, asker| cluster.obey(request, asker);
+    requests::serve(SERVER_ADDRESS, obey).map(drop)
 }
 
 impl Cluster {
@@ -149,13 +140,13 @@ impl Cluster {
         })
     }
 
-    fn serve(&mut self, stream: TcpStream) -> Result<()> {
-        let done = match serde_json::from_reader(&stream)? {
+    fn obey(&mut self, request: Request, asker: Asker) {
+        let done = match request {
             Request::RunTool(arguments) => {
                 // The tool waits for a frozen daemon, and must not hold up the request to thaw it.
                 let conf = self.plan.ceph_conf();
-                thread::spawn(move || reply(&stream, run_tool(&conf, &arguments)));
-                return Ok(());
+                thread::spawn(move || asker.reply(run_tool(&conf, &arguments)));
+                return;
             }
             Request::Stop(daemon) => self.pids(daemon).and_then(freeze),
             Request::Resume(daemon) => self.pids(daemon).and_then(thaw),
@@ -166,7 +157,7 @@ impl Cluster {
             Request::ServeSftp if self.sftp.is_some() => Ok(()),
             Request::ServeSftp => sshfs::Servers::listen(&self.plan).map(|it| self.sftp = Some(it)),
         };
-        reply(&stream, done.map(|()| String::new()))
+        asker.reply(done.map(|()| String::new()));
     }
 
     fn pids(&self, daemon: Daemon) -> Result<Vec<Pid>> {
@@ -202,11 +193,6 @@ impl Cluster {
 fn run_tool(conf: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<String> {
     let sh = shell()?;
     cmd!(sh, "ceph -c {conf} --connect-timeout 120 {arguments...}").capture()
-}
-
-fn reply(stream: &TcpStream, result: Result<String>) -> Result<()> {
-    let reply: Reply = result.map_err(|error| format!("{error:#}"));
-    Ok(serde_json::to_writer(stream, &reply)?)
 }
 
 fn freeze(pids: Vec<Pid>) -> Result<()> {

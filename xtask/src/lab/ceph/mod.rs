@@ -16,8 +16,6 @@ use super::guest::uptime::Leap;
 
 const OSDS: u8 = 2;
 const PATIENCE: Duration = Duration::from_secs(180);
-/// Where the guest asks the host to act on a daemon or on the guest's clock, or to run `ceph`.
-const REQUEST_PORT: u16 = 7999;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ValueEnum, Serialize, Deserialize)]
 pub enum Daemon {
@@ -29,6 +27,7 @@ pub enum Daemon {
     Sftp,
 }
 
+/// What the guest asks of the host. The reply is what the tool printed, if one ran.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     Stop(Daemon),
@@ -40,9 +39,6 @@ pub enum Request {
     /// Runs the `ceph` tool with these arguments.
     RunTool(Vec<String>),
 }
-
-/// What the tool printed, if one ran; or why the request failed.
-type Reply = Result<String, String>;
 
 /// Each OSD has an address of its own, so that traffic to it can be delayed.
 fn osd_address(index: u8) -> String {

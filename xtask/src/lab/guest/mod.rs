@@ -4,6 +4,7 @@ mod channel;
 pub mod disk;
 mod initramfs;
 pub mod inside;
+pub mod network;
 mod qemu;
 pub mod shaping;
 mod shares;

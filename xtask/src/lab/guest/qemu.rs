@@ -69,7 +69,7 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
         }
     }
     let link = match (plan.file_system, plan.side) {
-        (FileSystem::Ceph, _) | (_, Side::Client) => Some((TAP, 1)),
+        (FileSystem::Ceph | FileSystem::Gluster, _) | (_, Side::Client) => Some((TAP, 1)),
         (_, Side::Servers) => Some((SERVERS_TAP, 2)),
         (_, Side::Both) => None,
     };

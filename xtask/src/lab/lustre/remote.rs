@@ -1,23 +1,17 @@
-//! Runs the client's commands where the servers are. Only the lab's two guests have this network.
+//! Runs the client's commands where the servers are.
 
-use std::{
-    net::{Shutdown, TcpListener, TcpStream},
-    time::Duration,
-};
+use std::time::Duration;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Result, anyhow};
 use xshell::cmd;
 
 use super::{NETWORKS, Side};
 use crate::{
-    lab::plan::Plan,
+    lab::{plan::Plan, requests},
     util::{Capture, shell, wait_for},
 };
 
-const ADDRESS: (&str, u16) = (NETWORKS[0].address, 7999);
-
-/// The output, or why there is none.
-type Reply = Result<String, String>;
+const ADDRESS: &str = NETWORKS[0].address;
 
 /// Prints the command's output.
 pub fn run(plan: &Plan, command: &[String]) -> Result<()> {
@@ -38,24 +32,14 @@ pub fn wait_for_servers() -> Result<()> {
 
 /// The command of the servers' guest.
 pub fn obey_client() -> Result<()> {
-    for stream in TcpListener::bind(ADDRESS)?.incoming().flatten() {
-        let obey = || {
-            let command: Vec<String> = serde_json::from_reader(&stream)?;
-            let reply: Reply = run_here(&command).map_err(|error| format!("{error:#}"));
-            serde_json::to_writer(&stream, &reply)
-        };
-        if let Err(error) = obey() {
-            eprintln!("xtask: a request from the client went wrong: {error}");
-        }
-    }
-    Ok(())
+    let server = requests::serve(ADDRESS, |command: Vec<String>, asker| {
+        asker.reply(run_here(&command));
+    })?;
+    server.join().map_err(|_| anyhow!("a request panicked"))
 }
 
 fn ask_servers(command: &[String]) -> Result<String> {
-    let stream = TcpStream::connect(ADDRESS)?;
-    serde_json::to_writer(&stream, command)?;
-    stream.shutdown(Shutdown::Write)?;
-    serde_json::from_reader::<_, Reply>(stream)?.map_err(Error::msg)
+    requests::ask(ADDRESS, &command)
 }
 
 fn run_here(command: &[String]) -> Result<String> {
