@@ -25,9 +25,13 @@ pub fn follow(lab: &Lab, binary: &Path) -> Result<()> {
     let mut shell = Command::new("sh");
     shell.args(["-euc", &script]).current_dir(&home).env_clear();
     let said = Process::output(shell.env("PATH", format!("{}:/usr/bin:/bin", bin.display())))?;
+    let of_the_log = match lab.top_layer() {
+        "fop" => "1. synced_writes",
+        _ => "1. small_io",
+    };
     for words in [
         "The file system holds up job 1001",
-        "1. synced_writes",
+        of_the_log,
         "1. small_files",
         "/run.log",
         "Lost: nothing",
