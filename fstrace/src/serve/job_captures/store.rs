@@ -136,6 +136,12 @@ impl CaptureStore {
         health
     }
 
+    /// Waits until all that was sent has been written.
+    #[cfg(test)]
+    pub async fn settle(&self) {
+        self.worker.ask(|_| ()).await.expect("the thread runs");
+    }
+
     /// Closes every capture. Gives up only if the folder stops answering.
     pub async fn close(mut self) -> Result<()> {
         let closed = self.worker.finish(

@@ -2,6 +2,7 @@ mod gaps;
 
 use std::collections::HashSet;
 use std::fs;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -306,4 +307,41 @@ fn a_flux_cgroup_is_only_its_users_claim() {
     };
     assert_ne!(key("flux", 1000), key("flux", 1001));
     assert_eq!(key("slurm", 1000), key("slurm", 1001));
+}
+
+#[tokio::test]
+async fn a_day_of_a_busy_job_takes_under_5_mb_and_has_every_call() {
+    const OPS: [&str; 8] = [
+        "read", "write", "open", "close", "stat", "mkdir", "rmdir", "fsync",
+    ];
+    const PROCESSES: u32 = 7;
+    const CALLS: u64 = 40;
+    let folder = tempfile::tempdir().unwrap();
+    let mut node = Node::with_processes(&folder, 1 << 30, PROCESSES as usize).await;
+    (1..=PROCESSES).for_each(|pid| node.start(pid, "busy"));
+    // Durations without a pattern, which compression cannot shorten.
+    let mut durations = (0_u64..).map(|it| {
+        let noise = BuildHasherDefault::<DefaultHasher>::default().hash_one(it);
+        1000 + (noise >> (34 + noise % 20))
+    });
+    for _ in 0..1440 {
+        let rows = itertools::iproduct!(1..=PROCESSES, OPS).map(|(pid, op)| {
+            let durations = Vec::from_iter(durations.by_ref().take(CALLS as usize));
+            row(pid.into(), op, &durations)
+        });
+        let interval = Interval {
+            length_ns: 60 * SECOND,
+            ..interval(0, rows.collect())
+        };
+        node.tick(interval, true);
+        node.captures.store.settle().await;
+    }
+    node.captures.close().await.unwrap();
+    let kept = captures(&folder);
+    let bytes = sum(kept.iter().map(|it| it.metadata().unwrap().len()));
+    let intervals = Vec::from_iter(kept.iter().flat_map(|path| read(path).1));
+    assert!(bytes < 5_000_000, "{bytes}");
+    assert!(intervals.len() < 1300, "the job was not busy enough");
+    let made = 1440 * u64::from(PROCESSES) * OPS.len() as u64 * CALLS;
+    assert_eq!(sum(intervals.iter().map(calls)), made);
 }
