@@ -90,7 +90,14 @@ fn culprit(lab: &Lab) -> Result<()> {
     let crowd = |seconds| writers(&same_dir, "crowd", 12, seconds);
     Process::output(crowd(1).arg("--create_only=1"))?;
     let victim = Process::spawn(writers(&dir, "victim", 1, 3600).arg("--thinktime=50ms"))?;
-    let flags = ["--mount", text(&lab.mount), "--stats-interval=2s"];
+    // Lustre's sources share a budget of time, which the others would use up.
+    let flags = [
+        "--no-source=lustre-targets",
+        "--no-source=lustre-imports",
+        "--stats-interval=2s",
+        "--mount",
+        text(&lab.mount),
+    ];
     let recording = Recording::start(lab, "untraced-culprit", &flags)?;
     sleep(PHASE);
     Process::output(&mut crowd(PHASE.as_secs()))?;
