@@ -110,8 +110,8 @@ pub struct Blocked {
 }
 
 pub fn blocked(args: &[&str]) -> Result<Blocked> {
-    let json = Process::output(fstrace().args(["blocked", "--format=json"]).args(args))?;
-    Ok(serde_json::from_str(&json)?)
+    let json = json_of(fstrace().arg("blocked").args(args))?;
+    Ok(serde_json::from_value(json)?)
 }
 
 /// A GlusterFS mount within a guest, whose kernel has probes for the `vfs` layer.

@@ -107,7 +107,9 @@ pub fn control() -> Result<()> {
         (Gluster, Verb::Volume { name, dir, tuning }) => {
             gluster::add_volume(&plan, &name, &path::absolute(dir)?, &tuning)
         }
-        (Gluster, Verb::OnServers { command }) => gluster::run_on_servers(&plan, command),
+        (Gluster, Verb::OnServers { command }) => {
+            gluster::run_on_servers(&plan, command)?.pass_on()
+        }
         (Ceph, Verb::MountCephFuse { dir }) => ceph::client::mount_fuse(&path::absolute(dir)?),
         (
             Ceph,
@@ -128,7 +130,7 @@ pub fn control() -> Result<()> {
         }),
         (Ceph, Verb::CephTool { arguments }) => ceph::client::run_tool(arguments),
         (Lustre, Verb::DelayOst { ms }) => lustre::delay_ost(&plan, ms),
-        (Lustre, Verb::OnServers { command }) => lustre::remote::run(&plan, &command),
+        (Lustre, Verb::OnServers { command }) => lustre::remote::run(&plan, &command)?.pass_on(),
         (Lustre, Verb::ObeyClient) => lustre::remote::obey_client(),
         (Lustre, Verb::MountOther { dir, mdt_dir }) => lustre::mount_other(&plan, &dir, &mdt_dir),
         (Lustre, Verb::Unload) => lustre::unload(),

@@ -18,6 +18,11 @@ pub const SERVER_ADDRESS: &str = "192.0.2.1";
 
 const NONE: Option<&str> = None;
 
+/// The text of `/etc/hosts`.
+pub fn hosts() -> String {
+    format!("127.0.0.1 localhost client\n{SERVER_ADDRESS} {SERVER_NAME}\n")
+}
+
 pub fn enter() -> Result<()> {
     unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWUTS)
         .context("cannot make namespaces; a container must be privileged to run the lab")?;

@@ -4,14 +4,15 @@ use std::{
     fs,
     net::{Shutdown, TcpListener, TcpStream},
     path::Path,
+    process::{self, Command},
     thread,
 };
 
-use anyhow::{Error, Result};
-use serde::{Serialize, de::DeserializeOwned};
+use anyhow::{Context, Error, Result};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{CONTROL_PROGRAM, plan::Plan};
-use crate::util::write_executable;
+use crate::util::{search_path, status_code, write_executable};
 
 const PORT: u16 = 7999;
 /// It comes before `/usr/bin` in `PATH`.
@@ -58,4 +59,36 @@ pub fn forward_tool(plan: &Plan, tool: &str, verb: &str) -> Result<()> {
     let control = plan.dir.join(CONTROL_PROGRAM);
     let script = format!("#!/bin/sh\nexec '{}' {verb} \"$@\"\n", control.display());
     write_executable(&Path::new(TOOL_FOLDER).join(tool), &script)
+}
+
+/// How a command on the servers ended. fstrace reads all three from the `gluster` tool.
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    code: u8,
+    stdout: String,
+    stderr: String,
+}
+
+impl Outcome {
+    /// Runs the command here.
+    pub fn of(command: &[String]) -> Result<Self> {
+        let (program, arguments) = command.split_first().context("there is no command")?;
+        let output = Command::new(program)
+            .args(arguments)
+            .env("PATH", search_path())
+            .output()
+            .with_context(|| format!("cannot run {program}"))?;
+        Ok(Self {
+            code: status_code(output.status),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+        })
+    }
+
+    /// Prints the command's output, and ends this process as the command ended.
+    pub fn pass_on(self) -> ! {
+        print!("{}", self.stdout);
+        eprint!("{}", self.stderr);
+        process::exit(self.code.into())
+    }
 }

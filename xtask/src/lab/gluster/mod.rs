@@ -2,7 +2,7 @@
 
 pub mod servers;
 
-use std::{fs, path::Path, process, time::Duration};
+use std::{fs, path::Path, time::Duration};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use xshell::cmd;
 
 use super::{
-    guest::network,
+    guest::{disk, network},
     namespaces::{SERVER_ADDRESS, SERVER_NAME},
     plan::Plan,
-    requests,
+    requests::{self, Outcome},
 };
 use crate::util::{Capture, shell, wait_for};
 
@@ -52,18 +52,6 @@ enum Request {
     Run(Vec<String>),
 }
 
-/// How a command on the servers ended. fstrace reads all three from the `gluster` tool.
-#[derive(Serialize, Deserialize)]
-pub struct Outcome {
-    code: u8,
-    stdout: String,
-    stderr: String,
-}
-
-fn hosts() -> String {
-    format!("127.0.0.1 localhost client\n{SERVER_ADDRESS} {SERVER_NAME}\n")
-}
-
 /// The servers and the client, both on this machine.
 pub fn start(plan: &Plan) -> Result<()> {
     let sh = shell()?;
@@ -74,7 +62,6 @@ pub fn start(plan: &Plan) -> Result<()> {
 
 pub fn start_in_guest(plan: &Plan) -> Result<()> {
     network::join()?;
-    fs::write("/etc/hosts", hosts())?;
     requests::forward_tool(plan, "gluster", "on-servers gluster")?;
     let sh = shell()?;
     sh.create_dir("/run/gluster")?;
@@ -82,15 +69,11 @@ pub fn start_in_guest(plan: &Plan) -> Result<()> {
     mount(DEFAULT_VOLUME, &plan.mount_point(), None)
 }
 
-/// Ends this process as the command ended.
-pub fn run_on_servers(plan: &Plan, command: Vec<String>) -> Result<()> {
-    let outcome = match plan.kernel {
-        Some(_) => requests::ask(SERVER_ADDRESS, &Request::Run(command))?,
-        None => servers::run(&command)?,
-    };
-    print!("{}", outcome.stdout);
-    eprint!("{}", outcome.stderr);
-    process::exit(outcome.code.into())
+pub fn run_on_servers(plan: &Plan, command: Vec<String>) -> Result<Outcome> {
+    match plan.kernel {
+        Some(_) => requests::ask(SERVER_ADDRESS, &Request::Run(command)),
+        None => Outcome::of(&command),
+    }
 }
 
 pub fn add_volume(plan: &Plan, name: &str, dir: &Path, tuning: &Tuning) -> Result<()> {
@@ -136,7 +119,8 @@ pub fn mount_local(plan: &Plan, dir: &Path) -> Result<()> {
     sh.create_dir("/var/log/glusterfs")?;
     sh.create_dir("/run/gluster")?;
     if plan.kernel.is_some() {
-        mount_disk(&home.join("disk"), &brick)?;
+        cmd!(sh, "modprobe fuse").capture()?;
+        disk::mount_for_brick(&brick)?;
     }
     let data = sh.create_dir(brick.join("data"))?;
     let volfile = format!(
@@ -151,17 +135,5 @@ pub fn mount_local(plan: &Plan, dir: &Path) -> Result<()> {
         "glusterfs --volfile-id local --volfile {home}/local.vol {dir}"
     )
     .capture()?;
-    Ok(())
-}
-
-/// A guest's own files lack the extended attributes and the direct I/O that bricks need.
-fn mount_disk(image: &Path, dir: &Path) -> Result<()> {
-    let sh = shell()?;
-    sh.create_dir(dir)?;
-    fs::File::create(image)?.set_len(4 << 30)?;
-    cmd!(sh, "modprobe -a fuse loop ext4").capture()?;
-    cmd!(sh, "mkfs.ext4 -q -O ^has_journal -N 131072 {image}").capture()?;
-    // The image lies in memory, which `discard` gives back.
-    cmd!(sh, "mount -t ext4 -o loop,discard {image} {dir}").capture()?;
     Ok(())
 }

@@ -3,7 +3,6 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::Command,
     thread,
 };
 
@@ -14,15 +13,15 @@ use nix::{
 };
 use xshell::cmd;
 
-use super::{BRICKS, DEFAULT_VOLUME, Outcome, PATIENCE, Request, Switch, Tuning, hosts};
+use super::{BRICKS, DEFAULT_VOLUME, PATIENCE, Request, Switch, Tuning};
 use crate::{
     lab::{
         guest::network,
-        namespaces::{SERVER_ADDRESS, SERVER_NAME, bind},
+        namespaces::{SERVER_ADDRESS, SERVER_NAME, bind, hosts},
         plan::Plan,
-        requests,
+        requests::{self, Outcome},
     },
-    util::{Capture, search_path, shell, status_code, wait_for},
+    util::{Capture, shell, wait_for},
 };
 
 /// Starts glusterd and the default volume, once this machine has the servers' address.
@@ -49,23 +48,9 @@ pub fn start_for_guest(plan: &Plan) -> Result<()> {
     let server = requests::serve(SERVER_ADDRESS, move |request, asker| match request {
         Request::CreateVolume(name, tuning) => asker.reply(create_volume(&plan, &name, &tuning)),
         // One that waits for frozen bricks must not hold up the one that thaws them.
-        Request::Run(command) => drop(thread::spawn(move || asker.reply(run(&command)))),
+        Request::Run(command) => drop(thread::spawn(move || asker.reply(Outcome::of(&command)))),
     });
     server.map(drop)
-}
-
-pub fn run(command: &[String]) -> Result<Outcome> {
-    let (program, arguments) = command.split_first().context("there is no command")?;
-    let output = Command::new(program)
-        .args(arguments)
-        .env("PATH", search_path())
-        .output()
-        .with_context(|| format!("cannot run {program}"))?;
-    Ok(Outcome {
-        code: status_code(output.status),
-        stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
-        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
-    })
 }
 
 /// Creates and starts a volume that keeps three copies.

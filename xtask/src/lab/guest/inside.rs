@@ -22,7 +22,7 @@ use super::{channel::Message, shares};
 use crate::{
     lab::{
         FileSystem, ceph, gluster, lustre,
-        namespaces::{bind, mount_virtual},
+        namespaces::{bind, hosts, mount_virtual},
         plan::Plan,
     },
     util::{Capture, shell, status_code, wait_for},
@@ -106,7 +106,7 @@ fn prepare(plan: &Plan) -> Result<()> {
     bind(Path::new("/tmp"), Path::new("/tmp"))?;
     shares::mount_results(plan)?;
     sethostname("client")?;
-    fs::write("/etc/hosts", "127.0.0.1 localhost client\n")?;
+    fs::write("/etc/hosts", hosts())?;
     // RHEL 9 has io_uring, but turns it off.
     let io_uring_switch = Path::new("/proc/sys/kernel/io_uring_disabled");
     if io_uring_switch.exists() {

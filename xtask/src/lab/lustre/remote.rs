@@ -2,25 +2,24 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use xshell::cmd;
+use anyhow::{Result, anyhow};
 
 use super::{NETWORKS, Side};
 use crate::{
-    lab::{plan::Plan, requests},
-    util::{Capture, shell, wait_for},
+    lab::{
+        plan::Plan,
+        requests::{self, Outcome},
+    },
+    util::wait_for,
 };
 
 const ADDRESS: &str = NETWORKS[0].address;
 
-/// Prints the command's output.
-pub fn run(plan: &Plan, command: &[String]) -> Result<()> {
-    let output = match plan.side {
+pub fn run(plan: &Plan, command: &[String]) -> Result<Outcome> {
+    match plan.side {
         Side::Client => ask_servers(command),
-        _ => run_here(command),
-    };
-    println!("{}", output?);
-    Ok(())
+        _ => Outcome::of(command),
+    }
 }
 
 /// They listen once their targets are mounted.
@@ -33,17 +32,11 @@ pub fn wait_for_servers() -> Result<()> {
 /// The command of the servers' guest.
 pub fn obey_client() -> Result<()> {
     let server = requests::serve(ADDRESS, |command: Vec<String>, asker| {
-        asker.reply(run_here(&command));
+        asker.reply(Outcome::of(&command));
     })?;
     server.join().map_err(|_| anyhow!("a request panicked"))
 }
 
-fn ask_servers(command: &[String]) -> Result<String> {
+fn ask_servers(command: &[String]) -> Result<Outcome> {
     requests::ask(ADDRESS, &command)
-}
-
-fn run_here(command: &[String]) -> Result<String> {
-    let (program, arguments) = command.split_first().context("there is no command")?;
-    let sh = shell()?;
-    cmd!(sh, "{program} {arguments...}").capture()
 }
