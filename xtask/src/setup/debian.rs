@@ -23,6 +23,7 @@ const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 pub enum Suite {
     Bullseye,
     Bookworm,
+    Trixie,
     TrixieBackports,
 }
 
@@ -36,6 +37,7 @@ impl Suite {
                 format!("{main} bookworm"),
                 format!("{security} bookworm-security"),
             ],
+            Self::Trixie => vec![format!("{main} trixie")],
             Self::TrixieBackports => vec![format!("{main} trixie-backports")],
         }
     }
@@ -205,7 +207,16 @@ impl Archive {
             fs::create_dir_all(root.join(&merged))?;
             symlink(merged, root.join(name))?;
         }
-        packages::unpack_all(self.dir.path(), &root)?;
+        let sh = shell()?;
+        for file in sh.read_dir(self.dir.path())? {
+            if file.extension().is_some_and(|end| end == "deb") {
+                // `dpkg-deb --extract` would replace a link to a folder.
+                let files = cmd!(sh, "dpkg-deb --fsys-tarfile {file}").output()?.stdout;
+                cmd!(sh, "tar --extract --keep-directory-symlink -C {root}")
+                    .stdin(files)
+                    .capture()?;
+            }
+        }
         Ok(root)
     }
 }

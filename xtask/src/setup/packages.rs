@@ -131,35 +131,6 @@ pub fn update_lists(sh: &Shell) {
     });
 }
 
-pub fn would_remove_others(name: &str) -> bool {
-    let (Some(apt), Ok(sh)) = (find_program("apt-get"), shell()) else {
-        return false;
-    };
-    update_lists(&sh);
-    let steps = cmd!(
-        sh,
-        "{apt} install --simulate --no-install-recommends {name}"
-    )
-    .capture();
-    steps.is_ok_and(|steps| steps.contains("\nRemv "))
-}
-
-/// Extracts the files of every package in `dir`, without installing any.
-pub fn unpack_all(dir: &Path, root: &Path) -> Result<()> {
-    let sh = shell()?;
-    sh.create_dir(root)?;
-    for file in sh.read_dir(dir)? {
-        if file.extension().is_some_and(|end| end == "deb") {
-            // `dpkg-deb --extract` would replace a link to a folder.
-            let files = cmd!(sh, "dpkg-deb --fsys-tarfile {file}").output()?.stdout;
-            cmd!(sh, "tar --extract --keep-directory-symlink -C {root}")
-                .stdin(files)
-                .capture()?;
-        }
-    }
-    Ok(())
-}
-
 fn by_hand(missing: &[&Package]) -> String {
     let lines: String = missing
         .iter()

@@ -28,12 +28,7 @@ use serde::{Deserialize, Serialize};
 use self::channel::Message;
 use super::plan::Plan;
 use crate::{
-    setup::{
-        self,
-        arch::Arch,
-        debian,
-        kernel::{Kernel, Sharing},
-    },
+    setup::{self, arch::Arch, debian, kernel::Kernel},
     util::tail,
 };
 
@@ -88,14 +83,11 @@ impl Machine {
 
 /// Gets what booting this kernel takes. Within the lab there is no network.
 pub fn prepare(kernel: &Kernel) -> Result<()> {
-    setup::qemu::program(kernel.arch())?;
+    setup::qemu::unpacked()?;
     setup::userland::of(kernel.arch())?;
     // This machine's own packs the initramfs.
     for arch in [Arch::X86_64, kernel.arch()] {
         debian::busybox(arch)?;
-    }
-    if kernel.sharing()? == Sharing::Virtiofs {
-        setup::qemu::virtiofsd()?;
     }
     Ok(())
 }

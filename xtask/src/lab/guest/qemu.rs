@@ -14,7 +14,7 @@ use super::{SERVERS_TAP, TAP, initramfs, shares, tsc, uptime};
 use crate::{
     lab::{FileSystem, lustre::Side, plan::Plan},
     setup::{self, arch::Arch, cache_dir, kernel::Kernel},
-    util::{lock, search_path, setting, wait_for},
+    util::{lock, setting, wait_for},
 };
 
 /// The limits on lock-ups are long, because a busy host starves an emulated CPU.
@@ -106,7 +106,7 @@ pub fn start(plan: &Plan, console: &Path) -> Result<Child> {
 }
 
 fn base_command(kernel: &Kernel, console: &Path) -> Result<Command> {
-    let mut qemu = Command::new(setup::qemu::program(kernel.arch())?);
+    let mut qemu = setup::qemu::emulator(kernel.arch())?;
     qemu.args([
         "-nodefaults",
         "-no-user-config",
@@ -120,7 +120,6 @@ fn base_command(kernel: &Kernel, console: &Path) -> Result<Command> {
     ])
     .args(["-serial", "chardev:console", "-kernel"])
     .arg(kernel.image())
-    .env("PATH", search_path())
     .process_group(0);
     Ok(qemu)
 }

@@ -2,7 +2,6 @@
 
 use std::{
     fs::File,
-    io,
     os::{
         fd::OwnedFd,
         unix::{net::UnixListener, process::CommandExt},
@@ -12,11 +11,6 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use nix::{
-    errno::Errno,
-    libc,
-    sched::{CloneFlags, unshare},
-};
 
 use super::qemu::escape;
 use crate::{
@@ -87,63 +81,30 @@ impl Share<'_> {
         let name = format!("virtiofs-{}", self.tag);
         let socket = plan.dir.join(&name);
         let log = File::create(plan.logs().join(format!("{name}.log")))?;
-        let source = self
-            .dir
-            .to_string_lossy()
-            .replace('\\', r"\\")
-            .replace(',', r"\,");
         let cache = if self.is_writable { "auto" } else { "always" };
         let mut daemon = setup::qemu::virtiofsd()?;
         daemon
-            .args(["--fd=0", "-o", "sandbox=chroot"])
-            .args(["-o", &format!("source={source}")])
-            .args(["-o", &format!("cache={cache}")])
+            .args(["--fd=0", "--sandbox=chroot", "--no-announce-submounts"])
+            .args(["--cache", cache])
+            .args((!self.is_writable).then_some("--readonly"))
+            .arg("--shared-dir")
+            .arg(self.dir)
             .stdin(OwnedFd::from(UnixListener::bind(&socket)?))
             .stdout(log.try_clone()?)
             .stderr(log)
             .process_group(0);
-        if !self.is_writable {
-            // SAFETY: it makes two system calls and allocates nothing, which is safe before exec.
-            unsafe { daemon.pre_exec(make_mounts_read_only) };
-        }
-        drop(
-            daemon
-                .spawn()
-                .context("cannot start virtiofsd, which takes Linux 5.12 or later")?,
-        );
+        drop(daemon.spawn().context("cannot start virtiofsd")?);
         Ok(socket)
     }
-}
-
-/// For this process alone. virtiofsd itself has no way to refuse writes.
-fn make_mounts_read_only() -> io::Result<()> {
-    // Since the lab's mounts are private, so are these copies of them.
-    unshare(CloneFlags::CLONE_NEWNS)?;
-    let change = libc::mount_attr {
-        attr_set: libc::MOUNT_ATTR_RDONLY,
-        attr_clr: 0,
-        propagation: 0,
-        userns_fd: 0,
-    };
-    // SAFETY: the path and `change` outlive the call, which is told the size of `change`.
-    Errno::result(unsafe {
-        libc::syscall(
-            libc::SYS_mount_setattr,
-            libc::AT_FDCWD,
-            c"/".as_ptr(),
-            libc::AT_RECURSIVE,
-            &raw const change,
-            size_of_val(&change),
-        )
-    })?;
-    Ok(())
 }
 
 /// Tells the guest's first process how to mount the root.
 pub fn kernel_arguments(kernel: &Kernel) -> Result<String> {
     Ok(match kernel.sharing()? {
         Sharing::NineP => format!(" share_type=9p share_options=ro,{NINE_P_OPTIONS},cache=loose"),
-        Sharing::Virtiofs => " share_type=virtiofs share_options=ro".to_owned(),
+        // QEMU does not see the daemon fill a page, and would run the code that the page had before.
+        // It does see the guest clear it.
+        Sharing::Virtiofs => " share_type=virtiofs share_options=ro init_on_alloc=1".to_owned(),
     })
 }
 
