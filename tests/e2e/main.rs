@@ -84,9 +84,9 @@ fn main() -> anyhow::Result<ExitCode> {
         (Second, "cluster", users::of_packages()),
         (Second, "lustre", lustre::tests()),
         (Second, "job_stats", job_stats::tests()),
-        (Second, "blame", blame::tests()),
+        (First, "blame", blame::tests()),
         (Second, "nfs", nfs::tests()),
-        (Second, "other_fuse", other_fuse::tests()),
+        (First, "other_fuse", other_fuse::tests()),
         (Second, "discovery", discovery::tests()),
         // The clock cannot be put back.
         (Second, "uptime", uptime::tests()),
