@@ -24,6 +24,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("another_file_systems_server_is_not_named", other_system)
             .on(LUSTRE)
             .beside_the_servers(),
+        Test::new("a_server_that_answers_only_pings_is_named", only_pings).on(LUSTRE),
         // Last, as clients take some seconds to learn that the OST is back.
         Test::new("a_deactivated_ost_hides_no_hung_one", deactivated).on(LUSTRE),
     ]
@@ -104,6 +105,22 @@ fn other_client(lab: &Lab) -> Result<()> {
     drop((stalls, held));
     locker.wait()?.success()?;
     writer.finish().map(drop)
+}
+
+fn only_pings(lab: &Lab) -> Result<()> {
+    let mut mkdir = parallel_mkdirs(lab.dir("pinged")?, 1, true).prepare()?;
+    let recording = Recording::start(lab, "pinged", &["--layer=vfs,wait"])?;
+    let pause = pause_lustre(600_000)?;
+    let ping = "for it in /sys/fs/lustre/mdc/*/ping; do echo 1 > $it; done";
+    let script = format!("while sleep 0.1; do {ping}; done");
+    let mut pinger = Process::spawn(Command::new("sh").args(["-ec", &script]))?;
+    mkdir.go()?;
+    for calls in both_views(recording)? {
+        assert_eq!(server_of(&calls, mkdir.pid())?, Some("lustre-MDT0000"));
+    }
+    assert!(pinger.is_running()?, "{}", pinger.stderr());
+    pause.undo()?;
+    mkdir.finish().map(drop)
 }
 
 fn deactivated(lab: &Lab) -> Result<()> {

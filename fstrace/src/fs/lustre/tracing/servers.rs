@@ -90,10 +90,14 @@ fn parse(
     })
 }
 
+/// Without those to pings, which a hung server may still give.
 fn replies(stats: &str) -> u64 {
-    let line = stats.lines().find_map(|it| it.strip_prefix("req_waittime"));
-    let count = line.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
-    count.unwrap_or(0)
+    let count = |name| -> Option<u64> {
+        let rest = stats.lines().find_map(|it| it.strip_prefix(name))?;
+        rest.split_whitespace().next()?.parse().ok()
+    };
+    let [all, pings] = ["req_waittime", "obd_ping"].map(|name| count(name).unwrap_or(0));
+    all.saturating_sub(pings)
 }
 
 /// A wait for a page tells nothing, as a file's data may be on its metadata server.
@@ -136,6 +140,12 @@ pub mod example {
 mod tests {
     use super::example::*;
     use super::*;
+
+    #[test]
+    fn the_reply_to_a_ping_is_no_progress() {
+        let stats = "req_waittime 9 samples\nmds_close 5 samples\nobd_ping 4 samples\n";
+        assert_eq!(replies(stats), 5);
+    }
 
     #[test]
     fn a_deactivated_target_is_not_listed() {
