@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::process::Command;
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use fstrace_tests::{Lab, Process, Promise, Recording, Task, Test, Workload, fstrace};
+use fstrace_tests::{Lab, Process, Promise, Recording, Task, Test, Workload, fstrace, wait_until};
 use serde_json::json;
 
 use crate::lustre::name_jobs;
@@ -80,7 +80,6 @@ fn bytes(lab: &Lab) -> Result<()> {
 
 /// The crowd writes through a second client, which stands for a node without fstrace.
 fn culprit(lab: &Lab) -> Result<()> {
-    /// Long enough for several readings of job_stats, which is slow in an emulator.
     const PHASE: Duration = Duration::from_secs(40);
     let _named = name_jobs("SLURM_JOB_ID", "%e.%u")?;
     let dir = lab.dir("crowded")?;
@@ -100,8 +99,19 @@ fn culprit(lab: &Lab) -> Result<()> {
     ];
     let recording = Recording::start(lab, "untraced-culprit", &flags)?;
     sleep(PHASE);
-    Process::output(&mut crowd(PHASE.as_secs()))?;
+    let readings = || {
+        let text = std::fs::read_to_string(&recording.path)?;
+        anyhow::Ok(text.lines().filter(|it| it.contains("\"crowd\"")).count())
+    };
+    let (earlier, began) = (readings()?, Instant::now());
+    let flood = Process::spawn(&mut crowd(3600))?;
     sleep(PHASE);
+    // Slow readings come seldom, and the time between two of them must lie within the flood.
+    for count in [earlier + 1, earlier + 2] {
+        wait_until("job_stats has the crowd", || Ok(readings()? >= count))?;
+    }
+    drop(flood);
+    sleep(began.elapsed());
     let capture = recording.stop()?;
     drop(victim);
 

@@ -84,7 +84,7 @@ fn main() -> anyhow::Result<ExitCode> {
         (Second, "cluster", users::of_packages()),
         (Second, "lustre", lustre::tests()),
         (Second, "job_stats", job_stats::tests()),
-        (First, "blame", blame::tests()),
+        (Second, "blame", blame::tests()),
         (Second, "nfs", nfs::tests()),
         (First, "other_fuse", other_fuse::tests()),
         (Second, "discovery", discovery::tests()),
