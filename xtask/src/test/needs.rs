@@ -1,6 +1,6 @@
 //! What only some of the end-to-end tests need, got only if one of them is to run.
 
-use std::process::Command;
+use std::{collections::BTreeSet, process::Command};
 
 use anyhow::Result;
 
@@ -27,29 +27,30 @@ const OF_PACKAGES: [Package; 3] = [
 /// Prepares for the tests with these names, and tells the command that runs them. A test whose
 /// needs cannot be met fails by itself, and the others still run.
 pub fn provide(names: &[String], tests: &mut Command) {
-    for name in names {
-        if let Err(error) = provide_for(name, tests) {
-            eprintln!("xtask: cannot prepare {name}: {error:#}");
+    let in_cluster = names.iter().filter_map(|it| it.strip_prefix("cluster::"));
+    for subject in BTreeSet::from_iter(in_cluster.filter_map(|it| it.split('_').next())) {
+        if let Err(error) = provide_for(subject, tests) {
+            eprintln!("xtask: cannot prepare the tests of {subject}: {error:#}");
         }
     }
 }
 
-fn provide_for(name: &str, tests: &mut Command) -> Result<()> {
-    let subject = name.strip_prefix("cluster::").unwrap_or_default();
-    match subject.split('_').next() {
-        Some("prometheus") => packages::install(&[package("prometheus", "promtool"), OPENSSL])?,
-        Some("tls") => packages::install(&[OPENSSL])?,
-        Some("slurm") => packages::install(&SLURM)?,
-        Some("systemd") => packages::install(&[package("systemd", "systemd-analyze")])?,
-        Some("packages") => {
+/// `subject` is the first word of a test's name.
+fn provide_for(subject: &str, tests: &mut Command) -> Result<()> {
+    match subject {
+        "prometheus" => packages::install(&[package("prometheus", "promtool"), OPENSSL])?,
+        "tls" => packages::install(&[OPENSSL])?,
+        "slurm" => packages::install(&SLURM)?,
+        "systemd" => packages::install(&[package("systemd", "systemd-analyze")])?,
+        "packages" => {
             packages::install(&OF_PACKAGES)?;
             tests.env("FSTRACE_DIST", dist::for_this_machine()?);
         }
-        Some("arm64") => {
+        "arm64" => {
             packages::install(&OF_PACKAGES)?;
             tests.env("FSTRACE_DIST_ARM64", dist::for_arm64()?);
         }
-        Some("cargo") => _ = tests.env("FSTRACE_INSTALLED", dist::install_from_git()?),
+        "cargo" => _ = tests.env("FSTRACE_INSTALLED", dist::install_from_git()?),
         _ => {}
     }
     Ok(())
