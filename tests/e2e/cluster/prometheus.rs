@@ -57,10 +57,8 @@ pub fn delay(lab: &Lab) -> Result<()> {
     let median = r#"histogram_quantile(0.5, sum by (le) (increase(
         fstrace_operation_duration_seconds_bucket{layer="fop", operation="write"}[5m]))) > 0"#;
     unanswered.push(median.to_owned());
-    let mut own_median_ns = 0;
     let waited = wait_until("every query has data", || {
-        let ledger = direct(&mount.join("file"), 20, 5).job("7201").run()?;
-        own_median_ns = ledger.median_ns("write").max(own_median_ns);
+        direct(&mount.join("file"), 20, 5).job("7201").run()?;
         assert!(fs::remove_dir(mount.join("full")).is_err());
         for query in std::mem::take(&mut unanswered) {
             let is_number = |series: &Value| series["value"][1] != "NaN";
@@ -78,9 +76,7 @@ pub fn delay(lab: &Lab) -> Result<()> {
         .context("no value")?
         .parse()?;
     print!("(median {:.1} ms) ", median * 1e3);
-    // The end of the bucket that holds what the writer timed itself: 34 ms, unless it is emulated.
-    let most = own_median_ns.next_power_of_two() as f64 / 1e9;
-    assert!((0.015..=most).contains(&median), "{median} s, not {most}");
+    assert!((0.015..0.035).contains(&median), "the median is {median} s");
     let jobs = prometheus.query("sum by (jobid) (fstrace_job_operations_total)")?;
     for (_, job) in ODD_JOBS {
         let series = jobs.iter().find(|it| it["metric"]["jobid"] == job);
