@@ -130,8 +130,7 @@ fn disarmed(lab: &Lab) -> Result<()> {
     let words = blind(layer, lab.fs.name());
     work_until(&lab.mount, &words, || Ok(recording.process.stderr()))?;
     disarmed.undo()?;
-    let so_far = || Ok(fs::read_to_string(&recording.path)?);
-    work_until(&lab.mount, "the layer counts again", so_far)?;
+    work_until(&lab.mount, "the layer counts again", || recording.text())?;
     assert_reported(&recording.stop()?, layer, lab.fs.name())
 }
 
@@ -148,7 +147,7 @@ fn skipped(lab: &Lab) -> Result<()> {
     };
     wait_until(WORDS, || {
         std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(read_zeros))));
-        Ok(fs::read_to_string(&recording.path)?.contains(WORDS))
+        Ok(recording.text()?.contains(WORDS))
     })?;
     let warnings = recording.stop()?.report(&[])?.warnings;
     let told = warnings.iter().filter(|it| it.contains(WORDS));

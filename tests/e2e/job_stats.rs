@@ -100,7 +100,7 @@ fn culprit(lab: &Lab) -> Result<()> {
     let recording = Recording::start(lab, "untraced-culprit", &flags)?;
     sleep(PHASE);
     let readings = || {
-        let text = std::fs::read_to_string(&recording.path)?;
+        let text = recording.text()?;
         anyhow::Ok(text.lines().filter(|it| it.contains("\"crowd\"")).count())
     };
     let (earlier, began) = (readings()?, Instant::now());

@@ -10,7 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use fstrace_tests::{
-    Call, Fs, Guard, Lab, PATIENCE, Process, Report, Row, Task, Workload, fstrace, wait_until,
+    Call, Fs, Guard, Lab, Process, Report, Row, Task, Workload, fstrace, wait_until,
 };
 use nix::mount::{MsFlags, mount};
 use nix::sys::signal::{Signal, kill};
@@ -51,9 +51,7 @@ pub fn public_dir(lab: &Lab) -> Result<PathBuf> {
 pub fn shell(script: &str, dir: &Path, job: &str) -> Result<String> {
     let mut command = Command::new("sh");
     command.args(["-ec", script]).current_dir(dir);
-    // An emulated Gluster client takes minutes for thousands of files.
-    let finished =
-        Process::spawn(command.env("SLURM_JOB_ID", job))?.wait_within(PATIENCE * 5 / 2)?;
+    let finished = Process::spawn(command.env("SLURM_JOB_ID", job))?.wait_for_script()?;
     Ok(finished.success()?.stdout)
 }
 

@@ -92,7 +92,8 @@ impl Recording {
         })
     }
 
-    fn text(&self) -> Result<String> {
+    /// The capture, as far as it is written.
+    pub fn text(&self) -> Result<String> {
         Ok(String::from_utf8_lossy(&fs::read(&self.path)?).into_owned())
     }
 

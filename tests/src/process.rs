@@ -147,6 +147,11 @@ impl Process {
         self.wait_within(PATIENCE)
     }
 
+    /// For a script of thousands of calls, which take an emulated Gluster client minutes.
+    pub fn wait_for_script(self) -> Result<Finished> {
+        self.wait_within(PATIENCE * 5 / 2)
+    }
+
     pub fn wait_within(mut self, limit: Duration) -> Result<Finished> {
         drop(self.child.stdin.take());
         if !poll(limit, || Ok(!self.is_running()?))? {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use fstrace_tests::{Lab, PATIENCE, Process};
+use fstrace_tests::{Lab, Process};
 
 const TUTORIAL: &str = include_str!("../../../docs/tutorial.md");
 /// The one line that a reader must change.
@@ -25,8 +25,7 @@ pub fn follow(lab: &Lab, binary: &Path) -> Result<()> {
     let mut shell = Command::new("sh");
     shell.args(["-euc", &script]).current_dir(&home).env_clear();
     shell.env("PATH", format!("{}:/usr/bin:/bin", bin.display()));
-    // In an emulator, its 2,000 synced writes alone take minutes.
-    let finished = Process::spawn(&mut shell)?.wait_within(PATIENCE * 5 / 2)?;
+    let finished = Process::spawn(&mut shell)?.wait_for_script()?;
     let said = finished.success()?.stdout;
     let of_the_log = match lab.top_layer() {
         "fop" => "1. synced_writes",
