@@ -46,7 +46,7 @@ mod users;
 
 use std::process::ExitCode;
 
-use fstrace_tests::Half::{First, Second};
+use fstrace_tests::Boot::{First, OtherMounts, Second};
 
 fn main() -> anyhow::Result<ExitCode> {
     fstrace_tests::run(vec![
@@ -85,9 +85,10 @@ fn main() -> anyhow::Result<ExitCode> {
         (Second, "lustre", lustre::tests()),
         (Second, "job_stats", job_stats::tests()),
         (Second, "blame", blame::tests()),
-        (Second, "nfs", nfs::tests()),
-        (First, "other_fuse", other_fuse::tests()),
-        (Second, "discovery", discovery::tests()),
+        (OtherMounts, "nfs", nfs::tests()),
+        (OtherMounts, "other_fuse", other_fuse::tests()),
+        (Second, "discovery", discovery::written::tests()),
+        (OtherMounts, "discovery", discovery::local::tests()),
         // The clock cannot be put back.
         (Second, "uptime", uptime::tests()),
         // Lockdown lasts until the guest ends, so nothing that needs probes may follow.

@@ -29,7 +29,7 @@ pub use ledger::{Ledger, Tally};
 pub use process::{Finished, PATIENCE, Process, wait_until};
 pub use report::{Call, Finding, PlaceRow, Report, Row};
 pub use session::{Act, Check, Seen, Session, act, check};
-pub use suite::{Half, Promise, Shared, Test, run};
+pub use suite::{Boot, Promise, Shared, Test, run};
 pub use task::{Counts, Task};
 pub use terminal::Terminal;
 pub use workload::{Prepared, Workload};

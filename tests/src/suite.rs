@@ -29,11 +29,14 @@ pub enum Promise {
     BlockedCalls,
 }
 
-/// A guest's topics are divided between two boots of about equal length, which can run at once.
+/// A guest's topics are divided among several boots, which can run at once.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Half {
+pub enum Boot {
+    /// This and the next take about as long as each other.
     First,
     Second,
+    /// The file systems that borrow the Ceph lab's guest, such as NFS.
+    OtherMounts,
 }
 
 /// Which of a lab's tests to run, as `FSTRACE_TEST_SHARE` says.
@@ -41,7 +44,7 @@ pub enum Half {
 enum Share {
     All,
     Promises,
-    Half(Half),
+    Boot(Boot),
 }
 
 impl Share {
@@ -49,17 +52,18 @@ impl Share {
         Ok(match env::var("FSTRACE_TEST_SHARE").as_deref() {
             Err(_) | Ok("all") => Self::All,
             Ok("promises") => Self::Promises,
-            Ok("first-half") => Self::Half(Half::First),
-            Ok("second-half") => Self::Half(Half::Second),
+            Ok("first-half") => Self::Boot(Boot::First),
+            Ok("second-half") => Self::Boot(Boot::Second),
+            Ok("other-mounts") => Self::Boot(Boot::OtherMounts),
             Ok(other) => bail!("FSTRACE_TEST_SHARE names an unknown share: {other}"),
         })
     }
 
-    fn includes(self, test: &Test, half: Half) -> bool {
+    fn includes(self, test: &Test, boot: Boot) -> bool {
         match self {
             Self::All => true,
             Self::Promises => test.promise.is_some(),
-            Self::Half(wanted) => wanted == half,
+            Self::Boot(wanted) => wanted == boot,
         }
     }
 }
@@ -191,11 +195,11 @@ impl Group {
     }
 }
 
-/// The `main` of a test binary, given each topic's half, name and tests.
+/// The `main` of a test binary, given each topic's boot, name and tests.
 ///
 /// Many run in one boot. So a test that changes its guest for good, by moving the clock or by
 /// lockdown, belongs in the last topics, such as `refusals::last_of_all`.
-pub fn run(topics: Vec<(Half, &str, Vec<Test>)>) -> Result<ExitCode> {
+pub fn run(topics: Vec<(Boot, &str, Vec<Test>)>) -> Result<ExitCode> {
     let mut arguments = Arguments::from_args();
     // The tests stall servers and trace the whole node.
     arguments.test_threads = Some(1);
@@ -206,8 +210,8 @@ pub fn run(topics: Vec<(Half, &str, Vec<Test>)>) -> Result<ExitCode> {
     let share = Share::from_env()?;
     let mut groups = HashMap::new();
     let mut trials = Vec::new();
-    for (half, topic, tests) in topics {
-        for test in tests.into_iter().filter(|test| share.includes(test, half)) {
+    for (boot, topic, tests) in topics {
+        for test in tests.into_iter().filter(|test| share.includes(test, boot)) {
             let name = format!("{topic}::{}", test.name);
             let skipped = Trial::test(&name, || Err("this test cannot run here".into()));
             let lab = match &lab {

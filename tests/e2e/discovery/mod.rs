@@ -1,20 +1,16 @@
 //! A file system with no written table is traced by the functions in its own operation tables.
 
-mod local;
-mod written;
+pub mod local;
+pub mod written;
 
 use std::path::Path;
 
 use anyhow::Result;
-use fstrace_tests::{Report, Task, Test, Workload};
+use fstrace_tests::{Report, Task, Workload};
 
 use crate::support::now_ns;
 
 const TIMES: u32 = 7;
-
-pub fn tests() -> Vec<Test> {
-    written::tests().into_iter().chain(local::tests()).collect()
-}
 
 /// Makes a call of docs/operations.md [`TIMES`] times, and gives the pid that made them.
 fn call(mount: &Path, name: &str) -> Result<u32> {

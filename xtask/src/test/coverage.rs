@@ -22,6 +22,8 @@ pub enum Coverage {
     Nothing,
     /// The tests of exact counts and of blocked calls.
     Promises,
+    /// All tests of the lab's own file system.
+    Own,
     All,
 }
 
@@ -37,11 +39,12 @@ pub fn kernels() -> Result<Vec<KernelName>> {
 }
 
 impl Coverage {
-    /// Everything on one kernel, and the promises on an older and a newer one. The newest attaches
+    /// All of Ceph on one kernel, and the promises on an older and a newer one. The newest attaches
     /// too slowly in an emulator that shares its CPU.
     pub fn by_default(lab: &Lab) -> Self {
         match lab {
-            Lab::Gluster | Lab::Ceph(Debian(Series::V6_1)) => Self::All,
+            Lab::Gluster => Self::All,
+            Lab::Ceph(Debian(Series::V6_1)) => Self::Own,
             Lab::Ceph(Debian(Series::V5_10 | Series::V6_12))
             | Lab::Lustre(Variant::Plain | Variant::Client) => Self::Promises,
             Lab::Ceph(Built(name)) if name == EL8 => Self::Promises,
@@ -66,7 +69,8 @@ impl Coverage {
             Self::Promises => &[Share::Promises],
             // Two of these labs would see each other's mounts.
             Self::All if *lab == Lab::Gluster => &[Share::All],
-            Self::All => &[Share::FirstHalf, Share::SecondHalf],
+            Self::Own => &[Share::FirstHalf, Share::SecondHalf],
+            Self::All => &[Share::FirstHalf, Share::SecondHalf, Share::OtherMounts],
         }
     }
 }

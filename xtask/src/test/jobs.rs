@@ -4,16 +4,21 @@ use std::{
     io::{BufRead, BufReader},
     process::{Command, Stdio},
     sync::Mutex,
-    thread,
     time::Instant,
 };
 
 use anyhow::{Context, Result, anyhow};
 
-use super::tally::Tally;
+use super::{
+    room::{CpuNeed, Room},
+    tally::Tally,
+};
 
-/// Steps that must not overlap, in order.
-pub type Job<'a> = Vec<Step<'a>>;
+pub struct Job<'a> {
+    /// They must not overlap, and run in this order.
+    pub steps: Vec<Step<'a>>,
+    pub need: CpuNeed,
+}
 
 pub struct Step<'a> {
     name: String,
@@ -30,24 +35,18 @@ impl<'a> Step<'a> {
     }
 }
 
-/// Starts the jobs in the order given, and keeps `at_once` of them running.
-pub fn run(jobs: Vec<Job>, at_once: usize, tally: &mut Tally) -> Result<()> {
-    let (waiting, tally) = (Mutex::new(jobs.into_iter()), Mutex::new(tally));
-    let next = || waiting.lock().ok()?.next();
-    let work = || {
-        for Step { name, prepare } in std::iter::from_fn(next).flatten() {
+/// Starts the jobs in the order given, each as soon as there is room for it.
+pub fn run(jobs: Vec<Job>, room: Room, tally: &mut Tally) -> Result<()> {
+    let tally = Mutex::new(tally);
+    let work = |job: Job| {
+        for Step { name, prepare } in job.steps {
             let (output, succeeded) = relay(&name, prepare())?;
             let mut tally = tally.lock().map_err(|_| anyhow!("a job panicked"))?;
             tally.add(&name, &output, succeeded);
         }
         Ok(())
     };
-    thread::scope(|scope| {
-        let workers: Vec<_> = (0..at_once).map(|_| scope.spawn(work)).collect();
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().map_err(|_| anyhow!("a job panicked"))?)
-    })
+    room.fill(jobs.into_iter().map(|job| (job.need, move || work(job))))
 }
 
 /// Passes on each line of a part's output under its name. Gives the output, and whether it succeeded.

@@ -3,6 +3,7 @@
 mod coverage;
 mod jobs;
 mod needs;
+mod room;
 mod suite;
 mod tally;
 
@@ -19,6 +20,7 @@ use clap::{Args, ValueEnum};
 use self::{
     coverage::Coverage,
     jobs::{Job, Step},
+    room::{CpuNeed, Room},
     suite::{Share, Suite},
     tally::Tally,
 };
@@ -28,9 +30,6 @@ use crate::{
     setup::{kernel::KernelName, packages, page, python, toolchain},
     util::{require_root, workspace},
 };
-
-/// A lab spends much of its time waiting, for intervals to end and for stalls to last.
-const JOBS_PER_CPU: usize = 2;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
@@ -52,10 +51,10 @@ enum Part {
 #[derive(Args)]
 pub struct Options {
     /// Run every lab, and most with all of their tests. Otherwise only Gluster and Ceph on 6.1 run
-    /// all, and a few others the tests of exact counts and of blocked calls
+    /// all of their own, and a few others the tests of exact counts and of blocked calls
     #[arg(long)]
     full: bool,
-    /// How many labs and other parts run at once [default: two for each CPU]
+    /// How many labs and other parts run at once [default: as many as the CPUs have room for]
     #[arg(long, short)]
     jobs: Option<NonZero<usize>>,
     /// Run only these parts
@@ -109,9 +108,9 @@ impl Options {
         }
     }
 
-    fn jobs_at_once(&self) -> usize {
-        let cpus = thread::available_parallelism().map_or(1, usize::from);
-        self.jobs.map_or(JOBS_PER_CPU * cpus, usize::from)
+    fn room(&self) -> Room {
+        let cpus = || Room::Cpus(thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN));
+        self.jobs.map_or_else(cpus, Room::Jobs)
     }
 
     fn cargo_test(&self, targets: &str) -> Command {
@@ -139,7 +138,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         jobs.extend(in_labs(options, labs, &mut tally)?);
     }
     let start = Instant::now();
-    jobs::run(jobs, options.jobs_at_once(), &mut tally)?;
+    jobs::run(jobs, options.room(), &mut tally)?;
     println!("[all] took {} s", start.elapsed().as_secs());
     ensure!(
         !tally.is_empty(),
@@ -154,11 +153,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 }
 
 fn without_a_lab(options: &Options) -> Result<Job<'_>> {
-    let mut job = Job::new();
+    let mut steps = Vec::new();
     if options.includes(Part::Units) {
         packages::install(&[packages::package("jq", "jq")])?;
         let units = || options.cargo_test("-p fstrace -p fstrace-common -p xtask");
-        job.push(Step::new("units", units));
+        steps.push(Step::new("units", units));
     }
     if options.includes(Part::Views) {
         let browsers = ["chromium", "firefox-esr"].map(|name| packages::package(name, name));
@@ -167,9 +166,10 @@ fn without_a_lab(options: &Options) -> Result<Job<'_>> {
         let mut command = options.cargo_test("--release -p fstrace-tests --test views");
         command.env("FSTRACE_BIN", build::fstrace_unless_named()?);
         command.env("FSTRACE_PYTHON_TOOLS", python::tools()?);
-        job.push(Step::new("views", || command));
+        steps.push(Step::new("views", || command));
     }
-    Ok(job)
+    let need = CpuNeed::Half;
+    Ok(Job { steps, need })
 }
 
 /// Gives the long jobs first, and notes in the tally which tests will not run.
@@ -186,18 +186,21 @@ fn in_labs<'a>(options: &'a Options, labs: Vec<Lab>, tally: &mut Tally) -> Resul
         }
         tally.leave_out(most.len() - suite.names_in(lab, coverage)?.len());
         for &share in coverage.shares(lab) {
-            let mut job = Job::from_iter(suite.step(lab, share)?);
+            let mut steps = Vec::from_iter(suite.step(lab, share)?);
             if *lab == Lab::Gluster {
                 let of_the_lab = || options.cargo_test("-p xtask --test lab");
-                job.push(Step::new("the lab itself", of_the_lab));
+                steps.push(Step::new("the lab itself", of_the_lab));
             }
+            let need = CpuNeed::of(lab);
             match share {
-                Share::Promises => short.push(job),
-                _ => long.push(job),
+                _ if steps.is_empty() => {}
+                Share::Promises => short.push(Job { steps, need }),
+                _ => long.push(Job { steps, need }),
             }
         }
     }
-    long.append(&mut short);
+    // Later labs take longer, as newer kernels do, and should not be left to run alone at the end.
+    long.extend(short.into_iter().rev());
     Ok(long)
 }
 

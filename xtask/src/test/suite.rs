@@ -26,6 +26,8 @@ pub enum Share {
     All,
     FirstHalf,
     SecondHalf,
+    /// The file systems that borrow the Ceph lab's guest, such as NFS. The halves leave them out.
+    OtherMounts,
     /// The tests of exact counts and of blocked calls.
     Promises,
 }
@@ -37,6 +39,7 @@ impl Share {
             Self::All => "all",
             Self::FirstHalf => "first-half",
             Self::SecondHalf => "second-half",
+            Self::OtherMounts => "other-mounts",
             Self::Promises => "promises",
         }
     }
@@ -95,11 +98,9 @@ impl<'a> Suite<'a> {
     }
 
     pub fn names_in(&self, lab: &Lab, coverage: Coverage) -> Result<Vec<String>> {
-        match coverage {
-            Coverage::Nothing => Ok(Vec::new()),
-            Coverage::Promises => self.names(lab, Share::Promises),
-            Coverage::All => self.names(lab, Share::All),
-        }
+        let shares = coverage.shares(lab).iter();
+        let names = shares.map(|&share| self.names(lab, share));
+        Ok(names.collect::<Result<Vec<_>>>()?.concat())
     }
 
     fn names(&self, lab: &Lab, share: Share) -> Result<Vec<String>> {
