@@ -6,7 +6,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use fstrace_tests::{Lab, Process, Promise, Recording, Task, Test, Workload, fstrace, wait_until};
+use fstrace_tests::{
+    Guard, Lab, Process, Promise, Recording, Task, Test, Workload, fstrace, wait_until,
+};
 use serde_json::json;
 
 use crate::lustre::name_jobs;
@@ -78,6 +80,18 @@ fn bytes(lab: &Lab) -> Result<()> {
     capture.document()?.totals.check_nothing_lost()
 }
 
+/// Has the OSTs take only so many writes a second, in the order of their coming.
+/// The crowd then slows the victim by the queue, and far more than a busy host does by chance.
+fn limit_the_osts(per_second: u32) -> Result<Guard> {
+    let set = |setting: &str| {
+        servers_lctl(&["set_param", &format!("ost.OSS.ost_io.{setting}")]).map(drop)
+    };
+    set("nrs_policies=tbf opcode")?;
+    let limited = Guard::new(move || set("nrs_policies=fifo"));
+    set(&format!("nrs_tbf_rule=change default rate={per_second}"))?;
+    Ok(limited)
+}
+
 /// The crowd writes through a second client, which stands for a node without fstrace.
 fn culprit(lab: &Lab) -> Result<()> {
     const PHASE: Duration = Duration::from_secs(40);
@@ -88,6 +102,7 @@ fn culprit(lab: &Lab) -> Result<()> {
     let same_dir = other_node.join(dir.strip_prefix(&lab.mount)?);
     let crowd = |seconds| writers(&same_dir, "crowd", 12, seconds);
     Process::output(crowd(1).arg("--create_only=1"))?;
+    let _limited = limit_the_osts(30)?;
     let victim = Process::spawn(writers(&dir, "victim", 1, 3600).arg("--thinktime=50ms"))?;
     // Lustre's sources share a budget of time, which the others would use up.
     let flags = [
