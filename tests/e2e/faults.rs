@@ -137,18 +137,18 @@ fn killed(lab: &Lab) -> Result<()> {
     assert_cut_short(&recording.kill()?, pid, 47)
 }
 
-const FEW_KPROBES: [&str; 2] = ["--probes=kprobe", "--op=statfs,mkdir"];
+const KPROBES_FEW_OPS: [&str; 2] = ["--probes=kprobe", "--op=statfs,mkdir"];
 
 /// The next run removes a dead run's probes, and spares those of a live one.
 fn leftovers(lab: &Lab) -> Result<()> {
-    let live = Recording::start(lab, "leftovers-live", &FEW_KPROBES)?;
+    let live = Recording::start(lab, "leftovers-live", &KPROBES_FEW_OPS)?;
     let of_live = probe_groups(lab)?;
-    let doomed = Recording::start(lab, "leftovers-killed", &FEW_KPROBES)?;
+    let doomed = Recording::start(lab, "leftovers-killed", &KPROBES_FEW_OPS)?;
     let pid = Workload::statfs(&lab.mount, 47).run()?.pid;
     doomed.wait_for_intervals(2)?;
     assert_cut_short(&doomed.kill()?, pid, 47)?;
     assert!(probe_groups(lab)?.len() > of_live.len());
-    Recording::start(lab, "leftovers-next", &FEW_KPROBES)?.stop()?;
+    Recording::start(lab, "leftovers-next", &KPROBES_FEW_OPS)?.stop()?;
     assert_eq!(probe_groups(lab)?, of_live);
     let pid = Workload::statfs(&lab.mount, 53).run()?.pid;
     let report = live.stop()?.report(&["--by", "pid,op"])?;
@@ -159,7 +159,7 @@ fn leftovers(lab: &Lab) -> Result<()> {
 
 fn any_moment(lab: &Lab) -> Result<()> {
     let (rounds, args) = match lab.has(Feature::Guest) {
-        true => (5 * lab.scale, &FEW_KPROBES[..]),
+        true => (5 * lab.scale, &KPROBES_FEW_OPS[..]),
         false => (25 * lab.scale, &[][..]),
     };
     let dir = lab.local_dir("any-moment")?;

@@ -80,7 +80,7 @@ fn bytes(lab: &Lab) -> Result<()> {
     capture.document()?.totals.check_nothing_lost()
 }
 
-/// Has the OSTs take only so many writes a second, in the order of their coming.
+/// Has the OSTs take only so many I/O requests of each kind a second, in the order of their coming.
 /// The crowd then slows the victim by the queue, and far more than a busy host does by chance.
 fn limit_the_osts(per_second: u32) -> Result<Guard> {
     let set = |setting: &str| {

@@ -43,8 +43,7 @@ impl Coverage {
     /// too slowly in an emulator that shares its CPU.
     pub fn by_default(lab: &Lab) -> Self {
         match lab {
-            Lab::Gluster => Self::All,
-            Lab::Ceph(Debian(Series::V6_1)) => Self::Own,
+            Lab::Gluster | Lab::Ceph(Debian(Series::V6_1)) => Self::Own,
             Lab::Ceph(Debian(Series::V5_10 | Series::V6_12))
             | Lab::Lustre(Variant::Plain | Variant::Client) => Self::Promises,
             Lab::Ceph(Built(name)) if name == EL8 => Self::Promises,
@@ -68,7 +67,7 @@ impl Coverage {
             Self::Nothing => &[],
             Self::Promises => &[Share::Promises],
             // Two of these labs would see each other's mounts.
-            Self::All if *lab == Lab::Gluster => &[Share::All],
+            Self::Own | Self::All if *lab == Lab::Gluster => &[Share::All],
             Self::Own => &[Share::FirstHalf, Share::SecondHalf],
             Self::All => &[Share::FirstHalf, Share::SecondHalf, Share::OtherMounts],
         }
