@@ -14,23 +14,24 @@ use super::{
     tally::Tally,
 };
 
-pub struct Job<'a> {
+pub struct Job {
     /// They must not overlap, and run in this order.
-    pub steps: Vec<Step<'a>>,
+    pub steps: Vec<Step>,
     pub need: CpuNeed,
 }
 
-pub struct Step<'a> {
+/// A command with nothing left to build. A compiler takes every CPU, and a guest beside it would
+/// see its healthy servers as slow.
+pub struct Step {
     name: String,
-    /// Called when the step has its turn, so that no other job waits for what it builds.
-    prepare: Box<dyn FnOnce() -> Command + Send + 'a>,
+    command: Command,
 }
 
-impl<'a> Step<'a> {
-    pub fn new(name: impl Into<String>, prepare: impl FnOnce() -> Command + Send + 'a) -> Self {
+impl Step {
+    pub fn new(name: impl Into<String>, command: Command) -> Self {
         Self {
             name: name.into(),
-            prepare: Box::new(prepare),
+            command,
         }
     }
 }
@@ -39,8 +40,8 @@ impl<'a> Step<'a> {
 pub fn run(jobs: Vec<Job>, room: Room, tally: &mut Tally) -> Result<()> {
     let tally = Mutex::new(tally);
     let work = |job: Job| {
-        for Step { name, prepare } in job.steps {
-            let (output, succeeded) = relay(&name, prepare())?;
+        for Step { name, command } in job.steps {
+            let (output, succeeded) = relay(&name, command)?;
             let mut tally = tally.lock().map_err(|_| anyhow!("a job panicked"))?;
             tally.add(&name, &output, succeeded);
         }

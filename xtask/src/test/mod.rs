@@ -16,6 +16,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use xshell::cmd;
 
 use self::{
     coverage::Coverage,
@@ -28,7 +29,7 @@ use crate::{
     build,
     lab::{Lab, Variant},
     setup::{kernel::KernelName, packages, page, python, toolchain},
-    util::{require_root, workspace},
+    util::{require_root, shell, workspace},
 };
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -113,16 +114,13 @@ impl Options {
         self.jobs.map_or_else(cpus, Room::Jobs)
     }
 
-    fn cargo_test(&self, targets: &str) -> Command {
-        let mut command = Command::new("cargo");
-        command
-            .current_dir(workspace())
-            .args(["test", "--no-fail-fast"]);
-        command
-            .args(targets.split(' '))
-            .arg("--")
-            .args(&self.filter);
-        command
+    /// Builds these tests, and gives the command that runs them.
+    fn cargo_test(&self, targets: &str) -> Result<Command> {
+        let (sh, targets) = (shell()?, &Vec::from_iter(targets.split(' ')));
+        sh.change_dir(workspace());
+        cmd!(sh, "cargo test --no-run {targets...}").quiet().run()?;
+        let filter = &self.filter;
+        Ok(cmd!(sh, "cargo test --no-fail-fast {targets...} -- {filter...}").into())
     }
 }
 
@@ -152,28 +150,28 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     })
 }
 
-fn without_a_lab(options: &Options) -> Result<Job<'_>> {
+fn without_a_lab(options: &Options) -> Result<Job> {
     let mut steps = Vec::new();
     if options.includes(Part::Units) {
         packages::install(&[packages::package("jq", "jq")])?;
-        let units = || options.cargo_test("-p fstrace -p fstrace-common -p xtask");
+        let units = options.cargo_test("-p fstrace -p fstrace-common -p xtask")?;
         steps.push(Step::new("units", units));
     }
     if options.includes(Part::Views) {
         let browsers = ["chromium", "firefox-esr"].map(|name| packages::package(name, name));
         packages::install(&[&browsers[..], &[packages::TMUX]].concat())?;
         page::tools()?;
-        let mut command = options.cargo_test("--release -p fstrace-tests --test views");
+        let mut command = options.cargo_test("--release -p fstrace-tests --test views")?;
         command.env("FSTRACE_BIN", build::fstrace_unless_named()?);
         command.env("FSTRACE_PYTHON_TOOLS", python::tools()?);
-        steps.push(Step::new("views", || command));
+        steps.push(Step::new("views", command));
     }
     let need = CpuNeed::Half;
     Ok(Job { steps, need })
 }
 
 /// Gives the long jobs first, and notes in the tally which tests will not run.
-fn in_labs<'a>(options: &'a Options, labs: Vec<Lab>, tally: &mut Tally) -> Result<Vec<Job<'a>>> {
+fn in_labs(options: &Options, labs: Vec<Lab>, tally: &mut Tally) -> Result<Vec<Job>> {
     packages::install(packages::REAL_PROGRAMS)?;
     let suite = Suite::build(options.filter.as_deref())?;
     let (mut long, mut short) = (Vec::new(), Vec::new());
@@ -188,7 +186,7 @@ fn in_labs<'a>(options: &'a Options, labs: Vec<Lab>, tally: &mut Tally) -> Resul
         for &share in coverage.shares(lab) {
             let mut steps = Vec::from_iter(suite.step(lab, share)?);
             if *lab == Lab::Gluster {
-                let of_the_lab = || options.cargo_test("-p xtask --test lab");
+                let of_the_lab = options.cargo_test("-p xtask --test lab")?;
                 steps.push(Step::new("the lab itself", of_the_lab));
             }
             let need = CpuNeed::of(lab);

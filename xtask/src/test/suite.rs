@@ -62,7 +62,7 @@ impl<'a> Suite<'a> {
     }
 
     /// There is no step if the filter leaves the share no test.
-    pub fn step(&self, lab: &Lab, share: Share) -> Result<Option<Step<'static>>> {
+    pub fn step(&self, lab: &Lab, share: Share) -> Result<Option<Step>> {
         let names = self.names(lab, share)?;
         if names.is_empty() {
             return Ok(None);
@@ -91,10 +91,8 @@ impl<'a> Suite<'a> {
             .env("FSTRACE_BIN", fstrace)
             .env("FSTRACE_LAB_OUT", out)
             .env(SHARE_SETTING, share.name());
-        Ok(Some(Step::new(title, move || {
-            needs::provide(&names, &mut command);
-            command
-        })))
+        needs::provide(&names, &mut command);
+        Ok(Some(Step::new(title, command)))
     }
 
     pub fn names_in(&self, lab: &Lab, coverage: Coverage) -> Result<Vec<String>> {
