@@ -5,7 +5,7 @@ use std::{num::NonZero, sync::mpsc, thread};
 use anyhow::{Result, anyhow};
 
 use crate::{
-    lab::{Lab, Variant},
+    lab::Lab,
     setup::kernel::{KernelName::Debian, Series},
 };
 
@@ -20,10 +20,11 @@ pub enum CpuNeed {
 impl CpuNeed {
     pub fn of(lab: &Lab) -> Self {
         match lab {
-            Lab::GlusterGuest(_)
-            | Lab::Lustre(Variant::Client)
+            // Lustre's servers are emulated too, so a guest that waits for a CPU has slow servers.
+            Lab::Lustre(_)
+            | Lab::GlusterGuest(_)
             | Lab::Ceph(Debian(Series::Newest | Series::Arm64)) => Self::Whole,
-            Lab::Gluster | Lab::Ceph(_) | Lab::Lustre(_) => Self::Half,
+            Lab::Gluster | Lab::Ceph(_) => Self::Half,
         }
     }
 }
