@@ -36,22 +36,27 @@ impl Tally {
     pub fn add(&mut self, part: &str, output: &str, succeeded: bool) {
         let failed_before = self.counts.failed;
         let mut concluded = false;
+        // What a test prints comes between its name and its verdict, which may be lines later.
+        let mut running = None;
         for line in output.lines() {
             if let Some(counts) = conclusion(line) {
                 concluded = true;
                 self.counts.passed += counts.passed;
                 self.counts.failed += counts.failed;
                 self.counts.skipped += counts.skipped;
-            } else if let Some((name, verdict)) = line
+            } else if let Some((name, rest)) = line
                 .strip_prefix("test ")
                 .and_then(|rest| rest.split_once(" ... "))
             {
-                let name = format!("{part}: {}", name.trim_end());
-                if verdict.starts_with("ignored") {
-                    self.skipped.push(name);
-                } else if verdict.ends_with("FAILED") {
-                    self.failed.push(name);
+                running = Some(format!("{part}: {}", name.trim_end()));
+                if rest.starts_with("ignored") {
+                    self.skipped.extend(running.take());
                 }
+            }
+            match line.rsplit(' ').next() {
+                Some("ok") => running = None,
+                Some("FAILED") => self.failed.extend(running.take()),
+                _ => {}
             }
         }
         if !concluded || (!succeeded && self.counts.failed == failed_before) {
@@ -124,6 +129,19 @@ mod tests {
             tally.to_string(),
             "\nskipped  ceph 6.1: b\nskipped  lustre: d\nskipped  all of lustre, because there is none\n\
              FAILED   ceph 6.1: c\n7 passed, 1 failed, 2 skipped\n"
+        );
+    }
+
+    #[test]
+    fn a_failed_test_that_prints_lines_is_named() {
+        let mut tally = Tally::default();
+        let output = "test a ... half done\n(9 s) FAILED\ntest b ... half done\nok\n\
+                      a's message: FAILED\n\
+                      test result: FAILED. 1 passed; 1 failed; 0 ignored; 0 measured\n";
+        tally.add("lustre", output, false);
+        assert_eq!(
+            tally.to_string(),
+            "\nFAILED   lustre: a\n1 passed, 1 failed, 0 skipped\n"
         );
     }
 
