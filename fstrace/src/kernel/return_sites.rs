@@ -36,7 +36,7 @@ pub fn return_sites(memory: &impl KernelMemory, function: Range<u64>) -> Option<
     let addresses = function.clone().step_by(INSTRUCTION_BYTES as usize);
     let entry = function.start + preamble(&words) * INSTRUCTION_BYTES;
     let mut returns = Vec::new();
-    for (address, instruction) in addresses.zip(words) {
+    for (address, &instruction) in addresses.zip(instructions(&words)) {
         // Another run's probe may hide a return. If it does not, the stack is deeper there than
         // at the entry, and the program takes no notice.
         if instruction == RETURN || instruction == ARM_BREAKPOINT && address > entry {
@@ -53,6 +53,15 @@ pub fn return_sites(memory: &impl KernelMemory, function: Range<u64>) -> Option<
     (1..=MOST_RETURNS)
         .contains(&returns.len())
         .then_some(ReturnSites { entry, returns })
+}
+
+/// Leaves out the pointer that ftrace may keep before the next function. Its low half changes with
+/// each boot and can look like a jump. Its high half begins with ones, as no instruction does.
+fn instructions(words: &[u32]) -> &[u32] {
+    match words {
+        [code @ .., _, high] if high >> 20 == 0xfff => code,
+        code => code,
+    }
 }
 
 /// The number of instructions up to and with ftrace's call, which is a `nop` while it is not used.
@@ -171,6 +180,18 @@ mod tests {
         assert_eq!(returns(&[NOP, NOP], 0..2), None);
         assert_eq!(returns(&[RETURN; 17], 0..17), None);
         assert_eq!(returns(&[RETURN], 0..2), None, "unreadable");
+    }
+
+    #[test]
+    fn the_next_functions_pointer_is_no_instruction_wherever_the_kernel_lies() {
+        // The low half as b, b.ne, cbnz, tbz, ret and a probe; the high half of 48 and 52 bits.
+        let jumps = [jump(64), 0x5400_0841, 0xb500_0840, 0x3600_0840];
+        for low in jumps.into_iter().chain([RETURN, ARM_BREAKPOINT]) {
+            for high in [0xffff_a5c1, 0xfff0_0000] {
+                let code = [NOP, RETURN, low, high];
+                assert_eq!(returns(&code, 0..4), Some(vec![1]), "{high:#x} {low:#x}");
+            }
+        }
     }
 
     #[test]
