@@ -36,7 +36,7 @@ pub use over_time::overview::Overview;
 pub use over_time::rates::{Rates, job_rates};
 pub use over_time::series::{RowSeries, SeriesFrame};
 pub use over_time::timeline::{Lane, LaneName, Timeline, TimelineCell};
-pub use report::capture_log::CaptureSummary;
+pub use report::capture_log::{CaptureSummary, fuse_daemon};
 pub use report::diff::{Diff, DiffRow, ENOUGH_CALLS};
 pub use report::reporter::Reporter;
 pub use report::{HostEvent, Report};

@@ -8,6 +8,8 @@ use crate::model::{FastMap, FileSystem, Op, OpRole, Operation, Text};
 
 pub struct DiagnosisRules {
     pub protocols: &'static [&'static Protocol],
+    /// The name of the program that serves its FUSE requests.
+    pub daemon: Option<&'static str>,
     /// Which servers a target may be compared with.
     pub peers: fn(target: &str) -> PeerGroup<'_>,
     /// A target's pseudonym that still tells its kind and number. None if the name is not of
@@ -31,6 +33,7 @@ impl DiagnosisRules {
     /// All servers of a mount are peers, and nothing of their names survives `--redact`.
     pub const DEFAULT: Self = Self {
         protocols: &[],
+        daemon: None,
         peers: |_| PeerGroup::OnMount(""),
         redact_target: |_, _| None,
         contended_waits: &[],

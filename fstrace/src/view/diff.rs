@@ -60,7 +60,8 @@ pub fn write(out: &mut dyn Write, diff: &Diff, keys: &[By]) -> io::Result<()> {
         .left("NOTE", note)
         .optional();
     for rows in diff.rows.chunk_by(|a, b| a.key.layer == b.key.layer) {
-        writeln!(out, "\n{}", label::layer(rows[0].key.layer))?;
+        let heading = label::layer(rows[0].key.layer, diff.fuse_daemon);
+        writeln!(out, "\n{heading}")?;
         columns.write(out, rows)?;
     }
     if diff.rows.iter().any(|row| row.too_few) {

@@ -3,14 +3,16 @@
 use crate::analysis::{By, Finding, GroupKey};
 use crate::model::{Layer, Text, Unattributed};
 
-pub fn layer(layer: Layer) -> &'static str {
-    match layer {
-        Layer::Vfs => "Calls into the file system (layer vfs)",
-        Layer::Fop => "Requests served by the glusterfs daemon (layer fop)",
-        Layer::Rpc => "Requests to servers (layer rpc)",
-        Layer::Aio => "Asynchronous calls, until they complete (layer aio)",
-        Layer::Wait => "Waits (layer wait)",
-    }
+pub fn layer(layer: Layer, fuse_daemon: Option<&str>) -> String {
+    let daemon = fuse_daemon.map_or("a FUSE".to_owned(), |name| format!("the {name}"));
+    let holds = match layer {
+        Layer::Vfs => "Calls into the file system",
+        Layer::Fop => &format!("Requests served by {daemon} daemon"),
+        Layer::Rpc => "Requests to servers",
+        Layer::Aio => "Asynchronous calls, until they complete",
+        Layer::Wait => "Waits",
+    };
+    format!("{holds} (layer {layer})")
 }
 
 pub fn heading(by: By) -> &'static str {

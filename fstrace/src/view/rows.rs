@@ -5,16 +5,17 @@ use std::io::{self, Write};
 use super::label;
 use super::table::CellValue::{self, Count, Duration, Rate, Share, Size, Worded};
 use super::table::{Accent, Columns};
-use crate::analysis::{By, Doubling, Figures, ReportRow};
+use crate::analysis::{By, Doubling, Figures, Report, ReportRow, fuse_daemon};
 use crate::escape::safe;
 use crate::model::share;
 use crate::units;
 
 const BAR_WIDTH: usize = 40;
 
-pub fn write(out: &mut dyn Write, lines: &[ReportRow], keys: &[By]) -> io::Result<()> {
-    for lines in lines.chunk_by(|a, b| a.key.layer == b.key.layer) {
-        writeln!(out, "\n{}", label::layer(lines[0].key.layer))?;
+pub fn write(out: &mut dyn Write, report: &Report, keys: &[By]) -> io::Result<()> {
+    let daemon = fuse_daemon(&report.captures);
+    for lines in report.rows.chunk_by(|a, b| a.key.layer == b.key.layer) {
+        writeln!(out, "\n{}", label::layer(lines[0].key.layer, daemon))?;
         columns(keys).write(out, lines)?;
         for line in lines {
             write_histogram(out, line, keys, &line.doublings(), Duration)?;

@@ -73,7 +73,7 @@ impl ReportText<'_> {
 
     fn write_rows(&self, out: &mut dyn Write) -> io::Result<()> {
         let report = self.report;
-        rows::write(out, &report.rows, &self.keys)?;
+        rows::write(out, report, &self.keys)?;
         let has_calls = !report.rows.is_empty() || !report.waits.is_empty();
         if has_calls || report.rows_omitted > 0 || report.captures.is_empty() {
             return write_omitted(out, report.rows_omitted, "row");

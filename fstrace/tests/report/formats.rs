@@ -226,3 +226,26 @@ fn a_question_about_servers_names_the_flag_that_records_them() {
     let (text, said) = desk.run("report a", 0);
     assert!(!(text + &said).contains("--layer"));
 }
+
+#[test]
+fn the_heading_of_fuse_requests_names_no_other_daemon() {
+    let desk = Desk::new();
+    let gluster = include_bytes!("../../../fixtures/views/gluster.json.gz");
+    let mut text = String::new();
+    (flate2::read::MultiGzDecoder::new(&gluster[..]).read_to_string(&mut text)).unwrap();
+    let sshfs = text.replace(r#""fs":"gluster""#, r#""fs":"fuse.sshfs""#);
+    fs::write(desk.path("gluster"), &text).unwrap();
+    fs::write(desk.path("sshfs"), sshfs).unwrap();
+
+    for (arguments, daemon) in [
+        ("report gluster", "the glusterfs"),
+        ("report sshfs", "a FUSE"),
+        ("report gluster --format html", "the glusterfs"),
+        ("report sshfs --format html", "a FUSE"),
+        ("diff gluster gluster", "the glusterfs"),
+        ("diff gluster sshfs", "a FUSE"),
+    ] {
+        let heading = format!("Requests served by {daemon} daemon (layer fop)");
+        assert!(desk.text(arguments).contains(&heading), "{arguments}");
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::analysis::completeness::coverage::{Coverage, Gaps};
@@ -10,8 +11,10 @@ use crate::analysis::completeness::parts::PartContents;
 use crate::analysis::native::NativeLog;
 use crate::analysis::stream::period::Time;
 use crate::analysis::{Blocked, Follower, Period, Query, Selector, Traced};
+use crate::fs::diagnosis;
 use crate::model::{
-    Header, Interval, Losses, Mount, ProbeState, Record, SourceState, Span, Text, Totals, grow, sum,
+    Header, Interval, Layer, Losses, Mount, ProbeState, Record, SourceState, Span, Text, Totals,
+    grow, sum,
 };
 
 /// A smaller gap between intervals is rounding, by a tool that rewrote the times as floats.
@@ -44,6 +47,18 @@ pub struct CaptureSummary {
     /// It is of a node's history.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub history: bool,
+}
+
+/// The daemon that served the `fop` layer, if all FUSE mounts of `captures` have the same known one.
+pub fn fuse_daemon<'a>(
+    captures: impl IntoIterator<Item = &'a CaptureSummary>,
+) -> Option<&'static str> {
+    let fuse_mounts = captures.into_iter().flat_map(|capture| {
+        let has_fop = |fs| (capture.traced.iter()).any(|it| (it.fs, it.layer) == (fs, Layer::Fop));
+        capture.mounts.iter().filter(move |mount| has_fop(mount.fs))
+    });
+    let mut daemons = fuse_mounts.map(|mount| diagnosis::rules(mount.fs).daemon);
+    daemons.all_equal_value().ok().flatten()
 }
 
 /// What is known of one capture, while it is read and afterwards.

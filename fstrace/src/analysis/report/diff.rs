@@ -6,7 +6,7 @@ use itertools::{Itertools, chain};
 use serde::Serialize;
 
 use crate::analysis::totals::group::keep_top;
-use crate::analysis::{Figures, GroupKey, Report};
+use crate::analysis::{Figures, GroupKey, Report, fuse_daemon};
 use crate::model::{Layer, grow};
 
 /// With fewer calls on a side, a change in a quantile may well be chance.
@@ -22,6 +22,8 @@ pub struct Diff {
     /// By layer, the largest effect first.
     pub rows: Vec<DiffRow>,
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub fuse_daemon: Option<&'static str>,
 }
 
 /// The calls of one layer, before and after. A job that got faster makes the same calls in less time,
@@ -79,6 +81,7 @@ impl Diff {
             totals: totals.into_values().collect(),
             rows,
             warnings,
+            fuse_daemon: fuse_daemon(chain(&before.captures, &after.captures)),
         }
     }
 }

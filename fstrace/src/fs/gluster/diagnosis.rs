@@ -5,6 +5,7 @@ use crate::fs::diagnosis::DiagnosisRules;
 
 pub static DIAGNOSIS: DiagnosisRules = DiagnosisRules {
     protocols: &[&requests::REQUESTS],
+    daemon: Some("glusterfs"),
     is_lock_counter: |name| name.ends_with("lk"),
     // Any of its servers, and then the volume.
     file_system_of: |source| {

@@ -8,6 +8,7 @@ use crate::model::Text;
 
 pub static DIAGNOSIS: DiagnosisRules = DiagnosisRules {
     protocols: &[&requests::REQUESTS],
+    daemon: None,
     // `scratch-OST0001` names its file system and kind before four digits.
     peers: |target| PeerGroup::Named(target.get(..target.len().saturating_sub(4)).unwrap_or("")),
     redact_target,

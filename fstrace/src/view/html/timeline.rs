@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::tags::{Tags, milliseconds};
 use super::text;
-use crate::analysis::{Lane, LongCall, Overview, REAL_ERRORS, Report, TimelineCell};
+use crate::analysis::{Lane, LongCall, Overview, REAL_ERRORS, Report, TimelineCell, fuse_daemon};
 use crate::model::{Direction, Layer, Outcome};
 use crate::units;
 use crate::view::label;
@@ -23,7 +23,7 @@ struct PageTimeline {
     covered_ns: Vec<u64>,
     nodes: Vec<PageNode>,
     is_merged: bool,
-    layers: Vec<(Layer, &'static str)>,
+    layers: Vec<(Layer, String)>,
     directions: BTreeSet<(String, &'static str)>,
     real_errors: &'static [&'static str],
     series: Vec<PageSeries>,
@@ -108,9 +108,10 @@ pub fn packed(
             .collect(),
         is_merged: timeline.is_merged(),
         layers: all_lanes()
-            .map(|it| (it.layer, label::layer(it.layer)))
+            .map(|it| it.layer)
             .sorted()
             .dedup()
+            .map(|layer| (layer, label::layer(layer, fuse_daemon(&report.captures))))
             .collect(),
         directions: all_lanes().filter_map(direction).collect(),
         real_errors: &REAL_ERRORS,
