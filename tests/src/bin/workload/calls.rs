@@ -5,7 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{Seek, SeekFrom};
 use std::num::NonZero;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
@@ -16,7 +16,7 @@ use nix::fcntl::{
 };
 use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use nix::sys::sendfile::sendfile;
-use nix::sys::stat::{Mode, SFlag, mknod};
+use nix::sys::stat::{Mode, SFlag, fstat, mknod};
 use nix::sys::statfs::fstatfs;
 
 use crate::aio::{self, Direction};
@@ -132,7 +132,7 @@ fn make(call: &str, subject: &Subject) -> Result<()> {
         "fstatfs" => _ = fstatfs(file)?,
         "mkdir" => fs::create_dir(other)?,
         "rmdir" => fs::remove_dir(other)?,
-        "list a directory" => ensure!(fs::read_dir(other)?.count() == 0),
+        "list a directory" => list_empty(other)?,
         "unlink" => fs::remove_file(other)?,
         "rename" => fs::rename(other, format!("{other}.renamed"))?,
         "link" => fs::hard_link(name, other)?,
@@ -162,6 +162,26 @@ fn map(file: &File) -> Result<*mut u8> {
     // SAFETY: the kernel picks the address, so no memory that is in use changes.
     let address = unsafe { mmap(None, size, access, MapFlags::MAP_SHARED, file, 0) }?;
     Ok(address.as_ptr().cast())
+}
+
+/// The system calls of glibc's `opendir` and `readdir`. musl's leave out the `fstat`.
+fn list_empty(path: &str) -> Result<()> {
+    let mut options = File::options();
+    let directory = options
+        .read(true)
+        .custom_flags(libc::O_DIRECTORY)
+        .open(path)?;
+    fstat(&directory)?;
+    let (fd, mut entries) = (directory.as_raw_fd(), [0u8; PAGE]);
+    loop {
+        // SAFETY: the buffer is as long as stated.
+        let filled = unsafe { libc::syscall(libc::SYS_getdents64, fd, entries.as_mut_ptr(), PAGE) };
+        match Errno::result(filled)? {
+            0 => return Ok(()),
+            // `.` and `..` take 24 bytes each.
+            bytes => ensure!(bytes <= 48, "{path} is not empty"),
+        }
+    }
 }
 
 fn start_writeback(file: &File) -> nix::Result<()> {
