@@ -231,8 +231,7 @@ fn a_question_about_servers_names_the_flag_that_records_them() {
 fn the_heading_of_fuse_requests_names_no_other_daemon() {
     let desk = Desk::new();
     let gluster = include_bytes!("../../../fixtures/views/gluster.json.gz");
-    let mut text = String::new();
-    (flate2::read::MultiGzDecoder::new(&gluster[..]).read_to_string(&mut text)).unwrap();
+    let text = std::io::read_to_string(flate2::read::MultiGzDecoder::new(&gluster[..])).unwrap();
     let sshfs = text.replace(r#""fs":"gluster""#, r#""fs":"fuse.sshfs""#);
     fs::write(desk.path("gluster"), &text).unwrap();
     fs::write(desk.path("sshfs"), sshfs).unwrap();

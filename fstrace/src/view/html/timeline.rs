@@ -97,6 +97,7 @@ pub fn packed(
         }
     };
     let is_folded = named.contains("(others)");
+    let daemon = fuse_daemon(&report.captures);
     let page = PageTimeline {
         start_ms: milliseconds(timeline.start_ns()),
         slot_ms: milliseconds(timeline.slot_ns),
@@ -111,7 +112,7 @@ pub fn packed(
             .map(|it| it.layer)
             .sorted()
             .dedup()
-            .map(|layer| (layer, label::layer(layer, fuse_daemon(&report.captures))))
+            .map(|layer| (layer, label::layer(layer, daemon)))
             .collect(),
         directions: all_lanes().filter_map(direction).collect(),
         real_errors: &REAL_ERRORS,
